@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run setup test lint bench gpu-test corpus examples clean
+
+run: setup
+	$(BIN)/ktui demo
+
+setup: .venv/.installed
+
+.venv/.installed: pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[kernels,nvidia,asm,mcp,dev]'
+	touch $@
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadfile -q $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m bench $(ARGS)
+
+# With the Python of the GPU machine, which has its own torch and TileLang.
+gpu-test:
+	PYTHONPATH=src:$$PYTHONPATH $(PYTHON) -m pytest -m gpu -q $(ARGS)
+
+# AITER is a checkout of ROCm/aiter.
+corpus: setup
+	$(BIN)/python -m corpus.code_objects $(AITER)
+	$(BIN)/python -m corpus.assembly $(AITER)
+
+# TILELANG is a checkout of tile-ai/tilelang.
+examples: setup
+	$(BIN)/python -m corpus.tilelang_examples $(TILELANG)
+
+clean:
+	rm -rf .venv dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

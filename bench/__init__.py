@@ -1,0 +1,1 @@
+"""Speed and memory targets. Each module here defines `measure(scale)`, which yields `Result`s."""

@@ -1,0 +1,1 @@
+"""Checks against large public collections that are not stored here."""

@@ -1,0 +1,3 @@
+from ktui.cli.main import main
+
+main()

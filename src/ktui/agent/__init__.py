@@ -1,0 +1,1 @@
+"""Tools, an MCP server and skills for coding agents."""

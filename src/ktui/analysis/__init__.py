@@ -1,0 +1,1 @@
+"""Vendor-neutral algorithms."""

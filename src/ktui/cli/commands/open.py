@@ -1,0 +1,34 @@
+import sys
+from typing import Any
+
+import click
+
+from ktui.cli.options import CommandWithTail, make_script, script_options, with_bench
+from ktui.model.errors import InputError
+from ktui.model.location import LOCAL, Location
+from ktui.workbench.bench import Bench
+from ktui.workbench.kinds import probe
+
+
+@click.command("open", cls=CommandWithTail)
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@click.option("--reference", metavar="F", help="A function or expression to check the kernel against.")
+@script_options
+@with_bench
+def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
+    """Open the workbench (the default command). Script arguments follow `--`."""
+    locations = [bench.locate(path) for path in paths]
+    for location in locations:
+        if location.host == LOCAL:
+            probe(bench, location, limit=0)
+    require_terminal()
+    from ktui.ui.app import Launch, run_app
+
+    run_app(bench, Launch(tuple(locations), make_script(Location(""), **options)))
+
+
+def require_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError(
+            "The workbench needs a terminal.", "`ktui --help` lists the commands that print text."
+        )

@@ -1,0 +1,68 @@
+"""The `ktui` command. Anything that names no subcommand opens the workbench."""
+
+import importlib
+import pkgutil
+import sys
+from typing import Any
+
+import click
+
+from ktui import __version__
+from ktui.cli import commands
+from ktui.cli.output import print_json
+from ktui.model.errors import KtuiError
+from ktui.model.text import printable
+
+_DEFAULT = "open"
+_OWN_OPTIONS = ("-h", "--help", "--version")
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        names = self.list_commands(ctx)
+        if len(args) > 2 and args[0] == "--host" and args[2] in names:
+            args = [args[2], *args[:2], *args[3:]]
+        elif not ctx.resilient_parsing and (not args or args[0] not in (*names, *_OWN_OPTIONS)):
+            args = [_DEFAULT, *args]
+        ctx.meta["json"] = "--json" in args[: args.index("--") if "--" in args else None]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KtuiError as error:
+            if ctx.meta["json"]:
+                print_json({"error": {"message": error.cause, "next_step": error.next_step}})
+            click.echo(f"ktui: {printable(str(error))}", err=True)
+            ctx.exit(error.exit_status)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="ktui")
+def cli() -> None:
+    """A terminal workbench for GPU kernels.
+
+    `ktui PATH...` opens a script, code object, trace, report or assembly file. A path may be HOST:PATH.
+
+    Exit status: 0 fine; 1 the subject failed; 2 bad usage or unreadable input; 3 host or tool unavailable.
+    """
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    cli(prog_name="ktui")

@@ -1,0 +1,62 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from ktui.config import load_config
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench.bench import Bench
+from ktui.workbench.settings import parse_setting
+
+Handler = Callable[..., Any]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+force_option = click.option("--force", is_flag=True, help="Replace the output file if it exists.")
+
+
+class CommandWithTail(click.Command):
+    """Hands whatever follows `--` to its function as `tail`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["tail"] = tuple(args[split + 1 :])
+        return rest
+
+
+def with_bench(handler: Handler) -> Handler:
+    """Adds `--host`, `--python` and `--device`, and passes an open `Bench` first."""
+
+    @click.option("--host", metavar="NAME", help="Work on this host.")
+    @click.option("--python", metavar="PATH", help="The interpreter that has TileLang.")
+    @click.option("--device", metavar="INDEX", help="The device to run on.")
+    @functools.wraps(handler)
+    def run(host: str | None, python: str | None, device: str | None, **options: Any) -> Any:
+        with Bench(load_config(host=host, python=python, device=device)) as bench:
+            return handler(bench, **options)
+
+    return run
+
+
+def script_options(handler: Handler) -> Handler:
+    """Adds the options that `make_script` takes. The command needs `cls=CommandWithTail`."""
+    for option in (
+        click.option("--call", metavar="EXPR", help="Build a kernel in a module that builds none."),
+        click.option("--kernel", metavar="NAME", help="Narrow --set to one jit function."),
+        click.option(
+            "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override a jit argument."
+        ),
+        click.option("--target", metavar="TARGET", help="Such as sm_90a, gfx942, ascend or cpu."),
+    ):
+        handler = option(handler)
+    return handler
+
+
+def make_script(
+    location: Location, tail: tuple[str, ...], settings: tuple[str, ...], **fields: Any
+) -> Script:
+    return Script(location, args=tail, overrides=dict(map(parse_setting, settings)), **fields)

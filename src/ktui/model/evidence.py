@@ -1,0 +1,5 @@
+"""Where a figure came from."""
+
+from typing import Literal
+
+Evidence = Literal["measured", "instrumented", "cpu-preview", "compiled", "estimated", "imported"]

@@ -1,0 +1,162 @@
+"""What building and running a script yields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ktui.model.evidence import Evidence
+from ktui.model.passes import Pass, Snapshot
+from ktui.model.script import Script
+
+Stage = Literal["started", "lowered", "built", "ran"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    file: str | None = None
+    line: int | None = None
+    pass_name: str | None = None
+    detail: str = ""
+    """The traceback or the compiler's whole output."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...] | None
+    """`None` for a scalar. A string is a size known only at launch."""
+    output: bool = False
+
+
+@dataclass(frozen=True)
+class TileBuffer:
+    name: str
+    space: str
+    """`global`, `shared`, `registers`, or one of the vendor's own levels."""
+    dtype: str
+    shape: tuple[int | str, ...]
+    stage_bytes: int | None
+    stages: int = 1
+    live_lines: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True)
+class TileOperation:
+    line: int
+    kind: str
+    """`copy`, `gemm`, `reduce`, `fill`, `elementwise` and so on."""
+    reads: tuple[str, ...]
+    writes: tuple[str, ...]
+    path: str | None = None
+    """The hardware that carries it out in this build."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    shared_bytes: int | None = None
+    registers: int | None = None
+    spill_bytes: int | None = None
+    memory_bytes: Mapping[str, int] = field(default_factory=dict)
+    """Use of each memory in `Target.memory_limits`."""
+    threads: int | None = None
+    grid: tuple[int | str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Binary:
+    data: bytes
+    suffix: str
+    compiler: str
+    listings: Mapping[str, str] = field(default_factory=dict)
+    """Text forms by title: the virtual ISA, the machine code."""
+
+
+@dataclass(frozen=True)
+class Check:
+    status: Literal["pass", "fail", "unchecked"] = "unchecked"
+    mismatches: int | None = None
+    elements: int | None = None
+    max_abs_error: float | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    line: int | None = None
+    reason: str = ""
+    """Why it is unchecked, or why it failed when no elements could be compared."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    median_ms: float
+    spread_ms: float
+    """Half the interquartile range."""
+    samples: int
+    device: str
+    method: str
+    inputs: str
+    """Shapes and dtypes."""
+    contended: bool = False
+    flops: int | None = None
+    bytes_moved: int | None = None
+
+    def comparable(self, other: "Timing") -> bool:
+        return (self.device, self.method, self.inputs) == (other.device, other.method, other.inputs)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    index: int
+    """Its position among the kernels that the script builds."""
+    name: str
+    target: str
+    file: str | None = None
+    line: int | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The non-tensor arguments of its jit function."""
+    parameters: tuple[Parameter, ...] = ()
+    autotune_configs: tuple[Mapping[str, Any], ...] = ()
+    """The script's own tuning space. The first is the one that was built."""
+    passes: tuple[Pass, ...] = ()
+    source: Snapshot | None = None
+    symbols: tuple[str, ...] = ()
+    """Its device functions, as a profiler names them."""
+    buffers: tuple[TileBuffer, ...] = ()
+    operations: tuple[TileOperation, ...] = ()
+    resources: Resources = Resources()
+    binary: Binary | None = None
+    no_binary: str = ""
+    """Why there is no binary."""
+    error: Failure | None = None
+    evidence: Evidence = "compiled"
+    check: Check = Check()
+    timing: Timing | None = None
+    not_run: str = ""
+    """Why a run left this kernel out."""
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """Plain records from extensions of the run, by name."""
+
+
+@dataclass(frozen=True)
+class Build:
+    script: Script
+    stage: Stage = "started"
+    kernels: tuple[Kernel, ...] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)
+    """The text of the script and of the local modules that it imports, by path."""
+    error: Failure | None = None
+    """A failure of the script itself."""
+    notes: tuple[str, ...] = ()
+    output: str = ""
+    stubbed: bool = True
+    """Some launch was skipped, so the checks and times that the script printed mean nothing."""
+    diverted_files: Mapping[str, str] = field(default_factory=dict)
+    """Files that a stubbed run wrote, each with the scratch path that took its place."""
+    host: str = ""
+    device: str | None = None
+    python: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None or any(k.error or k.check.status == "fail" for k in self.kernels)

@@ -1,0 +1,26 @@
+"""What to build: a user's script and how to run it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ktui.model.location import Location
+
+
+@dataclass(frozen=True)
+class Script:
+    location: Location
+    host: str | None = None
+    """Where it runs. By default where the file is, or on the configured host for a local file."""
+    args: tuple[str, ...] = ()
+    target: str | None = None
+    """By default the device's, or the script's own."""
+    overrides: Mapping[str, object] = field(default_factory=dict)
+    """Values for non-tensor arguments of its jit functions."""
+    kernel: str | None = None
+    """Narrows `overrides` to one jit function."""
+    call: str | None = None
+    """An expression to evaluate in a module that builds no kernel by itself."""
+    reference: str | None = None
+    """A function or expression to check against, for a script with no check of its own."""
+    python: str | None = None
+    device: str | None = None

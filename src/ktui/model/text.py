@@ -1,0 +1,48 @@
+"""Text on its way to a person."""
+
+import re
+
+Span = tuple[str, str]
+"""Text and its roles: space-separated style names from the theme, or "" for plain text."""
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def _picture(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+
+
+def printable(text: str) -> str:
+    """Makes control characters visible, so that no file or tool can steer the terminal."""
+    return _CONTROLS.sub(_picture, text)
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else printable(text).replace("\n", "␊").replace("\t", "    ")
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if abs(count) < 1024 or unit == "GiB":
+            break
+        count /= 1024
+    return f"{count:.1f}".removesuffix(".0") + f" {unit}"
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)):  # noqa: B007
+        if abs(seconds) * scale >= 1:
+            break
+    value = seconds * scale
+    return f"{value:.0f} {unit}" if abs(value) >= 100 else f"{value:.3g} {unit}"
+
+
+def plural(count: int, noun: str, many: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def bar(fraction: float, width: int) -> str:
+    """A horizontal bar in eighths of a cell, padded to `width`."""
+    full, part = divmod(round(max(0.0, min(1.0, fraction)) * width * 8), 8)
+    return ("█" * full + " ▏▎▍▌▋▊▉"[part].strip()).ljust(width)

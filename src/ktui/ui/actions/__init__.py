@@ -1,0 +1,50 @@
+"""The one table of actions behind the keys, the footer, the help, the palette and the key reference.
+
+Each module here adds its `ACTIONS`: plain data, quick to import.
+"""
+
+import difflib
+import importlib
+import pkgutil
+from collections.abc import Mapping, Sequence
+
+from ktui.model.errors import InputError
+from ktui.ui.actions.action import SHARED_KEYS, Action
+
+TABLE: tuple[Action, ...] = tuple(
+    action
+    for module in pkgutil.iter_modules(__path__)
+    for action in getattr(importlib.import_module(f"{__name__}.{module.name}"), "ACTIONS", ())
+)
+
+_KEY_LABELS = {"escape": "Esc", "pagedown": "PgDn", "pageup": "PgUp", "backspace": "Bksp"}
+_KEY_LABELS |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
+
+
+def key_label(key: str) -> str:
+    return key if len(key) == 1 else _KEY_LABELS.get(key, key.title())
+
+
+class Keymap:
+    def __init__(self, rebound: Mapping[str, Sequence[str]]) -> None:
+        ids = {action.id for action in TABLE}
+        for unknown in rebound.keys() - ids:
+            close = difflib.get_close_matches(unknown, ids)
+            hint = f"Did you mean {' or '.join(close)}?" if close else "`ktui keys` lists the actions."
+            raise InputError(f"The config's [keys] table names no action: {unknown!r}.", hint)
+        self._rebound = rebound
+        self._taken = {key for keys in rebound.values() for key in keys}
+
+    def keys(self, action: Action) -> Sequence[str]:
+        """A key that the user gave to one action leaves the others."""
+        if action.id in self._rebound:
+            return self._rebound[action.id]
+        return [key for key in action.keys or SHARED_KEYS[action.name] if key not in self._taken]
+
+    def label(self, action_id: str) -> str:
+        """The first key of an action, for a hint in a message."""
+        keys = self.keys(next(action for action in TABLE if action.id == action_id))
+        return key_label(keys[0]) if keys else "(unbound)"
+
+
+__all__ = ["TABLE", "Action", "Keymap", "key_label"]

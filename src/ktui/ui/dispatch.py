@@ -1,0 +1,50 @@
+"""Finds and runs the action that a key means where the focus is."""
+
+import importlib
+from collections.abc import Iterator
+
+from textual import events
+from textual.actions import SkipAction
+from textual.dom import DOMNode
+
+from ktui.model.errors import KtuiError
+from ktui.ui.access import app_of
+from ktui.ui.actions import TABLE, Action
+
+
+def reachable(start: DOMNode) -> Iterator[tuple[DOMNode, Action]]:
+    """Actions from `start` outwards. A widget names its own with `scope`, and inherits its bases'."""
+    for node in start.ancestors_with_self:
+        for scope in filter(None, (vars(cls).get("scope") for cls in type(node).__mro__)):
+            yield from ((node, action) for action in TABLE if action.scope == scope)
+
+
+def press(start: DOMNode, event: events.Key, stop_at: DOMNode | None = None) -> bool:
+    """Whether an action took the key."""
+    keymap = app_of(start).keymap
+    for node, action in reachable(start):
+        if node is stop_at:
+            break
+        keys = keymap.keys(action)
+        if (event.key in keys or event.character in keys) and perform(node, action):
+            return True
+    return False
+
+
+def perform(node: DOMNode, action: Action) -> bool:
+    app = app_of(node)
+    try:
+        if action.handler:
+            module, _, function = action.handler.partition(":")
+            getattr(importlib.import_module(module), function)(app)
+        elif action.scope == "app" and action.name.startswith("show_"):
+            app.slots.show(action.name.removeprefix("show_"))
+        else:
+            getattr(node, f"action_{action.name}")()
+    except SkipAction:
+        return False
+    except KtuiError as error:
+        app.say(str(error), "warning")
+    except Exception as error:
+        app.say(str(app.report_bug(error)), "error")
+    return True

@@ -1,0 +1,28 @@
+"""The panes, in the order of their digits. Each is a package here whose `pane` module defines `PANE`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PaneEntry:
+    name: str
+    title: str
+    opens: str | None = None
+    """The kind of file that it shows."""
+    companion: str = "kernel"
+    """The pane that a split puts beside it."""
+
+
+PANES = (
+    PaneEntry("tools", "Tools"),
+    PaneEntry("kernel", "Kernel", "script", companion="passes"),
+    PaneEntry("passes", "Passes", "passes"),
+    PaneEntry("binary", "Binary", "binary", companion="assembly"),
+    PaneEntry("timeline", "Timeline", "trace"),
+    PaneEntry("profile", "Profile", "report"),
+    PaneEntry("tune", "Tune"),
+    PaneEntry("assembly", "Assembly", "assembly", companion="binary"),
+    PaneEntry("debug", "Debug", companion="assembly"),
+)
+
+BY_NAME = {pane.name: pane for pane in PANES}

@@ -1,0 +1,78 @@
+"""Turns the roles of text into styles. Themes are TOML files, ours and the user's."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from rich.errors import StyleSyntaxError
+from rich.style import Style
+from rich.text import Text
+from textual.theme import Theme
+
+from ktui.model.errors import InputError
+from ktui.model.text import Span, printable
+from ktui.storage.files import read_text
+from ktui.storage.folders import config_folder, packaged_folder
+
+FORMAT_VERSION = 1
+_DEFAULT = "dark"
+
+
+@dataclass(frozen=True)
+class _ThemeFile:
+    version: int = FORMAT_VERSION
+    dark: bool = True
+    palette: Mapping[str, str] = field(default_factory=dict)
+    styles: Mapping[str, str] = field(default_factory=dict)
+
+
+class Palette:
+    """A theme in use. What a user's theme leaves out comes from the packaged dark or light one."""
+
+    def __init__(self, name: str) -> None:
+        files = theme_files()
+        if name not in files:
+            raise InputError(f"Unknown theme {name!r}.", f"Choose from {', '.join(files)}.")
+        chosen = _read(files[name])
+        base = _read(packaged_folder("themes") / f"{_DEFAULT if chosen.dark else 'light'}.toml")
+        self.name = name
+        self.dark = chosen.dark
+        self.colours = {**base.palette, **chosen.palette}
+        try:
+            self._plain = Style(color=self.colours["foreground"], bgcolor=self.colours["background"])
+            self._roles = {role: Style.parse(text) for role, text in {**base.styles, **chosen.styles}.items()}
+        except StyleSyntaxError as error:
+            raise InputError(f"{files[name]}: {error}") from error
+        self._styles: dict[str, Style] = {}
+
+    def style(self, roles: str = "") -> Style:
+        """Always has both colours. Later roles win."""
+        if roles not in self._styles:
+            self._styles[roles] = Style.chain(self._plain, *(self._roles[role] for role in roles.split()))
+        return self._styles[roles]
+
+    def text(self, spans: Iterable[Span], base: str = "") -> Text:
+        return Text.assemble(*((printable(text), self.style(f"{base} {roles}")) for text, roles in spans))
+
+    def textual_theme(self) -> Theme:
+        known = ("primary", "background", "surface", "panel", "foreground", "success", "warning", "error")
+        colours: dict[str, Any] = {name: self.colours[name] for name in known}
+        variables = {"border-blurred": self.colours["border"], "border": self.colours["primary"]}
+        return Theme(f"ktui-{self.name}", dark=self.dark, variables=variables, **colours)
+
+
+def theme_files() -> dict[str, Path]:
+    folders = (packaged_folder("themes"), config_folder() / "themes")
+    return {file.stem: file for folder in folders for file in sorted(folder.glob("*.toml"))}
+
+
+def _read(path: Path) -> _ThemeFile:
+    try:
+        theme = msgspec.toml.decode(read_text(path), type=_ThemeFile)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: {error}") from error
+    if theme.version > FORMAT_VERSION:
+        raise InputError(f"{path} is a version {theme.version} theme.", "Upgrade ktui.")
+    return theme

@@ -1,0 +1,24 @@
+"""AMD GPUs."""
+
+from ktui.model.target import Target
+from ktui.vendors.vendor import Vendor
+
+
+def _target(name: str, description: str, lds_kib: int) -> Target:
+    return Target(name, "amd", description, {"kind": "hip", "mcpu": name}, "hip", {"shared": lds_kib * 1024})
+
+
+VENDOR = Vendor(
+    name="amd",
+    title="AMD",
+    package=__name__,
+    targets=(
+        _target("gfx942", "CDNA 3: MI300, MI325", 64),
+        _target("gfx950", "CDNA 4: MI350, MI355", 160),
+        _target("gfx90a", "CDNA 2: MI210, MI250", 64),
+        _target("gfx1100", "RDNA 3", 64),
+        _target("gfx1201", "RDNA 4", 64),
+    ),
+    visibility_variables=("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+    lacks={"reports": "For where the cycles go, capture a thread trace in the Timeline pane."},
+)

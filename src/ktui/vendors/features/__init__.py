@@ -1,0 +1,1 @@
+"""One interface per thing that a vendor may be able to do."""

@@ -1,0 +1,46 @@
+"""Finds the adapters: the four built in, and any with a `ktui.vendors` entry point."""
+
+import functools
+import importlib
+import importlib.metadata
+import logging
+
+from ktui.model.errors import InputError
+from ktui.model.target import Target
+from ktui.vendors.vendor import F, Vendor
+
+_BUILT_IN = ("nvidia", "amd", "ascend", "cpu")
+
+
+@functools.cache
+def all_vendors() -> tuple[Vendor, ...]:
+    vendors = [importlib.import_module(f"ktui.vendors.{name}").VENDOR for name in _BUILT_IN]
+    for entry in importlib.metadata.entry_points(group="ktui.vendors"):
+        try:
+            vendors.append(entry.load())
+        except Exception:
+            logging.getLogger(__name__).exception("The vendor adapter %s failed to load", entry.name)
+    return tuple(vendors)
+
+
+def find_vendor(name: str) -> Vendor:
+    for vendor in all_vendors():
+        if vendor.name == name:
+            return vendor
+    raise InputError(f"Unknown vendor {name!r}.", f"Choose from {', '.join(v.name for v in all_vendors())}.")
+
+
+def features(feature: type[F]) -> list[F]:
+    """The implementation of every vendor that has one."""
+    return [vendor.feature(feature) for vendor in all_vendors() if vendor.has(feature)]
+
+
+def all_targets() -> list[Target]:
+    return [target for vendor in all_vendors() for target in vendor.targets]
+
+
+def find_target(name: str) -> Target:
+    for target in all_targets():
+        if target.name == name:
+            return target
+    raise InputError(f"Unknown target {name!r}.", f"Choose from {', '.join(t.name for t in all_targets())}.")

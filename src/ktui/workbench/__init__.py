@@ -1,0 +1,1 @@
+"""The operations that the panes, the commands and the agent tools share."""

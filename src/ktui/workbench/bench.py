@@ -1,0 +1,62 @@
+"""What every operation needs: the settings, the hosts and the command log."""
+
+import os
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ktui.config import Config
+from ktui.hosts.command_log import CommandLog
+from ktui.model.location import LOCAL, Location
+from ktui.model.task import Task
+
+if TYPE_CHECKING:
+    from ktui.hosts.host import Host
+
+
+class Bench:
+    """Operations are functions that take one of these, and a `Task` if they can take long."""
+
+    def __init__(self, config: Config | None = None) -> None:
+        self.config = config or Config()
+        self.log = CommandLog()
+        self._hosts: dict[str, Host] = {}
+        self._lock = threading.Lock()
+
+    def host(self, name: str | None = None) -> "Host":
+        """By default the configured host. It connects on its first job."""
+        # Imported late, to keep them off the path to the first frame.
+        from ktui.hosts.host import Host
+        from ktui.vendors import all_vendors
+
+        name = name or self.config.host
+        with self._lock:
+            if name not in self._hosts:
+                packages = tuple(vendor.onhost for vendor in all_vendors())
+                self._hosts[name] = Host(name, self.config, self.log, packages)
+            return self._hosts[name]
+
+    def locate(self, text: str) -> Location:
+        """A path as the user typed it. One that does not exist here is on the configured host."""
+        if os.path.lexists(os.path.expanduser(text)):
+            return Location(os.path.abspath(os.path.expanduser(text)))
+        location = Location.parse(text)
+        return Location(location.path, self.config.host) if location.host == LOCAL else location
+
+    def fetch(self, location: Location, task: Task | None = None) -> Path:
+        """The file on this machine: itself, or a cached copy."""
+        if location.host == LOCAL:
+            return Path(os.path.expanduser(location.path))
+        return self.host(location.host).fetch(location.path, task)
+
+    def close(self) -> None:
+        with self._lock:
+            for host in self._hosts.values():
+                host.close()
+            self._hosts.clear()
+
+    def __enter__(self) -> "Bench":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,34 @@
+"""Tells what a path holds from its content.
+
+Each module here is one kind, with `recognises(probe) -> bool`, and is quick to import.
+"""
+
+import importlib
+import importlib.util
+
+from ktui.model.errors import InputError
+from ktui.model.location import LOCAL, Location
+from ktui.model.probe import Probe
+from ktui.workbench.bench import Bench
+from ktui.worker.files import describe
+
+# The first match wins. What nothing recognises is `binary`, which shows any file as hex, or a plain `folder`.
+KINDS = ("share", "binary", "report", "passes", "trace", "assembly", "script")
+
+
+def probe(bench: Bench, location: Location, limit: int = 2000, depth: int = 6) -> Probe:
+    if location.host != LOCAL:
+        params = {"path": location.path, "limit": limit, "depth": depth}
+        return Probe(**bench.host(location.host).call("ktui.worker.files:probe", params))
+    try:
+        return Probe(**describe(location.path, limit, depth))
+    except OSError as error:
+        raise InputError(f"Cannot read {location}: {error.strerror}.") from error
+
+
+def kind_of(found: Probe) -> str:
+    for kind in KINDS:
+        module = f"{__name__}.{kind}"
+        if importlib.util.find_spec(module) and importlib.import_module(module).recognises(found):
+            return kind
+    return "folder" if found.is_folder else "binary"

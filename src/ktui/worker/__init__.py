@@ -1,0 +1,1 @@
+"""Runs on the host. Loads with the standard library alone and imports nothing from above."""

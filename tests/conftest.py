@@ -1,0 +1,77 @@
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from ktui.cli.main import cli
+from ktui.workbench.bench import Bench
+from tests.support import needs
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_FOLDERS = ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
+
+
+def pytest_collection_modifyitems(items):
+    if not needs.has_gpu():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_home():
+    with tempfile.TemporaryDirectory(prefix="ktui-") as home, pytest.MonkeyPatch.context() as patch:
+        for name in (*_FOLDERS, "TILELANG_CACHE_DIR"):
+            patch.setenv(name, os.path.join(home, name))
+        for name in [name for name in os.environ if name.startswith("KTUI_") and name != "KTUI_TEST_DATA"]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _private_folders(_private_home, tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    for name in _FOLDERS:
+        monkeypatch.setenv(name, str(home / name))
+
+
+@pytest.fixture(scope="session")
+def bench(_private_home):
+    """Shared, so that TileLang is imported once."""
+    with Bench() as bench:
+        yield bench
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+@pytest.fixture
+def ktui():
+    """Runs a command line in this process, with a worker of its own."""
+
+    def run(*args):
+        result = CliRunner().invoke(cli, [str(arg) for arg in args], catch_exceptions=False)
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    return run

@@ -1,0 +1,45 @@
+"""Drives the real program in a private tmux server."""
+
+import os
+import shlex
+import subprocess
+import sys
+import time
+
+from tests.support import needs
+
+KTUI = [sys.executable, "-m", "ktui"]
+
+
+class Terminal:
+    def __init__(self, argv, size=(80, 24), cwd="."):
+        self._tmux = [needs.tool("tmux"), "-u", "-f", os.devnull, "-L", f"ktui-test-{os.urandom(4).hex()}"]
+        command = f'unset COLORTERM; {shlex.join(map(str, argv))}; echo "[exit $?]"; sleep 600'
+        self.tmux("new-session", "-d", "-x", str(size[0]), "-y", str(size[1]), "-c", str(cwd), command)
+
+    def tmux(self, *args):
+        return subprocess.run([*self._tmux, *args], check=True, capture_output=True, text=True).stdout
+
+    def text(self):
+        return self.tmux("capture-pane", "-p")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def type(self, text):
+        self.tmux("send-keys", "-l", text)
+
+    def see(self, text, seconds=120, interval=0.05):
+        deadline = time.monotonic() + seconds
+        while text not in (screen := self.text()):
+            assert time.monotonic() < deadline and "[exit " not in screen, (
+                f"{text!r} never appeared:\n{screen}"
+            )
+            time.sleep(interval)
+        return screen
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.tmux("kill-server")
