@@ -1,21 +1,83 @@
 """Finds a vendor's tools on a host."""
 
+import threading
+from dataclasses import asdict, dataclass, field
+from weakref import WeakKeyDictionary
+
 from ktui.hosts.host import Host
 from ktui.model.errors import UnavailableError
-from ktui.model.tools import ToolSpec
+from ktui.model.task import Task
+from ktui.model.tools import Tool, ToolSpec
+
+ANSWER_SECONDS = 10.0
+"""How long a tool may take to print its version."""
 
 
-def require_tool(host: Host, spec: ToolSpec) -> str:
+@dataclass
+class _Known:
+    """Only successes are kept, so that a tool is found as soon as it is installed."""
+
+    paths: dict[tuple[ToolSpec, str | None], str] = field(default_factory=dict)
+    finding_python: threading.Lock = field(default_factory=threading.Lock)
+
+
+_known: WeakKeyDictionary[Host, _Known] = WeakKeyDictionary()
+
+
+def require_tool(host: Host, spec: ToolSpec, task: Task | None = None) -> str:
     """The tool's path there, or an error that says where ktui looked and how to install it."""
-    if spec.name in host.tool_paths:
-        return host.tool_paths[spec.name]
-    params = {
-        "files": spec.files or [spec.name],
-        "folders": spec.folders,
-        "wheel_folders": spec.wheel_folders,
-    }
-    search = host.call("ktui.worker.tools:candidates", params)
-    if not search["found"]:
-        cause = f"{spec.name} was not found on {host.name}."
-        raise UnavailableError(cause, spec.install, tuple(search["looked_in"]))
-    return str(search["found"][0])
+    configured = configured_path(host, spec)
+    paths = _known.setdefault(host, _Known()).paths
+    path = paths.get((spec, configured))
+    if path is None and configured and not spec.must_print:
+        params = {"spec": asdict(spec), "configured": configured}
+        path = host.call("ktui.worker.tools:check_configured", params, task=task)
+    if path is None:
+        tool = find_tool(host, spec, task)
+        if not (tool.found and tool.path):
+            raise _unavailable(host, spec, tool)
+        path = tool.path
+    paths[spec, configured] = path
+    return path
+
+
+def find_tool(host: Host, spec: ToolSpec, task: Task | None = None, seconds: float = ANSWER_SECONDS) -> Tool:
+    """Searches afresh, and runs what it finds. `require_tool` then gives the same answer."""
+    configured = configured_path(host, spec)
+    params = {"spec": asdict(spec), "configured": configured, "python": None, "seconds": seconds}
+    record = host.call("ktui.worker.tools:locate", params, task=task)
+    if record["status"] == "missing" and spec.wheel_folders and (python := _kernel_python(host)):
+        record = host.call("ktui.worker.tools:locate", {**params, "python": python}, task=task)
+    lists = {key: tuple(record[key]) for key in ("alternatives", "looked_in")}
+    tool = Tool(spec.name, spec.vendor, install=spec.install, use=spec.use, **{**record, **lists})
+    paths = _known.setdefault(host, _Known()).paths
+    if tool.found and tool.path:
+        paths[spec, configured] = tool.path
+    else:
+        paths.pop((spec, configured), None)
+    return tool
+
+
+def configured_path(host: Host, spec: ToolSpec) -> str | None:
+    return host.tool_paths.get(spec.setting or spec.name)
+
+
+def _kernel_python(host: Host) -> str | None:
+    """The interpreter that has TileLang, whose wheels may hold tools that the worker's lacks."""
+    with _known.setdefault(host, _Known()).finding_python:
+        try:
+            return host.interpreter().path
+        except UnavailableError:
+            return None
+
+
+def _unavailable(host: Host, spec: ToolSpec, tool: Tool) -> UnavailableError:
+    if tool.status == "missing":
+        return UnavailableError(f"{spec.name} was not found on {host.name}.", spec.install, tool.looked_in)
+    if not configured_path(host, spec):
+        return UnavailableError(f"{spec.name} does not work on {host.name}: {tool.problem}", spec.install)
+    others = f"Also there: {', '.join(tool.alternatives)}." if tool.alternatives else spec.install
+    return UnavailableError(
+        f"The configured {spec.name} cannot be used on {host.name}: {tool.problem}",
+        f"Correct or remove tools.{spec.setting or spec.name} in the config. {others}",
+    )

@@ -1,6 +1,7 @@
 """Accelerators on a host."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,35 @@ class Device:
     memory_used_bytes: int | None = None
     memory_total_bytes: int | None = None
     processes: tuple[DeviceProcess, ...] = ()
+    temperature_celsius: float | None = None
+    power_watts: float | None = None
+    power_limit_watts: float | None = None
+    clock_mhz: float | None = None
+    max_clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    target_id: str | None = None
+    """The architecture in full, such as `gfx942:sramecc+:xnack-`."""
+    pci_address: str | None = None
+    compute_units: int | None = None
+    wave_size: int | None = None
+    shared_bytes: int | None = None
+    """The shared memory or LDS that one block may use."""
+    cache_bytes: Mapping[str, int] = field(default_factory=dict)
+    """By level, such as `L2`."""
+    driver: str | None = None
+    warnings: tuple[str, ...] = ()
+    """What may disturb a measurement, such as throttling."""
+    source: str = ""
+    """The tools that gave these figures."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One quick reading of a device's sensors."""
+
+    seconds: float
+    """Since sampling began."""
+    clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    power_watts: float | None = None
+    temperature_celsius: float | None = None

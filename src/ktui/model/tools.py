@@ -1,6 +1,7 @@
 """Programs and libraries on a host."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,40 @@ class ToolSpec:
     wheel_folders: tuple[str, ...] = ()
     """Below site-packages."""
     version_args: tuple[str, ...] = ("--version",)
+    """Empty for a file that is not run. Its version is then in its text or, for a library, in its name."""
+    version_pattern: str = r"(?i)(?:version|release)\W*v?(\d+(?:\.\d+)+)"
+    """The first group that matches is the version."""
+    must_print: str = ""
+    """Text without which the program lacks what this spec stands for."""
+    newest_wins: bool = False
+    """Whether a later major version beats an earlier place in the search."""
+    setting: str = ""
+    """Its key in the config's `[tools]` table, when that differs from `name`."""
+    use: str = ""
+    """What it is for, in a few words."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """What a search for a program, a library or a Python package came to."""
+
+    name: str
+    vendor: str
+    status: Literal["found", "missing", "broken"]
+    path: str | None = None
+    version: str | None = None
+    origin: str | None = None
+    """The step of the search that gave `path`."""
+    problem: str | None = None
+    """Why a broken one cannot be used."""
+    alternatives: tuple[str, ...] = ()
+    looked_in: tuple[str, ...] = ()
+    install: str = ""
+    use: str = ""
+
+    @property
+    def found(self) -> bool:
+        return self.status == "found"
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,80 @@
 """AMD's tools."""
 
+from dataclasses import replace
+
 from ktui.model.tools import ToolSpec
 
-_FOLDERS = (
-    "$ROCM_PATH/bin",
-    "$ROCM_PATH/llvm/bin",
-    "/opt/rocm*/bin",
-    "/opt/rocm*/llvm/bin",
-    "/usr/lib/llvm-*/bin",
+_ROOTS = ("$ROCM_PATH", "$ROCM_HOME", "/opt/rocm", "/opt/rocm-*")
+_WHEEL_ROOT = "_rocm_sdk_*"
+
+
+def _below(*folders: str) -> tuple[str, ...]:
+    return tuple(f"{root}/{folder}" for root in _ROOTS for folder in folders)
+
+
+def _rocm(name: str, use: str, package: str) -> ToolSpec:
+    install = f"Install ROCm's {package} package."
+    return ToolSpec(name, "amd", install, (), _below("bin"), (f"{_WHEEL_ROOT}/bin",), use=use)
+
+
+def _llvm(name: str, use: str, package: str) -> ToolSpec:
+    return ToolSpec(
+        name,
+        "amd",
+        f"Install ROCm, or a recent LLVM (`apt install {package}-22`).",
+        files=(name, f"{name}-[0-9]*"),
+        folders=(*_below("llvm/bin", "lib/llvm/bin"), "/usr/lib/llvm-*/bin", "/opt/homebrew/opt/ll*/bin"),
+        wheel_folders=(f"{_WHEEL_ROOT}/lib/llvm/bin",),
+        version_pattern=r"(?:version|LLD) (\d+(?:\.\d+)+)",
+        # An old LLVM does not know the new GPUs.
+        newest_wins=True,
+        use=use,
+    )
+
+
+HIPCC = _rocm("hipcc", "Compiles HIP source", "hipcc")
+CLANG = _llvm("clang", "Compiles and assembles for AMDGPU", "clang")
+LLVM_MC = _llvm("llvm-mc", "Assembles AMDGPU code", "llvm")
+LLVM_OBJDUMP = _llvm("llvm-objdump", "Disassembles code objects", "llvm")
+LLD = _llvm("ld.lld", "Links code objects", "lld")
+ROCPROFV3 = _rocm("rocprofv3", "Collects counters and traces", "rocprofiler-sdk")
+ROCPROFV3_ATT = replace(
+    ROCPROFV3,
+    name="rocprofv3-att",
+    install="Install rocprofiler-sdk from ROCm 7.0 or newer.",
+    files=("rocprofv3",),
+    version_args=("--help",),
+    version_pattern=r"(?!)",
+    must_print="--att",
+    setting="rocprofv3",
+    use="rocprofv3's support for thread traces (ATT)",
 )
-
-
-def _rocm(name: str) -> ToolSpec:
-    return ToolSpec(name, "amd", "Install ROCm.", (), _FOLDERS)
-
-
-HIPCC = _rocm("hipcc")
-CLANG = _rocm("clang")
-LLVM_MC = _rocm("llvm-mc")
-LLVM_OBJDUMP = _rocm("llvm-objdump")
-LLD = _rocm("ld.lld")
-ROCPROFV3 = _rocm("rocprofv3")
-ROCGDB = _rocm("rocgdb")
 TRACE_DECODER = ToolSpec(
     "rocprof-trace-decoder",
     "amd",
-    "Install ROCm.",
-    ("librocprof-trace-decoder.so",),
-    ("/opt/rocm*/lib",),
-    (),
-    (),
+    "Install ROCm's rocprof-trace-decoder package.",
+    files=("librocprof-trace-decoder.so", "librocprof-trace-decoder.so.*"),
+    folders=("$ROCPROF_ATT_LIBRARY_PATH", *_below("lib"), "$LD_LIBRARY_PATH"),
+    wheel_folders=(f"{_WHEEL_ROOT}/lib",),
+    version_args=(),
+    version_pattern=r"\.so\.([\d.]+)",
+    use="Decodes thread traces",
+)
+ROCGDB = replace(
+    _rocm("rocgdb", "Debugs kernels", "rocm-gdb"), version_pattern=r"GNU gdb (?:\(.*\) )?(\d+(?:\.\d+)+)"
+)
+ROCMINFO = replace(
+    _rocm("rocminfo", "Describes the devices", "rocminfo"),
+    version_pattern=r"Runtime Version:\s*(\d+(?:\.\d+)+)",
+)
+AMD_SMI = replace(
+    _rocm("amd-smi", "Reads the devices when rocm-smi cannot", "amd-smi-lib"),
+    version_args=("version",),
+    version_pattern=r"AMDSMI Tool: (\d+(?:\.\d+)+)",
+)
+ROCM_SMI = replace(
+    _rocm("rocm-smi", "Reads the devices", "rocm-smi-lib"),
+    # Old releases have no --version, and all print theirs in the help.
+    version_args=("--help",),
+    version_pattern=r"ROCM-SMI\s+version:\s+(\d+(?:\.\d+)+)",
 )

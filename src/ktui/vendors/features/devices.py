@@ -1,16 +1,100 @@
 """Listing a vendor's devices."""
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 from ktui.hosts.host import Host
+from ktui.hosts.tools import require_tool
 from ktui.model.device import Device
+from ktui.model.errors import JobTimeoutError, UnavailableError
+from ktui.model.task import Task
+from ktui.model.tools import ToolSpec
 from ktui.vendors.vendor import Feature
+
+MIB = 2**20
+OUTPUT_LIMIT = 16 * MIB
+"""The most that a device tool may print."""
+ANSWER_SECONDS = 20.0
+
+_NUMBER = re.compile(r"[\s(]*(-?\d{1,20}(?:\.\d{1,20})?)(?![\dx])")
+_PCI = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
 
 class Devices(Feature, ABC):
     module = "devices"
     description = "list devices"
 
+    signs: ClassVar[tuple[str, ...]] = ()
+    """Absolute globs and program names. The header asks no host that has none of them."""
+    tools: ClassVar[tuple[ToolSpec, ...]] = ()
+    """What `read` runs."""
+    unit_name: ClassVar[str] = "compute unit"
+    wave_name: ClassVar[str] = "wave"
+    shared_name: ClassVar[str] = "shared memory"
+
     @abstractmethod
     def read(self, host: Host) -> list[Device]:
         """A fresh reading of each device. Raises `UnavailableError` if the host has no tool to ask."""
+
+    def describe(self, host: Host, devices: Sequence[Device]) -> list[Device]:
+        """Adds the fixed properties that are too slow for `read`."""
+        return list(devices)
+
+    def sampler(self, device: Device) -> tuple[str, dict[str, object]] | None:
+        """The job, with its parameters, that emits the fields of a `Sample` as `sample` events.
+
+        It is also given `interval_seconds`. `None` if the device has no sensors that are cheap to read.
+        """
+        return None
+
+
+def ask(host: Host, spec: ToolSpec, *args: str, task: Task | None = None) -> str:
+    """What a device tool prints. Polls stay out of the command log."""
+    argv = [require_tool(host, spec), *args]
+    try:
+        done = host.run(argv, timeout=ANSWER_SECONDS, task=task, quiet=True)
+    except JobTimeoutError as error:
+        raise UnavailableError(f"{spec.name} did not answer within {ANSWER_SECONDS:g} s.") from error
+    if done.status:
+        said = " ".join((done.error_text.strip() or done.text).split())[:300]
+        raise UnavailableError(f"{spec.name} failed: {said or f'exit status {done.status}'}")
+    if len(done.stdout) > OUTPUT_LIMIT:
+        raise UnavailableError(f"{spec.name} printed more than {OUTPUT_LIMIT // MIB} MiB.")
+    return done.text.lstrip("\ufeff")
+
+
+def unreadable(tool: str, text: str) -> UnavailableError:
+    start = " ".join(text[:2000].split())[:120]
+    return UnavailableError(f"ktui cannot read what {tool} printed: {start or 'nothing'}")
+
+
+def with_owners(host: Host, devices: list[Device]) -> list[Device]:
+    """Names each process's user. One without a name is outside this container, where its pid is another's."""
+    pids = sorted({process.pid for device in devices for process in device.processes if process.name})
+    if not pids:
+        return devices
+    users = dict(zip(pids, host.call("ktui.worker.devices:owners", {"pids": pids}), strict=True))
+    return [
+        replace(device, processes=tuple(replace(each, user=users.get(each.pid)) for each in device.processes))
+        for device in devices
+    ]
+
+
+def number(value: object) -> float | None:
+    """The figure that starts a cell such as `45 C` or `(300Mhz)`. `N/A` and its like give `None`."""
+    match = _NUMBER.match(str(value))
+    return float(match[1]) if match else None
+
+
+def whole(value: object, unit: int = 1) -> int | None:
+    figure = number(value)
+    return None if figure is None else round(figure * unit)
+
+
+def pci_address(value: object) -> str | None:
+    """As Linux spells it: `0000:1e:00.0`."""
+    match = _PCI.search(str(value).lower())
+    return f"{int(match[1], 16):04x}:{match[2]}" if match else None
