@@ -55,6 +55,23 @@ class Host:
         """The paths that the user configured for this host's tools."""
         return self.config.tools
 
+    @property
+    def device(self) -> str | None:
+        return self.config.device
+
+    def absolute(self, path: str, task: Task | None = None) -> str:
+        return os.path.abspath(os.path.expanduser(path))
+
+    def scratch(self, task: Task | None = None) -> str:
+        if not hasattr(self, "_scratch"):
+            import tempfile
+
+            self._scratch = tempfile.TemporaryDirectory(prefix="ktui-scratch-")
+        return self._scratch.name
+
+    def fetch_files(self, folder: str, relative_paths: Sequence[str], task: Task | None = None) -> Path:
+        return Path(os.path.expanduser(folder))
+
     def start(
         self, job: str, params: Mapping[str, Any], *, runtime: Runtime = _PLAIN, timeout: float | None = None
     ) -> Job:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,12 @@ class Bench:
         if location.host == LOCAL:
             return Path(os.path.expanduser(location.path))
         return self.host(location.host).fetch(location.path, task)
+
+    def fetch_files(self, folder: Location, relative_paths: Sequence[str], task: Task | None = None) -> Path:
+        """A folder on this machine that holds those of the files that exist: itself, or its cached mirror."""
+        if folder.host == LOCAL:
+            return Path(os.path.expanduser(folder.path))
+        return self.host(folder.host).fetch_files(folder.path, relative_paths, task)
 
     def close(self) -> None:
         with self._lock:
