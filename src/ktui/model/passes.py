@@ -1,6 +1,9 @@
 """A kernel's IR, pass by pass."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+from ktui.model.location import Location
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,72 @@ class Pass:
     added: int = 0
     removed: int = 0
     seconds: float | None = None
+    nested: bool = False
+    """Another pass ran it, on a part of the kernel. Only dump folders hold such passes."""
 
     @property
     def changed(self) -> bool:
-        return self.after is not None and self.after.text != self.before.text
+        """Renaming variables is no change."""
+        return bool(self.added or self.removed)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One entry in the story of a kernel: its input IR, a pass, or the generated source.
+
+    Where two builds are compared, `before` and `after` are what each build has at this point.
+    """
+
+    kind: Literal["input", "pass", "source"]
+    name: str
+    before: Snapshot
+    after: Snapshot
+    occurrence: int = 0
+    number: int | None = None
+    """Of a pass, from 0 as in TileLang's dumps."""
+    added: int = 0
+    removed: int = 0
+    seconds: float | None = None
+    nested: bool = False
+    failed: bool = False
+    """Then `after` is its input."""
+    only_in: Literal["before", "after"] | None = None
+    """The one of two compared builds that runs this pass."""
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """Finds it again in another build."""
+        return self.name, self.occurrence
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}#{self.occurrence + 1}" if self.occurrence else self.name
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.added or self.removed)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A step that changes how often some text occurs."""
+
+    step: Step
+    before: int
+    after: int
+
+    @property
+    def event(self) -> Literal["appears", "vanishes", "more", "fewer"]:
+        if not (self.before and self.after):
+            return "appears" if self.after else "vanishes"
+        return "more" if self.after > self.before else "fewer"
+
+
+@dataclass(frozen=True)
+class DumpRun:
+    """The files that one compilation left in a dump folder."""
+
+    folder: Location
+    title: str
+    files: tuple[str, ...]
+    """Relative to `folder`."""

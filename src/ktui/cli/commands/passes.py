@@ -1,0 +1,116 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from ktui.analysis.steps import first_parting, steps_of
+from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
+from ktui.cli.output import print_json, print_table, print_text, progress_task
+from ktui.model.errors import InputError
+from ktui.model.kernel import Kernel
+from ktui.model.text import format_seconds, printable
+from ktui.workbench import passes
+from ktui.workbench.bench import Bench
+
+Record = dict[str, Any]
+
+
+@click.command("passes", cls=CommandWithTail)
+@click.argument("path", metavar="SCRIPT|DUMP", type=click.Path(readable=False))
+@click.option("--pass", "wanted", metavar="NAME", help="Print this pass's diff: NAME, NAME#2 or a number.")
+@click.option("--diff", "all_diffs", is_flag=True, help="Print every diff.")
+@click.option("--find", metavar="TEXT", help="List the passes where TEXT, or `barriers`, comes and goes.")
+@click.option("--against", metavar="SCRIPT|DUMP", help="Compare with that build, pass by pass.")
+@click.option("--run", default=1, metavar="N", help="Of a dump with several runs, the Nth newest.")
+@script_options
+@json_option
+@with_bench
+def command(
+    bench: Bench,
+    path: str,
+    wanted: str | None,
+    all_diffs: bool,
+    find: str | None,
+    against: str | None,
+    run: int,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """List the compiler passes of a script or an IR dump, and what each changed."""
+    if find and against:
+        raise InputError("--find looks at one build, so it cannot go with --against.")
+    script = make_script(bench.locate(path), **options)
+    with progress_task() as task:
+        build = passes.load_passes(bench, script, run=run, task=task)
+        other = against and passes.load_passes(
+            bench, replace(script, location=bench.locate(against)), task=task
+        )
+    kernels = [kernel for kernel in build.kernels if kernel.name == script.kernel] or build.kernels
+    failure = next((kernel.error for kernel in kernels if kernel.error), build.error)
+    if not (kernels or failure):
+        raise InputError(f"{path} builds no kernel.", "Name one, like --call 'matmul(1024, 1024, 1024)'.")
+    reports = [
+        _report(kernel, passes.counterpart(other, kernel) if other else None, wanted, find)
+        for kernel in kernels
+    ]
+    records = [record for _, found in reports for record in found]
+    if wanted and not (records or failure or find):
+        raise passes.no_such_pass([step for kernel in kernels for step in steps_of(kernel)], wanted)
+    if as_json:
+        summaries = [summary for summary, _ in reports]
+        print_json({"passes": records, "kernels": summaries, "error": passes.failure_record(failure)})
+    else:
+        for summary, found in reports:
+            print_text(f"{summary['name']} · {summary['target']} · {summary['summary']}")
+            (_print_diffs if wanted or all_diffs else _print_list)(found)
+    for message in (*build.notes, *([passes.describe_failure(failure)] if failure else [])):
+        click.echo(f"ktui: {printable(message)}", err=True)
+    click.get_current_context().exit(1 if failure else 0)
+
+
+def _report(
+    kernel: Kernel, base: Kernel | None, wanted: str | None, find: str | None
+) -> tuple[Record, list[Record]]:
+    summary: Record = {"name": kernel.name, "target": kernel.target}
+    if base:
+        steps = passes.compare_kernels(base, kernel)
+        parting = first_parting(steps)
+        summary |= {"summary": passes.describe_parting(steps), "parts_at": parting and parting.label}
+    else:
+        steps = steps_of(kernel)
+        summary["summary"] = f"{sum(step.changed for step in steps)} of {len(kernel.passes)} passes changed"
+    if wanted:
+        steps = passes.select_steps(steps, wanted)
+    if find:
+        found = [sighting for sighting in passes.find_text(kernel, find) if sighting.step in steps]
+        summary["summary"] = f"{find} {'comes and goes here' if found else 'never occurs'}"
+        return summary, [passes.sighting_record(kernel, sighting) for sighting in found]
+    return summary, [passes.step_record(kernel, step) for step in steps if base or step.kind == "pass"]
+
+
+def _print_list(records: Sequence[Record]) -> None:
+    def row(record: Record) -> list[object]:
+        note = (
+            "failed"
+            if record["failed"]
+            else {"before": "other build only", "after": "this build only"}.get(record.get("only_in", ""), "")
+        )
+        if "event" in record:
+            note = f"{record['event']}: {record['lines_before']} → {record['lines_after']} lines"
+        seconds = None if record["seconds"] is None else format_seconds(record["seconds"])
+        return [record["number"], record["name"], record["added"], record["removed"], seconds, note]
+
+    if records:
+        print_table(["#", "pass", "added", "removed", "time", ""], map(row, records), right=(0, 2, 3, 4))
+
+
+def _print_diffs(records: Sequence[Record]) -> None:
+    for record in records:
+        title = " ".join(str(part) for part in (record["number"], record["name"]) if part is not None)
+        if record["failed"]:
+            print_text(f"=== {title} failed on this input\n{record['input']}")
+        elif record["diff"]:
+            print_text(f"--- {title} (before)\n+++ {title} (after)\n{record['diff'].rstrip()}")
+        else:
+            print_text(f"=== {title} changed nothing")
