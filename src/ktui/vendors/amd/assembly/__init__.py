@@ -1,0 +1,1 @@
+"""AMDGPU assembly: reading, checking and emulating it."""

@@ -1,0 +1,1 @@
+"""Expands a source file as the assembler would."""

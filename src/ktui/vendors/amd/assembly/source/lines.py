@@ -1,0 +1,31 @@
+"""Takes the comments out of a file."""
+
+import re
+
+from ktui.vendors.amd.assembly.source.records import Line
+
+LINE_LIMIT = 20_000
+"""Characters in one line, also after expansion."""
+
+_SKIPPED = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[;/"]'|/\*(?s:.*?)(?:\*/|\Z)|(?://|;).*""")
+_RAW_INSTRUCTION = re.compile(
+    r"^[ \t]*\.(?:long|byte|inst)\b[^\n/;]*(?://|;)[ \t]*"
+    r"(?=(?:[sv]|ds|t?buffer|global|flat|scratch|image|tensor|cluster)_\w+(?:\s|$))",
+    re.MULTILINE,
+)
+
+
+def _blank(match: re.Match[str]) -> str:
+    text = match[0]
+    return text if text[0] in "\"'" else " " + "\n" * text.count("\n")
+
+
+def without_comments(text: str) -> list[str]:
+    """One string for each line of `text`."""
+    return _SKIPPED.sub(_blank, text).split("\n")
+
+
+def code_lines(text: str, file: str) -> list[Line]:
+    """The lines that hold something. Bytes whose comment is an instruction are read as that instruction."""
+    lines = without_comments(_RAW_INSTRUCTION.sub("", text))
+    return [Line(code, file, number) for number, line in enumerate(lines, 1) if (code := line.strip())]

@@ -1,0 +1,374 @@
+"""Runs a file's macros, repeats, conditions and includes, and keeps the instructions that result."""
+
+import posixpath
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from ktui.model.assembly import SourceOptions, Symbol
+from ktui.model.errors import InputError
+from ktui.model.task import Task
+from ktui.vendors.amd.assembly.source import macros
+from ktui.vendors.amd.assembly.source.conditions import Conditions
+from ktui.vendors.amd.assembly.source.expressions import NAME, ExpressionError
+from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT, code_lines
+from ktui.vendors.amd.assembly.source.operands import is_plain, resolve
+from ktui.vendors.amd.assembly.source.preprocessor import Preprocessor, needs_preprocessing
+from ktui.vendors.amd.assembly.source.records import Fault, LimitError, Line, Source, Statement
+from ktui.vendors.amd.assembly.source.symbols import SymbolTable
+from ktui.vendors.amd.isa import parse_instruction
+
+Loader = Callable[[str], str | None]
+"""The text at a path, or `None` if there is no such file."""
+
+EXPANSION_LIMIT = 500_000
+"""Lines that macros, repeats and includes may add."""
+NESTING_LIMIT = 64
+FAULT_LIMIT = 200
+
+_HEAD = re.compile(rf"""({NAME}|\d+|"[^"]*")(?:\s*(:)(?!:)|\s*(=)(?!=)|)\s*(.*)""", re.DOTALL | re.ASCII)
+_MARK = re.compile(r"""["']layout\s+(lds|global)\b""", re.IGNORECASE)
+_LOCAL_LABEL = re.compile(r"(?<=[\s,])(\d+)([bf])$")
+_TARGET = re.compile(r"gfx\d[\w-]*")
+_REPEATS = (".rept", ".rep", ".irp", ".irpc")
+_MACRO_ENDS = (".endm", ".endmacro")
+_DATA_FORMATS = {".byte": "B", ".short": "H", ".long": "I", ".int": "I", ".inst": "I", ".quad": "Q"}
+_NUMERIC_TESTS: dict[str, Callable[[int], bool]] = {
+    ".if": bool,
+    ".ifne": bool,
+    ".elseif": bool,
+    ".ifeq": lambda value: value == 0,
+    ".ifgt": lambda value: value > 0,
+    ".ifge": lambda value: value >= 0,
+    ".iflt": lambda value: value < 0,
+    ".ifle": lambda value: value <= 0,
+}
+
+
+class _ExitMacroError(Exception):
+    """`.exitm`, or `.end` at the top."""
+
+
+def read_source(
+    text: str,
+    path: str = "",
+    options: SourceOptions | None = None,
+    load: Loader = lambda _: None,
+    task: Task | None = None,
+) -> Source:
+    """Never fails on the text: what it cannot follow is listed in the result's `faults`."""
+    return _Reader(path, options or SourceOptions(), load, task or Task()).read(text)
+
+
+class _Reader:
+    def __init__(self, path: str, options: SourceOptions, load: Loader, task: Task) -> None:
+        self._source = Source(path)
+        self._options = options
+        self._load = load
+        self._task = task
+        self._symbols = SymbolTable(options.defines)
+        self._macros: dict[str, macros.Macro] = {}
+        self._defined_at: set[tuple[str, str, int]] = set()
+        self._local_labels: dict[str, int] = {}
+        self._unresolved: list[int] = []
+        self._included_at: dict[Line, int] = {}
+        self._line = 0
+        """The line of the main file that is being expanded."""
+        self._macro_depth = 0
+        self._macro_uses = 0
+        self._expanded = 0
+        self._bare_names = False
+        self._in_code = True
+        self._last_label = ""
+        self._settings: list[tuple[str, str, str]] = []
+        """The kernel, name and expression of each descriptor setting. They may name later symbols."""
+        self._kernel = ""
+
+    def read(self, text: str) -> Source:
+        source = self._source
+        source.texts[source.path] = text
+        if target := self._options.target:
+            self._symbols.define_target(target)
+        try:
+            with suppress(_ExitMacroError):
+                self._run(self._main_lines(text), 0)
+        except LimitError as error:
+            source.faults.append(Fault(self._line, f"{error} Reading stopped here."))
+        self._finish()
+        return source
+
+    def _main_lines(self, text: str) -> list[Line]:
+        lines = code_lines(text, self._source.path)
+        if not needs_preprocessing(self._source.path, text):
+            return lines
+
+        def defined(name: str, line: Line, value: int | None) -> None:
+            self._note_symbol(name, "macro" if value is None else "constant", line, value)
+            if value is not None:
+                self._source.constants[name] = value
+
+        def include(name: str, line: Line) -> list[Line]:
+            self._line = line.number if line.file == self._source.path else self._line
+            return self._spend(self._include(name, line))
+
+        pairs = list(Preprocessor(self._options.defines, include, defined, self._fault).run(lines))
+        self._included_at = {line: origin.number for line, origin in pairs if line.file != origin.file}
+        return [line for line, _ in pairs]
+
+    def _finish(self) -> None:
+        source, symbols = self._source, self._symbols
+        for index in self._unresolved:
+            statement = source.statements[index]
+            with suppress(ExpressionError):
+                instruction = resolve(statement.instruction.text, symbols.first_value)
+                source.statements[index] = statement._replace(instruction=instruction)
+        for kernel, name, expression in self._settings:
+            with suppress(ExpressionError):
+                source.descriptors[kernel][name] = symbols.evaluate(expression)
+        source.constants.update(symbols.values())
+
+    def _run(self, lines: Sequence[Line], depth: int) -> None:
+        if depth > NESTING_LIMIT:
+            raise LimitError(f"Macros, repeats and includes nest more than {NESTING_LIMIT} deep.")
+        conditions, main = Conditions(), self._source.path
+        rest = iter(lines)
+        for line in rest:
+            if not self._macro_depth:
+                self._line = line.number if line.file == main else self._included_at.get(line, self._line)
+            try:
+                self._statement(line, rest, conditions, depth)
+            except ExpressionError as error:
+                self._fault(f"{line.text[:60]}: {error}.")
+        if conditions.unclosed:
+            self._fault("An .if has no .endif.")
+
+    def _statement(self, line: Line, rest: Iterator[Line], conditions: Conditions, depth: int) -> None:
+        text = line.text
+        if len(text) > LINE_LIMIT:
+            raise ExpressionError(f"the line is longer than {LINE_LIMIT:,} characters")
+        while (head := _HEAD.match(text)) and head[2]:
+            if conditions.active:
+                self._label(macros.unquoted(head[1]), line)
+            text = head[4]
+        if head is None:
+            if text and conditions.active and not text.startswith("#"):
+                raise ExpressionError("this is not a statement")
+            return
+        word, _, assigns, arguments = head.groups()
+        if word[0] == "." and not assigns and self._condition(word.lower(), arguments, conditions):
+            return
+        if not conditions.active:
+            return
+        if assigns:
+            self._assign(word, arguments, line)
+        elif word in self._macros:
+            self._call(self._macros[word], arguments, depth)
+        elif word[0] == "." or word == "print":
+            self._directive(word.lower(), arguments, line, rest, depth)
+        else:
+            self._instruction(text, line)
+
+    def _instruction(self, text: str, line: Line) -> None:
+        statements = self._source.statements
+        if not len(statements) & 4095:
+            self._task.check()
+        instruction = parse_instruction(text)
+        if not is_plain(instruction):
+            try:
+                instruction = resolve(_LOCAL_LABEL.sub(self._local_label, text), self._symbols.value)
+            except ExpressionError as error:
+                self._fault(f"{text[:60]}: {error}.")
+            if not is_plain(instruction):
+                self._unresolved.append(len(statements))
+        statements.append(Statement(instruction, self._line, line))
+
+    def _local_label(self, match: re.Match[str]) -> str:
+        return f".L{match[1]}${self._local_labels.get(match[1], 0) + (match[2] == 'f')}"
+
+    def _label(self, name: str, line: Line) -> None:
+        if name.isdigit():
+            self._local_labels[name] = self._local_labels.get(name, 0) + 1
+            name = f".L{name}${self._local_labels[name]}"
+        else:
+            self._note_symbol(name, "label", line)
+        self._last_label = name
+        if self._in_code:
+            self._source.labels[name] = len(self._source.statements)
+
+    def _assign(self, name: str, expression: str, line: Line) -> None:
+        self._note_symbol(name, "constant", line, self._symbols.assign(name, expression))
+
+    def _note_symbol(
+        self, name: str, kind: Literal["label", "macro", "constant"], line: Line, value: int | None = None
+    ) -> None:
+        if (name, line.file, line.number) not in self._defined_at:
+            self._defined_at.add((name, line.file, line.number))
+            self._source.symbols.append(Symbol(name, kind, line.file, line.number, value))
+
+    def _condition(self, word: str, arguments: str, conditions: Conditions) -> bool:
+        if word == ".endif":
+            conditions.end()
+        elif word in (".else", ".elseif"):
+            conditions.otherwise(lambda: word == ".else" or self._holds(word, arguments))
+        elif word.startswith(".if"):
+            conditions.begin(lambda: self._holds(word, arguments))
+        else:
+            return False
+        return True
+
+    def _holds(self, word: str, arguments: str) -> bool:
+        if word in _NUMERIC_TESTS:
+            return _NUMERIC_TESTS[word](self._symbols.evaluate(arguments))
+        if word in (".ifdef", ".ifndef", ".ifnotdef"):
+            return (arguments in self._symbols or arguments in self._source.labels) == (word == ".ifdef")
+        if word in (".ifb", ".ifnb"):
+            return bool(arguments) == (word == ".ifnb")
+        left, _, right = arguments.partition(",")
+        return (left.strip() == right.strip()) == (word in (".ifc", ".ifeqs"))
+
+    def _call(self, macro: macros.Macro, arguments: str, depth: int) -> None:
+        values = macro.bind(arguments, self._symbols.evaluate if self._bare_names else None)
+        values |= {"@": str(self._macro_uses), "+": str(macro.uses)}
+        self._macro_uses += 1
+        macro.uses += 1
+        self._macro_depth += 1
+        try:
+            with suppress(_ExitMacroError):
+                self._run(macros.substitute(self._spend(macro.body), values, self._bare_names), depth + 1)
+        finally:
+            self._macro_depth -= 1
+
+    def _repeat(self, word: str, arguments: str, body: list[Line], depth: int) -> None:
+        if word in (".irp", ".irpc"):
+            name, *items = macros.split_arguments(arguments) or [""]
+            items = list(macros.unquoted("".join(items))) if word == ".irpc" else items
+            rounds: Iterator[dict[str, str]] = ({name: macros.unquoted(item)} for item in items)
+            count = len(items)
+        else:
+            count = max(0, self._symbols.evaluate(arguments)) if body else 0
+            rounds = ({"+": str(number)} for number in range(count))
+        self._spend(body, count)
+        with suppress(_ExitMacroError):
+            for values in rounds:
+                self._run(macros.substitute(body, values), depth + 1)
+
+    def _spend(self, lines: Sequence[Line], times: int = 1) -> list[Line]:
+        self._task.check()
+        self._expanded += max(1, len(lines)) * times
+        if self._expanded > EXPANSION_LIMIT:
+            raise LimitError(f"Macros, repeats and includes add more than {EXPANSION_LIMIT:,} lines.")
+        return list(lines)
+
+    def _include(self, name: str, line: Line) -> list[Line]:
+        source = self._source
+        folders = (posixpath.dirname(line.file), posixpath.dirname(source.path))
+        for folder in dict.fromkeys((*folders, *self._options.include_folders)):
+            path = posixpath.normpath(posixpath.join(folder, name))
+            try:
+                text = source.texts[path] if path in source.texts else self._load(path)
+            except InputError as error:
+                raise ExpressionError(error.cause.rstrip(".")) from error
+            if text is not None:
+                source.texts[path], source.includes[name] = text, path
+                return code_lines(text, path)
+        raise ExpressionError(f"{name} is not beside the file or in an include folder")
+
+    def _directive(self, word: str, arguments: str, line: Line, rest: Iterator[Line], depth: int) -> None:
+        source = self._source
+        if word in (".set", ".equ", ".equiv", ".eqv"):
+            name, _, expression = arguments.partition(",")
+            self._assign(name.strip(), expression.strip(), line)
+        elif word == ".macro":
+            macro = macros.Macro.define(arguments, _block(rest, (word,), _MACRO_ENDS))
+            self._macros[macro.name] = macro
+            self._note_symbol(macro.name, "macro", line)
+        elif word == ".purgem":
+            self._macros.pop(arguments, None)
+        elif word in (".altmacro", ".noaltmacro"):
+            self._bare_names = word == ".altmacro"
+        elif word == ".end" or (word == ".exitm" and depth):
+            raise _ExitMacroError
+        elif word in _REPEATS:
+            self._repeat(word, arguments, _block(rest, _REPEATS, (".endr",)), depth)
+        elif word == ".include":
+            self._run(self._spend(self._include(macros.unquoted(arguments), line)), depth + 1)
+        elif word in (".error", ".err", ".abort"):
+            self._fault(f"The source stops the assembler: {line.text[:200]}")
+        elif word in ("print", ".print"):
+            if mark := _MARK.search(arguments):
+                source.marks.add((len(source.statements) - 1, mark[1].lower()))
+        elif word in (".text", ".data", ".rodata", ".bss", ".section"):
+            self._in_code = word == ".text" or arguments.lstrip('"').startswith(".text")
+        elif word in _DATA_FORMATS or word in (".zero", ".fill"):
+            self._data(word, arguments, line)
+        else:
+            self._describe_kernel(word, arguments, rest)
+
+    def _data(self, word: str, arguments: str, line: Line) -> None:
+        if self._last_label.endswith(".kd"):
+            data = self._source.data.setdefault(self._last_label, bytearray())
+            if word not in _DATA_FORMATS:
+                data += bytes(max(0, min(64, self._symbols.evaluate(arguments.partition(",")[0]))))
+                return
+            layout = struct.Struct("<" + _DATA_FORMATS[word])
+            for item in arguments.split(","):
+                data += layout.pack((self._symbols.try_evaluate(item) or 0) % 256**layout.size)
+        elif self._in_code and word in _DATA_FORMATS:
+            self._source.statements.append(Statement(parse_instruction(line.text), self._line, line))
+
+    def _describe_kernel(self, word: str, arguments: str, rest: Iterator[Line]) -> None:
+        source = self._source
+        if word == ".amdgcn_target" and (target := _TARGET.search(arguments)):
+            self._set_target(target[0])
+        elif word == ".hsa_code_object_isa" and (version := re.match(r"(\d+)\W+(\d)\W+(\d\d?)", arguments)):
+            self._set_target(f"gfx{version[1]}{version[2]}{int(version[3]):x}")
+        elif (word == ".type" and "function" in arguments) or word == ".amdgpu_hsa_kernel":
+            source.functions.add(macros.unquoted(arguments.partition(",")[0].strip()))
+        elif word == ".amdhsa_kernel":
+            self._kernel = macros.unquoted(arguments)
+            source.descriptors[self._kernel] = {}
+        elif word.startswith(".amdhsa_") and self._kernel:
+            value = self._symbols.try_evaluate(arguments)
+            self._settings.append((self._kernel, word[8:], arguments if value is None else str(value)))
+        elif word == ".amd_kernel_code_t":
+            source.descriptors[self._last_label] = {}
+            for setting in _block(rest, (), (".end_amd_kernel_code_t",)):
+                name, _, expression = setting.text.partition("=")
+                self._settings.append((self._last_label, name.strip(), expression))
+        elif word == ".amdgpu_metadata":
+            body = _block(rest, (), (".end_amdgpu_metadata",))
+            if body:
+                # YAML needs its indentation back.
+                written = source.texts[body[0].file].split("\n")
+                own = (line for line in body if line.file == body[0].file)
+                source.metadata = "\n".join(_indent(written[line.number - 1]) + line.text for line in own)
+        elif word == ".amd_amdgpu_hsa_metadata":
+            _block(rest, (), (".end_amd_amdgpu_hsa_metadata",))
+
+    def _set_target(self, name: str) -> None:
+        self._source.target = name
+        self._symbols.define_target(self._options.target or name)
+
+    def _fault(self, message: str) -> None:
+        if len(self._source.faults) >= FAULT_LIMIT:
+            raise LimitError(f"There are more than {FAULT_LIMIT} errors.")
+        self._source.faults.append(Fault(self._line, message))
+
+
+def _block(rest: Iterator[Line], openers: Sequence[str], closers: Sequence[str]) -> list[Line]:
+    """Takes the lines up to the matching closer."""
+    body: list[Line] = []
+    depth = 0
+    for line in rest:
+        word = line.text.split(None, 1)[0].lower() if line.text.startswith(".") else ""
+        if word in closers and depth == 0:
+            return body
+        depth += (word in openers) - (word in closers)
+        body.append(line)
+    raise ExpressionError(f"{closers[0]} is missing")
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
