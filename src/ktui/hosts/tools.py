@@ -35,7 +35,7 @@ def require_tool(host: Host, spec: ToolSpec, task: Task | None = None) -> str:
     if path is None:
         tool = find_tool(host, spec, task)
         if not (tool.found and tool.path):
-            raise _unavailable(host, spec, tool)
+            raise tool_error(host.name, tool)
         path = tool.path
     paths[spec, configured] = path
     return path
@@ -71,13 +71,14 @@ def _kernel_python(host: Host) -> str | None:
             return None
 
 
-def _unavailable(host: Host, spec: ToolSpec, tool: Tool) -> UnavailableError:
-    if tool.status == "missing":
-        return UnavailableError(f"{spec.name} was not found on {host.name}.", spec.install, tool.looked_in)
-    if not configured_path(host, spec):
-        return UnavailableError(f"{spec.name} does not work on {host.name}: {tool.problem}", spec.install)
-    others = f"Also there: {', '.join(tool.alternatives)}." if tool.alternatives else spec.install
+def tool_error(host_name: str, tool: Tool) -> UnavailableError:
+    """Why a tool that was not found, or does not work, cannot be used."""
+    if tool.problem is None:
+        return UnavailableError(f"{tool.name} was not found on {host_name}.", tool.install, tool.looked_in)
+    if not tool.stale:
+        return UnavailableError(f"{tool.name} does not work on {host_name}: {tool.problem}", tool.install)
+    others = f"Alternatives: {', '.join(tool.alternatives)}" if tool.alternatives else tool.install
     return UnavailableError(
-        f"The configured {spec.name} cannot be used on {host.name}: {tool.problem}",
-        f"Correct or remove tools.{spec.setting or spec.name} in the config. {others}",
+        f"The configured {tool.name} cannot be used on {host_name}: {tool.problem}",
+        f"Correct or remove its path in the config. {others}",
     )

@@ -1,6 +1,7 @@
 """Programs and libraries on a host."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -37,21 +38,28 @@ class Tool:
 
     name: str
     vendor: str
-    status: Literal["found", "missing", "broken"]
+    status: Literal["searching", "found", "missing", "broken"]
     path: str | None = None
     version: str | None = None
     origin: str | None = None
     """The step of the search that gave `path`."""
     problem: str | None = None
-    """Why a broken one cannot be used."""
+    """Why what is at `path` cannot be used."""
     alternatives: tuple[str, ...] = ()
     looked_in: tuple[str, ...] = ()
     install: str = ""
     use: str = ""
+    built_with: Mapping[str, str] = field(default_factory=dict)
+    """What a package records of its build, such as torch's `cuda` or `hip` version."""
 
     @property
     def found(self) -> bool:
         return self.status == "found"
+
+    @property
+    def stale(self) -> bool:
+        """Whether the config names a path that does not work."""
+        return self.status == "broken" and self.origin == "the config"
 
 
 @dataclass(frozen=True)

@@ -31,3 +31,8 @@ def _owner(pid: int) -> str | None:
     with contextlib.suppress(KeyError):
         return pwd.getpwuid(uid).pw_name
     return str(uid)
+
+
+def denied(context: JobContext, path: str) -> bool:
+    """Whether the device file is there, but not for this user."""
+    return os.path.exists(path) and not os.access(path, os.R_OK | os.W_OK)

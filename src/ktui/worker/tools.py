@@ -3,9 +3,10 @@
 import glob
 import os
 import re
+import select
+import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -126,10 +127,10 @@ def _examine(context: JobContext, spec: Spec, path: str, seconds: float) -> dict
         problem, text = _run(context, [path, *spec["version_args"]], seconds)
     elif not problem:
         problem, text = _read(path)
-    if not problem and spec["must_print"] not in text:
-        problem = f"does not offer {spec['must_print']}"
     if problem:
         return {"status": "broken", "problem": f"{path} {problem.removesuffix('.')}."}
+    if spec["must_print"] not in text:
+        return {"status": "missing", "problem": f"{path} does not offer {spec['must_print']}."}
     match = re.search(spec["version_pattern"], text)
     return {"status": "found", "version": next(filter(None, match.groups()), None) if match else None}
 
@@ -147,23 +148,35 @@ def _run(context: JobContext, argv: Sequence[str], seconds: float) -> tuple[str 
     """What went wrong, if anything, and the output."""
     started = time.monotonic()
     try:
-        # A file, because a pipe stays open for as long as anything that the tool left running.
-        with tempfile.TemporaryFile() as output:
-            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
-            context.emit("command", argv=list(argv))
-            try:
-                status, hung = process.wait(seconds), False
-            except subprocess.TimeoutExpired:
-                kill_tree(process.pid)
-                status, hung = -9, True
-            output.seek(0)
-            text = output.read(_OUTPUT_LIMIT).decode(errors="replace")
+        process = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
     except OSError as error:
         return f"cannot be run: {error.strerror}", ""
-    context.emit("command", argv=list(argv), status=status, seconds=time.monotonic() - started)
-    if hung:
-        return f"did not answer within {seconds:g} s", text
-    if status:
+    context.emit("command", argv=list(argv))
+    text = _collect(process, started + seconds).decode(errors="replace")
+    try:
+        status = process.wait(max(0, started + seconds - time.monotonic()))
         last_line = text.strip().rpartition("\n")[2][:300]
-        return describe_exit(status) + (f": {last_line}" if last_line else ""), text
-    return None, text
+        problem = describe_exit(status) + (f": {last_line}" if last_line else "") if status else None
+    except subprocess.TimeoutExpired:
+        kill_tree(process.pid)
+        status, problem = -signal.SIGKILL.value, f"did not answer within {seconds:g} s"
+    context.emit("command", argv=list(argv), status=status, seconds=time.monotonic() - started)
+    return problem, text
+
+
+def _collect(process: subprocess.Popen[bytes], deadline: float) -> bytes:
+    """Stops when the program ends, though something that it left running may hold the pipe open."""
+    assert process.stdout
+    output = b""
+    with process.stdout as pipe:
+        while time.monotonic() < deadline:
+            ended = process.poll() is not None
+            if select.select([pipe], [], [], 0 if ended else 0.1)[0]:
+                if not (data := os.read(pipe.fileno(), 65536)):
+                    break
+                output += data[: _OUTPUT_LIMIT - len(output)]
+            elif ended:
+                break
+    return output

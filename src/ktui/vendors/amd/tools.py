@@ -70,7 +70,7 @@ ROCMINFO = replace(
 AMD_SMI = replace(
     _rocm("amd-smi", "Reads the devices when rocm-smi cannot", "amd-smi-lib"),
     version_args=("version",),
-    version_pattern=r"AMDSMI Tool: (\d+(?:\.\d+)+)",
+    version_pattern=r"(?:AMDSMI Tool|Version): (\d+(?:\.\d+)+)",
 )
 ROCM_SMI = replace(
     _rocm("rocm-smi", "Reads the devices", "rocm-smi-lib"),

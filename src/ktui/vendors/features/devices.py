@@ -10,7 +10,6 @@ from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
 from ktui.model.device import Device
 from ktui.model.errors import JobTimeoutError, UnavailableError
-from ktui.model.task import Task
 from ktui.model.tools import ToolSpec
 from ktui.vendors.vendor import Feature
 
@@ -19,7 +18,8 @@ OUTPUT_LIMIT = 16 * MIB
 """The most that a device tool may print."""
 ANSWER_SECONDS = 20.0
 
-_NUMBER = re.compile(r"[\s(]*(-?\d{1,20}(?:\.\d{1,20})?)(?![\dx])")
+_NUMBER = re.compile(r"[\s(]*(-?\d{1,20}(?:\.\d{1,20})?)(?![\dx.])")
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _PCI = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
 
@@ -51,19 +51,22 @@ class Devices(Feature, ABC):
         return None
 
 
-def ask(host: Host, spec: ToolSpec, *args: str, task: Task | None = None) -> str:
-    """What a device tool prints. Polls stay out of the command log."""
+def ask(host: Host, spec: ToolSpec, *args: str, partial: bool = False) -> str:
+    """What a device tool prints. With `partial`, output counts even if the tool then fails.
+
+    Polls stay out of the command log.
+    """
     argv = [require_tool(host, spec), *args]
     try:
-        done = host.run(argv, timeout=ANSWER_SECONDS, task=task, quiet=True)
+        done = host.run(argv, timeout=ANSWER_SECONDS, quiet=True)
     except JobTimeoutError as error:
         raise UnavailableError(f"{spec.name} did not answer within {ANSWER_SECONDS:g} s.") from error
-    if done.status:
-        said = " ".join((done.error_text.strip() or done.text).split())[:300]
+    if done.status and not (partial and done.stdout.strip()):
+        said = " ".join(_COLOURS.sub("", done.text + " " + done.error_text).split())[:300]
         raise UnavailableError(f"{spec.name} failed: {said or f'exit status {done.status}'}")
     if len(done.stdout) > OUTPUT_LIMIT:
         raise UnavailableError(f"{spec.name} printed more than {OUTPUT_LIMIT // MIB} MiB.")
-    return done.text.lstrip("\ufeff")
+    return _COLOURS.sub("", done.text).lstrip("\ufeff")
 
 
 def unreadable(tool: str, text: str) -> UnavailableError:

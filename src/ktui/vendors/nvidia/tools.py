@@ -18,7 +18,7 @@ def _toolkit(name: str, use: str, wheel: str = "", *wheel_folders: str) -> ToolS
         install,
         folders=(*_HOMES, *_USUAL),
         wheel_folders=(*_WHEELS, *wheel_folders) if wheel else (),
-        version_pattern=r", V(\d+(?:\.\d+)+)|(?i:version|release|cuda-gdb) (\d+(?:\.\d+)+)",
+        version_pattern=r"release [\d.]+, V(\d+(?:\.\d+)+)|(?i:version|release|cuda-gdb) (\d+(?:\.\d+)+)",
         use=use,
     )
 

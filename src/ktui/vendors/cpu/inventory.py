@@ -1,0 +1,31 @@
+"""What a host can do with no accelerator."""
+
+from collections.abc import Iterable, Mapping
+
+from ktui.hosts.host import Host
+from ktui.model.inventory import HostInventory, entry_points
+from ktui.vendors.cpu.tools import COMPILER
+from ktui.vendors.features.inventory import Inventory, Obstacle, needs, needs_tilelang
+
+
+class CpuInventory(Inventory):
+    tools = (COMPILER,)
+    entry_points = entry_points(
+        "CPU", {"tilelang.register_c_postproc": "Read or rewrite the C source before it is compiled"}
+    )
+
+    def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
+        lower = needs_tilelang(found)
+        build = [*lower, *needs(found, COMPILER.name)]
+        maths_only = [Obstacle("The CPU preview checks only a kernel's maths.")]
+        return {
+            "lower": lower,
+            "build": build,
+            "run": build,
+            "profile": maths_only,
+            "trace": maths_only,
+            "debug": maths_only,
+        }
+
+
+FEATURE = CpuInventory

@@ -1,0 +1,85 @@
+"""Which tools a vendor has, and what a host can do with those that it has."""
+
+import importlib.util
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ktui.hosts.host import Host
+from ktui.model.inventory import ABILITIES, Ability, EntryPoint, HostInventory, PackageSpec
+from ktui.model.tools import ToolSpec
+from ktui.vendors.vendor import Feature
+
+TESTED_TILELANG = ((0, 1, 15), (0, 1, 16))
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    text: str
+    blocks: bool = True
+    """If not, it is only a caution."""
+
+
+class Inventory(Feature, ABC):
+    module = "inventory"
+    description = "list tools"
+
+    tools: ClassVar[tuple[ToolSpec, ...]] = ()
+    packages: ClassVar[tuple[PackageSpec, ...]] = ()
+    """Besides TileLang, torch and triton."""
+    entry_points: ClassVar[tuple[EntryPoint, ...]] = ()
+    """Those of TileLang's that concern only this vendor."""
+
+    @abstractmethod
+    def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
+        """For each of `ABILITIES`. `found` holds this vendor's tools and devices, and the packages."""
+
+    def abilities(self, host: Host, found: HostInventory) -> list[Ability]:
+        by_name = self.obstacles(host, found)
+        abilities = []
+        for name in ABILITIES:
+            obstacles = dict.fromkeys(by_name[name])
+            blockers = tuple(obstacle.text for obstacle in obstacles if obstacle.blocks)
+            cautions = tuple(obstacle.text for obstacle in obstacles if not obstacle.blocks)
+            abilities.append(Ability(self.vendor.name, name, blockers, cautions))
+        return abilities
+
+    def needs_device(self, found: HostInventory) -> list[Obstacle]:
+        if any(device.vendor == self.vendor.name for device in found.devices):
+            return []
+        problem = found.device_problems.get(self.vendor.name, "")
+        return [Obstacle(f"No {self.vendor.title} device can be seen. {problem}".strip())]
+
+    def if_offered(self, module: str, obstacles: list[Obstacle]) -> list[Obstacle]:
+        """Where the adapter lacks that feature, nothing that the host may install would help."""
+        if importlib.util.find_spec(f"{self.vendor.package}.{module}"):
+            return obstacles
+        reason = self.vendor.lacks.get(module, "")
+        return [Obstacle(f"ktui does not do this for {self.vendor.title}. {reason}".strip())]
+
+
+def needs(found: HostInventory, *names: str, purpose: str = "") -> list[Obstacle]:
+    """With `purpose`, a tool serves only that, so its absence is a caution."""
+    obstacles = []
+    for tool in map(found.tool, names):
+        if not tool.found:
+            lead = f"{purpose} needs {tool.name}." if purpose else f"{tool.name} is {tool.status}."
+            obstacles.append(Obstacle(f"{lead} {tool.problem or tool.install}", blocks=not purpose))
+    return obstacles
+
+
+def needs_tilelang(found: HostInventory) -> list[Obstacle]:
+    obstacles = needs(found, "tilelang", "torch")
+    version = found.tool("tilelang").version
+    if version and release(version)[:3] not in TESTED_TILELANG:
+        tested = " and ".join(".".join(map(str, each)) for each in TESTED_TILELANG)
+        obstacles.append(Obstacle(f"TileLang is {version}; ktui is tested with {tested}.", blocks=False))
+    return obstacles
+
+
+def release(version: str | None) -> tuple[int, ...]:
+    """The numbers that start a version, for comparing. Empty if it is unknown."""
+    match = re.match(r"\d{1,9}(?:\.\d{1,9})*", version or "")
+    return tuple(map(int, match[0].split("."))) if match else ()
