@@ -1,0 +1,295 @@
+"""Reads as much of an ELF file as makes sense, and notes where it does not.
+
+pyelftools stops at the first fault and keeps no offsets, and a viewer needs both the rest and the offsets.
+"""
+
+import struct
+from collections.abc import Iterator
+from functools import cached_property
+
+from ktui.analysis.blob import Blob
+from ktui.analysis.elf import records as elf
+from ktui.analysis.elf.records import Note, Relocation, Section, Segment, Symbol
+from ktui.model.binary import Damage
+from ktui.model.text import format_bytes
+
+TABLE_LIMIT = 256 * 2**20
+"""Bytes of one table of sections, symbols, strings or notes."""
+NAME_LIMIT = 65536
+_DAMAGE_LIMIT = 100
+
+_HEADER = {
+    "class": (4, "B"), "data": (5, "B"), "ident_version": (6, "B"), "os_abi": (7, "B"),
+    "abi_version": (8, "B"), "type": (16, "H"), "machine": (18, "H"), "version": (20, "I"),
+    "entry": (None, "W"), "phoff": (None, "W"), "shoff": (None, "W"), "flags": (None, "I"),
+    "ehsize": (None, "H"), "phentsize": (None, "H"), "phnum": (None, "H"), "shentsize": (None, "H"),
+    "shnum": (None, "H"), "shstrndx": (None, "H"),
+}  # fmt: skip
+_DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_STRSZ, _DT_GNU_HASH = (
+    4,
+    5,
+    6,
+    7,
+    8,
+    10,
+    0x6FFFFEF5,
+)
+
+
+class Elf:
+    def __init__(self, blob: Blob) -> None:
+        self.blob = blob
+        self.damage: list[Damage] = []
+        """Grows as the symbols and notes are first read."""
+        ident = blob.read(0, 6).ljust(6, b"\0")
+        self.wide = ident[4] != 1
+        self.order = ">" if ident[5] == 2 else "<"
+        self.header: dict[str, int] = dict.fromkeys(_HEADER, 0)
+        self.places: dict[str, tuple[int, int]] = {}
+        """The offset and size of each header field that the file holds."""
+        self._read_header()
+        self.segments = self._read_segments()
+        self.sections = self._read_sections()
+        self.inferred = not self.sections
+        """Whether the sections are worked out from the segments, for want of section headers."""
+        if self.inferred:
+            self.sections = self._infer_sections()
+
+    def layout(self, fields: str) -> struct.Struct:
+        """`W` stands for the class's word."""
+        return struct.Struct(self.order + fields.replace("W", "Q" if self.wide else "I"))
+
+    def report(self, offset: int, message: str) -> None:
+        if len(self.damage) < _DAMAGE_LIMIT and (damage := Damage(offset, message)) not in self.damage:
+            self.damage.append(damage)
+
+    def section(self, name: str) -> Section | None:
+        return next((section for section in self.sections if section.name == name), None)
+
+    def section_at(self, address: int) -> Section | None:
+        return next((s for s in self.sections if s.flags & elf.SHF_ALLOC and s.holds(address)), None)
+
+    def section_of(self, symbol: Symbol) -> Section | None:
+        return self.sections[symbol.section] if 0 < symbol.section < len(self.sections) else None
+
+    def offset_of(self, symbol: Symbol) -> int | None:
+        section = self.section_of(symbol)
+        if section is None or not section.file_size or not section.holds(symbol.value):
+            return None
+        return section.offset + symbol.value - section.address
+
+    def content(self, section: Section) -> bytes:
+        return self._table(section.offset, section.file_size, f"section {section.name or section.number}")
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """Of every table."""
+        tables = [section for section in self.sections if section.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM)]
+        # One of each is all that ELF allows.
+        return [symbol for table in {t.type: t for t in tables}.values() for symbol in self._symbols(table)]
+
+    @cached_property
+    def defined(self) -> list[Symbol]:
+        """Named symbols that lie in a section, each once, by address."""
+        unique = {(s.section, s.value, s.name): s for s in self.symbols if s.name and self.section_of(s)}
+        return [unique[key] for key in sorted(unique) if unique[key].type <= elf.STT_FUNC]
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        return [
+            note for section in self.sections if section.type == elf.SHT_NOTE for note in self._notes(section)
+        ]
+
+    @cached_property
+    def relocations(self) -> list[Relocation]:
+        """Those that the loader applies."""
+        names = {(symbol.table, symbol.number): symbol.name for symbol in self.symbols}
+        shift = 32 if self.wide else 8
+        return [
+            Relocation(
+                address, info & ((1 << shift) - 1), names.get((section.link, info >> shift), ""), addend
+            )
+            for section in self.sections
+            if section.type == elf.SHT_RELA and section.flags & elf.SHF_ALLOC
+            for address, info, addend in _entries(
+                self.layout("QQq" if self.wide else "IIi"), self.content(section)
+            )
+        ]
+
+    def _read_header(self) -> None:
+        data, position = self.blob.read(0, 64), 0
+        for name, (offset, code) in _HEADER.items():
+            layout, position = self.layout(code), offset or position
+            if position + layout.size > len(data):
+                self.report(len(data), "the file ends inside the ELF header")
+                return
+            (self.header[name],) = layout.unpack_from(data, position)
+            self.places[name] = (position, layout.size)
+            position += layout.size
+        for name, title in (("class", "class"), ("data", "byte order")):
+            if self.header[name] not in (1, 2):
+                self.report(self.places[name][0], f"the ELF {title} is {self.header[name]}, not 1 or 2")
+
+    def _table(self, offset: int, size: int, title: str) -> bytes:
+        if self.blob.available(offset, size) > TABLE_LIMIT:
+            self.report(offset, f"{title} is larger than the limit of {format_bytes(TABLE_LIMIT)}")
+            return b""
+        return self.blob.read(offset, size)
+
+    def _headers(self, prefix: str, layout: struct.Struct, count: int, title: str) -> list[tuple[int, ...]]:
+        offset, size = self.header[f"{prefix}off"], self.header[f"{prefix}entsize"]
+        if not offset or not count:
+            return []
+        if size != layout.size:
+            self.report(
+                self.places[f"{prefix}entsize"][0], f"each of {title} is {size} bytes, not {layout.size}"
+            )
+            return []
+        if offset + count * size > self.blob.size:
+            self.report(
+                self.blob.size,
+                f"the file ends, but the field at {self.places[f'{prefix}off'][0]:#x} puts {title} "
+                f"at {offset:#x} to {offset + count * size:#x}",
+            )
+        return list(_entries(layout, self._table(offset, count * size, title)))
+
+    def _read_segments(self) -> list[Segment]:
+        layout = self.layout("IIQQQQQQ" if self.wide else "IIIIIIII")
+        order = (0, 1, 2, 3, 5, 6, 7) if self.wide else (0, 6, 1, 2, 4, 5, 7)
+        entries = self._headers("ph", layout, self.header["phnum"], "the program headers")
+        segments = [Segment(*(entry[index] for index in order)) for entry in entries]
+        for number, segment in enumerate(segments):
+            self._check_extent(f"segment {number}", segment.offset, segment.size, "ph", number)
+        return segments
+
+    def _read_sections(self) -> list[Section]:
+        layout = self.layout("IIWWWWIIWW")
+        count, names_at = self.header["shnum"], self.header["shstrndx"]
+        if (not count or names_at == 0xFFFF) and (
+            first := self._headers("sh", layout, 1, "the section headers")
+        ):
+            # Counts too large for the header stand in the first section.
+            count, names_at = count or first[0][5], first[0][6] if names_at == 0xFFFF else names_at
+        entries = self._headers("sh", layout, count, "the section headers")
+        if len(entries) < count and self.segments:
+            return []
+        names = b""
+        if names_at < len(entries):
+            names = self._table(*entries[names_at][4:6], "the table of section names") if names_at else b""
+        elif entries and len(entries) == count:
+            self.report(
+                self.places["shstrndx"][0], f"the names are said to be in section {names_at} of {count}"
+            )
+        sections = [
+            Section(number, _name(names, entry[0]), *entry[1:]) for number, entry in enumerate(entries)
+        ]
+        for section, entry in zip(sections, entries, strict=True):
+            title = f"section {section.name or section.number}"
+            self._check_extent(title, section.offset, section.file_size, "sh", section.number)
+            if names and entry[0] >= len(names):
+                self.report(
+                    self._entry_offset("sh", section.number), f"the name of {title} is outside its table"
+                )
+        return sections
+
+    def _entry_offset(self, prefix: str, number: int) -> int:
+        return self.header[f"{prefix}off"] + number * self.header[f"{prefix}entsize"]
+
+    def _check_extent(self, title: str, offset: int, size: int, prefix: str, number: int) -> None:
+        if size and offset + size > self.blob.size:
+            place = f"{title} at {offset:#x} to {offset + size:#x}"
+            sections_end = self._entry_offset("sh", self.header["shnum"])
+            if prefix == "ph" and not 0 < sections_end <= self.blob.size:
+                self.report(self.blob.size, f"the file ends before the end of {place}")
+            else:
+                message = f"this header puts {place}, past the file's end at {self.blob.size:#x}"
+                self.report(self._entry_offset(prefix, number), message)
+
+    def _infer_sections(self) -> list[Section]:
+        sections = [Section(0, "", 0, 0, 0, 0, 0)]
+        loads = [segment for segment in self.segments if segment.type == elf.PT_LOAD]
+
+        def add(
+            name: str, kind: int, flags: int, address: int, size: int, link: int = 0, align: int = 8
+        ) -> None:
+            load = next((s for s in loads if s.address <= address < s.address + s.size), None)
+            if load and size > 0:
+                offset, flags = load.offset + address - load.address, flags | elf.SHF_ALLOC
+                sections.append(
+                    Section(len(sections), name, kind, flags, address, offset, size, link, 0, align)
+                )
+
+        tags: dict[int, int] = {}
+        for segment in self.segments[:64]:
+            if segment.type == elf.PT_NOTE:
+                add(".note", elf.SHT_NOTE, 0, segment.address, segment.size, align=segment.align)
+            elif segment.type == elf.PT_DYNAMIC:
+                entries = _entries(self.layout("WW"), self._table(segment.offset, segment.size, "DYNAMIC"))
+                tags = {entry[0]: entry[1] for entry in entries}
+        if tags.keys() >= {_DT_SYMTAB, _DT_STRTAB, _DT_STRSZ}:
+            start = tags[_DT_SYMTAB]
+            after = [tags[tag] for tag in (_DT_HASH, _DT_GNU_HASH, _DT_STRTAB) if tags.get(tag, 0) > start]
+            add(".dynstr", elf.SHT_STRTAB, 0, tags[_DT_STRTAB], tags[_DT_STRSZ])
+            add(".dynsym", elf.SHT_DYNSYM, 0, start, min(after, default=start) - start, len(sections) - 1)
+            add(
+                ".rela.dyn",
+                elf.SHT_RELA,
+                0,
+                tags.get(_DT_RELA, 0),
+                tags.get(_DT_RELASZ, 0),
+                len(sections) - 1,
+            )
+        tables_end = max(self._entry_offset("ph", len(self.segments)), *(s.offset + s.size for s in sections))
+        for load in loads[:64]:
+            skip = max(0, -(-tables_end // 64) * 64 - load.offset)
+            start, size = load.address + skip, load.size - skip
+            if load.flags & elf.PF_X:
+                add(".text", elf.SHT_PROGBITS, elf.SHF_EXECINSTR, start, size, align=256)
+            elif not load.flags & elf.PF_W:
+                add(".rodata", elf.SHT_PROGBITS, 0, start, size, align=64)
+            elif not any(s.type == elf.PT_DYNAMIC and s.address == load.address for s in self.segments):
+                add(".data", elf.SHT_PROGBITS, elf.SHF_WRITE, start, size)
+        return sections
+
+    def _symbols(self, table: Section) -> Iterator[Symbol]:
+        layout = self.layout("IBBHQQ" if self.wide else "IIIBBH")
+        if not 0 < table.link < len(self.sections):
+            self.report(self._entry_offset("sh", table.number), f"{table.name} links to no table of names")
+            return
+        names = self.content(self.sections[table.link])
+        for number, entry in enumerate(_entries(layout, self.content(table))):
+            if self.wide:
+                name, info, other, section, value, size = entry
+            else:
+                name, value, size, info, other, section = entry
+            if name and name >= self.sections[table.link].size:
+                self.report(
+                    table.offset + number * layout.size, f"the name of symbol {number} is outside its table"
+                )
+            if self.inferred and 0 < section < 0xFF00:
+                section = home.number if (home := self.section_at(value)) else elf.SHN_ABS
+            yield Symbol(
+                _name(names, name), value, size, info & 15, info >> 4, other, section, table.number, number
+            )
+
+    def _notes(self, section: Section) -> Iterator[Note]:
+        data, layout, position = self.content(section), self.layout("III"), 0
+        step = 8 if section.align == 8 else 4
+        while position + layout.size <= len(data):
+            name_size, size, kind = layout.unpack_from(data, position)
+            start = -(-(position + layout.size + name_size) // step) * step
+            if start + size > section.size:
+                self.report(section.offset + position, f"a note runs past the end of {section.name}")
+                return
+            if name_size or size:
+                yield Note(_name(data, position + layout.size), kind, section.offset + start, size)
+            position = -(-(start + size) // step) * step
+
+
+def _entries(layout: struct.Struct, data: bytes) -> Iterator[tuple[int, ...]]:
+    return layout.iter_unpack(data[: len(data) - len(data) % layout.size])
+
+
+def _name(table: bytes, start: int) -> str:
+    end = table.find(b"\0", start, start + NAME_LIMIT)
+    return table[start : end if end >= 0 else start + NAME_LIMIT].decode(errors="replace")

@@ -1,0 +1,33 @@
+"""AMDGPU code objects, and the offload bundles that carry them."""
+
+from ktui.analysis.blob import Blob
+from ktui.analysis.elf import Elf
+from ktui.hosts.host import Host
+from ktui.model.binary import Assembled
+from ktui.model.task import Task
+from ktui.vendors.amd.binary.bundles import unpack_bundles
+from ktui.vendors.amd.binary.code_object import EM_AMDGPU, AmdCodeObject
+from ktui.vendors.features.binary import Binaries, CodeObject, Container
+
+
+class AmdBinaries(Binaries):
+    def read(self, elf: Elf) -> CodeObject | None:
+        return AmdCodeObject(elf) if elf.header["machine"] == EM_AMDGPU else None
+
+    def unpack(self, blob: Blob, elf: Elf | None, task: Task) -> Container | None:
+        return unpack_bundles(blob, elf, task)
+
+    def assembly_target(self, source: str) -> str | None:
+        from ktui.vendors.amd.llvm.assembler import source_target
+
+        return source_target(source)
+
+    def assemble(self, host: Host, source: str, path: str, target: str, task: Task) -> Assembled | None:
+        from ktui.vendors.amd.llvm.assembler import assemble
+
+        return (
+            assemble(host, source, path=path, target=target, task=task) if target.startswith("gfx") else None
+        )
+
+
+FEATURE = AmdBinaries

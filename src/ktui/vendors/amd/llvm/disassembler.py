@@ -1,0 +1,62 @@
+"""Machine code to text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ktui.hosts.host import Host
+from ktui.model.errors import JobCrashedError, UnavailableError
+from ktui.model.task import Task
+from ktui.vendors.amd.processors import Processor
+
+LIBRARY_SETTING = "libLLVM"
+_JOB = "ktui.vendors.amd.onhost.disassembler:decode"
+_SECONDS = 600
+
+
+class Decoded(NamedTuple):
+    sizes: bytes
+    texts: list[str]
+    """Empty for what does not decode. Branches hold numbers."""
+    repaired: frozenset[int]
+    """The offsets of instructions that LLVM reads only with their unused bits changed."""
+
+
+def decode(
+    host: Host, processor: Processor, pieces: Sequence[tuple[bytes, int]], task: Task
+) -> list[Decoded]:
+    """Each piece is some code and its wave size."""
+    params = {
+        "processor": processor.llvm_name,
+        "pieces": [
+            {
+                "code": code,
+                "features": "" if wave_size == processor.wave_size else f"+wavefrontsize{wave_size}",
+            }
+            for code, wave_size in pieces
+        ],
+        "library": host.tool_paths.get(LIBRARY_SETTING),
+    }
+    try:
+        results = host.call(_JOB, params, task=task, timeout=_SECONDS)
+    except (UnavailableError, JobCrashedError) as failure:
+        results = host.call(
+            _JOB, {**params, "objdump": _objdump(host, failure, task)}, task=task, timeout=_SECONDS
+        )
+    return [
+        Decoded(r["sizes"], r["text"].decode().split("\n") if r["sizes"] else [], frozenset(r["repaired"]))
+        for r in results
+    ]
+
+
+def _objdump(host: Host, failure: UnavailableError | JobCrashedError, task: Task) -> str:
+    from ktui.hosts.tools import require_tool
+    from ktui.vendors.amd.tools import LLVM_OBJDUMP
+
+    try:
+        return require_tool(host, LLVM_OBJDUMP, task)
+    except UnavailableError as missing:
+        raise UnavailableError(
+            f"No AMDGPU disassembler works on {host.name}. {failure.cause} {missing.cause}",
+            "Run `pip install rocm-llvm-python` (x86-64 Linux), or install LLVM 22 or ROCm.",
+            (*failure.looked_in, *missing.looked_in),
+        ) from failure

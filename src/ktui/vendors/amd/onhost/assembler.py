@@ -1,0 +1,42 @@
+"""Assembles and links in a temporary folder."""
+
+import contextlib
+import os
+import tempfile
+from typing import Any
+
+from ktui.worker.commands import run_logged
+from ktui.worker.context import JobContext
+
+
+def build(
+    context: JobContext, source: bytes, path: str, clang: list[str], linker: list[str] | None
+) -> dict[str, Any]:
+    """Uses the file at `path` if it holds `source`, so that the command can be run again by hand."""
+    path = os.path.abspath(os.path.expanduser(path)) if path else ""
+    includes = ["-I", os.path.dirname(path)] if path else []
+    with tempfile.TemporaryDirectory(prefix="ktui-asm-") as folder:
+        if not _holds(path, source):
+            path = "./source.s"
+            with open(os.path.join(folder, path), "wb") as file:
+                file.write(source)
+        steps = [[*clang, *includes, "-c", path, "-o", "kernel.o"]]
+        if linker:
+            steps.append([*linker, "-shared", "kernel.o", "-o", "kernel.co"])
+        output, data, ran = "", None, []
+        for argv in steps:
+            done = run_logged(context, argv, cwd=folder)
+            ran.append(argv)
+            output += (done.stdout + done.stderr).decode(errors="replace")
+            if done.returncode:
+                break
+        else:
+            with open(os.path.join(folder, steps[-1][-1]), "rb") as file:
+                data = file.read()
+    return {"data": data, "commands": ran, "output": output, "path": path}
+
+
+def _holds(path: str, source: bytes) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(len(source) + 1) == source
+    return False

@@ -1,0 +1,156 @@
+"""Splits AMDGPU machine code into instructions with LLVM. A job, because LLVM can end its process."""
+
+import ctypes
+import glob
+import os
+import re
+import struct
+import sys
+import tempfile
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+from ktui.vendors.amd.onhost.misdecoded import Repairer
+from ktui.worker.commands import run_logged
+from ktui.worker.context import JobContext, JobError
+
+Decoded = tuple[list[int], list[str]]
+"""The size and the text of each instruction. What does not decode has no text."""
+
+_TRIPLE = b"amdgcn-amd-amdhsa"
+_WHEEL = "rocm/llvm/librocmllvm.so"
+_WHEEL_VERSION = 22
+_FOLDERS = ("$ROCM_PATH/llvm/lib", "/opt/rocm*/llvm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib")
+_OBJDUMP_LINE = re.compile(r"^\t(.*?)\s*// [0-9A-F]{12}: ([0-9A-F ]*[0-9A-F])(?!\w)", re.MULTILINE)
+
+
+def decode(
+    context: JobContext,
+    processor: str,
+    pieces: list[dict[str, Any]],
+    library: str | None = None,
+    objdump: str | None = None,
+) -> list[dict[str, Any]]:
+    """Each piece has `code` and `features`."""
+    llvm = None if objdump else _load(library)
+    decoders: dict[str, Callable[[bytes], Decoded]] = {}
+    results = []
+    for number, piece in enumerate(pieces):
+        features = piece["features"]
+        if features not in decoders:
+            decoders[features] = (
+                _Library(llvm, processor, features)
+                if llvm
+                else _Objdump(context, str(objdump), processor, features)
+            )
+        repaired: list[int] = []
+        if processor.startswith("gfx125"):
+            (sizes, texts), repaired = Repairer(decoders[features]).decode(piece["code"])
+        else:
+            sizes, texts = decoders[features](piece["code"])
+        results.append({"sizes": bytes(sizes), "text": "\n".join(texts).encode(), "repaired": repaired})
+        if number % 16 == 15:
+            context.progress("Disassembling", number / len(pieces))
+    return results
+
+
+def _load(configured: str | None) -> Any:
+    """The host's own LLVM, unless it is older than the wheel's and so knows fewer instructions."""
+    found = [
+        (int(version[0]), path)
+        for folder in _FOLDERS
+        for path in glob.glob(os.path.join(os.path.expandvars(folder), "libLLVM*.so*"))
+        if (version := re.search(r"\d+", os.path.basename(path))) and int(version[0]) >= _WHEEL_VERSION
+    ]
+    wheels = [os.path.join(site, _WHEEL) for site in sys.path]
+    for path in [configured] if configured else [*(path for _, path in sorted(found, reverse=True)), *wheels]:
+        try:
+            llvm = ctypes.CDLL(path)
+            for part in ("TargetInfo", "TargetMC", "Disassembler"):
+                getattr(llvm, f"LLVMInitializeAMDGPU{part}")()
+        except (OSError, AttributeError):
+            continue
+        llvm.LLVMCreateDisasmCPUFeatures.restype = ctypes.c_void_p
+        pointer, size = ctypes.c_void_p, ctypes.c_uint64
+        llvm.LLVMDisasmInstruction.argtypes = [pointer, pointer, size, size, pointer, ctypes.c_size_t]
+        return llvm
+    places = (configured,) if configured else (*_FOLDERS, f"site-packages/{_WHEEL}")
+    raise JobError("unavailable", "No LLVM library with AMDGPU support was found.", looked_in=places)
+
+
+class _Library:
+    def __init__(self, llvm: Any, processor: str, features: str) -> None:
+        def create(features: str) -> int:
+            names = (_TRIPLE, processor.encode(), features.strip(",").encode())
+            return int(llvm.LLVMCreateDisasmCPUFeatures(*names, None, 0, None, None))
+
+        self._step = llvm.LLVMDisasmInstruction
+        self._handle = create(features)
+        # 16-bit halves of registers, such as v4.l, decode only in this mode.
+        true16 = re.match(r"gfx1[12]", processor)
+        self._true16_handle = create(f"{features},+real-true16") if true16 else None
+        self._short_prefixes = (0x35,) if processor.startswith(("gfx8", "gfx9")) else (0x32, 0x33)
+        self._seen: dict[bytes, str] = {}
+
+    def __call__(self, code: bytes) -> Decoded:
+        buffer, output = ctypes.create_string_buffer(code), ctypes.create_string_buffer(1024)
+        start, end, position = ctypes.addressof(buffer), len(code), 0
+        step, handle, seen = self._step, self._handle, self._seen
+        sizes, texts = [], []
+        while position < end:
+            # No instruction of one word begins a longer one, but one of two words may.
+            size, text = 4, seen.get(code[position : position + 4])
+            if text is None:
+                size = step(handle, start + position, end - position, 0, output, 1024)
+                if not size and self._true16_handle:
+                    size = step(self._true16_handle, start + position, end - position, 0, output, 1024)
+                text = " ".join(output.value.decode(errors="replace").split()) if size else ""
+                if size == 4:
+                    seen[code[position : position + 4]] = text
+                size = size or self._least_size(code[position : position + 8])
+            sizes.append(size)
+            texts.append(text)
+            position += size
+        return sizes, texts
+
+    def _least_size(self, window: bytes) -> int:
+        """Skipping one word of a two-word encoding would show its second as an instruction."""
+        if len(window) == 8 and window[3] >= 0xC0 and window[3] >> 2 not in self._short_prefixes:
+            return 8
+        return min(4, len(window))
+
+
+class _Objdump:
+    """For a host whose LLVM has no shared library, as most ROCm releases do not."""
+
+    def __init__(self, context: JobContext, program: str, processor: str, features: str) -> None:
+        self._context = context
+        self._argv = [program, "-d", "-z", f"--mcpu={processor}", *[f"--mattr={features}"] * bool(features)]
+
+    def __call__(self, code: bytes) -> Decoded:
+        whole = len(code) - len(code) % 4
+        with tempfile.NamedTemporaryFile(prefix="ktui-", suffix=".o") as file:
+            file.write(_wrap(code[:whole]))
+            file.flush()
+            done = run_logged(self._context, [*self._argv, file.name])
+        found = _OBJDUMP_LINE.findall(done.stdout.decode(errors="replace"))
+        sizes = [len(words.replace(" ", "")) // 2 for _, words in found]
+        if sum(sizes) != whole:
+            reason = done.stderr.decode(errors="replace").strip()[:300]
+            raise JobError(
+                "unavailable", f"{self._argv[0]} failed: {reason}", "Install a newer LLVM or ROCm."
+            )
+        texts = ["" if text.startswith(".") else re.sub(r" /\*v.*?\*/", "", text) for text, _ in found]
+        return (sizes, texts) if whole == len(code) else ([*sizes, len(code) - whole], [*texts, ""])
+
+
+def _wrap(code: bytes) -> bytes:
+    """The least ELF file that holds some code."""
+    names = b"\0.text\0".ljust(8, b"\0")
+    code_at, names_at, headers_at = accumulate((64, len(code) + -len(code) % 8, len(names)))
+    header = struct.pack("<HHIQQQIHHHHHH", 1, 224, 1, 0, 0, headers_at, 0, 64, 0, 0, 64, 3, 2)
+    section = struct.Struct("<IIQQQQ24x")
+    sections = section.pack(1, 1, 6, 0, code_at, len(code)) + section.pack(0, 3, 0, 0, names_at, len(names))
+    start = b"\x7fELF\2\1\1\x40\3".ljust(16, b"\0") + header + code
+    return start.ljust(names_at, b"\0") + names + bytes(64) + sections

@@ -1,0 +1,125 @@
+"""Reading a vendor's binaries, and building them from assembly."""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from ktui.analysis.blob import Blob
+from ktui.analysis.elf import Elf
+from ktui.analysis.elf.lines import LineTable
+from ktui.hosts.host import Host
+from ktui.model.binary import Assembled, Damage, Export, Field, Function, Listing, Metadata
+from ktui.model.errors import InputError
+from ktui.model.occupancy import Residency
+from ktui.model.task import Task
+from ktui.vendors.vendor import Feature
+
+
+class CodeObject:
+    """One ELF file. Without a subclass for its machine, only its structure is known."""
+
+    terms: ClassVar[Mapping[str, str]] = {}
+    """The vendor's words for the fields of `Usage` that apply to it."""
+
+    def __init__(self, elf: Elf, target: str) -> None:
+        self.elf = elf
+        self.target = target
+        self.unsupported = ""
+        """Why its code cannot be read, if its target is unknown."""
+        self._line_table: LineTable | None = None
+        self._reading_lines = threading.Lock()
+
+    @cached_property
+    def functions(self) -> Sequence[Function]:
+        """Kernels and other code, in the order of the file."""
+        return ()
+
+    @property
+    def kernels(self) -> list[Function]:
+        return [function for function in self.functions if function.usage]
+
+    @property
+    def damage(self) -> list[Damage]:
+        """The first comes first."""
+        _ = self.functions, self.elf.symbols, self.elf.notes
+        return sorted(self.elf.damage, key=lambda found: found.offset)
+
+    def code(self, function: Function) -> bytes:
+        return self.elf.blob.read(function.offset, function.size)
+
+    def disassemble(self, host: Host, functions: Sequence[Function], task: Task) -> list[Listing]:
+        """Many functions cost little more than one."""
+        raise InputError(self.unsupported or f"ktui cannot disassemble code for {self.target}.")
+
+    def with_source_lines(self, listing: Listing, task: Task) -> Listing:
+        """Slow the first time, for an object with much DWARF."""
+        with self._reading_lines:
+            self._line_table = self._line_table or LineTable(self.elf, task)
+        function = listing.function
+        lines = self._line_table.between(function.address, function.address + function.size)
+        return dataclasses.replace(listing, lines=lines) if lines else listing
+
+    def identity(self) -> Sequence[Field]:
+        """What the vendor packs into the ELF header."""
+        return ()
+
+    def descriptor(self, function: Function) -> Sequence[Field]:
+        """What the loader is told about a kernel."""
+        return ()
+
+    def metadata(self, function: Function) -> Metadata | None:
+        return None
+
+    def landmarks(self) -> Sequence[tuple[Function, Field]]:
+        """The bytes of each kernel's descriptor and metadata, named `descriptor` and `metadata`."""
+        return ()
+
+    def occupancy(self, function: Function, threads: int, shared_bytes: int) -> Residency | None:
+        return None
+
+    def export(self, host: Host, exact: bool, task: Task) -> Export:
+        """Assembly that builds this object again, already tried."""
+        raise InputError(self.unsupported or f"ktui cannot export code for {self.target} as assembly.")
+
+
+@dataclass(frozen=True)
+class Member:
+    """An object inside a file, not yet read."""
+
+    label: str
+    offset: int
+    """In the file. For a compressed member, that of its container."""
+    size: int
+    load: Callable[[Task], Blob]
+    compressed: bool = False
+
+
+@dataclass(frozen=True)
+class Container:
+    members: Sequence[Member]
+    fields: Sequence[Field] = ()
+    damage: Sequence[Damage] = ()
+
+
+class Binaries(Feature):
+    module = "binary"
+    description = "read binaries"
+
+    def read(self, elf: Elf) -> CodeObject | None:
+        """`None` if it is for another vendor's machine."""
+        return None
+
+    def unpack(self, blob: Blob, elf: Elf | None, task: Task) -> Container | None:
+        """The objects that a file of the vendor's own, or a host's ELF file, carries."""
+        return None
+
+    def assembly_target(self, source: str) -> str | None:
+        """The target that assembly text names, if it is this vendor's."""
+        return None
+
+    def assemble(self, host: Host, source: str, path: str, target: str, task: Task) -> Assembled | None:
+        """`path` is where the source lies on the host. `None` if the target is another vendor's."""
+        return None
