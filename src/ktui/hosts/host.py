@@ -1,24 +1,28 @@
 """A machine that runs jobs. Every method blocks, and may be called from any thread."""
 
-import functools
 import os
-import sys
-import threading
+import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ktui.config import Config
+from ktui.config.checking import host_name_fault
+from ktui.config.hosts import chosen as chosen_setting
+from ktui.config.hosts import host_settings
+from ktui.hosts import memory
 from ktui.hosts.command_log import CommandLog
+from ktui.hosts.connection import Connection, Plan
 from ktui.hosts.job import EventListener, Job, Runtime
-from ktui.hosts.link import Link
+from ktui.hosts.link import Terms
 from ktui.hosts.payload import pack
-from ktui.model.errors import UnavailableError
+from ktui.hosts.route import plan_route
+from ktui.model.errors import InputError, JobTimeoutError, UnavailableError
+from ktui.model.hosts import Attendant, LinkStatus
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.model.tools import Completed
-from ktui.worker.bootstrap import LOADER
 
 _PLAIN = Runtime()
 
@@ -36,13 +40,23 @@ class FileContent:
 
 
 class Host:
-    def __init__(self, name: str, config: Config, log: CommandLog, packages: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        log: CommandLog,
+        packages: tuple[str, ...] = (),
+        attendant: Attendant | None = None,
+    ) -> None:
+        if fault := host_name_fault(name):
+            raise InputError(fault)
         self.name = name
         self.config = config
+        self.settings = host_settings(config, name)
         self.log = log
         self._packages = packages
-        self._link: Link | None = None
-        self._connecting = threading.Lock()
+        self._connection = Connection(name, self._plan, log, attendant or Attendant())
+        self._picked: Interpreter | None = None
         self._interpreters: dict[str, Interpreter] = {}
 
     @property
@@ -53,29 +67,39 @@ class Host:
     @property
     def tool_paths(self) -> Mapping[str, str]:
         """The paths that the user configured for this host's tools."""
-        return self.config.tools
+        return self.settings.tools
 
     @property
     def device(self) -> str | None:
-        return self.config.device
+        """The device that the user chose for this host."""
+        return self.settings.device
 
-    def absolute(self, path: str, task: Task | None = None) -> str:
-        return os.path.abspath(os.path.expanduser(path))
+    @property
+    def status(self) -> LinkStatus:
+        return self._connection.status
 
-    def scratch(self, task: Task | None = None) -> str:
-        if not hasattr(self, "_scratch"):
-            import tempfile
+    def connect(self, task: Task | None = None) -> None:
+        """Any job connects by itself. This also does after a refused login or `disconnect`."""
+        self._connection.connect(task or Task())
 
-            self._scratch = tempfile.TemporaryDirectory(prefix="ktui-scratch-")
-        return self._scratch.name
+    def disconnect(self) -> None:
+        """Ends its jobs, and refuses new ones until `connect`."""
+        self._connection.close(UnavailableError(f"{self.name} is disconnected."))
 
-    def fetch_files(self, folder: str, relative_paths: Sequence[str], task: Task | None = None) -> Path:
-        return Path(os.path.expanduser(folder))
+    def close(self) -> None:
+        self._connection.close()
 
     def start(
-        self, job: str, params: Mapping[str, Any], *, runtime: Runtime = _PLAIN, timeout: float | None = None
+        self,
+        job: str,
+        params: Mapping[str, Any],
+        *,
+        runtime: Runtime = _PLAIN,
+        timeout: float | None = None,
+        task: Task | None = None,
     ) -> Job:
-        return self._connected().start(job, params, runtime, timeout)
+        """`task` covers only the connecting."""
+        return self._connection.link(task or Task()).start(job, params, runtime, timeout)
 
     def call(
         self,
@@ -89,19 +113,7 @@ class Host:
     ) -> Any:
         """Runs `"module:function"` there and returns its result. What it prints comes as `output` events."""
         task = task or Task()
-        running = self.start(job, params, runtime=runtime, timeout=timeout)
-        try:
-            with task.stopping_with(running.cancel):
-                for event, fields in running.events():
-                    task.check()
-                    if event == "progress":
-                        task.report(**fields)
-                    elif on_event:
-                        on_event(event, fields)
-        except BaseException:
-            running.cancel()
-            raise
-        return running.result
+        return _finish(self.start(job, params, runtime=runtime, timeout=timeout, task=task), task, on_event)
 
     def run(
         self,
@@ -117,30 +129,84 @@ class Host:
     ) -> Completed:
         """Runs a program. With `on_output`, its output streams there instead of being returned."""
         params = {"argv": list(argv), "cwd": cwd, "env": env and dict(env), "stdin": stdin, "quiet": quiet}
-        done = self.call(
-            "ktui.worker.commands:run",
-            {**params, "stream": on_output is not None},
-            task=task,
-            timeout=timeout,
-            on_event=lambda _, fields: on_output(fields["text"]) if on_output else None,
-        )
+        try:
+            done = self.call(
+                "ktui.worker.commands:run",
+                {**params, "stream": on_output is not None},
+                task=task,
+                timeout=timeout,
+                on_event=lambda _, fields: on_output(fields["text"]) if on_output else None,
+            )
+        except JobTimeoutError as error:
+            raise JobTimeoutError(f"{posixpath.basename(argv[0])}: {error.cause}") from error
         return Completed(tuple(argv), **done)
 
-    def interpreter(self, near: str = ".", chosen: str | None = None) -> Interpreter:
+    def interpreter(
+        self, near: str = ".", chosen: str | None = None, task: Task | None = None
+    ) -> Interpreter:
         """The Python that has TileLang, for a script in the folder `near`."""
-        if path := chosen or self.config.python:
-            return Interpreter(path, "--python" if chosen else "the config")
+        if chosen:
+            return Interpreter(chosen, "--python")
+        if self._picked:
+            return self._picked
+        if setting := chosen_setting(self.config, self.name, "python"):
+            named = setting.origin.kind in ("flag", "environment")
+            return Interpreter(setting.value, setting.origin.place if named else "the config")
         if near not in self._interpreters:
-            found = self.call("ktui.worker.interpreters:find", {"near": near})
+            known = {"picked": memory.recall(self.name, "picked"), "last": memory.recall(self.name, "found")}
+            try:
+                found = self.call("ktui.worker.interpreters:find", {"near": near, **known}, task=task)
+            except UnavailableError as error:
+                if self.is_local or not error.looked_in:
+                    raise
+                cause = error.cause.replace(" found.", f" found on {self.name}.")
+                raise UnavailableError(cause, error.next_step, error.looked_in) from error
             self._interpreters[near] = Interpreter(**found)
+            if not self.is_local:
+                memory.remember(self.name, found=found["path"])
         return self._interpreters[near]
 
-    def fetch(self, path: str, task: Task | None = None) -> Path:
-        """A file of the host as a file on this machine."""
-        return Path(os.path.expanduser(path))
+    def pick_interpreter(self, path: str | None) -> None:
+        """Remembered for later runs, in which a flag or the config beats it. `None` returns to the search."""
+        self._picked = Interpreter(path, "your choice") if path else None
+        self._interpreters.clear()
+        memory.remember(self.name, picked=path)
 
-    def read(self, path: str) -> FileContent:
-        return FileContent(**self.call("ktui.worker.files:read", {"path": path}))
+    def absolute(self, path: str, task: Task | None = None) -> str:
+        """With `~` and a relative path as the host reads them."""
+        if self.is_local:
+            return os.path.abspath(os.path.expanduser(path))
+        if path.startswith("/"):
+            return posixpath.normpath(path)
+        if path.startswith("~") and path.partition("/")[0] != "~":
+            return str(self.call("ktui.worker.files:absolute", {"path": path}, task=task))
+        link = self._connection.link(task or Task())
+        base, rest = ("home", "." + path[1:]) if path.startswith("~") else ("cwd", path)
+        return posixpath.normpath(posixpath.join(link.fact(base), rest))
+
+    def scratch(self, task: Task | None = None) -> str:
+        """A private temporary folder there. It goes with the link, and a new link has another."""
+        task = task or Task()
+        link = self._connection.link(task)
+        if link.scratch is None:
+            link.scratch = _finish(link.request("scratch", {}), task)
+        return link.scratch
+
+    def fetch(self, path: str, task: Task | None = None) -> Path:
+        """A file of the host as a file on this machine, under the same name."""
+        if self.is_local:
+            return Path(os.path.expanduser(path))
+        folder, name = posixpath.split(self.absolute(path, task))
+        return self._mirror(folder, [name], task or Task(), required=True) / name
+
+    def fetch_files(self, folder: str, relative_paths: Sequence[str], task: Task | None = None) -> Path:
+        """A folder on this machine that holds those of the files that exist. Only what changed travels."""
+        if self.is_local:
+            return Path(os.path.expanduser(folder))
+        return self._mirror(self.absolute(folder, task), relative_paths, task or Task(), required=False)
+
+    def read(self, path: str, task: Task | None = None) -> FileContent:
+        return FileContent(**self.call("ktui.worker.files:read", {"path": path}, task=task))
 
     def write(self, path: str, data: bytes, expected_stamp: str | None) -> str:
         """Replaces the file only if it is as it was read; `None` expects no file. Returns its new stamp."""
@@ -150,15 +216,35 @@ class Host:
     def stamps(self, paths: Sequence[str]) -> list[str | None]:
         return list(self.call("ktui.worker.files:stamps", {"paths": list(paths)}))
 
-    def close(self) -> None:
-        if self._link:
-            self._link.close()
+    def _mirror(self, folder: str, names: Sequence[str], task: Task, required: bool) -> Path:
+        from ktui.hosts import cache
 
-    def _connected(self) -> Link:
-        with self._connecting:
-            if self._link is None or not self._link.alive:
-                if not self.is_local:
-                    raise UnavailableError(f"Cannot reach the host {self.name}.")
-                argv = [sys.executable, "-c", LOADER, "ktui.worker.supervisor"]
-                self._link = Link(argv, pack(self._packages), functools.partial(self.log.record, self.name))
-            return self._link
+        def send(cached: dict[str, str | None], take: EventListener) -> None:
+            params = {"folder": folder, "cached": cached, "required": required}
+            self.call("ktui.worker.transfer:send", params, task=task, on_event=take)
+
+        return cache.mirror(self.name, folder, names, self.config.remote.cache_mib * 2**20, send, task)
+
+    def _plan(self) -> Plan:
+        known = () if self.is_local else (memory.recall(self.name, key) for key in ("picked", "found"))
+        pythons = [path for path in (self.settings.python, *known) if path and "\n" not in path]
+        route, limits = plan_route(self.settings, self.config.ssh, pythons), self.config.remote
+        silence_limit = None if route.is_direct else limits.silence_seconds
+        terms = Terms(self.name, self.settings.env, not route.is_direct, silence_limit)
+        connect_seconds = None if route.launcher or route.is_direct else limits.connect_seconds
+        return Plan(terms, route, pack(self._packages), connect_seconds, self.settings.reconnect)
+
+
+def _finish(job: Job, task: Task, on_event: EventListener | None = None) -> Any:
+    try:
+        with task.stopping_with(job.cancel):
+            for event, fields in job.events():
+                task.check()
+                if event == "progress":
+                    task.report(**fields)
+                elif on_event:
+                    on_event(event, fields)
+    except BaseException:
+        job.cancel()
+        raise
+    return job.result

@@ -11,11 +11,17 @@ from ktui.worker.wire import Message
 
 EventListener = Callable[[str, dict[str, Any]], None]
 
+
+class LinkLostError(errors.UnavailableError):
+    """The link ended under a job. The same call may work once it is back."""
+
+
 _ERRORS: dict[str, type[errors.KtuiError]] = {
     "subject": errors.SubjectError,
     "input": errors.InputError,
     "unavailable": errors.UnavailableError,
     "crashed": errors.JobCrashedError,
+    "lost": LinkLostError,
 }
 
 
@@ -54,6 +60,7 @@ class Job:
         self._send({"type": "input", "id": self._id, "data": data})
 
     def cancel(self) -> None:
+        """Never blocks."""
         self._send({"type": "cancel", "id": self._id})
         self.deliver({"type": "failure", "kind": "cancelled"})
 

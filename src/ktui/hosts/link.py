@@ -3,72 +3,200 @@
 import contextlib
 import dataclasses
 import itertools
-import subprocess
-import tempfile
+import queue
+import signal
 import threading
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ktui.hosts.job import Job, Runtime
-from ktui.model.errors import UnavailableError
+from ktui.hosts.carrier import Carrier
+from ktui.hosts.diagnosis import quote
+from ktui.hosts.job import Job, LinkLostError, Runtime
+from ktui.model.errors import InputError
 from ktui.worker import wire
-from ktui.worker.supervisor import READY
+from ktui.worker.processes import describe_exit
+
+_SUSPECT_SECONDS = 3
+_FAREWELL_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Terms:
+    host: str
+    env: Mapping[str, str]
+    compress: bool
+    silence_limit: float | None
+    """`None` for a pipe to a child, whose end cannot go unnoticed."""
+
+    def hello(self) -> bytes:
+        terms = {"env": dict(self.env), "compress": self.compress, "silence_limit": self.silence_limit}
+        return wire.encode({"type": "hello", **terms})
+
+
+@dataclass(frozen=True)
+class LinkListener:
+    """Called on the link's own thread."""
+
+    on_command: Callable[..., None]
+    on_silence: Callable[[bool], None]
+    on_lost: Callable[[LinkLostError], None]
 
 
 class Link:
-    def __init__(self, argv: Sequence[str], payload: bytes, on_command: Callable[..., None]) -> None:
-        self._on_command = on_command
+    def __init__(self, carrier: Carrier, early: bytes, terms: Terms, listener: LinkListener) -> None:
+        self._carrier = carrier
+        self._terms = terms
+        self._listener = listener
+        self._incoming = wire.Incoming(carrier.stdout.fileno(), self._check_silence, early)
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._jobs: dict[int, Job] = {}
+        self._open_commands: dict[int, list[tuple[list[str], float]]] = {}
         self._ids = itertools.count()
-        self._sending = threading.Lock()
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as the link)
-        self._process = subprocess.Popen(
-            argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, start_new_session=True
-        )
-        assert self._process.stdin and self._process.stdout
-        self._requests, self._replies = self._process.stdin, self._process.stdout
-        self.alive = True
-        with contextlib.suppress(BrokenPipeError):
-            self._requests.write(payload)
-            self._requests.flush()
-        if self._replies.read(len(READY)) != READY:
-            raise UnavailableError(self._why_lost())
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._lock = threading.Lock()
+        self._silent = self._closing = False
+        self._said_before = carrier.stderr
+        self._greeted, self._ended = threading.Event(), threading.Event()
+        self._facts: dict[str, str] = {}
+        self.loss: LinkLostError | None = None
+        self.scratch: str | None = None
+
+    def begin(self) -> None:
+        threading.Thread(target=self._write, name="ktui link out", daemon=True).start()
+        threading.Thread(target=self._listen, name="ktui link in", daemon=True).start()
+
+    def fact(self, name: str) -> str:
+        """The worker's `home`, `cwd` or `node`."""
+        self._greeted.wait()
+        if self.loss and not self._facts:
+            raise self.loss
+        return self._facts[name]
 
     def start(self, name: str, params: Mapping[str, Any], runtime: Runtime, timeout: float | None) -> Job:
+        fields = {field.name: getattr(runtime, field.name) for field in dataclasses.fields(runtime)}
+        fields |= {"env": dict(runtime.env), "job": name, "params": dict(params), "timeout": timeout}
+        return self.request("start", fields, timeout)
+
+    def request(self, kind: str, fields: Mapping[str, Any], timeout: float | None = None) -> Job:
         job_id = next(self._ids)
-        job = self._jobs[job_id] = Job(job_id, self._send, timeout)
-        request = {"type": "start", "id": job_id, "job": name, "params": dict(params), "timeout": timeout}
-        self._send({**request, **dataclasses.asdict(runtime)})
-        if not self.alive:
-            job.deliver({"type": "failure", "kind": "unavailable", "cause": self._why_lost()})
+        job = Job(job_id, self._send, timeout)
+        frame = self._encode({"type": kind, "id": job_id, **fields})
+        with self._lock:
+            if self.loss:
+                _fail(job, self.loss)
+            else:
+                self._jobs[job_id] = job
+                self._outbox.put(frame)
         return job
 
     def close(self) -> None:
-        with self._sending, contextlib.suppress(OSError):
-            self._requests.close()
+        """Returns once the worker has ended its jobs, or has had its time to."""
+        self._closing = True
+        self._outbox.put(None)
+        if not self._ended.wait(0 if self._silent else _FAREWELL_SECONDS):
+            self._carrier.terminate()
+
+    def _encode(self, message: wire.Message) -> bytes:
         try:
-            self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
+            return wire.encode(message, self._terms.compress)
+        except wire.WireError as error:
+            raise InputError(f"That is too large to send to {self._terms.host}: {error}.") from error
 
     def _send(self, message: wire.Message) -> None:
-        with self._sending, contextlib.suppress(OSError, ValueError):
-            wire.write(self._requests, message)
+        if not self.loss:
+            self._outbox.put(self._encode(message))
+
+    def _write(self) -> None:
+        beat = wire.encode({"type": "beat"})
+        with contextlib.suppress(OSError), self._carrier.stdin as stdin:
+            while True:
+                try:
+                    frame = self._outbox.get(timeout=wire.BEAT_SECONDS if self._terms.silence_limit else None)
+                except queue.Empty:
+                    frame = beat
+                if frame is None:
+                    return
+                wire.write_all(stdin.fileno(), frame)
 
     def _listen(self) -> None:
-        with contextlib.suppress(wire.WireError), self._replies:
-            while (message := wire.read(self._replies)) is not None:
-                if message["type"] != "event":
-                    self._jobs.pop(message["id"]).deliver(message)
-                elif message["event"] == "command":
-                    self._on_command(**message["fields"])
-                else:
-                    self._jobs[message["id"]].deliver(message)
-        self.alive = False
-        for job in list(self._jobs.values()):
-            job.deliver({"type": "failure", "kind": "unavailable", "cause": self._why_lost()})
+        reason, orderly = "", False
+        try:
+            while (message := wire.read(self._incoming)) is not None:
+                if orderly := message["type"] == "bye":
+                    break
+                self._take(message)
+        except TimeoutError as error:
+            reason = str(error)
+        except (wire.WireError, OSError, LookupError, TypeError) as error:
+            reason = f"something else wrote to it ({error})"
+        self._end(reason, orderly)
 
-    def _why_lost(self) -> str:
-        self._stderr.seek(0)
-        return f"The worker stopped. {self._stderr.read()[-2000:].decode(errors='replace')}".strip()
+    def _take(self, message: wire.Message) -> None:
+        if self._silent:
+            self._silent = False
+            self._listener.on_silence(False)
+        if message["type"] == "hello":
+            self._facts = message
+            self._greeted.set()
+        elif message["type"] in ("result", "failure"):
+            self._close_commands(message["id"])
+            self._jobs.pop(message["id"]).deliver(message)
+        elif message["type"] == "event" and message["event"] == "command":
+            self._note_command(message["id"], message["fields"])
+        elif message["type"] == "event":
+            self._jobs[message["id"]].deliver(message)
+
+    def _note_command(self, job_id: int, fields: dict[str, Any]) -> None:
+        running = self._open_commands.setdefault(job_id, [])
+        if "status" not in fields:
+            running.append((fields["argv"], time.monotonic()))
+        elif same := [entry for entry in running if entry[0] == fields["argv"]]:
+            running.remove(same[-1])
+        self._listener.on_command(**fields)
+
+    def _close_commands(self, job_id: int) -> None:
+        """Those that a job never finished were killed with it."""
+        for argv, started in self._open_commands.pop(job_id, ()):
+            self._listener.on_command(argv=argv, status=-signal.SIGKILL, seconds=time.monotonic() - started)
+
+    def _check_silence(self, seconds: float) -> None:
+        if self._terms.silence_limit is None:
+            return
+        if seconds >= self._terms.silence_limit:
+            raise TimeoutError(f"nothing came for {seconds:g} s")
+        if seconds >= _SUSPECT_SECONDS and not self._silent:
+            self._silent = True
+            self._listener.on_silence(True)
+
+    def _end(self, reason: str, orderly: bool) -> None:
+        self._outbox.put(None)
+        loss = LinkLostError(self._explain(reason))
+        with self._lock:
+            self.loss, jobs, self._jobs = loss, self._jobs, {}
+        self._greeted.set()
+        if not self._closing:
+            self._listener.on_lost(loss)
+        for job_id, job in jobs.items():
+            self._close_commands(job_id)
+            _fail(job, loss)
+        if orderly:
+            # An ssh that stays is the ControlMaster of the user's other sessions, and is left to them.
+            self._carrier.wait(0.1)
+        else:
+            self._carrier.terminate()
+        self._carrier.stdout.close()
+        self._ended.set()
+
+    def _explain(self, reason: str) -> str:
+        if self._closing:
+            return f"The link to {self._terms.host} was closed."
+        if not reason:
+            status = self._carrier.wait(0.2)
+            reason = "the worker ended" if status is None else f"its process {describe_exit(status)}"
+        said = quote(self._carrier.last_words().removeprefix(self._said_before))
+        return f"The link to {self._terms.host} dropped: {reason}.{said}"
+
+
+def _fail(job: Job, loss: LinkLostError) -> None:
+    job.deliver({"type": "failure", "kind": "lost", "cause": loss.cause})

@@ -19,7 +19,7 @@ def pack(packages: tuple[str, ...]) -> bytes:
         for depth in range(1, len(parts)):
             sources.setdefault(".".join(parts[:depth]), "")
         folder = Path(spec.origin).parent
-        for file in folder.rglob("*.py"):
+        for file in folder.rglob("[!.]*.py"):
             name = ".".join([package, *file.relative_to(folder).with_suffix("").parts])
             sources[name.removesuffix(".__init__")] = file.read_text(encoding="utf-8")
     packed = zlib.compress(json.dumps(sources).encode(), 1)

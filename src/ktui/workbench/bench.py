@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ktui.config import Config
 from ktui.hosts.command_log import CommandLog
+from ktui.model.hosts import Attendant, Prompter
 from ktui.model.location import LOCAL, Location
 from ktui.model.task import Task
 
@@ -18,9 +19,11 @@ if TYPE_CHECKING:
 class Bench:
     """Operations are functions that take one of these, and a `Task` if they can take long."""
 
-    def __init__(self, config: Config | None = None) -> None:
+    def __init__(self, config: Config | None = None, prompter: Prompter | None = None) -> None:
+        """Without a `prompter`, a login that asks a question fails."""
         self.config = config or Config()
         self.log = CommandLog()
+        self.attendant = Attendant(prompter)
         self._hosts: dict[str, Host] = {}
         self._lock = threading.Lock()
 
@@ -34,8 +37,11 @@ class Bench:
         with self._lock:
             if name not in self._hosts:
                 packages = tuple(vendor.onhost for vendor in all_vendors())
-                self._hosts[name] = Host(name, self.config, self.log, packages)
+                self._hosts[name] = Host(name, self.config, self.log, packages, self.attendant)
             return self._hosts[name]
+
+    def hosts_in_use(self) -> list["Host"]:
+        return list(self._hosts.values())
 
     def locate(self, text: str) -> Location:
         """A path as the user typed it. One that does not exist here is on the configured host."""
@@ -57,10 +63,11 @@ class Bench:
         return self.host(folder.host).fetch_files(folder.path, relative_paths, task)
 
     def close(self) -> None:
+        self.attendant.on_status = None
         with self._lock:
-            for host in self._hosts.values():
-                host.close()
-            self._hosts.clear()
+            hosts, self._hosts = self._hosts, {}
+        for host in hosts.values():
+            host.disconnect()
 
     def __enter__(self) -> "Bench":
         return self

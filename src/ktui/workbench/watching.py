@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
+from ktui.model.errors import UnavailableError
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.worker.files import stamp
+from ktui.worker.files import poll_for_change, stamp
 
 Stamps = Mapping[str, str | None]
 
-# Polling works on network file systems and through any editor's way of saving.
-_LOCAL_INTERVAL = 0.02
-_REMOTE_INTERVAL = 0.1
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 10
 
 
 def take_stamps(bench: Bench, host: str, paths: Sequence[str]) -> Stamps:
@@ -20,11 +20,24 @@ def take_stamps(bench: Bench, host: str, paths: Sequence[str]) -> Stamps:
 
 
 def wait_for_change(bench: Bench, host: str, stamps: Stamps, task: Task) -> Stamps:
-    """Returns the new stamps once a file differs from `stamps` and has stopped changing."""
-    previous = stamps
+    """Returns the new stamps once a file differs from `stamps` and has stopped changing.
+
+    It outlasts a dropped link, and then sees a save that was made meanwhile.
+    """
+    if host == LOCAL:
+        return poll_for_change(dict(stamps), task.sleep)
+    from ktui.hosts.diagnosis import LoginError
+
+    delay = _FIRST_RETRY_SECONDS
+    attended = bench.attendant.on_status is not None
     while True:
-        task.sleep(_LOCAL_INTERVAL if host == LOCAL else _REMOTE_INTERVAL)
-        current = take_stamps(bench, host, list(stamps))
-        if current != stamps and current == previous:
-            return current
-        previous = current
+        try:
+            return dict(bench.host(host).call("ktui.worker.files:watch", {"known": dict(stamps)}, task=task))
+        except UnavailableError as error:
+            if isinstance(error, LoginError) and not attended:
+                raise
+        task.sleep(delay)
+        delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
+        while attended and bench.host(host).status.state != "connected":
+            task.sleep(_FIRST_RETRY_SECONDS)
+            delay = _FIRST_RETRY_SECONDS

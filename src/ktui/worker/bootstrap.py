@@ -9,14 +9,21 @@ import sys
 import types
 from collections.abc import Sequence
 
-# Drops the working directory from the path, where a user's `json.py` would shadow the library.
-# Reads one length-prefixed payload from stdin, unbuffered so that nothing after it is lost.
+TOO_OLD_STATUS = 86
+NO_INPUT_STATUS = 87
+
+# One line with no single quote, so that it passes through any shell, and valid as Python 2, so that an old
+# interpreter can say so. It drops the working directory from the path, where a user's `json.py` would shadow
+# the library, and reads one length-prefixed payload from stdin, unbuffered so that nothing after it is lost.
 LOADER = (
-    "import sys;sys.path[:]=filter(None,sys.path)\n"
-    "import io,json,zlib;s=io.FileIO(0,closefd=False);n=int(s.readline());b=bytearray()\n"
-    "while len(b)<n:b+=s.read(n-len(b)) or exit(1)\n"
-    "p=json.loads(zlib.decompress(b));g=dict(__name__='ktui_bootstrap');"
-    "exec(p['ktui.worker.bootstrap'],g);g['start'](p,b'%d\\n'%n+b)"
+    "import os,sys;sys.path[:]=filter(None,sys.path);v=sys.version_info[:2];"
+    'v<(3,10) and (os.write(2,("%s is Python %d.%d"%((sys.executable,)+v)+os.linesep).encode()),'
+    f"os._exit({TOO_OLD_STATUS}));"
+    "import io,json,zlib;s=io.FileIO(0,closefd=False);"
+    f"n=int(s.readline() or os._exit({NO_INPUT_STATUS}));b=bytearray();"
+    f"[b.extend(s.read(n-len(b)) or os._exit({NO_INPUT_STATUS})) for _ in iter(lambda:len(b),n)];"
+    'p=json.loads(zlib.decompress(b));g=dict(__name__="ktui_bootstrap");'
+    'exec(p["ktui.worker.bootstrap"],g);g["start"](p,b"%d%c"%(n,10)+b)'
 )
 
 

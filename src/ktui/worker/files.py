@@ -3,17 +3,23 @@
 import contextlib
 import os
 import stat
+import time
 from collections import deque
-from typing import Any
+from collections.abc import Callable
+from typing import Any, BinaryIO
 
 from ktui.worker.context import JobContext, JobError
 
 HEAD_BYTES = 64 * 1024
+READ_LIMIT = 256 * 2**20
 SKIPPED_FOLDERS = frozenset({".git", ".venv", "venv", "node_modules", "__pycache__", "site-packages"})
 
+# Polling works on network file systems and through any editor's way of saving.
+_POLL_SECONDS = 0.02
 
-def replace_file(path: str, data: bytes) -> None:
-    """Writes by rename, keeping the file's mode and any link to it."""
+
+def replace_file(path: str, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
+    """Writes by rename, keeping the file's mode and any link to it. `last_check` may raise to prevent it."""
     path = os.path.realpath(path)
     folder, name = os.path.split(path)
     temporary = os.path.join(folder, f".{name[:64]}.{os.urandom(6).hex()}.tmp")
@@ -22,19 +28,44 @@ def replace_file(path: str, data: bytes) -> None:
             with contextlib.suppress(FileNotFoundError):
                 os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
             file.write(data)
+        last_check()
         os.replace(temporary, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from error
     finally:
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(OSError):
             os.unlink(temporary)
 
 
 def stamp(path: str) -> str | None:
     """Changes whenever the file does. `None` if there is no such file."""
     try:
-        status = os.stat(os.path.expanduser(path))
-    except OSError:
+        return stamp_of(os.stat(os.path.expanduser(path)))
+    except (OSError, ValueError):
         return None
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def poll_for_change(known: dict[str, str | None], sleep: Callable[[float], None]) -> dict[str, str | None]:
+    """Returns the new stamps once a file differs from `known` and has stopped changing."""
+    previous = known
+    while True:
+        sleep(_POLL_SECONDS)
+        current = {path: stamp(path) for path in known}
+        if current != known and current == previous:
+            return current
+        previous = current
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Refuses a pipe or a device, whose reading might never end."""
+    path = os.path.expanduser(path)
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise OSError(0, "Not a regular file", path)
+    return open(path, "rb")
 
 
 def list_files(folder: str, limit: int, depth: int) -> list[str]:
@@ -58,9 +89,7 @@ def describe(path: str, limit: int = 2000, depth: int = 6) -> dict[str, Any]:
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
         return {"path": path, "is_folder": True, "entries": list_files(path, limit, depth)}
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError(0, "Not a regular file", path)
-    with open(path, "rb") as file:
+    with open_regular(path) as file:
         return {"path": path, "is_folder": False, "head": file.read(HEAD_BYTES), "size": status.st_size}
 
 
@@ -68,19 +97,31 @@ def probe(context: JobContext, path: str, limit: int, depth: int) -> dict[str, A
     return describe(path, limit, depth)
 
 
+def absolute(context: JobContext, path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def stamps(context: JobContext, paths: list[str]) -> list[str | None]:
     return [stamp(path) for path in paths]
 
 
+def watch(context: JobContext, known: dict[str, str | None]) -> dict[str, str | None]:
+    return poll_for_change(known, time.sleep)
+
+
 def read(context: JobContext, path: str) -> dict[str, Any]:
-    current = stamp(path)
-    with open(os.path.expanduser(path), "rb") as file:
-        return {"data": file.read(), "stamp": current}
+    with open_regular(path) as file:
+        status = os.fstat(file.fileno())
+        if status.st_size > READ_LIMIT:
+            raise JobError("input", f"{path} is larger than the limit of {READ_LIMIT >> 20} MiB.")
+        return {"data": file.read(), "stamp": stamp_of(status)}
 
 
 def write(context: JobContext, path: str, data: bytes, expected_stamp: str | None) -> str | None:
-    if stamp(path) != expected_stamp:
-        cause = f"{path} changed since it was read." if expected_stamp else f"{path} already exists."
-        raise JobError("input", cause, "Nothing was written.")
-    replace_file(os.path.expanduser(path), data)
+    def check_unchanged() -> None:
+        if stamp(path) != expected_stamp:
+            cause = f"{path} changed since it was read." if expected_stamp else f"{path} already exists."
+            raise JobError("input", cause, "Nothing was written.")
+
+    replace_file(os.path.expanduser(path), data, check_unchanged)
     return stamp(path)

@@ -27,5 +27,5 @@ class BoundedOutput:
         dropped = self._seen - HEAD_BYTES - len(self._tail)
         if dropped > 0:
             self._send(f"\n… {dropped:,} bytes of output left out …\n")
-        if self._tail:
-            self._send(self._decoder.decode(self._tail, final=True))
+        if rest := self._decoder.decode(self._tail, final=True):
+            self._send(rest)

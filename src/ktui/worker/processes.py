@@ -1,9 +1,28 @@
 """Ending a job and everything that it started."""
 
 import contextlib
-import glob
 import os
 import signal
+from collections.abc import Container
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+try:
+    import ctypes
+
+    _prctl = ctypes.CDLL(None).prctl
+except (ImportError, OSError, AttributeError):
+    _prctl = None  # type: ignore[assignment]
+
+
+def adopt_orphans() -> None:
+    """On Linux, keeps a descendant that turns daemon below this process, where `kill_tree` finds it."""
+    _set_option(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent(enabled: bool = True) -> None:
+    _set_option(_PR_SET_PDEATHSIG, signal.SIGKILL if enabled else 0)
 
 
 def kill_tree(pid: int) -> None:
@@ -14,12 +33,26 @@ def kill_tree(pid: int) -> None:
                 kill(member, signal.SIGKILL)
 
 
+def kill_strays(known: Container[int]) -> None:
+    """Kills every child but the `known`, and collects those that have died."""
+    for pid in children(os.getpid()):
+        if pid not in known:
+            kill_tree(pid)
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)
+
+
+def children(pid: int) -> list[int]:
+    if not os.path.exists("/proc/thread-self/children"):
+        return [child for child in map(int, filter(str.isdigit, _list("/proc"))) if _parent(child) == pid]
+    tasks = f"/proc/{pid}/task"
+    return [int(child) for task in _list(tasks) for child in _read(f"{tasks}/{task}/children").split()]
+
+
 def descendants(pid: int) -> list[int]:
-    found: list[int] = []
-    for listing in glob.glob(f"/proc/{pid}/task/*/children"):
-        with contextlib.suppress(OSError), open(listing) as children:
-            for child in map(int, children.read().split()):
-                found += [child, *descendants(child)]
+    found = children(pid)
+    for member in found:
+        found.extend(children(member))
     return found
 
 
@@ -31,3 +64,25 @@ def describe_exit(status: int) -> str:
         return f"was killed by {signal.Signals(-status).name} ({signal.strsignal(-status)})"
     except ValueError:
         return f"was killed by signal {-status}"
+
+
+def _set_option(option: int, value: int) -> None:
+    if _prctl is not None:
+        _prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def _parent(pid: int) -> int | None:
+    after_name = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(after_name[1]) if after_name else None
+
+
+def _list(folder: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return os.listdir(folder)
+    return []
+
+
+def _read(path: str) -> bytes:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read()
+    return b""

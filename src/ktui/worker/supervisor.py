@@ -1,209 +1,151 @@
 """The worker's main process: starts jobs in nurseries, relays their messages, and ends them with the link."""
 
 import contextlib
-import json
 import os
-import queue
-import select
-import socket
-import subprocess
+import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import IO
+from typing import TYPE_CHECKING, NoReturn
 
 from ktui.worker import wire
-from ktui.worker.bootstrap import LOADER
-from ktui.worker.nursery import DATAGRAM_LIMIT
-from ktui.worker.output import BoundedOutput
-from ktui.worker.processes import describe_exit, kill_tree
+from ktui.worker.nurseries import Nurseries
+from ktui.worker.processes import adopt_orphans
+from ktui.worker.relay import Relay, in_background
 
-READY = b"\0ktui-worker-ready\0"
-"""Whatever precedes this on stdout, such as a login banner, is not ours."""
+if TYPE_CHECKING:
+    from ktui.worker.scratch import Scratch
 
-_DRAIN_READS = 32
-
-
-def _in_background(function: Callable[[], None]) -> None:
-    threading.Thread(target=function, daemon=True).start()
-
-
-class _Job:
-    def __init__(self, request: wire.Message, reply: Callable[[wire.Message], None]) -> None:
-        self.id: int = request["id"]
-        self._reply = reply
-        self._timeout: float | None = request["timeout"]
-        self._socket, theirs = socket.socketpair()
-        self._output, output_writer = os.pipe()
-        self.descriptors = [theirs.detach(), output_writer]
-        self._pid: int | None = None
-        self._stopped: str | None = None
-        self._deadline = float("inf")
-        self.exit: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self.inbox: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
-        self.inbox.put({"data": {"job": request["job"], "params": request["params"]}})
-
-    def started(self, pid: int) -> None:
-        self._pid = pid
-        if self._timeout:
-            self._deadline = time.monotonic() + self._timeout
-        if self._stopped:
-            kill_tree(pid)
-
-    def stop(self, reason: str) -> None:
-        self._stopped = self._stopped or reason
-        if self._pid:
-            kill_tree(self._pid)
-
-    def feed(self) -> None:
-        with contextlib.suppress(OSError):
-            while (message := self.inbox.get()) is not None:
-                self._socket.sendall(wire.encode(message))
-
-    def relay(self) -> None:
-        output = BoundedOutput(lambda text: self._send("event", event="output", fields={"text": text}))
-        ending = self._relay_until_end(output)
-        for _ in range(_DRAIN_READS):
-            if not (select.select([self._output], [], [], 0)[0] and self._read_output(output)):
-                break
-        output.finish()
-        if ending is None:
-            how = self.exit.get()
-            ending = {"type": "failure", "kind": self._stopped or "crashed", "cause": f"The process {how}."}
-        else:
-            self.stop("finished")
-        self._reply({**ending, "id": self.id})
-        self.inbox.put(None)
-        self._socket.close()
-        os.close(self._output)
-
-    def _relay_until_end(self, output: BoundedOutput) -> wire.Message | None:
-        waiting = [self._socket.fileno(), self._output]
-        with self._socket.makefile("rb", buffering=0) as stream:
-            while True:
-                ready = select.select(waiting, [], [], 0.25)[0]
-                if time.monotonic() > self._deadline:
-                    self.stop("timeout")
-                if self._output in ready and not self._read_output(output):
-                    waiting.remove(self._output)
-                if self._socket.fileno() in ready:
-                    try:
-                        message = wire.read(stream)  # type: ignore[arg-type]
-                    except wire.WireError:
-                        self.stop("crashed")
-                        return None
-                    if message is None or message.get("type") != "event":
-                        return message
-                    self._reply({**message, "id": self.id})
-
-    def _read_output(self, output: BoundedOutput) -> bool:
-        data = os.read(self._output, 65536)
-        if data:
-            output.feed(data)
-        return bool(data)
-
-    def _send(self, kind: str, **fields: object) -> None:
-        self._reply({"type": kind, "id": self.id, **fields})
-
-
-class _Nursery:
-    def __init__(self, payload: bytes, request: wire.Message) -> None:
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._jobs: dict[int, _Job] = {}
-        python = os.path.expanduser(request["python"] or sys.executable)
-        with theirs:
-            self.process = subprocess.Popen(
-                [python, "-c", LOADER, "ktui.worker.nursery", str(theirs.fileno()), request["warm"] or ""],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, **request["env"]},
-                start_new_session=True,
-            )
-        assert self.process.stdin
-        with contextlib.suppress(BrokenPipeError), self.process.stdin as stdin:
-            stdin.write(payload)
-        _in_background(self._listen)
-
-    def start(self, job: _Job, request: wire.Message) -> None:
-        self._jobs[job.id] = job
-        order = {key: request[key] for key in ("id", "prepare", "idle_seconds")}
-        try:
-            socket.send_fds(self._control, [json.dumps(order).encode()], job.descriptors)
-        except OSError:
-            job.exit.put(f"{self.process.args[0]} could not start")  # type: ignore[index,str-bytes-safe]
-        for descriptor in job.descriptors:
-            os.close(descriptor)
-
-    def _listen(self) -> None:
-        with contextlib.suppress(OSError):
-            while data := self._control.recv(DATAGRAM_LIMIT):
-                report = json.loads(data)
-                if "pid" in report:
-                    self._jobs[report["id"]].started(report["pid"])
-                else:
-                    self._jobs.pop(report["id"]).exit.put(describe_exit(report["status"]))
-        kill_tree(self.process.pid)
-        how = describe_exit(self.process.wait())
-        self._control.close()
-        for job in list(self._jobs.values()):
-            job.stop("crashed")
-            job.exit.put(f"that keeps the imports loaded {how}")
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 class Supervisor:
-    def __init__(self, payload: bytes, requests: IO[bytes], replies: IO[bytes]) -> None:
-        self._payload = payload
-        self._requests = requests
+    def __init__(self, payload: bytes, requests: int, replies: int) -> None:
+        self._requests = wire.Incoming(requests, self._check_silence)
         self._replies = replies
         self._replying = threading.Lock()
-        self._jobs: dict[int, _Job] = {}
-        self._nurseries: dict[str, _Nursery] = {}
+        self._jobs: dict[int, Relay] = {}
+        self._nurseries = Nurseries(payload)
+        self._scratch: Scratch | None = None
+        self._compress = False
+        self._ending = False
+        self._silence_limit: float | None = None
 
     def serve(self) -> None:
+        while (request := wire.read(self._requests)) is not None:
+            job = self._jobs.get(request.get("id", -1))
+            if request["type"] == "hello":
+                self._greet(request)
+            elif request["type"] == "start":
+                self._start(request)
+            elif request["type"] == "scratch":
+                self._answer_scratch(request)
+            elif job and request["type"] == "cancel":
+                job.stop("cancelled")
+            elif job and request["type"] == "input":
+                job.send(request)
+
+    def end(self) -> NoReturn:
+        self._ending = True
         try:
-            while (request := wire.read(self._requests)) is not None:
-                job = self._jobs.get(request["id"])
-                if request["type"] == "start":
-                    self._start(request)
-                elif job and request["type"] == "cancel":
-                    job.stop("cancelled")
-                elif job and request["type"] == "input":
-                    job.inbox.put(request)
-        finally:
+            for number in _ENDING_SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
             for job in list(self._jobs.values()):
                 job.stop("cancelled")
-            for nursery in self._nurseries.values():
-                if nursery.process.poll() is None:
-                    kill_tree(nursery.process.pid)
+            self._nurseries.close()
+            if self._scratch:
+                self._scratch.remove()
+            # On a dead link this write may block, so the process does not wait for it.
+            farewell = threading.Thread(target=self._write, args=({"type": "bye"},), daemon=True)
+            farewell.start()
+            farewell.join(0.5)
+        finally:
+            os._exit(0)
+
+    def _greet(self, hello: wire.Message) -> None:
+        for name, value in hello["env"].items():
+            os.environ[name] = os.path.expandvars(os.path.expanduser(value))
+        self._compress, self._silence_limit = hello["compress"], hello["silence_limit"]
+        if self._silence_limit:
+            in_background(self._beat)
+        facts = {"home": os.path.expanduser("~"), "cwd": _working_folder(), "node": os.uname().nodename}
+        self._write({"type": "hello", **facts})
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(wire.BEAT_SECONDS)
+            self._write({"type": "beat"})
+
+    def _check_silence(self, seconds: float) -> None:
+        """A dead network, or `kubectl exec`, never closes stdin."""
+        if self._silence_limit and seconds >= self._silence_limit:
+            sys.exit()
 
     def _start(self, request: wire.Message) -> None:
-        key = json.dumps([request["python"], request["warm"], request["env"]], sort_keys=True)
-        if key not in self._nurseries or self._nurseries[key].process.poll() is not None:
-            try:
-                self._nurseries[key] = _Nursery(self._payload, request)
-            except OSError as error:
-                cause = f"Cannot run {request['python']}: {error.strerror}."
-                self._reply({"type": "failure", "id": request["id"], "kind": "unavailable", "cause": cause})
-                return
-        job = self._jobs[request["id"]] = _Job(request, self._reply)
-        self._nurseries[key].start(job, request)
-        _in_background(job.feed)
-        _in_background(job.relay)
+        try:
+            nursery = self._nurseries.get(request)
+            job = self._jobs[request["id"]] = Relay(request, self._reply)
+        except (OSError, ValueError) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            self._refuse(request, f"Cannot run {request['python'] or sys.executable}: {reason}.")
+        else:
+            nursery.start(job, request)
+            job.begin()
+
+    def _answer_scratch(self, request: wire.Message) -> None:
+        from ktui.worker.scratch import Scratch
+
+        try:
+            if self._scratch is None:
+                self._scratch = Scratch()
+                in_background(self._scratch.remove_abandoned)
+        except OSError as error:
+            cause = f"Cannot make a temporary folder on {os.uname().nodename}: {error.strerror}."
+            self._refuse(request, cause, "Free some space, or set TMPDIR in the host's env.")
+        else:
+            self._write({"type": "result", "id": request["id"], "value": self._scratch.path})
+
+    def _refuse(self, request: wire.Message, cause: str, next_step: str = "") -> None:
+        failure = {"kind": "unavailable", "cause": cause, "next_step": next_step}
+        self._write({"type": "failure", "id": request["id"], **failure})
 
     def _reply(self, message: wire.Message) -> None:
         if message["type"] != "event":
             self._jobs.pop(message["id"], None)
+        if not self._ending:
+            self._write(message)
+
+    def _write(self, message: wire.Message) -> None:
+        frame = wire.encode(message, self._compress)
         with self._replying, contextlib.suppress(OSError):
-            wire.write(self._replies, message)
+            wire.write_all(self._replies, frame)
+
+
+def _working_folder() -> str:
+    with contextlib.suppress(OSError):
+        return os.getcwd()
+    return os.path.expanduser("~")
 
 
 def main(payload: bytes) -> None:
     # The protocol moves off the standard descriptors, where libraries print.
-    with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as replies:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        replies.write(READY)
-        replies.flush()
-        Supervisor(payload, requests, replies).serve()
-        os._exit(0)
+    requests, replies = os.dup(0), os.dup(1)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    if os.isatty(replies):
+        # As under `srun --unbuffered`. A terminal that is not raw rewrites line ends.
+        import tty
+
+        tty.setraw(replies)
+    adopt_orphans()
+    supervisor = Supervisor(payload, requests, replies)
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, lambda *_: sys.exit())
+    try:
+        wire.write_all(replies, wire.READY)
+        supervisor.serve()
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+    finally:
+        supervisor.end()

@@ -1,0 +1,152 @@
+"""Copies of remote files: verified on arrival, checked against the host on each use, and bounded in size.
+
+A remote folder has a mirror, `KEY/files`. Beside it, `KEY/stamps` holds a record for each copy: the
+original's stamp and the copy's own. A copy is trusted only while both still hold, so a kill at any moment,
+or a second ktui, costs at most a download. A record's time is its copy's last use.
+"""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+from ktui.hosts.job import EventListener
+from ktui.model.errors import InputError, UnavailableError
+from ktui.model.task import Task
+from ktui.model.text import format_bytes, plural
+from ktui.storage.folders import cache_folder
+from ktui.worker.files import replace_file, stamp
+
+_LAYOUT = "remote-1"
+_PARTIAL = ".ktui-partial-"
+_ABANDONED_SECONDS = 600
+
+Sender = Callable[[dict[str, str | None], EventListener], None]
+"""Has the host send what differs from the given stamps."""
+
+
+def mirror(host: str, folder: str, names: Sequence[str], limit: int, send: Sender, task: Task) -> Path:
+    """The mirror of `folder`, with `names` in it up to date."""
+    for name in names:
+        if not name or "\0" in name or name.startswith("/") or ".." in PurePosixPath(name).parts:
+            raise InputError(f"{name!r} is not a path inside {host}:{folder}.")
+    key = hashlib.sha256(os.fsencode(f"{host}\0{folder}")).hexdigest()[:24]
+    try:
+        download = _Download(cache_folder(_LAYOUT) / key, host, names, limit, task)
+        with contextlib.closing(download):
+            send(download.cached, download.take)
+    except OSError as error:
+        cause = f"Cannot keep a copy from {host} in the cache: {error.strerror}."
+        raise UnavailableError(cause, "Free some space, or point XDG_CACHE_HOME at another disk.") from error
+    return download.files
+
+
+class _Download:
+    def __init__(self, entry: Path, host: str, names: Sequence[str], limit: int, task: Task) -> None:
+        self._entry = entry
+        self._host = host
+        self._limit = limit
+        self._task = task
+        self.files = entry / "files"
+        self.files.mkdir(parents=True, exist_ok=True)
+        self.cached = {name: self._cached_stamp(name) for name in names}
+        self._label = self._name = ""
+        self._total = self._done = 0
+        self._partial: BinaryIO | None = None
+        self._digest = hashlib.sha256()
+
+    def take(self, event: str, fields: dict[str, Any]) -> None:
+        if event == "plan":
+            self._plan(fields["sizes"], fields["absent"])
+        elif event == "begin" and fields["name"] in self.cached:
+            self._begin(fields["name"])
+        elif event == "chunk" and self._partial:
+            self._partial.write(fields["data"])
+            self._digest.update(fields["data"])
+            self._done += len(fields["data"])
+            self._task.report(self._label, min(1.0, self._done / max(1, self._total)))
+        elif event == "end" and self._partial:
+            self._finish(self._partial, fields["stamp"], fields["sha256"])
+
+    def close(self) -> None:
+        if partial := self._partial:
+            Path(partial.name).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.close()
+
+    def _cached_stamp(self, name: str) -> str | None:
+        record = self._entry / "stamps" / name
+        with contextlib.suppress(OSError, ValueError):
+            original, own = record.read_text().split()
+            if own == stamp(str(self.files / name)):
+                os.utime(record)
+                return original
+        return None
+
+    def _plan(self, sizes: dict[str, int], absent: list[str]) -> None:
+        for name in self.cached.keys() & {*absent, *sizes}:
+            _remove(self._entry, name)
+        if not sizes:
+            return
+        self._total = sum(sizes.values())
+        what = PurePosixPath(next(iter(sizes))).name if len(sizes) == 1 else plural(len(sizes), "file")
+        self._label = f"Fetching {what} ({format_bytes(self._total)})"
+        kept = {self.files / name for name in self.cached}
+        needed = self._total + sum(path.stat().st_size for path in kept if path.is_file())
+        if needed > self._limit:
+            sizes_text = f"{format_bytes(needed)}, and the cache holds {format_bytes(self._limit)}"
+            cause = f"Fetching {what} from {self._host} needs {sizes_text}."
+            raise InputError(cause, "Raise remote.cache_mib in the config, or run ktui on the host.")
+        _evict(self._entry, self._limit - needed, kept)
+        self._task.report(self._label, 0.0)
+
+    def _begin(self, name: str) -> None:
+        self._name, self._digest = name, hashlib.sha256()
+        self.files.mkdir(parents=True, exist_ok=True)
+        self._partial = (self._entry / f"{_PARTIAL}{os.urandom(6).hex()}").open("xb")
+
+    def _finish(self, partial: BinaryIO, original_stamp: str, sha256: str) -> None:
+        partial.close()
+        if self._digest.hexdigest() != sha256:
+            raise UnavailableError(f"{self._name} was damaged on its way from {self._host}.", "Try again.")
+        copy, record = self.files / self._name, self._entry / "stamps" / self._name
+        for path in (copy, record):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(partial.name, copy)
+        self._partial = None
+        replace_file(str(record), f"{original_stamp} {stamp(str(copy))}".encode())
+
+
+def _evict(current: Path, room: int, kept: set[Path]) -> None:
+    """Removes the least recently used copies until those not `kept` fit in `room`."""
+    copies: list[tuple[float, int, Path, str]] = []
+    for entry in current.parent.iterdir():
+        for partial in entry.glob(f"{_PARTIAL}*"):
+            with contextlib.suppress(OSError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                    partial.unlink()
+        for folder, _, names in os.walk(entry / "files"):
+            for path in {Path(folder, name) for name in names} - kept:
+                name = str(path.relative_to(entry / "files"))
+                with contextlib.suppress(OSError):
+                    record = entry / "stamps" / name
+                    used = record.stat().st_mtime if record.exists() else 0.0
+                    copies.append((used, path.stat().st_size, entry, name))
+    excess = sum(size for _, size, _, _ in copies) - room
+    for _, size, entry, name in sorted(copies):
+        if excess <= 0:
+            break
+        _remove(entry, name)
+        excess -= size
+
+
+def _remove(entry: Path, name: str) -> None:
+    for part in ("stamps", "files"):
+        path = entry / part / name
+        with contextlib.suppress(OSError):
+            path.unlink()
+            for folder in list(path.parents)[: len(PurePosixPath(name).parts) - 1]:
+                folder.rmdir()

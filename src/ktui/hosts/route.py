@@ -1,0 +1,101 @@
+"""The command line that starts a worker: here, through ssh, through a launcher, or both."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ktui.config import HostSettings
+from ktui.worker.bootstrap import LOADER, TOO_OLD_STATUS
+
+NO_PYTHON_STATUS = 88
+
+_WORKER = "ktui.worker.supervisor"
+_PYTHONS = (
+    "python3.13 python3.12 python3.11 python3.10 python3.14 python /usr/bin/python3 /usr/local/bin/python3 "
+    "~/*conda*/bin/python ~/*forge*/bin/python /opt/*conda*/bin/python ~/.venv/bin/python "
+    "~/*conda*/envs/*/bin/python ~/.conda/envs/*/bin/python ~/.pyenv/versions/3.1?.*/bin/python"
+)
+# Like scp's: what a `Host` block sets up for interactive logins must not get in the way.
+_SSH_OPTIONS = ("RemoteCommand=none", "ClearAllForwardings=yes", "ServerAliveInterval=10")
+_CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "kubectl", "oc")
+_TERMINAL_FLAGS = ("-t", "-it", "-ti", "--tty", "--tty=true")
+# A launcher that waits in a queue does not read stdin, so it would never see the link end. Writing to stderr
+# fails once it has.
+_LAUNCHER_WATCH = (
+    "(trap '' PIPE; while sleep 1 && kill -0 $$; do printf '\\0' >&3 || kill $$; done) 3>&2 >/dev/null 2>&1 &"
+)
+
+
+@dataclass(frozen=True)
+class Route:
+    argv: tuple[str, ...]
+    shown: tuple[str, ...]
+    """For the command log: without the loader."""
+    destination: str | None = None
+    launcher: tuple[str, ...] = ()
+
+    @property
+    def is_direct(self) -> bool:
+        return not (self.destination or self.launcher)
+
+
+def plan_route(settings: HostSettings, ssh_command: str, pythons: Sequence[str]) -> Route:
+    """`pythons` are tried if the host's `python3` is missing or too old."""
+    destination = settings.ssh if isinstance(settings.ssh, str) else None
+    launcher = fit_launcher(settings.launcher)
+    if not (destination or launcher):
+        return Route((sys.executable, "-c", LOADER, _WORKER), ())
+    script = _start_script(pythons)
+    if launcher:
+        script = f"{_LAUNCHER_WATCH} exec {' '.join(map(_quote_path, launcher))} sh -c {shlex.quote(script)}"
+    if not destination:
+        return Route(("sh", "-c", script), (*launcher, "python3"), None, launcher)
+    options = ["-T", "-x", *(word for option in _SSH_OPTIONS for word in ("-o", option)), "--", destination]
+    argv = (*_with_arguments(ssh_command), *options, f"exec sh -c {quote_for_any_shell(script)}")
+    return Route(argv, (*shlex.split(ssh_command), *options, *launcher, "python3"), destination, launcher)
+
+
+def fit_launcher(launcher: str | Sequence[str]) -> tuple[str, ...]:
+    """Mends the flags that people use at a prompt but that break a byte stream."""
+    words = shlex.split(launcher) if isinstance(launcher, str) else list(launcher)
+    programs = [os.path.basename(word) for word in words]
+    if "srun" in programs:
+        start = programs.index("srun") + 1
+        rest = [word for word in words[start:] if word not in ("--pty", "-l", "--label")]
+        # Of a repeated option the last counts, so the user's own still win.
+        return (*words[:start], "--unbuffered", "--ntasks=1", *rest)
+    if (tools := set(programs) & set(_CONTAINER_TOOLS)) and (verbs := {"exec", "run"} & set(words)):
+        start = min(map(words.index, verbs)) + 1
+        end = words.index("--", start) if "--" in words[start:] else len(words)
+        flags = [word for word in words[start:end] if word not in (*_TERMINAL_FLAGS, "-i")]
+        return (*words[:start], "-i", *flags, *(words[end:] or ["--"] * bool(tools & {"kubectl", "oc"})))
+    return tuple(words)
+
+
+def quote_for_any_shell(text: str) -> str:
+    """One word to sh, csh and fish alike. Inside single quotes csh still reads `!`, and fish a backslash."""
+    return "'" + re.sub(r"['!\\]", lambda special: f"'\\{special[0]}'", text) + "'"
+
+
+def _start_script(pythons: Sequence[str]) -> str:
+    """An interpreter that is too old, or a broken shim, ends before it reads stdin, so the next can try."""
+    return (
+        f"for p in python3 {' '.join(map(_quote_path, pythons))} {_PYTHONS}; do "
+        f'command -v "$p" >/dev/null || continue; "$p" -c {shlex.quote(LOADER)} {_WORKER}; s=$?; '
+        f"case $s in {TOO_OLD_STATUS}|126|127) ;; *) exit $s;; esac; done; exit {NO_PYTHON_STATUS}"
+    )
+
+
+def _quote_path(word: str) -> str:
+    return f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
+
+
+def _with_arguments(command: str) -> tuple[str, ...]:
+    """As git runs `GIT_SSH_COMMAND`: a shell reads it, and gets the arguments apart."""
+    if re.fullmatch(r"[\w./+ -]+", command):
+        return tuple(command.split())
+    assigns = re.match(r"\s*\w+=", command)
+    return ("sh", "-c", f'exec {"env " if assigns else ""}{command} "$@"', "ssh")

@@ -1,0 +1,41 @@
+"""A private temporary folder that lasts as long as the worker."""
+
+import contextlib
+import fcntl
+import glob
+import os
+import shutil
+import tempfile
+import time
+import zlib
+
+_ABANDONED_SECONDS = 60
+
+
+class Scratch:
+    """It is locked while in use, so a later worker can remove what a killed one left."""
+
+    def __init__(self) -> None:
+        # Short, because the path of a socket inside it is limited.
+        prefix = f"ktui-{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-"
+        try:
+            self.path = os.path.realpath(tempfile.mkdtemp(prefix=prefix))
+        except FileNotFoundError as error:
+            raise OSError(error.errno, "every temporary folder is full or read-only") from error
+        self._lock = os.open(self.path, os.O_RDONLY)
+        with contextlib.suppress(OSError):
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+
+    def remove_abandoned(self) -> None:
+        """Only this machine's: on a shared file system, another's locks may not show."""
+        for path in glob.glob(glob.escape(self.path.rpartition("-")[0]) + "-" + "?" * 8):
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                stack.callback(os.close, descriptor)
+                status = os.fstat(descriptor)
+                if status.st_uid == os.getuid() and time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(path, ignore_errors=True)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
