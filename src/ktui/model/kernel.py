@@ -19,6 +19,7 @@ class Failure:
     pass_name: str | None = None
     detail: str = ""
     """The traceback or the compiler's whole output."""
+    line_is_exact: bool = True
 
 
 @dataclass(frozen=True)

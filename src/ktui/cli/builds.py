@@ -1,0 +1,127 @@
+"""What `compile` and `run` share: building once or on every save, and printing the result."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import click
+
+from ktui.cli.output import print_json, print_text, progress_task
+from ktui.model.errors import InputError, KtuiError, SubjectError
+from ktui.model.kernel import Build, Kernel
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.model.text import Span, format_seconds, one_line
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernels import build_record, build_script, summary
+from ktui.workbench.kernels.guidance import why_no_kernel
+from ktui.workbench.kernels.live import SourceWatch, on_every_save
+
+watch_option = click.option("--watch", is_flag=True, help="Do it again on every save, a line for each stage.")
+
+
+def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
+    with progress_task() as task:
+        build = build_script(bench, script, run=run, task=task, passes=not run, binaries=not run)
+    if not (build.kernels or build.error):
+        raise InputError(*why_no_kernel(script.location.path, next(iter(build.sources.values()), "")))
+    if as_json:
+        print_json(build_record(build, run))
+    else:
+        _print_build(build, run)
+    if build.error:
+        click.echo(f"ktui: {one_line(_text(summary.failure_line(build.error)))}", err=True)
+    return build
+
+
+def build_on_every_save(bench: Bench, script: Script, run: bool, as_json: bool) -> None:
+    previous: Sequence[Kernel] = ()
+
+    def build(watch: SourceWatch, task: Task) -> None:
+        nonlocal previous
+        started, lowered = time.monotonic(), False
+
+        def report(build: Build) -> None:
+            if as_json:
+                print_json(build_record(build, build.stage == "ran"))
+            else:
+                took = format_seconds(time.monotonic() - started)
+                print_text(
+                    one_line(f"{time.strftime('%H:%M:%S')} {build.stage} in {took}: {_gist(build, previous)}")
+                )
+
+        def grown(build: Build) -> None:
+            nonlocal lowered
+            watch.learn(build)
+            if build.stage == "lowered" and not lowered:
+                lowered = True
+                report(build)
+
+        try:
+            result = build_script(bench, script, run=run, task=task, on_update=grown)
+        except (InputError, SubjectError) as error:
+            _print_failed_build(error, as_json)
+            return
+        grown(replace(result, stage="lowered"))
+        report(result)
+        previous = result.kernels or previous
+
+    on_every_save(bench, script.location, build, Task())
+
+
+def _print_failed_build(error: KtuiError, as_json: bool) -> None:
+    if as_json:
+        print_json(
+            {"stage": "lowered", "kernels": [], "error": {"pass": None, "message": error.cause, "line": None}}
+        )
+    else:
+        print_text(one_line(str(error)))
+
+
+def _text(spans: Sequence[Span]) -> str:
+    return "".join(text for text, _ in spans)
+
+
+def _passes(kernel: Kernel) -> str:
+    changed = sum(bool(one.added or one.removed) for one in kernel.passes)
+    return f"{changed} of {len(kernel.passes)} passes change the IR"
+
+
+def _gist(build: Build, previous: Sequence[Kernel]) -> str:
+    parts = []
+    for kernel in build.kernels:
+        before = next((old for old in previous if (old.index, old.name) == (kernel.index, kernel.name)), None)
+        if kernel.error:
+            state = _text(summary.failure_line(kernel.error))
+        elif build.stage == "ran":
+            state = _text(summary.verdict_line(kernel, before))
+        else:
+            state = _passes(kernel) if build.stage == "lowered" else _text(summary.resource_line(kernel))
+        parts.append(f"{kernel.name} {state}")
+    parts += [_text(summary.failure_line(build.error))] if build.error else []
+    return "; ".join(parts) or "no kernel"
+
+
+def _print_build(build: Build, run: bool) -> None:
+    if build.output.strip() and not build.stubbed:
+        print_text(build.output.rstrip() + "\n")
+    for kernel in build.kernels:
+        lines = [_text(summary.verdict_line(kernel))] if run and not kernel.error else []
+        if kernel.timing:
+            timing = kernel.timing
+            lines.append(f"{timing.device}; {timing.inputs}; median of {timing.samples}, {timing.method}")
+        if kernel.source:
+            lines.append(_text(summary.resource_line(kernel)))
+        if not run:
+            lines += [
+                _passes(kernel),
+                *(f"line {op.line}: {op.kind} by {op.path}" for op in kernel.operations if op.path),
+            ]
+            lines += [f"No binary: {kernel.no_binary.splitlines()[0]}"] if kernel.no_binary else []
+        if kernel.error:
+            lines.append(_text(summary.failure_line(kernel.error)))
+        lines += summary.remarks(replace(build, notes=(), diverted_files={}), kernel)
+        print_text("\n  ".join([f"{summary.signature(kernel)} for {kernel.target}", *lines]))
+    for remark in summary.remarks(build, None):
+        print_text(remark)
+    print_text(f"Python: {build.python}, TileLang {build.versions.get('tilelang', 'unknown')}")

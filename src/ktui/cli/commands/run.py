@@ -1,0 +1,23 @@
+from typing import Any
+
+import click
+
+from ktui.cli.builds import build_on_every_save, build_once, watch_option
+from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
+from ktui.workbench.bench import Bench
+
+
+@click.command("run", cls=CommandWithTail)
+@click.argument("script", type=click.Path(readable=False))
+@click.option("--reference", metavar="F", help="A function or expression to check the kernel against.")
+@watch_option
+@script_options
+@json_option
+@with_bench
+def command(bench: Bench, script: str, watch: bool, as_json: bool, **options: Any) -> None:
+    """Run a script, then check and time its kernels. With no device, check them on the CPU."""
+    request = make_script(bench.locate(script), **options)
+    if watch:
+        build_on_every_save(bench, request, run=True, as_json=as_json)
+        return
+    raise SystemExit(int(build_once(bench, request, run=True, as_json=as_json).failed))

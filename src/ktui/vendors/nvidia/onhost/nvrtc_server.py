@@ -1,0 +1,79 @@
+"""Keeps NVRTC's precompiled headers alive between builds.
+
+They last only as long as the process that made them, and a process that has used NVRTC cannot fork one
+that uses CUDA. So they live here, apart from the runners. The first build with a new set of headers runs
+in this process, and later ones in forks of it, side by side.
+"""
+
+import contextlib
+import hashlib
+import os
+import re
+import signal
+import socket
+from typing import Any
+
+from ktui.worker import wire
+from ktui.worker.context import JobContext
+
+SOCKET = "socket"
+_DIRECTIVE = re.compile(r"^#\s*(?:include|define|if).*", re.MULTILINE)
+
+
+def serve(context: JobContext, folder: str) -> None:
+    os.makedirs(folder, exist_ok=True)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    warmed: set[str] = set()
+    with socket.socket(socket.AF_UNIX) as listener:
+        # By a relative name, since a socket's path has a short limit.
+        os.chdir(folder)
+        listener.bind(SOCKET)
+        listener.listen(256)
+        while True:
+            connection, _ = listener.accept()
+            with connection, open(connection.fileno(), "rb", buffering=0, closefd=False) as stream:
+                if (request := wire.read(stream)) is None:
+                    continue
+                heading = "\n".join([*request["options"], *_DIRECTIVE.findall(request["source"])])
+                headers = hashlib.sha256(heading.encode()).hexdigest()[:16]
+                forked = headers in warmed
+                if forked and os.fork():
+                    continue
+                try:
+                    os.makedirs(headers, exist_ok=True)
+                    reply = _compile(request["source"], request["options"], os.path.join(folder, headers))
+                    warmed.add(headers)
+                    with contextlib.suppress(OSError):  # The build was cancelled.
+                        connection.sendall(wire.encode(reply))
+                finally:
+                    if forked:
+                        os._exit(0)
+
+
+def _compile(source: str, options: list[str], pch_folder: str) -> dict[str, Any]:
+    try:
+        from cuda.bindings import nvrtc
+
+        _, major, minor = nvrtc.nvrtcVersion()
+    except Exception:
+        return {"missing": True}
+    options = [*options, f"-D__CUDACC_VER_MAJOR__={major}"]
+    if major < 13:
+        options += [f"{option}/cuda/std" for option in options if re.fullmatch(r"-I.*/include", option)]
+    if (major, minor) >= (12, 8):
+        options += ["-pch", f"--pch-dir={pch_folder}", "--pch-messages=false"]
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+
+    def fetch(part: str) -> bytes:
+        buffer = bytes(getattr(nvrtc, f"nvrtcGet{part}Size")(program)[1] or 0)
+        getattr(nvrtc, f"nvrtcGet{part}")(program, buffer)
+        return buffer
+
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        reply: dict[str, Any] = {"log": fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")}
+        if status == nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            reply |= {"cubin": fetch("CUBIN"), "ptx": fetch("PTX").rstrip(b"\0").decode(errors="replace")}
+        return {**reply, "compiler": f"NVRTC {major}.{minor}"}
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

@@ -1,0 +1,54 @@
+"""What a script run needs from a vendor on the host. An adapter's `onhost` package may subclass this."""
+
+from typing import Any
+
+from ktui.worker.context import JobContext
+
+# More than a context and its libraries take.
+_FOREIGN_BYTES = 2 * 2**30
+
+
+class CompilerMissingError(Exception):
+    pass
+
+
+class Backend:
+    """Builds with the compiler that TileLang itself would use."""
+
+    context: JobContext
+
+    def __init__(
+        self,
+        kind: str,
+        compiler: str = "",
+        missing: str = "",
+        suffix: str = ".bin",
+        torch_device: str = "cuda",
+    ) -> None:
+        self.kind = kind
+        self.compiler = compiler
+        self.missing = missing
+        """Why this host cannot build a binary, if it cannot."""
+        self.suffix = suffix
+        self.torch_device = torch_device
+
+    @property
+    def callback(self) -> str:
+        """The global function through which TileLang compiles generated source."""
+        return f"tilelang_callback_{self.kind}_compile"
+
+    def build(self, source: str, target: Any, config: dict[str, Any], default: Any) -> dict[str, Any]:
+        """A record of `data`, `suffix` and `compiler`, and maybe `listings`, `registers` and `spill_bytes`.
+
+        `default()` runs TileLang's own compiler on the source.
+        """
+        if self.missing:
+            raise CompilerMissingError(self.missing)
+        return {"data": bytes(default()), "suffix": self.suffix, "compiler": self.compiler}
+
+    def device_is_shared(self) -> bool:
+        import torch
+
+        device = getattr(torch, self.torch_device)
+        free, total = device.mem_get_info()
+        return bool(total - free - device.memory_reserved() > _FOREIGN_BYTES)

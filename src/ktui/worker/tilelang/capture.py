@@ -1,0 +1,183 @@
+"""Catches every way in which a script builds a kernel, and applies the user's overrides."""
+
+import contextlib
+import dataclasses
+import inspect
+import math
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+from tilelang.autotuner.param import AutotuneResult
+from tilelang.autotuner.tuner import AutoTuneImpl, AutoTuner
+from tilelang.jit import JITImpl
+from tilelang.language.eager.builder import Builder
+
+from ktui.worker.tilelang.kernel import Recipe
+from ktui.worker.tilelang.patching import wrap
+
+if TYPE_CHECKING:
+    from ktui.worker.tilelang.run import ScriptRun
+
+_Call = tuple[tuple[Any, ...], dict[str, Any]]
+_LIBRARY = sys.modules["tilelang"].__path__[0] + "/"
+_PASS_CONFIGS = "pass_configs"
+
+
+class Capture(threading.local):
+    def __init__(self, run: "ScriptRun", accepted: set[str]) -> None:
+        self._run = run
+        self._accepted = accepted
+        """Collects the overrides that some function took."""
+        self._recipe: Recipe | None = None
+        self._configs: tuple[Mapping[str, Any], ...] = ()
+        self._varying = False
+
+    def install(self) -> None:
+        # The attribute `tilelang.jit` is the decorator, not the module.
+        wrap(sys.modules["tilelang.jit"], "cached", self._cached)
+        for name in ("__call__", "compile", "get_tir"):
+            wrap(JITImpl, name, self._jit_call)
+        wrap(AutoTuneImpl, "__call__", self._autotuned_call)
+        wrap(AutoTuner, "run", self._tuner_run)
+        wrap(Builder, "set_fileline", _at_callers_line)
+
+    def _cached(self, _: Any, func: Any, **options: Any) -> Any:
+        if self._varying:
+            return self._run.make_kernel(None, func, self._recipe, **options)
+        return self._run.capture(func, self._recipe, **options)
+
+    def _jit_call(self, original: Callable[..., Any], jit: Any, /, *args: Any, **kwargs: Any) -> Any:
+        name = getattr(jit.func, "__name__", "kernel")
+        tensors = getattr(jit.func, "tensor_args", ())
+        kwargs.update(kwargs.pop("__tune_params", {}))
+        if not self._varying:
+            overrides = self._overrides(name, [key for key in jit.signature.parameters if key not in tensors])
+            args, kwargs = _replace(jit.signature, (args, kwargs), overrides)
+        # Only shapes are needed to build it again, and the tensors themselves must not be kept alive.
+        shaped = tuple(map(_shape_only, args)), {key: _shape_only(value) for key, value in kwargs.items()}
+
+        def make(changes: Mapping[str, Any]) -> Any:
+            impl, changes = _split_pass_configs(jit, changes)
+            new_args, new_kwargs = _replace(jit.signature, shaped, changes)
+            with self._setting(_varying=True):
+                return impl.compile(*new_args, **new_kwargs)
+
+        arguments = {k: v for k, v in _bound(jit.signature, shaped).items() if k not in tensors}
+        recipe = Recipe(name, arguments, make, self._configs)
+        with self._setting(_recipe=recipe), self._noting_failure(recipe):
+            return original(jit, *args, **kwargs)
+
+    def _autotuned_call(self, _: Any, tuned: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return_kernel = kwargs.pop("__return_kernel", False)
+        configs = tuple(tuned.configs(*args, **kwargs) if callable(tuned.configs) else tuned.configs)
+        given = {*list(tuned.jit_impl.signature.parameters)[: len(args)], *kwargs}
+        jit, first = _split_pass_configs(
+            tuned.jit_impl, {k: v for k, v in configs[0].items() if k not in given}
+        )
+        with self._setting(_configs=configs):
+            result = (jit.compile if return_kernel else jit)(*args, **kwargs, **first)
+        if hasattr(result, "update_tuner_result") and result.config is None:
+            self._present_as_tuned(result, {**configs[0], **first}, tuned)
+        return result
+
+    def _tuner_run(self, _: Any, tuner: Any, *__: Any, **___: Any) -> Any:
+        configs = tuple(tuner.configs() if callable(tuner.configs) else tuner.configs)
+        name = getattr(tuner.fn, "__name__", "kernel")
+        first = {**configs[0], **self._overrides(name, list(inspect.signature(tuner.fn).parameters))}
+
+        def build(config: Mapping[str, Any]) -> Any:
+            arguments = {key: value for key, value in config.items() if key != _PASS_CONFIGS}
+            with self._setting(_recipe=Recipe(name, arguments, make, configs)):
+                return tuner._default_compile(**arguments)
+
+        def make(changes: Mapping[str, Any]) -> Any:
+            with self._setting(_varying=True):
+                return build({**first, **changes})
+
+        kernel = build(first)
+        self._present_as_tuned(kernel, first, tuner.profile_args)
+        return AutotuneResult(math.nan, first, math.nan, kernel.get_kernel_source(), kernel.prim_func, kernel)
+
+    def _present_as_tuned(self, kernel: Any, config: dict[str, Any], settings: Any) -> None:
+        """Also makes the check that the tuner would have made."""
+        kernel.update_tuner_result(math.nan, config, math.nan)
+        self._run.observer.fake_value_read = True
+        if self._run.request.mode == "compile" or settings.ref_prog is None or settings.skip_check:
+            return
+        profiler = kernel.get_profiler(tensor_supply_type=settings.supply_type)
+        inputs = settings.supply_prog(profiler._get_params()) if settings.supply_prog else None
+        with contextlib.suppress(AssertionError):
+            profiler.assert_allclose(
+                settings.ref_prog, inputs, settings.atol, settings.rtol, settings.max_mismatched_ratio
+            )
+
+    def _overrides(self, function: str, parameters: list[str]) -> dict[str, Any]:
+        request = self._run.request
+        if request.kernel not in (None, function):
+            return {}
+        overrides = {name: value for name, value in request.overrides.items() if name in parameters}
+        self._accepted.update(overrides)
+        return overrides
+
+    @contextlib.contextmanager
+    def _setting(self, **values: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in values}
+        vars(self).update(values)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    @contextlib.contextmanager
+    def _noting_failure(self, recipe: Recipe) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._varying:
+                self._run.failed_in[error] = recipe
+            raise
+
+
+def _at_callers_line(original: Callable[..., None], builder: Any, file: str, line: int, name: str) -> None:
+    """Statements of TileLang's own macros, such as `T.reduce_max`, take the line that calls the macro."""
+    callers = [place for place in builder.macro_fileline_stack if not place[0].startswith(_LIBRARY)]
+    original(builder, *(callers[-1][:2] if callers and file.startswith(_LIBRARY) else (file, line)), name)
+
+
+def _shape_only(value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
+
+
+def _split_pass_configs(jit: Any, config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A tuning config may hold pass settings beside the function's arguments."""
+    arguments = dict(config)
+    if _PASS_CONFIGS in arguments and _PASS_CONFIGS not in jit.signature.parameters:
+        jit = dataclasses.replace(
+            jit, pass_configs={**(jit.pass_configs or {}), **(arguments.pop(_PASS_CONFIGS) or {})}
+        )
+    return jit, arguments
+
+
+def _replace(signature: inspect.Signature, call: _Call, changes: Mapping[str, Any]) -> _Call:
+    args, kwargs = list(call[0]), dict(call[1])
+    positional = list(signature.parameters)[: len(args)]
+    for name, value in changes.items():
+        if name in positional:
+            args[positional.index(name)] = value
+        else:
+            kwargs[name] = value
+    return tuple(args), kwargs
+
+
+def _bound(signature: inspect.Signature, call: _Call) -> dict[str, Any]:
+    """Unlike `Signature.bind`, takes the extra keywords and missing tensors of an eager function."""
+    given = dict(zip(signature.parameters, call[0], strict=False)) | call[1]
+    values = {
+        name: given.get(name, parameter.default) for name, parameter in signature.parameters.items()
+    } | given
+    return {name: value for name, value in values.items() if value is not inspect.Parameter.empty}

@@ -1,0 +1,88 @@
+"""The jobs that run a script. TileLang is imported only once the environment is right."""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import sys
+from typing import Any
+
+from ktui.worker.context import JobContext, JobError
+from ktui.worker.tilelang.request import Request
+from ktui.worker.tilelang.script import EnvironmentChanged
+
+
+def warm() -> None:
+    """Loads, without touching a device, whatever a run would otherwise load each time."""
+    # Without this, importing TileLang starts the driver, which no fork can then use.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    try:
+        for module in ("torch", "tilelang", "numpy.testing", "argparse", "ktui.worker.tilelang.driver"):
+            importlib.import_module(module)
+    except ImportError as error:
+        next_step = "Install TileLang 0.1.15 or 0.1.16 and torch there, or name another Python with --python."
+        raise JobError("unavailable", f"{sys.executable} cannot run kernels: {error}.", next_step) from error
+    torch = sys.modules["torch"]
+    # The first operation on a tensor without values loads a second's worth of Python.
+    shaped = torch.empty(2, 2, device="meta")
+    torch.relu(shaped @ shaped + shaped).half().float()
+    gc.freeze()
+
+
+def prepare_device() -> None:
+    """Pays for the device's context and libraries while the user is still typing."""
+    torch = sys.modules["torch"]
+    from ktui.worker.tilelang import checks, timing
+
+    for dtype in (torch.float16, torch.float32):
+        tile = torch.randn(256, 256, device="cuda", dtype=dtype)
+        torch.testing.assert_close(torch.relu(tile @ tile).half(), torch.relu(tile @ tile).half())
+        checks.measure(tile, tile, 0.0, 0.0)
+    timing.sample(lambda: None, 1)
+    torch.cuda.empty_cache()
+
+
+def run_script(context: JobContext, record: dict[str, Any]) -> dict[str, Any]:
+    """Returns `{"environment": ...}` if it has to be asked again, in a fresh process with those variables."""
+    request = Request.from_record(record)
+    if request.cwd:
+        os.chdir(request.cwd)
+    if request.environment is not None:
+        os.environ.update(request.environment)
+        warm()
+    with contextlib.suppress(AttributeError):
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    from ktui.worker.tilelang.driver import drive
+    from ktui.worker.tilelang.run import ScriptRun
+
+    try:
+        return drive(ScriptRun(context, request))
+    except EnvironmentChanged as changed:
+        return {"environment": changed.variables}
+
+
+def variables(context: JobContext, names: list[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+class _Standalone(JobContext):
+    """With no caller to tell, failures go to stderr."""
+
+    def __init__(self) -> None:
+        self.failed = False
+
+    def emit(self, event: str, /, **fields: Any) -> None:
+        failure = fields if event == "script_failed" else fields.get("error")
+        if failure:
+            self.failed = True
+            print(failure["detail"] or failure["message"], file=sys.stderr)
+
+
+def main(payload: bytes) -> None:
+    """Runs the request in the file that the second argument names, as a process of its own."""
+    with open(sys.argv[2]) as file:
+        record = json.load(file)
+    context = _Standalone()
+    run_script(context, record)
+    sys.exit(context.failed)

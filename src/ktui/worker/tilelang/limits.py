@@ -1,0 +1,56 @@
+"""Stops a script that runs too long."""
+
+import faulthandler
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+STEP_SECONDS = 600
+"""For one step of ktui's own, such as a build."""
+_GRACE_SECONDS = 5
+
+
+class LimitReached(BaseException):
+    """Not an `Exception`, so that the script's own handlers let it through."""
+
+
+class Clock:
+    """Counts only the time that the script itself takes.
+
+    Python code is interrupted. Native code that never returns ends the process, with a traceback.
+    """
+
+    def __init__(self, seconds: float | None) -> None:
+        self._limit = seconds
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if self._limit:
+            signal.signal(signal.SIGALRM, self._expire)
+            self._arm(self._limit)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            faulthandler.cancel_dump_traceback_later()
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        is_main = threading.current_thread() is threading.main_thread()
+        left = signal.setitimer(signal.ITIMER_REAL, 0)[0] if self._limit and is_main else 0
+        if left:
+            faulthandler.dump_traceback_later(STEP_SECONDS, exit=True, file=2)
+        try:
+            yield
+        finally:
+            if left:
+                self._arm(left)
+
+    def _arm(self, seconds: float) -> None:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True, file=2)
+
+    def _expire(self, *_: object) -> NoReturn:
+        raise LimitReached(f"time limit of {self._limit:g} s")

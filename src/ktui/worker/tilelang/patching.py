@@ -1,0 +1,38 @@
+"""Replacing library functions inside the script's process."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any], also_in: str | None = None) -> None:
+    """Makes `owner.name(...)` call `wrapper(original, ...)` for the rest of the process.
+
+    `also_in` is a package whose modules may have imported the function by name.
+    """
+    original = getattr(owner, name, None)
+    if original is None:
+        return
+
+    # A function of its own for each, since torch's compiler tells functions apart by identity.
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+    if also_in:
+        for module_name, module in list(sys.modules.items()):
+            if module_name.startswith(also_in) and vars(module).get(name) is original:
+                setattr(module, name, wrapped)

@@ -1,0 +1,109 @@
+"""Runs a file as `python FILE` would, and words its failures."""
+
+import builtins
+import importlib.machinery
+import importlib.util
+import linecache
+import os
+import re
+import site
+import sys
+import sysconfig
+import traceback
+import types
+from collections.abc import Callable
+from typing import Any
+
+from ktui.worker.tilelang.patching import wrap
+
+_COMPILER_LOCATION = re.compile(r"-->\s*(.+?):(\d+)(?::\d+)?\s*$", re.MULTILINE)
+_MESSAGE_LIMIT = 600
+_DETAIL_LIMIT = 20_000
+
+
+class EnvironmentChanged(BaseException):
+    """The script set variables that TileLang reads at import, and here it is imported already."""
+
+    def __init__(self, variables: dict[str, str]) -> None:
+        self.variables = variables
+
+
+class UserScript:
+    def __init__(self, path: str, on_source: Callable[[str, bytes], None]) -> None:
+        self.path = path
+        self.files: set[str] = set()
+        """The script and the local modules that it has imported."""
+        self.module = types.ModuleType("__main__")
+        self._on_source = on_source
+        libraries = [*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()]
+        self._libraries = tuple(folder + os.sep for folder in libraries if "lib" in folder.split(os.sep))
+
+    def execute(self, args: list[str], call: str | None, warm: bool) -> None:
+        """With `call`, the main guard stays shut and that expression runs instead."""
+        sys.argv = [self.path, *args]
+        sys.path.insert(0, os.path.dirname(os.path.realpath(self.path)))
+        importlib.invalidate_caches()
+        self.module.__file__ = self.path
+        if call:
+            self.module.__name__ = os.path.splitext(os.path.basename(self.path))[0]
+            sys.modules.setdefault(self.module.__name__, self.module)
+        sys.modules["__main__"] = self.module
+        wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
+        if warm:
+            _notice_environment_changes()
+        exec(self._compile(self.path), vars(self.module))
+        if call:
+            eval(compile(call, "--call", "eval"), {"torch": sys.modules["torch"], **vars(self.module)})
+
+    def current_line(self, frame: types.FrameType | None) -> int | None:
+        """The innermost line of the script itself on the stack."""
+        return next(
+            (line for at, line in traceback.walk_stack(frame) if at.f_code.co_filename == self.path), None
+        )
+
+    def describe(self, error: BaseException) -> dict[str, Any]:
+        """The fields of a `Failure`, at the innermost line of the user's own."""
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith("ktui:")]
+        places = [(frame.filename, frame.lineno) for frame in frames]
+        text = str(error)
+        if isinstance(error, SyntaxError):
+            places.append((error.filename or self.path, error.lineno))
+            text = error.msg
+        places += [(file, int(line)) for file, line in _COMPILER_LOCATION.findall(text)]
+        file, line = next((place for place in reversed(places) if place[0] in self.files), (None, None))
+        summary = _COMPILER_LOCATION.split(text)[0].strip()[:_MESSAGE_LIMIT]
+        detail = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
+        return {
+            "message": f"{type(error).__name__}: {summary}" if summary else type(error).__name__,
+            "file": file,
+            "line": line,
+            "detail": "".join(detail)[-_DETAIL_LIMIT:],
+        }
+
+    def _get_code(self, original: Callable[..., Any], loader: Any, name: str) -> Any:
+        # Cached bytecode would miss a second save of the same size within one second.
+        is_library = loader.path.startswith(self._libraries) or "site-packages" in loader.path
+        return original(loader, name) if is_library else self._compile(loader.path)
+
+    def _compile(self, path: str) -> types.CodeType:
+        with open(path, "rb") as file:
+            data = file.read()
+        self.files.add(path)
+        self._on_source(path, data)
+        code = compile(data, path, "exec", dont_inherit=True)
+        # TileLang reads a kernel's text again later, by when the file may have been saved once more.
+        linecache.cache[path] = (len(data), None, importlib.util.decode_source(data).splitlines(True), path)
+        return code
+
+
+def _notice_environment_changes() -> None:
+    before, original = dict(os.environ), builtins.__import__
+
+    def importing(name: str, *args: Any, **kwargs: Any) -> Any:
+        if name.partition(".")[0] == "tilelang":
+            builtins.__import__ = original
+            if changed := {key: value for key, value in os.environ.items() if before.get(key) != value}:
+                raise EnvironmentChanged(changed)
+        return original(name, *args, **kwargs)
+
+    builtins.__import__ = importing

@@ -1,0 +1,159 @@
+"""Reads a kernel's parameters, buffers and tile operations from its IR, before any pass."""
+
+import math
+from typing import Any
+
+from tilelang import tvm
+from tilelang.ir import get_buffer_span, get_prim_func_span, get_stmt_span, span_to_location
+
+tirx = tvm.tirx
+
+_READ, _WRITE = 1, 2
+_KINDS = ("gemm", "atomic", "copy", "reduce", "fill", "cumsum", "im2col", "transpose")
+
+
+def describe(func: Any, out_idx: list[int]) -> dict[str, Any]:
+    file, line = span_to_location(get_prim_func_span(func)) or (None, None)
+    walk = _Walk(func, file)
+    walk.visit(func.body, repeats=1, line=line or 0, parallel_line=None)
+    parameters = []
+    for index, var in enumerate(func.params):
+        buffer = func.buffer_map.get(var)
+        parameters.append(
+            {
+                "name": (var if buffer is None else buffer).name,
+                "dtype": str((var if buffer is None else buffer).dtype),
+                "shape": None if buffer is None else _shape(buffer),
+                "output": index in out_idx or (buffer is not None and buffer.data in walk.written),
+            }
+        )
+    return {
+        "file": file,
+        "line": line,
+        "parameters": parameters,
+        "buffers": [_describe_buffer(buffer) for buffer in walk.buffers.values()],
+        "operations": list(walk.operations.values()),
+        "flops": walk.flops or None,
+        "multiplies": walk.flops != 0,
+    }
+
+
+def constant(expr: Any) -> int | str:
+    if not isinstance(expr, int | tirx.IntImm):
+        expr = tvm.arith.Analyzer().simplify(expr)
+    return int(expr) if isinstance(expr, int | tirx.IntImm) else str(expr)
+
+
+def size_in_bytes(buffer: Any) -> int | None:
+    sizes = [size for size in _shape(buffer) if isinstance(size, int)]
+    dtype = tvm.DataType(str(buffer.dtype))
+    return -(-math.prod(sizes) * dtype.bits * dtype.lanes // 8) if len(sizes) == len(buffer.shape) else None
+
+
+def _shape(buffer: Any) -> list[int | str]:
+    return [constant(size) for size in buffer.shape]
+
+
+def _describe_buffer(buffer: Any) -> dict[str, Any]:
+    return {
+        "name": buffer.name,
+        "scope": buffer.scope(),
+        "dtype": str(buffer.dtype),
+        "shape": _shape(buffer),
+        "bytes": size_in_bytes(buffer),
+        "line": (span_to_location(get_buffer_span(buffer)) or (None, None))[1],
+    }
+
+
+def _op_name(node: Any) -> str:
+    return str(getattr(node.op, "name", "")) if isinstance(node, tirx.Call) else ""
+
+
+class _Walk:
+    def __init__(self, func: Any, file: str | None) -> None:
+        self._file = file
+        self._loops: list[list[int]] = []
+        self.buffers = {buffer.data: buffer for buffer in func.buffer_map.values()}
+        self.written: set[Any] = set()
+        self.operations: dict[tuple[int, str], dict[str, Any]] = {}
+        self.flops: int | None = 0
+
+    def visit(self, stmt: Any, repeats: int | None, line: int, parallel_line: int | None) -> None:
+        """`repeats` is how often it runs in the whole grid, or `None` if that is decided at run time."""
+        file, own_line = span_to_location(get_stmt_span(stmt)) or (None, 0)
+        line = own_line if file == self._file else line
+        for buffer in getattr(stmt, "alloc_buffers", ()):
+            self.buffers.setdefault(buffer.data, buffer)
+        sequential = False
+        if isinstance(stmt, tirx.For):
+            extent = constant(stmt.extent)
+            repeats = repeats * extent if repeats and isinstance(extent, int) else None
+            parallel_line = line if stmt.kind == tirx.ForKind.PARALLEL else parallel_line
+            sequential = stmt.kind == tirx.ForKind.SERIAL
+        elif isinstance(stmt, tirx.IfThenElse | tirx.While):
+            repeats = None
+        elif isinstance(stmt, tirx.BufferStore):
+            self._record(line, "elementwise" if parallel_line else "store", stmt, [(stmt.buffer, _WRITE)])
+        elif isinstance(stmt, tirx.Evaluate):
+            self._visit_call(stmt, repeats, line)
+        elif hasattr(stmt, "value") and isinstance(stmt.value, tirx.PrimExpr):
+            self._accesses(stmt.value)
+        if sequential:
+            self._loops.append([line, line])
+        for loop in self._loops:
+            loop[1] = max(loop[1], line)
+        nested = (getattr(stmt, name, None) for name in ("block", "body", "then_case", "else_case"))
+        for child in (*getattr(stmt, "seq", ()), *nested):
+            if child is not None:
+                self.visit(child, repeats, line, parallel_line)
+        if sequential:
+            self._loops.pop()
+
+    def _visit_call(self, stmt: Any, repeats: int | None, line: int) -> None:
+        name = _op_name(stmt.value)
+        regions = [arg for arg in getattr(stmt.value, "args", ()) if _op_name(arg).endswith(".region")]
+        kind = next((kind for kind in _KINDS if kind in name), name.rpartition(".")[2])
+        if regions or kind == "atomic":
+            self._record(line, kind, stmt, [])
+        else:
+            self._accesses(stmt)
+        if kind == "gemm" and len(regions) >= 3:
+            # A is M by K and B is K by N, transposed or not, so their sizes and C's multiply to (MNK)².
+            sizes = [constant(extent) for region in regions[:3] for extent in region.args[2:]]
+            known = [size for size in sizes if isinstance(size, int)]
+            if repeats and self.flops is not None and len(known) == len(sizes) and "_sp" not in name:
+                self.flops += 2 * repeats * math.isqrt(math.prod(known))
+            else:
+                self.flops = None
+
+    def _accesses(self, root: Any) -> list[tuple[Any, int]]:
+        found: list[tuple[Any, int]] = []
+        only_addressed = set()
+
+        def note(node: Any) -> None:
+            name = _op_name(node)
+            if isinstance(node, tirx.BufferLoad):
+                found.append((node, _READ))
+            elif name.endswith((".region", ".access_ptr", ".address_of")):
+                load = node.args[0]
+                if isinstance(load, tirx.BufferLoad):
+                    mask = {"region": 1, "access_ptr": -1}.get(name.rpartition(".")[2])
+                    only_addressed.add(load)
+                    found.append((load.buffer, _READ | _WRITE if mask is None else int(node.args[mask])))
+            elif isinstance(node, tirx.Var) and node in self.buffers:
+                found.append((self.buffers[node], _READ | _WRITE))
+
+        tirx.stmt_functor.post_order_visit(root, note)
+        accesses = [(getattr(at, "buffer", at), mask) for at, mask in found if at not in only_addressed]
+        self.written.update(buffer.data for buffer, mask in accesses if mask & _WRITE)
+        return accesses
+
+    def _record(self, line: int, kind: str, stmt: Any, stores: list[tuple[Any, int]]) -> None:
+        self.written.update(buffer.data for buffer, _ in stores)
+        blank = {"line": line, "kind": kind, "reads": [], "writes": [], "loops": list(self._loops)}
+        operation = self.operations.setdefault((line, kind), blank)
+        for buffer, mask in self._accesses(stmt) + stores:
+            name = self.buffers.get(buffer.data, buffer).name
+            for role, bit in (("reads", _READ), ("writes", _WRITE)):
+                if mask & bit and name not in operation[role]:
+                    operation[role].append(name)
