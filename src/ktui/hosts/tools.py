@@ -46,7 +46,7 @@ def find_tool(host: Host, spec: ToolSpec, task: Task | None = None, seconds: flo
     configured = configured_path(host, spec)
     params = {"spec": asdict(spec), "configured": configured, "python": None, "seconds": seconds}
     record = host.call("ktui.worker.tools:locate", params, task=task)
-    if record["status"] == "missing" and spec.wheel_folders and (python := _kernel_python(host)):
+    if record["status"] == "missing" and spec.wheel_folders and (python := _kernel_python(host, task)):
         record = host.call("ktui.worker.tools:locate", {**params, "python": python}, task=task)
     lists = {key: tuple(record[key]) for key in ("alternatives", "looked_in")}
     tool = Tool(spec.name, spec.vendor, install=spec.install, use=spec.use, **{**record, **lists})
@@ -62,11 +62,11 @@ def configured_path(host: Host, spec: ToolSpec) -> str | None:
     return host.tool_paths.get(spec.setting or spec.name)
 
 
-def _kernel_python(host: Host) -> str | None:
+def _kernel_python(host: Host, task: Task | None) -> str | None:
     """The interpreter that has TileLang, whose wheels may hold tools that the worker's lacks."""
     with _known.setdefault(host, _Known()).finding_python:
         try:
-            return host.interpreter().path
+            return host.interpreter(task=task).path
         except UnavailableError:
             return None
 
@@ -80,5 +80,5 @@ def tool_error(host_name: str, tool: Tool) -> UnavailableError:
     others = f"Alternatives: {', '.join(tool.alternatives)}" if tool.alternatives else tool.install
     return UnavailableError(
         f"The configured {tool.name} cannot be used on {host_name}: {tool.problem}",
-        f"Correct or remove its path in the config. {others}",
+        f"Correct or remove that setting. {others}",
     )

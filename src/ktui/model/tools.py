@@ -43,6 +43,8 @@ class Tool:
     version: str | None = None
     origin: str | None = None
     """The step of the search that gave `path`."""
+    configured: bool = False
+    """Whether the user named `path`."""
     problem: str | None = None
     """Why what is at `path` cannot be used."""
     alternatives: tuple[str, ...] = ()
@@ -58,8 +60,8 @@ class Tool:
 
     @property
     def stale(self) -> bool:
-        """Whether the config names a path that does not work."""
-        return self.status == "broken" and self.origin == "the config"
+        """Whether the user named a path that does not work."""
+        return self.status == "broken" and self.configured
 
 
 @dataclass(frozen=True)

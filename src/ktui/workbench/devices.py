@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NoReturn
 
+from ktui.hosts.host import Host
 from ktui.model.device import Device, Sample
 from ktui.model.errors import CancelledError, KtuiError, UnavailableError
 from ktui.model.task import Task
@@ -41,10 +42,11 @@ def likely_vendors(bench: Bench, host: str, task: Task) -> set[str]:
     signs = {reader.vendor.name: list(reader.signs) for reader in readers}
     seen = present(None, signs) if machine.is_local else None
     while seen is None:
-        try:
-            seen = machine.call("ktui.worker.devices:present", {"signs": signs}, task=task)
-        except UnavailableError:
-            task.sleep(_RETRY_SECONDS)
+        if not _link_is_down(machine):
+            with contextlib.suppress(UnavailableError):
+                seen = machine.call("ktui.worker.devices:present", {"signs": signs}, task=task)
+        if seen is None:
+            task.sleep(POLL_SECONDS)
     configured = (each for each in readers if any(spec.name in machine.tool_paths for spec in each.tools))
     return {*seen, *(reader.vendor.name for reader in configured)}
 
@@ -57,10 +59,14 @@ def watch_devices(
     task: Task,
 ) -> NoReturn:
     """Reads one vendor's devices until cancelled. After a failure it asks less and less often."""
-    reader, pause = find_vendor(vendor).feature(Devices), POLL_SECONDS
+    machine, reader, pause = bench.host(host), find_vendor(vendor).feature(Devices), POLL_SECONDS
     while True:
+        if _link_is_down(machine):
+            on_reading(UnavailableError(f"The link to {host} is down."))
+            task.sleep(POLL_SECONDS)
+            continue
         try:
-            devices = reader.read(bench.host(host))
+            devices = reader.read(machine)
         except CancelledError:
             raise
         except KtuiError as error:
@@ -70,6 +76,11 @@ def watch_devices(
             on_reading(devices)
             pause = POLL_SECONDS if devices else _RETRY_SECONDS
         task.sleep(pause)
+
+
+def _link_is_down(host: Host) -> bool:
+    """A poll would then hurry the reconnection, which backs off on purpose."""
+    return host.status.state in ("reconnecting", "failed")
 
 
 def with_properties(reading: Device, described: Collection[Device]) -> Device:

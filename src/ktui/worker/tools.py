@@ -32,7 +32,7 @@ def locate(
         return {"path": path, "origin": copies.get(path), **_examine(context, spec, path, seconds)}
 
     if configured:
-        best = {**examine(_expand(configured)), "origin": "the config"}
+        best = {**examine(_expand(configured)), "origin": "the config", "configured": True}
     elif spec["newest_wins"] and copies:
         with ThreadPoolExecutor() as pool:
             best = max(pool.map(examine, copies), key=_rank)

@@ -17,6 +17,7 @@ class AmdInventory(Inventory):
         tools.LLVM_MC,
         tools.LLVM_OBJDUMP,
         tools.LLD,
+        tools.ZIG,
         tools.ROCPROFV3,
         tools.ROCPROFV3_ATT,
         tools.TRACE_DECODER,

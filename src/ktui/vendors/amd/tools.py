@@ -37,6 +37,15 @@ CLANG = _llvm("clang", "Compiles and assembles for AMDGPU", "clang")
 LLVM_MC = _llvm("llvm-mc", "Assembles AMDGPU code", "llvm")
 LLVM_OBJDUMP = _llvm("llvm-objdump", "Disassembles code objects", "llvm")
 LLD = _llvm("ld.lld", "Links code objects", "lld")
+ZIG = ToolSpec(
+    "zig",
+    "amd",
+    "Run `pip install 'ktui-workbench[asm]'`.",
+    wheel_folders=("ziglang",),
+    version_args=("version",),
+    version_pattern=r"(\d+(?:\.\d+)+)",
+    use="Assembles and links AMDGPU code where there is no LLVM",
+)
 ROCPROFV3 = _rocm("rocprofv3", "Collects counters and traces", "rocprofiler-sdk")
 ROCPROFV3_ATT = replace(
     ROCPROFV3,

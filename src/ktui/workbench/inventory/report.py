@@ -38,7 +38,7 @@ def tool_notes(tool: Tool) -> list[tuple[str, str]]:
     built = ", ".join(f"{name} {version}" for name, version in tool.built_with.items())
     notes = (
         ("Problem", tool.problem),
-        ("Fix", "Correct or remove its path in the config." if tool.stale else None),
+        ("Fix", f"Correct or remove that setting, which comes from {tool.origin}." if tool.stale else None),
         ("Found by", tool.origin if tool.found else None),
         ("Built with", built),
         ("Other copies" if tool.found else "Alternatives", ", ".join(tool.alternatives)),

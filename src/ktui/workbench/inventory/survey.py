@@ -133,7 +133,7 @@ class _Survey:
         path, origin = None, "the worker's own"
         tried: tuple[str, ...] = ()
         try:
-            interpreter = self._host.interpreter()
+            interpreter = self._host.interpreter(task=self._task)
             path, origin = interpreter.path, interpreter.origin
         except UnavailableError as error:
             tried = error.looked_in
@@ -148,7 +148,9 @@ class _Survey:
                 timeout=_SOURCE_SECONDS,
             )
         except (UnavailableError, SubjectError) as error:
-            self._fill_python(PYTHON, status="broken", path=path, origin=origin, problem=error.cause)
+            self._fill_python(
+                PYTHON, status="broken", path=path, origin=origin, configured=bool(path), problem=error.cause
+            )
             facts = {"packages": {}, "sites": [path]}
         else:
             path = path or facts["executable"]

@@ -72,8 +72,12 @@ class DevicesTab(Vertical):
         if self._shown is None:
             return
         inventory, monitor = self._shown
-        device = self.table.current
-        source = SpanLines(self._describe(device, monitor)) if device else Paragraphs(_why_none(inventory))
+        if device := self.table.current:
+            source = SpanLines(self._describe(device, monitor))
+        elif inventory.devices or monitor.devices.value:
+            source = SpanLines([[("No row matches the filter.", "muted")]])
+        else:
+            source = Paragraphs(_why_none(inventory))
         self._detail.show(source, keep_position=True)
 
     def _describe(self, device: Device, monitor: DeviceMonitor) -> list[list[Span]]:

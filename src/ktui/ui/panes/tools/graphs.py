@@ -8,7 +8,7 @@ from ktui.model.text import Span, format_bytes
 from ktui.ui.device_status import History
 from ktui.workbench.devices import POLL_SECONDS
 
-LABEL_WIDTH = 21
+LABEL_WIDTH = 22
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _HELD_COLUMNS = 3
 """How long a reading stands for when the next is late. Longer silences show as gaps."""
@@ -50,7 +50,9 @@ def graph(metric: Metric, device: Device, readings: Sequence[Device | None], hei
     if now is None and all(value is None for value in values):
         return [[(metric.title.ljust(LABEL_WIDTH), "muted"), (f"not given by {device.source}", "muted")]]
     top = max(metric.limit(device) or 0, now or 0, *(value or 0 for value in values)) or 1
-    eighths = [None if value is None else max(1, round(value / top * height * 8)) for value in values]
+    # A full graph stops short of the one above it.
+    full = 7 if height == 1 else height * 8 - 4
+    eighths = [None if value is None else max(1, round(value / top * full)) for value in values]
     rows = []
     for row in reversed(range(height)):
         blank = " " if row else "·"

@@ -45,13 +45,16 @@ class ToolsPane(Pane):
         yield self._tabs
 
     def start(self) -> None:
-        self.listen(self.workspace.host, lambda _: self.action_refresh())
+        self.listen(self.workspace.host, lambda _: self._survey(reconnect=False))
         self.listen(monitor_of(self.ktui).devices, lambda _: self._show_devices())
 
     def shown(self) -> None:
         self._show_devices()
 
     def action_refresh(self) -> None:
+        self._survey(reconnect=True)
+
+    def _survey(self, reconnect: bool) -> None:
         bench, host = self.bench, self.workspace.host.value
 
         def survey(task: Task) -> HostInventory:
@@ -59,6 +62,8 @@ class ToolsPane(Pane):
                 self._latest = found
                 self.background.post(task, self._show_if_latest, found)
 
+            if reconnect:
+                bench.host(host).connect(task)
             return take_inventory(bench, host, task=task, on_update=update)
 
         self.set_title(host)
