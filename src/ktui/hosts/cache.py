@@ -82,7 +82,7 @@ class _Download:
         with contextlib.suppress(OSError, ValueError):
             original, own = record.read_text().split()
             if own == stamp(str(self.files / name)):
-                os.utime(record)
+                _mark_used(record)
                 return original
         return None
 
@@ -118,6 +118,12 @@ class _Download:
         os.replace(partial.name, copy)
         self._partial = None
         replace_file(str(record), f"{original_stamp} {stamp(str(copy))}".encode())
+        _mark_used(record)
+
+
+def _mark_used(record: Path) -> None:
+    """With the exact time: the file system's own clock ticks too slowly to order quick uses."""
+    os.utime(record, ns=(time.time_ns(),) * 2)
 
 
 def _evict(current: Path, room: int, kept: set[Path]) -> None:

@@ -15,6 +15,7 @@ from ktui.hosts.carrier import Carrier
 from ktui.hosts.diagnosis import quote
 from ktui.hosts.job import Job, LinkLostError, Runtime
 from ktui.model.errors import InputError
+from ktui.model.location import LOCAL
 from ktui.worker import wire
 from ktui.worker.processes import describe_exit
 
@@ -140,6 +141,8 @@ class Link:
             self._facts = message
             self._greeted.set()
         elif message["type"] in ("result", "failure"):
+            if message.get("names_path") and self._terms.host != LOCAL:
+                message["cause"] = f"{self._terms.host}:{message['cause']}"
             self._close_commands(message["id"])
             self._jobs.pop(message["id"]).deliver(message)
         elif message["type"] == "event" and message["event"] == "command":

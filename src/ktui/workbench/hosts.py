@@ -52,7 +52,7 @@ def list_interpreters(bench: Bench, host: str, near: str, task: Task | None = No
 
 
 def pick_interpreter(bench: Bench, host: str, path: str | None, task: Task | None = None) -> None:
-    """Checks and remembers the choice. `path` may be an environment's folder; `None` returns to the search."""
+    """Checks and remembers the choice. `path` may name an environment; `None` returns to the search."""
     if path is not None:
         found = bench.host(host).call("ktui.worker.interpreters:examine", {"path": path}, task=task)
         if found["version"] < [3, 10]:

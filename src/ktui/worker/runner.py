@@ -42,9 +42,14 @@ def describe_failure(error: BaseException) -> wire.Message:
         return {"type": "failure", **error.record}
     if isinstance(error, OSError) and error.strerror:
         cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return {"type": "failure", "kind": "unavailable", "cause": cause, "next_step": "Free some space."}
-        return {"type": "failure", "kind": "input", "cause": cause}
+        failure = {"type": "failure", "kind": "input", "cause": cause, "names_path": bool(error.filename)}
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return {
+                **failure,
+                "kind": "unavailable",
+                "next_step": "Free some space there, or check your quota.",
+            }
+        return failure
     if isinstance(error, ImportError):
         return {"type": "failure", "kind": "unavailable", "cause": f"{sys.executable}: {error}"}
     if isinstance(error, wire.WireError):

@@ -1,0 +1,260 @@
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from ktui.config import Config, HostSettings
+from ktui.hosts.command_log import CommandLog
+from ktui.hosts.host import Host
+from ktui.hosts.job import LinkLostError, Runtime
+from ktui.model import errors
+from ktui.model.task import Task
+from ktui.worker import processes as worker_processes
+from tests.support import needs, processes
+
+JOBS = "tests.hosts.jobs"
+
+
+def make_host(mark):
+    config = Config(hosts={"local": HostSettings(env={processes.MARK: mark})})
+    return contextlib.closing(Host("local", config, CommandLog(), (JOBS,)))
+
+
+@pytest.fixture(scope="module")
+def mark():
+    return processes.new_mark()
+
+
+@pytest.fixture(scope="module")
+def host(mark):
+    with make_host(mark) as host:
+        yield host
+
+
+def sleepers(mark):
+    return [command for command in processes.marked(mark).values() if command.startswith("sleep 70")]
+
+
+def start_family(host, mark, then, **options):
+    job = host.start(f"{JOBS}:family", {"then": then}, **options)
+    events = job.events()
+    pids = next(events)[1]
+    processes.eventually(lambda: len(sleepers(mark)) == 3)
+    job.send("go on")
+    return job, events, pids
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def test_values_come_back_as_they_went(host):
+    value = {"bytes": bytes(range(256)) * 4000, "text": "芝麻 \udc80 \0", "list": [1, 2.5, None, True]}
+    assert host.call(f"{JOBS}:echo", {"value": value}) == value
+
+
+def test_a_job_reports_and_listens(host):
+    job = host.start(f"{JOBS}:converse", {})
+    job.send("hello")
+    job.send(b"bye")
+    assert list(job.events()) == [
+        ("progress", {"message": "listening", "fraction": 0.5}),
+        ("said", {"text": "HELLO"}),
+    ]
+    assert job.result == b"bye"
+
+
+def test_many_jobs_at_once_leave_no_descriptor_or_thread(host):
+    def load():
+        return [
+            len(os.listdir(f"/proc/{pid}/{part}")) for pid in (nursery, parent_of(nursery)) for part in parts
+        ]
+
+    nursery, parts = host.call(f"{JOBS}:whereabouts", {})["parent"], ("fd", "task")
+    before = load()
+    with ThreadPoolExecutor(16) as pool:
+        answers = pool.map(lambda n: host.call(f"{JOBS}:echo", {"value": n}, timeout=100), range(64))
+        assert list(answers) == list(range(64))
+    processes.eventually(lambda: all(now <= then for now, then in zip(load(), before, strict=True)), load)
+
+
+def test_a_finished_job_leaves_no_process(host, mark):
+    _, events, _ = start_family(host, mark, "return")
+    assert list(events) == []
+    processes.wait_until_none(mark, "sleep")
+
+
+def test_a_cancel_ends_every_descendant(host, mark):
+    job, events, _ = start_family(host, mark, "hang")
+    job.cancel()
+    with pytest.raises(errors.CancelledError):
+        list(events)
+    processes.wait_until_none(mark, "sleep")
+
+
+def test_a_crash_names_its_signal_and_ends_every_descendant(host, mark):
+    _, events, _ = start_family(host, mark, "crash")
+    printed = []
+    with pytest.raises(errors.JobCrashedError, match="SIGSEGV"):
+        printed.extend(fields["text"] for _, fields in events)
+    assert "in family" in "".join(printed)
+    processes.wait_until_none(mark, "sleep")
+
+
+def test_a_time_limit_names_the_program_and_closes_its_log_entry(host, mark):
+    with pytest.raises(errors.JobTimeoutError, match=r"sleep: .* 1 s"):
+        host.run(["sleep", "705"], timeout=1)
+    assert host.log.entries()[-1].status == -signal.SIGKILL
+    processes.wait_until_none(mark, "sleep")
+
+
+def test_a_cancelled_task_starts_nothing(host, tmp_path):
+    task = Task()
+    task.cancel()
+    with pytest.raises(errors.CancelledError):
+        host.run(["touch", str(tmp_path / "ran")], task=task)
+    host.run(["true"])
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("victim", "error"),
+    [("runner", errors.JobCrashedError), ("nursery", errors.JobCrashedError), ("supervisor", LinkLostError)],
+)
+def test_kill_9_of_any_part_leaves_no_process_and_the_next_job_works(host, mark, victim, error):
+    _, events, pids = start_family(host, mark, "hang")
+    os.kill({**pids, "supervisor": parent_of(pids["nursery"])}[victim], signal.SIGKILL)
+    with pytest.raises(error, match="SIGKILL"):
+        list(events)
+    processes.wait_until_none(mark, "sleep")
+    assert host.call(f"{JOBS}:echo", {"value": 1}) == 1
+
+
+def test_closing_ends_jobs_and_removes_the_scratch_folder():
+    with make_host(mark := processes.new_mark()) as host:
+        scratch = Path(host.scratch())
+        assert scratch.stat().st_mode & 0o777 == 0o700
+        _, events, _ = start_family(host, mark, "hang")
+    with pytest.raises(LinkLostError, match="closed"):
+        list(events)
+    assert not scratch.exists()
+    processes.wait_until_none(mark)
+
+
+def test_a_killed_ktui_takes_its_jobs_and_a_hung_import_with_it():
+    program = f"""
+from ktui.hosts.job import Runtime
+from ktui.workbench.bench import Bench
+from ktui.hosts.host import Host
+from {JOBS} import FAMILY
+bench = Bench()
+host = Host("local", bench.config, bench.log, ("{JOBS}",))
+host.start("{JOBS}:echo", {{}}, runtime=Runtime(warm="{JOBS}:warm_for_ever"))
+host.run(["sh", "-c", FAMILY + "wait"])
+"""
+    mark = processes.new_mark()
+    env = {**os.environ, processes.MARK: mark}
+    with subprocess.Popen([sys.executable, "-c", program], env=env, cwd=needs.ROOT) as ktui:
+        processes.eventually(lambda: len(sleepers(mark)) == 4)
+        ktui.kill()
+    processes.wait_until_none(mark)
+
+
+def test_the_next_worker_removes_an_abandoned_scratch_folder_but_not_a_living_one(host):
+    living = Path(host.scratch())
+    abandoned = living.with_name(living.name[:-8] + os.urandom(4).hex())
+    abandoned.mkdir()
+    for folder in (living, abandoned):
+        os.utime(folder, (0, 0))
+    with make_host("") as another:
+        another.scratch()
+        processes.eventually(lambda: not abandoned.exists())
+    assert living.exists()
+
+
+def test_a_flood_is_bounded_and_keeps_both_ends(host):
+    parts = []
+    assert host.call(f"{JOBS}:flood", {}, on_event=lambda _, fields: parts.append(fields["text"])) == "done"
+    text = "".join(parts)
+    assert text.startswith("first line\n") and text.endswith("last line\n") and "left out" in text
+    assert len(text) < 400_000
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ("exit", r"exit\(4\)"),
+        ("bug", "Internal.*KeyError"),
+        ("object", "cannot be sent"),
+        ("garbage", "SIGKILL"),
+    ],
+)
+def test_a_broken_job_fails_alone(host, how, message):
+    with pytest.raises(errors.KtuiError, match=message):
+        host.call(f"{JOBS}:fail", {"how": how})
+    assert host.call(f"{JOBS}:echo", {"value": 1}) == 1
+
+
+def test_a_forked_copy_of_a_job_does_not_answer(host):
+    assert host.call(f"{JOBS}:fail", {"how": "fork"}) == "parent"
+
+
+def test_imports_stay_warm_and_a_runner_is_prepared(host):
+    runtime = Runtime(warm=f"{JOBS}:warm", prepare=f"{JOBS}:prepare", idle_seconds=0.5)
+    first, second = (host.call(f"{JOBS}:whereabouts", {}, runtime=runtime) for _ in range(2))
+    assert first["warmed_in"] == second["warmed_in"] == second["parent"]
+    assert first["pid"] != second["pid"] == second["prepared_in"]
+    processes.eventually(lambda: not worker_processes.children(second["parent"]))
+
+
+def test_a_failed_import_is_tried_again(host, tmp_path):
+    runtime = Runtime(warm=f"{JOBS}:warm", env={"NEEDED": str(tmp_path / "needed")})
+    with pytest.raises(errors.UnavailableError, match="No module named 'needed'"):
+        host.call(f"{JOBS}:echo", {"value": 1}, runtime=runtime)
+    (tmp_path / "needed").touch()
+    assert host.call(f"{JOBS}:echo", {"value": 1}, runtime=runtime) == 1
+
+
+@pytest.mark.parametrize(
+    ("runtime", "message"),
+    [
+        (Runtime(warm=f"{JOBS}:warm_and_crash"), r"SIGABRT.*while it loaded\.\nthe library's last words"),
+        (Runtime(python="/no/such/python"), "Cannot run /no/such/python"),
+        (Runtime(python="false"), "false exited with status 1"),
+    ],
+)
+def test_an_interpreter_that_cannot_start_is_named(host, runtime, message):
+    with pytest.raises(errors.UnavailableError, match=message):
+        host.call(f"{JOBS}:echo", {"value": 1}, runtime=runtime)
+
+
+def test_a_program_gets_its_input_folder_and_variables(host, tmp_path):
+    script = 'cat; echo "$PWD $GREETING" >&2; sleep 706 & exit 3'
+    done = host.run(["sh", "-c", script], cwd=str(tmp_path), env={"GREETING": "$(hi)"}, stdin=bytes(300_000))
+    assert (done.status, done.stdout, done.stderr) == (3, bytes(300_000), f"{tmp_path} $(hi)\n".encode())
+
+
+def test_a_missing_program_and_a_missing_folder_are_told_apart(host):
+    with pytest.raises(errors.UnavailableError, match="Cannot run no-such-tool"):
+        host.run(["no-such-tool"])
+    with pytest.raises(errors.InputError, match="Cannot work in /no/such"):
+        host.run(["true"], cwd="/no/such")
+
+
+def test_children_are_found_on_a_kernel_that_does_not_list_them(monkeypatch):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child, monkeypatch.context() as patch:
+        patch.setattr(os.path, "exists", lambda _: False)
+        found = worker_processes.children(os.getpid())
+    assert child.pid in found and os.getppid() not in found
+
+
+def test_a_module_of_the_working_folder_does_not_shadow_the_library(tmp_path, monkeypatch):
+    (tmp_path / "json.py").write_text("raise SystemExit('shadowed')")
+    monkeypatch.chdir(tmp_path)
+    with make_host("") as host:
+        assert host.run(["pwd"]).stdout == f"{tmp_path}\n".encode()
