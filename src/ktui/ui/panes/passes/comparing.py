@@ -14,7 +14,7 @@ from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import Field, fill_in
 from ktui.ui.opener import choose_path
-from ktui.vendors import all_targets
+from ktui.vendors.registry import all_targets
 from ktui.workbench.dumps import list_runs, read_run
 from ktui.workbench.passes import counterpart, lower_script
 from ktui.workbench.settings import parse_value

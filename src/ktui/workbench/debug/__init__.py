@@ -1,0 +1,1 @@
+"""Debugging a program on a host, through its vendor's GDB."""

@@ -1,0 +1,26 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ktui.config import Config
+from ktui.config.schema import DebugSettings
+from ktui.workbench.bench import Bench
+from tests.support import needs
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory):
+    path = tmp_path_factory.mktemp("debug") / "my waves"
+    subprocess.run([needs.tool("gcc"), "-g", "-O0", HERE / "waves.c", "-o", path], check=True)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def gdb_bench():
+    """Plain gdb also stands in for rocgdb: its convenience variables play the registers."""
+    tools = dict.fromkeys(("gdb", "rocgdb"), needs.tool("gdb"))
+    with Bench(Config(tools=tools, debug=DebugSettings(args=("-nx",)))) as bench:
+        yield bench
