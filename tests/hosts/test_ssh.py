@@ -244,7 +244,8 @@ def test_hosts_are_listed_from_the_config_and_from_ssh(tmp_path):
         f'\ufeffHOST=b "c"\r\n  Hostname %h.lab\r\nInclude {tmp_path}/*\r\n'.encode()
     )
     (tmp_path / "main").write_text(
-        f"Host a *.x !y -z  # note\n User me\n HostName 10.0.0.1\nMatch all\n User other\nInclude {tmp_path}/mo*"
+        "Host a *.x !y -z  # note\n User me\n HostName 10.0.0.1\n"
+        f"Match all\n User other\nInclude {tmp_path}/mo*"
     )
     hosts = {"box": HostSettings(ssh="a", launcher=("docker", "exec", "box"))}
     with Bench(Config(ssh=f"ssh -F {tmp_path}/main", hosts=hosts)) as bench:
