@@ -1,0 +1,1 @@
+"""Reading, measuring and comparing timelines, whatever made them."""

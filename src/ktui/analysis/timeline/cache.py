@@ -1,0 +1,92 @@
+"""Keeps loaded timelines in files that reopen by mapping, with no parsing."""
+
+import contextlib
+import hashlib
+import mmap
+import os
+import struct
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ktui import __version__
+from ktui.model.timeline import Array, Timeline
+from ktui.storage.folders import cache_folder
+
+SIZE_LIMIT = 4 * 2**30
+_MAGIC = b"ktuiTL01"
+_TRAILER = struct.Struct("<Q8s")
+_ALIGNMENT = 64
+
+_writer = ThreadPoolExecutor(1, "ktui timeline cache")
+_writes: dict[Path, Future[None]] = {}
+
+
+def cached(files: Iterable[str | Path], read: Callable[[], Timeline], salt: str = "") -> Timeline:
+    """What `read` gave the last time that `files` were as they are now. Nobody waits for the writing."""
+    stamps = [__version__, salt, *map(_stamp, files)]
+    path = cache_folder("timelines") / hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
+    if writing := _writes.get(path):
+        writing.result()
+    with contextlib.suppress(OSError, ValueError, TypeError, struct.error, msgspec.DecodeError):
+        return _load(path)
+    timeline = read()
+    _writes[path] = _writer.submit(_store, path, timeline)
+    return timeline
+
+
+def finish_writing() -> None:
+    _writer.submit(_writes.clear).result()
+
+
+def _stamp(path: str | Path) -> tuple[object, ...]:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return (str(path),)
+    return (str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _load(path: Path) -> Timeline:
+    with path.open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    header, magic = _TRAILER.unpack(data[-_TRAILER.size :])
+    if magic != _MAGIC:
+        raise ValueError("not a cached timeline")
+
+    def array(_: type, place: Any) -> Array:
+        dtype, shape, offset = place
+        return np.ndarray(shape, dtype, data, offset)
+
+    os.utime(path)
+    return msgspec.msgpack.decode(data[header : -_TRAILER.size], type=Timeline, dec_hook=array)
+
+
+def _store(path: Path, timeline: Timeline) -> None:
+    temporary = path.with_suffix(f".{os.getpid()}.tmp")
+    with contextlib.suppress(OSError, OverflowError, UnicodeError):
+        with temporary.open("wb") as file:
+
+            def place(array: Array) -> tuple[str, tuple[int, ...], int]:
+                offset = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+                file.write(np.ascontiguousarray(array).data)
+                return array.dtype.str, array.shape, offset
+
+            header = msgspec.msgpack.encode(timeline, enc_hook=place)
+            file.write(header + _TRAILER.pack(file.tell(), _MAGIC))
+        temporary.replace(path)
+        _evict(path.parent)
+    with contextlib.suppress(OSError):
+        temporary.unlink()
+
+
+def _evict(folder: Path) -> None:
+    used = 0
+    for position, file in enumerate(sorted(folder.iterdir(), key=lambda file: -file.stat().st_mtime)):
+        used += file.stat().st_size
+        if position and used > SIZE_LIMIT:
+            file.unlink()

@@ -1,0 +1,127 @@
+"""The JSON of a Chrome-format trace, as profilers really write it."""
+
+import contextlib
+import gzip
+import io
+import json
+import zlib
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from ktui.model.errors import InputError
+from ktui.model.text import format_bytes
+from ktui.storage.files import decode_text
+
+SIZE_LIMIT = 2 * 2**30
+TIME_LIMIT = 2**62
+_REPAIR_TRIES = 8
+_ABSENT = msgspec.Raw()
+
+
+class Event(msgspec.Struct, gc=False):
+    ph: Any = ""
+    name: Any = ""
+    cat: Any = ""
+    pid: Any = 0
+    tid: Any = 0
+    ts: Any = None
+    dur: Any = 0
+    id: Any = None
+    bp: Any = None
+    args: msgspec.Raw = _ABSENT
+    ktui: tuple[int, int, int, int] | None = None
+    """In our own exports: start, duration, stall and site, exactly."""
+
+    def arguments(self) -> dict[str, Any]:
+        try:
+            arguments = msgspec.json.decode(self.args) if len(self.args) else None
+        except (ValueError, RecursionError):
+            return {}
+        return arguments if isinstance(arguments, dict) else {}
+
+
+class _Object(msgspec.Struct, rename={"events": "traceEvents", "profiling_type": "profilingType"}):
+    events: list[Event]
+    profiling_type: Any = None
+    ktui: msgspec.Raw = _ABSENT
+
+
+@dataclass(frozen=True)
+class ChromeFile:
+    events: list[Event]
+    profiling_type: object = None
+    ktui: bytes = b""
+    cut_off: bool = False
+
+
+# Fractions stay text: as floats, microseconds since 1970 would lose their nanoseconds.
+_DECODER = msgspec.json.Decoder(_Object | list[Event], float_hook=str)
+
+
+def nanoseconds(value: object) -> int | None:
+    """From microseconds."""
+    try:
+        if isinstance(value, int):
+            result = value * 1000
+        elif not isinstance(value, str):
+            return None
+        else:
+            result = round(float(value) * 1000)
+            if 2**50 < abs(result) < TIME_LIMIT:
+                result = round(Decimal(value) * 1000)
+    except (ValueError, ArithmeticError):
+        return None
+    return result if abs(result) < TIME_LIMIT else None
+
+
+def parse(name: str, data: bytes) -> ChromeFile:
+    cut_off = False
+    if data.startswith(b"\x1f\x8b"):
+        data, cut_off = _inflate(name, data)
+    try:
+        try:
+            document = _DECODER.decode(data)
+        except msgspec.ValidationError:
+            raise
+        except ValueError:
+            document, cut_off = _repair(decode_text(data))
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply to be a trace.") from error
+    except ValueError as error:
+        raise InputError(f"{name} is not a Chrome-format trace: {error}.") from error
+    if isinstance(document, list):
+        return ChromeFile(document, cut_off=cut_off)
+    return ChromeFile(document.events, document.profiling_type, bytes(document.ktui), cut_off)
+
+
+def _inflate(name: str, data: bytes) -> tuple[bytes, bool]:
+    inflated = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            while chunk := file.read1(1 << 20):
+                if inflated.write(chunk) and inflated.tell() > SIZE_LIMIT:
+                    raise InputError(f"{name} unpacks to more than the limit of {format_bytes(SIZE_LIMIT)}.")
+    except EOFError:
+        return inflated.getvalue(), True
+    except (OSError, zlib.error) as error:
+        raise InputError(f"{name} is not a sound gzip file: {error}.") from error
+    return inflated.getvalue(), False
+
+
+def _repair(text: str) -> tuple[Any, bool]:
+    """Another encoding, NaN, raw control characters, or a missing end. Also says whether events were lost."""
+    with contextlib.suppress(msgspec.DecodeError):
+        return _DECODER.decode(text), False
+    bare = text.lstrip().startswith("[")
+    end = len(text)
+    for _ in range(_REPAIR_TRIES):
+        end = text.rfind("}", 0, end)
+        with contextlib.suppress(msgspec.DecodeError):
+            # The format lets a bare array go without its closing bracket.
+            unclosed = bare and not text[end + 1 :].strip(", \t\n]")
+            return _DECODER.decode(text[: end + 1] + ("]" if bare else "]}")), not unclosed
+    lenient = json.loads(text, strict=False, parse_float=str, parse_constant=str)
+    return _DECODER.decode(json.dumps(lenient)), False

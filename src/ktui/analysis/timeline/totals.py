@@ -1,0 +1,132 @@
+"""Sums over events: by site, by source line, and for ranges of time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ktui.analysis.timeline import coverage
+from ktui.analysis.timeline.clock import mean_hertz
+from ktui.model.timeline import KINDS, Array, Timeline, Totals
+
+Range = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class RangeSummary:
+    span: int
+    events: int
+    by_kind: dict[str, int]
+    stall_by_cause: dict[str, int]
+    """Largest first."""
+    hertz: float | None
+
+    @property
+    def stall(self) -> int:
+        return sum(self.stall_by_cause.values())
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    file: str
+    line: int
+    sites: tuple[int, ...]
+    """The costliest first."""
+    hits: int
+    latency: int
+    stall: int
+    idle: int
+
+
+def complete(timeline: Timeline) -> Timeline:
+    """Adds what follows from its events."""
+    return replace(
+        timeline,
+        totals=site_totals(timeline),
+        coverage=coverage.measure(timeline.events, timeline.lanes, timeline.sites),
+    )
+
+
+def runs(timeline: Timeline) -> Iterator[tuple[int, int, int | None]]:
+    """The first and stop of each sequence of events, with the time that its wave began."""
+    if timeline.waves:
+        return ((wave.first, wave.stop, wave.begin) for wave in timeline.waves if wave.stop > wave.first)
+    return ((lane.first, lane.stop, None) for lane in timeline.lanes if lane.stop > lane.first)
+
+
+def site_totals(timeline: Timeline, ranges: Sequence[Range] = ()) -> Totals:
+    """With `ranges`, a hit counts where it starts, and a time as far as it lies inside."""
+    events = timeline.events
+    totals = Totals(*np.zeros((4, len(timeline.sites)), np.int64))
+    ranges = merge(ranges)
+    for first, stop, begin in runs(timeline):
+        start, site = events.start[first:stop], events.site[first:stop].astype(np.intp)
+        latency, stall = (column[first:stop].astype(np.int64) for column in (events.duration, events.stall))
+        idle = np.zeros_like(start)
+        if begin is not None:
+            # Events overlap, so what counts is the furthest end so far.
+            reached = np.maximum.accumulate(start + latency)
+            idle[0], idle[1:] = start[0] - begin, start[1:] - reached[:-1]
+            np.maximum(idle, 0, out=idle)
+        if not ranges:
+            _add(totals, site, 1, latency, stall, idle)
+        for low, high in ranges:
+            times = ((start, latency), (start, stall), (start - idle, idle))
+            inside = (np.clip(at + length, low, high) - np.clip(at, low, high) for at, length in times)
+            _add(totals, site, ((start >= low) & (start < high)).astype(np.int64), *inside)
+    return totals
+
+
+def _add(totals: Totals, site: Array, *amounts: Array | int) -> None:
+    for total, amount in zip((totals.hits, totals.latency, totals.stall, totals.idle), amounts, strict=True):
+        np.add.at(total, site, amount)
+
+
+def merge(ranges: Sequence[Range]) -> list[Range]:
+    merged: list[Range] = []
+    for low, high in sorted(ranges):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
+        else:
+            merged.append((low, high))
+    return merged
+
+
+def summarise(timeline: Timeline, totals: Totals, ranges: Sequence[Range] = ()) -> RangeSummary:
+    """`totals` are those of the same `ranges`. No ranges stand for the whole timeline."""
+    ranges = merge(ranges) or [(timeline.begin, timeline.end)]
+    counts = np.bincount(coverage.kind_numbers(timeline.sites), totals.hits, len(KINDS))
+    causes: Counter[str] = Counter()
+    for index in np.flatnonzero(totals.stall).tolist():
+        site = timeline.sites[index]
+        causes[site.cause or site.kind] += int(totals.stall[index])
+    return RangeSummary(
+        span=sum(high - low for low, high in ranges),
+        events=int(counts.sum()),
+        by_kind={kind: int(count) for kind, count in zip(KINDS, counts, strict=True) if count},
+        stall_by_cause=dict(causes.most_common()),
+        hertz=mean_hertz(timeline.clock, ranges),
+    )
+
+
+def ranked_sites(timeline: Timeline, totals: Totals | None = None) -> list[int]:
+    """The sites that cost anything, the costliest first."""
+    cost = replace(timeline, totals=totals or timeline.totals).cost
+    order = np.argsort(-cost, kind="stable")
+    return list(order[cost[order] > 0].tolist())
+
+
+def source_lines(timeline: Timeline, totals: Totals) -> list[SourceLine]:
+    """An inlined instruction counts for its outermost line."""
+    cost = replace(timeline, totals=totals).cost
+    by_line: dict[tuple[str, int], list[int]] = {}
+    for index in np.argsort(-cost, kind="stable").tolist():
+        site = timeline.sites[index]
+        if site.source and not site.heading and (frames := site.frames):
+            by_line.setdefault(frames[-1], []).append(index)
+    columns = (totals.hits, totals.latency, totals.stall, totals.idle)
+    return [
+        SourceLine(file, line, tuple(sites), *(int(column[sites].sum()) for column in columns))
+        for (file, line), sites in sorted(by_line.items())
+    ]

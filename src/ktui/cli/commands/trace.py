@@ -1,0 +1,159 @@
+"""`ktui trace`: where the cycles of a trace went."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ktui.cli.options import (
+    CommandWithTail,
+    force_option,
+    json_option,
+    make_script,
+    script_options,
+    with_bench,
+)
+from ktui.cli.output import print_json, print_table, print_text, progress_task
+from ktui.model.errors import InputError
+from ktui.model.text import Span
+from ktui.workbench.bench import Bench
+
+if TYPE_CHECKING:
+    from ktui.model.timeline import Timeline
+    from ktui.workbench.traces.opening import OpenTrace
+    from ktui.workbench.traces.study import Study
+
+_TEXT_ROWS = 15
+_TEXT_WIDTH = 72
+
+
+@click.command(cls=CommandWithTail)
+@click.argument("path")
+@click.option("--part", metavar="NAME", help="The dispatch, trace or kernel to read, of several at PATH.")
+@click.option(
+    "--range", "ranges", multiple=True, metavar="FROM:TO", help="Count only this, in cycles or as 2us:5us."
+)
+@click.option("--top", type=click.IntRange(min=0), metavar="N", help="List this many hotspots.")
+@click.option("-o", "--export", "output", metavar="FILE", help="Write it in Chrome format; .gz compresses.")
+@click.option("--code-objects", metavar="FOLDER", help="Where a raw trace's .out files are.")
+@click.option("--decoder", metavar="FOLDER", help="Where the trace decoder library is.")
+@click.option(
+    "--option",
+    "capture_options",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="For a capture: block; or filter, cu, simd, engines, buffer.",
+)
+@script_options
+@force_option
+@json_option
+@with_bench
+def command(
+    bench: Bench,
+    path: str,
+    part: str | None,
+    ranges: tuple[str, ...],
+    top: int | None,
+    output: str | None,
+    code_objects: str | None,
+    decoder: str | None,
+    capture_options: tuple[str, ...],
+    force: bool,
+    as_json: bool,
+    **script_fields: Any,
+) -> None:
+    """Summarise a trace, capture one, or export one.
+
+    PATH is a rocprofv3 --att folder, a raw .att file or a Chrome-format trace. A .s or .co file is laid out in
+    static order. A TileLang script is run, and its kernel traced on the GPU.
+    """
+    from ktui.vendors.features.traces import TraceOptions
+    from ktui.workbench.traces.exporting import export_trace
+    from ktui.workbench.traces.opening import open_trace
+    from ktui.workbench.traces.records import trace_record
+    from ktui.workbench.traces.study import study_trace
+
+    location = bench.locate(path)
+    if output and not force and os.path.lexists(output):
+        raise InputError(f"{output} already exists.", "Choose another name, or pass --force.")
+    with progress_task() as task:
+        if location.name.lower().endswith(".py") and not re.match(r"source_\d+_", location.name):
+            from ktui.workbench.traces.capturing import capture_trace
+
+            settings = {
+                name: value for name, _, value in (option.partition("=") for option in capture_options)
+            }
+            settings |= {"decoder": decoder} if decoder else {}
+            captured = capture_trace(bench, make_script(location, **script_fields), settings, task=task)
+            location = captured.location
+            for warning in captured.warnings:
+                click.echo(warning, err=True)
+        else:
+            part = part or script_fields["kernel"]
+        trace = open_trace(bench, location, part=part, options=TraceOptions(code_objects, decoder), task=task)
+        study = study_trace(trace.timeline, [_range(trace.timeline, text) for text in ranges], task)
+        if output:
+            export_trace(trace.timeline, Path(output), overwrite=force, task=task)
+    if as_json:
+        print_json(trace_record(trace, study, top) | {"exported": output})
+    else:
+        _print(trace, study, _TEXT_ROWS if top is None else top)
+        if output:
+            print_text(f"\nWrote {output}.")
+
+
+def _range(timeline: "Timeline", text: str) -> tuple[int, int]:
+    from ktui.workbench.traces.wording import parse_moment
+
+    start, colon, end = text.partition(":")
+    low = round(parse_moment(timeline, start or "0"))
+    high = min(timeline.end, round(parse_moment(timeline, end)) if end else timeline.end)
+    if not colon or low >= high:
+        raise InputError(f"{text!r} is not a range of this trace.", "Give FROM:TO, counted from its start.")
+    return low, high
+
+
+def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
+    from ktui.workbench.traces import wording
+
+    def show(lines: list[list[Span]]) -> None:
+        for line in lines:
+            print_text("".join(text for text, _ in line).rstrip())
+
+    timeline, totals = trace.timeline, study.totals
+    print_text(f"{timeline.name}  {trace.location}")
+    show(wording.headline(timeline)[: 1 if timeline.losses else 2])
+    others = [("Also here", ", ".join(p for p in trace.parts[:_TEXT_ROWS] if p != trace.part))]
+    show(
+        [
+            [],
+            *wording.field_lines(wording.about_fields(timeline)[1:] + others, 110),
+            [],
+            *wording.range_lines(study),
+            [],
+        ]
+    )
+    figures = {"HITS": totals.hits, "LATENCY": totals.latency}
+    figures |= {"STALL": totals.stall} if timeline.measures_stall else {}
+    rows = [
+        [
+            row,
+            *(
+                f"{c[row]:,}" if name == "HITS" else wording.figure(timeline, c[row])
+                for name, c in figures.items()
+            ),
+        ]
+        + [timeline.sites[row].text[:_TEXT_WIDTH], wording.short_source(timeline.sites[row])]
+        for row in study.hotspots[:top]
+    ]
+    print_table(
+        ["ROW", *figures, wording.site_name(timeline).upper(), "SOURCE"], rows, range(len(figures) + 1)
+    )
+    for loop in study.loops[:3]:
+        cycles, stall = loop.iterations["duration"], loop.iterations["stall"]
+        print_text(
+            f"Loop at rows {loop.head}-{loop.tail}: {len(cycles):,} iterations of {cycles.mean():,.0f} cycles"
+            f" ({cycles.min():,} to {cycles.max():,}), {stall.mean():,.0f} stalled"
+        )

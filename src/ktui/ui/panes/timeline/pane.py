@@ -1,0 +1,371 @@
+"""The Timeline pane: lanes of waves, warps or pipes, over tables of where the time went."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from textual.widget import Widget
+
+from ktui.analysis.timeline.compare import Change, compare
+from ktui.analysis.timeline.layout import Layout, lay_out
+from ktui.model.errors import KtuiError
+from ktui.model.location import Location, Place
+from ktui.model.task import Task
+from ktui.model.timeline import Timeline
+from ktui.ui import opener
+from ktui.ui.dialogs.picker import Choice, pick
+from ktui.ui.dialogs.questions import prompt
+from ktui.ui.pane import Pane
+from ktui.ui.panes.timeline import sources
+from ktui.ui.panes.timeline.lanes import Lanes
+from ktui.ui.panes.timeline.tables import Tables
+from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.lines import SpanLines
+from ktui.ui.widgets.text import SpanText
+from ktui.ui.workspace import LineNotes
+from ktui.vendors.features.traces import TraceOptions
+from ktui.workbench.traces import places, wording
+from ktui.workbench.traces.opening import OpenTrace, open_trace
+from ktui.workbench.traces.study import Study, study_trace
+
+_LAYOUTS = ("both", "lanes", "tables")
+_TABLE_SHARE = 0.3
+_LEAST_TABLE_ROWS = 5
+
+
+class TimelinePane(Pane):
+    scope: ClassVar[str] = "timeline"
+    DEFAULT_CSS = "TimelinePane #headline { max-height: 2; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trace: OpenTrace | None = None
+        self.options = TraceOptions()
+        self.capture_settings: dict[str, str] = {}
+        self.lanes = Lanes(lay_out(Timeline("", ""), Task()))
+        self.tables = Tables()
+        self.locked = True
+        self._headline = SpanText(id="headline")
+        self._study: Study | None = None
+        self._earlier: Location | None = None
+        self._by_pipe = False
+        self._filter = ""
+        self._arrangement = _LAYOUTS[0]
+        self._awaits_partner = False
+
+    @property
+    def partner(self) -> "TimelinePane | None":
+        """The Timeline pane in the other slot, once both have a trace."""
+        placed = self.ktui.slots.placed
+        others = (
+            pane for pane in placed if pane is not self and isinstance(pane, TimelinePane) and pane.trace
+        )
+        return next(others, None) if self.trace and self in placed else None
+
+    def compose_body(self) -> Iterable[Widget]:
+        return self._headline, self.lanes, self.tables
+
+    def start(self) -> None:
+        sources.explain(self)
+
+    def shown(self) -> None:
+        if self.location is None and not self.background.busy and (code := sources.code_in_view(self)):
+            self.open(code)
+        self._pair_up()
+
+    def open(self, location: Location, part: str | None = None) -> None:
+        if self.trace and self.trace.location != location:
+            self._earlier = self.trace.location
+        self.location, self.trace, self._study, self._by_pipe, self._filter = location, None, None, False, ""
+        for group in ("layout", "study"):
+            self.background.cancel(group)
+        self.set_title(location.name)
+        self.show_notice(
+            f"Reading {location.name}…",
+            f"{self.key('cancel')} cancels, and {self.key('refresh')} starts again.",
+        )
+
+        def load(task: Task) -> tuple[OpenTrace, Layout]:
+            def outline(timeline: Timeline) -> None:
+                self.background.post(task, self._show_outline, lay_out(timeline, task))
+
+            trace = open_trace(
+                self.bench, location, part=part, options=self.options, task=task, on_outline=outline
+            )
+            return trace, lay_out(trace.timeline, task)
+
+        self.work("Reading", load, lambda loaded: self._show_trace(*loaded))
+
+    def _show_outline(self, layout: Layout) -> None:
+        self._headline.show([(f"Loading {len(layout.base.waves):,} waves…", "muted")])
+        self._show_layout(layout)
+
+    def _show_trace(self, trace: OpenTrace, layout: Layout) -> None:
+        self.trace, timeline = trace, trace.timeline
+        position = (
+            f" ({trace.parts.index(trace.part) + 1} of {len(trace.parts)}, {self.key('kernel')})"
+            if len(trace.parts) > 1
+            else ""
+        )
+        self.set_title(timeline.name + position)
+        self.tables.about.show(
+            SpanLines(wording.field_lines(wording.about_fields(timeline), self.size.width - 4))
+        )
+        self._show_layout(layout)
+        self._study_ranges()
+        self._pair_up()
+        if (place := self.workspace.cursor.value) and timeline.evidence == "estimated":
+            self.follow(place)
+        if (other := self.partner) and other._awaits_partner:
+            other._awaits_partner = False
+            other.action_diff()
+
+    def _show_layout(self, layout: Layout) -> None:
+        self.lanes.show(layout)
+        if self.trace:
+            modes = ["by pipe"] * self._by_pipe + [f"filter {self._filter}"] * bool(self._filter)
+            self._headline.show(*wording.headline(self.trace.timeline, modes))
+        self._arrange()
+        self.show_body()
+
+    def _arrange(self) -> None:
+        has_lanes = bool(self.lanes.timeline.lanes)
+        self.lanes.display = has_lanes and (self._arrangement != "tables" or not self.trace)
+        self.tables.display = self._study is not None and (self._arrangement != "lanes" or not has_lanes)
+        room = self.size.height - len(self._headline.lines)
+        for_tables = max(_LEAST_TABLE_ROWS, int(room * _TABLE_SHARE))
+        shared = max(1, min(self.lanes.wanted_height, room - for_tables))
+        self.lanes.styles.height = "1fr" if self._arrangement == "lanes" else shared
+        if self.ktui.slots.focused_pane is self and not (self.lanes.display and self.lanes.has_focus):
+            self.take_focus()
+
+    def on_resize(self) -> None:
+        self._arrange()
+        self.call_after_refresh(self._pair_up)
+
+    def _rebuild_layout(self) -> None:
+        timeline, by_pipe, only = self._need_trace().timeline, self._by_pipe, self._filter
+        self.work(
+            "Arranging",
+            lambda task: lay_out(timeline, task, by_pipe, only),
+            self._show_layout,
+            failed=self.warn,
+            group="layout",
+        )
+
+    def _study_ranges(self) -> None:
+        if self.trace:
+            timeline, ranges, earlier = self.trace.timeline, list(self.lanes.ranges), self._study
+            self.work(
+                "Adding up",
+                lambda task: study_trace(timeline, ranges, task, earlier),
+                self._show_study,
+                failed=self.warn,
+                group="study",
+            )
+
+    def _show_study(self, study: Study) -> None:
+        fresh, self._study = self._study is None, study
+        build = self.workspace.build.value
+        self.tables.fill(study, {**(build.sources if build else {}), **study.timeline.sources}, fresh)
+        self.tables.summary.show(SpanLines(wording.range_lines(study)))
+        if study.ranges:
+            self.tables.show("Range")
+        elif fresh:
+            self.tables.show("Listing" if study.timeline.evidence == "estimated" else self.tables.titles[0])
+        self._arrange()
+        self._show_event()
+        if build and (notes := places.line_shares(study, list(build.sources))):
+            self.workspace.line_notes.set({**self.workspace.line_notes.value, self.scope: LineNotes(*notes)})
+
+    def _show_event(self) -> None:
+        event, timeline = self.lanes.base_event, self.lanes.timeline
+        if event is None:
+            self.tables.event.show(SpanLines([[("There is no event under the crosshair.", "muted")]]))
+        elif self._study:
+            fields = wording.event_fields(timeline, event, self.lanes.links.of(event))
+            self.tables.event.show(SpanLines(wording.field_lines(fields, self.size.width - 4)))
+            if not self.tables.has_focus_within:
+                self.tables.point_at(int(timeline.events.site[event]))
+
+    def on_lane_view_moved(self, message: Lanes.Moved) -> None:
+        event, timeline, links = self.lanes.base_event, self.lanes.timeline, self.lanes.links
+        self._show_event()
+        if event is None:
+            return
+        if message.by_user and not self.tables.has_focus_within:
+            self.move_cursor(places.place_of(timeline, int(timeline.events.site[event])))
+        if not links.knows(event):
+            self.work("", lambda _: links.work_out(event), self._show_links, failed=self.warn, group="links")
+
+    def _show_links(self, _: None) -> None:
+        self.lanes.repaint()
+        self._show_event()
+
+    def on_lane_view_panned(self) -> None:
+        if (other := self._locked_partner()) is not None:
+            view, offset = self.lanes.view, other.lanes.timeline.begin - self.lanes.timeline.begin
+            other.lanes.look(
+                replace(other.lanes.view, left=view.left + offset, scale=view.scale), by_user=False
+            )
+
+    def on_lanes_selected(self) -> None:
+        self._study_ranges()
+
+    def on_lanes_chosen(self) -> None:
+        if self._study:
+            self._arrangement = "both"
+            self._arrange()
+            self.tables.show("Listing", focus=True)
+
+    def on_line_view_moved(self, message: LineView.Moved) -> None:
+        timeline = self.lanes.timeline
+        if message.view is self.tables.iterations and (row := self.tables.iterations.current) is not None:
+            self.lanes.go_to_event(int(row["event"]))
+        elif (site := self.tables.site_at(message.view)) is not None and site < len(timeline.sites):
+            self.lanes.go_to_sites(np.arange(len(timeline.sites)) == site, stay=True)
+            self.move_cursor(places.place_of(timeline, site))
+            if message.view is not self.tables.listing and message.view is not self.tables.lines:
+                self.tables.point_at(site)
+
+    def on_line_view_chosen(self, message: LineView.Chosen) -> None:
+        tables = self.tables
+        self.on_line_view_moved(LineView.Moved(message.view, message.row))
+        if message.view is tables.loops and tables.loops.current:
+            tables.show_iterations(self.lanes.timeline, tables.loops.current)
+            return
+        if message.view is tables.iterations and (row := tables.iterations.current) is not None:
+            self.lanes.set_ranges([(int(row["start"]), int(row["start"] + row["duration"]))])
+            self.lanes.look(self.lanes.view.fitted(*self.lanes.ranges[0]))
+        if self.lanes.display:
+            self.lanes.focus()
+
+    def follow(self, place: Place) -> None:
+        if not self.trace or self.trace.timeline is not self.lanes.timeline:
+            return
+        sites = places.sites_at(self.trace.timeline, place)
+        if not sites.any():
+            return
+        # A partner already sets what is in view, and a jump would undo that.
+        if not ((other := self._locked_partner()) and other.has_focus_within):
+            self.lanes.mark(sites)
+            self.lanes.go_to_sites(sites, by_user=False, stay=True)
+        if self._study:
+            self.tables.point_at(int(np.where(sites, self.trace.timeline.cost + 1, 0).argmax()))
+
+    def _locked_partner(self) -> "TimelinePane | None":
+        other = self.partner
+        return (
+            other
+            if other
+            and self.locked
+            and other.locked
+            and other.lanes.timeline.unit == self.lanes.timeline.unit
+            else None
+        )
+
+    def _pair_up(self) -> None:
+        other = self._locked_partner()
+        for pane, span in (
+            (self, other.lanes.timeline.span if other else 0),
+            (other, self.lanes.timeline.span),
+        ):
+            if pane and pane.lanes.partner_span != span:
+                pane.lanes.partner_span = span
+                pane.lanes.look(pane.lanes.view.fitted(*pane.lanes.limits), by_user=False)
+        if other:
+            max(self, other, key=lambda pane: pane.lanes.view.scale).on_lane_view_panned()
+
+    def _need_trace(self) -> OpenTrace:
+        if self.trace is None:
+            raise KtuiError(
+                "No trace is open.", f"{self.key('open')} opens one, and {self.key('capture')} captures one."
+            )
+        return self.trace
+
+    def action_view(self) -> None:
+        self._need_trace()
+        self._by_pipe = not self._by_pipe
+        self._rebuild_layout()
+
+    def action_filter(self) -> None:
+        def apply(text: str) -> None:
+            self._filter = text.strip()
+            if self.trace:
+                self._rebuild_layout()
+
+        self._need_trace()
+        prompt(self.app, "Filter (empty shows all)", apply, self._filter, "mfma · !wait · memory · lane:SE0")
+
+    def action_kernel(self) -> None:
+        trace = self._need_trace()
+        choices = [Choice(part, part) for part in trace.parts]
+        pick(
+            self.app,
+            "Show",
+            choices,
+            lambda part: self.open(trace.location, part),
+            current=trace.parts.index(trace.part),
+        )
+
+    def action_refresh(self) -> None:
+        self.open(self.location or self._need_trace().location, self.trace.part if self.trace else None)
+
+    def action_layout(self) -> None:
+        self._arrangement = _LAYOUTS[(_LAYOUTS.index(self._arrangement) + 1) % len(_LAYOUTS)]
+        self._arrange()
+
+    def action_lock(self) -> None:
+        other = self.partner
+        if other is None:
+            raise KtuiError("There is no trace beside this one.", f"{self.key('open_beside')} opens one.")
+        self.locked = other.locked = not self.locked
+        other._pair_up()
+        self._pair_up()
+        self.ktui.say("Zoom is locked." if self.locked else "Zoom is unlocked.")
+
+    def action_diff(self) -> None:
+        after, other = self._need_trace().timeline, self.partner
+        if other and other.trace:
+            before = other.trace.timeline
+
+            def show(changes: list[Change]) -> None:
+                self.ktui.say(wording.comparison(before, after, len(changes)))
+                if changes:
+                    self.tables.show_changes(changes, before, after)
+
+            self.work("Comparing", lambda _: compare(before, after), show, failed=self.warn, group="diff")
+        elif self._earlier:
+            self._open_beside(self._earlier)
+        else:
+            opener.choose_path(self.ktui, "Compare with", self._open_beside)
+
+    def _open_beside(self, location: Location) -> None:
+        self._awaits_partner = True
+        self.ktui.slots.open(self.scope, location, beside=True)
+        self.ktui.slots.place(self)
+
+    def action_next_tab(self) -> None:
+        self.tables.action_next_tab()
+
+    def action_previous_tab(self) -> None:
+        self.tables.action_previous_tab()
+
+    def action_capture(self) -> None:
+        sources.capture(self)
+
+    def action_options(self) -> None:
+        sources.ask_options(self)
+
+    def action_static(self) -> None:
+        if code := sources.code_in_view(self):
+            self.open(code)
+        else:
+            opener.choose_path(self.ktui, "Static order of", self.open)
+
+    def action_export(self) -> None:
+        sources.export(self, self._need_trace())
+
+
+PANE = TimelinePane

@@ -1,0 +1,74 @@
+"""AMD thread traces: folders that rocprofv3 decoded, and raw `.att` buffers."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ktui.model.probe import Probe
+from ktui.vendors.features.traces import TracePart, TraceRequest, Traces
+
+if TYPE_CHECKING:
+    from ktui.model.timeline import Timeline
+
+INDEX = "filenames.json"
+WAVE_FILE = re.compile(r"se\d+_sm\d+_sl\d+_wv\d+\.json", re.IGNORECASE)
+RAW_FILE = re.compile(
+    r"(?P<stem>.*?)(?:_shader_engine_(?P<engine>\d{1,3})(?P<dispatch>_\d+)|_se(?P<old_engine>\d{1,3}))?\.att",
+    re.IGNORECASE | re.DOTALL,
+)
+
+_COMPANION = re.compile(
+    r"(filenames|occupancy|realtime|snapshots|wstates\d|se\d+_(info|perfcounter))\.json|stats_ui_output_.*\.csv",
+    re.IGNORECASE,
+)
+
+
+class AmdTraces(Traces):
+    def claims(self, file: Probe) -> bool:
+        if file.name.lower() == "code.json":
+            return b'"code"' in file.head[:64].replace(b"\0", b"")
+        return any(pattern.fullmatch(file.name) for pattern in (WAVE_FILE, RAW_FILE, _COMPANION))
+
+    def find(self, folder: Probe) -> list[TracePart]:
+        by_folder: dict[str, list[str]] = {}
+        for entry in folder.entries:
+            inside, _, name = entry.rpartition("/")
+            by_folder.setdefault(inside, []).append(name)
+        parts = []
+        for inside, names in by_folder.items():
+            path = posixpath.join(folder.path, inside) if inside else folder.path
+            has_waves = any(map(WAVE_FILE.fullmatch, names))
+            if has_waves or INDEX in map(str.lower, names):
+                files = tuple(name for name in names if not RAW_FILE.fullmatch(name))
+                parts.append(TracePart(inside or folder.name, path, files, empty=not has_waves))
+            for label, raw in _raw_sets(names).items():
+                agent, dispatch = ["", *label.split("_")][-2:]
+                if posixpath.join(inside, f"ui_output_agent_{agent}_dispatch_{dispatch}") not in by_folder:
+                    parts.append(TracePart(posixpath.join(inside, f"{label}.att"), path, tuple(raw)))
+        return parts
+
+    def read(self, request: TraceRequest) -> "Timeline":
+        if RAW_FILE.fullmatch(request.part.files[0]):
+            from ktui.vendors.amd.traces.raw import read_raw
+
+            return read_raw(request)
+        from ktui.vendors.amd.traces.decoded import read_decoded
+
+        return read_decoded(request)
+
+    def waited_for(self, timeline: "Timeline", executed: Sequence[int]) -> dict[int, list[int]]:
+        from ktui.vendors.amd.traces.sites import waited_for
+
+        return waited_for(timeline.sites, executed, timeline.arch)
+
+
+def _raw_sets(names: Sequence[str]) -> dict[str, list[str]]:
+    """A dispatch has a file for each shader engine."""
+    sets: dict[str, list[str]] = {}
+    for match in filter(None, map(RAW_FILE.fullmatch, names)):
+        sets.setdefault(match["stem"] + (match["dispatch"] or ""), []).append(match[0])
+    return sets
+
+
+FEATURE = AmdTraces

@@ -1,0 +1,140 @@
+"""Raw `.att` buffers, decoded on their host by its own decoder library."""
+
+import posixpath
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from ktui.analysis.timeline.cache import cached
+from ktui.analysis.timeline.clock import occupancy_curve
+from ktui.hosts.tools import require_tool
+from ktui.model.errors import InputError, JobCrashedError, UnavailableError
+from ktui.model.timeline import Array, Timeline
+from ktui.vendors.amd.tools import TRACE_DECODER
+from ktui.vendors.amd.traces import RAW_FILE, builder
+from ktui.vendors.amd.traces.builder import Builder, Instructions, WaveSlot
+from ktui.vendors.amd.traces.code_objects import CodeObjects
+from ktui.vendors.features.traces import TraceRequest
+
+_JOBS = "ktui.vendors.amd.onhost.trace_decoder"
+_SECONDS_PER_FILE = 1800
+_ADDRESS = [("address", "<u8"), ("code_object", "<u8")]
+_INSTRUCTION = np.dtype([("packed", "<u4"), ("duration", "<i4"), ("time", "<i8"), *_ADDRESS])
+_OCCUPANCY = np.dtype(
+    [*_ADDRESS, ("time", "<i8"), ("spare", "u1"), ("cu", "u1"), ("place", "<u2"), ("flags", "<u4")]
+)
+_STATUSES = {2: "it ran out of resources", 3: "an argument was refused", 4: "the data is not a thread trace"}
+_INFO = {
+    1: "Trace data was lost while recording. Capture again with a larger buffer or fewer SIMDs.",
+    3: "The trace ends before some of its waves do. Capture again with a larger buffer.",
+}
+
+
+def read_raw(request: TraceRequest) -> Timeline:
+    library = _library(request)
+    code = CodeObjects(request)
+    paths = [posixpath.join(request.part.folder, name) for name in request.part.files]
+    params = {"library": library, "paths": [*paths, *code.paths]}
+    identity = request.host.call(f"{_JOBS}:identify", params, task=request.task)
+    return cached(
+        (), lambda: _Decoding(request, library, code).run(), repr([request.host.name, paths, identity])
+    )
+
+
+def _library(request: TraceRequest) -> str:
+    if request.options.decoder:
+        return posixpath.join(request.options.decoder, TRACE_DECODER.files[0])
+    try:
+        return require_tool(request.host, TRACE_DECODER, request.task)
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"{request.part.label} is a raw thread trace that has not been decoded. {error.cause}",
+            f"{error.next_step} Or name the library's folder: --decoder, or the pane's options.",
+            error.looked_in,
+        ) from error
+
+
+class _Decoding:
+    def __init__(self, request: TraceRequest, library: str, code: CodeObjects) -> None:
+        self._request, self._library, self._code = request, library, code
+        self._major: int | None = None
+        self._hertz: int | None = None
+        self._waves: list[tuple[WaveSlot, Instructions]] = []
+        self._readings: dict[int, Array] = {}
+        self._occupancy = [np.zeros(0, _OCCUPANCY)]
+        self._losses: list[str] = []
+
+    def run(self) -> Timeline:
+        part, failures = self._request.part, []
+        for position, name in enumerate(part.files):
+            self._request.task.report("Decoding", position / len(part.files))
+            match = RAW_FILE.fullmatch(name)
+            engine = int((match and (match["engine"] or match["old_engine"])) or position)
+            try:
+                status = self._decode(posixpath.join(part.folder, name), engine)
+                reason = _STATUSES.get(status, f"status {status}") if status else ""
+            except JobCrashedError as error:
+                reason = f"the decoder crashed ({error.cause.rstrip('.')})"
+            if reason:
+                failures.append(f"{name} could not be decoded: {reason}.")
+        occupancy = np.concatenate(self._occupancy)
+        if not self._waves and (problems := failures or self._losses):
+            raise InputError(problems[0])
+        if not self._waves:
+            raise builder.no_waves(part.label, np.unique(occupancy["cu"]).tolist())
+        sites, rows = self._code.listing()
+        collected = Builder(sites, sum(len(instructions.time) for _, instructions in self._waves))
+        for slot, instructions in sorted(self._waves, key=lambda wave: wave[0]):
+            try:
+                collected.add(slot, instructions._replace(row=rows[instructions.row]))
+            except ValueError:
+                collected.add(slot, None, lost=True)
+                failures.append("The decoder gave a wave with impossible times.")
+        changes = (occupancy["flags"] & 1).astype(np.int64) * 2 - 1
+        timeline = replace(
+            builder.blank(part.label, self._major),
+            clock=builder.shader_clock(self._readings, self._hertz, {slot.engine for slot, _ in self._waves}),
+            curves=(occupancy_curve(occupancy["time"], changes, "waves"),) if len(occupancy) else (),
+            notes=tuple(self._code.notes),
+            losses=tuple(dict.fromkeys([*failures, *self._losses])),
+        )
+        return collected.finish(timeline)
+
+    def _decode(self, path: str, engine: int) -> int:
+        params = {"library": self._library, "path": path}
+        job = self._request.host.start(f"{_JOBS}:decode", params, timeout=_SECONDS_PER_FILE)
+        records: dict[str, bytearray] = defaultdict(bytearray)
+        try:
+            with self._request.task.stopping_with(job.cancel):
+                for event, fields in job.events():
+                    if event == "records":
+                        records[fields["name"]] += fields["data"]
+                    elif event == "code":
+                        job.send(self._code.around(**fields))
+                    elif event == "wave":
+                        instructions = self._instructions(records.pop("instructions", bytearray()))
+                        self._waves.append((WaveSlot(engine, **fields), instructions))
+                    elif event == "generation":
+                        self._major = fields["major"]
+                    elif event == "reference":
+                        self._hertz = fields["hertz"]
+        except BaseException:
+            job.cancel()
+            raise
+        self._readings[engine] = np.frombuffer(records["realtime"], "<i8").reshape(-1, 3)
+        self._occupancy.append(np.frombuffer(records["occupancy"], _OCCUPANCY))
+        self._losses += [
+            _INFO[info] for info in np.frombuffer(records["info"], "<i4").tolist() if info in _INFO
+        ]
+        return int(job.result)
+
+    def _instructions(self, data: bytearray) -> Instructions:
+        found = np.frombuffer(data, _INSTRUCTION)
+        return Instructions(
+            found["time"].copy(),
+            found["packed"].astype(np.uint8),
+            found["packed"] >> 8,
+            found["duration"].copy(),
+            self._code.number(found["code_object"], found["address"]),
+        )

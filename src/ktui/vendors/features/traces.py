@@ -1,0 +1,73 @@
+"""Reading a vendor's traces. Quick to import, because every path is shown to it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ktui.model.errors import InputError
+from ktui.model.probe import Probe
+from ktui.model.task import Task
+from ktui.vendors.vendor import Feature
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from ktui.analysis.timeline.chrome_file import ChromeFile
+    from ktui.analysis.timeline.dialects import Dialect
+    from ktui.hosts.host import Host
+    from ktui.model.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class TracePart:
+    """One trace among the files of a folder, such as one dispatch."""
+
+    label: str
+    folder: str
+    files: tuple[str, ...]
+    """Relative to `folder`."""
+    empty: bool = False
+
+
+@dataclass(frozen=True)
+class TraceOptions:
+    """Folders on the trace's host, for a trace that must be decoded."""
+
+    code_objects: str | None = None
+    decoder: str | None = None
+
+
+@dataclass(frozen=True)
+class TraceRequest:
+    part: TracePart
+    host: "Host"
+    fetch: Callable[[str, Sequence[str]], "Path"]
+    """Given a folder of the host and files in it, a folder on this machine that has those that exist."""
+    options: TraceOptions = field(default_factory=TraceOptions)
+    on_outline: Callable[["Timeline"], object] = lambda _: None
+    """Takes the lanes, as soon as they are known."""
+    task: Task = field(default_factory=Task)
+
+
+class Traces(Feature):
+    module = "traces"
+    description = "read traces"
+
+    def claims(self, file: Probe) -> bool:
+        """Whether a file belongs to one of the vendor's traces."""
+        return False
+
+    def find(self, folder: Probe) -> list[TracePart]:
+        """The traces below a folder, but for Chrome-format files."""
+        return []
+
+    def read(self, request: TraceRequest) -> "Timeline":
+        raise InputError(f"ktui cannot read {request.part.label} as a trace of {self.vendor.title}.")
+
+    def dialect(self, file: "ChromeFile") -> "Dialect | None":
+        """How to read a Chrome-format trace, if one of the vendor's tools wrote it."""
+        return None
+
+    def waited_for(self, timeline: "Timeline", executed: Sequence[int]) -> dict[int, list[int]]:
+        """Given the sites that one wave ran: by the position of each wait, the positions that it waited on."""
+        return {}

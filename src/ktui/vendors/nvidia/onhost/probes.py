@@ -1,0 +1,238 @@
+"""Puts clock readings into generated CUDA, wherever a warp turns from one tile operation to another.
+
+One mark ends a span and begins the next. Every block executes the marks, so that the measured overhead
+is the one that the traced block suffers, but only the first lane of each of its warps stores them.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ktui.vendors.nvidia.onhost.statements import Body, Statement, code_rows, kernels
+
+MAX_WARPS = 32
+WARP_BYTES = 2**19
+HEADER_BYTES = 48
+"""Per warp: real time and clock at entry and at exit, as 64-bit words, then the block and the end of the marks."""
+MARK_BYTES = 8
+
+_WAITS = {
+    "mbarrier": re.compile(r"\.wait\(|mbarrier_wait"),
+    "async": re.compile(r"cp_async_wait"),
+    "store": re.compile(r"tma_store_wait"),
+    "barrier": re.compile(
+        r"__syncthreads|__sync_thread_partial|cluster_(?:sync|wait)|sync_grid|grid\(\)\.sync"
+    ),
+}
+_MATRIX = re.compile(r"\bwgmma_|mma_sync|mma_sp_|tcgen05mma|tl::gemm_")
+_MATRIX_WAIT = re.compile(r"warpgroup_wait|wait_wgmma")
+_ENGINES = {
+    "TMA": re.compile(r"\btma_(?:load|store)(?!_wait|_arrive)"),
+    "cp.async": re.compile(r"cp_async_gs"),
+}
+_BOOKKEEPING = re.compile(
+    r"void\* |extern |__shared__ |[\w:]+ \w+\[\d+\];|.*(?:_descriptor|fence_operand|tmem_(?:de)?allocate)"
+)
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+_SUFFIX = re.compile(r"(?:_desc)?(?:_\d+)?$")
+
+_PRELUDE = r"""
+#define KTUI_MARK(site) asm volatile("{ .reg .pred p; .reg .b32 t; .reg .b64 a; mov.u32 t, %%clock;" \
+  " setp.lt.u32 p, %0, %1; cvt.u64.u32 a, %0; add.u64 a, a, %2; @p st.global.v2.u32 [a], {t, %3};" \
+  " add.u32 %0, %0, 8; }" : "+r"(ktui_at) : "r"(ktui_limit), "l"(KTUI_BUFFER), "r"(site) : "memory")
+#define KTUI_HEADER ((volatile unsigned long long*)(KTUI_BUFFER + ktui_limit - KTUI_WARP_BYTES))
+#define KTUI_STAMP(word) { unsigned long long now; unsigned cycle; \
+  asm volatile("mov.u64 %0, %%globaltimer; mov.u32 %1, %%clock;" : "=l"(now), "=r"(cycle) :: "memory"); \
+  KTUI_HEADER[word] = now; KTUI_HEADER[word + 1] = cycle; }
+#define KTUI_BLOCK (blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z))
+#define KTUI_THREAD (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))
+#define KTUI_ENTER \
+  unsigned ktui_at = KTUI_THREAD / 32 * KTUI_WARP_BYTES + KTUI_HEADER_BYTES; \
+  unsigned ktui_limit = KTUI_CHOSEN && KTUI_THREAD % 32 == 0 ? (KTUI_THREAD / 32 + 1) * KTUI_WARP_BYTES : 0; \
+  if (ktui_limit) { KTUI_HEADER[4] = KTUI_BLOCK; KTUI_STAMP(0) }
+#define KTUI_EXIT if (ktui_limit) { KTUI_STAMP(2) KTUI_HEADER[5] = ktui_at - (ktui_limit - KTUI_WARP_BYTES); }
+"""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What a warp does from one mark to the next."""
+
+    text: str
+    kind: str
+    pipe: str = ""
+    cause: str = ""
+    line: int | None = None
+    exact: bool = True
+    loads: bool = False
+    """It brings data from global memory, or waits for that."""
+
+
+def instrument(
+    source: str,
+    tiles: Mapping[str, Any],
+    source_lines: Mapping[int, int],
+    buffer: int,
+    block: Sequence[int] = (),
+    coarse: bool = False,
+) -> tuple[str, list[Probe]]:
+    """Of several device functions, probes the one that does most. `coarse` joins neighbours of one class.
+
+    `block` is an index, or x, y and z; by default the middle one, which meets neither a cold nor an emptying GPU.
+    """
+    code = code_rows(source)
+    plans = [(_Plan(code, tiles, source_lines, coarse).cover(kernel), kernel) for kernel in kernels(code)]
+    plan, kernel = max(plans, key=lambda pair: len(pair[0].marks))
+    if len(block) > 1:
+        chosen = " && ".join(
+            f"blockIdx.{axis} == {int(at)}" for axis, at in zip("xyz", (*block, 0), strict=False)
+        )
+    else:
+        chosen = f"KTUI_BLOCK == {int(block[0]) if block else 'gridDim.x * gridDim.y * gridDim.z / 2'}"
+    defines = {
+        "BUFFER": f"{buffer:#x}ull",
+        "WARP_BYTES": f"{WARP_BYTES}u",
+        "HEADER_BYTES": f"{HEADER_BYTES}u",
+    }
+    defines["CHOSEN"] = f"({chosen})"
+    added: dict[int, list[str]] = {}
+    added[kernel.first] = [*(f"#define KTUI_{name} {value}" for name, value in defines.items()), _PRELUDE]
+    added[kernel.bodies[0].first] = ["KTUI_ENTER"]
+    for number, (row, _) in enumerate(plan.marks):
+        added.setdefault(row, []).append(f"KTUI_MARK({number});")
+    exits = [row for row in range(kernel.first, kernel.stop) if code[row] == "return;"]
+    for row in (*exits, kernel.stop - 1):
+        added.setdefault(row, []).append("KTUI_EXIT")
+    rows = [text for row, own in enumerate(source.split("\n")) for text in (*added.get(row, ()), own)]
+    return "\n".join(rows), [probe for _, probe in plan.marks]
+
+
+class _Plan:
+    def __init__(
+        self, code: Sequence[str], tiles: Mapping[str, Any], source_lines: Mapping[int, int], coarse: bool
+    ) -> None:
+        self._code, self._source_lines, self._coarse = code, source_lines, coarse
+        self._operations: Sequence[Mapping[str, Any]] = tiles["operations"]
+        self._scopes: dict[str, str] = {buffer["name"]: buffer["scope"] for buffer in tiles["buffers"]}
+        self.marks: list[tuple[int, Probe]] = []
+        """Each goes before its row."""
+        self._free_row = 0
+        self._current: Probe | None = None
+        self._last_line = 0
+
+    def cover(self, kernel: Statement) -> "_Plan":
+        self._enter(kernel.bodies[0])
+        self._name_waits()
+        return self
+
+    def _enter(self, body: Body) -> None:
+        self._current, self._free_row = None, body.first
+        self._walk(body)
+
+    def _walk(self, body: Body) -> None:
+        for statement in body.statements:
+            text = "\n".join(self._code[statement.first : statement.stop])
+            waits = _MATRIX_WAIT.search(text) or any(pattern.search(text) for pattern in _WAITS.values())
+            if statement.head == "{":
+                self._walk(statement.bodies[0])
+            elif statement.bodies and (waits if statement.is_loop else statement.head.startswith("if")):
+                before = (len(self.marks), self._current, self._free_row)
+                for inner in statement.bodies:
+                    self._enter(inner)
+                unchanged = len(self.marks) == before[0]
+                self._current, self._free_row = before[1:] if unchanged else (None, statement.stop)
+            elif probe := self._describe(statement, text):
+                self._mark(probe)
+                # Bookkeeping counts for the operation that follows, so that a wait is only a wait.
+                self._free_row = statement.stop
+
+    def _mark(self, probe: Probe) -> None:
+        current = self._current
+        if current and self._coarse and current != probe and current.pipe == probe.pipe != "":
+            text = current.text if probe.text in current.text else f"{current.text}, {probe.text}"
+            probe = replace(current, text=text, exact=False)
+            self.marks[-1] = (self.marks[-1][0], probe)
+        elif current != probe:
+            self.marks.append((self._free_row, probe))
+        self._current = probe
+
+    def _describe(self, statement: Statement, text: str) -> Probe | None:
+        if wait := next((name for name, pattern in _WAITS.items() if pattern.search(text)), None):
+            return Probe(wait, "wait")
+        if _MATRIX_WAIT.search(text):
+            if self._current and self._current.kind == "tensor":
+                return self._current
+            earlier = next((probe.line for _, probe in reversed(self.marks) if probe.kind == "tensor"), None)
+            return Probe("gemm finishes", "tensor", "TENSOR", line=earlier, exact=False)
+        if not statement.bodies and _BOOKKEEPING.match(text):
+            return None
+        words = set(_IDENTIFIER.findall(text))
+        names = {
+            word if word in self._scopes else _SUFFIX.sub("", word, count=1) for word in words
+        } & self._scopes.keys()
+        multiplies = bool(_MATRIX.search(text))
+        if not names and not multiplies:
+            return None
+        operation, exact = self._operation(statement, names, multiplies)
+        reads, writes = (", ".join(operation.get(role, ())) for role in ("reads", "writes"))
+        line = operation.get("line")
+        if multiplies:
+            return Probe(f"gemm → {writes}" if writes else "gemm", "tensor", "TENSOR", line=line, exact=exact)
+        engine = next((name for name, pattern in _ENGINES.items() if pattern.search(text)), "")
+        verb = engine or operation.get("kind", "compute")
+        label = (
+            f"{verb} {reads} → {writes}" if operation.get("kind") == "copy" else f"{verb} {writes}".strip()
+        )
+        scopes = {self._scopes[name] for name in names}
+        if engine or "global" in scopes:
+            loads = any(self._scopes.get(name) == "global" for name in operation.get("reads", ()))
+            return Probe(label, "memory", "TMA" if engine == "TMA" else "GLOBAL", "", line, exact, loads)
+        if any(scope.startswith("shared") for scope in scopes):
+            return Probe(label, "lds", "SHARED", line=line, exact=exact)
+        return Probe(label, "vector", "ALU", line=line, exact=exact)
+
+    def _operation(
+        self, statement: Statement, names: set[str], multiplies: bool
+    ) -> tuple[Mapping[str, Any], bool]:
+        """The tile operation with the same buffers. TileLang's own line marks are lost on just these statements."""
+        hints = Counter(self._source_lines.get(row) for row in range(statement.first + 1, statement.stop))
+
+        def fit(operation: Mapping[str, Any]) -> tuple[float, bool]:
+            used = {*operation["reads"], *operation["writes"]}
+            return len(names & used) / max(1, len(names | used)), hints[operation["line"]] > 0
+
+        fitting = [
+            op
+            for op in self._operations
+            if (op["kind"] == "gemm") == multiplies and (multiplies or fit(op)[0])
+        ]
+        if not fitting:
+            return {}, False
+        best = max(map(fit, fitting))
+        equals = [operation for operation in fitting if fit(operation) == best]
+        chosen = next((operation for operation in equals if operation["line"] >= self._last_line), equals[0])
+        self._last_line = chosen["line"]
+        return chosen, len(equals) == 1 and best[0] > 0
+
+    def _name_waits(self) -> None:
+        """A wait has no line of its own. It takes that of the operation which it holds up."""
+        following = Probe("", "other")
+        for index, (row, probe) in reversed(list(enumerate(self.marks))):
+            if probe.kind != "wait":
+                following = probe
+                continue
+            fills_slot = probe.text == "mbarrier" and following.loads
+            for_data = probe.text in ("mbarrier", "async") and not fills_slot
+            if for_data:
+                cause = "wait for data"
+            else:
+                cause = (
+                    "wait for a free slot"
+                    if fills_slot
+                    else "wait for stores"
+                    if probe.text == "store"
+                    else "barrier"
+                )
+            self.marks[index] = (row, Probe(cause, "wait", "", cause, following.line, False, for_data))

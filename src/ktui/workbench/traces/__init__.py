@@ -1,0 +1,1 @@
+"""Opening, capturing, studying, comparing and exporting timelines."""
