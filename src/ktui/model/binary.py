@@ -171,3 +171,5 @@ class Export:
     raw_descriptors: int = 0
     line_at: Mapping[int, int] = field(default_factory=dict)
     """The line of each instruction, by address."""
+    tried: bool = True
+    """Whether there was an assembler to try it with."""

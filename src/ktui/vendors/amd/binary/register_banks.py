@@ -15,11 +15,18 @@ _DS_RESULT = re.compile(r"ds_(?:load|read|swizzle|b?permute|append|consume)|_rtn
 def real_registers(instructions: Sequence[Instruction]) -> Iterator[tuple[int, str]]:
     """The position of each instruction that reaches past v255, and the registers that it really names.
 
-    The mode is followed in the order of the file, as llvm-objdump does.
+    The mode holds across branches, where llvm-objdump forgets it. Code that nothing falls into takes the
+    mode of the first branch to it.
     """
-    mode = 0
+    mode, falls_through = 0, True
+    mode_at: dict[int, int] = {}
     for position, instruction in enumerate(instructions):
-        if instruction.text.startswith("s_set_vgpr_msb "):
+        if not falls_through:
+            mode = mode_at.get(instruction.address, mode)
+        falls_through = not instruction.text.startswith(("s_branch", "s_endpgm", "s_set_pc"))
+        if instruction.target is not None:
+            mode_at.setdefault(instruction.target, mode)
+        elif instruction.text.startswith("s_set_vgpr_msb "):
             mode = int(instruction.text.split()[1], 0) & 0xFF
         elif mode and (registers := _renamed(instruction.text, mode)):
             yield position, registers

@@ -21,7 +21,9 @@ Decoded = tuple[list[int], list[str]]
 _TRIPLE = b"amdgcn-amd-amdhsa"
 _WHEEL = "rocm/llvm/librocmllvm.so"
 _WHEEL_VERSION = 22
+_EXEC = b"\x7e"
 _FOLDERS = ("$ROCM_PATH/llvm/lib", "/opt/rocm*/llvm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib")
+_UNDECODED = re.compile(r"^\.|/\*(?!v)")
 _OBJDUMP_LINE = re.compile(r"^\t(.*?)\s*// [0-9A-F]{12}: ([0-9A-F ]*[0-9A-F])(?!\w)", re.MULTILINE)
 
 
@@ -99,13 +101,13 @@ class _Library:
         step, handle, seen = self._step, self._handle, self._seen
         sizes, texts = [], []
         while position < end:
-            # No instruction of one word begins a longer one, but one of two words may.
+            # A first word that is a whole instruction once is one every time.
             size, text = 4, seen.get(code[position : position + 4])
             if text is None:
                 size = step(handle, start + position, end - position, 0, output, 1024)
-                if not size and self._true16_handle:
-                    size = step(self._true16_handle, start + position, end - position, 0, output, 1024)
+                size = size or self._second_try(code[position : position + 32], output)
                 text = " ".join(output.value.decode(errors="replace").split()) if size else ""
+                text = "" if "/*" in text else text  # LLVM's remark on an operand that cannot be.
                 if size == 4:
                     seen[code[position : position + 4]] = text
                 size = size or self._least_size(code[position : position + 8])
@@ -113,6 +115,15 @@ class _Library:
             texts.append(text)
             position += size
         return sizes, texts
+
+    def _second_try(self, window: bytes, output: "ctypes.Array[ctypes.c_char]") -> int:
+        if self._true16_handle and (
+            size := self._step(self._true16_handle, window, len(window), 0, output, 1024)
+        ):
+            return int(size)
+        # v_cmpx writes EXEC whatever its destination field holds, but LLVM's C interface wants EXEC there.
+        size = self._step(self._handle, _EXEC + window[1:], len(window), 0, output, 1024)
+        return int(size) if output.value.lstrip().startswith(b"v_cmpx") else 0
 
     def _least_size(self, window: bytes) -> int:
         """Skipping one word of a two-word encoding would show its second as an instruction."""
@@ -141,7 +152,7 @@ class _Objdump:
             raise JobError(
                 "unavailable", f"{self._argv[0]} failed: {reason}", "Install a newer LLVM or ROCm."
             )
-        texts = ["" if text.startswith(".") else re.sub(r" /\*v.*?\*/", "", text) for text, _ in found]
+        texts = ["" if _UNDECODED.search(text) else re.sub(r" /\*v.*?\*/", "", text) for text, _ in found]
         return (sizes, texts) if whole == len(code) else ([*sizes, len(code) - whole], [*texts, ""])
 
 

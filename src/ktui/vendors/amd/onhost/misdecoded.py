@@ -13,6 +13,8 @@ Decoded = tuple[list[int], list[str]]
 
 _TENSOR = re.compile(rb"(?=([\x00-\x07][\x00\x40][\x31\x71]\xd0.{8}))", re.DOTALL)
 _SCALED_WMMA = re.compile(rb"(?=(..[\x35\x3a]\xcc.{7}\xcc.{4}))", re.DOTALL)
+_FP4_WMMA = re.compile(rb"(?=(..\x88\xcc.{4}))", re.DOTALL)
+_THIRD_SELECTOR = 1 << 14
 _NOP = struct.pack("<I", 0xBF800000)
 _ROUNDS = 16
 
@@ -28,7 +30,16 @@ def _tensor_forms(raw: bytes) -> list[bytes]:
 
 def _scaled_wmma_forms(raw: bytes) -> list[bytes]:
     first, second = struct.unpack_from("<2I", raw)
-    return [struct.pack("<2I", first, second & ~(0x1FF << 18) | 0x100 << 18) + raw[8:]]
+    scales = struct.pack("<2I", first, second & ~(0x1FF << 18) | 0x100 << 18)
+    return [scales + product for product in (raw[8:], *_wmma_forms(raw[8:]))]
+
+
+def _wmma_forms(raw: bytes) -> list[bytes]:
+    first, second = struct.unpack("<2I", raw)
+    return [struct.pack("<2I", first | _THIRD_SELECTOR, second)]
+
+
+_KINDS = ((_TENSOR, _tensor_forms), (_SCALED_WMMA, _scaled_wmma_forms), (_FP4_WMMA, _wmma_forms))
 
 
 class Repairer:
@@ -39,9 +50,10 @@ class Repairer:
         """Also gives the offsets of the instructions that needed it."""
         suspects: dict[int, bytes] = {}
         forms: dict[bytes, list[bytes]] = {}
-        for pattern, forms_of in ((_TENSOR, _tensor_forms), (_SCALED_WMMA, _scaled_wmma_forms)):
+        for pattern, forms_of in _KINDS:
             for match in pattern.finditer(code):
-                if match.start() % 4 == 0:
+                is_second_half = len(suspects.get(match.start() - 8, b"")) == 16
+                if match.start() % 4 == 0 and not is_second_half:
                     suspects[match.start()] = match[1]
                     forms[match[1]] = [match[1], *forms_of(match[1])]
         readable = self._readable(forms) if forms else {}

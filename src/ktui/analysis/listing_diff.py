@@ -1,0 +1,111 @@
+"""Compares two listings without regard to where their code lies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from ktui.model.binary import Instruction, Listing
+
+CONTEXT = 3
+_ALIGNED_CELLS = 4 * 10**9
+"""The aligner needs a bit for each pair of instructions. Past this, it works through both in steps."""
+_STEP = 40_000
+
+
+class Pairing(NamedTuple):
+    before: Instruction | None
+    after: Instruction | None
+    """Both are there if nothing changed."""
+
+
+@dataclass(frozen=True)
+class ListingDiff:
+    rows: list[Pairing]
+
+    @property
+    def added(self) -> int:
+        return sum(row.before is None for row in self.rows)
+
+    @property
+    def removed(self) -> int:
+        return sum(row.after is None for row in self.rows)
+
+    def hunks(self) -> Iterator[list[Pairing]]:
+        start = end = None
+        for index, row in enumerate(self.rows):
+            if row.before is None or row.after is None:
+                if start is not None and end is not None and index - CONTEXT > end:
+                    yield self.rows[start:end]
+                    start = None
+                start, end = max(0, index - CONTEXT) if start is None else start, index + CONTEXT + 1
+        if start is not None:
+            yield self.rows[start:end]
+
+
+def diff_listings(before: Listing, after: Listing) -> ListingDiff:
+    old, new = _code(before), _code(after)
+    ids: dict[str, int] = {}
+    old_ids = [ids.setdefault(_shape(found, before), len(ids)) for found in old]
+    new_ids = [ids.setdefault(_shape(found, after), len(ids)) for found in new]
+    pairs = _align(old_ids, new_ids)
+    # A branch is the same if it leads to the same stretch between matched instructions.
+    old_stretch, new_stretch = _stretches(old, [i for i, _ in pairs]), _stretches(new, [j for _, j in pairs])
+    rows: list[Pairing] = []
+    old_next = new_next = 0
+    for i, j in [*pairs, (len(old), len(new))]:
+        if i < len(old) and old_stretch.get(old[i].target) != new_stretch.get(new[j].target):
+            continue
+        rows += [Pairing(found, None) for found in old[old_next:i]]
+        rows += [Pairing(None, found) for found in new[new_next:j]]
+        if i < len(old):
+            rows.append(Pairing(old[i], new[j]))
+        old_next, new_next = i + 1, j + 1
+    return ListingDiff(rows)
+
+
+def _code(listing: Listing) -> list[Instruction]:
+    """Without the padding at its end, which follows from its size."""
+    code = list(listing.instructions)
+    while code and code[-1].text.lower().startswith((".fill", "nop", "s_nop")):
+        code.pop()
+    return code
+
+
+def _shape(found: Instruction, listing: Listing) -> str:
+    if found.target is None:
+        return found.text
+    function = listing.function
+    inside = function.address <= found.target < function.address + function.size
+    label = listing.labels.get(found.target, "")
+    if label and label in found.text:
+        return found.text.replace(label, "" if inside or label.startswith(".L") else label)
+    place = "" if inside or found.note.startswith(("0x", ".")) else found.note
+    return f"{found.text.rpartition(' ')[0]} {place}"
+
+
+def _align(old: list[int], new: list[int]) -> list[tuple[int, int]]:
+    pairs: list[tuple[int, int]] = []
+    i = j = 0
+    while i < len(old) and j < len(new):
+        last = (len(old) - i) * (len(new) - j) <= _ALIGNED_CELLS
+        step = max(len(old), len(new)) if last else _STEP
+        blocks = Indel.editops(old[i : i + step], new[j : j + step]).as_matching_blocks()
+        found = [(i + block.a + k, j + block.b + k) for block in blocks for k in range(block.size)]
+        if last:
+            return pairs + found
+        # Matches near the cut may be forced, so the next step goes over them again.
+        pairs += found[: len(found) // 2 + 1]
+        i, j = (pairs[-1][0] + 1, pairs[-1][1] + 1) if len(found) > step // 8 else (i + step, j + step)
+    return pairs
+
+
+def _stretches(code: list[Instruction], matched: list[int]) -> dict[int | None, int]:
+    """For each address, how many matched instructions come before it."""
+    is_matched, count = set(matched), 0
+    stretches: dict[int | None, int] = {}
+    for index, found in enumerate(code):
+        stretches[found.address] = count
+        count += index in is_matched
+    return stretches

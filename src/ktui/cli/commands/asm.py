@@ -1,0 +1,41 @@
+import posixpath
+import shlex
+
+import click
+
+from ktui.cli.options import force_option, json_option, with_bench
+from ktui.cli.output import print_json, print_text, progress_task
+from ktui.model.location import Location
+from ktui.model.text import format_bytes
+from ktui.workbench.bench import Bench
+from ktui.workbench.binary import assemble_file, assembled_record
+
+
+@click.command("asm")
+@click.argument("file", type=click.Path(readable=False))
+@click.option("-o", "--output", type=click.Path(readable=False), help="By default, FILE with the suffix .co.")
+@click.option("--target", metavar="TARGET", help="Instead of the one that the source names.")
+@force_option
+@json_option
+@with_bench
+def command(
+    bench: Bench, file: str, output: str | None, target: str | None, force: bool, as_json: bool
+) -> None:
+    """Assemble and link a code object."""
+    source = bench.locate(file)
+    beside = Location(posixpath.splitext(source.path)[0] + ".co", source.host)
+    destination = bench.locate(output) if output else beside
+    with progress_task() as task:
+        built = assemble_file(bench, source, destination, target=target, overwrite=force, task=task)
+    if as_json:
+        print_json({**assembled_record(built), "file": None if built.data is None else str(destination)})
+    else:
+        print_text("\n".join([*(f"$ {shlex.join(argv)}" for argv in built.commands), built.output]).rstrip())
+        for error in built.errors:
+            # An error in a macro, an include or the link has not been shown at its own line yet.
+            if error.line and f":{error.line}:{error.column}: error" not in built.output:
+                print_text(f"{source}:{error.line}: error: {error.message}")
+        if built.data is not None:
+            print_text(f"Wrote {destination} for {built.target}, {format_bytes(len(built.data))}.")
+    if built.data is None:
+        raise SystemExit(1)

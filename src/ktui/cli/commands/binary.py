@@ -1,0 +1,114 @@
+from collections.abc import Iterator
+
+import click
+
+from ktui.cli.options import json_option, with_bench
+from ktui.cli.output import print_json, print_table, print_text, progress_task
+from ktui.model.binary import Table
+from ktui.model.errors import InputError
+from ktui.model.text import Span, one_line, plural, printable
+from ktui.workbench.bench import Bench
+from ktui.workbench.binary import Survey, open_binary, survey, survey_record
+from ktui.workbench.binary.details import VIEWS, detail_record, details
+from ktui.workbench.binary.listings import short_name
+from ktui.workbench.binary.survey import ObjectSummary, figure, mix_parts, occupancy_parts, usage_parts
+
+_CARD_LIMIT = 4
+
+
+@click.command("binary")
+@click.argument("file", type=click.Path(readable=False))
+@click.option("--show", type=click.Choice(VIEWS), help="Print one of the pane's tabs instead of the summary.")
+@click.option("--target", metavar="TARGET", help="Only the objects for this target, or with this number.")
+@click.option("--kernel", metavar="TEXT", help="With --show, only the kernels whose names hold this.")
+@click.option("--mix/--no-mix", default=None, help="Count instructions. By default, for one small object.")
+@json_option
+@with_bench
+def command(
+    bench: Bench,
+    file: str,
+    show: str | None,
+    target: str | None,
+    kernel: str | None,
+    mix: bool | None,
+    as_json: bool,
+) -> None:
+    """List the kernels of a code object, a library or a folder, with what each needs."""
+    location = bench.locate(file)
+    if show:
+        with progress_task() as task:
+            subject = open_binary(bench, location, task).only(target, task, whole=False)
+            parts = list(details(bench, subject, show, kernel, task))
+        if as_json:
+            print_json({"target": subject.target, show: [detail_record(part) for part in parts]})
+        for part in [] if as_json else parts:
+            _print_table(part) if isinstance(part, Table) else print_text("\n".join(map(one_line, part)))
+        problems = [subject.problem] if subject.problem else []
+    else:
+        if kernel:
+            raise InputError("--kernel needs --show.")
+        with progress_task() as task:
+            found = survey(bench, location, target=target, mix=mix, task=task)
+        print_json(survey_record(found)) if as_json else _print_survey(found)
+        problems = list(found.problems)
+    for problem in problems:
+        click.echo(f"ktui: {printable(problem)}", err=True)
+    if problems:
+        raise SystemExit(2)
+
+
+def _print_table(table: Table) -> None:
+    columns = range(len(table.columns))
+    numeric = [column for column in columns if table.rows and isinstance(table.rows[0].cells[column], int)]
+    print_table(
+        table.columns, ([table.text(row, column) for column in columns] for row in table.rows), numeric
+    )
+
+
+def _print_survey(found: Survey) -> None:
+    if found.is_folder:
+        _print_kernels(found, list(found.objects))
+        return
+    for position, summary in enumerate(found.objects):
+        count = (
+            plural(len(summary.kernels), "kernel") if summary.terms else plural(summary.functions, "function")
+        )
+        place = f" at offset {summary.offset:#x}" if summary.offset else ""
+        print_text("\n" * bool(position) + one_line(f"{summary.location}{place}: {summary.target}, {count}"))
+        if len(summary.kernels) > _CARD_LIMIT:
+            _print_kernels(found, [summary])
+            continue
+        for kernel in summary.kernels:
+            print_text(one_line(found.readable.get(kernel.function.name, kernel.function.name)))
+            rows = (
+                usage_parts(kernel.usage, summary.terms),
+                occupancy_parts(kernel),
+                mix_parts(kernel.mix or {}),
+            )
+            for parts in rows if kernel.mix else rows[:2]:
+                print_text("  " + " · ".join(map(_plain, parts)))
+
+
+def _plain(spans: list[Span]) -> str:
+    return "".join(text for text, _ in spans)
+
+
+def _print_kernels(found: Survey, objects: list[ObjectSummary]) -> None:
+    terms = {name: term for summary in reversed(objects) for name, term in summary.terms.items()}
+    mixed = any(kernel.mix for summary in objects for kernel in summary.kernels)
+
+    def rows() -> Iterator[list[object]]:
+        for summary in objects:
+            for kernel in summary.kernels:
+                fit, mix = kernel.occupancy, kernel.mix or {}
+                yield [
+                    *(figure(name, getattr(kernel.usage, name)) for name in terms),
+                    fit and f"{fit.fraction:.0%}",
+                    fit and fit.limited_by,
+                    *[" ".join(f"{kind}:{count}" for kind, count in mix.items())] * mixed,
+                    *[summary.target, found.relative(summary)] * found.is_folder,
+                    short_name(kernel.function.name, found.readable),
+                ]
+
+    headings = [*terms.values(), "occupancy (est.)", "limited by", *["instructions"] * mixed]
+    print_table([*headings, *["target", "file"] * found.is_folder, "kernel"], rows(), range(len(terms) + 1))

@@ -1,0 +1,1 @@
+"""`ktui diff`, for each kind of file."""

@@ -1,0 +1,72 @@
+"""Reads nvdisasm's listings."""
+
+import re
+from collections.abc import Iterator
+
+from ktui.model.binary import Function, Instruction, Listing, SourceLine
+
+_SECTION = re.compile(r"^\s*\.section\s+\.text\.([^,\n]+),.*$", re.MULTILINE)
+_LINE = re.compile(
+    r"^(?:\s+/\*(?P<address>[0-9a-f]+)\*/\s+(?P<text>.*?)\s*;?\s*|(?P<label>\S+):"
+    r'|\s*//## File "(?P<file>.*?)", line (?P<line>\d+).*)$',
+    re.MULTILINE,
+)
+_LABEL_USE = re.compile(r"`\((.*?)\)")
+_OPCODE = re.compile(r"(?:\{\s*)?(?:@\S+ )?(\w*)")
+_KINDS = (
+    ("tensor", r"\w*MMA|UTC(?!BAR)\w+|LDTM|STTM"),
+    ("lds", r"LDS|LDSM|STS|STSM|ATOMS|STAS"),
+    (
+        "wait",
+        r"BAR|\w*DEPBAR|MEMBAR|ERRBAR|WARPSYNC|WARPGROUP\w*|SYNCS|ARRIVES|FENCE|NANOSLEEP|UCGABAR\w+|UTCBAR",
+    ),
+    (
+        "memory",
+        r"LD[GL]?|LDC|LDGSTS|ST[GL]?|ATOMG?|REDG?|UTMA\w+|UBLK\w+|CCTL\w*|TEX|TLD4?|SU(?:LD|ST|ATOM|RED)",
+    ),
+    ("branch", r"BRA|BRXU?|JM[PX]U?|CALL|RET|EXIT|BSSY|BSYNC|BREAK|KILL|BPT|YIELD"),
+    ("other", r"NOP"),
+    ("scalar", r"U\w+|LDCU|[SR]2UR"),
+)
+_KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS))
+
+
+def sections(output: str) -> dict[str, str]:
+    """The listing of each function."""
+    parts = _SECTION.split(output)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def read_listing(function: Function, text: str) -> Listing:
+    addresses: dict[str, int] = {function.name: function.address}
+    lines: dict[int, SourceLine] = {}
+    rows: list[tuple[int, str]] = []
+    waiting: list[str] = []
+    source = None
+    for match in _LINE.finditer(text):
+        if match["label"]:
+            waiting += [match["label"]] * (not match["label"].startswith(".text."))
+        elif match["line"]:
+            source = SourceLine(match["file"], int(match["line"]))
+        else:
+            address = function.address + int(match["address"], 16)
+            rows.append((address, " ".join(match["text"].split())))
+            addresses |= dict.fromkeys(waiting, address)
+            if source:
+                lines[address] = source
+            waiting, source = [], None
+    labels = {address: name for name, address in reversed(addresses.items())}
+    return Listing(function, list(_instructions(function, rows, addresses, labels)), labels, lines)
+
+
+def _instructions(
+    function: Function, rows: list[tuple[int, str]], addresses: dict[str, int], labels: dict[int, str]
+) -> Iterator[Instruction]:
+    ends = [*(address for address, _ in rows[1:]), function.address + function.size]
+    for (address, text), end in zip(rows, ends, strict=False):
+        target = None
+        if (used := _LABEL_USE.search(text)) and (target := addresses.get(used[1])) is not None:
+            text = text[: used.start()] + labels[target] + text[used.end() :]
+        opcode = _OPCODE.match(text)
+        kind = _KIND.fullmatch(opcode[1]) if opcode else None
+        yield Instruction(address, end - address, text, (kind and kind.lastgroup) or "vector", target)

@@ -1,0 +1,88 @@
+"""Disassembly and readable names."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from ktui.hosts.host import Host
+from ktui.model.binary import Function, Listing
+from ktui.model.errors import InputError, SubjectError, UnavailableError
+from ktui.model.location import LOCAL
+from ktui.model.task import Task
+from ktui.workbench.bench import Bench
+from ktui.workbench.binary.files import BinaryObject
+
+T = TypeVar("T")
+
+_BATCH_BYTES = 2**20
+_DEMANGLING_SECONDS = 20
+_BRACKETS = re.compile(r"[<>()]")
+
+
+def with_tools(bench: Bench, subject: BinaryObject, use: Callable[[Host], T]) -> T:
+    """Uses this machine's tools, and if it lacks them, those of the host that the file came from."""
+    home = subject.file.location.host
+    try:
+        return use(bench.host(LOCAL))
+    except UnavailableError:
+        if home == LOCAL:
+            raise
+    return use(bench.host(home))
+
+
+def disassemble(
+    bench: Bench, subject: BinaryObject, functions: Sequence[Function], task: Task | None = None
+) -> Iterator[Listing]:
+    """In batches, so that a large object need not be held at once."""
+    code, running = subject.code, task or Task()
+    if code is None:
+        raise InputError(f"{subject.file.location} holds no code that ktui can read.")
+    batch: list[Function] = []
+    size = 0
+    for position, function in enumerate(functions, 1):
+        batch.append(function)
+        size += function.size
+        if size >= _BATCH_BYTES or position == len(functions):
+            yield from with_tools(bench, subject, lambda host: code.disassemble(host, batch, running))
+            batch.clear()
+            size = 0
+
+
+def readable_names(bench: Bench, names: Iterable[str], task: Task | None = None) -> dict[str, str]:
+    """For those of the names that are mangled C++."""
+    mangled = sorted({name for name in names if name.startswith("_Z")})
+    if not mangled:
+        return {}
+    try:
+        readable = bench.host(LOCAL).call(
+            "ktui.worker.demangle:demangle", {"names": mangled}, task=task, timeout=_DEMANGLING_SECONDS
+        )
+    except SubjectError:
+        return {}
+    return {name: text for name, text in zip(mangled, readable, strict=True) if text != name}
+
+
+def short_name(name: str, readable: Mapping[str, str]) -> str:
+    """Without the return type, parameters and namespaces, which crowd out what tells kernels apart."""
+    text = readable.get(name)
+    if text is None:
+        return name
+    if text.endswith(")"):
+        depth = 0
+        for bracket in reversed(list(_BRACKETS.finditer(text))):
+            depth += 1 if bracket[0] in ">)" else -1
+            if not depth:
+                text = text[: bracket.start()]
+                break
+    return re.sub(r"^void |(?:\w+|\(anonymous namespace\))::(?!~|operator)", "", text) or name
+
+
+def listing_lines(listing: Listing, readable: Mapping[str, str]) -> Iterator[str]:
+    for found in listing.instructions:
+        if label := listing.labels.get(found.address):
+            yield f"{readable.get(label, label)}:"
+        if source := listing.lines.get(found.address):
+            yield f"  // {source.file}:{source.line}"
+        yield f"  {found.address:6x}  {found.text}" + f"  // {readable.get(found.note, found.note)}" * bool(
+            found.note
+        )
