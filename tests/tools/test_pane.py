@@ -23,7 +23,7 @@ async def test_tools_abilities_and_source(bench, tmp_path, monkeypatch):
         await open_tools(screen)
         await screen.until(lambda: screen.pane.inventory.complete)
         await screen.see("✓ tilelang")
-        await screen.press("G", "k", "enter")
+        await screen.press("G", "k", "k", "enter")
         await screen.see("Looked in")
         await screen.press("q", "]", "]")
         await screen.see("NVIDIA  ✓ lower")

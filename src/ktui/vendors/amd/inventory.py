@@ -47,7 +47,9 @@ class AmdInventory(Inventory):
             "lower": lower,
             "build": build,
             "run": [*build, *device, *_mismatches(found)],
-            "profile": self.if_offered("reports", [*device, *needs(found, "rocprofv3")]),
+            "profile": self.if_offered(
+                "profiler", [*device, *needs(found, "rocprofv3")], "Capture a thread trace instead."
+            ),
             "trace": [*device, *tracer, *needs(found, "rocprof-trace-decoder")],
             "debug": [*device, *needs(found, "rocgdb")],
         }

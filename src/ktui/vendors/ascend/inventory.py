@@ -53,8 +53,10 @@ class AscendInventory(Inventory):
             "lower": lower,
             "build": build,
             "run": run,
-            "profile": self.if_offered("reports", profiler),
-            "trace": self.if_offered("traces", profiler),
+            "profile": self.if_offered("profiler", profiler),
+            "trace": self.if_offered(
+                "trace_capture", profiler, "It opens what `msprof op simulator` records."
+            ),
             # There is no debugger to drive: kernels print, and leave a dump when they fail.
             "debug": [*run, *_dump_obstacles(found)],
         }

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from ktui.hosts.host import Host
 from ktui.model.inventory import HostInventory, entry_points
-from ktui.vendors.cpu.tools import COMPILER
+from ktui.vendors.cpu.tools import COMPILER, GDB
 from ktui.vendors.features.inventory import Inventory, Obstacle, needs, needs_tilelang
 
 
 class CpuInventory(Inventory):
-    tools = (COMPILER,)
+    tools = (COMPILER, GDB)
     entry_points = entry_points(
         "CPU", {"tilelang.register_c_postproc": "Read or rewrite the C source before it is compiled"}
     )
@@ -24,7 +24,7 @@ class CpuInventory(Inventory):
             "run": build,
             "profile": maths_only,
             "trace": maths_only,
-            "debug": maths_only,
+            "debug": needs(found, GDB.name),
         }
 
 

@@ -1,4 +1,4 @@
-"""The tools that the CPU preview needs."""
+"""The tools for the host's own processor."""
 
 from ktui.model.tools import ToolSpec
 
@@ -9,4 +9,11 @@ COMPILER = ToolSpec(
     files=("g++", "c++", "clang++"),
     version_pattern=r"(?:version|\)) (\d+(?:\.\d+)+)",
     use="Compiles the CPU preview",
+)
+GDB = ToolSpec(
+    "gdb",
+    "cpu",
+    "Install the gdb package.",
+    version_pattern=r"GNU gdb (?:\(.*\) )?(\d+(?:\.\d+)+)",
+    use="Debugs host programs",
 )

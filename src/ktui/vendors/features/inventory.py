@@ -52,12 +52,12 @@ class Inventory(Feature, ABC):
         problem = found.device_problems.get(self.vendor.name, "")
         return [Obstacle(f"No {self.vendor.title} device can be seen. {problem}".strip())]
 
-    def if_offered(self, module: str, obstacles: list[Obstacle]) -> list[Obstacle]:
+    def if_offered(self, module: str, obstacles: list[Obstacle], instead: str = "") -> list[Obstacle]:
         """Where the adapter lacks that feature, nothing that the host may install would help."""
         if importlib.util.find_spec(f"{self.vendor.package}.{module}"):
             return obstacles
-        reason = self.vendor.lacks.get(module, "")
-        return [Obstacle(f"ktui does not do this for {self.vendor.title}. {reason}".strip())]
+        reason = self.vendor.lacks.get(module, instead)
+        return [Obstacle(f"ktui does not capture this for {self.vendor.title}. {reason}".strip())]
 
 
 def needs(found: HostInventory, *names: str, purpose: str = "") -> list[Obstacle]:
