@@ -152,7 +152,7 @@ class KernelEvents:
             ]
             words = set(re.findall(r"\w\w+", failure.message))
             named = [op for op in suspects or kernel.operations if words & set(op.writes)]
-            lines = [op.line for op in named or suspects] or [kernel.line]
+            lines = [op.line for op in named or suspects] or [kernel.line or 1]
             failure = replace(failure, file=kernel.file, line=lines[0], line_is_exact=len(suspects) == 1)
         return failure
 

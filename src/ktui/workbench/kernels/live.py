@@ -64,7 +64,7 @@ def on_every_save(
             watch.mark()
             current = Task()
             future = pool.submit(work, watch, current)
-            future.add_done_callback(lambda done: _is_failure(done.exception()) and task.cancel())
+            future.add_done_callback(lambda done: task.cancel() if _is_failure(done.exception()) else None)
             try:
                 watch.wait(task)
             finally:

@@ -37,13 +37,10 @@ class Diversion:
         self._busy = False
 
     def install(self) -> None:
+        plain_open = builtins.open
         wrap(builtins, "open", self._open)
         io.open = builtins.open
-        wrap(
-            pathlib.Path,
-            "open",
-            lambda original, path, *a, **k: self._open(builtins.open.__wrapped__, path, *a, **k),
-        )  # type: ignore[attr-defined]
+        wrap(pathlib.Path, "open", lambda _, path, *a, **k: self._open(plain_open, path, *a, **k))
         wrap(os, "open", self._os_open)
         wrap(os, "stat", lambda original, path, *a, **k: original(self._for_reading(path), *a, **k))
         for name in ("rename", "replace"):

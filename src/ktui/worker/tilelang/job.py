@@ -17,6 +17,7 @@ def warm() -> None:
     """Loads, without touching a device, whatever a run would otherwise load each time."""
     # Without this, importing TileLang starts the driver, which no fork can then use.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    os.environ.setdefault("TILELANG_PRINT_ON_COMPILATION", "0")
     try:
         for module in ("torch", "tilelang", "numpy.testing", "argparse", "ktui.worker.tilelang.driver"):
             importlib.import_module(module)

@@ -75,7 +75,11 @@ class ScriptRun:
             self.announce(len(self.kernels) - 1, kernel.name, kernel.target.name, recipe, kernel.tiles)
             self.context.progress(f"Lowering {kernel.name}")
             launch = functools.partial(self.launches, kernel)
-            handle = self._build_for_device(kernel) if self.on_device(kernel) else self.lower(kernel)
+            handle = None
+            if self.on_device(kernel):
+                handle = self._build_for_device(kernel)
+            else:
+                self.lower(kernel)
             if handle is None:
                 handle = StubKernel(kernel, launch)
             else:

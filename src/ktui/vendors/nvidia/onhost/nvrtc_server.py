@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import os
 import re
+import shutil
 import signal
 import socket
 from typing import Any
@@ -17,13 +18,16 @@ from ktui.worker import wire
 from ktui.worker.context import JobContext
 
 SOCKET = "socket"
+# With the default of 256 MiB, NVRTC 13.5 silently precompiles nothing for a GEMM.
+_PCH_HEAP_BYTES = 2**30
+_KEPT_HEADER_SETS = 4
 _DIRECTIVE = re.compile(r"^#\s*(?:include|define|if).*", re.MULTILINE)
 
 
 def serve(context: JobContext, folder: str) -> None:
     os.makedirs(folder, exist_ok=True)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    warmed: set[str] = set()
+    warmed: list[str] = []
     with socket.socket(socket.AF_UNIX) as listener:
         # By a relative name, since a socket's path has a short limit.
         os.chdir(folder)
@@ -42,7 +46,10 @@ def serve(context: JobContext, folder: str) -> None:
                 try:
                     os.makedirs(headers, exist_ok=True)
                     reply = _compile(request["source"], request["options"], os.path.join(folder, headers))
-                    warmed.add(headers)
+                    if not forked:
+                        warmed.append(headers)
+                    if len(warmed) > _KEPT_HEADER_SETS:
+                        shutil.rmtree(warmed.pop(0), ignore_errors=True)
                     with contextlib.suppress(OSError):  # The build was cancelled.
                         connection.sendall(wire.encode(reply))
                 finally:
@@ -61,6 +68,8 @@ def _compile(source: str, options: list[str], pch_folder: str) -> dict[str, Any]
     if major < 13:
         options += [f"{option}/cuda/std" for option in options if re.fullmatch(r"-I.*/include", option)]
     if (major, minor) >= (12, 8):
+        if nvrtc.nvrtcGetPCHHeapSize()[1] < _PCH_HEAP_BYTES:
+            nvrtc.nvrtcSetPCHHeapSize(_PCH_HEAP_BYTES)
         options += ["-pch", f"--pch-dir={pch_folder}", "--pch-messages=false"]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
 
