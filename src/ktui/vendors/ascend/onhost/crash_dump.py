@@ -1,0 +1,78 @@
+"""Runs a script with the exception dump on, and has CANN split the dump into tensors."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ktui.worker.commands import run_logged
+from ktui.worker.context import JobContext, JobError
+
+HEAD_BYTES = 2**18
+
+_NO_SWITCH = 97
+_TENSOR = re.compile(r".*\.(?P<role>input|output|workspace)\.(?P<index>\d{1,6})\.(?P<dtype>\w+)\.bin")
+_ORDER = ("input", "output", "workspace")
+
+# TileLang-Ascend is another code base than the one that ktui's runner hooks, so this asks little of it.
+_START = f"""\
+import os, runpy, sys
+log = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
+os.dup2(log, 1); os.dup2(log, 2)
+sys.argv = sys.argv[2:]
+sys.path[0] = os.path.dirname(sys.argv[0])
+import tilelang
+switch = getattr(tilelang.PassConfigKey, "TL_ASCEND_EXCEPTION_DUMP", None) or sys.exit({_NO_SWITCH})
+jit = sys.modules["tilelang.jit"]
+build = jit.cached
+def cached(*args, pass_configs=None, **options):
+    return build(*args, pass_configs={{**(pass_configs or {{}}), switch: True}}, **options)
+jit.cached = cached
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def run(
+    context: JobContext, python: str, argv: list[str], cwd: str | None, env: dict[str, str], scratch: str
+) -> dict[str, Any]:
+    folder = Path(tempfile.mkdtemp(prefix="dump-", dir=scratch))
+    log = str(folder / "output.log")
+    # CANN reads these once, when torch is imported.
+    switches = {
+        "ASCEND_DUMP_PATH": str(folder),
+        "ASCEND_DUMP_SCENE": "aic_err_brief_dump",
+        "TL_PTO_DEBUG": "1",
+    }
+    context.progress("Running with the exception dump on")
+    status = run_logged(
+        context, [python, "-c", _START, log, *argv], cwd=cwd, env={**env, **switches}
+    ).returncode
+    if status == _NO_SWITCH:
+        next_step = "It needs TileLang-Ascend and CANN 9.3 or newer. Name that interpreter with --python."
+        raise JobError("unavailable", f"The TileLang of {python} has no exception dump.", next_step)
+    dumps = sorted(folder.glob("extra-info/data-dump/*/*.custom.*"), key=os.path.getmtime)
+    return {"status": status, "log": log, "tensors": _split(context, python, dumps[-1]) if dumps else []}
+
+
+def _split(context: JobContext, python: str, dump: Path) -> list[dict[str, Any]]:
+    home = os.environ.get("ASCEND_HOME_PATH") or "/usr/local/Ascend/ascend-toolkit/latest"
+    tool = os.path.join(home, "tools", "msaicerr", "msaicerr.py")
+    if not os.path.isfile(tool):
+        cause = f"The dump is in {dump}, but CANN's msaicerr.py was not found."
+        raise JobError("unavailable", cause, "Set ASCEND_HOME_PATH to CANN's folder.", (tool,))
+    parsed = dump.parent / "parsed"
+    parsed.mkdir()
+    done = run_logged(context, [python, tool, "-d", str(dump), "-out", str(parsed)], cwd=str(parsed))
+    tensors = []
+    for path in dump.parent.rglob("*.bin"):
+        if name := _TENSOR.fullmatch(path.name):
+            with open(path, "rb") as file:
+                head = file.read(HEAD_BYTES)
+            tensors.append(
+                {**name.groupdict(), "index": int(name["index"]), "size": path.stat().st_size, "head": head}
+            )
+    if not tensors:
+        said = (done.stdout + done.stderr).decode(errors="replace").strip()[-400:]
+        raise JobError("subject", f"msaicerr.py recovered no tensor from {dump}. {said}")
+    return sorted(tensors, key=lambda tensor: (_ORDER.index(tensor["role"]), tensor["index"]))

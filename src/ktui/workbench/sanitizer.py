@@ -1,0 +1,84 @@
+"""Runs a script under its vendor's sanitizer, and ties the reports to its lines."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import Any
+
+from ktui.hosts.tools import require_tool
+from ktui.model.diagnosis import Finding, SanitizerReport
+from ktui.model.errors import UnavailableError
+from ktui.model.kernel import Kernel
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.storage.files import decode_text
+from ktui.vendors.features.sanitizer import Complaint, Sanitizer, Site
+from ktui.vendors.registry import find_target, find_vendor
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernels import standalone_command
+from ktui.workbench.kernels.placement import place
+from ktui.workbench.staging import host_name_of
+
+_SECONDS = 1800
+
+
+def sanitize(bench: Bench, script: Script, kernel: Kernel, task: Task | None = None) -> SanitizerReport:
+    """`kernel` is from a build of the same script, and gives the lines."""
+    task = task or Task()
+    sanitizer = find_vendor(find_target(kernel.target).vendor).feature(Sanitizer)
+    host = bench.host(host_name_of(bench, script))
+    tool = require_tool(host, sanitizer.tool, task)
+    if place(host, script.device or host.device, task).device is None:
+        raise UnavailableError(f"{sanitizer.tool.name} needs a device, and {host.name} has none.")
+    command = standalone_command(bench, script, task)
+    findings: list[Finding] = []
+    notes: list[str] = []
+    checks: list[str] = []
+    for check in sanitizer.checks:
+        task.report(f"Running under {check}")
+        log = f"{host.scratch(task)}/{check}-{os.urandom(4).hex()}.log"
+        output: deque[str] = deque(maxlen=4)
+        done = host.run(
+            [tool, *sanitizer.arguments(check, kernel.symbols, log), *command.argv],
+            cwd=command.cwd,
+            env={**command.env, **sanitizer.environment},
+            timeout=_SECONDS,
+            task=task,
+            on_output=output.append,
+        )
+        last_words = "".join(output).strip().rpartition("\n")[2]
+        if host.stamps([log])[0] is None:
+            raise UnavailableError(f"{sanitizer.tool.name} wrote no report: {last_words}")
+        found = fold_complaints(check, sanitizer.read(decode_text(host.read(log).data)), kernel)
+        findings += found
+        checks.append(check)
+        if done.status and not found:
+            notes.append(f"The script failed under {check}, so later launches went unchecked: {last_words}")
+        if found and done.status and check != sanitizer.checks[-1]:
+            notes.append("The fault ends the run, so the other checks wait until it is mended.")
+            break
+    return SanitizerReport(tuple(checks), tuple(findings), tuple(notes))
+
+
+def fold_complaints(check: str, complaints: Iterable[Complaint], kernel: Kernel) -> list[Finding]:
+    lines = {link.row + 1: link.line for link in kernel.source.links} if kernel.source else {}
+
+    def line_of(site: Site) -> int | None:
+        return lines.get(site.line)
+
+    folded: dict[object, Finding] = {}
+    for complaint in complaints:
+        line, other, *_ = [*map(line_of, complaint.sites), None, None]
+        key = (re.sub(r"0x\w+", "", complaint.title), line, other)
+        blank = Finding(
+            check, complaint.severity, complaint.title, 0, kernel.file, line, other, complaint.text
+        )
+        known = folded.get(key, blank)
+        folded[key] = replace(known, count=known.count + complaint.count)
+    return sorted(folded.values(), key=lambda finding: (finding.severity != "error", -finding.count))
+
+
+def sanitizer_record(report: SanitizerReport) -> dict[str, Any]:
+    return {"evidence": "instrumented", **asdict(report)}

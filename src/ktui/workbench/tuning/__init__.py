@@ -1,0 +1,1 @@
+"""Sweeping a kernel's arguments, and keeping what comes of it."""

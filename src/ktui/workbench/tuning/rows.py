@@ -1,0 +1,74 @@
+"""Work on chosen rows of a sweep."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ktui.model.errors import SubjectError, UnavailableError
+from ktui.model.kernel import Kernel
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.model.text import plural
+from ktui.model.tuning import Step, Sweep, Trial, canonical, format_config
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernels import build_script
+from ktui.workbench.tuning.steps import note_step, study_key
+from ktui.workbench.tuning.store import TuningStore
+
+DEFAULT_COUNTERS = ("tensor_percent", "dram_percent", "achieved_occupancy_percent", "shared_ratio")
+
+
+def script_for(script: Script, sweep: Sweep, trial: Trial) -> Script:
+    """The script as it would build this trial's kernel."""
+    base = sweep.baseline.arguments
+    changes = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in trial.config.items()
+        if name in base and (canonical(value) != canonical(base[name]) or name in script.overrides)
+    }
+    overrides = {**script.overrides, **changes}
+    return replace(script, overrides=overrides, kernel=sweep.study.kernel if overrides else script.kernel)
+
+
+def build_trial(bench: Bench, script: Script, sweep: Sweep, trial: Trial, task: Task) -> Kernel:
+    """With its passes."""
+    task.report(f"Building {format_config(trial.config)}")
+    build = build_script(bench, script_for(script, sweep, trial), task=task, binaries=False)
+    named = [kernel for kernel in build.kernels if kernel.name == sweep.study.kernel]
+    if not named:
+        raise SubjectError(build.error.message if build.error else "The script no longer builds this kernel.")
+    return next((kernel for kernel in named if canonical(kernel.arguments) == trial.key), named[0])
+
+
+def add_counters(
+    bench: Bench,
+    script: Script,
+    sweep: Sweep,
+    trials: Sequence[Trial],
+    names: Sequence[str] = DEFAULT_COUNTERS,
+    symbols: Sequence[str] = (),
+    task: Task | None = None,
+) -> Sweep:
+    """Runs each of `trials` once under the profiler, and stores what it counted."""
+    from ktui.workbench.reports import measure_counters
+
+    task = task or Task()
+    if sweep.study.mode != "measured":
+        raise UnavailableError("Counters need a device, and this sweep ran on none.")
+    usable = [trial for trial in trials if trial.status == "ok"]
+    if not usable:
+        raise SubjectError("Only rows that ran and were right can be profiled.")
+    profiled: dict[str, Trial] = {}
+    for done, trial in enumerate(usable):
+        task.report(f"Profiling {format_config(trial.config)}", done / len(usable))
+        values = measure_counters(bench, script_for(script, sweep, trial), names, symbols=symbols, task=task)
+        known = {name: value for name, value in values.items() if value is not None}
+        if not known:
+            raise SubjectError(f"The profiler gave no value for {', '.join(names)}.", "Check the names.")
+        profiled[trial.key] = replace(trial, counters={**trial.counters, **known})
+        TuningStore().save(sweep.study, [profiled[trial.key]])
+    note_step(study_key(sweep.study), "profile", Step(True, f"Counters for {plural(len(usable), 'config')}."))
+    return replace(
+        sweep,
+        baseline=profiled.get(sweep.baseline.key, sweep.baseline),
+        trials=tuple(profiled.get(trial.key, trial) for trial in sweep.trials),
+    )

@@ -1,0 +1,154 @@
+"""Runs a sweep from its space to its winner."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from ktui.analysis.ranking import combine_rounds, leaders
+from ktui.model.errors import SubjectError
+from ktui.model.kernel import Build, Kernel
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.model.tuning import Study, Sweep, Trial
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernels.summary import memory_limits
+from ktui.workbench.tuning.board import Board
+from ktui.workbench.tuning.crew import Crew
+from ktui.workbench.tuning.history import script_name
+from ktui.workbench.tuning.options import SweepOptions
+from ktui.workbench.tuning.processes import Baseline
+from ktui.workbench.tuning.session import Question, failure_error
+from ktui.workbench.tuning.space import choose_kernel, expand, plan_trials
+from ktui.workbench.tuning.steps import note_sweep
+from ktui.workbench.tuning.store import TuningStore, source_digests
+
+
+def run_sweep(
+    bench: Bench,
+    script: Script,
+    options: SweepOptions,
+    task: Task | None = None,
+    on_update: Callable[[Sweep], None] | None = None,
+) -> Sweep:
+    """`on_update` is called, from other threads, each time that a row changes."""
+    task = task or Task()
+    configs = expand(options.axes)
+    name = script_name(bench, script.location)
+    task.report("Checking the baseline" if not options.compile_only else "Reading the script")
+    with contextlib.ExitStack() as stack:
+        crew = Crew(bench, script, options, stack.enter_context(_ending_with(task)))
+        build = crew.builder.read_script()
+        if build.error and not build.kernels:
+            raise failure_error("The script failed", build.error)
+        kernel = choose_kernel(build.kernels, options.axes, script.kernel, options.kernel_index)
+        if kernel.error and not kernel.parameters:
+            raise failure_error(f"{kernel.name} failed with the script's own arguments", kernel.error)
+        crew.builder.select(kernel)
+        baseline = crew.runner.check_baseline(kernel) if crew.runner else None
+        study = _study(name, build, kernel, crew.builder.describe(), baseline)
+
+        space = configs or kernel.autotune_configs
+        own, trials = plan_trials(kernel, space)
+        stored = {} if options.fresh else {trial.key: trial for trial in TuningStore().trials(study)}
+        own, *trials = (_resumed(trial, stored.get(trial.key), options) for trial in (own, *trials))
+        sweep = Sweep(
+            study, own, tuple(trials), memory_limits(kernel), len(space) - len(trials), _notes(baseline)
+        )
+        board = Board(sweep, crew.hosts, task, on_update or (lambda _: None))
+        stack.callback(board.close)
+        crew.work(board, kernel, baseline)
+        if study.mode == "measured":
+            _time_leaders_again(board, crew, task)
+        TuningStore().save(study, [])
+        note_sweep(board.sweep, baseline.kernel if baseline else None)
+        return board.sweep
+
+
+@contextlib.contextmanager
+def _ending_with(task: Task) -> Iterator[Task]:
+    """A task that is cancelled with `task` or at the end of the block, and its processes with it."""
+    inner = Task()
+    try:
+        with task.stopping_with(inner.cancel):
+            yield inner
+    finally:
+        inner.cancel()
+
+
+def _study(name: str, build: Build, kernel: Kernel, described: Question, baseline: Baseline | None) -> Study:
+    script, sizes = build.script, described["size_arguments"]
+    tensors = [parameter for parameter in kernel.parameters if parameter.shape is not None]
+    known = baseline.shapes if baseline else {}
+    shapes = {tensor.name: list(known.get(tensor.name, tensor.shape or ())) for tensor in tensors}
+    self_sized = [
+        tensor.name
+        for tensor in tensors
+        if not tensor.output and (not sizes or any(isinstance(size, str) for size in tensor.shape or ()))
+    ]
+    mode = baseline.mode if baseline else "compiled"
+    return Study(
+        name,
+        kernel.name,
+        source_digests(build.sources),
+        kernel.target,
+        mode,
+        baseline.build.device if baseline and mode == "measured" else None,
+        {**build.versions, "compiler": described["compiler"] or "none"},
+        script.args,
+        script.call,
+        script.reference,
+        {tensor.name: f"{tensor.dtype}[{'×'.join(map(str, shapes[tensor.name]))}]" for tensor in tensors},
+        {**{size: kernel.arguments[size] for size in sizes}, **{name: shapes[name] for name in self_sized}},
+    )
+
+
+def _resumed(trial: Trial, stored: Trial | None, options: SweepOptions) -> Trial:
+    """A config that ran out of time gets another try under a new limit."""
+    if stored is None:
+        return trial
+    if stored.status == "timeout" and options.timeout and f" {options.timeout:.3g} s" not in stored.cause:
+        return trial
+    return replace(stored, config=trial.config, resumed=True)
+
+
+def _notes(baseline: Baseline | None) -> tuple[str, ...]:
+    if baseline is None:
+        return ()
+    if baseline.not_run:
+        return (f"Nothing was run. {baseline.not_run}",)
+    wrong = baseline.kernel.check.status == "fail"
+    if wrong and not baseline.has_reference:
+        cause = "The baseline fails the script's check, and a sweep cannot repeat that check."
+        raise SubjectError(cause, "Mend it first, or name a --reference for the kernel's own output.")
+    if wrong:
+        return ("The baseline is wrong. Each config is checked against the reference all the same.",)
+    if baseline.has_reference:
+        return ()
+    if baseline.kernel.check.status == "pass":
+        return (
+            "The script reworks the output before it checks it, so configs are compared with the baseline.",
+        )
+    return ("The script has no check, so configs are only compared with the baseline. Name a --reference.",)
+
+
+def _time_leaders_again(board: Board, crew: Crew, task: Task) -> None:
+    trials, study = list(board.trials), board.sweep.study
+    keys = {trial.key for trial in leaders(trials)}
+    numbers = [n for n, trial in enumerate(trials) if trial.key in keys or (n == 0 and trial.timing)]
+    runner = next((runner for runner in crew.idle_runners if board.has(runner.host)), None)
+    if runner and len(numbers) > 1 and not all(trials[n].resumed and trials[n].retiming for n in numbers):
+        task.report("Timing the leaders again")
+        try:
+            rounds = runner.retime([board.order(runner.host, number) for number in numbers])
+        except SubjectError as error:
+            board.note(f"The leaders could not be timed again: {error.cause}")
+            return
+        again = dict(zip(numbers, map(combine_rounds, rounds), strict=True))
+        revised = {n: replace(trial, retiming=again.get(n)) for n, trial in enumerate(trials)}
+        # Rounds from another day cannot stand beside these.
+        store = TuningStore()
+        outdated = [replace(trial, retiming=None) for trial in store.trials(study) if trial.retiming]
+        store.save(study, [*outdated, *(revised[number] for number in numbers)])
+        board.revise(revised)
+    if any(trial.timing and trial.timing.contended for trial in trials):
+        board.note("Another process used the device: these times are contended.")

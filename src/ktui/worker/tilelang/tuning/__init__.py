@@ -1,0 +1,1 @@
+"""Extensions of a script run that explain a wrong kernel and sweep its arguments."""

@@ -1,0 +1,51 @@
+"""Sends what a kernel prints to a file, where no flood can reach the link."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ktui.worker.tilelang.kernel import CapturedKernel
+
+_KEPT_LOGS = 8
+
+
+def prints(kernel: CapturedKernel) -> bool:
+    return any(call in kernel.source for call in ("debug_print", "device_assert", "printf("))
+
+
+def new_log() -> str:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ktui" / "prints"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):
+        for old in sorted(folder.glob("*.log"), key=os.path.getmtime)[:-_KEPT_LOGS]:
+            old.unlink()
+    descriptor, path = tempfile.mkstemp(".log", "kernel-", folder)
+    os.close(descriptor)
+    return path
+
+
+@contextlib.contextmanager
+def output_appended_to(path: str) -> Iterator[None]:
+    _flush()
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with open(path, "ab") as log:
+        for descriptor in saved:
+            os.dup2(log.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        _flush()
+        for descriptor, copy in saved.items():
+            os.dup2(copy, descriptor)
+            os.close(copy)
+
+
+def _flush() -> None:
+    """Drivers print through the C library, which has buffers of its own."""
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+    ctypes.CDLL(None).fflush(None)

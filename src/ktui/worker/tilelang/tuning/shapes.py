@@ -1,0 +1,149 @@
+"""Builds a kernel at other shapes, with inputs like the script's."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from ktui.worker.tilelang.kernel import CapturedKernel
+from ktui.worker.tilelang.run import ScriptRun
+from ktui.worker.tilelang.tuning.anatomy import Anatomy
+from ktui.worker.tilelang.tuning.replay import Launch
+
+Sizes = Mapping[int, int]
+"""A new size for each old one. Equal sizes change together, since a reference may rely on that."""
+
+_LEAST_TILED = 32
+"""Smaller sizes count batches, heads or taps."""
+_ALIGNMENT_BYTES = 16
+"""Rows that bulk copies move must be a multiple of this."""
+
+
+def size_arguments(run: ScriptRun, kernel: CapturedKernel) -> list[str]:
+    """The jit arguments that set the shapes of the tensors that it takes."""
+
+    def shapes(built: CapturedKernel) -> list[Any]:
+        return [parameter["shape"] for parameter in built.passed_parameters]
+
+    found = []
+    for name, value in kernel.recipe.arguments.items() if kernel.recipe else ():
+        if type(value) is int or (isinstance(value, tuple) and all(type(size) is int for size in value)):
+            for other in _nearby(value):
+                try:
+                    found += [name] * (shapes(run.variant(kernel, {name: other})) != shapes(kernel))
+                    break
+                except Exception:  # The user's function refuses that value.
+                    continue
+    return found
+
+
+def _nearby(value: Any) -> list[Any]:
+    if isinstance(value, tuple):
+        return [tuple(size * 2 for size in value)]
+    return [value * 2, value // 2] if value > 1 else [value + 1]
+
+
+class Reshaper:
+    def __init__(self, run: ScriptRun, launch: Launch) -> None:
+        self._run = run
+        self._launch = launch
+        self._kernel = launch.kernel
+        self._anatomy = Anatomy(launch.kernel.func)
+
+    @cached_property
+    def _size_arguments(self) -> list[str]:
+        return size_arguments(self._run, self._kernel)
+
+    @cached_property
+    def _free(self) -> list[int]:
+        """The sizes that the kernel walks over in tiles, and so can take other values of."""
+
+        def is_free(size: int) -> bool:
+            try:
+                built = self.kernel_at({size: size * 2})
+            except Exception:  # The user's function refuses that value.
+                return False
+            symbolic = any(isinstance(n, str) for p in built.passed_parameters for n in p["shape"] or ())
+            changed = built.passed_parameters != self._kernel.passed_parameters
+            return (changed or symbolic) and Anatomy(built.func).on_chip == self._anatomy.on_chip
+
+        outputs = {size for output in self._launch.outputs.values() for size in output.shape}
+        return [
+            size for size in sorted(self._launch.sizes | outputs) if size >= _LEAST_TILED and is_free(size)
+        ]
+
+    @cached_property
+    def _tile(self) -> int:
+        """A length that every tile divides."""
+        whole = self._launch.sizes - set(self._free)
+        return math.lcm(*(side for side in self._anatomy.tile_sides if side not in whole or side <= 256))
+
+    def small(self) -> Sizes:
+        return dict.fromkeys(self._free, self._tile)
+
+    def ragged(self) -> Sizes:
+        tensors = [arg for arg in self._launch.inputs if isinstance(arg, torch.Tensor)]
+        step = _ALIGNMENT_BYTES // min(tensor.element_size() for tensor in tensors)
+        return dict.fromkeys(self._free, self._tile + 5 * step)
+
+    def aligned(self) -> Sizes:
+        return {size: max(1, size // self._tile) * self._tile for size in self._free if size % self._tile}
+
+    def shorter(self, length: int) -> Sizes:
+        short = max(1, length // 8 // self._tile) * self._tile
+        return {length: short} if length in self._free and short * 3 <= length else {}
+
+    def describe(self, sizes: Sizes) -> str:
+        arguments = self._kernel.recipe.arguments if self._kernel.recipe else {}
+        named = [f"{name}={_resized(arguments[name], sizes)}" for name in self._changed_arguments(sizes)]
+        return " ".join(named) or ", ".join(f"{old} → {new}" for old, new in sizes.items())
+
+    def kernel_at(self, sizes: Sizes) -> CapturedKernel:
+        kernel = self._kernel
+        if kernel.recipe is None:
+            return kernel
+        changes = {
+            name: _resized(kernel.recipe.arguments[name], sizes) for name in self._changed_arguments(sizes)
+        }
+        built = self._run.variant(kernel, changes)
+        if changes or kernel.recipe.name != str(kernel.func.attrs["global_symbol"]):
+            return built
+        # An eager function takes its sizes from its tensors.
+        tensors = {
+            parameter["name"]: torch.empty(_resized(tuple(arg.shape), sizes), dtype=arg.dtype, device="meta")
+            for parameter, arg in zip(kernel.passed_parameters, self._launch.inputs, strict=False)
+            if isinstance(arg, torch.Tensor)
+        }
+        return self._run.variant(kernel, tensors)
+
+    def inputs_for(self, kernel: CapturedKernel, sizes: Sizes) -> list[Any]:
+        """Drawn from the script's own values, which keeps their range, sign and sparsity."""
+        random = torch.Generator().manual_seed(0)
+        inputs = []
+        for parameter, arg in zip(kernel.passed_parameters, self._launch.inputs, strict=False):
+            if isinstance(arg, torch.Tensor):
+                if arg.dtype in (torch.int32, torch.int64) and not parameter["output"]:
+                    raise ValueError(
+                        f"{parameter['name']} may hold indices, which cannot be made up for another shape."
+                    )
+                pairs = zip(parameter["shape"], arg.shape, strict=True)
+                shape = [new if isinstance(new, int) else sizes.get(old, old) for new, old in pairs]
+                picks = torch.randint(arg.numel(), shape, generator=random).to(arg.device)
+                as_bits = arg.contiguous().view(torch.uint8) if arg.element_size() == 1 else arg
+                arg = as_bits.reshape(-1)[picks].view(arg.dtype)
+            inputs.append(arg)
+        return inputs
+
+    def _changed_arguments(self, sizes: Sizes) -> list[str]:
+        arguments = self._kernel.recipe.arguments if self._kernel.recipe else {}
+        return [name for name in self._size_arguments if _resized(arguments[name], sizes) != arguments[name]]
+
+
+def _resized(value: Any, sizes: Sizes) -> Any:
+    return (
+        tuple(sizes.get(size, size) for size in value)
+        if isinstance(value, tuple)
+        else sizes.get(value, value)
+    )
