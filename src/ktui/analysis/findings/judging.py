@@ -1,0 +1,57 @@
+"""Limits and helpers that the analyzers share."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from ktui.model.finding import Severity
+from ktui.model.report import Instruction, Launch, SourceLine
+
+NEAR_PEAK_PERCENT = 80
+SLOW_PERCENT = 60
+WASTE_RATIO = 1.1
+SEVERE_WASTE_RATIO = 2.0
+LAUNCH_OVERHEAD_NS = 5000
+"""A kernel this short is mostly its own start and end, so it cannot be near any peak."""
+
+_WARNING_WEIGHT = 0.05
+_CRITICAL_WEIGHT = 0.3
+
+
+def is_slow(launch: Launch) -> bool:
+    used = launch.utilisation
+    return used is not None and used < SLOW_PERCENT and (launch.duration_ns or 0) > LAUNCH_OVERHEAD_NS
+
+
+def grade(weight: float, severe: bool) -> Severity:
+    """A fault counts by what rides on it: a wasteful access that is rarely made is only `info`."""
+    if severe and weight >= _CRITICAL_WEIGHT:
+        return "critical"
+    return "warning" if weight >= _WARNING_WEIGHT else "info"
+
+
+def share(launch: Launch, *keys: str) -> float:
+    """The first of these percentages that the launch has, from 0 to 1. With none, anything may be at stake."""
+    return next((min(1.0, launch.figures[key] / 100) for key in keys if key in launch.figures), 1.0)
+
+
+def memory_pressure(launch: Launch) -> float:
+    """How far the time depends on global memory, by its bandwidth or by its latency."""
+    return max(share(launch, "memory_percent"), launch.stalled_on("memory") * headroom(launch))
+
+
+def headroom(launch: Launch) -> float:
+    """From 0 near peak to 1 when idle. Stalls cost time only where there is some."""
+    return max(0.0, 1 - (launch.utilisation or 0) / NEAR_PEAK_PERCENT)
+
+
+def worst_line(launch: Launch, cost: Callable[[Instruction], float]) -> SourceLine | None:
+    totals: dict[tuple[str, int], float] = Counter()
+    guessed = set()
+    for instruction in launch.details.instructions if launch.details else ():
+        if instruction.source and (amount := cost(instruction)) > 0:
+            place = instruction.source.file, instruction.source.line
+            totals[place] += amount
+            if not instruction.source.exact:
+                guessed.add(place)
+    worst = max(totals, key=totals.__getitem__, default=None)
+    return worst and SourceLine(*worst, exact=worst not in guessed)

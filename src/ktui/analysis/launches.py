@@ -1,0 +1,65 @@
+"""Adds launches up by kernel, and instructions by line."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from ktui.model.report import Details, Hotspot, Instruction, KernelGroup, Launch, SourceLine
+
+
+def group_launches(launches: Iterable[Launch]) -> list[KernelGroup]:
+    """In the order of each kernel's first launch.
+
+    Generated kernels often share a name. Those with different register counts are different code.
+    """
+    by_kernel: dict[tuple[str, object], list[Launch]] = defaultdict(list)
+    latest: dict[str, object] = {}
+    for launch in launches:
+        registers = launch.figures.get("registers_per_thread")
+        if registers is not None:
+            fixed_shape = (
+                (launch.block, launch.figures.get("shared_bytes_per_block")) if launch.tilelang else ()
+            )
+            latest[launch.kernel] = registers, fixed_shape
+        by_kernel[launch.kernel, latest.get(launch.kernel)].append(launch)
+    return [make_group(members) for members in by_kernel.values()]
+
+
+def make_group(launches: Sequence[Launch]) -> KernelGroup:
+    times = [launch.duration_ns for launch in launches if launch.duration_ns is not None]
+    median = statistics.median(times) if times else None
+    typical = min(
+        launches,
+        key=lambda launch: (
+            launch.failed,
+            -len(launch.figures),
+            abs((launch.duration_ns or 0) - (median or 0)),
+        ),
+    )
+    return KernelGroup(tuple(launches), median, sum(times) if times else None, typical)
+
+
+def source_hotspots(details: Details) -> list[Hotspot]:
+    """Every line that has instructions, the most sampled first. Those with no line are one entry."""
+    by_line: dict[tuple[str, int] | None, list[Instruction]] = defaultdict(list)
+    for instruction in details.instructions:
+        source = instruction.source
+        by_line[source and (source.file, source.line)].append(instruction)
+    total = sum(instruction.samples for instruction in details.instructions)
+    texts = {path: text.split("\n") for path, text in details.sources.items()}
+    hotspots = []
+    for place, members in by_line.items():
+        lines = texts.get(place[0], []) if place else []
+        text = lines[place[1] - 1].strip() if place and 0 < place[1] <= len(lines) else ""
+        exact = all(member.source and member.source.exact for member in members)
+        hotspots.append(add_up(members, total, place and SourceLine(*place, exact), text))
+    return sorted(hotspots, key=lambda hotspot: -hotspot.samples)
+
+
+def add_up(members: Sequence[Instruction], total: int, source: SourceLine | None, text: str) -> Hotspot:
+    stalls: Counter[str] = Counter()
+    for member in members:
+        stalls.update(member.stalls)
+    samples = sum(member.samples for member in members)
+    percent = 100 * samples / total if total else 0.0
+    return Hotspot(source, text, samples, percent, dict(stalls.most_common()), tuple(members))

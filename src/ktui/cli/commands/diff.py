@@ -1,0 +1,52 @@
+import importlib
+
+import click
+
+from ktui.cli.options import force_option, json_option, with_bench
+from ktui.model.errors import InputError
+from ktui.workbench.bench import Bench
+from ktui.workbench.kinds import kind_of, probe
+
+_TITLES = {"report": "a profiler's report", "binary": "a binary", "trace": "a trace"}
+
+
+@click.command("diff")
+@click.argument("a", type=click.Path(readable=False))
+@click.argument("b", type=click.Path(readable=False))
+@click.option(
+    "--threshold", type=click.FloatRange(min=0), metavar="PCT", help="Smaller changes are noise; 5."
+)
+@click.option("--markdown", is_flag=True, help="Print Markdown (reports only).")
+@click.option("-o", "--output", type=click.Path(), help="Also write Markdown (reports only).")
+@force_option
+@json_option
+@with_bench
+def command(
+    bench: Bench,
+    a: str,
+    b: str,
+    threshold: float | None,
+    markdown: bool,
+    output: str | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Compare two reports, code objects or traces. Exits 1 on a regression from A to B."""
+    before, after = bench.locate(a), bench.locate(b)
+    kinds = [kind_of(probe(bench, location)) for location in (before, after)]
+    # What nothing recognises counts as a binary, so the other side's reader gets to say what is wrong with it.
+    kind = next((kind for kind in kinds if kind in ("report", "trace")), kinds[0])
+    for location, found in zip((before, after), kinds, strict=True):
+        if found not in _TITLES and kind != "report":
+            raise InputError(f"{location} is not a report, a code object or a trace.", _hint(found))
+        if found not in (kind, "binary") and found in _TITLES:
+            raise InputError(f"{location} is {_TITLES[found]}, but the other file is {_TITLES[kind]}.")
+    extra = {"markdown": markdown, "output": output, "force": force} if markdown or output else {}
+    if extra and kind != "report":
+        raise click.UsageError("--markdown and --output apply to reports.")
+    compare = importlib.import_module(f"ktui.cli.diffs.{kind}").diff
+    raise click.exceptions.Exit(compare(bench, before, after, threshold=threshold, as_json=as_json, **extra))
+
+
+def _hint(kind: str) -> str:
+    return "Open it with `ktui PATH` to compare its builds or passes." if kind in ("script", "passes") else ""

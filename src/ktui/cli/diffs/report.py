@@ -1,0 +1,35 @@
+"""`ktui diff` of two profiler reports."""
+
+from pathlib import Path
+
+from ktui.cli.output import print_json, print_text, progress_task
+from ktui.cli.report_output import exit_if_partial, refuse_to_overwrite
+from ktui.model.location import Location
+from ktui.storage.files import write_file
+from ktui.workbench import reports
+from ktui.workbench.bench import Bench
+
+
+def diff(
+    bench: Bench,
+    a: Location,
+    b: Location,
+    *,
+    threshold: float | None,
+    as_json: bool,
+    markdown: bool = False,
+    output: str | None = None,
+    force: bool = False,
+) -> int:
+    refuse_to_overwrite(output, force)
+    with progress_task() as task:
+        before, after = (reports.load_report(bench, location, task) for location in (a, b))
+    found = reports.diff_reports(before, after, threshold)
+    if output:
+        write_file(Path(output), reports.diff_markdown(found), overwrite=force)
+    if as_json:
+        print_json(reports.diff_record(found))
+    else:
+        print_text(reports.diff_markdown(found) if markdown else reports.diff_summary(found))
+    exit_if_partial(before, after)
+    return 1 if found.regressions else 0

@@ -1,0 +1,96 @@
+"""What the analyzers make of a launch, and what changed between two reports."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ktui.model.figures import Figure
+from ktui.model.report import KernelGroup, Report, SourceLine
+
+Severity = Literal["critical", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    category: str
+    """`bound` and `stalls` are symptoms. Any other is a cause: `memory`, `compute`, `launch`."""
+    title: str
+    action: str
+    evidence: tuple[str, ...] = ()
+    source: SourceLine | None = None
+    weight: float = 0.0
+    """From 0 to 1: how much is likely at stake. It only orders findings and predicts no speed-up."""
+
+    @property
+    def is_cause(self) -> bool:
+        return self.category not in ("bound", "stalls")
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    analyzer: str
+    status: Literal["found", "passed", "not collected", "not measured", "failed"]
+    reason: str = ""
+    finding_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Analysis:
+    findings: tuple[Finding, ...]
+    """Gravest first, then by likely gain."""
+    checks: tuple[CheckResult, ...]
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity != "info")
+
+
+@dataclass(frozen=True)
+class TreeNode:
+    kind: Literal["bottleneck", "cause", "symptom", "fix"]
+    text: str
+    finding: Finding | None = None
+    children: tuple["TreeNode", ...] = ()
+
+
+@dataclass(frozen=True)
+class Change:
+    """One figure in two launches. `None` is a side that lacks it."""
+
+    figure: Figure
+    before: float | None
+    after: float | None
+
+
+@dataclass(frozen=True)
+class KernelDiff:
+    before: KernelGroup
+    after: KernelGroup
+    verdict: Literal["faster", "slower", "same"] | None
+    """`None` if a side was not measured."""
+    changes: tuple[Change, ...]
+    """The significant ones."""
+    fixed: tuple[Finding, ...]
+    introduced: tuple[Finding, ...]
+
+    @property
+    def name(self) -> str:
+        return self.after.typical.name
+
+
+@dataclass(frozen=True)
+class ReportDiff:
+    before: Report
+    after: Report
+    threshold_percent: float
+    kernels: tuple[KernelDiff, ...]
+    """Regressions first, then by the time gained or lost."""
+    only_before: tuple[KernelGroup, ...]
+    only_after: tuple[KernelGroup, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def regressions(self) -> tuple[KernelDiff, ...]:
+        return tuple(kernel for kernel in self.kernels if kernel.verdict == "slower")

@@ -1,0 +1,108 @@
+"""The columns of the launch list and of the raw metrics."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from ktui.model.figures import format_change, format_value
+from ktui.model.finding import SEVERITIES, Analysis, KernelDiff
+from ktui.model.report import KernelGroup, Launch, Metric
+from ktui.model.text import Span
+from ktui.ui.panes.profile.figures import verdict_role
+from ktui.ui.panes.profile.sheet import SEVERITY_MARKS
+from ktui.ui.widgets.table import Column
+from ktui.workbench.reports.summaries import display_name, headline, shape
+
+NamedMetric = tuple[str, Metric]
+_WIDE = 120
+
+
+def launch_columns(
+    analyses: Sequence[Analysis],
+    grouped: bool,
+    width: int,
+    compared: Callable[[Launch], KernelDiff | None] | None,
+) -> list[Column[KernelGroup]]:
+    def finding(group: KernelGroup) -> list[Span]:
+        analysis = analyses[group.typical.index]
+        mark, role = SEVERITY_MARKS[analysis.findings[0].severity if analysis.findings else "info"]
+        return [(f"{mark} ", role), (headline(group.typical, analysis), "" if analysis.problems else "muted")]
+
+    def gravity(group: KernelGroup) -> tuple[int, float] | None:
+        findings = analyses[group.typical.index].findings
+        return (SEVERITIES.index(findings[0].severity), -findings[0].weight) if findings else None
+
+    columns: list[Column[KernelGroup]] = [
+        Column("#", lambda g: [(str(g.typical.index), "muted")], lambda g: g.typical.index, right=True),
+        Column("Kernel", lambda g: display_name(g.typical)[:60], shrink_to=14),
+        Column("Time", lambda g: _time(g.median_ns), lambda g: g.median_ns, right=True),
+    ]
+    if compared:
+        columns.append(_change_column(compared))
+    if grouped:
+        columns.append(Column("Runs", lambda g: str(len(g.launches)), lambda g: len(g.launches), right=True))
+        columns.append(Column("Total", lambda g: _time(g.total_ns), lambda g: g.total_ns, right=True))
+    columns += [_percent("Comp", "compute_percent"), _percent("Mem", "memory_percent")]
+    if width >= _WIDE:
+        columns += [_percent("Tensor", "tensor_percent"), _percent("Occ", "achieved_occupancy_percent")]
+        columns.append(
+            Column("Grid × block", lambda g: shape(g.typical), lambda g: g.typical.figures.get("blocks"))
+        )
+    return [*columns, Column("Finding", finding, gravity, shrink_to=22)]
+
+
+def metric_columns(baseline: Mapping[str, Metric] | None) -> list[Column[NamedMetric]]:
+    def number(metric: Metric | None) -> float | None:
+        return metric.value if metric and isinstance(metric.value, int | float) else None
+
+    columns: list[Column[NamedMetric]] = [Column("Metric", lambda m: m[0], shrink_to=36)]
+    value: Column[NamedMetric] = Column("Value", lambda m: _raw(m[1]), lambda m: number(m[1]), True, 14)
+    if baseline is None:
+        columns.append(value)
+    else:
+
+        def change(named: NamedMetric) -> str:
+            return format_change(number(baseline.get(named[0])), number(named[1]), named[1].unit)
+
+        def size(named: NamedMetric) -> float | None:
+            before, after = number(baseline.get(named[0])), number(named[1])
+            return abs(after - before) / abs(before) if before and after is not None else None
+
+        columns += [Column("Baseline", lambda m: _raw(baseline.get(m[0])), None, True, 12), value]
+        columns.append(Column("Change", change, size, right=True))
+    unit: Column[NamedMetric] = Column("Unit", lambda m: [(m[1].unit, "muted")], shrink_to=6)
+    return [*columns, unit, Column("Label", lambda m: [(m[1].label, "muted")], shrink_to=5)]
+
+
+def _time(nanoseconds: float | None) -> str:
+    return "-" if nanoseconds is None else format_value(nanoseconds, "ns")
+
+
+def _percent(title: str, key: str) -> Column[KernelGroup]:
+    def value(group: KernelGroup) -> float | None:
+        return group.typical.figures.get(key)
+
+    return Column(title, lambda g: "-" if (v := value(g)) is None else f"{v:.0f}%", value, right=True)
+
+
+def _change_column(compared: Callable[[Launch], KernelDiff | None]) -> Column[KernelGroup]:
+    def cell(group: KernelGroup) -> list[Span]:
+        diff = compared(group.typical)
+        if diff is None:
+            return [("new", "muted")]
+        return [(format_change(diff.before.median_ns, group.median_ns), verdict_role(diff.verdict))]
+
+    def ratio(group: KernelGroup) -> float | None:
+        diff = compared(group.typical)
+        return (
+            group.median_ns / diff.before.median_ns
+            if diff and diff.before.median_ns and group.median_ns
+            else None
+        )
+
+    return Column("Change", cell, ratio, right=True)
+
+
+def _raw(metric: Metric | None) -> str:
+    value = metric.value if metric else None
+    if value is None or isinstance(value, str):
+        return "-" if value is None else value[:32]
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -1,0 +1,282 @@
+"""The part of the Profile pane that shows a report: launches above, tabs about one of them below."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from textual.actions import SkipAction
+from textual.timer import Timer
+from textual.widget import Widget
+
+from ktui.model.errors import KtuiError
+from ktui.model.location import Place
+from ktui.model.report import KernelGroup, Launch, SourceLine
+from ktui.model.text import Span
+from ktui.ui.dialogs.picker import Choice, pick
+from ktui.ui.pane import Pane
+from ktui.ui.panes.profile.launch_tabs import LaunchTabs, Subject
+from ktui.ui.panes.profile.script_lines import ScriptLines
+from ktui.ui.panes.profile.sheet import Sheet
+from ktui.ui.panes.profile.source import SOURCE
+from ktui.ui.panes.profile.state import Comparison, Detailed, Opened
+from ktui.ui.panes.profile.tables import launch_columns
+from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.table import TableView
+from ktui.ui.widgets.text import SpanText
+from ktui.workbench.reports.summaries import display_name, provenance
+
+_SETTLE_SECONDS = 0.15
+"""Scrolling through launches reads none of their details."""
+
+
+class ReportViewer(Pane):
+    DEFAULT_CSS = "ReportViewer #banner { max-height: 3; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.opened: Opened | None = None
+        self.comparison: Comparison | None = None
+        self.launches: TableView[KernelGroup] = TableView([])
+        self.tabs = LaunchTabs()
+        self._banner = SpanText(id="banner")
+        self._grouped = True
+        self._settling: Timer | None = None
+        self._details_error: KtuiError | None = None
+        self._script_lines: ScriptLines | None = None
+        self._wanted: tuple[SourceLine | None, int | None] | None = None
+        self._request: tuple[int, int, bool] | None = None
+
+    def compose_body(self) -> Iterable[Widget]:
+        yield from (self._banner, self.launches, self.tabs)
+
+    @property
+    def current(self) -> Launch | None:
+        group = self.launches.current
+        return self.opened.launch(group.typical.index) if self.opened and group else None
+
+    @property
+    def collection_hint(self) -> str:
+        return "Capture with a fuller set of metrics."
+
+    def present(self, opened: Opened) -> None:
+        previous = self.current
+        self.background.cancel("details")
+        self.opened, self._details_error, self._wanted = opened, None, None
+        self.tabs.forget()
+        self.show_body()
+        self.show_launches()
+        self.launches.go_to(0)
+        if previous:
+            self.launches.select(lambda group: group.typical.kernel == previous.kernel)
+        self._launch_changed()
+
+    def show_launches(self) -> None:
+        """Call after the report, the baseline or the room changes."""
+        opened, comparison = self.opened, self.comparison
+        if opened is None:
+            return
+        repeats = self._grouped and len(opened.groups) < len(opened.singles)
+        compared = comparison.kernel if comparison and comparison.diff else None
+        items = opened.groups if self._grouped else opened.singles
+        self.launches.set_items(
+            items, columns=launch_columns(opened.analyses, repeats, self.size.width, compared)
+        )
+        self.launches.styles.height = 1 + min(len(items), max(4, self.size.height // 4))
+        self.set_title(f"{opened.report.location.name} · {provenance(opened.report)}")
+        lines: list[list[Span]] = [[(text, "muted")] for text in opened.report.notes]
+        if opened.report.partial:
+            lines.insert(0, [("Partial: ", "error"), (opened.report.partial, "warning")])
+        if comparison:
+            lines.append(self._about_baseline(comparison))
+        self._banner.display = bool(lines)
+        self._banner.show(*lines)
+
+    def show_launch(self) -> None:
+        launch, opened, comparison = self.current, self.opened, self.comparison
+        if launch is None or opened is None:
+            return
+        counterpart = comparison.counterpart(launch) if comparison else None
+        detailed = opened.detailed.get(launch.index)
+        self.tabs.fill(
+            Subject(
+                launch if detailed else _without_details(launch),
+                opened.analysis(launch.index),
+                detailed.listings if detailed else [],
+                comparison.baseline.launch(counterpart) if comparison and counterpart is not None else None,
+                comparison.diff if comparison else None,
+                comparison is not None,
+                self.collection_hint,
+                str(self._details_error or "Reading…"),
+            )
+        )
+        if self._wanted and detailed and self.tabs.active == "Source":
+            self.tabs.source.go_to(*self._wanted)
+            self._wanted = None
+        if self._settling:
+            self._settling.stop()
+        self._settling = self.set_timer(_SETTLE_SECONDS, self._read_details)
+
+    def publish_notes(self) -> None:
+        launch, build = self.current, self.workspace.build.value
+        details = launch.details if launch else None
+        self._script_lines = ScriptLines.of(details, build.sources if build else {}) if details else None
+        notes = {name: each for name, each in self.workspace.line_notes.value.items() if name != self.scope}
+        if details and self._script_lines:
+            notes[self.scope] = self._script_lines.notes(details)
+        if notes != self.workspace.line_notes.value:
+            self.workspace.line_notes.set(notes)
+
+    def follow(self, place: Place) -> None:
+        launch, lines = self.current, self._script_lines
+        if launch is None:
+            return
+        own_kernel = place.kernel in (launch.name, launch.symbol)
+        if place.kernel and not own_kernel:
+            own_kernel = self.launches.select(lambda g: place.kernel in (g.typical.name, g.typical.symbol))
+            self._launch_changed()
+        source = SourceLine(place.file, place.line) if place.file and place.line else None
+        if source and lines and source.file == lines.file:
+            source = SourceLine(lines.reported_file, lines.then(source.line) or 0)
+        self._wanted = source, place.address if own_kernel else None
+        self.show_launch()
+
+    def on_resize(self) -> None:
+        self.show_launches()
+
+    def on_tabs_changed(self) -> None:
+        self.show_launch()
+
+    def on_line_view_moved(self, event: LineView.Moved) -> None:
+        if event.view is self.launches:
+            self._launch_changed()
+        elif isinstance(event.view, Sheet):
+            self._share_cursor(event.view.source_line, None)
+        elif listing := self.tabs.source.view.listing if event.view is self.tabs.source.view else None:
+            instruction = self.tabs.source.view.instruction
+            source = listing.lines[self.tabs.source.view.cursor].source
+            if source and listing.level == SOURCE:
+                source = SourceLine(source.file, source.line)
+            self._share_cursor(source, instruction.address if instruction else None)
+
+    def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        if event.view is self.launches:
+            self.tabs.show(self.tabs.active, focus=True)
+        elif event.view is self.tabs.source.view:
+            self.tabs.source.cross()
+        elif isinstance(event.view, Sheet) and (source := event.view.source_line):
+            self._wanted = source, None
+            self._share_cursor(source, None)
+            self.tabs.show("Source", focus=True)
+
+    def action_next_tab(self) -> None:
+        self.need_report()
+        self.tabs.action_next_tab()
+
+    def action_previous_tab(self) -> None:
+        self.need_report()
+        self.tabs.action_previous_tab()
+
+    def action_back(self) -> None:
+        if not self.tabs.has_focus_within:
+            raise SkipAction
+        self.launches.focus()
+
+    def action_view(self) -> None:
+        self.need_report()
+        if self.launches.has_focus:
+            self._regroup()
+        elif self.tabs.active == "Source":
+            self.tabs.source.next_level()
+        elif self.tabs.active == "Findings":
+            self.tabs.as_tree = not self.tabs.as_tree
+            self.tabs.forget()
+            self.show_launch()
+        else:
+            raise KtuiError("This tab has one view.")
+
+    def action_kernel(self) -> None:
+        def choose(index: int) -> None:
+            self.launches.filter_by("")
+            self._select(index)
+
+        launches = [group.typical for group in self.need_report().groups]
+        pick(self.app, "Kernel", [Choice(display_name(k), k.index, f"#{k.index}") for k in launches], choose)
+
+    def need_report(self) -> Opened:
+        if self.opened is None:
+            raise KtuiError(
+                "No report is open.", f"{self.key('profile')} profiles, {self.key('open')} opens one."
+            )
+        return self.opened
+
+    def _regroup(self) -> None:
+        launch = self.current
+        self._grouped = not self._grouped
+        self.show_launches()
+        self._select(launch.index if launch else 0)
+        self.ktui.say("Grouped by kernel, with median times." if self._grouped else "Every launch, in order.")
+
+    def _select(self, index: int) -> None:
+        self.launches.select(lambda group: any(launch.index == index for launch in group.launches))
+        self._launch_changed()
+
+    def _launch_changed(self) -> None:
+        self._details_error = None
+        self.show_launch()
+
+    def _read_details(self) -> None:
+        """One step at a time: this launch's details, then its machine code, then the baseline's details."""
+        launch, opened, comparison = self.current, self.opened, self.comparison
+        if launch is None or opened is None or self._details_error:
+            return
+        self.publish_notes()
+        details, counterpart = launch.details, comparison.counterpart(launch) if comparison else None
+        wants_code = launch.tilelang or self.tabs.active == "Source"
+        if launch.index not in opened.detailed:
+            self._read(opened, launch.index, "Reading", disassemble=False)
+        elif details and details.instructions and not details.disassembled and wants_code:
+            self._read(opened, launch.index, "Disassembling", disassemble=True)
+        elif comparison and counterpart is not None and counterpart not in comparison.baseline.detailed:
+            self._read(comparison.baseline, counterpart, "Reading the baseline", disassemble=False)
+
+    def _read(self, opened: Opened, index: int, label: str, disassemble: bool) -> None:
+        def done(detailed: Detailed) -> None:
+            opened.keep(detailed)
+            self.publish_notes()
+            self.show_launch()
+
+        def failed(error: KtuiError) -> None:
+            self._details_error = error
+            self.warn(error)
+            self.show_launch()
+
+        request = id(opened), index, disassemble
+        if not self.background.running("details") or request != self._request:
+            self._request = request
+            self.work(
+                label,
+                lambda task: opened.read(self.bench, index, disassemble, task),
+                done,
+                failed=failed,
+                group="details",
+            )
+
+    def _share_cursor(self, source: SourceLine | None, address: int | None) -> None:
+        launch, lines = self.current, self._script_lines
+        if launch is None or (source is None and address is None):
+            return
+        file, line = (source.file, source.line) if source else (None, None)
+        if lines and line and file == lines.reported_file:
+            file, line = lines.file, lines.now(line)
+        self.move_cursor(Place(file, line, launch.name, address, source is None or source.exact))
+
+    def _about_baseline(self, comparison: Comparison) -> list[Span]:
+        name = comparison.baseline.report.location.name
+        if comparison.diff is None and comparison.pinned is not None:
+            name = f"{comparison.baseline.launch(comparison.pinned).name} #{comparison.pinned}"
+        warnings = " ".join(comparison.diff.warnings) if comparison.diff else ""
+        return [("Baseline: ", "muted"), (name, "accent"), (f" {warnings}", "warning")]
+
+
+def _without_details(launch: Launch) -> Launch:
+    """A saved launch comes with details, but its listings are still to be made."""
+    return replace(launch, details=None) if launch.details and launch.details.instructions else launch

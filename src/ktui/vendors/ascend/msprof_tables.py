@@ -1,0 +1,188 @@
+"""Turns msprof's tables into launches: a row per task, or a folder of per-core tables for each operator."""
+
+import posixpath
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ktui.analysis.spreadsheet import number_reader, read_rows
+from ktui.model.errors import InputError
+from ktui.model.report import Details, Launch, MemoryLevel, Metric, Report
+from ktui.model.task import Task
+from ktui.storage.files import read_text
+from ktui.vendors.ascend.reports import HEADER, OPERATOR_TABLE, TASK_TABLE
+from ktui.vendors.features.reports import ReportFile
+
+Row = dict[str, float | str]
+
+_PIPE = re.compile(r"(?:(ai[cv])_)?(mac|cube|vec|scalar|mte[123]|fixpipe)_ratio")
+_PIPE_NAMES = {"mac": "cube", "vec": "vector"}
+_CORES = {"aic": " (cube core)", "aiv": " (vector core)", None: ""}
+_MOVERS = ("mte", "fixpipe")
+_UNIT = re.compile(r"\((us|GB/s|KB|%)\)")
+_NAMES = ("Op Name", "Name")
+_DURATIONS = ("Task Duration(us)", "Duration(us)")
+_TEXT_COLUMN = re.compile(r"Name|Shapes|Start Time")
+_ABSENT = ("", "NA", "N/A")
+_LEVELS = {
+    "GM": ("main_mem", None),
+    "L2": ("l2", r"ai[cv]_(?:total|read|l2_cache)_hit_rate\(%\)"),
+    "L1": ("l1", None),
+    "L0A": ("l0a", None),
+    "L0B": ("l0b", None),
+    "L0C": ("l0c", None),
+    "UB": ("ub", None),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: list[Row]
+    cut: bool = False
+
+
+def read(file: ReportFile, task: Task) -> Report:
+    groups = _choose_files(file, task)
+    folder = file.probe.path if file.probe.is_folder else posixpath.dirname(file.probe.path)
+    mirror = file.host.fetch_files(folder, [name for group in groups for name in group], task)
+    launches: list[Launch] = []
+    cut, per_core = [], False
+    for group in groups:
+        task.check()
+        tables = {name: parse_table(read_text(mirror / name)) for name in group}
+        cut += [name for name, table in tables.items() if table.cut]
+        per_core |= not any("Task ID" in row for table in tables.values() for row in table.rows[:1])
+        fallback = posixpath.basename(posixpath.dirname(posixpath.join(folder, group[0])))
+        launches += make_launches(list(tables.values()), len(launches), fallback)
+    partial = f"{cut[0]} is truncated inside its last row." if cut else ""
+    return Report(
+        file.location, "ascend", "msprof op" if per_core else "msprof", tuple(launches), partial=partial
+    )
+
+
+def parse_table(text: str) -> Table:
+    header, *rows = read_rows(text, HEADER) or [[]]
+    header = [title.replace(" (", "(") for title in header]
+    width = len(header) - (header[-1:] == [""])
+    cut = bool(rows) and len(rows[-1]) < width
+    number = number_reader(cell for row in rows[:500] for cell in row)
+    textual = {title for title in header if _TEXT_COLUMN.search(title)}
+
+    def convert(title: str, cell: str) -> float | str:
+        value = None if title in textual else number(cell)
+        return cell if value is None else value
+
+    return Table(
+        [
+            {
+                title: convert(title, cell)
+                for title, cell in zip(header, row, strict=False)
+                if cell not in _ABSENT
+            }
+            for row in rows
+            if len(row) >= width and row[0] != header[0]
+        ],
+        cut,
+    )
+
+
+def make_launches(tables: Sequence[Table], first_index: int, fallback_name: str) -> Iterator[Launch]:
+    """A table with names has a launch per row. The others have a row per core, of that one launch."""
+    named = [row for table in tables for row in table.rows if any(title in row for title in _NAMES)]
+    cores = [row for table in tables for row in table.rows if not any(title in row for title in _NAMES)]
+    means = _means(cores) if len(named) <= 1 else {}
+    times = [_numbers(cores, title) for title in ("aic_time(us)", "aiv_time(us)")] if means else []
+    spread = max(
+        (max(each) / statistics.fmean(each) for each in times if any(each) and min(each) >= 0), default=None
+    )
+    for offset, row in enumerate(named or ([{"Op Name": fallback_name}] if means else [])):
+        yield _launch(first_index + offset, {**means, **row}, spread)
+
+
+def _choose_files(file: ReportFile, task: Task) -> list[list[str]]:
+    """The files of each operator, or each table of tasks alone."""
+    probe, entries = file.probe, file.probe.entries
+    if not probe.is_folder:
+        if not OPERATOR_TABLE.fullmatch(probe.name):
+            return [[probe.name]]
+        around = {"path": posixpath.dirname(probe.path), "limit": 2000, "depth": 1}
+        siblings = file.host.call("ktui.worker.files:probe", around, task=task)["entries"]
+        return [list(dict.fromkeys([probe.name, *filter(OPERATOR_TABLE.fullmatch, siblings)]))]
+    operators: dict[str, list[str]] = defaultdict(list)
+    for entry in entries:
+        if OPERATOR_TABLE.fullmatch(posixpath.basename(entry)):
+            operators[posixpath.dirname(entry)].append(entry)
+    tasks = [entry for entry in entries if TASK_TABLE.fullmatch(posixpath.basename(entry))]
+    # kernel_details.csv is made from op_summary.csv, so reading both would count each task twice.
+    tasks = [entry for entry in tasks if "kernel_details" in entry.lower()] or tasks
+    if not operators and not tasks:
+        raise InputError(f"{file.location} holds none of msprof's tables.")
+    return list(operators.values()) or [[entry] for entry in tasks]
+
+
+def _numbers(rows: Sequence[Row], title: str) -> list[float]:
+    return [value for row in rows if isinstance(value := row.get(title), float)]
+
+
+def _means(cores: Sequence[Row]) -> Row:
+    titles = dict.fromkeys(title for row in cores for title in row if "block_id" not in title)
+    return {title: statistics.fmean(values) for title in titles if (values := _numbers(cores, title))}
+
+
+def _launch(index: int, row: Mapping[str, float | str], spread: float | None) -> Launch:
+    numbers = {title: value for title, value in row.items() if isinstance(value, float)}
+    microseconds = next((numbers[title] for title in _DURATIONS if title in numbers), None)
+    pipes = {
+        _PIPE_NAMES.get(match[2], match[2]) + _CORES[match[1]]: 100 * value
+        for title, value in numbers.items()
+        if value > 0 and (match := _PIPE.fullmatch(title))
+    }
+    figures = {
+        "blocks": numbers.get("Block Dim", numbers.get("Block Num")),
+        "clock_hz": numbers.get("Current Freq", 0) * 1e6 or None,
+        "slowest_block_ratio": spread,
+    }
+    if pipes:
+        figures["compute_percent"] = max(
+            (v for p, v in pipes.items() if not p.startswith(_MOVERS)), default=0
+        )
+        figures["memory_percent"] = max((v for p, v in pipes.items() if p.startswith(_MOVERS)), default=0)
+        figures["tensor_percent"] = max((v for p, v in pipes.items() if p.startswith("cube")), default=0)
+    metrics = {t: Metric(value, m[1] if (m := _UNIT.search(t)) else "") for t, value in row.items() if t}
+    return Launch(
+        index,
+        str(next(row[title] for title in _NAMES if title in row)),
+        duration_ns=None if microseconds is None else microseconds * 1000,
+        grid=(int(figures["blocks"]),) if figures["blocks"] else (),
+        figures={key: value for key, value in figures.items() if value is not None},
+        levels=_levels(numbers),
+        pipes=dict(sorted(pipes.items(), key=lambda pipe: -pipe[1])),
+        metrics=numbers,
+        details=Details(metrics),
+    )
+
+
+def _levels(numbers: Mapping[str, float]) -> tuple[MemoryLevel, ...]:
+    """Bytes for one core: the tables give its bandwidth and its time."""
+    rates = {title: value for title, value in numbers.items() if "_bw" in title and "GB/s" in title}
+
+    def moved(stem: str, way: str) -> float | None:
+        found = [title for title in rates if title[4:].startswith(f"{stem}_{way}_bw")]
+        times = [numbers.get(f"{title[:3]}_time(us)", numbers.get("aicore_time(us)")) for title in found]
+        known = [
+            rates[title] * time * 1000 for title, time in zip(found, times, strict=True) if time is not None
+        ]
+        return sum(known) if known else None
+
+    levels = []
+    for name, (stem, hit_pattern) in _LEVELS.items():
+        hits = (
+            [value for title, value in numbers.items() if re.fullmatch(hit_pattern, title)]
+            if hit_pattern
+            else []
+        )
+        level = MemoryLevel(name, None, moved(stem, "read"), moved(stem, "write"), hits[-1] if hits else None)
+        levels += [level] if level != MemoryLevel(name) else []
+    return tuple(levels)

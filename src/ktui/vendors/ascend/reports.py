@@ -1,0 +1,58 @@
+"""The CSV files of `msprof` and `msprof op`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from ktui.model.probe import Probe
+from ktui.model.report import Details, Report
+from ktui.model.task import Task
+from ktui.storage.files import decode_text
+from ktui.vendors.features.reports import ReportFile, Reports
+
+TASK_TABLE = re.compile(r"(?:op_summary|kernel_details).*\.csv", re.IGNORECASE)
+OPERATOR_TABLE = re.compile(
+    r"(?:OpBasicInfo|PipeUtilization|ArithmeticUtilization|Memory(?:L0|UB)?|L2Cache|ResourceConflictRatio)"
+    r"(?:_\d+)?\.csv",
+    re.IGNORECASE,
+)
+HEADER = re.compile(
+    r"^(?=.*\bName\b)(?=.*Duration ?\(us\))(?=.*(?:Block (?:Dim|Num)|Accelerator Core|Task Type))"
+    r"|^\"?(?:block_id\"?[,;\t]\"?sub_block_id|aic_time\(us\))",
+    re.MULTILINE,
+)
+
+
+class MsprofReports(Reports):
+    def recognises(self, probe: Probe) -> bool:
+        if not probe.is_folder:
+            return probe.suffix != ".py" and bool(HEADER.search(decode_text(probe.head[:2048])))
+        # Only the profiler's own folders: one that merely holds some stays a folder to browse.
+        paths = [PurePosixPath(entry) for entry in probe.entries]
+        own = probe.name.startswith(("OPPROF_", "PROF_"))
+        if any(OPERATOR_TABLE.fullmatch(path.name) and (own or len(path.parts) == 1) for path in paths):
+            return True
+        has_timeline = any(path.suffix.lower() == ".json" for path in paths)
+        return not has_timeline and any(
+            TASK_TABLE.fullmatch(p.name) and (own or len(p.parts) == 1) for p in paths
+        )
+
+    def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
+        from ktui.vendors.ascend import msprof_tables
+
+        return msprof_tables.read(file, task)
+
+    def holds(self, probe: Probe) -> bool:
+        names = (PurePosixPath(entry).name for entry in probe.entries)
+        return self.recognises(probe) or any(
+            TASK_TABLE.fullmatch(n) or OPERATOR_TABLE.fullmatch(n) for n in names
+        )
+
+    def details(
+        self, file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
+    ) -> Iterator[tuple[int, Details]]:
+        launches = self.read(file, (), task).launches
+        return ((index, launches[index].details or Details()) for index in indices)
+
+
+FEATURE = MsprofReports

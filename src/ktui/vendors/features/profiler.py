@@ -1,0 +1,58 @@
+"""Running a program under a vendor's profiler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ktui.model.errors import UnavailableError
+from ktui.model.report import CaptureOptions, Launch
+from ktui.model.task import Task
+from ktui.vendors.vendor import Feature
+
+if TYPE_CHECKING:
+    from ktui.hosts.host import Host
+
+
+class NoCountersError(UnavailableError):
+    """The profiler is there but cannot read the hardware counters. Plain timing still works."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One run of the program."""
+
+    title: str
+    argv: tuple[str, ...]
+    folder: str
+    """New and empty, on the host, so that no older report can pass for this one."""
+    options: CaptureOptions
+    deep: bool = False
+    cwd: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    launches: Sequence[Launch] = ()
+    """From the scan: those of the kernels to take. Without them, `options.kernels` chooses."""
+    tilelang_only: bool = False
+    """Leave out the kernels of the frameworks around a script."""
+    counters: tuple[str, ...] = ()
+    """Collect only these: keys of figures, or the profiler's own metric names."""
+
+
+@dataclass(frozen=True)
+class Captured:
+    path: str
+    """Of the report, on the host."""
+    notes: tuple[str, ...] = ()
+
+
+class Profiler(Feature, ABC):
+    module = "profiler"
+    description = "capture a profile"
+
+    @abstractmethod
+    def tool(self, host: "Host", task: Task) -> str:
+        """The profiler's path there. Raises `UnavailableError` if the host has none that works."""
+
+    @abstractmethod
+    def run(self, host: "Host", stage: Stage, task: Task) -> Captured:
+        """Raises an error with the cause and the next step unless a report was written."""

@@ -1,0 +1,51 @@
+"""Reading a profiler's reports."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ktui.model.location import Location
+from ktui.model.probe import Probe
+from ktui.model.report import Details, Report
+from ktui.model.task import Task
+from ktui.vendors.vendor import Feature
+
+if TYPE_CHECKING:
+    from ktui.hosts.host import Host
+
+
+@dataclass(frozen=True)
+class ReportFile:
+    probe: Probe
+    host: "Host"
+    """Where the file is."""
+    helpers: Sequence["Host"] = ()
+    """Other hosts that may have a library to read it with."""
+
+    @property
+    def location(self) -> Location:
+        return Location(self.probe.path, self.host.name)
+
+
+class Reports(Feature, ABC):
+    module = "reports"
+    description = "read profiler reports"
+
+    @abstractmethod
+    def recognises(self, probe: Probe) -> bool:
+        """Also true of a damaged report, so that `read` can say what is wrong with it."""
+
+    def holds(self, probe: Probe) -> bool:
+        """Whether `read` finds a report there when asked to, as in a folder that opens as a trace."""
+        return self.recognises(probe)
+
+    @abstractmethod
+    def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
+        """The launches with their figures, and with those of the raw `metrics` that they have."""
+
+    @abstractmethod
+    def details(
+        self, file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
+    ) -> Iterator[tuple[int, Details]]:
+        """Yields each launch's index and details as soon as they are read."""

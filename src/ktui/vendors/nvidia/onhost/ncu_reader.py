@@ -1,0 +1,153 @@
+"""Jobs that read a report into plain records. Older copies of the library lack some methods."""
+
+import functools
+import math
+import re
+from typing import Any
+
+from ktui.vendors.nvidia.onhost.ncu_library import open_report
+from ktui.worker.context import JobContext
+
+_OPCODES = "sass__inst_executed_per_opcode"
+_EXECUTED = "inst_executed"
+_NOT_VALUES = ("breakdown:", "group:", "pmsampling:")
+_TILELANG_FILE = re.compile(r"tl_templates|/tilelang/\w+/.*\.py$|tvm_kernels\.cu$")
+_TILELANG_TEXT = re.compile(r"^\s*(?:import|from) tilelang\b", re.MULTILINE)
+_SOURCE_LIMIT = 2 * 2**20
+_BATCH = 64
+
+
+def launches(context: JobContext, path: str, ncu: str | None, scratch: str, wanted: str) -> str:
+    """Emits the launches with the metrics whose names match `wanted`. Returns why some are missing."""
+    is_wanted = re.compile(wanted).fullmatch
+    choose = functools.cache(lambda names: list(filter(is_wanted, names)))
+    tilelang: dict[str, bool] = {}
+    with open_report(path, ncu, scratch) as (actions, partial):
+        for start in range(0, len(actions), _BATCH):
+            batch = []
+            for action in actions[start : start + _BATCH]:
+                symbol = action.name(action.NameBase_MANGLED)
+                if symbol not in tilelang:
+                    tilelang[symbol] = not symbol.startswith("_Z") and _is_tilelang(action)
+                batch.append(
+                    {
+                        "name": action.name(),
+                        "signature": action.name(action.NameBase_DEMANGLED),
+                        "symbol": symbol,
+                        "tilelang": tilelang[symbol],
+                        "values": {
+                            n: _value(action.metric_by_name(n)) for n in choose(action.metric_names())
+                        },
+                        "opcodes": _instances(action.metric_by_name(_OPCODES), named=True),
+                    }
+                )
+            context.emit("launches", batch=batch)
+            context.progress("Reading launches", (start + len(batch)) / len(actions))
+        return partial
+
+
+def details(
+    context: JobContext,
+    path: str,
+    ncu: str | None,
+    scratch: str,
+    indices: list[int],
+    per_instruction: str,
+    disassemble: bool,
+) -> None:
+    is_counted = re.compile(per_instruction).fullmatch
+    with open_report(path, ncu, scratch) as (actions, _):
+        for index in indices:
+            action = actions[index]
+            names = [name for name in action.metric_names() if not name.startswith(_NOT_VALUES)]
+            counts = {name: _instances(action.metric_by_name(name)) for name in filter(is_counted, names)}
+            addresses = sorted(counts.get(_EXECUTED) or {pc for each in counts.values() for pc in each})
+            instructions = [_instruction(action, address, disassemble) for address in addresses]
+            used = {instruction[3] for instruction in instructions}
+            context.emit(
+                "details",
+                index=index,
+                metrics={name: _described(action.metric_by_name(name)) for name in names},
+                rules=_rules(action),
+                instructions=instructions,
+                counts={name: [each.get(pc, 0) for pc in addresses] for name, each in counts.items() if each},
+                sources={file: text for file, text in _sources(action).items() if file in used},
+            )
+
+
+def _value(metric: Any) -> int | float | str | None:
+    kind = metric.kind() if metric is not None else None
+    if kind is None:
+        return None
+    if kind in (metric.ValueKind_DOUBLE, metric.ValueKind_FLOAT):
+        value: float = metric.as_double()
+        return value if math.isfinite(value) else None
+    if kind in (metric.ValueKind_UINT64, metric.ValueKind_UINT32):
+        return int(metric.as_uint64())
+    return str(metric.as_string()) if kind == metric.ValueKind_STRING else None
+
+
+def _described(metric: Any) -> tuple[int | float | str | None, str, str]:
+    unit, label = (getattr(metric, method, str)() or "" for method in ("unit", "label"))
+    return _value(metric), unit, label
+
+
+def _instances(metric: Any, named: bool = False) -> dict[Any, int]:
+    """By address, or by name. The lists of two metrics differ in length, so position means nothing."""
+    if metric is None or not metric.num_instances() or not metric.has_correlation_ids():
+        return {}
+    ids = metric.correlation_ids()
+    key = ids.as_string if named else ids.as_uint64
+    found: dict[Any, int] = {}
+    for index in range(metric.num_instances()):
+        name = key(index)
+        found[name] = found.get(name, 0) + metric.as_uint64(index)
+    return found
+
+
+def _instruction(action: Any, address: int, disassemble: bool) -> tuple[int, str, str, str | None, int]:
+    place = action.source_info(address)
+    sass = action.sass_by_pc(address) if disassemble and hasattr(action, "sass_by_pc") else ""
+    ptx = action.ptx_by_pc(address) if place is not None and hasattr(action, "ptx_by_pc") else ""
+    return (
+        (address, sass, ptx, None, 0)
+        if place is None
+        else (address, sass, ptx, place.file_name(), place.line())
+    )
+
+
+def _sources(action: Any) -> dict[str, str]:
+    files = getattr(action, "source_files", dict)()
+    texts = {file: files[file] for file in files}
+    return {file: text for file, text in texts.items() if 0 < len(text) <= _SOURCE_LIMIT}
+
+
+def _is_tilelang(action: Any) -> bool:
+    files = getattr(action, "source_files", dict)()
+    paths = set(files)
+    if not paths:
+        places = (action.source_info(pc) for pc in _instances(action.metric_by_name(_EXECUTED)))
+        paths = {place.file_name() for place in places if place is not None}
+    scripts = (files[path] for path in files if path.endswith(".py"))
+    return any(map(_TILELANG_FILE.search, paths)) or any(map(_TILELANG_TEXT.search, scripts))
+
+
+def _rules(action: Any) -> list[dict[str, Any]]:
+    rules = []
+    for result in getattr(action, "rule_results_as_dicts", list)():
+        message, estimate = result.get("rule_message") or {}, result.get("speedup_estimation") or {}
+        rules.append(
+            {
+                "rule": result.get("rule_identifier", ""),
+                "kind": _number(message.get("type", 0)),
+                "title": message.get("title") or result.get("name", ""),
+                "message": message.get("message", ""),
+                "estimate_kind": _number(estimate.get("type", 0)),
+                "estimate": estimate.get("speedup"),
+            }
+        )
+    return rules
+
+
+def _number(member: Any) -> int:
+    return int(getattr(member, "value", member))

@@ -1,0 +1,48 @@
+"""Nsight Compute's reports and CSV exports."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ktui.model.probe import Probe
+from ktui.model.report import Details, Report
+from ktui.model.task import Task
+from ktui.storage.files import decode_text
+from ktui.vendors.features.reports import ReportFile, Reports
+
+METHOD = "Nsight Compute"
+SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")
+CSV_HEADER = re.compile(r'^"?ID"?[,;\t][^\n]{0,400}?"?Kernel Name"?[,;\t]', re.MULTILINE)
+SOURCE_CSV_HEADER = re.compile(
+    r'^"?(?:Kernel|Function) Name"?[,;\t].*\n(?:.*\n){0,3}?"?(?:#|Address|Line No)"?[,;\t]', re.MULTILINE
+)
+
+
+def _is_csv(probe: Probe) -> bool:
+    text = decode_text(probe.head) if b"Name" in probe.head.replace(b"\0", b"") else ""
+    return not probe.head.startswith(b"NVR\0") and bool(
+        CSV_HEADER.search(text) or SOURCE_CSV_HEADER.search(text)
+    )
+
+
+class NcuReports(Reports):
+    def recognises(self, probe: Probe) -> bool:
+        if probe.is_folder:
+            return False
+        named = probe.name.lower().removesuffix(".zst").endswith(SUFFIXES)
+        return named or probe.head.startswith(b"NVR\0") or (probe.suffix != ".py" and _is_csv(probe))
+
+    def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
+        from ktui.vendors.nvidia.reports import binary_report, csv_export
+
+        return (csv_export if _is_csv(file.probe) else binary_report).read(file, metrics, task)
+
+    def details(
+        self, file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
+    ) -> Iterator[tuple[int, Details]]:
+        from ktui.vendors.nvidia.reports import binary_report
+
+        # A CSV export comes with its details.
+        return binary_report.details(file, indices, disassemble, task)
+
+
+FEATURE = NcuReports

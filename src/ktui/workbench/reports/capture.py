@@ -1,0 +1,266 @@
+"""Profiles a script or any program: a quick scan of all launches, then a deep capture of a few kernels."""
+
+import fnmatch
+import os
+import re
+import shutil
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ktui.analysis.launches import group_launches
+from ktui.model.errors import CancelledError, InputError, KtuiError, SubjectError, UnavailableError
+from ktui.model.location import Location
+from ktui.model.report import CaptureOptions, Launch, Report
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.storage.files import write_file
+from ktui.storage.folders import data_folder
+from ktui.vendors.features.profiler import Profiler, Stage
+from ktui.vendors.registry import features, find_target, find_vendor
+from ktui.workbench.bench import Bench
+from ktui.workbench.kinds.report import SAVED_SUFFIX
+from ktui.workbench.reports import saved
+from ktui.workbench.reports.loading import detail_launches, load_report, rename_sources, with_typical_details
+
+_PYTHON_LINES = {"TILELANG_EMIT_LINE_DIRECTIVES": "2"}
+_DEFAULT_OPTIONS = CaptureOptions()
+
+
+@dataclass(frozen=True)
+class Program:
+    """Any command line. It is run as given, with no shell."""
+
+    argv: tuple[str, ...]
+    host: str | None = None
+    cwd: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+def profile(
+    bench: Bench,
+    subject: Script | Program,
+    options: CaptureOptions = _DEFAULT_OPTIONS,
+    task: Task | None = None,
+    *,
+    on_scan: Callable[[Report], None] | None = None,
+) -> Report:
+    """Saves the capture under a new name in ktui's data folder, which is the report's `location`.
+
+    With both stages, the report has every launch of the scan, and the deep figures in those taken again.
+    """
+    _check(options)
+    run = _Run(bench, subject, options, task or Task())
+    if options.stages == "deep":
+        return run.save(run.detailed(run.stage("Deep capture", deep=True)))
+    scan = run.stage("Scan" if options.stages == "scan" else "Scan, 1 of 2")
+    if len(scan.launches) >= options.launch_limit:
+        scan = replace(scan, notes=(*scan.notes, f"The scan stopped at {options.launch_limit:,} launches."))
+    scan = with_typical_details(bench, scan, run.task, disassemble=False)
+    if options.stages == "scan":
+        return run.save(scan)
+    chosen = _choose(scan, options)
+    kept = run.save(scan)
+    if on_scan:
+        on_scan(kept)
+    try:
+        deep = run.detailed(run.stage("Deep capture, 2 of 2", deep=True, launches=chosen))
+    except CancelledError:
+        raise
+    except KtuiError as error:
+        error.next_step = f"{error.next_step} The scan is saved as {kept.location}.".strip()
+        raise
+    return run.save(_merge(scan, deep))
+
+
+def measure_counters(
+    bench: Bench,
+    subject: Script | Program,
+    names: Sequence[str],
+    *,
+    symbols: Sequence[str] = (),
+    task: Task | None = None,
+) -> dict[str, float | None]:
+    """A few counters of the longest kernel, or of the longest of `symbols`, from one run. Nothing is saved.
+
+    A name is a key of `FIGURES`, `duration_ns`, or the profiler's own. `None` is a counter not collected.
+    """
+    run = _Run(bench, subject, CaptureOptions(kernels=tuple(symbols), launch_limit=32), task or Task())
+    report = run.stage("Reading counters", deep=True, counters=tuple(names))
+    launch = max(report.launches, key=lambda launch: launch.duration_ns or 0)
+    known = {"duration_ns": launch.duration_ns, **launch.metrics, **launch.figures}
+    run.discard()
+    return {name: known.get(name) for name in names}
+
+
+class _Run:
+    """The stages of one capture."""
+
+    def __init__(self, bench: Bench, subject: Script | Program, options: CaptureOptions, task: Task) -> None:
+        self._bench, self._options, self.task = bench, options, task
+        self._is_script = isinstance(subject, Script)
+        self._original: Callable[[str], str] = str
+        self._captured: list[str] = []
+        self._kept: dict[str, str] = {}
+        task.report("Finding the profiler")
+        if isinstance(subject, Script):
+            from ktui.workbench.kernels import standalone_command
+            from ktui.workbench.staging import host_name_of
+
+            self._host = bench.host(host_name_of(bench, subject))
+            self._profiler = _find_profiler(bench, self._host.name, subject.target, task)
+            command = standalone_command(bench, subject, task)
+            self._program = Program(command.argv, command.host, command.cwd, command.env)
+            self._original = command.original
+            overrides = (f"{name}={value}" for name, value in subject.overrides.items())
+            self._shown: tuple[str, ...] = (subject.location.name, *overrides, *subject.args)
+        else:
+            if not subject.argv or subject.argv[0].startswith("-"):
+                raise InputError("Name a program to profile.", "Like this: ktui profile -- ./program ARGS")
+            self._host = bench.host(subject.host)
+            self._profiler = _find_profiler(bench, self._host.name, None, task)
+            chosen = self._host.device
+            variables = self._profiler.vendor.visibility_variables[:1] if chosen is not None else ()
+            self._program = replace(subject, env={**dict.fromkeys(variables, str(chosen)), **subject.env})
+            self._shown = tuple(subject.argv)
+        stem = re.sub(r"[^\w.-]", "_", Path(self._shown[0]).stem)[:40]
+        self._name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+
+    def stage(
+        self,
+        title: str,
+        *,
+        deep: bool = False,
+        launches: Sequence[Launch] = (),
+        counters: tuple[str, ...] = (),
+    ) -> Report:
+        self.task.report(title)
+        folder = self._host.call("ktui.worker.captures:new_folder", {"parent": self._host.scratch(self.task)})
+        program = self._program
+        env = {**_PYTHON_LINES, **program.env}
+        stage = Stage(
+            title,
+            tuple(program.argv),
+            folder,
+            self._options,
+            deep,
+            program.cwd,
+            env,
+            launches,
+            self._is_script,
+        )
+        captured = self._profiler.run(self._host, replace(stage, counters=counters), self.task)
+        self._captured.append(captured.path)
+        try:
+            report = load_report(
+                self._bench, Location(captured.path, self._host.name), self.task, metrics=counters
+            )
+        except InputError as error:
+            cause = " ".join(("No kernels were profiled.", *captured.notes, error.cause))
+            raise SubjectError(
+                cause, "Check that the program runs by itself and launches a kernel."
+            ) from error
+        if all(launch.failed for launch in report.launches):
+            raise SubjectError(
+                " ".join(("The launches were not measured: their metrics are NaN.", *captured.notes)),
+                "A kernel may have crashed, or the profiler may not match the program's CUDA runtime. Run it by "
+                "itself, then try a newer profiler.",
+            )
+        found = (replace(each, tilelang=each.tilelang or self._is_script) for each in report.launches)
+        return replace(report, launches=tuple(found), evidence="measured", notes=captured.notes)
+
+    def detailed(self, report: Report) -> Report:
+        self.task.report("Reading source and machine code")
+        launches = detail_launches(self._bench, report, report.launches, self.task)
+        return replace(report, launches=tuple(sorted(launches, key=lambda launch: launch.index)))
+
+    def save(self, report: Report) -> Report:
+        folder = data_folder() / "profiles"
+        folder.mkdir(exist_ok=True)
+        for path in self._captured:
+            if path not in self._kept and Path(path).suffix:
+                self._kept[path] = str(folder / f"{self._name}.{Path(path).name}")
+                _copy(self._host.fetch(path, self.task), self._kept[path])
+        launches = tuple(rename_sources(launch, self._original) for launch in report.launches)
+        location = Location(str(folder / f"{self._name}{SAVED_SUFFIX}"))
+        files = tuple(self._kept.values())
+        report = replace(
+            report, location=location, launches=launches, command=self._shown, files=files, stamp=None
+        )
+        write_file(Path(location.path), saved.encode(report))
+        return report
+
+    def discard(self) -> None:
+        self._host.call("ktui.worker.captures:remove", {"paths": self._captured})
+
+
+def _copy(source: Path, target: str) -> None:
+    try:
+        shutil.copyfile(source, f"{target}.tmp")
+        os.replace(f"{target}.tmp", target)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}.") from error
+
+
+def _check(options: CaptureOptions) -> None:
+    if options.strategy not in ("conservative", "radical"):
+        raise InputError(f"Unknown strategy {options.strategy!r}.", "Choose conservative or radical.")
+    if options.stages not in ("both", "scan", "deep"):
+        raise InputError(f"Unknown stages {options.stages!r}.", "Choose both, scan or deep.")
+    if min(options.top, options.launch_limit) < 1:
+        raise InputError("The numbers of kernels and launches must be at least 1.")
+
+
+def _find_profiler(bench: Bench, host_name: str, target: str | None, task: Task) -> Profiler:
+    """The target's vendor's, or else the first that the host has."""
+    host = bench.host(host_name)
+    host.scratch(task)
+    candidates = [find_vendor(find_target(target).vendor).feature(Profiler)] if target else features(Profiler)
+    errors = []
+    for profiler in candidates:
+        try:
+            profiler.tool(host, task)
+            return profiler
+        except UnavailableError as error:
+            errors.append(error)
+    raise UnavailableError(
+        " ".join(error.cause for error in errors),
+        f"{errors[0].next_step} `ktui run SCRIPT` times kernels without a profiler.",
+        errors[0].looked_in,
+    )
+
+
+def _choose(scan: Report, options: CaptureOptions) -> list[Launch]:
+    groups = sorted(group_launches(scan.launches), key=lambda group: -(group.total_ns or 0))
+    if not options.kernels:
+        return [launch for group in groups[: options.top] for launch in group.launches]
+
+    def matches(launch: Launch) -> bool:
+        names = (launch.name, launch.signature, launch.symbol)
+        return any(want in names or fnmatch.fnmatchcase(launch.name, want) for want in options.kernels)
+
+    if chosen := list(filter(matches, scan.launches)):
+        return chosen
+    names = ", ".join(list(dict.fromkeys(group.typical.name for group in groups))[:12])
+    raise SubjectError(
+        f"No launched kernel matches {', '.join(options.kernels)}.", f"The scan found: {names}."
+    )
+
+
+def _merge(scan: Report, deep: Report) -> Report:
+    """A deep launch takes the place of the scan's first launch of that kernel and shape."""
+    launches = list(scan.launches)
+    taken: set[int] = set()
+    for launch in deep.launches:
+        shape = launch.kernel, launch.grid, launch.block
+        alike = (each.index for each in scan.launches if (each.kernel, each.grid, each.block) == shape)
+        index = next((index for index in alike if index not in taken), len(launches))
+        taken.add(index)
+        if not launch.failed or index == len(launches):
+            launches[index : index + 1] = [replace(launch, index=index)]
+    failed = tuple(
+        f"The deep capture of {each.name} was not measured." for each in deep.launches if each.failed
+    )
+    notes = tuple(dict.fromkeys((*scan.notes, *deep.notes, *failed)))
+    return replace(scan, launches=tuple(launches), notes=notes, partial=scan.partial or deep.partial)

@@ -1,0 +1,229 @@
+"""Opens a report, and reads the large parts of a launch when they are wanted."""
+
+import difflib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from ktui.analysis import attribution
+from ktui.analysis.findings import all_analyzers, analyze
+from ktui.analysis.launches import group_launches, source_hotspots
+from ktui.model.errors import InputError
+from ktui.model.figures import FIGURES
+from ktui.model.finding import Analysis
+from ktui.model.location import LOCAL, Location
+from ktui.model.report import Details, Hotspot, Launch, Report
+from ktui.model.task import Task
+from ktui.storage.files import read_bytes
+from ktui.vendors.features.reports import ReportFile, Reports
+from ktui.vendors.registry import features, find_vendor
+from ktui.workbench.bench import Bench
+from ktui.workbench.kinds import probe
+from ktui.workbench.kinds.report import is_saved
+from ktui.workbench.reports import saved
+from ktui.workbench.watching import take_stamps
+
+DETAILED_KERNELS = 32
+"""How many kernels, the longest first, get their source lines and details without being asked for."""
+_FOLDER_ENTRIES = 50_000
+
+
+def load_report(
+    bench: Bench, location: Location, task: Task | None = None, *, metrics: Sequence[str] = ()
+) -> Report:
+    """The launches and their figures. A truncated file gives those that survive, and sets `partial`.
+
+    `metrics` names raw metrics to put in each launch's `metrics`, besides those that analyzers need.
+    """
+    task = task or Task()
+    file = _report_file(bench, location)
+    stamp = _stamp(bench, file.location)
+    if is_saved(file.probe):
+        report = saved.decode(read_bytes(bench.fetch(file.location, task)), file.location)
+    else:
+        needed = {key for analyzer in all_analyzers() for key in analyzer.needs} - FIGURES.keys()
+        report = _reader(file).read(file, sorted(needed.union(metrics)), task)
+    if not report.launches:
+        raise InputError(f"{location} holds no launches.", "The capture profiled nothing. Make it again.")
+    launches = (
+        _with(each, each.details) if each.details and not each.metrics else each for each in report.launches
+    )
+    return replace(report, launches=tuple(launches), stamp=stamp)
+
+
+def find_launch(report: Report, which: int | str | None = None) -> Launch:
+    """By its index, or the typical launch of a kernel by name. By default that of the longest kernel."""
+    groups = sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+    if which is None:
+        return groups[0].typical
+    if isinstance(which, int) or which.isdecimal():
+        if 0 <= int(which) < len(report.launches):
+            return report.launches[int(which)]
+        raise InputError(
+            f"There is no launch {which}.", f"They are numbered 0 to {len(report.launches) - 1}."
+        )
+    launches = [group.typical for group in groups]
+    found = [each for each in launches if which in (each.name, each.signature, each.symbol)]
+    found = found or [each for each in launches if which.lower() in each.kernel.lower()]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        listed = "; ".join(f"{each.index}: {each.kernel[:120]}" for each in found[:8])
+        raise InputError(f"{len(found)} kernels match {which!r}.", f"Give a launch's number. {listed}")
+    names = list(dict.fromkeys(each.name for each in launches))
+    close = difflib.get_close_matches(which, names) or names[:12]
+    raise InputError(f"No kernel is named {which!r}.", f"There are: {', '.join(close)}.")
+
+
+def detail_launch(
+    bench: Bench, report: Report, launch: Launch, task: Task | None = None, *, disassemble: bool = True
+) -> Launch:
+    """The launch with its `details`. Disassembling takes a few seconds."""
+    return next(detail_launches(bench, report, [launch], task, disassemble=disassemble))
+
+
+def detail_launches(
+    bench: Bench,
+    report: Report,
+    launches: Sequence[Launch],
+    task: Task | None = None,
+    *,
+    disassemble: bool = True,
+) -> Iterator[Launch]:
+    """Yields each as soon as it is read, those that need no reading first."""
+    pending: dict[int, Launch] = {}
+    for launch in launches:
+        details = launch.details
+        if details and (details.disassembled or not disassemble or not details.instructions):
+            yield launch
+        else:
+            pending[launch.index] = launch
+    if not pending:
+        return
+    file = _origin(bench, report)
+    if file is None:
+        yield from (
+            launch if launch.details else replace(launch, details=Details()) for launch in pending.values()
+        )
+        return
+    reader = find_vendor(report.vendor).feature(Reports)
+    for index, details in reader.details(file, list(pending), disassemble, task or Task()):
+        yield _with(pending[index], details)
+
+
+def analyze_report(bench: Bench, report: Report, task: Task | None = None) -> list[Analysis]:
+    """An analysis for each launch. The problems of the longest kernels get their source lines."""
+    analyses = [analyze(launch) for launch in report.launches]
+    groups = sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+    troubled = {
+        group.typical.index: group
+        for group in groups
+        if analyses[group.typical.index].problems and "instructions" in group.typical.figures
+    }
+    chosen = [group.typical for group in troubled.values()][:DETAILED_KERNELS]
+    for launch in detail_launches(bench, report, chosen, task, disassemble=any(c.tilelang for c in chosen)):
+        analyses[launch.index] = located = analyze(launch)
+        lines = {finding.id: finding.source for finding in located.findings if finding.is_cause}
+        for other in troubled[launch.index].launches:
+            if other.index != launch.index and (other.grid, other.block) == (launch.grid, launch.block):
+                found = analyses[other.index].findings
+                placed = tuple(replace(each, source=each.source or lines.get(each.id)) for each in found)
+                analyses[other.index] = replace(analyses[other.index], findings=placed)
+    return analyses
+
+
+def line_hotspot(details: Details, line: int, file: str | None = None) -> Hotspot:
+    """The instructions and stalls of one line. `file` may be the end of a path; by default the hottest."""
+    hotspots = [(spot.source, spot) for spot in source_hotspots(details) if spot.source]
+    if not hotspots:
+        raise InputError(
+            "This launch has no line information.", "Compile with -lineinfo, and capture it deeply."
+        )
+    in_file = [
+        (source, spot) for source, spot in hotspots if source.file.endswith(file or hotspots[0][0].file)
+    ]
+    if not in_file:
+        files = dict.fromkeys(source.file for source, _ in hotspots)
+        raise InputError(f"No instruction comes from {file}.", f"The files are: {', '.join(files)}.")
+    for source, hotspot in in_file:
+        if source.line == line:
+            return hotspot
+    lines = ", ".join(map(str, sorted(source.line for source, _ in in_file[:40])))
+    raise InputError(f"No instruction comes from line {line}.", f"These lines have some: {lines}.")
+
+
+def pack_report(bench: Bench, report: Report, task: Task | None = None) -> bytes:
+    """A `.ktui-profile` that opens with no vendor library. It holds any source that the report does."""
+    return saved.encode(replace(with_typical_details(bench, report, task, disassemble=True), files=()))
+
+
+def with_typical_details(bench: Bench, report: Report, task: Task | None, *, disassemble: bool) -> Report:
+    groups = sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+    few = len(report.launches) <= DETAILED_KERNELS
+    chosen = report.launches if few else [group.typical for group in groups[:DETAILED_KERNELS]]
+    read = {
+        each.index: each for each in detail_launches(bench, report, chosen, task, disassemble=disassemble)
+    }
+    return replace(report, launches=tuple(read.get(launch.index, launch) for launch in report.launches))
+
+
+def rename_sources(launch: Launch, rename: Callable[[str], str]) -> Launch:
+    """For a script that ran as a copy on another host."""
+    details = launch.details
+    if details is None:
+        return launch
+    instructions = tuple(
+        replace(each, source=replace(each.source, file=rename(each.source.file))) if each.source else each
+        for each in details.instructions
+    )
+    sources = {rename(path): text for path, text in details.sources.items()}
+    return replace(launch, details=replace(details, instructions=instructions, sources=sources))
+
+
+def _with(launch: Launch, details: Details) -> Launch:
+    path = attribution.user_script(details.instructions, details.sources) if launch.tilelang else None
+    if path:
+        instructions = attribution.attribute(details.instructions, path, details.sources.get(path, ""))
+        sources = {file: text for file, text in details.sources.items() if file == path}
+        details = replace(details, instructions=instructions, sources=sources)
+    numbers = {name: m.value for name, m in details.metrics.items() if isinstance(m.value, int | float)}
+    return replace(launch, details=details, metrics={**launch.metrics, **numbers})
+
+
+def _origin(bench: Bench, report: Report) -> ReportFile | None:
+    """The file whose launches have the report's indices: itself, or the first of a saved capture's."""
+    if report.stamp and _stamp(bench, report.location) != report.stamp:
+        raise InputError(f"{report.location} changed since it was read.", "Open it again.")
+    file = _report_file(bench, report.location)
+    if not is_saved(file.probe):
+        return file
+    beside = Location(report.files[0], report.location.host) if report.files else None
+    return _report_file(bench, beside) if beside and _stamp(bench, beside) else None
+
+
+def _report_file(bench: Bench, location: Location) -> ReportFile:
+    others = dict.fromkeys(name for name in (LOCAL, bench.config.host) if name != location.host)
+    found = probe(bench, location, _FOLDER_ENTRIES)
+    return ReportFile(found, bench.host(location.host), [bench.host(name) for name in others])
+
+
+def _stamp(bench: Bench, location: Location) -> str | None:
+    return take_stamps(bench, location.host, [location.path])[location.path]
+
+
+def _reader(file: ReportFile) -> Reports:
+    for reader in features(Reports):
+        if reader.holds(file.probe):
+            return reader
+    head, what = file.probe.head, "is not a profiler's report"
+    if file.probe.is_folder:
+        what = "holds no profiler's tables"
+    elif not head.strip():
+        what = "is empty"
+    elif head.startswith(b"version https://git-lfs"):
+        raise InputError(
+            f"{file.location} is a Git LFS pointer, not the report.", "Fetch it with `git lfs pull`."
+        )
+    raise InputError(
+        f"{file.location} {what}.",
+        "ktui reads .ncu-rep and .ncu-repz, ncu's CSV exports, msprof's CSV files, and .ktui-profile.",
+    )

@@ -1,0 +1,243 @@
+"""Reports and diffs as plain text."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ktui.analysis.findings import analyze, optimization_tree
+from ktui.analysis.launches import group_launches, source_hotspots
+from ktui.model.figures import format_change, format_value, launch_figures
+from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff, TreeNode
+from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Hotspot, KernelGroup, Launch, Report
+from ktui.model.text import one_line, plural
+
+Table = list[list[str]]
+"""The first row holds the headings."""
+
+_WIDTH = 100
+_NAME_WIDTH = 48
+_SHOWN_HOTSPOTS = 10
+_SHOWN_CHANGES = 8
+_MINOR_GROUPS = ("Pipes", "Instruction mix", "Instructions", "Scheduling", "Stall reasons", "Device")
+
+
+def provenance(report: Report) -> str:
+    devices = ", ".join(dict.fromkeys(launch.device for launch in report.launches if launch.device))
+    parts = (
+        plural(len(report.launches), "launch", "launches"),
+        devices,
+        f"{report.evidence}, {report.method}",
+    )
+    return " · ".join(filter(None, parts))
+
+
+def display_name(launch: Launch) -> str:
+    """The bare name, with what tells a template's instances apart."""
+    _, _, rest = launch.kernel.partition(f"{launch.name}<")
+    return f"{launch.name}<{rest.rpartition('>(')[0] or rest.removesuffix('>')}>" if rest else launch.name
+
+
+def shape(launch: Launch) -> str:
+    sizes = (
+        ",".join(map(str, size)).removesuffix(",1").removesuffix(",1") for size in (launch.grid, launch.block)
+    )
+    return " × ".join(filter(None, sizes))
+
+
+def headline(launch: Launch, analysis: Analysis) -> str:
+    if launch.failed:
+        return "not measured"
+    return analysis.findings[0].title if analysis.findings else "not collected" if unchecked(analysis) else ""
+
+
+def unchecked(analysis: Analysis) -> list[str]:
+    """A sentence for each reason why checks gave no answer."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for check in analysis.checks:
+        if check.status not in ("found", "passed"):
+            names[check.status].append(check.analyzer + f" ({check.reason})" * (check.status == "failed"))
+    return [f"{', '.join(each)}: {status}" for status, each in names.items()]
+
+
+def stall_shares(hotspot: Hotspot, most: int = 3) -> str:
+    shares = [(reason, count / max(hotspot.samples, 1)) for reason, count in hotspot.stalls.items()]
+    return ", ".join(f"{reason} {share:.0%}" for reason, share in shares[:most] if share >= 0.05)
+
+
+def sample_note(samples: int) -> str:
+    return plural(samples, "sample") + ", low confidence" * (samples < LOW_CONFIDENCE_SAMPLES)
+
+
+def tree_rows(node: TreeNode, lead: str = "", under: str = "") -> list[tuple[str, str, TreeNode]]:
+    """For each node, the lines that lead to it and those that continue below it."""
+    rows = [(lead, under, node)]
+    for position, child in enumerate(node.children, 1):
+        last = position == len(node.children)
+        rows += tree_rows(child, under + ("└─ " if last else "├─ "), under + ("   " if last else "│  "))
+    return rows
+
+
+def longest_first(report: Report) -> list[KernelGroup]:
+    return sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+
+
+def kernel_table(report: Report, analyses: Sequence[Analysis]) -> Table:
+    rows = [["#", "Kernel", "Launches", "Median", "Compute", "Memory", "First finding"]]
+    for group in longest_first(report):
+        launch = group.typical
+        peaks = (launch.figures.get(key) for key in ("compute_percent", "memory_percent"))
+        rows.append(
+            [
+                str(launch.index),
+                _cut(display_name(launch)),
+                str(len(group.launches)),
+                format_value(group.median_ns, "ns"),
+                *("-" if percent is None else f"{percent:.0f}%" for percent in peaks),
+                headline(launch, analyses[launch.index]),
+            ]
+        )
+    return rows
+
+
+def hotspot_table(launch: Launch) -> Table:
+    hotspots = [spot for spot in source_hotspots(launch.details) if spot.samples] if launch.details else []
+    rows = [
+        [f"{spot.percent:.1f}%", str(spot.source), _cut(spot.text), stall_shares(spot, 2)]
+        for spot in hotspots[:_SHOWN_HOTSPOTS]
+        if spot.source
+    ]
+    return [["Samples", "Line", "Source", "Stalls"], *rows] if rows else []
+
+
+def duration_table(diff: ReportDiff) -> Table:
+    rows = [["Kernel", "Before", "After", "Change", "By", "Verdict"]]
+    for kernel in diff.kernels:
+        before, after = kernel.before.median_ns, kernel.after.median_ns
+        gap = None if before is None or after is None else after - before
+        rows.append(
+            [
+                _cut(display_name(kernel.after.typical)),
+                format_value(before, "ns"),
+                format_value(after, "ns"),
+                format_change(before, after),
+                "+" * (gap > 0) + format_value(gap, "ns") if gap else "",
+                kernel.verdict or "not measured",
+            ]
+        )
+    return rows
+
+
+def change_table(kernel: KernelDiff, most: int | None = None) -> Table:
+    """The figures that explain most come first."""
+    changes = sorted(kernel.changes, key=lambda c: (c.figure.group in _MINOR_GROUPS, c.figure.unit != "×"))
+    return [["Figure", "Before", "After", "Change"], *map(_change_row, changes[:most])] if changes else []
+
+
+def diff_verdict(diff: ReportDiff) -> str:
+    counts = {verdict: sum(k.verdict == verdict for k in diff.kernels) for verdict in ("faster", "same")}
+    regressions = plural(len(diff.regressions), "regression") if diff.regressions else "No regression"
+    return f"{regressions} past {diff.threshold_percent:g}%; {counts['faster']} faster, {counts['same']} the same."
+
+
+def unmatched(diff: ReportDiff) -> list[str]:
+    return [
+        f"Only {side}: {display_name(group.typical)}, {format_value(group.median_ns, 'ns')}"
+        for side, groups in (("before", diff.only_before), ("after", diff.only_after))
+        for group in groups
+    ]
+
+
+def report_summary(report: Report, analyses: Sequence[Analysis] | None = None) -> str:
+    analyses = analyses or [analyze(launch) for launch in report.launches]
+    lines = [f"{report.location.name}: {provenance(report)}", *report.notes]
+    lines += [f"PARTIAL: {report.partial}"] if report.partial else []
+    lines += ["", *_table(kernel_table(report, analyses), right=(0, 2, 3, 4, 5))]
+    gaps: dict[str, list[str]] = defaultdict(list)
+    for group in longest_first(report):
+        launch, analysis = group.typical, analyses[group.typical.index]
+        for gap in unchecked(analysis):
+            gaps[gap].append(launch.name)
+        if analysis.problems:
+            lines += ["", f"{_cut(display_name(launch))}, launch {launch.index}"]
+            lines += [line for finding in analysis.problems for line in _finding(finding)]
+    for gap, names in gaps.items():
+        lines += ["", f"{gap} for {', '.join(names) if len(names) <= 3 else plural(len(names), 'kernel')}."]
+    return "\n".join(lines)
+
+
+def launch_summary(launch: Launch) -> str:
+    """Everything about one launch but its raw metrics."""
+    analysis = analyze(launch)
+    about = (f"launch {launch.index}", shape(launch), launch.device, format_value(launch.duration_ns, "ns"))
+    lines = [one_line(launch.kernel), " · ".join(filter(None, about)), ""]
+    lines += [line for finding in analysis.findings for line in _finding(finding)]
+    lines += [*(f"  {gap}" for gap in unchecked(analysis)), ""]
+    for lead, under, node in tree_rows(optimization_tree(analysis)):
+        lines += textwrap.wrap(node.text, _WIDTH, initial_indent=lead, subsequent_indent=under)
+    groups: dict[str, list[str]] = defaultdict(list)
+    for figure, value in launch_figures(launch).items():
+        if figure.group not in _MINOR_GROUPS or figure.unit != "%" or value >= 1:
+            groups[figure.group].append(
+                f"{figure.label} {format_value(value, figure.unit)}".replace(" ", "\u00a0")
+            )
+    lines.append("")
+    for group, cells in groups.items():
+        wrapped = textwrap.wrap(
+            ", ".join(cells), _WIDTH, initial_indent=f"{group:<16}", subsequent_indent=" " * 16
+        )
+        lines += [line.replace("\u00a0", " ") for line in wrapped]
+    if table := hotspot_table(launch):
+        lines += ["", f"Hot lines, of {sample_note(int(launch.figures.get('samples', 0)))}; ~ is approximate"]
+        lines += _table(table, right=(0,))
+    return "\n".join(lines)
+
+
+def diff_summary(diff: ReportDiff) -> str:
+    sides = (("Before", diff.before), ("After", diff.after))
+    lines = [f"{side:<7}{report.location.name}: {provenance(report)}" for side, report in sides]
+    lines += [f"Warning: {warning}" for warning in diff.warnings]
+    lines += ["", *_table(duration_table(diff), right=(1, 2, 3, 4))] if diff.kernels else []
+    lines += unmatched(diff)
+    for kernel in diff.kernels:
+        if kernel.verdict != "same" or kernel.fixed or kernel.introduced:
+            lines += ["", _cut(display_name(kernel.after.typical))]
+            lines += [f"  fixed: {finding.title}" for finding in kernel.fixed]
+            lines += [f"  new: {finding.title}" for finding in kernel.introduced]
+            lines += [f"  {line}" for line in _table(change_table(kernel, _SHOWN_CHANGES), right=(1, 2, 3))]
+            if len(kernel.changes) > _SHOWN_CHANGES:
+                lines.append(
+                    f"  and {len(kernel.changes) - _SHOWN_CHANGES} more, in the JSON and Markdown forms"
+                )
+    return "\n".join([*lines, "", diff_verdict(diff)])
+
+
+def _change_row(change: Change) -> list[str]:
+    figure = change.figure
+    values = (format_value(value, figure.unit) for value in (change.before, change.after))
+    return [
+        f"{figure.group}: {figure.label}",
+        *values,
+        format_change(change.before, change.after, figure.unit),
+    ]
+
+
+def _finding(finding: Finding) -> list[str]:
+    lines = [f"  {finding.severity:<9}{finding.title}" + (f"  [{finding.source}]" if finding.source else "")]
+    for text in (" ".join(finding.evidence), f"Try: {finding.action}"):
+        lines += textwrap.wrap(text, _WIDTH, initial_indent=" " * 11, subsequent_indent=" " * 11)
+    return lines
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _NAME_WIDTH else f"{text[: _NAME_WIDTH - 1]}…"
+
+
+def _table(rows: Table, right: Iterable[int]) -> list[str]:
+    cells, aligned = [[one_line(cell) for cell in row] for row in rows], set(right)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(widths[i]) if i in aligned else cell.ljust(widths[i]) for i, cell in enumerate(row)
+        ).rstrip()
+        for row in cells
+    ]

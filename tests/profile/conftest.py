@@ -1,0 +1,28 @@
+import functools
+import lzma
+
+import pytest
+
+from ktui.model.location import Location
+from ktui.workbench import reports
+from tests.support import needs
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """The path of one of the shared reports, unpacked."""
+    folder = tmp_path_factory.mktemp("reports")
+
+    @functools.cache
+    def unpack(name):
+        needs.module("ncu_report")
+        path = folder / f"{name}.ncu-rep"
+        path.write_bytes(lzma.decompress(needs.shared_data(f"ncu/{name}.ncu-rep.xz").read_bytes()))
+        return path
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def load(bench):
+    return functools.cache(lambda path: reports.load_report(bench, Location(str(path))))
