@@ -81,7 +81,7 @@ async def test_the_pane_stops_at_the_first_kernel_and_shows_divergence(bench, ap
         await screen.answer(line_of("odd lanes"))
         await screen.press("r")
         await screen.see("16 of 32 lanes active", 30)
-        print(screen.text())
+        assert "(30)" in screen.text()
         await screen.press("C")
         await screen.answer("delete")
         await screen.press("r")

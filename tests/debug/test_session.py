@@ -146,6 +146,14 @@ def test_failures_name_their_cause(gdb_bench, program):
         DebugSession(bench, DebugRequest((program,), debugger="rocgdb"))
 
 
+def test_a_python_script_gets_its_interpreter(gdb_bench, tmp_path):
+    (tmp_path / "run.py").write_text("import os; os.abort()")
+    request = DebugRequest(("run.py",), debugger="gdb", folder=str(tmp_path), breakpoints=("my_kernel",))
+    with DebugSession(gdb_bench, request) as session:
+        state = run(session)
+        assert (state.reason, state.breakpoints[0].places) == ("SIGABRT (Aborted)", ())
+
+
 def test_a_debugger_that_dies_ends_the_session(stopped):
     with pytest.raises(UnavailableError, match="ended"):
         stopped.execute("quit")

@@ -96,6 +96,7 @@ def test_an_unread_lane_is_not_zero():
 def test_changes_when_lanes_stop_agreeing():
     assert changed_entries(Value((5,)), Value((5, 6, 5))) == {1}
     assert changed_entries(Value((5, 6)), Value((5,))) == {0}
+    assert changed_entries(Value(text="<optimized out>"), Value((5, 6))) == {0, 1}
 
 
 def test_version_1_of_the_store_opens():

@@ -55,7 +55,7 @@ def changed_entries(old: Value | None, new: Value) -> frozenset[int]:
     if old is None:
         return frozenset()
     if old.text or new.text:
-        return frozenset({0} if old.text != new.text else ())
+        return frozenset(range(len(new.bits) or 1) if old.text != new.text else ())
     count = max(len(old.bits), len(new.bits))
     was, now = (value.bits * count if len(value.bits) == 1 else value.bits for value in (old, new))
     changed = {index for index, bits in enumerate(now) if was[index : index + 1] != (bits,)}

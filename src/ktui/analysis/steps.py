@@ -1,5 +1,6 @@
 """Questions about a kernel's passes: when text came or went, where two builds part, what made a line."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +31,7 @@ def steps_of(kernel: Kernel) -> list[Step]:
     for number, one in enumerate(kernel.passes):
         step = Step("pass", one.name, one.before, one.after or one.before, one.occurrence, number)
         facts = replace(step, added=one.added, removed=one.removed, seconds=one.seconds, nested=one.nested)
-        steps.append(replace(facts, failed=one.after is None))
+        steps.append(replace(facts, failed=one.after is None and kernel.error is not None))
     if kernel.source:
         steps.append(Step("source", SOURCE, kernel.source, kernel.source))
     return steps
@@ -68,11 +69,10 @@ def compare_steps(before: Kernel, after: Kernel, task: Task | None = None) -> li
 
 def _aligned(old: Sequence[Step], new: Sequence[Step]) -> list[tuple[Step | None, Step | None]]:
     pairs: list[tuple[Step | None, Step | None]] = []
-    for tag, i1, i2, j1, j2 in Indel.opcodes([step.name for step in old], [step.name for step in new]):
-        if tag == "equal":
-            pairs += zip(old[i1:i2], new[j1:j2], strict=True)
-        else:
-            pairs += [*((step, None) for step in old[i1:i2]), *((None, step) for step in new[j1:j2])]
+    for block in Indel.opcodes([step.name for step in old], [step.name for step in new]):
+        pairs += itertools.zip_longest(
+            old[block.src_start : block.src_end], new[block.dest_start : block.dest_end]
+        )
     return sorted(pairs, key=lambda pair: any(step and step.kind == "source" for step in pair))
 
 

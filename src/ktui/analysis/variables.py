@@ -26,15 +26,15 @@ class ScannedLine(NamedTuple):
     shape: str
     """The line with its variables blanked out."""
     names: tuple[str, ...]
-    binds: dict[str, int]
-    """For each name that it binds, the position in `names` where it does so."""
+    binds: tuple[int, ...]
+    """The positions in `names` of the variables that it binds."""
 
 
 @functools.lru_cache(maxsize=8192)
 def scan(line: str) -> ScannedLine:
     """`line` has no indentation. Most lines outlive many passes, hence the cache."""
     if len(line) > _SCANNED_COLUMNS:
-        return ScannedLine(line, (), {})
+        return ScannedLine(line, (), ())
     pieces: list[str] = []
     names: list[str] = []
     position = 0
@@ -44,20 +44,19 @@ def scan(line: str) -> ScannedLine:
             names.append(match[1])
             position = match.end()
     shape = "\0".join([*pieces, line[position:]])
-    return ScannedLine(
-        shape, tuple(names), {name: names.index(name) for name in _bound(line) if name in names}
-    )
+    return ScannedLine(shape, tuple(names), _bindings(line, names))
 
 
-def _bound(line: str) -> list[str]:
+def _bindings(line: str, names: list[str]) -> tuple[int, ...]:
     if line.startswith("def "):
-        return _PYTHON_PARAMETER.findall(line)
-    if line.endswith((";", "{", ")")) and not _PYTHON_TARGETS.match(line):
-        return _C_DECLARATION.findall(line)
-    if line.endswith(";"):
-        return []  # An assignment in C binds nothing.
-    targets = _PYTHON_TARGETS.match(line)
-    return re.findall(r"\w+", targets[targets.lastindex or 0]) if targets else []
+        bound = _PYTHON_PARAMETER.findall(line)
+    elif not line.endswith(";") and (targets := _PYTHON_TARGETS.match(line)):
+        bound = re.findall(r"\w+", targets[targets.lastindex or 0])
+    else:
+        # In C a name is in scope as soon as it is declared; in the IR, only from the next line.
+        declared = _C_DECLARATION.findall(line) if line.endswith((";", "{")) else []
+        return tuple(position for position, name in enumerate(names) if name in declared)
+    return tuple(names.index(name) for name in bound if name in names)
 
 
 def resolve(lines: Sequence[ScannedLine]) -> list[list[Variable]]:
@@ -66,8 +65,8 @@ def resolve(lines: Sequence[ScannedLine]) -> list[list[Variable]]:
     resolved = []
     for row, line in enumerate(lines):
         variables = [(name, bound_at.get(name, UNBOUND)) for name in line.names]
-        for name, position in line.binds.items():
-            bound_at[name] = row
-            variables[position] = (name, row)
+        for position in line.binds:
+            bound_at[line.names[position]] = row
+            variables[position] = (line.names[position], row)
         resolved.append(variables)
     return resolved

@@ -11,7 +11,7 @@ from ktui.analysis.diff import count_changes
 from ktui.model.errors import InputError
 from ktui.model.kernel import Failure, Kernel
 from ktui.model.location import Location
-from ktui.model.passes import DumpRun, Pass, Snapshot
+from ktui.model.passes import DumpRun, Pass, Snapshot, Step
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
 from ktui.storage.files import read_text
@@ -75,7 +75,7 @@ def read_run(bench: Bench, run: DumpRun, task: Task | None = None) -> Kernel:
     generated = [record for record in records if record.name.startswith("codegen") and record.after]
     source = next((record.after for record in generated if record.name != "codegen_host"), None)
     passes = _passes([record for record in records if record not in generated], task)
-    failed = next((one.name for one in passes if one.after is None), None)
+    failed = next((one for one in passes if one.after is None), None)
     ir = [record.before for record in records]
     return Kernel(
         index=0,
@@ -83,9 +83,15 @@ def read_run(bench: Bench, run: DumpRun, task: Task | None = None) -> Kernel:
         target=_first_match(_TARGET, ir) or "unknown",
         passes=passes,
         source=Snapshot(source) if source else None,
-        error=Failure("The dump does not record why.", pass_name=failed) if failed else None,
+        error=Failure("The dump does not record why.", pass_name=failed.name) if failed else None,
         evidence="imported",
     )
+
+
+def is_record_of(location: Location, step: Step) -> bool:
+    """Whether this is one of the files that a pass left."""
+    match = TRACE_FILE.fullmatch(location.name) or DUMP_FILE.fullmatch(location.name)
+    return match is not None and int(match[1]) == step.number
 
 
 def _title(path: str) -> str:

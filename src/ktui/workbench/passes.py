@@ -35,7 +35,7 @@ def lower_script(bench: Bench, script: Script, task: Task | None = None) -> Buil
     """Stops short of the binary, which passes do not need."""
     from ktui.workbench.kernels import build_script
 
-    return build_script(bench, script, task=task)
+    return build_script(bench, script, task=task, binaries=False)
 
 
 def counterpart(build: Build, kernel: Kernel) -> Kernel:
@@ -81,7 +81,11 @@ def step_diff(step: Step) -> str:
 
 
 def describe_failure(failure: Failure) -> str:
-    place = f"{failure.file}:{failure.line}: " if failure.file and failure.line else ""
+    place = (
+        f"{failure.file}:{'' if failure.line_is_exact else '≈'}{failure.line}: "
+        if failure.file and failure.line
+        else ""
+    )
     return f"{place}{f'{failure.pass_name} failed: ' if failure.pass_name else ''}{failure.message}"
 
 
@@ -118,4 +122,4 @@ def sighting_record(kernel: Kernel, sighting: Sighting) -> dict[str, Any]:
 
 
 def failure_record(failure: Failure | None) -> dict[str, Any] | None:
-    return failure and {"pass": failure.pass_name, "message": failure.message, "line": failure.line}
+    return {"pass": failure.pass_name, "message": failure.message, "line": failure.line} if failure else None

@@ -25,7 +25,9 @@ class CudaGdb(Debugger):
         gdb.console("set cuda break_on_launch application")
 
     def waves(self, gdb: Gdb) -> list[Wave]:
-        rows = _table(gdb.ask("-cuda-info-warps device all sm all", gdb.timeout * _LISTING_PATIENCE))
+        rows: list[Record] = []
+        for device in {kernel["device"] for kernel in _table(gdb.ask("-cuda-info-kernels"))}:
+            rows += _table(gdb.ask(f"-cuda-info-warps device {device}", gdb.timeout * _LISTING_PATIENCE))
         rows.sort(key=lambda row: [_linear(row[key]) for key in ("kernel", "blockIdx", "threadIdx")])
         warps = [
             Wave(
@@ -63,7 +65,7 @@ class CudaGdb(Debugger):
             command for lane in wave.lanes for command in (f"{switch}{lane}", *map(evaluation, expressions))
         ]
         replies = iter(gdb.ask_all([*commands, switch + focus["lane"]]))
-        values = []
+        values: list[list[str | None]] = []
         for _ in wave.lanes:
             refused = next(replies).error is not None
             printed = [next(replies).fields.get("value") for _ in expressions]

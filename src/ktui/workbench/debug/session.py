@@ -1,6 +1,7 @@
 """One run of a debugger. Methods block, and may be called from any thread."""
 
 import contextlib
+import posixpath
 import shlex
 import threading
 from collections.abc import Callable, Sequence
@@ -195,11 +196,12 @@ class DebugSession:
         # An older debugger lacks some of these, and does without.
         gdb.ask_all([f"-gdb-set {setting}" for setting in _SETTINGS], LOADING_SECONDS)
         if request.command:
+            program, *args = self._with_interpreter(request.command)
             try:
-                gdb.ask(f"-file-exec-and-symbols {quoted(request.command[0])}", LOADING_SECONDS)
+                gdb.ask(f"-file-exec-and-symbols {quoted(program)}", LOADING_SECONDS)
             except GdbError as error:
-                raise InputError(error.cause, "For a script, name its interpreter first.") from error
-            gdb.console(f"set args {shlex.join(request.command[1:])}")
+                raise InputError(error.cause, "Name a compiled program or a Python script.") from error
+            gdb.console(f"set args {shlex.join(args)}")
             gdb.ask(f"-inferior-tty-set {gdb.terminal}")
         for command in startup_commands:
             try:
@@ -213,6 +215,12 @@ class DebugSession:
             self.add_breakpoint(location)
         if request.command and not request.breakpoints:
             self.debugger.stop_at_first_kernel(gdb, kernels)
+
+    def _with_interpreter(self, command: Sequence[str]) -> Sequence[str]:
+        if not command[0].lower().endswith(".py"):
+            return command
+        folder = posixpath.dirname(posixpath.join(self.request.folder or ".", command[0]))
+        return (self.host.interpreter(folder).path, *command)
 
     def _halt(self, stop: Record | None) -> None:
         if stop is None:

@@ -211,7 +211,7 @@ class DebugPane(Pane):
         if self.session is None:
             self._show_idle()
             return
-        self.views.show_watches(watches, self.state, new and new.expression)
+        self.views.show_watches(watches, self.state, new.expression if new else None)
         if new and new.expression != old:
             self._new_watch = new.expression
             self._order(lambda _: None)

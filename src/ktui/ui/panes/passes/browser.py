@@ -174,7 +174,7 @@ class StepBrowser(Pane):
         else:
             linked = [step for step in story.steps[:-1] if line and links_to(step.after, line)]
             target = story.step(self._last_ir) or (linked[-1] if linked else story.opening)
-        self.go(target, lambda: line and self._follow_or_explain(line))
+        self.go(target, lambda: self._follow_or_explain(line))
 
     def action_back(self) -> None:
         story = self.story
@@ -234,8 +234,8 @@ class StepBrowser(Pane):
                 self.diff.restyle(python_line=link.line)
             self.move_cursor(Place(kernel.file, link.line, kernel.name, exact=link.exact))
 
-    def _follow_or_explain(self, line: int) -> None:
-        if not self.diff.follow(line):
+    def _follow_or_explain(self, line: int | None) -> None:
+        if line and not self.diff.follow(line):
             self.ktui.say(f"Nothing in {self.story.current.label} is tied to line {line}.")
 
     def _neighbour(self, direction: int) -> Step:

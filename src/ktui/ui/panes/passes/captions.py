@@ -72,6 +72,6 @@ def _failure(failure: Failure, sources: Mapping[str, str], key: KeyLabel) -> lis
         lines[0] += [(f"  {key('passes.failure')}", "key"), (" details", "muted")]
     if failure.file and failure.line:
         text = "".join(sources.get(failure.file, "").split("\n")[failure.line - 1 : failure.line]).strip()
-        place = f"{posixpath.basename(failure.file)}:{failure.line}"
+        place = f"{posixpath.basename(failure.file)}:{'' if failure.line_is_exact else '≈'}{failure.line}"
         lines.append([(f"  {place}  ", "accent"), (one_line(text[:_MESSAGE_COLUMNS]), "")])
     return lines

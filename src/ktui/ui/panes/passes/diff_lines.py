@@ -3,11 +3,11 @@
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from ktui.analysis.diff import changed_ranges, near_changes
-from ktui.model.diff import Diff, Range
+from ktui.model.diff import Diff, DiffRow, Range
 from ktui.model.passes import Step
 from ktui.model.text import Span, one_line, plural
 from ktui.ui.highlight import Highlighter
@@ -47,15 +47,30 @@ class Entry(NamedTuple):
     """How many unchanged lines it stands for."""
 
 
+def _levelled(rows: Sequence[DiffRow]) -> list[DiffRow]:
+    """Puts a run of removed lines level with the added ones that follow, though they are not edits."""
+    levelled: list[DiffRow] = []
+    for is_lone, group in itertools.groupby(rows, lambda row: None in row):
+        run = list(group)
+        olds, news = (
+            [n for n in side if n is not None] for side in zip(*(row[1:] for row in run), strict=True)
+        )
+        levelled += (
+            [DiffRow("changed", *pair) for pair in itertools.zip_longest(olds, news)] if is_lone else run
+        )
+    return levelled
+
+
 class DiffLines(LineSource):
     def __init__(
         self, step: Step, diff: Diff, title: Sequence[Span], highlight: Highlighter, look: Look
     ) -> None:
         self.step = step
-        self.diff = diff
         self.look = look
         self.entries: list[Entry] = []
         self.view: View = look.view if diff.added or diff.removed else "whole"
+        self.diff = replace(diff, rows=_levelled(diff.rows)) if self.view == "side by side" else diff
+        self._versions = set(diff.rows)
         self._title = title
         self._highlight = highlight
         self._links = {
@@ -212,12 +227,8 @@ class DiffLines(LineSource):
         indent, text = self._split(entry.position, entry.side)
         edits, role = self._edits(entry)
         spans = mark(self._highlight(text), edits, role)
-        sought = [
-            match.span()
-            for pattern in (self.look.search or self.look.topic,)
-            if pattern
-            for match in pattern.finditer(text)
-        ]
+        pattern = self.look.search or self.look.topic
+        sought = [match.span() for match in pattern.finditer(text)] if pattern else []
         spans = mark(spans, sought, "match")
         room = self._room - indent
         if self.look.wrap:
@@ -230,7 +241,7 @@ class DiffLines(LineSource):
 
     def _edits(self, entry: Entry) -> tuple[list[Range], str]:
         row = self.diff.rows[entry.position]
-        if row.kind == "same" or row.old is None or row.new is None:
+        if row.kind == "same" or None in row or row not in self._versions:
             return [], ""
         old, new = (self._split(entry.position, side)[1] for side in ("old", "new"))
         ranges = changed_ranges(self.diff, old, new, with_renames=row.kind == "renamed")[entry.side == "new"]

@@ -6,7 +6,8 @@ from ktui.model.diff import Range
 from ktui.model.text import Span
 
 _GAP: Span = ("…", "key")
-_LEAST_CONTEXT = 6
+_LEAST_CONTEXT = 8
+_SHORTEST_GAP = 4
 
 
 def cut(spans: Sequence[Span], start: int, end: int) -> list[Span]:
@@ -22,16 +23,15 @@ def cut(spans: Sequence[Span], start: int, end: int) -> list[Span]:
 
 def shorten(spans: Sequence[Span], marks: Sequence[Range], width: int) -> list[Span]:
     """Leaves out unmarked stretches until the marks fit in `width`. The line's opening always stays."""
-    length = sum(len(text) for text, _ in spans)
+    line = "".join(text for text, _ in spans)
+    length = len(line)
     if length <= width or not marks or max(end for _, end in marks) < width - 1:
         return list(spans)
-    marks = sorted(marks)[:width]
-    for context in range(width, _LEAST_CONTEXT - 1, -2):
-        stretches = _stretches(marks, context, min(24, width // 4), length)
+    opening = min(line.find("(") + 1 or width, width // 3)
+    for context in (*range(width, _LEAST_CONTEXT, -2), _LEAST_CONTEXT):
+        stretches = _stretches(marks[:width], context, opening, length)
         if sum(end - start + 1 for start, end in stretches) <= width:
             break
-    else:
-        stretches = _stretches(marks, _LEAST_CONTEXT, min(24, width // 4), length)
     shortened = [span for start, end in stretches for span in (*cut(spans, start, end), _GAP)]
     return shortened[:-1] if stretches[-1][1] == length else shortened
 
@@ -40,7 +40,7 @@ def _stretches(marks: Sequence[Range], context: int, opening: int, length: int) 
     stretches = [(0, opening)]
     for start, end in marks:
         start, end = start - context, min(length, end + context)
-        if start <= stretches[-1][1] + 2:
+        if start <= stretches[-1][1] + _SHORTEST_GAP:
             start, end = stretches[-1][0], max(end, stretches.pop()[1])
         stretches.append((start, end))
     return stretches

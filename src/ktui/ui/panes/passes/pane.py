@@ -16,7 +16,7 @@ from ktui.ui.panes.passes import comparing
 from ktui.ui.panes.passes.browser import StepBrowser
 from ktui.ui.panes.passes.story import Comparison, Story
 from ktui.ui.widgets.lines import TextLines
-from ktui.workbench.dumps import list_runs, read_run
+from ktui.workbench.dumps import is_record_of, list_runs, read_run
 from ktui.workbench.passes import compare_kernels, describe_failure
 
 
@@ -50,6 +50,8 @@ class PassesPane(StepBrowser):
         def show(loaded: tuple[list[DumpRun], Kernel]) -> None:
             self.runs = loaded[0]
             self._show_run(self.runs[0], loaded[1])
+            if named := [step for step in self.story.steps if is_record_of(location, step)]:
+                self.go(named[0])
 
         self._forget()
         self.show_notice(f"Reading {location.name}…")
@@ -175,7 +177,8 @@ class PassesPane(StepBrowser):
         old = self._kernel
         if not self.is_live:
             return
-        if kernel and old and kernel.passes and _facts(kernel) == _facts(old):
+        # A build that is still lowering leaves the last one on screen.
+        if kernel and old and (_facts(kernel) == _facts(old) or not (kernel.source or kernel.error)):
             return
         self._kernel = kernel
         if kernel and kernel.passes and self._baseline:
