@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from ktui.cli.main import cli
 from ktui.workbench.bench import Bench
 from tests.support import needs
+from tests.support.slurm import slurm  # noqa: F401
+from tests.support.sshd import remote, sshd  # noqa: F401
 
 settings.register_profile(
     "seeded",

@@ -13,20 +13,26 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import Span, format_seconds, one_line
 from ktui.workbench.bench import Bench
+from ktui.workbench.diagnosis import diagnosis_lines
 from ktui.workbench.kernels import build_record, build_script, summary
 from ktui.workbench.kernels.guidance import why_no_kernel
 from ktui.workbench.kernels.live import SourceWatch, on_every_save
+from ktui.workbench.runs import run_record, run_script
 
 watch_option = click.option("--watch", is_flag=True, help="Do it again on every save, a line for each stage.")
 
 
 def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
     with progress_task() as task:
-        build = build_script(bench, script, run=run, task=task, passes=not run, binaries=not run)
+        build = (
+            run_script(bench, script, task, passes=False, binaries=False)
+            if run
+            else build_script(bench, script, task=task)
+        )
     if not (build.kernels or build.error):
         raise InputError(*why_no_kernel(script.location.path, next(iter(build.sources.values()), "")))
     if as_json:
-        print_json(build_record(build, run))
+        print_json(run_record(build) if run else build_record(build))
     else:
         _print_build(build, run)
     if build.error:
@@ -43,7 +49,7 @@ def build_on_every_save(bench: Bench, script: Script, run: bool, as_json: bool) 
 
         def report(build: Build) -> None:
             if as_json:
-                print_json(build_record(build, build.stage == "ran"))
+                print_json(run_record(build) if build.stage == "ran" else build_record(build))
             else:
                 took = format_seconds(time.monotonic() - started)
                 print_text(
@@ -58,7 +64,7 @@ def build_on_every_save(bench: Bench, script: Script, run: bool, as_json: bool) 
                 report(build)
 
         try:
-            result = build_script(bench, script, run=run, task=task, on_update=grown)
+            result = (run_script if run else build_script)(bench, script, task=task, on_update=grown)
         except (InputError, SubjectError) as error:
             _print_failed_build(error, as_json)
             return
@@ -107,6 +113,7 @@ def _print_build(build: Build, run: bool) -> None:
         print_text(build.output.rstrip() + "\n")
     for kernel in build.kernels:
         lines = [_text(summary.verdict_line(kernel))] if run and not kernel.error else []
+        lines += map(_text, diagnosis_lines(kernel))
         if kernel.timing:
             timing = kernel.timing
             lines.append(f"{timing.device}; {timing.inputs}; median of {timing.samples}, {timing.method}")

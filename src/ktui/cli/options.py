@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ktui.cli.prompts import terminal_prompter
 from ktui.config import load_config
 from ktui.model.location import Location
 from ktui.model.script import Script
@@ -36,7 +37,7 @@ def with_bench(handler: Handler) -> Handler:
     @click.option("--device", metavar="INDEX", help="The device to run on.")
     @functools.wraps(handler)
     def run(host: str | None, python: str | None, device: str | None, **options: Any) -> Any:
-        with Bench(load_config(host=host, python=python, device=device)) as bench:
+        with Bench(load_config(host=host, python=python, device=device), terminal_prompter()) as bench:
             return handler(bench, **options)
 
     return run

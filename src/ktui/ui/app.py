@@ -3,16 +3,18 @@
 import gc
 import logging
 import logging.handlers
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from textual import events
 from textual._context import active_message_pump
+from textual.actions import SkipAction
 from textual.app import App, ComposeResult
 from textual.dom import DOMNode
 from textual.screen import Screen
 
-from ktui.model.errors import KtuiError
+from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.text import plural, printable
@@ -67,13 +69,18 @@ class KtuiApp(App[None], inherit_bindings=False):
         super().__init__()
         self.bench = bench
         self.launch = launch or Launch()
-        self.keymap = Keymap(bench.config.keys)
+        self.keymap = Keymap(bench.config)
         self.workspace = Workspace(bench.config.host)
         self.slots = Slots()
         self.background = Background(self.slots)
         self.animation_level = "none"
         self._contain_bugs = contain_bugs
-        self._use_theme(bench.config.theme)
+        try:
+            self._use_theme(bench.config.theme)
+        except InputError as error:
+            raise InputError(
+                f"{bench.config.origin('theme')}: theme: {error.cause}", error.next_step
+            ) from error
 
     def get_default_screen(self) -> Screen[None]:
         return MainScreen(self.slots)
@@ -104,6 +111,17 @@ class KtuiApp(App[None], inherit_bindings=False):
         for bar in self.slots.siblings:
             if isinstance(bar, Bar):
                 bar.refresh()
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """Tells the user of a failure instead of raising it."""
+        try:
+            action()
+        except KtuiError as error:
+            self.say(str(error), "warning")
+        except SkipAction:
+            raise
+        except Exception as error:
+            self.say(str(self.report_bug(error)), "error")
 
     def report_bug(self, error: Exception) -> KtuiError:
         """Logs an unexpected exception, and words it for the user."""

@@ -78,7 +78,7 @@ class Background:
 
         def deliver() -> None:
             if not task.cancelled:
-                callback(*args)
+                app_of(self._owner).attempt(lambda: callback(*args))
 
         if not task.cancelled:
             self._owner.call_later(deliver)

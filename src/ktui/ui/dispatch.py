@@ -7,7 +7,6 @@ from textual import events
 from textual.actions import SkipAction
 from textual.dom import DOMNode
 
-from ktui.model.errors import KtuiError
 from ktui.ui.access import app_of
 from ktui.ui.actions import TABLE, Action
 
@@ -33,7 +32,8 @@ def press(start: DOMNode, event: events.Key, stop_at: DOMNode | None = None) -> 
 
 def perform(node: DOMNode, action: Action) -> bool:
     app = app_of(node)
-    try:
+
+    def act() -> None:
         if action.handler:
             module, _, function = action.handler.partition(":")
             getattr(importlib.import_module(module), function)(app)
@@ -41,10 +41,9 @@ def perform(node: DOMNode, action: Action) -> bool:
             app.slots.show(action.name.removeprefix("show_"))
         else:
             getattr(node, f"action_{action.name}")()
+
+    try:
+        app.attempt(act)
     except SkipAction:
         return False
-    except KtuiError as error:
-        app.say(str(error), "warning")
-    except Exception as error:
-        app.say(str(app.report_bug(error)), "error")
     return True

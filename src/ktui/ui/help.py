@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from textual.dom import DOMNode
 
 from ktui.model.text import Span, format_seconds
-from ktui.ui.actions import Action, key_label
+from ktui.ui.actions import Action, key_label, scope_title
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.reader import read
 from ktui.ui.dispatch import perform, reachable
@@ -14,12 +14,6 @@ from ktui.ui.widgets.lines import SpanLines
 
 if TYPE_CHECKING:
     from ktui.ui.app import KtuiApp
-
-_SCOPE_TITLES = {"app": "Everywhere", "lines": "Lists and text", "table": "Tables"}
-
-
-def scope_title(scope: str) -> str:
-    return _SCOPE_TITLES.get(scope, scope.replace("_", " ").capitalize())
 
 
 def _here(app: "KtuiApp") -> list[tuple[DOMNode, Action]]:

@@ -91,7 +91,9 @@ def choose_path(
         if choices or not only_if_any:
             pick(app, f"{title} · {Location(found.path, root.host)}", choices, chosen, typed=typed)
 
-    app.background.start("", lambda _: probe(app.bench, root, FILE_LIMIT, 12), offer, _failure(app), "list")
+    app.background.start(
+        "", lambda task: probe(app.bench, root, FILE_LIMIT, 12, task), offer, _failure(app), "list"
+    )
 
 
 def _identify(

@@ -68,7 +68,7 @@ class Slots(Horizontal):
             pane = self.pane(name)
         if location:
             pane.location = location
-        pane.call_later(fill, pane)
+        pane.call_later(app_of(self).attempt, lambda: fill(pane))
         self.place(pane, beside)
         return pane
 

@@ -6,8 +6,9 @@ Each module here adds its `ACTIONS`: plain data, quick to import.
 import difflib
 import importlib
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from ktui.config import Config
 from ktui.model.errors import InputError
 from ktui.ui.actions.action import SHARED_KEYS, Action
 
@@ -21,17 +22,27 @@ _KEY_LABELS = {"escape": "Esc", "pagedown": "PgDn", "pageup": "PgUp", "backspace
 _KEY_LABELS |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 
 
+_SCOPE_TITLES = {"app": "Everywhere", "lines": "Lists and text", "table": "Tables"}
+
+
+def scope_title(scope: str) -> str:
+    return _SCOPE_TITLES.get(scope, scope.replace("_", " ").capitalize())
+
+
 def key_label(key: str) -> str:
     return key if len(key) == 1 else _KEY_LABELS.get(key, key.title())
 
 
 class Keymap:
-    def __init__(self, rebound: Mapping[str, Sequence[str]]) -> None:
+    def __init__(self, config: Config) -> None:
+        rebound = config.keys
         ids = {action.id for action in TABLE}
         for unknown in rebound.keys() - ids:
             close = difflib.get_close_matches(unknown, ids)
             hint = f"Did you mean {' or '.join(close)}?" if close else "`ktui keys` lists the actions."
-            raise InputError(f"The config's [keys] table names no action: {unknown!r}.", hint)
+            raise InputError(
+                f"{config.origin('keys', unknown)}: keys.{unknown}: there is no such action.", hint
+            )
         self._rebound = rebound
         self._taken = {key for keys in rebound.values() for key in keys}
 
@@ -47,4 +58,4 @@ class Keymap:
         return key_label(keys[0]) if keys else "(unbound)"
 
 
-__all__ = ["TABLE", "Action", "Keymap", "key_label"]
+__all__ = ["TABLE", "Action", "Keymap", "key_label", "scope_title"]

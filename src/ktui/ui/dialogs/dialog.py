@@ -9,7 +9,6 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widget import Widget
 
-from ktui.model.errors import KtuiError
 from ktui.model.text import one_line
 from ktui.ui.access import app_of
 
@@ -56,16 +55,6 @@ class Dialog(ModalScreen[None]):
     def finish(self, answer: Callable[[], object]) -> None:
         """Closes, then acts. A `KtuiError` from `answer` is shown to the user."""
         app = app_of(self)
-        if app.screen is not self:
-            return
-
-        def act() -> None:
-            try:
-                answer()
-            except KtuiError as error:
-                app.say(str(error), "warning")
-            except Exception as error:
-                app.say(str(app.report_bug(error)), "error")
-
-        app.pop_screen()
-        app.call_next(act)
+        if app.screen is self:
+            app.pop_screen()
+            app.call_next(app.attempt, answer)

@@ -20,7 +20,7 @@ PANES = (
     PaneEntry("binary", "Binary", "binary", companion="assembly"),
     PaneEntry("timeline", "Timeline", "trace"),
     PaneEntry("profile", "Profile", "report"),
-    PaneEntry("tune", "Tune"),
+    PaneEntry("tune", "Tune", "prints"),
     PaneEntry("assembly", "Assembly", "assembly", companion="binary"),
     PaneEntry("debug", "Debug", companion="assembly"),
 )

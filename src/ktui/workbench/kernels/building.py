@@ -15,6 +15,7 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.vendors import all_vendors
 from ktui.workbench.bench import Bench
+from ktui.workbench.devices import sampling
 from ktui.workbench.kernels import placement
 from ktui.workbench.kernels.build_events import BuildEvents
 from ktui.workbench.kernels.guidance import refuse_other_languages
@@ -47,9 +48,10 @@ def build_script(
     """
     task = task or Task()
     refuse_other_languages(script.location.path)
-    probe(bench, script.location, limit=0)
+    probe(bench, script.location, limit=0, task=task)
     task.report("Starting TileLang")
     plan = plan_run(bench, script, run, task, extensions=list(extensions), **request_fields)
+    device = plan.placement.device if plan.request.mode == "device" else None
     while True:
         events = BuildEvents(script, plan)
         if plan.request.environment:
@@ -58,7 +60,10 @@ def build_script(
                 f"A fresh process, which is slower, since TileLang must be imported after setting {names}."
             )
         try:
-            outcome = _run_job(plan, events, task, on_update, on_event, on_job)
+            with sampling(bench, plan.staged.host.name, device) as sensors:
+                outcome = _run_job(plan, events, task, on_update, on_event, on_job)
+            if readings := sensors.summary():
+                events.note(f"During the run: {readings}.")
         except JobCrashedError as error:
             events.crashed(error)
             break
@@ -82,7 +87,7 @@ def _run_job(
     fresh = plan.request.environment is not None
     runtime = Runtime(plan.runtime.python, env=plan.runtime.env) if fresh else plan.runtime
     job = plan.staged.host.start(
-        f"{_JOB}:run_script", {"record": dataclasses.asdict(plan.request)}, runtime=runtime
+        f"{_JOB}:run_script", {"record": dataclasses.asdict(plan.request)}, runtime=runtime, task=task
     )
     if on_job:
         on_job(job)

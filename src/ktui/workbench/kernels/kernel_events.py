@@ -23,6 +23,7 @@ from ktui.model.passes import Pass, Snapshot
 from ktui.vendors import all_targets
 from ktui.vendors.features.toolchain import Toolchain
 from ktui.vendors.registry import features
+from ktui.workbench.kernels.machine_code import register_use
 from ktui.workbench.kernels.planning import toolchain_of
 
 _TILE_LOWERING = "LowerTileOp"
@@ -100,7 +101,8 @@ class KernelEvents:
             fields["binary"] = Binary(
                 built["data"], built["suffix"], built["compiler"], built.get("listings", {})
             )
-            counts = {name: built.get(name) for name in ("registers", "spill_bytes")}
+            counts = {name: built[name] for name in ("registers", "spill_bytes") if name in built}
+            counts = counts or register_use(fields["binary"])
             fields["resources"] = replace(self._kernel.resources, **counts)
         if "error" in fields:
             fields["error"] = self._explained(fields["error"])

@@ -74,7 +74,7 @@ def resource_line(kernel: Kernel) -> list[Span]:
         used = resources.memory_bytes.get(memory, 0)
         if used or len(limits) == 1:
             over = used > limit
-            text = f"{memory} {format_bytes(used)} of {format_bytes(limit)}".replace(" KiB of ", "/")
+            text = f"{memory} {round(used / 1024, 1):g}/{limit // 1024} KiB"
             gauge = "too large" if over else bar(used / limit, 6).replace(" ", "·")
             spans += [
                 (f"{text} ", "error" if over else ""),

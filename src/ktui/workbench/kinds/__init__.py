@@ -9,17 +9,20 @@ import importlib.util
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
 from ktui.model.probe import Probe
+from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.worker.files import describe
 
 # The first match wins. What nothing recognises is `binary`, which shows any file as hex, or a plain `folder`.
-KINDS = ("share", "binary", "report", "passes", "trace", "assembly", "script")
+KINDS = ("share", "binary", "report", "passes", "trace", "assembly", "script", "prints")
 
 
-def probe(bench: Bench, location: Location, limit: int = 2000, depth: int = 6) -> Probe:
+def probe(
+    bench: Bench, location: Location, limit: int = 2000, depth: int = 6, task: Task | None = None
+) -> Probe:
     if location.host != LOCAL:
         params = {"path": location.path, "limit": limit, "depth": depth}
-        return Probe(**bench.host(location.host).call("ktui.worker.files:probe", params))
+        return Probe(**bench.host(location.host).call("ktui.worker.files:probe", params, task=task))
     try:
         return Probe(**describe(location.path, limit, depth))
     except OSError as error:

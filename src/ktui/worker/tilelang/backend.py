@@ -46,6 +46,9 @@ class Backend:
             raise CompilerMissingError(self.missing)
         return {"data": bytes(default()), "suffix": self.suffix, "compiler": self.compiler}
 
+    def make_room_for_prints(self) -> None:
+        """Enlarges the buffer that holds a launch's printed lines."""
+
     def device_is_shared(self) -> bool:
         import torch
 

@@ -131,7 +131,7 @@ def _finish_running(run: ScriptRun, kernel: CapturedKernel) -> None:
             return
         if request.reference and chosen:
             _check_against_reference(run, kernel, request.reference)
-        if request.timing and run.on_device(kernel):
+        if request.timing and run.on_device(kernel) and not kernel.prints:
             run.context.progress(f"Timing {kernel.name}")
             run.update(kernel, timing=time_kernel(run, kernel, kernel.inputs))
     except Exception as error:

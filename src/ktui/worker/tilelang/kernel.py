@@ -58,6 +58,10 @@ class CapturedKernel:
         """Those that a launch takes, in order."""
         return [parameter for i, parameter in enumerate(self.tiles["parameters"]) if i not in self.out_idx]
 
+    @property
+    def prints(self) -> bool:
+        return "debug_print_" in self.source
+
     def outputs(self, args: list[Any], returned: Any) -> list[Any]:
         """The tensors that a launch wrote: those that it returned, then those that it was passed."""
         results = (

@@ -11,6 +11,7 @@ from tilelang.cache import cached
 
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.patching import replaced
+from ktui.worker.tilelang.tuning.host_prints import as_printf
 
 FLOP_LIMIT = 2 * 1536**3
 
@@ -28,7 +29,7 @@ def for_cpu(kernel: CapturedKernel) -> Iterator[tuple[Any, dict[str, Any]]]:
         return
     # That check forbids indexing a local buffer in a parallel loop, which on one thread is fine.
     with replaced(importlib.import_module("tilelang.engine.lower"), "PreLowerSemanticCheck", lambda _: None):
-        yield _without_instruments(tvm.ir.load_json(saved)), _CPU_CONFIG
+        yield _without_instruments(as_printf(tvm.ir.load_json(saved))), _CPU_CONFIG
 
 
 def too_large(kernel: CapturedKernel) -> str:
@@ -54,7 +55,7 @@ def compile_preview(kernel: CapturedKernel) -> Any:
 
 
 def _without_instruments(func: Any) -> Any:
-    """Prints and device asserts have no C form, and no part in the maths."""
+    """Device asserts, and any prints that are left, have no C form and no part in the maths."""
 
     def drop(stmt: Any) -> Any:
         call = stmt.value

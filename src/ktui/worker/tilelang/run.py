@@ -22,8 +22,6 @@ from ktui.worker.tilelang.targets import choose_target, same_device
 from ktui.worker.tilelang.tensors import PREVIEW_ELEMENTS, STUB_ELEMENTS, Observer, StandIn, unobserved
 from ktui.worker.tilelang.tracing import PassTracer
 
-_PRINTS = "debug_print"
-
 
 class ScriptRun:
     def __init__(self, context: JobContext, request: Request) -> None:
@@ -77,7 +75,7 @@ class ScriptRun:
             launch = functools.partial(self.launches, kernel)
             handle = None
             if self.on_device(kernel):
-                handle = self._build_for_device(kernel)
+                handle = self.build_for_device(kernel)
             else:
                 self.lower(kernel)
             if handle is None:
@@ -143,7 +141,7 @@ class ScriptRun:
         if kernel.launcher or kernel.error or kernel.not_run:
             return
         if self.on_device(kernel):
-            self._build_for_device(kernel)
+            self.build_for_device(kernel)
         elif self.request.mode == "device" and kernel.target.kind != "c":
             kernel.not_run = (
                 f"It is built for {kernel.target.name}, and the device is {self.request.default_target}."
@@ -163,7 +161,7 @@ class ScriptRun:
     def evidence(self, kernel: CapturedKernel) -> str:
         if not self.on_device(kernel):
             return "cpu-preview"
-        instrumented = f"{_PRINTS}_" in kernel.source or "device_assert" in kernel.source
+        instrumented = kernel.prints or "device_assert" in kernel.source
         return "instrumented" if instrumented or any(e.instruments for e in self.extensions) else "measured"
 
     def backend(self, kernel: CapturedKernel) -> Backend:
@@ -171,7 +169,7 @@ class ScriptRun:
         backend.context = self.context
         return backend
 
-    def _build_for_device(self, kernel: CapturedKernel) -> Any:
+    def build_for_device(self, kernel: CapturedKernel) -> Any:
         with self._tracing(kernel) as tracer, self._building(kernel):
             handle = lowering.compile_for_device(kernel, tracer, lambda: self._report_lowered(kernel))
             kernel.launcher = handle.adapter.func

@@ -1,34 +1,299 @@
-"""The script's source."""
+"""A script, rebuilt on every save."""
 
+import posixpath
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from textual.widget import Widget
 
-from ktui.model.location import Location
-from ktui.ui import highlight
+from ktui.model.errors import InputError, KtuiError
+from ktui.model.kernel import Build
+from ktui.model.location import LOCAL, Location, Place
+from ktui.model.script import Script
+from ktui.model.text import Span
 from ktui.ui.pane import Pane
+from ktui.ui.panes.kernel.dataflow import Dataflow
+from ktui.ui.panes.kernel.details import KERNEL_COLUMNS
+from ktui.ui.panes.kernel.live_script import LiveScript
+from ktui.ui.panes.kernel.script_view import ScriptView
+from ktui.ui.panes.kernel.sources import LinkedLines
 from ktui.ui.widgets.line_view import LineView
-from ktui.ui.widgets.lines import TextLines
-from ktui.workbench.documents import Document, read_document
+from ktui.ui.widgets.table import TableView
+from ktui.ui.widgets.tabs import Tabs
+from ktui.ui.widgets.text import SpanText
+
+if TYPE_CHECKING:
+    from ktui.ui.panes.kernel.views import BuildViews
+
+SOURCE, KERNELS = "Source", "Kernels"
+_MADE = ("Generated", "Dataflow", "Machine code", "Output")
 
 
 class KernelPane(Pane):
     scope = "kernel"
+    DEFAULT_CSS = "KernelPane #status { border-top: solid $border-blurred; max-height: 45%; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.live: LiveScript | None = None
+        self._source = ScriptView(self)
+        self._kernels = TableView(KERNEL_COLUMNS)
+        self._tabs = Tabs({SOURCE: self._source})
+        self._status = SpanText(id="status")
+        self._views: BuildViews | None = None
 
     def compose_body(self) -> Iterable[Widget]:
-        self._view = LineView()
-        yield self._view
+        yield from (self._tabs, self._status)
 
     def start(self) -> None:
-        self.show_notice("No script is open.", f"Press {self.key('open')} to open one.")
+        self.show_notice(
+            "No script is open.",
+            [
+                (self.key("open"), "key"),
+                (" opens a TileLang script, a code object, a trace, a report or assembly.", ""),
+            ],
+            [("ktui demo", "accent"), (" opens samples of each.", "")],
+        )
+        self.listen(
+            self.workspace.line_notes, lambda _: self._source.update(self.live) if self.live else None
+        )
+
+    @property
+    def unsaved(self) -> bool:
+        return self._source.unsaved
 
     def open(self, location: Location) -> None:
-        self.work("Reading", lambda _: read_document(self.bench, location), self._show)
+        launch = self.ktui.launch
+        # The command line's options belong to the script that it named.
+        named = any(location.name == given.name for given in launch.locations)
+        self.open_script(
+            replace(launch.script, location=location) if named else Script(location), launch.run_at_once
+        )
 
-    def _show(self, document: Document) -> None:
-        self.set_title(document.location.name)
-        self._view.show(TextLines(document.text, highlight.python))
+    def open_script(self, script: Script, run: bool = False) -> None:
+        """The same file with other options keeps its place, and its last result to compare with."""
+        if script.host is None and script.location.host == LOCAL:
+            script = replace(script, host=self.workspace.host.value)
+        live = self.live
+        if (
+            live is None
+            or live.frozen
+            or (live.script.location, live.script.host) != (script.location, script.host)
+        ):
+            live = self._begin(script)
+        live.script = script
+        live.rebuild(run)
+
+    def show_build(self, build: Build) -> None:
+        """A saved build. Nothing is run or watched."""
+        self._begin(build.script).show_saved(build)
+
+    def follow(self, place: Place) -> None:
+        if self.live and place.line and place.file in (None, self._source.path):
+            self._go_to_line(place.line)
+
+    def action_run(self) -> None:
+        self._require().rebuild(run=True)
+
+    def action_refresh(self) -> None:
+        self._require().rebuild()
+
+    def action_pause(self) -> None:
+        live = self._require()
+        if not live.has_run:
+            raise KtuiError(f"Saves only compile until {self.key('run')} has run the script.")
+        live.paused = not live.paused
+        self._draw()
+
+    def action_target(self) -> None:
+        from ktui.ui.panes.kernel.options import ask_target
+
+        ask_target(self.app, self._require().script, self.open_script)
+
+    def action_options(self) -> None:
+        from ktui.ui.panes.kernel.options import ask_options
+        from ktui.workbench.kernels.guidance import suggest_call
+
+        live = self._require()
+        call = suggest_call(self._source.text) if live.latest and not live.latest.kernels else None
+        ask_options(self.app, live.script, live.kernel, call, self.open_script)
+
+    def action_kernel(self) -> None:
+        from ktui.ui.dialogs.picker import Choice, pick
+        from ktui.workbench.kernels.summary import signature
+
+        live = self._require()
+        if not (live.shown and live.kernel):
+            raise KtuiError("No kernel has been built yet.")
+        choices = [Choice(signature(kernel), kernel, kernel.target) for kernel in live.shown.kernels]
+        pick(self.app, "Kernel", choices, live.choose, current=live.kernel.index)
+
+    def action_edit(self) -> None:
+        self._source.edit_externally(self._require())
+
+    def action_quick_edit(self) -> None:
+        live = self._require()
+        self._tabs.show(SOURCE)
+        self._source.edit_here(live)
+
+    def action_next(self) -> None:
+        self._step_operation(1)
+
+    def action_previous(self) -> None:
+        self._step_operation(-1)
+
+    def action_go_to(self) -> None:
+        from ktui.ui.dialogs.questions import prompt
+
+        def go(text: str) -> None:
+            if not text.strip().isdecimal():
+                raise InputError(f"{text!r} is not a line number.")
+            self._active_view().go_to(int(text) - 1, by_user=True)
+
+        prompt(self.app, "Go to line", go)
+
+    def action_next_tab(self) -> None:
+        self._tabs.action_next_tab()
+
+    def action_previous_tab(self) -> None:
+        self._tabs.action_previous_tab()
+
+    def action_profile(self) -> None:
+        self._hand_over("profile", "action_profile")
+
+    def action_capture(self) -> None:
+        self._hand_over("timeline", "action_capture")
+
+    def action_why(self) -> None:
+        self._hand_over("tune", "action_why")
+
+    def on_tabs_changed(self) -> None:
+        self._draw()
+        self._go_to_line(self._source.line)
+
+    def on_line_view_moved(self, event: LineView.Moved) -> None:
+        source, line, exact = event.view.source, None, True
+        if event.view is self._source.view:
+            line = event.row + 1
+        elif isinstance(source, Dataflow):
+            line = source.line_of(event.row)
+        elif isinstance(source, LinkedLines) and (link := source.links.get(event.row)):
+            line, exact = link.line, link.exact
+        if line and self.live:
+            self._source.view.go_to(line - 1)
+            kernel = self.live.kernel
+            self.move_cursor(Place(self._source.path, line, kernel.name if kernel else None, exact=exact))
+
+    def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        """Goes between a Python line and what it became."""
+        if event.view is self._kernels and self.live and self._kernels.current:
+            self.live.choose(self._kernels.current)
+        self._tabs.show(
+            _MADE[0] if event.view is self._source.view and _MADE[0] in self._tabs.titles else SOURCE
+        )
+
+    def on_descendant_focus(self) -> None:
+        if self.live and self.workspace.script.value is not self.live.script:
+            self._publish(self.live)
+
+    def _begin(self, script: Script) -> LiveScript:
+        if self.unsaved:
+            raise KtuiError("The Kernel pane has unsaved edits.", "Save or drop them first.")
+        if self.live:
+            self.live.stop()
+        self.location = script.location
+        self.live = LiveScript(self, script, self._draw)
         self.show_body()
+        return self.live
+
+    def _require(self) -> LiveScript:
+        if self.live is None:
+            raise KtuiError("No script is open.", f"{self.key('open')} opens one.")
+        return self.live
+
+    def _active_view(self) -> LineView:
+        view = self._tabs.views[self._tabs.active]
+        return view if isinstance(view, LineView) else self._source.view
+
+    def _go_to_line(self, line: int) -> None:
+        self._source.view.go_to(line - 1)
+        view = self._active_view()
+        if (
+            isinstance(view.source, LinkedLines | Dataflow)
+            and (row := view.source.first_row_of(line)) is not None
+        ):
+            view.go_to(row)
+
+    def _step_operation(self, step: int) -> None:
+        kernel = self._require().kernel
+        lines = sorted({operation.line for operation in kernel.operations})[::step] if kernel else []
+        if lines:
+            line = next((line for line in lines if (line - self._source.line) * step > 0), lines[0])
+            self._source.view.go_to(line - 1, by_user=True)
+            self._go_to_line(line)
+
+    def _hand_over(self, name: str, action: str) -> None:
+        self._require()
+        slots = self.ktui.slots
+        slots.bring(name, lambda pane: getattr(pane, action)(), beside=slots.has_room)
+
+    def _draw(self) -> None:
+        live = self.live
+        if live is None:
+            return
+        host = live.script.host or live.script.location.host
+        self._source.update(live)
+        self.set_title(" · ".join([posixpath.basename(self._source.path), *[host] * (host != LOCAL)]))
+        if live.latest or live.shown or not live.building:
+            self._draw_build(live)
+        else:
+            self._status.show([("Starting TileLang…", "muted")])
+        twins = self.ktui.slots.named(self.scope)
+        owner = self.workspace.script.value
+        if len(twins) == 1 or self.ktui.slots.focused_pane is self or owner is live.script:
+            self._publish(live)
+
+    def _draw_build(self, live: LiveScript) -> None:
+        # Imported with the first build, which has loaded what they need off the UI thread.
+        from ktui.ui.panes.kernel.status import status_lines
+        from ktui.ui.panes.kernel.views import BuildViews
+
+        self._status.show(*status_lines(live, self.key))
+        kernel = live.kernel if live.kernel and live.kernel.binary else live.kernel_in(live.previous)
+        listings = list(kernel.binary.listings) if kernel and kernel.binary else []
+        titles = [SOURCE, *_MADE[:2], *listings, *_MADE[2:], KERNELS]
+        if titles != self._tabs.titles:
+            new = {title: self._kernels if title == KERNELS else LineView() for title in titles}
+            self._tabs.offer(titles, new)
+        self._views = self._views or BuildViews(self)
+        if self._tabs.active == KERNELS:
+            self._kernels.set_items(live.shown.kernels if live.shown else ())
+        elif self._tabs.active != SOURCE:
+            self._views.fill(self._tabs.active, self._active_view(), live)
+
+    def _publish(self, live: LiveScript) -> None:
+        workspace, kernel = self.workspace, live.kernel
+        workspace.previous_kernel = live.kernel_in(live.previous)
+        if workspace.script.value is not live.script:
+            workspace.script.set(live.script)
+        if workspace.build.value is not live.shown:
+            workspace.build.set(live.shown)
+        if workspace.kernel.value is not kernel:
+            workspace.kernel.set(kernel)
+        chosen: list[Span] = (
+            [(" ▸ ", "muted"), (kernel.name, "strong"), (f" · {kernel.target}", "")] if kernel else []
+        )
+        workspace.script_status.set([(live.script.location.name, ""), *chosen])
+        watching = ("runs on save ●", "good") if live.runs_on_save else ("watching ●", "accent")
+        state = (
+            ("saved build", "muted")
+            if live.frozen
+            else ("runs paused ‖", "warning")
+            if live.paused
+            else watching
+        )
+        workspace.watch_status.set([("stale · " * bool(live.stale and kernel), "warning"), state])
 
 
 PANE = KernelPane

@@ -19,6 +19,7 @@ from ktui.worker.tilelang.backend import Backend, CompilerMissingError
 
 _SERVER_START_SECONDS = 5
 _NVML_INSUFFICIENT_SIZE = 7
+_PRINTF_FIFO_LIMIT = 1
 # Declares what TileLang's headers take from the C++ library, which NVRTC lacks.
 _NVRTC_PRELUDE = "--pre-include=tl_templates/cuda/nvrtc_std.h"
 
@@ -53,6 +54,10 @@ class CudaBackend(Backend):
             "registers": max(map(int, re.findall(r"Used (\d+) registers", log)), default=None),
             "spill_bytes": max(map(int, re.findall(r"(\d+) bytes spill stores", log)), default=None),
         }
+
+    def make_room_for_prints(self) -> None:
+        with contextlib.suppress(OSError):
+            ctypes.CDLL("libcuda.so.1").cuCtxSetLimit(_PRINTF_FIFO_LIMIT, ctypes.c_size_t(2**29))
 
     def device_is_shared(self) -> bool:
         return _processes_on_device() > 1 or super().device_is_shared()

@@ -1,0 +1,80 @@
+"""The rows of the Kernels and Output tabs."""
+
+import textwrap
+from collections.abc import Sequence
+
+from ktui.model.kernel import Build, Failure, Kernel
+from ktui.model.text import Span, format_seconds
+from ktui.ui.widgets.lines import LineSource
+from ktui.ui.widgets.table import Column
+
+_MARKS = {"pass": ("✓ pass", "good"), "fail": ("✗ fail", "error"), "unchecked": ("unchecked", "muted")}
+
+
+def _tensors(kernel: Kernel) -> str:
+    def shape(sizes: Sequence[int | str] | None) -> str:
+        return "" if sizes is None else f"[{'×'.join(map(str, sizes))}]"
+
+    return ", ".join(f"{'→' * p.output}{p.name} {p.dtype}{shape(p.shape)}" for p in kernel.parameters)
+
+
+KERNEL_COLUMNS: list[Column[Kernel]] = [
+    Column("#", lambda k: str(k.index + 1), lambda k: k.index, right=True),
+    Column("kernel", lambda k: k.name),
+    Column("target", lambda k: k.target),
+    Column("check", lambda k: [("✗ error", "error") if k.error else _MARKS[k.check.status]]),
+    Column(
+        "time",
+        lambda k: format_seconds(k.timing.median_ms / 1e3) if k.timing else "–",
+        lambda k: k.timing and k.timing.median_ms,
+        right=True,
+    ),
+    Column("arguments", lambda k: ", ".join(f"{name}={value}" for name, value in k.arguments.items())),
+    Column("parameters", _tensors),
+]
+
+
+class Wrapped(LineSource):
+    """Paragraphs of one role each, folded to the view."""
+
+    def __init__(self, paragraphs: Sequence[Span]) -> None:
+        self._paragraphs = paragraphs
+        self._rows: list[Span] = []
+        self._width = 0
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def spans(self, row: int) -> Sequence[Span]:
+        return [self._rows[row]]
+
+    def resize(self, width: int) -> None:
+        if width != self._width:
+            self._width = width = max(width, 20)
+            self._rows = [
+                (row, role)
+                for text, role in self._paragraphs
+                for line in text.split("\n")
+                for row in (textwrap.wrap(line[:2000], width) if len(line) > width else [line])
+            ]
+
+
+def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) -> Wrapped:
+    versions = ", ".join(f"{name} {version}" for name, version in build.versions.items())
+    paragraphs: list[Span] = [(f"{build.python} on {build.host}: {versions}", "muted")]
+    for kernel in build.kernels:
+        if timing := kernel.timing:
+            how = f"median of {timing.samples}, {timing.method}"
+            paragraphs.append(
+                (f"{kernel.name}: timed on {timing.device} with {timing.inputs}; {how}", "muted")
+            )
+    paragraphs += [(remark, "warning") for remark in remarks]
+    if failure:
+        paragraphs += [("\nFailure", "heading"), (failure.detail.rstrip() or failure.message, "")]
+    paragraphs.append(("\nWhat the script printed", "heading"))
+    if build.stubbed and build.output.strip():
+        paragraphs.append(
+            ("Launches and timers were stubbed: a check or a time below means nothing.", "warning")
+        )
+    paragraphs.append((build.output.rstrip() or "Nothing.", "muted" if build.stubbed else ""))
+    return Wrapped(paragraphs)

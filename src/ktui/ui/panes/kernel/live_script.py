@@ -1,0 +1,117 @@
+"""The state of one script under watch: what is being built, and the last result worth showing."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ktui.model.errors import KtuiError
+from ktui.model.kernel import Build, Kernel
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.ui.pane import Pane
+
+if TYPE_CHECKING:
+    from ktui.workbench.kernels.live import SourceWatch
+
+
+class LiveScript:
+    """Calls `changed` on the UI thread whenever there is something new to show."""
+
+    def __init__(self, pane: Pane, script: Script, changed: Callable[[], None]) -> None:
+        self._pane = pane
+        self._changed = changed
+        self._watch: SourceWatch | None = None
+        self.script = script
+        self.has_run = False
+        self.paused = False
+        self.frozen = False
+        """It shows a saved build, and has no file to watch."""
+        self.latest: Build | None = None
+        """The newest build, finished or not."""
+        self.shown: Build | None = None
+        """The newest that got as far as the chosen kernel."""
+        self.previous: Build | None = None
+        """The last finished one in which the chosen kernel compiled, before `latest`."""
+        self.problem: KtuiError | None = None
+        """Why the newest build could not start."""
+        self.chosen: tuple[int, str] = (0, "")
+
+    @property
+    def runs_on_save(self) -> bool:
+        return self.has_run and not self.paused
+
+    @property
+    def building(self) -> bool:
+        return self._pane.background.running("build")
+
+    @property
+    def stale(self) -> bool:
+        return self.shown is not self.latest
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return self.kernel_in(self.shown)
+
+    def kernel_in(self, build: Build | None) -> Kernel | None:
+        """The chosen kernel: at its old position, else by name, else the first."""
+        kernels = build.kernels if build else ()
+        return min(kernels, key=lambda k: (k.name != self.chosen[1], k.index != self.chosen[0]), default=None)
+
+    def choose(self, kernel: Kernel) -> None:
+        self.chosen = (kernel.index, kernel.name)
+        self._changed()
+
+    def rebuild(self, run: bool = False) -> None:
+        if self.frozen:
+            raise KtuiError("This is a saved build, so it cannot be built or run.", "Open the script itself.")
+        self.has_run |= run
+        script, run, pane = self.script, run or self.runs_on_save, self._pane
+        if self.shown and self.shown.stage in ("built", "ran") and self.kernel and not self.kernel.error:
+            self.previous = self.shown
+        self.latest = self.problem = None
+
+        def build(task: Task) -> Build:
+            from ktui.workbench.kernels import build_script
+            from ktui.workbench.kernels.live import SourceWatch
+            from ktui.workbench.runs import run_script
+
+            watch = self._watch = self._watch or SourceWatch(pane.bench, script.location)
+            try:
+                watch.mark()
+            finally:
+                pane.background.post(task, self._watch_files, watch)
+
+            def grown(partial: Build) -> None:
+                watch.learn(partial)
+                pane.background.post(task, self._take, partial)
+
+            result = (run_script if run else build_script)(pane.bench, script, task=task, on_update=grown)
+            watch.learn(result)
+            return result
+
+        pane.work("Building", build, self._take, failed=self._fail, group="build")
+        self._changed()
+
+    def show_saved(self, build: Build) -> None:
+        self.frozen = True
+        self._take(build)
+
+    def stop(self) -> None:
+        for group in ("build", "watch"):
+            self._pane.background.cancel(group)
+
+    def _watch_files(self, watch: "SourceWatch") -> None:
+        self._pane.work("", watch.wait, lambda _: self.rebuild(), failed=self._fail, group="watch")
+
+    def _take(self, build: Build) -> None:
+        self.latest = build
+        kernel, script_ended = self.kernel_in(build), build.stage != "started"
+        if kernel and (kernel.source or kernel.error):
+            if script_ended or self.shown is None or (kernel.index, kernel.name) == self.chosen:
+                self.shown = build
+            if script_ended or not self.chosen[1]:
+                self.chosen = (kernel.index, kernel.name)
+        self._changed()
+
+    def _fail(self, error: KtuiError) -> None:
+        self.problem = error
+        self._changed()

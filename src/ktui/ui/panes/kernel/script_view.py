@@ -1,0 +1,124 @@
+"""The Source tab: the file that holds the chosen kernel, and quick edits to it."""
+
+from typing import TYPE_CHECKING
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from ktui.model.errors import KtuiError
+from ktui.model.location import Location
+from ktui.ui.pane import Pane
+from ktui.ui.panes.kernel.live_script import LiveScript
+from ktui.ui.panes.kernel.sources import ScriptLines
+from ktui.ui.widgets.line_view import LineView
+from ktui.workbench.documents import Document, read_document
+
+if TYPE_CHECKING:
+    from ktui.ui.widgets.editor import QuickEditor
+
+
+class ScriptView(Vertical):
+    def __init__(self, pane: Pane) -> None:
+        super().__init__()
+        self.view = LineView()
+        self.path = ""
+        self.text = ""
+        self._pane = pane
+        self._editor: QuickEditor | None = None
+        self._edited: Document | None = None
+        self._visited: tuple[object, ...] = ()
+        """What the cursor was last sent to, so that a rebuild leaves it where the user put it."""
+
+    def compose(self) -> ComposeResult:
+        yield self.view
+
+    @property
+    def line(self) -> int:
+        return self.view.cursor + 1
+
+    @property
+    def unsaved(self) -> bool:
+        return self._editor is not None and self._editor.unsaved
+
+    def update(self, live: LiveScript) -> None:
+        latest, kernel = live.latest, live.kernel
+        failure = latest and (latest.error or next((k.error for k in latest.kernels if k.error), None))
+        built = live.shown.sources if live.shown else {}
+        path = kernel.file if kernel and kernel.file and kernel.file in built else live.script.location.path
+        if latest and path in latest.sources:
+            self._load(path, latest.sources[path])
+        elif not self._pane.background.running("read") and latest is None:
+            self._read(live, path)
+        self.path = self.path or path
+        current = built.get(self.path) == self.text
+        notes = [
+            marks.notes for marks in self._pane.workspace.line_notes.value.values() if marks.file == self.path
+        ]
+        own_failure = failure if failure and failure.file == self.path else None
+        self.view.show(
+            ScriptLines(self.text, kernel if current else None, own_failure, notes), keep_position=True
+        )
+        if kernel and kernel.line and current and self._visited != (visit := (self.path, kernel.name)):
+            if self._visited or self.view.cursor == 0:
+                self.view.top = max(0, kernel.line - 3)
+                self.view.go_to(
+                    kernel.operations[0].line - 1 if kernel.operations else kernel.line - 1, centre=False
+                )
+            self._visited = visit
+
+    def edit_externally(self, live: LiveScript) -> None:
+        from ktui.ui.editing import edit_externally
+
+        edit_externally(self._pane, self._editable(live), self.line)
+
+    def edit_here(self, live: LiveScript) -> None:
+        from ktui.ui.widgets.editor import QuickEditor
+
+        location, pane = self._editable(live), self._pane
+        if self._editor is None:
+            self._editor = QuickEditor()
+            self.mount(self._editor)
+        editor = self._editor
+
+        def begin(document: Document) -> None:
+            editor.begin(document.text, self.view.cursor)
+            self._edited, self.view.display = document, False
+
+        pane.work(
+            "Opening", lambda _: read_document(pane.bench, location), begin, failed=pane.warn, group="edit"
+        )
+
+    def on_quick_editor_save_requested(self, event: "QuickEditor.SaveRequested") -> None:
+        from ktui.ui.editing import save_edit
+
+        assert self._editor and self._edited
+        editor = self._editor
+        save_edit(self._pane, self._edited, event.text, lambda _: editor.end())
+
+    def on_quick_editor_ended(self, event: "QuickEditor.Ended") -> None:
+        self.view.display = True
+        self.view.go_to(event.row)
+        self.screen.set_focus(self.view)
+
+    def _editable(self, live: LiveScript) -> Location:
+        if live.frozen:
+            raise KtuiError("This is a saved build, so it cannot be edited.")
+        return Location(self.path, live.script.location.host)
+
+    def _load(self, path: str, text: str) -> None:
+        if path != self.path:
+            self.view.cursor = self.view.top = 0
+        self.path, self.text = path, text
+
+    def _read(self, live: LiveScript, path: str) -> None:
+        """Shows a save at once, without waiting for the build."""
+
+        def show(document: Document) -> None:
+            if (path, document.text) != (self.path, self.text):
+                self._load(path, document.text)
+                self.update(live)
+
+        location = Location(path, live.script.location.host)
+        self._pane.work(
+            "", lambda _: read_document(self._pane.bench, location), show, failed=lambda _: None, group="read"
+        )

@@ -1,0 +1,71 @@
+"""The script with what the build knows of each line, and generated text tied back to it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ktui.model.kernel import Failure, Kernel
+from ktui.model.passes import Snapshot
+from ktui.model.text import Span
+from ktui.ui import highlight
+from ktui.ui.widgets.lines import TextLines, fit, span_width
+
+
+class ScriptLines(TextLines):
+    def __init__(
+        self,
+        text: str,
+        kernel: Kernel | None = None,
+        failure: Failure | None = None,
+        notes: Iterable[Mapping[int, Span]] = (),
+    ) -> None:
+        """`kernel`, `failure` and `notes` are given only if their lines are those of `text`."""
+        super().__init__(text, highlight.python)
+        self._paths = _hardware_paths(kernel) if kernel else {}
+        self._failed_line = failure.line if failure else None
+        self._notes = [
+            (column, max(span_width([note]) for note in column.values())) for column in notes if column
+        ]
+
+    def gutter(self, row: int) -> Sequence[Span]:
+        spans = list(super().gutter(row))
+        for column, width in self._notes:
+            spans += [*fit([column.get(row + 1, ("", ""))], width, right=True), (" ", "")]
+        return spans
+
+    def margin(self, row: int) -> Sequence[Span]:
+        return [(" ✗", "error bold")] if row + 1 == self._failed_line else self._paths.get(row + 1, ())
+
+    def row_role(self, row: int) -> str:
+        return "removed" if row + 1 == self._failed_line else ""
+
+
+def _hardware_paths(kernel: Kernel) -> dict[int, list[Span]]:
+    spaces = {buffer.name: buffer.space for buffer in kernel.buffers}
+    paths: dict[int, list[Span]] = {}
+    for operation in kernel.operations:
+        if operation.path and operation.line not in paths:
+            paths[operation.line] = [
+                (f" {operation.path}", "tensor" if operation.kind == "gemm" else "memory")
+            ]
+            if operation.kind == "copy" and operation.writes:
+                space = spaces.get(operation.writes[-1], "")
+                paths[operation.line].append((f" → {'regs' if space == 'registers' else space}", "muted"))
+    return paths
+
+
+class LinkedLines(TextLines):
+    """The gutter has each row's Python line, after `≈` where that is a guess."""
+
+    def __init__(self, snapshot: Snapshot, language: str) -> None:
+        super().__init__(snapshot.text, highlight.for_language(language))
+        self.links = {link.row: link for link in snapshot.links}
+        self._width = len(str(max((link.line for link in snapshot.links), default=0))) + 1
+
+    def gutter(self, row: int) -> Sequence[Span]:
+        if not self.links:
+            return super().gutter(row)
+        link = self.links.get(row)
+        label = f"{'' if link.exact else '≈'}{link.line}" if link else ""
+        return [*super().gutter(row), (f"{label:>{self._width}} ", "accent")]
+
+    def first_row_of(self, line: int) -> int | None:
+        return min((row for row, link in self.links.items() if link.line == line), default=None)

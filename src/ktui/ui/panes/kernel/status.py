@@ -1,0 +1,91 @@
+"""The lines under the source: the verdict, the resources, and what else matters now."""
+
+from collections.abc import Callable
+
+from ktui.model.kernel import Failure, Kernel
+from ktui.model.text import Span, plural
+from ktui.ui.panes.kernel.live_script import LiveScript
+from ktui.workbench.diagnosis import diagnosis_lines
+from ktui.workbench.kernels import summary
+from ktui.workbench.kernels.guidance import why_no_kernel
+
+_MESSAGE_LINES = 3
+
+
+def current_failure(live: LiveScript) -> Failure | None:
+    if live.latest is None:
+        return None
+    kernel = live.kernel_in(live.latest)
+    others = (other.error for other in live.latest.kernels if other.error)
+    return (kernel and kernel.error) or live.latest.error or next(others, None)
+
+
+def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]]:
+    lines: list[list[Span]] = []
+    build, latest, kernel = live.shown, live.latest, live.kernel
+    if live.problem:
+        lines.append([(f"✗ {live.problem}", "error")])
+    elif failure := current_failure(live):
+        where, (message, role) = summary.failure_line(failure)
+        lines.append([where, ("\n".join(message.splitlines()[:_MESSAGE_LINES]), role)])
+    elif latest and not latest.kernels and not live.building:
+        cause, next_step = why_no_kernel(
+            live.script.location.path, latest.sources.get(live.script.location.path, "")
+        )
+        hint = f" ({key('options')} sets it here)" if "--call" in next_step else ""
+        lines += [[(cause, "warning")], [(next_step + hint, "")]]
+    if build is None or kernel is None:
+        return lines or [
+            [("Building…" if live.building else f"Not built. {key('refresh')} builds it.", "muted")]
+        ]
+    previous = live.kernel_in(live.previous)
+    if kernel.error:
+        if previous and live.previous:
+            lines += [
+                _stale(
+                    summary.verdict_line(previous)
+                    if live.previous.stage == "ran"
+                    else summary.resource_line(previous)
+                )
+            ]
+    elif live.stale:
+        lines += [_stale(summary.verdict_line(kernel))] * (build.stage == "ran") + [
+            _stale(summary.resource_line(kernel))
+        ]
+    else:
+        lines += [*_outcome(live, kernel, key), summary.resource_line(kernel)]
+    position = f"{kernel.index + 1}/{len(build.kernels)} " * (len(build.kernels) > 1)
+    remarks = summary.remarks(build, kernel)
+    if len(remarks) > 2:
+        remarks[1:] = [f"{plural(len(remarks) - 1, 'more note')} in the Output tab."]
+    return [
+        *lines,
+        *([(remark, "warning")] for remark in remarks),
+        [(position, "key"), (summary.signature(kernel), "muted")],
+    ]
+
+
+def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> list[list[Span]]:
+    previous = live.kernel_in(live.previous)
+    if (live.shown and live.shown.stage == "ran") or kernel.timing or kernel.check.status != "unchecked":
+        why = [
+            [*line, (f"  {key('kernel.why')}", "key"), (" shows why", "muted")]
+            for line in diagnosis_lines(kernel)[:1]
+        ]
+        return [summary.verdict_line(kernel, previous), *why]
+    if live.building and live.has_run:
+        ran_before = previous and live.previous and live.previous.stage == "ran"
+        return [
+            _stale(summary.verdict_line(previous)) if previous and ran_before else [("Running…", "muted")]
+        ]
+    return [
+        [
+            ("Compiled only, launches stubbed. ", "muted"),
+            (key("run"), "key"),
+            (" runs and checks it.", "muted"),
+        ]
+    ]
+
+
+def _stale(line: list[Span]) -> list[Span]:
+    return [("stale ", "warning bold"), *((text, "muted") for text, _ in line)]

@@ -1,0 +1,52 @@
+"""Reads the binary that a build made."""
+
+from dataclasses import replace
+
+from ktui.model.errors import KtuiError
+from ktui.model.kernel import Binary, Kernel
+from ktui.model.location import LOCAL, Location
+from ktui.model.passes import Link, Snapshot
+from ktui.model.task import Task
+from ktui.workbench.bench import Bench
+
+_REGISTER_BYTES = 4
+
+
+def register_use(binary: Binary) -> dict[str, int | None]:
+    """For a compiler that does not report them."""
+    from ktui.workbench.binary.files import open_bytes
+
+    try:
+        code = open_bytes(Location(f"kernel{binary.suffix}"), binary.data).only(None, Task()).code
+    except KtuiError:
+        return {}
+    usages = [kernel.usage for kernel in (code.kernels if code else ()) if kernel.usage]
+    registers = [usage.vgprs for usage in usages if usage.vgprs is not None]
+    spills = [usage.vgpr_spills * _REGISTER_BYTES for usage in usages if usage.vgpr_spills is not None]
+    return {"registers": max(registers, default=None), "spill_bytes": max(spills, default=None)}
+
+
+def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapshot:
+    """Tied to Python lines through the generated source, so every link is approximate."""
+    from ktui.workbench.binary.files import open_bytes
+    from ktui.workbench.binary.listings import disassemble
+
+    assert kernel.binary and kernel.source
+    location = Location(f"{kernel.name}{kernel.binary.suffix}", host or LOCAL)
+    subject = open_bytes(location, kernel.binary.data).only(None, task)
+    python_lines = {link.row + 1: link for link in kernel.source.links}
+    rows: list[str] = []
+    links: list[Link] = []
+    for listing in disassemble(bench, subject, subject.code.kernels if subject.code else (), task):
+        link = None
+        for instruction in listing.instructions:
+            if label := listing.labels.get(instruction.address):
+                rows.append(f"{label}:")
+            if (source := listing.lines.get(instruction.address)) and source.file.rpartition("/")[
+                2
+            ].startswith("kernel."):
+                link = python_lines.get(source.line)
+            if link:
+                links.append(replace(link, row=len(rows), exact=False))
+            rows.append(f"  {instruction.text}")
+    return Snapshot("\n".join(rows), tuple(links))
