@@ -46,7 +46,7 @@ def test_a_file_comes_compressed_with_progress_and_only_once(remote, sshd):
     copy = remote.fetch(there(f"~/{ODD_NAME}"), task)
     assert (copy.name, copy.read_bytes()) == (ODD_NAME, data)
     assert sshd.wire.bytes_from_server - before < len(data) / 20
-    assert [fraction for _, fraction in reports][::3] == [0, 1] and "(3 MiB)" in reports[0][0]
+    assert (reports[0][1], reports[-1][1]) == (0, 1) and len(reports) > 5 and "(3 MiB)" in reports[0][0]
     reports.clear()
     assert (remote.fetch(there(ODD_NAME), task), reports) == (copy, [])
 

@@ -92,6 +92,17 @@ def test_a_passphrase_is_asked_once_for_all_callers_and_again_if_wrong(sshd):
     assert [(prompt.kind, "passphrase" in prompt.text) for prompt in prompter.asked] == [("secret", True)] * 2
 
 
+def test_a_second_factor_comes_with_its_instructions(sshd, tmp_path):
+    """A stand-in for PAM, which an sshd cannot use without changing the machine."""
+    (wrapper := tmp_path / "ssh").write_text(
+        f'echo "1. Push" >&2; test "$("$SSH_ASKPASS" "Option or code:")" = 123456 && exec {sshd.command} "$@"'
+    )
+    prompter = answering("123456")
+    with Bench(Config(ssh=f"sh {wrapper}"), prompter) as bench:
+        assert greet(bench) == str(sshd.home)
+    assert prompter.asked[0].text == "1. Push\nOption or code:"
+
+
 def test_a_declined_password_sends_nothing_and_is_not_asked_again_by_a_poll(sshd):
     prompter = answering(None, None)
     with Bench(sshd.config(), prompter) as bench:

@@ -64,13 +64,19 @@ def test_a_script_runs_there_with_only_its_modules_and_follows_edits(remote, mai
     assert f'File "{main}"' in printed and "No module named 'helper'" in printed
 
 
-def test_a_large_project_and_the_python_path_travel_too(remote, tmp_path, monkeypatch):
+@pytest.mark.parametrize("way", ["variable", "link", "absolute"])
+def test_a_large_module_in_a_fixed_folder_travels_too(remote, tmp_path, monkeypatch, way):
     for folder in ("path", "work"):
         (tmp_path / folder).mkdir()
     (tmp_path / "path/big.py").write_text(f"N = len({'x' * 200_000!r})")
-    (main := tmp_path / "work/main.py").write_text("import big; print(big.N, big.__file__, end='')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"))
+    main, text = tmp_path / "work/main.py", "import big; print(big.N, big.__file__, end='')"
+    if way == "variable":
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "path"))
+    elif way == "link":
+        main.symlink_to(tmp_path / "path/main.py")
+    main.write_text(f"import sys; sys.path.append('{tmp_path}/path'); " * (way == "absolute") + text)
     staged, printed = run(remote, Script(Location(str(main)), host="gpu1"))
+    assert printed.startswith(f"200000 {staged.root}")
     assert staged.unstage(printed) == f"200000 {tmp_path}/path/big.py"
 
 

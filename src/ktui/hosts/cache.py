@@ -18,7 +18,7 @@ from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
 from ktui.model.text import format_bytes, plural
 from ktui.storage.folders import cache_folder
-from ktui.worker.files import replace_file, stamp
+from ktui.worker.files import replace_file, stamp, stamp_of
 
 _LAYOUT = "remote-1"
 _PARTIAL = ".ktui-partial-"
@@ -87,7 +87,7 @@ class _Download:
         return None
 
     def _plan(self, sizes: dict[str, int], absent: list[str]) -> None:
-        for name in self.cached.keys() & {*absent, *sizes}:
+        for name in self.cached.keys() & absent:
             _remove(self._entry, name)
         if not sizes:
             return
@@ -95,7 +95,8 @@ class _Download:
         what = PurePosixPath(next(iter(sizes))).name if len(sizes) == 1 else plural(len(sizes), "file")
         self._label = f"Fetching {what} ({format_bytes(self._total)})"
         kept = {self.files / name for name in self.cached}
-        needed = self._total + sum(path.stat().st_size for path in kept if path.is_file())
+        unchanged = (self.files / name for name in self.cached.keys() - sizes.keys())
+        needed = self._total + sum(path.stat().st_size for path in unchanged if path.is_file())
         if needed > self._limit:
             sizes_text = f"{format_bytes(needed)}, and the cache holds {format_bytes(self._limit)}"
             cause = f"Fetching {what} from {self._host} needs {sizes_text}."
@@ -109,7 +110,7 @@ class _Download:
         self._partial = (self._entry / f"{_PARTIAL}{os.urandom(6).hex()}").open("xb")
 
     def _finish(self, partial: BinaryIO, original_stamp: str, sha256: str) -> None:
-        partial.close()
+        partial.flush()
         if self._digest.hexdigest() != sha256:
             raise UnavailableError(f"{self._name} was damaged on its way from {self._host}.", "Try again.")
         copy, record = self.files / self._name, self._entry / "stamps" / self._name
@@ -117,7 +118,10 @@ class _Download:
             path.parent.mkdir(parents=True, exist_ok=True)
         os.replace(partial.name, copy)
         self._partial = None
-        replace_file(str(record), f"{original_stamp} {stamp(str(copy))}".encode())
+        # By descriptor, because the name may already be that of another ktui's copy.
+        with partial:
+            own_stamp = stamp_of(os.fstat(partial.fileno()))
+        replace_file(str(record), f"{original_stamp} {own_stamp}".encode())
         _mark_used(record)
 
 
@@ -130,10 +134,7 @@ def _evict(current: Path, room: int, kept: set[Path]) -> None:
     """Removes the least recently used copies until those not `kept` fit in `room`."""
     copies: list[tuple[float, int, Path, str]] = []
     for entry in current.parent.iterdir():
-        for partial in entry.glob(f"{_PARTIAL}*"):
-            with contextlib.suppress(OSError):
-                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
-                    partial.unlink()
+        _tidy(entry)
         for folder, _, names in os.walk(entry / "files"):
             for path in {Path(folder, name) for name in names} - kept:
                 name = str(path.relative_to(entry / "files"))
@@ -147,6 +148,14 @@ def _evict(current: Path, room: int, kept: set[Path]) -> None:
             break
         _remove(entry, name)
         excess -= size
+
+
+def _tidy(entry: Path) -> None:
+    """Removes what a killed download left, and the mirror itself once it has long been empty."""
+    for path in (*entry.glob(f"{_PARTIAL}*"), entry / "stamps", entry / "files", entry):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                (path.rmdir if path.is_dir() else path.unlink)()
 
 
 def _remove(entry: Path, name: str) -> None:

@@ -26,6 +26,8 @@ class Carrier:
         assert self._process.stdin and self._process.stdout
         self.stdin, self.stdout = self._process.stdin, self._process.stdout
         self._stderr = b""
+        self.launching = False
+        """Whether the launcher has been started: its watch writes NULs to stderr."""
         self._reading = threading.Thread(target=self._keep_stderr_tail, name="ktui stderr", daemon=True)
         self._reading.start()
 
@@ -53,11 +55,11 @@ class Carrier:
                 self.wait(_TERMINATE_SECONDS)
 
     @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Ends it if ktui is killed during the block, when it is not yet reading its stdin."""
-        script = f"read -r dismissed || kill -TERM -{self._process.pid}"
+    def guarded(self, socket: str) -> Iterator[None]:
+        """If ktui is killed before ssh reads its stdin, ends ssh and removes the socket with its folder."""
+        script = f'read -r dismissed || {{ kill -TERM -{self._process.pid}; rm -f "$0"; rmdir "${{0%/*}}"; }}'
         guard = subprocess.Popen(
-            ["/bin/sh", "-c", script],
+            ["/bin/sh", "-c", script, socket],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -72,4 +74,5 @@ class Carrier:
         assert self._process.stderr
         with self._process.stderr as stderr:
             while data := os.read(stderr.fileno(), 2**16):
+                self.launching |= b"\0" in data
                 self._stderr = (self._stderr + data.replace(b"\0", b""))[-_STDERR_TAIL_BYTES:]

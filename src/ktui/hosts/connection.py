@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from ktui.hosts.command_log import CommandLog
 from ktui.hosts.diagnosis import LoginError
-from ktui.hosts.dialing import Dial, dial
+from ktui.hosts.dialing import NEW_KEY, Dial, dial
 from ktui.hosts.job import LinkLostError
 from ktui.hosts.link import Link, LinkListener, Terms
 from ktui.hosts.route import Route
@@ -25,7 +25,7 @@ class Plan:
     terms: Terms
     route: Route
     payload: bytes = field(repr=False)
-    connect_seconds: float | None
+    connect_seconds: float
     reconnect: bool
 
 
@@ -53,8 +53,10 @@ class Connection:
         with self._turn(task):
             if (link := self._link) and not link.loss:
                 return link
-            if error := self._hold or (self.status.error if self._failures != failures else None):
-                raise copy.copy(error)
+            if self._failures != failures and self.status.error:
+                raise copy.copy(self.status.error)
+            if self._hold:
+                raise type(self._hold)(self._hold.cause, "Choose it in the host picker to connect again.")
             return self._attempt(task)
 
     def connect(self, task: Task) -> None:
@@ -119,7 +121,7 @@ class Connection:
             carrier, early = dial(order, attempt)
         listener = LinkListener(record, self._silence_changed, functools.partial(self._lost, plan))
         # The user's ssh config may accept new keys unasked, but they still get to hear of it.
-        added = [line for line in carrier.stderr.splitlines() if "Permanently added" in line]
+        added = [line for line in carrier.stderr.splitlines() if NEW_KEY in line]
         return Link(carrier, early, plan.terms, listener), "\n".join(added)
 
     @contextlib.contextmanager

@@ -16,6 +16,10 @@ from ktui.model.hosts import Prompt, Prompter
 from ktui.model.task import Task
 from ktui.worker.wire import READY
 
+NEW_KEY = "Permanently added"
+"""In the line with which ssh tells of a host key that it stored."""
+
+_PREAMBLE_LINES = 8
 _POLL_SECONDS = 0.05
 _NOISE_TAIL_BYTES = 4096
 
@@ -26,7 +30,7 @@ class Dial:
     route: Route
     opening: bytes
     """The worker's source and its first message. They are sent at once, to save a round trip."""
-    seconds: float | None
+    seconds: float
     prompter: Prompter | None
     on_news: Callable[[str], None]
 
@@ -44,7 +48,7 @@ def dial(order: Dial, task: Task) -> tuple[Carrier, bytes]:
             missing = error.filename == order.route.argv[0]
             raise UnavailableError(cause, "Install OpenSSH, or correct KTUI_SSH." * missing) from error
         try:
-            with carrier.guarded() if asking else contextlib.nullcontext():
+            with carrier.guarded(asking.listener.getsockname()) if asking else contextlib.nullcontext():
                 return carrier, _Handshake(order, carrier, asking, task).finish()
         except BaseException:
             carrier.terminate()
@@ -64,6 +68,7 @@ class _Handshake:
         self._news = ""
         self._started = time.monotonic()
         self._skipped_key = ""
+        self._said_before_question = ""
 
     def finish(self) -> bytes:
         os.set_blocking(self._carrier.stdin.fileno(), False)
@@ -117,7 +122,8 @@ class _Handshake:
                 self._skipped_key = text
                 return None
             raise self._nobody_to_ask(text)
-        answer = self._order.prompter(Prompt(host, text, "confirm" if confirm else "secret"), self._task)
+        prompt = Prompt(host, "\n".join([*self._preamble(), text]), "confirm" if confirm else "secret")
+        answer = self._order.prompter(prompt, self._task)
         self._task.check()
         # ssh is ended rather than told, because it would try an empty password, which counts as a failure.
         if answer is None and "authenticity of host" in text:
@@ -126,11 +132,18 @@ class _Handshake:
             raise LoginError(f"The login to {host} was cancelled.")
         return "yes" if confirm else answer
 
+    def _preamble(self) -> list[str]:
+        """ssh prints a second factor's instructions, and "please try again", apart from the question."""
+        before, self._said_before_question = self._said_before_question, self._carrier.stderr
+        lines = self._said_before_question.removeprefix(before).splitlines()
+        return [line for line in lines if line.strip() and NEW_KEY not in line][-_PREAMBLE_LINES:]
+
     def _check_progress(self) -> None:
         if (news := self._carrier.stderr.rpartition("\n")[2]) != self._news:
             self._news = news
             self._order.on_news(news)
-        if self._order.seconds and time.monotonic() - self._started > self._order.seconds:
+        may_queue = self._order.route.launcher and self._carrier.launching
+        if not may_queue and time.monotonic() - self._started > self._order.seconds:
             said = quote(self._carrier.stderr) or quote(self._noise)
             raise UnavailableError(
                 f"{self._order.host} did not answer within {self._order.seconds:g} s.{said}",

@@ -231,8 +231,7 @@ class Host:
         route, limits = plan_route(self.settings, self.config.ssh, pythons), self.config.remote
         silence_limit = None if route.is_direct else limits.silence_seconds
         terms = Terms(self.name, self.settings.env, not route.is_direct, silence_limit)
-        connect_seconds = None if route.launcher or route.is_direct else limits.connect_seconds
-        return Plan(terms, route, pack(self._packages), connect_seconds, self.settings.reconnect)
+        return Plan(terms, route, pack(self._packages), limits.connect_seconds, self.settings.reconnect)
 
 
 def _finish(job: Job, task: Task, on_event: EventListener | None = None) -> Any:

@@ -40,7 +40,7 @@ class Terms:
 class LinkListener:
     """Called on the link's own thread."""
 
-    on_command: Callable[..., None]
+    on_command: Callable[[list[str], int | None, float | None], None]
     on_silence: Callable[[bool], None]
     on_lost: Callable[[LinkLostError], None]
 
@@ -156,12 +156,12 @@ class Link:
             running.append((fields["argv"], time.monotonic()))
         elif same := [entry for entry in running if entry[0] == fields["argv"]]:
             running.remove(same[-1])
-        self._listener.on_command(**fields)
+        self._listener.on_command(fields["argv"], fields.get("status"), fields.get("seconds"))
 
     def _close_commands(self, job_id: int) -> None:
         """Those that a job never finished were killed with it."""
         for argv, started in self._open_commands.pop(job_id, ()):
-            self._listener.on_command(argv=argv, status=-signal.SIGKILL, seconds=time.monotonic() - started)
+            self._listener.on_command(argv, -signal.SIGKILL, time.monotonic() - started)
 
     def _check_silence(self, seconds: float) -> None:
         if self._terms.silence_limit is None:

@@ -30,7 +30,12 @@ class _Waiting(Notice):
     DEFAULT_CSS = "_Waiting { width: 1fr; border: round $primary; }"
 
     def on_mount(self) -> None:
-        self.set_interval(0.02, lambda: self.remove() if app_of(self).slots.placed else None)
+        self.set_interval(0.02, self._give_way)
+
+    def _give_way(self) -> None:
+        if app_of(self).slots.placed:
+            self.display = False
+            self.remove()
 
 
 class HostMonitor:
@@ -91,12 +96,14 @@ class HostMonitor:
         self._app.workspace.host_status.set(spans[1:])
 
     def _describe(self, name: str) -> list[Span]:
-        state = self._statuses.get(name, LinkStatus()).state
+        status = self._statuses.get(name, LinkStatus())
+        state = status.state
         if state in _CALM or (name == LOCAL and state == "connecting"):
             return [(one_line(name), "")]
         label, role = STATE_LABELS[state]
         hint = f" ({self._app.keymap.label('hosts')})" if state == "failed" else ""
-        return [(one_line(f"{name} {label}{hint}"), role)]
+        detail = f" {status.detail[:50]}" if state == "connecting" and status.detail else ""
+        return [(one_line(f"{name} {label}{hint}"), role), (one_line(detail), "muted")]
 
 
 def attach(app: "KtuiApp") -> None:

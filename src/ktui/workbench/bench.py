@@ -48,7 +48,7 @@ class Bench:
         if os.path.lexists(os.path.expanduser(text)):
             return Location(os.path.abspath(os.path.expanduser(text)))
         location = Location.parse(text)
-        return Location(location.path, self.config.host) if location.host == LOCAL else location
+        return Location(text, self.config.host) if location.path == text else location
 
     def fetch(self, location: Location, task: Task | None = None) -> Path:
         """The file on this machine: itself, or a cached copy."""

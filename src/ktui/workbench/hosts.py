@@ -37,6 +37,7 @@ def list_hosts(bench: Bench) -> list[KnownHost]:
         settings = host_settings(bench.config, name)
         launcher = settings.launcher if isinstance(settings.launcher, str) else shlex.join(settings.launcher)
         destination = in_ssh.get(settings.ssh, settings.ssh) if isinstance(settings.ssh, str) else ""
+        destination = "ssh" if destination == name else destination
         return " → ".join(filter(None, (destination, launcher))) or "this machine"
 
     names = dict.fromkeys([LOCAL, *bench.config.hosts, *statuses, *memory.known_hosts(), *in_ssh])
@@ -45,9 +46,12 @@ def list_hosts(bench: Bench) -> list[KnownHost]:
 
 def list_interpreters(bench: Bench, host: str, near: str, task: Task | None = None) -> list[FoundInterpreter]:
     """Those with TileLang first. `near` is a folder there whose project environment counts too."""
+    known = {"picked": memory.recall(host, "picked"), "configured": bench.host(host).settings.python}
     return [
         FoundInterpreter(one["path"], one["origin"], ".".join(map(str, one["version"])), one["tilelang"])
-        for one in bench.host(host).call("ktui.worker.interpreters:survey", {"near": near}, task=task)
+        for one in bench.host(host).call(
+            "ktui.worker.interpreters:survey", {"near": near, **known}, task=task
+        )
     ]
 
 

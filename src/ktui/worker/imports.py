@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ktui.worker.context import JobContext, JobError
@@ -26,8 +26,9 @@ class _Collector:
         self.moved: dict[str, str] = {}
         self._folder = os.path.dirname(script)
         self._roots = [self._folder]
-        entries = map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
-        self._python_path = [entry for entry in entries if not entry.endswith("-packages")]
+        self._fixed_roots: list[str] = []
+        linked_from = [os.path.dirname(os.path.realpath(script))] if os.path.islink(script) else []
+        self._add_fixed_roots([*linked_from, *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
         self._pending = [script]
 
     def collect(self) -> None:
@@ -46,10 +47,15 @@ class _Collector:
                 raise JobError("input", cause, "Keep the project on the host, and open it as HOST:PATH.")
             self._follow(path, source)
 
+    def _add_fixed_roots(self, folders: Iterable[str]) -> None:
+        roots = map(os.path.abspath, filter(None, folders))
+        self._fixed_roots += [root for root in roots if not root.endswith("-packages")]
+
     def _follow(self, path: str, source: bytes) -> None:
         nodes = list(_nodes(source))
         if b"sys.path" in source:
             self._roots += [root for root in _possible_roots(path, nodes) if root not in self._roots]
+            self._add_fixed_roots(_absolute_roots(nodes))
         for level, parts in _imported(nodes):
             if level:
                 self._take(os.path.normpath(os.path.join(path, *[os.pardir] * level)), ["", *parts])
@@ -57,7 +63,7 @@ class _Collector:
                 for root in self._roots:
                     self._take(root, parts)
                 if parts[0] not in sys.stdlib_module_names:
-                    for root in self._python_path:
+                    for root in self._fixed_roots:
                         self._take(root, parts)
 
     def _take(self, root: str, parts: list[str]) -> None:
@@ -74,8 +80,8 @@ class _Collector:
                 return
 
     def _move_beside_script(self, path: str) -> None:
-        """The host does not share this PYTHONPATH, but it does search the script's folder."""
-        for root in self._python_path:
+        """A fixed root means nothing on the host, but the script's folder is searched there too."""
+        for root in self._fixed_roots:
             if path.startswith(root + os.sep) and not path.startswith(self._folder + os.sep):
                 place = os.path.join(self._folder, os.path.relpath(path, root))
                 if not os.path.exists(place):
@@ -121,6 +127,14 @@ def _possible_roots(path: str, nodes: list[ast.AST]) -> Iterator[str]:
     bases = [os.path.join(path, *[os.pardir] * (up + 1)) for up in range(_PARENTS_SEARCHED + 1)]
     folders = (os.path.normpath(os.path.join(base, name)) for base in (*bases, os.getcwd()) for name in names)
     return filter(os.path.isdir, dict.fromkeys(folders))
+
+
+def _absolute_roots(nodes: list[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, ast.Call) and getattr(getattr(node.func, "value", None), "attr", None) == "path":
+            texts = (str(argument.value) for argument in node.args if isinstance(argument, ast.Constant))
+            if getattr(node.func, "attr", None) in ("insert", "append"):
+                yield from filter(os.path.isabs, texts)
 
 
 def collect(script: str) -> dict[str, Any]:

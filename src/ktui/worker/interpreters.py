@@ -37,13 +37,16 @@ def find(
         if origin == "your choice" or _suits(found := _finish(_begin(path))):
             return {"path": path, "origin": origin}
         tried.append(f"{path} (too old)" if found["tilelang"] else path)
-    next_step = "Install it with `pip install tilelang torch`, or name an interpreter with --python."
+    next_step = "Run `pip install tilelang torch`, or name an interpreter with --python or the host picker."
     raise JobError("unavailable", "No Python with TileLang was found.", next_step, tuple(tried))
 
 
-def survey(context: JobContext, near: str) -> list[dict[str, Any]]:
+def survey(
+    context: JobContext, near: str, picked: str | None, configured: str | None
+) -> list[dict[str, Any]]:
     """Every interpreter from 3.10 on, those with TileLang first."""
-    candidates = list(_distinct(_candidates(near, None, None)))
+    first = [(os.path.expanduser(configured), "the config")] if configured else []
+    candidates = list(_distinct([*first, *_candidates(near, picked, None)]))
     found: list[dict[str, Any]] = []
     for start in range(0, len(candidates), _AT_ONCE):
         context.progress("Looking for interpreters", start / len(candidates))

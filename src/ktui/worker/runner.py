@@ -50,6 +50,9 @@ def describe_failure(error: BaseException) -> wire.Message:
                 "next_step": "Free some space there, or check your quota.",
             }
         return failure
+    if isinstance(error, UnicodeEncodeError) and error.encoding != "utf-8":
+        cause = f"{error.object[:200]!r} cannot be written in the host's encoding, {error.encoding}."
+        return {"type": "failure", "kind": "input", "cause": cause, "next_step": "Set LC_ALL=C.UTF-8 there."}
     if isinstance(error, ImportError):
         return {"type": "failure", "kind": "unavailable", "cause": f"{sys.executable}: {error}"}
     if isinstance(error, wire.WireError):

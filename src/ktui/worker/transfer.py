@@ -8,7 +8,7 @@ import stat
 from ktui.worker.context import JobContext, JobError
 from ktui.worker.files import open_regular, stamp, stamp_of
 
-_CHUNK_BYTES = 2**20
+_CHUNK_BYTES = 256 * 1024
 
 
 def send(context: JobContext, folder: str, cached: dict[str, str | None], required: bool) -> None:
