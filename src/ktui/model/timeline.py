@@ -96,6 +96,8 @@ class Totals:
     stall: Array = field(default_factory=_nothing)
     idle: Array = field(default_factory=_nothing)
     """Time before it in which its wave had nothing under way."""
+    inner: Array = field(default_factory=_nothing)
+    """The part of its latency that spans nested in it take."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +147,8 @@ class Timeline:
     sites: tuple[Site, ...] = ()
     is_program: bool = False
     """Its sites are in program order, so a step backwards closes a loop."""
+    nests: bool = False
+    """A span that lies under another is a part of it, as a call is of its caller."""
     measures_stall: bool = False
     events: Events = Events()
     links: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))
@@ -169,7 +173,7 @@ class Timeline:
     @property
     def cost(self) -> Array:
         """By site, what hotspots are ranked by."""
-        return self.totals.stall if self.measures_stall else self.totals.latency
+        return self.totals.stall if self.measures_stall else self.totals.latency - self.totals.inner
 
     @property
     def lane_count(self) -> int:

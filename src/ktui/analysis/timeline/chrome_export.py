@@ -40,7 +40,7 @@ def chrome_chunks(timeline: Timeline, task: Task) -> Iterator[bytes]:
 
 def _microseconds(timeline: Timeline, times: Array) -> Array:
     if timeline.clock is None:
-        return (times - timeline.begin) / 1000
+        return np.asarray((times - timeline.begin) / 1000)
     seconds = seconds_at(timeline.clock, times) - seconds_at(timeline.clock, np.array(timeline.begin))
     return np.asarray(np.round(seconds * 1e6, 6))
 

@@ -44,7 +44,9 @@ def read_chrome(name: str, file: ChromeFile, dialect: Dialect, task: Task) -> Ti
             f"{name} holds no timed events.", "Record again, with some work inside the profiled part."
         )
     origin = min(span.start for spans in collected.spans.values() for span in spans)
-    timeline = _arrange(Timeline(name, dialect.origin, unit=dialect.unit), collected, origin, task)
+    timeline = _arrange(
+        Timeline(name, dialect.origin, unit=dialect.unit, nests=dialect.nests), collected, origin, task
+    )
     losses = ["The file is cut off: the events after the cut are lost."] * file.cut_off
     if collected.unreadable:
         losses.append(
@@ -195,7 +197,7 @@ def _arrange(timeline: Timeline, collected: _Collector, origin: int, task: Task)
 
 def _links(collected: _Collector, lanes_of: dict[Thread, list[Lane]], events: Events, origin: int) -> Array:
     def bound(time: int, thread: Thread, point: Event) -> int | None:
-        """The innermost span around a flow's point. An end binds to the next span unless it says otherwise."""
+        """The innermost span around a flow's point. By default an end binds to the next span."""
         time = max(-1, min(time - origin, 2**62))
         lanes = lanes_of.get(thread, [])
         if lanes and point.ph == "f" and point.bp != "e":

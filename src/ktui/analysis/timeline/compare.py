@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rapidfuzz.distance import Indel
 
 from ktui.model.errors import InputError
-from ktui.model.timeline import Timeline
+from ktui.model.timeline import Array, Timeline
 
 # Register numbers and branch distances change with every edit, and say nothing of what an instruction is.
 _INCIDENTAL = re.compile(r"\b[a-z](?:\d+|\[\d+:\d+\])|(?<=branch) \S+|(?<=branch_)(\w+) \S+")
@@ -28,6 +28,13 @@ class Change:
         return (self.after or 0) - (self.before or 0)
 
 
+def compared(timeline: Timeline) -> tuple[str, Array]:
+    """What is compared, and its amount by site. Between probes a slow copy is no stall, so all time counts."""
+    if timeline.evidence == "instrumented":
+        return "latency", timeline.totals.latency
+    return "stall" if timeline.measures_stall else "own" if timeline.nests else "latency", timeline.cost
+
+
 def compare(before: Timeline, after: Timeline) -> list[Change]:
     """The largest change comes first."""
     methods = [
@@ -37,7 +44,8 @@ def compare(before: Timeline, after: Timeline) -> list[Change]:
     if methods[0] != methods[1]:
         sides = (f"{one.origin} ({one.evidence}, in {one.unit})" for one in (before, after))
         raise InputError("Figures from different methods cannot be compared: {} and {}.".format(*sides))
-    changes = _aligned(before, after) if before.is_program and after.is_program else _by_name(before, after)
+    instructions = before.is_program and after.is_program and before.evidence != "instrumented"
+    changes = _aligned(before, after) if instructions else _by_name(before, after)
     return sorted((change for change in changes if change.delta), key=lambda change: -abs(change.delta))
 
 
@@ -62,7 +70,7 @@ def _aligned(before: Timeline, after: Timeline) -> Iterator[Change]:
 def _by_name(before: Timeline, after: Timeline) -> Iterator[Change]:
     def index(timeline: Timeline) -> tuple[Counter[str], dict[str, int]]:
         costs: Counter[str] = Counter()
-        for site, cost in zip(timeline.sites, timeline.cost.tolist(), strict=True):
+        for site, cost in zip(timeline.sites, compared(timeline)[1].tolist(), strict=True):
             costs[site.text] += cost
         return costs, {site.text: number for number, site in enumerate(timeline.sites)}
 

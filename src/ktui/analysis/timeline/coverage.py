@@ -77,4 +77,4 @@ def time_by_state(timeline: Timeline, lane: Lane, edges: Array) -> Array:
     for state, time in zip(coverage.states, (length - stall, stall), strict=True):
         cells = rows[:, None] * STATES + state[site]
         total += np.bincount(cells.ravel(), time.ravel(), total.size).reshape(total.shape)
-    return np.diff(total[:, :HIDDEN], axis=0)
+    return np.asarray(np.diff(total[:, :HIDDEN], axis=0))

@@ -30,6 +30,7 @@ class Named(NamedTuple):
 class Dialect:
     origin: ClassVar[str] = "Chrome trace"
     unit: ClassVar[Unit] = "ns"
+    nests: ClassVar[bool] = True
     notes: ClassVar[tuple[str, ...]] = ("Classes are guessed from names.",)
     site_arguments: ClassVar[tuple[str, ...]] = ()
     """The arguments that tell sites of one name apart."""

@@ -1,5 +1,6 @@
 """Sums over events: by site, by source line, and for ranges of time."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -58,7 +59,7 @@ def runs(timeline: Timeline) -> Iterator[tuple[int, int, int | None]]:
 def site_totals(timeline: Timeline, ranges: Sequence[Range] = ()) -> Totals:
     """With `ranges`, a hit counts where it starts, and a time as far as it lies inside."""
     events = timeline.events
-    totals = Totals(*np.zeros((4, len(timeline.sites)), np.int64))
+    totals = Totals(*np.zeros((5, len(timeline.sites)), np.int64))
     ranges = merge(ranges)
     for first, stop, begin in runs(timeline):
         start, site = events.start[first:stop], events.site[first:stop].astype(np.intp)
@@ -75,7 +76,23 @@ def site_totals(timeline: Timeline, ranges: Sequence[Range] = ()) -> Totals:
             times = ((start, latency), (start, stall), (start - idle, idle))
             inside = (np.clip(at + length, low, high) - np.clip(at, low, high) for at, length in times)
             _add(totals, site, ((start >= low) & (start < high)).astype(np.int64), *inside)
+    if timeline.nests:
+        _add_inner(timeline, totals, ranges or [(timeline.begin, timeline.end)])
     return totals
+
+
+def _add_inner(timeline: Timeline, totals: Totals, ranges: Sequence[Range]) -> None:
+    events = timeline.events
+    for above, lane in itertools.pairwise(timeline.lanes):
+        if lane.depth and above.stop > above.first:
+            start = events.start[lane.first : lane.stop]
+            end = start + events.duration[lane.first : lane.stop]
+            latest = events.start[above.first : above.stop].searchsorted(start, "right") - 1
+            parent = above.first + np.maximum(latest, 0)
+            held = (latest >= 0) & (end <= events.start[parent] + events.duration[parent])
+            for low, high in ranges:
+                inside = np.clip(end, low, high) - np.clip(start, low, high)
+                np.add.at(totals.inner, events.site[parent[held]], inside[held])
 
 
 def _add(totals: Totals, site: Array, *amounts: Array | int) -> None:

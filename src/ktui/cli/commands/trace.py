@@ -66,8 +66,8 @@ def command(
 ) -> None:
     """Summarise a trace, capture one, or export one.
 
-    PATH is a rocprofv3 --att folder, a raw .att file or a Chrome-format trace. A .s or .co file is laid out in
-    static order. A TileLang script is run, and its kernel traced on the GPU.
+    PATH is a rocprofv3 --att folder, a raw .att file or a Chrome-format trace. A .s or .co file is laid out
+    in static order. A TileLang script is run, and its kernel traced on the GPU.
     """
     from ktui.vendors.features.traces import TraceOptions
     from ktui.workbench.traces.exporting import export_trace
@@ -137,6 +137,7 @@ def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
     )
     figures = {"HITS": totals.hits, "LATENCY": totals.latency}
     figures |= {"STALL": totals.stall} if timeline.measures_stall else {}
+    figures |= {"OWN": totals.latency - totals.inner} if timeline.nests else {}
     rows = [
         [
             row,
@@ -144,8 +145,9 @@ def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
                 f"{c[row]:,}" if name == "HITS" else wording.figure(timeline, c[row])
                 for name, c in figures.items()
             ),
+            timeline.sites[row].text[:_TEXT_WIDTH],
+            wording.short_source(timeline.sites[row]),
         ]
-        + [timeline.sites[row].text[:_TEXT_WIDTH], wording.short_source(timeline.sites[row])]
         for row in study.hotspots[:top]
     ]
     print_table(

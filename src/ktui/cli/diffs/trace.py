@@ -1,6 +1,6 @@
 """`ktui diff` of two traces: how their hotspots changed."""
 
-from ktui.analysis.timeline.compare import compare
+from ktui.analysis.timeline.compare import compare, compared
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.location import Location
 from ktui.workbench.bench import Bench
@@ -24,8 +24,8 @@ def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_
         return int(regressed)
     print_text(wording.comparison(before, after, len(changes)) + f", in {after.unit}" * (after.unit != "ns"))
     rows = [
-        [("+" if change.delta > 0 else "-") + wording.figure(after, abs(change.delta))]
-        + [
+        [
+            ("+" if change.delta > 0 else "-") + wording.figure(after, abs(change.delta)),
             wording.figure(after, change.before),
             wording.figure(after, change.after),
             change.text[:_TEXT_WIDTH],
@@ -34,7 +34,7 @@ def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_
     ]
     if rows:
         print_table(
-            [wording.cost_name(after).upper(), "BEFORE", "AFTER", wording.site_name(after).upper()],
+            [compared(after)[0].upper(), "BEFORE", "AFTER", wording.site_name(after).upper()],
             rows,
             (0, 1, 2),
         )

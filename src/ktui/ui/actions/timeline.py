@@ -36,6 +36,7 @@ ACTIONS = (
     Action("lanes", "label", "label", "Label blocks by name, number or address", ("a",)),
     Action("lanes", "units", "units", "Ruler in cycles or in time", ("U",)),
     Action("lanes", "smoothing", "smoothing", "Smooth the clock curve more", ("C",)),
+    Action("lanes", "curve", "curve", "Choose the counter that is drawn under the ruler", ("W",)),
     Action("timeline", "view", "pipes", "A lane per pipe, or per wave again", footer=True),
     Action("timeline", "capture", "capture", "Trace the Kernel pane's kernel on its device", footer=True),
     Action("timeline", "options", "options", "Set the block, CU, buffer or decoder, and capture or decode"),

@@ -153,7 +153,7 @@ def _timeline(
 
 
 def _issue_cycles(site: Site, wave_size: int) -> int:
-    """A wave of 64 issues every fourth cycle. A matrix instruction takes about as many cycles as it has rows."""
+    """A wave of 64 issues every fourth cycle. A matrix instruction takes about a cycle for each row."""
     beat = 4 if wave_size == 64 else 1
     if site.kind == "tensor":
         return max(8, int(shape[1])) if (shape := _MATRIX_SHAPE.search(site.text)) else 16

@@ -30,6 +30,7 @@ _DEVICE_PROCESSES = ("Ascend Hardware", "CANN", "HCCL", "Communication", "Overla
 class Simulator(Dialect):
     origin = "Ascend simulator"
     notes = ("Times are simulated. MTE1, which fills L0 from L1, is drawn as LDS.",)
+    nests = False
     site_arguments = ("pc_addr", "code")
 
     def site(self, event: Named, arguments: Mapping[str, Any]) -> Site:

@@ -69,5 +69,5 @@ class Traces(Feature):
         return None
 
     def waited_for(self, timeline: "Timeline", executed: Sequence[int]) -> dict[int, list[int]]:
-        """Given the sites that one wave ran: by the position of each wait, the positions that it waited on."""
+        """Of the sites that one wave ran: by the position of each wait, those that it waited on."""
         return {}

@@ -13,7 +13,7 @@ from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.timeline import Array, Events, Lane, Site, Timeline, Wave
 from ktui.vendors.features.trace_capture import CaptureRequest, Setting, TraceCapture
-from ktui.vendors.nvidia.onhost.probes import HEADER_BYTES, MARK_BYTES, WARP_BYTES
+from ktui.vendors.nvidia.onhost.probes import HEADER_BYTES, WARP_BYTES
 
 _EXTENSION = "ktui.vendors.nvidia.onhost.warp_trace:WarpTrace"
 _EXTRA = "warp_trace"
@@ -61,7 +61,7 @@ def warp_timeline(kernel: Kernel, record: Mapping[str, Any], sources: Mapping[st
     if not warps:
         grid = " × ".join(map(str, kernel.resources.grid))
         raise InputError(
-            "No warp of the chosen block left a record.", f"The grid is {grid}. Choose a block inside it."
+            "No warp of the chosen block left a record.", f"The grid is {grid}. Choose inside it."
         )
     outputs = _judge_outputs(kernel, record["difference"], record["own_difference"])
     sites = tuple(
@@ -91,7 +91,7 @@ def warp_timeline(kernel: Kernel, record: Mapping[str, Any], sources: Mapping[st
         "overhead_percent": round(100 * overhead, 2),
         "exposed_load_percent": exposed and round(100 * exposed, 1),
     }
-    notes = ["A TMA or cp.async span is the time to issue the copy. Its arrival shows as the wait for data."]
+    notes = ["A TMA or cp.async span is the time to issue it. Its arrival shows as the wait for data."]
     notes += ["Neighbouring spans of one class were joined, to lower the overhead."] * record["coarse"]
     notes += ["Of its device functions, the one that does most was traced."] * (len(kernel.symbols) > 1)
     return replace(
@@ -113,20 +113,21 @@ def _judge_outputs(kernel: Kernel, difference: float | None, own_difference: flo
     if own_difference is not None and difference <= _OWN_NOISE_FACTOR * own_difference:
         return "vary as they do without probes"
     raise SubjectError(
-        f"With probes, the outputs of {kernel.name} differ by up to {difference:.3g}, so the trace was dropped.",
-        "Probes change only timing: look for a race, or for output that the kernel never writes.",
+        f"With probes, the outputs of {kernel.name} differ by up to {difference:.3g}: no trace was kept.",
+        "Probes change only timing: look for a race, or for output that is never written.",
     )
 
 
 def _lay_out(timeline: Timeline, warps: Mapping[int, Array], sites: Sequence[Site], loads: Array) -> Timeline:
-    """A warp's words: time and clock at entry (0, 2) and exit (4, 6), then from 12 on a clock and a site for each mark."""
+    """A warp's 32-bit words: time and clock at entry (0, 2) and exit (4, 6), then its marks."""
     header = HEADER_BYTES // 4
     first_entry = next(iter(warps.values()))[2:3]
     entries = {number: int((words[2:3] - first_entry).view(np.int32)[0]) for number, words in warps.items()}
     origin = min(entries.values())
     multiplies = np.array([site.kind == "tensor" for site in sites], bool)
     produces = loads & np.array([site.kind == "memory" for site in sites], bool)
-    lanes, waves, columns, readings, losses = [], [], [], [], []
+    waves: list[Wave] = []
+    lanes, columns, readings, losses = [], [], [], []
     for number, words in warps.items():
         marks = words[header:].reshape(-1, 2)
         # The clock has 32 bits, and unsigned differences carry it across a wrap.
@@ -134,9 +135,7 @@ def _lay_out(timeline: Timeline, warps: Mapping[int, Array], sites: Sequence[Sit
         begin = entries[number] - origin
         times = begin + np.cumsum(steps, dtype=np.int64)
         if words[10] > WARP_BYTES:
-            losses.append(
-                f"Only the first {(WARP_BYTES - HEADER_BYTES) // MARK_BYTES:,} spans of each warp fit the buffer."
-            )
+            losses.append(f"Only the first {len(marks) - 1:,} spans of each warp fit the buffer.")
             marks = marks[:-1]
         site = marks[:, 1].astype(np.int32)
         first = waves[-1].stop if waves else 0
@@ -169,7 +168,7 @@ def _lay_out(timeline: Timeline, warps: Mapping[int, Array], sites: Sequence[Sit
 
 
 def _exposed_share(timeline: Timeline, loads: Array) -> float | None:
-    """Of the time from a warp's first matrix operation to its last, the part spent loading or waiting for data."""
+    """Of the time from a warp's first matrix operation to its last, the part that goes to loads."""
     events, exposed, total = timeline.events, 0, 0
     multiplies = np.array([site.kind == "tensor" for site in timeline.sites], bool)
     for wave in timeline.waves:
@@ -185,7 +184,7 @@ def _verdict(exposed: float | None) -> str:
     if exposed is None:
         return ""
     word = "hidden" if exposed < _HIDDEN_BELOW else "partly hidden" if exposed < _EXPOSED_ABOVE else "exposed"
-    return f"Loads are {word}: {exposed:.0%} of the matrix loop"
+    return f"Loads are {word} ({exposed:.0%} of the loop)"
 
 
 FEATURE = WarpProbes

@@ -58,7 +58,7 @@ def open_trace(
     if not readers:
         raise InputError(
             f"There is no trace in {location}.",
-            "ktui reads rocprofv3 --att folders, raw .att files, Chrome-format JSON, and AMD .s and .co files.",
+            "ktui reads rocprofv3 --att folders, raw .att, Chrome-format JSON, and AMD .s and .co files.",
         )
     chosen = _choose(list(readers), part)
     return OpenTrace(Location(found.path, location.host), readers[chosen](), chosen, tuple(readers))

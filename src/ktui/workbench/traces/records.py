@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ktui.analysis.timeline import clock
-from ktui.analysis.timeline.compare import Change
+from ktui.analysis.timeline.compare import Change, compared
 from ktui.analysis.timeline.loops import Loop
 from ktui.model.timeline import Timeline, Totals
 from ktui.workbench.traces.opening import OpenTrace
@@ -83,6 +83,7 @@ def _site(timeline: Timeline, totals: Totals, row: int) -> dict[str, Any]:
         "line": line,
         "exact": site.exact,
         "hits": int(totals.hits[row]),
+        **({f"own_{timeline.unit}": int(totals.latency[row] - totals.inner[row])} if timeline.nests else {}),
         **_figures(timeline, *(int(column[row]) for column in (totals.latency, totals.stall, totals.idle))),
     }
 
@@ -107,11 +108,16 @@ def comparison_record(before: Timeline, after: Timeline, changes: Sequence[Chang
             "events": len(timeline.events),
             "partial": bool(timeline.losses),
         }
-        return {"name": timeline.name, "span": timeline.span, "total": int(timeline.cost.sum()), **counts}
+        return {
+            "name": timeline.name,
+            "span": timeline.span,
+            "total": int(compared(timeline)[1].sum()),
+            **counts,
+        }
 
     return {
         "kind": "trace",
-        "measure": f"{'stall' if after.measures_stall else 'latency'}_{after.unit}",
+        "measure": f"{compared(after)[0]}_{after.unit}",
         "before": side(before),
         "after": side(after),
         "changes": [

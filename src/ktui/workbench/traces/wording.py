@@ -67,7 +67,7 @@ def parse_moment(timeline: Timeline, text: str) -> float:
 
 
 def cost_name(timeline: Timeline) -> str:
-    return "stall" if timeline.measures_stall else "time"
+    return "stall" if timeline.measures_stall else "own time" if timeline.nests else "time"
 
 
 def site_name(timeline: Timeline) -> str:
@@ -107,7 +107,7 @@ def clock_note(timeline: Timeline) -> str:
         return "not recorded, so there are no times" if len(timeline.events) else ""
     note = f"mean {hertz / 1e6:,.0f} MHz"
     if clock.samples_inside(timeline) < clock.CURVE_SAMPLES:
-        note += f"; {plural(min(len(timeline.clock.cycles), max(2, clock.samples_inside(timeline))), 'sample')}, too few for a curve"
+        note += f"; {max(2, clock.samples_inside(timeline))} samples, too few for a curve"
     return note + f"; assumes {timeline.clock.assumed}" * bool(timeline.clock.assumed)
 
 
@@ -158,7 +158,10 @@ def event_lines(timeline: Timeline, event: int, linked: Sequence[int], in_time: 
     ]
     if timeline.measures_stall and stall:
         amount = "all" if stall == duration else length(timeline, stall, in_time, start)
-        second += [(" · ", ""), (f"{amount} stalled: {site.cause}", "stall")]
+        second += [
+            (" · ", ""),
+            (f"{amount} stalled" + f": {site.cause}" * (site.cause != site.text), "stall"),
+        ]
     if linked:
         second.append((" · {} {}".format(*_links_text(timeline, event, linked)), ""))
     return [first, second]
@@ -233,9 +236,7 @@ def about_fields(timeline: Timeline) -> list[tuple[str, str]]:
         for name, value in timeline.facts.items()
         if value is not None
     ]
-    fields += [
-        ("Curve", f"{c.name}: {c.values.min():,g} to {c.values.max():,g} {c.unit}") for c in timeline.curves
-    ]
+    fields += [("Curves", ", ".join(dict.fromkeys(curve.name for curve in timeline.curves)))]
     return [*fields, *(("Note", note) for note in timeline.notes)]
 
 

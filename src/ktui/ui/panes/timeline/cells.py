@@ -44,7 +44,7 @@ class Cells:
         return Cells(list(self.glyphs), list(self.roles))
 
     def write(self, at: int, text: str, role: str | None = None) -> None:
-        """Cut at the edges. A character that is not one cell wide would shift the rest, so it shows as `?`."""
+        """Cut at the edges. A character of another width would shift the rest, so it shows as `?`."""
         for cell, character in enumerate(one_line(text[: max(0, len(self.glyphs) - at)]), at):
             if 0 <= cell < len(self.glyphs):
                 self.glyphs[cell] = character if character.isascii() or cell_len(character) == 1 else "?"
@@ -110,7 +110,10 @@ def _label(cells: Cells, under: Array, site: Array, layout: Layout, mode: LabelM
 
 def _block_label(site: Site, index: int, mode: LabelMode, room: int) -> str:
     if mode == "name":
-        text = site.text if len(site.text) <= room or site.address is None else site.text.partition(" ")[0]
-        return text[:room]
+        text = site.text if len(site.text) <= room else site.text.removeprefix("void ")
+        if len(text) > room and "_" in text.partition(" ")[0]:
+            text = text.partition(" ")[0]
+        # The colour already tells what a prefix such as `v_` does.
+        return text[2 * (len(text) > room and text[1:2] == "_") :][:room]
     text = f"{site.address:x}" if mode == "address" and site.address is not None else f"#{index}"
     return text if len(text) <= room else "…" + text[1 - room :]

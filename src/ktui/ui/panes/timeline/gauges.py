@@ -19,22 +19,22 @@ _STATE_NAMES = (*("LDS" if kind == "lds" else kind for kind in KINDS), "waiting"
 _LINKS_TRIED = 600
 
 
-def minimap(layout: Layout, view: Viewport) -> Cells:
+def minimap(layout: Layout, view: Viewport, limits: tuple[int, int]) -> Cells:
     """Height is how much executes, and colour what takes most time. Brackets hold the part in view."""
     timeline = layout.drawn
     sums = np.vstack([np.zeros(coverage.HIDDEN), layout.overview.cumsum(axis=0)])
-    at = np.linspace(0, OVERVIEW_BINS, view.width + 1)
+    at = np.linspace(0, OVERVIEW_BINS * (limits[1] - limits[0]) / max(1, timeline.span), view.width + 1)
     times = np.diff([np.interp(at, np.arange(OVERVIEW_BINS + 1), column) for column in sums.T]).T
     executing = times[:, : coverage.WAITING].sum(axis=1)
     levels = (executing / max(executing.max(), 1e-9) * (len(_LEVELS) - 1)).round().astype(int)
     cells = Cells(
         [
             _LEVELS[level] if any_time else " "
-            for level, any_time in zip(levels, times.any(axis=1), strict=True)
+            for level, any_time in zip(levels, times.sum(axis=1), strict=True)
         ],
         [LOOKS[state][1].removesuffix(" reverse") for state in times.argmax(axis=1)],
     )
-    inside = view.fitted(timeline.begin, timeline.end).cells(view.left, view.right)
+    inside = view.fitted(*limits).cells(view.left, view.right)
     if 0 < len(inside) < view.width:
         cells.restyle(inside, "selection", add=True)
         cells.write(inside.start - 1, "[", "strong")
@@ -79,7 +79,7 @@ def curve(means: CurveMeans, view: Viewport, from_zero: bool) -> Cells:
     )
     floor = " " if from_zero else _LEVELS[0]
     return Cells(
-        [f"{floor}{_LEVELS} "[level] for level in levels], ["accent" if from_zero else "good"] * view.width
+        [f"{floor}{_LEVELS} "[level] for level in levels], ["heat-1" if from_zero else "good"] * view.width
     )
 
 

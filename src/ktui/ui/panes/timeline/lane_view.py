@@ -12,7 +12,7 @@ from ktui.analysis.timeline import clock
 from ktui.analysis.timeline.layout import Layout
 from ktui.analysis.timeline.totals import Range
 from ktui.model.text import Span, one_line
-from ktui.model.timeline import Array, Timeline
+from ktui.model.timeline import Array, Curve, Timeline
 from ktui.ui.access import app_of
 from ktui.ui.panes.timeline import gauges
 from ktui.ui.panes.timeline.cells import Cells, LabelMode, lane_cells
@@ -23,7 +23,6 @@ from ktui.workbench.traces.waits import Links
 
 SMOOTHING = (16, 64, 1, 4)
 """Readings of the clock to average."""
-_CURVE_ROWS = 2
 _LINK_ROWS = 10
 _FOOT_ROWS = 3
 _WIDEST_GUTTER = 24
@@ -43,6 +42,9 @@ class LaneView(Widget, can_focus=True):
     class Panned(Message):
         """The user changed what is in view."""
 
+    class Measured(Message):
+        """Its size changed, and with it the scale that fits."""
+
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.shown = layout
@@ -52,7 +54,7 @@ class LaneView(Widget, can_focus=True):
         self.time = 0.0
         self.event: int | None = None
         self.ranges: list[Range] = []
-        self.anchor: float | None = None
+        self.range_start: float | None = None
         """Where the range that is being selected began."""
         self.marked: Array | None = None
         self.labels: LabelMode = "name"
@@ -109,13 +111,14 @@ class LaneView(Widget, can_focus=True):
         self.shown, timeline = layout, layout.base
         if timeline is not old:
             self.links, self.marked, event = Links(timeline), None, None
-            self._curves = [clock.CurveMeans(curve) for curve in timeline.curves[:_CURVE_ROWS]]
+            self._curves = [clock.CurveMeans(curve) for curve in timeline.curves[:1]]
             self.smooth(self.smoothing)
         if (old.name, old.begin, old.end) != (timeline.name, timeline.begin, timeline.end):
             self.row, self._top, self.time, self._whole = 0, 0, timeline.begin, True
-            self.ranges, self.anchor = [], None
+            self.ranges, self.range_start = [], None
         self._list_lines()
         self._measure()
+        self.post_message(self.Measured())
         drawn = None if event is None else layout.drawn_event(event)
         if drawn is not None and layout.row_of(drawn) is not None:
             self.point_at(drawn, by_user=False)
@@ -126,6 +129,10 @@ class LaneView(Widget, can_focus=True):
         self.smoothing, readings = window, self.timeline.clock
         enough = readings is not None and clock.samples_inside(self.timeline) >= clock.CURVE_SAMPLES
         self._clock = clock.CurveMeans(clock.clock_curve(readings, window)) if readings and enough else None
+
+    def show_curve(self, curve: Curve) -> None:
+        self._curves = [clock.CurveMeans(curve)]
+        self.repaint()
 
     def look(self, view: Viewport, by_user: bool = True) -> None:
         view = view.inside(*self.limits)
@@ -205,6 +212,9 @@ class LaneView(Widget, can_focus=True):
 
     def on_resize(self) -> None:
         self._measure()
+        if self.time == self.timeline.begin:
+            self.point(self.row, self.time, by_user=False)
+        self.post_message(self.Measured())
 
     def render_line(self, y: int) -> Strip:
         if self._strips is None:
@@ -226,7 +236,7 @@ class LaneView(Widget, can_focus=True):
         timed = timeline.unit == "ns" or (self.in_time and timeline.clock is not None)
         axis = "time" if timed else "est. cycles" if timeline.evidence == "estimated" else "cycles"
         rows = [
-            self._row("whole trace", gauges.minimap(self.shown, view), crosshair=False),
+            self._row("whole trace", gauges.minimap(self.shown, view, self.limits), crosshair=False),
             self._row(axis, gauges.ruler(timeline, view, self.in_time)),
         ]
         if self._clock:
@@ -310,10 +320,13 @@ class LaneView(Widget, can_focus=True):
     ) -> list[Span]:
         if crosshair or mark != " ":
             growing = (
-                [] if self.anchor is None else [(min(self.anchor, self.time), max(self.anchor, self.time))]
+                []
+                if self.range_start is None
+                else [(min(self.range_start, self.time), max(self.range_start, self.time))]
             )
             for low, high in (*self.ranges, *growing):
                 cells.restyle(self.view.cells(low, high), "selection", add=True)
-        if crosshair:
-            cells.write(self.view.cell(self.time), "│", "strong")
+        if crosshair and 0 <= (cell := self.view.cell(self.time)) < self.view.width:
+            glyph = cells.glyphs[cell]
+            cells.write(cell, glyph if glyph.isascii() and glyph != " " else "│", "strong cursor")
         return [(mark, "key"), *fit([(one_line(title), role)], self._gutter - 2), (" ", ""), *cells.spans()]

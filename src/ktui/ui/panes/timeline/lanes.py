@@ -15,6 +15,7 @@ from ktui.analysis.timeline.totals import Range
 from ktui.model.errors import KtuiError
 from ktui.model.timeline import Array
 from ktui.ui.access import app_of
+from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
 from ktui.ui.panes.timeline.cells import LabelMode
 from ktui.ui.panes.timeline.lane_view import SMOOTHING, LaneView
@@ -54,7 +55,7 @@ class Lanes(LaneView):
             self.point(self.row, int(self.timeline.events.start[base_event]))
 
     def set_ranges(self, ranges: list[Range]) -> None:
-        self.ranges, self.anchor = ranges, None
+        self.ranges, self.range_start = ranges, None
         self.repaint()
         self.post_message(self.Selected())
 
@@ -214,15 +215,15 @@ class Lanes(LaneView):
         self._step_match(-1)
 
     def action_select(self) -> None:
-        if self.anchor is None:
-            self.anchor = self.time
+        if self.range_start is None:
+            self.range_start = self.time
             self.repaint()
         else:
-            self._end_range(self.anchor)
+            self._end_range(self.range_start)
 
-    def _end_range(self, anchor: float) -> None:
+    def _end_range(self, start: float) -> None:
         """Both end cells belong to it."""
-        first, last = sorted((self.view.cell(anchor), self.view.cell(self.time)))
+        first, last = sorted((self.view.cell(start), self.view.cell(self.time)))
         low, high = (
             max(self.timeline.begin, math.floor(self.view.time(first))),
             math.ceil(self.view.time(last + 1)),
@@ -230,8 +231,8 @@ class Lanes(LaneView):
         self.set_ranges([*self.ranges, (low, max(low + 1, min(high, self.timeline.end)))])
 
     def action_back(self) -> None:
-        if self.anchor is not None or self.ranges:
-            self.set_ranges(self.ranges if self.anchor is not None else [])
+        if self.range_start is not None or self.ranges:
+            self.set_ranges(self.ranges if self.range_start is not None else [])
         elif self.marked is not None:
             self.mark(None)
         else:
@@ -259,6 +260,15 @@ class Lanes(LaneView):
         self.in_time = not self.in_time
         self.repaint()
 
+    def action_curve(self) -> None:
+        if not self.timeline.curves:
+            raise KtuiError("This trace has no counters and no occupancy.")
+        choices = [
+            Choice(f"{one.name} {one.unit}", one, f"{one.values.min():,.6g} to {one.values.max():,.6g}")
+            for one in self.timeline.curves
+        ]
+        pick(self.app, "Curve", choices, self.show_curve)
+
     def action_smoothing(self) -> None:
         if clock.samples_inside(self.timeline) < clock.CURVE_SAMPLES:
             raise KtuiError(f"There is no clock curve to smooth: {wording.clock_note(self.timeline)}.")
@@ -273,8 +283,7 @@ class Lanes(LaneView):
     def on_mouse_down(self, event: events.MouseDown) -> None:
         row, time = self.locate(event.x, event.y)
         if event.y == 0:
-            fraction = (time - self.view.left) / (self.view.right - self.view.left)
-            self.point(self.row, self.timeline.begin + fraction * self.timeline.span)
+            self.point(self.row, self.view.fitted(*self.limits).time(self.view.cell(time) + 0.5))
         else:
             self.point(self.row if row is None else row, time + self.view.scale / 2)
             self._pressed = self.time
@@ -283,12 +292,12 @@ class Lanes(LaneView):
     def on_mouse_move(self, event: events.MouseMove) -> None:
         time = self.locate(event.x, event.y)[1] + self.view.scale / 2
         if self._pressed is not None and self.view.cell(time) != self.view.cell(self.time):
-            self.anchor = self._pressed
+            self.range_start = self._pressed
             self.point(self.row, float(np.clip(time, self.view.left, self.view.right)))
 
     def on_mouse_up(self) -> None:
         self.release_mouse()
-        if self._pressed is not None and self.anchor == self._pressed:
+        if self._pressed is not None and self.range_start == self._pressed:
             self._end_range(self._pressed)
         self._pressed = None
 

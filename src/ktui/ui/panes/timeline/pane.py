@@ -36,7 +36,7 @@ _LEAST_TABLE_ROWS = 5
 
 class TimelinePane(Pane):
     scope: ClassVar[str] = "timeline"
-    DEFAULT_CSS = "TimelinePane #headline { max-height: 2; }"
+    DEFAULT_CSS = "TimelinePane #headline { text-wrap: nowrap; text-overflow: ellipsis; }"
 
     def __init__(self) -> None:
         super().__init__()
@@ -108,7 +108,8 @@ class TimelinePane(Pane):
             if len(trace.parts) > 1
             else ""
         )
-        self.set_title(timeline.name + position)
+        file = f" · {trace.location.name}" if trace.location.name not in trace.timeline.name else ""
+        self.set_title(timeline.name + position + file)
         self.tables.about.show(
             SpanLines(wording.field_lines(wording.about_fields(timeline), self.size.width - 4))
         )
@@ -142,7 +143,9 @@ class TimelinePane(Pane):
 
     def on_resize(self) -> None:
         self._arrange()
-        self.call_after_refresh(self._pair_up)
+
+    def on_lane_view_measured(self) -> None:
+        self._pair_up()
 
     def _rebuild_layout(self) -> None:
         timeline, by_pipe, only = self._need_trace().timeline, self._by_pipe, self._filter
@@ -173,7 +176,7 @@ class TimelinePane(Pane):
         if study.ranges:
             self.tables.show("Range")
         elif fresh:
-            self.tables.show("Listing" if study.timeline.evidence == "estimated" else self.tables.titles[0])
+            self.tables.show(self.tables.titles[0] if study.timeline.evidence == "imported" else "Listing")
         self._arrange()
         self._show_event()
         if build and (notes := places.line_shares(study, list(build.sources))):
@@ -192,6 +195,10 @@ class TimelinePane(Pane):
     def on_lane_view_moved(self, message: Lanes.Moved) -> None:
         event, timeline, links = self.lanes.base_event, self.lanes.timeline, self.lanes.links
         self._show_event()
+        if message.by_user and (other := self._locked_partner()):
+            time = self.lanes.time - timeline.begin + other.lanes.timeline.begin
+            if time < other.lanes.timeline.end and 0 <= other.lanes.view.cell(time) < other.lanes.view.width:
+                other.lanes.point(other.lanes.row, time, by_user=False)
         if event is None:
             return
         if message.by_user and not self.tables.has_focus_within:

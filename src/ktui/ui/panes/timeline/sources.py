@@ -30,7 +30,7 @@ def explain(pane: "TimelinePane") -> None:
         way("capture", "traces the Kernel pane's kernel on its GPU, with no edit to the script."),
         way(
             "open",
-            "opens a rocprofv3 --att folder, a raw .att file, or a Chrome-format trace: torch.profiler, Proton, Ascend.",
+            "opens a rocprofv3 --att folder, a raw .att file, or a Chrome-format trace.",
         ),
         way("timeline.static", "shows a .s or .co kernel in static order, with no trace."),
     )

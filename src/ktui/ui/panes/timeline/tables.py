@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ktui.analysis.timeline.compare import Change
+from ktui.analysis.timeline.compare import Change, compared
 from ktui.analysis.timeline.loops import Loop
 from ktui.analysis.timeline.totals import SourceLine
 from ktui.model.text import Span, bar
@@ -42,9 +42,8 @@ class Tables(Tabs):
         timeline, totals, keep = study.timeline, study.totals, not fresh
         sites = _site_columns(timeline, totals)
         share = _share(replace(timeline, totals=totals))
-        cause = [
-            Column[int]("Cause", lambda i: timeline.sites[i].cause, shrink_to=5)
-        ] * timeline.measures_stall
+        has_causes = timeline.measures_stall and timeline.evidence != "instrumented"
+        cause = [Column[int]("Cause", lambda i: timeline.sites[i].cause)] * has_causes
         self.hotspots.set_items(
             study.hotspots,
             columns=[share, *_site_columns(timeline, totals, brief=True), *cause],
@@ -75,7 +74,7 @@ class Tables(Tabs):
             sign, role = ("+", "error") if change.delta > 0 else ("−", "good")
             return [(sign + wording.figure(after, abs(change.delta)), role)]
 
-        cost = wording.cost_name(after)
+        cost = compared(after)[0]
         columns = [
             Column[Change]("Change", delta, lambda change: change.delta, right=True),
             number(f"Other {cost}", lambda change: change.before),
@@ -153,7 +152,7 @@ def _site_columns(timeline: Timeline, totals: Totals, brief: bool = False) -> li
     columns.append(Column(wording.site_name(timeline), lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS))
     columns += _figures(timeline, figure, brief)
     if any(site.source for site in sites):
-        columns.append(Column("Source", lambda i: [(wording.short_source(sites[i]), "muted")], shrink_to=12))
+        columns.append(Column("Source", lambda i: [(wording.short_source(sites[i]), "muted")]))
     if not brief and any(site.address is not None for site in sites):
         columns.append(
             Column("Address", lambda i: [(wording.address(sites[i]), "address")], lambda i: sites[i].address)
@@ -175,6 +174,9 @@ def _share(timeline: Timeline) -> Column[int]:
 def _line_columns(timeline: Timeline, sources: Mapping[str, str]) -> list[Column[SourceLine]]:
     texts = {path: text.split("\n") for path, text in sources.items()}
 
+    def figure(line: SourceLine, name: str) -> int:
+        return int(getattr(line, name))
+
     def code(line: SourceLine) -> str | list[Span]:
         rows = texts.get(line.file, [])[line.line - 1 : line.line]
         return rows[0].strip() if rows else [(timeline.sites[line.sites[0]].text, "muted")]
@@ -186,7 +188,7 @@ def _line_columns(timeline: Timeline, sources: Mapping[str, str]) -> list[Column
             lambda s: (s.file, s.line),
             shrink_to=16,
         ),
-        *_figures(timeline, getattr),
+        *_figures(timeline, figure),
         Column("Code", code, shrink_to=10),
     ]
 

@@ -43,7 +43,8 @@ class Viewport:
         level = np.log2(self.scale)
         scale = 2.0 ** (np.ceil(level - 0.3) - 1 if closer else np.floor(level + 0.3) + 1)
         scale = float(max(FINEST, min(scale, coarsest)))
-        return replace(self, left=(around // scale - self.cell(around)) * scale, scale=scale)
+        cell = max(self.width // 5, min(self.cell(around), self.width * 4 // 5))
+        return replace(self, left=(around // scale - cell) * scale, scale=scale)
 
     def showing(self, time: float) -> "Viewport":
         """Just past an edge it scrolls; a longer jump lands a third of the way in."""

@@ -132,7 +132,8 @@ def shader_clock(readings: Mapping[int, Array], hertz: int | None, traced: set[i
 
 def no_waves(name: str, busy_units: Sequence[int]) -> InputError:
     if busy_units:
-        advice = f"Waves ran on CU {', '.join(map(str, busy_units))}. Capture again with one of them as the target CU."
+        units = ", ".join(map(str, busy_units))
+        advice = f"Waves ran on CU {units}. Capture again with one of them as the target CU."
     else:
         advice = "Capture again with another target CU or more shader engines, or launch more workgroups."
     return InputError(f"No wave ran on the traced CU in {name}.", advice)

@@ -70,7 +70,7 @@ def sampled(timeline: Timeline, rows: Sequence[Row]) -> Timeline:
         origin=timeline.origin.replace("thread trace", "PC sampling"),
         unit="samples",
         sites=tuple(sites),
-        totals=Totals(samples, samples, stalled, np.zeros_like(samples)),
+        totals=Totals(samples, samples, stalled, np.zeros_like(samples), np.zeros_like(samples)),
         notes=(
             "PC sampling has counts and no times, so there are no lanes. A row's cause is its commonest.",
         ),

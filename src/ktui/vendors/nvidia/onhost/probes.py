@@ -12,11 +12,12 @@ from typing import Any
 
 from ktui.vendors.nvidia.onhost.statements import Body, Statement, code_rows, kernels
 
+Operation = Mapping[str, Any]
+
 MAX_WARPS = 32
 WARP_BYTES = 2**19
 HEADER_BYTES = 48
-"""Per warp: real time and clock at entry and at exit, as 64-bit words, then the block and the end of the marks."""
-MARK_BYTES = 8
+"""A warp's 64-bit words: real time and clock at entry, both at exit, the block, the end of its marks."""
 
 _WAITS = {
     "mbarrier": re.compile(r"\.wait\(|mbarrier_wait"),
@@ -25,6 +26,12 @@ _WAITS = {
     "barrier": re.compile(
         r"__syncthreads|__sync_thread_partial|cluster_(?:sync|wait)|sync_grid|grid\(\)\.sync"
     ),
+}
+_CAUSES = {
+    "mbarrier": "wait for data",
+    "async": "wait for data",
+    "store": "wait for stores",
+    "barrier": "barrier",
 }
 _MATRIX = re.compile(r"\bwgmma_|mma_sync|mma_sp_|tcgen05mma|tl::gemm_")
 _MATRIX_WAIT = re.compile(r"warpgroup_wait|wait_wgmma")
@@ -35,7 +42,7 @@ _ENGINES = {
 _BOOKKEEPING = re.compile(
     r"void\* |extern |__shared__ |[\w:]+ \w+\[\d+\];|.*(?:_descriptor|fence_operand|tmem_(?:de)?allocate)"
 )
-_IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
+_IDENTIFIER = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 _SUFFIX = re.compile(r"(?:_desc)?(?:_\d+)?$")
 
 _PRELUDE = r"""
@@ -80,7 +87,7 @@ def instrument(
 ) -> tuple[str, list[Probe]]:
     """Of several device functions, probes the one that does most. `coarse` joins neighbours of one class.
 
-    `block` is an index, or x, y and z; by default the middle one, which meets neither a cold nor an emptying GPU.
+    `block` is an index, or x, y and z; by default the middle one, which meets a warm, full GPU.
     """
     code = code_rows(source)
     plans = [(_Plan(code, tiles, source_lines, coarse).cover(kernel), kernel) for kernel in kernels(code)]
@@ -109,12 +116,18 @@ def instrument(
     return "\n".join(rows), [probe for _, probe in plan.marks]
 
 
+def _assigned(row: str) -> str:
+    target, equals, _ = row.partition(" = ")
+    return target if equals else ""
+
+
 class _Plan:
     def __init__(
         self, code: Sequence[str], tiles: Mapping[str, Any], source_lines: Mapping[int, int], coarse: bool
     ) -> None:
         self._code, self._source_lines, self._coarse = code, source_lines, coarse
-        self._operations: Sequence[Mapping[str, Any]] = tiles["operations"]
+        self._marked_lines = set(source_lines.values())
+        self._operations: Sequence[Operation] = tiles["operations"]
         self._scopes: dict[str, str] = {buffer["name"]: buffer["scope"] for buffer in tiles["buffers"]}
         self.marks: list[tuple[int, Probe]] = []
         """Each goes before its row."""
@@ -150,11 +163,13 @@ class _Plan:
 
     def _mark(self, probe: Probe) -> None:
         current = self._current
-        if current and self._coarse and current != probe and current.pipe == probe.pipe != "":
+        if current and (current.text, current.line) == (probe.text, probe.line):
+            return
+        if current and self._coarse and current.pipe == probe.pipe != "":
             text = current.text if probe.text in current.text else f"{current.text}, {probe.text}"
             probe = replace(current, text=text, exact=False)
             self.marks[-1] = (self.marks[-1][0], probe)
-        elif current != probe:
+        else:
             self.marks.append((self._free_row, probe))
         self._current = probe
 
@@ -168,12 +183,12 @@ class _Plan:
             return Probe("gemm finishes", "tensor", "TENSOR", line=earlier, exact=False)
         if not statement.bodies and _BOOKKEEPING.match(text):
             return None
-        words = set(_IDENTIFIER.findall(text))
-        names = {
-            word if word in self._scopes else _SUFFIX.sub("", word, count=1) for word in words
-        } & self._scopes.keys()
+        names = set(self._buffers(text))
         multiplies = bool(_MATRIX.search(text))
-        if not names and not multiplies:
+        if multiplies:
+            # Its operands are named where their descriptors are made.
+            names.update(self._buffers(" ".join(self._code[self._free_row : statement.first])))
+        elif not names:
             return None
         operation, exact = self._operation(statement, names, multiplies)
         reads, writes = (", ".join(operation.get(role, ())) for role in ("reads", "writes"))
@@ -193,28 +208,37 @@ class _Plan:
             return Probe(label, "lds", "SHARED", line=line, exact=exact)
         return Probe(label, "vector", "ALU", line=line, exact=exact)
 
-    def _operation(
-        self, statement: Statement, names: set[str], multiplies: bool
-    ) -> tuple[Mapping[str, Any], bool]:
-        """The tile operation with the same buffers. TileLang's own line marks are lost on just these statements."""
-        hints = Counter(self._source_lines.get(row) for row in range(statement.first + 1, statement.stop))
+    def _buffers(self, text: str) -> list[str]:
+        words = _IDENTIFIER.findall(text)
+        names = (word if word in self._scopes else _SUFFIX.sub("", word, count=1) for word in words)
+        return [name for name in names if name in self._scopes]
 
-        def fit(operation: Mapping[str, Any]) -> tuple[float, bool]:
+    def _operation(self, statement: Statement, names: set[str], multiplies: bool) -> tuple[Operation, bool]:
+        """By TileLang's own line marks. Copies, gemms and reductions lose them, and go by their buffers."""
+        rows = range(statement.first, statement.stop)
+        marked = Counter(self._source_lines.get(row) for row in rows)
+        assigned = {name for row in rows for name in self._buffers(_assigned(self._code[row]))[:1]}
+
+        def fit(operation: Operation) -> tuple[int, bool, float]:
             used = {*operation["reads"], *operation["writes"]}
-            return len(names & used) / max(1, len(names | used)), hints[operation["line"]] > 0
+            likeness = len(names & used) / max(1, len(names | used))
+            return marked[operation["line"]], not assigned.isdisjoint(operation["writes"]), likeness
 
         fitting = [
-            op
-            for op in self._operations
-            if (op["kind"] == "gemm") == multiplies and (multiplies or fit(op)[0])
+            operation
+            for operation in self._operations
+            if (operation["kind"] == "gemm") == multiplies and (multiplies or any(fit(operation)))
         ]
+        # What has lost its mark is part of a larger operation, never a plain statement of the user's.
+        if not any(marked[operation["line"]] for operation in fitting) and self._source_lines:
+            fitting = [one for one in fitting if one["line"] not in self._marked_lines] or fitting
         if not fitting:
             return {}, False
         best = max(map(fit, fitting))
         equals = [operation for operation in fitting if fit(operation) == best]
         chosen = next((operation for operation in equals if operation["line"] >= self._last_line), equals[0])
         self._last_line = chosen["line"]
-        return chosen, len(equals) == 1 and best[0] > 0
+        return chosen, len(equals) == 1 and (best[0] > 0 or best[2] == 1 or len(fitting) == 1)
 
     def _name_waits(self) -> None:
         """A wait has no line of its own. It takes that of the operation which it holds up."""
@@ -225,14 +249,5 @@ class _Plan:
                 continue
             fills_slot = probe.text == "mbarrier" and following.loads
             for_data = probe.text in ("mbarrier", "async") and not fills_slot
-            if for_data:
-                cause = "wait for data"
-            else:
-                cause = (
-                    "wait for a free slot"
-                    if fills_slot
-                    else "wait for stores"
-                    if probe.text == "store"
-                    else "barrier"
-                )
+            cause = "wait for a free slot" if fills_slot else _CAUSES[probe.text]
             self.marks[index] = (row, Probe(cause, "wait", "", cause, following.line, False, for_data))

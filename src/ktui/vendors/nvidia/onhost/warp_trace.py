@@ -56,9 +56,8 @@ class WarpTrace(Extension):
         self._probed = probed = dataclasses.replace(kernel, index=None, launcher=None, binary=None, extras={})
         self.run.make_runnable(probed)
         if probed.launcher is None:
-            return {
-                "error": f"It does not build with probes: {probed.error['message'] if probed.error else probed.not_run}"
-            }
+            reason = probed.error["message"] if probed.error else probed.not_run
+            return {"error": f"It does not build with probes: {reason}"}
         self.run.context.progress(f"Tracing {kernel.name}")
         expected, again, actual = (_outputs(one) for one in (kernel, kernel, probed))
         arguments = timing.copies(kernel.inputs or [])
