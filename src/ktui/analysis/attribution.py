@@ -33,7 +33,9 @@ class _Script:
     lines: frozenset[int]
     """Of the kernel and the macros that it may call."""
     frame: frozenset[int]
-    """`def`, `with` and loop lines, which collect whatever has no line of its own."""
+    """`def`, `with` and loop lines, which say nothing about the instructions around them."""
+    unplaced: frozenset[int]
+    """`def` and `with` lines, which collect whatever has no line of its own."""
     sites: Mapping[str, Sequence[int]]
     """The lines of the calls of each role."""
 
@@ -59,15 +61,42 @@ def attribute(instructions: Sequence[Instruction], path: str, text: str) -> tupl
     anchors |= placed
     order = sorted(anchors)
     fallback = next(filter(None, own), None)
-    result = []
+    lines = []
     for index, instruction in enumerate(instructions):
-        line = placed.get(index) or own[index]
-        if index not in anchors and (line is None or instruction.role == "wait"):
-            near = _neighbour(order, index, placed, forwards=instruction.role == "wait")
-            line = anchors[near] if near is not None else line or fallback
-        source = SourceLine(path, line, line == own[index]) if line else instruction.reported
-        result.append(replace(instruction, source=source))
-    return tuple(result)
+        line, waits = placed.get(index) or own[index], instruction.role == "wait"
+        near = None if index in anchors else _neighbour(order, index, placed, forwards=waits)
+        if near is not None:
+            # What the `def` line collects moves only to a statement that runs as often as it does.
+            alongside = (
+                script and line in script.unplaced and instructions[near].executed == instruction.executed
+            )
+            line = anchors[near] if line is None or waits or alongside else line
+        lines.append(line or fallback)
+    _follow_jumps(instructions, lines, order[-1] if order else 0)
+    return tuple(
+        replace(
+            instruction, source=SourceLine(path, line, line == reported) if line else instruction.reported
+        )
+        for instruction, line, reported in zip(instructions, lines, own, strict=True)
+    )
+
+
+def _follow_jumps(instructions: Sequence[Instruction], lines: list[int | None], last_anchor: int) -> None:
+    """The compiler moves polling loops past the kernel's end. Each belongs where it returns to."""
+    positions = {instruction.address: index for index, instruction in enumerate(instructions)}
+    start = last_anchor + 1
+    for index in range(start, len(instructions)):
+        instruction = instructions[index]
+        target = positions.get(instruction.jumps_to) if instruction.jumps_to else None
+        if (
+            target
+            and target <= last_anchor
+            and any(each.role == "wait" for each in instructions[start:index])
+        ):
+            first = next(i for i in range(start, index) if instructions[i].role == "wait")
+            lines[first : index + 1] = [lines[target - 1]] * (index + 1 - first)
+        if instruction.jumps_to is not None:
+            start = index + 1
 
 
 def _neighbour(order: Sequence[int], index: int, placed: Mapping[int, int], forwards: bool) -> int | None:
@@ -137,7 +166,8 @@ def _read_script(text: str, seen: Sequence[int]) -> _Script | None:
     hits = Counter(seen)
 
     def span(node: ast.FunctionDef) -> range:
-        return range(min(each.lineno for each in (node, *node.decorator_list)), (node.end_lineno or 0) + 1)
+        first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+        return range(first, (node.end_lineno or 0) + 1)
 
     def rank(node: ast.FunctionDef) -> tuple[int, int]:
         return sum(hits[line] for line in span(node)), -len(span(node))
@@ -150,16 +180,16 @@ def _read_script(text: str, seen: Sequence[int]) -> _Script | None:
     for body in bodies:
         called = {_name(call) for call in _calls(body)}
         bodies += [macro for macro in macros if macro.name in called and macro not in bodies]
-    frame = {
-        line
-        for body in bodies
-        for node in ast.walk(body)
-        if isinstance(node, ast.FunctionDef | ast.With | ast.For)
-        for line in range(node.lineno, node.body[0].lineno)
-    }
-    return _Script(
-        frozenset(line for body in bodies for line in span(body)), frozenset(frame), _sites(bodies)
-    )
+    lines = frozenset(line for body in bodies for line in span(body))
+    unplaced = _heads(bodies, ast.FunctionDef) | _heads(bodies, ast.With)
+    return _Script(lines, unplaced | _heads(bodies, ast.For), unplaced, _sites(bodies))
+
+
+def _heads(
+    bodies: Sequence[ast.FunctionDef], kind: type[ast.FunctionDef | ast.With | ast.For]
+) -> frozenset[int]:
+    nodes = (node for body in bodies for node in ast.walk(body) if isinstance(node, kind))
+    return frozenset(line for node in nodes for line in range(node.lineno, node.body[0].lineno))
 
 
 def _sites(bodies: Sequence[ast.FunctionDef]) -> dict[str, list[int]]:

@@ -44,7 +44,7 @@ def source_hotspots(details: Details) -> list[Hotspot]:
     by_line: dict[tuple[str, int] | None, list[Instruction]] = defaultdict(list)
     for instruction in details.instructions:
         source = instruction.source
-        by_line[source and (source.file, source.line)].append(instruction)
+        by_line[(source.file, source.line) if source else None].append(instruction)
     total = sum(instruction.samples for instruction in details.instructions)
     texts = {path: text.split("\n") for path, text in details.sources.items()}
     hotspots = []

@@ -29,7 +29,7 @@ def diff_reports(before: Report, after: Report, threshold_percent: float | None 
         raise InputError(f"The threshold must be a percentage of 0 or more, not {threshold}.")
     if before.method != after.method:
         raise InputError(
-            f"{before.location.name} was timed by {before.method} and {after.location.name} by {after.method}.",
+            f"{before.location.name} was timed by {before.method}, the other by {after.method}.",
             "Times from different methods do not compare. Capture both with one tool.",
         )
     old, new = group_launches(before.launches), group_launches(after.launches)

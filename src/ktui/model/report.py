@@ -84,6 +84,8 @@ class Instruction:
     reported: SourceLine | None = None
     role: str = ""
     """The tile operation that it is typical of. See `analysis.attribution`."""
+    jumps_to: int | None = None
+    """The address that it always goes to."""
     executed: int | None = None
     samples: int = 0
     stalls: Mapping[str, int] = field(default_factory=dict)

@@ -6,6 +6,8 @@ from ktui.model.figures import format_value
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
 
+_PERVASIVE_SHARE = 0.1
+
 
 @register_analyzer("bank-conflicts", needs=("shared_ratio", "shared_wavefronts"), warps_only=True)
 def inspect(launch: Launch) -> Finding | None:
@@ -16,6 +18,7 @@ def inspect(launch: Launch) -> Finding | None:
     weight = (1 - 1 / ratio) * max(
         share(launch, "shared_percent", "memory_percent"), waiting * headroom(launch)
     )
+    pervasive = wavefronts > launch.figures.get("instructions", 0) * _PERVASIVE_SHARE
     evidence = [
         f"{format_value(wavefronts)} wavefronts ran where {format_value(wavefronts / ratio)} would do."
     ]
@@ -23,7 +26,7 @@ def inspect(launch: Launch) -> Finding | None:
         evidence.append(f"Warps wait on shared memory {waiting:.0%} of the time.")
     return Finding(
         "bank-conflicts",
-        grade(weight, ratio > SEVERE_WASTE_RATIO),
+        grade(weight, ratio > SEVERE_WASTE_RATIO, pervasive),
         "memory",
         f"Shared-memory bank conflicts: {ratio:.1f}× the ideal wavefronts",
         "Swizzle the tile with T.annotate_layout({tile: tilelang.layout.make_swizzled_layout(tile)}), or pad "

@@ -50,7 +50,7 @@ def inspect(launch: Launch) -> Finding:
         title += f", in {level.name}" if kind == "memory-bound" else ""
     if pipe and (kind != "memory-bound" or not level):
         evidence.append(f"The busiest pipe is {pipe}, at {launch.pipes[pipe]:.0f}%.")
-        title += f", in the {pipe} pipe" if kind.endswith("-bound") and launch.pipes[pipe] >= used - 5 else ""
+        title += f", in the {pipe} pipe" if kind != "latency-bound" and launch.pipes[pipe] >= used - 5 else ""
     if kind == "latency-bound" and (launch.duration_ns or 0) <= LAUNCH_OVERHEAD_NS:
         action = "It is too short to fill the device: fuse it with a neighbour, or give it more work."
     return Finding(kind, "info", "bound", title, action, tuple(evidence), weight=headroom(launch))

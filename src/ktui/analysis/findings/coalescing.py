@@ -7,6 +7,7 @@ from ktui.model.finding import Finding
 from ktui.model.report import Launch
 
 _SECTOR_BYTES = 32
+_PERVASIVE_SHARE = 0.25
 
 
 @register_analyzer("coalescing", needs=("global_ratio", "global_sectors"), warps_only=True)
@@ -19,7 +20,7 @@ def inspect(launch: Launch) -> Finding | None:
     weight = wasted * memory_pressure(launch)
     return Finding(
         "uncoalesced",
-        grade(weight, ratio > SEVERE_WASTE_RATIO),
+        grade(weight, ratio > SEVERE_WASTE_RATIO, pervasive=wasted > _PERVASIVE_SHARE),
         "memory",
         f"Uncoalesced global accesses: {ratio:.1f}× the ideal sectors",
         "Move whole tiles with T.copy, through a T.alloc_shared buffer if the order must change, and make "

@@ -28,7 +28,9 @@ def inspect(launch: Launch) -> Finding | None:
     if conversions is None:
         mixed = converting > (pipe or 0) >= 1 and not figures.get("float_instructions", 0) > (doubles or 0)
     else:
-        mixed = bool(doubles and conversions >= doubles * _MIXED_SHARE)
+        # Either they are a large part of the arithmetic, or much of what is loaded goes through one.
+        widened = min(doubles or 0, figures.get("load_instructions") or doubles or 0)
+        mixed = bool(doubles and conversions >= widened * _MIXED_SHARE)
     busy = pipe or 0
     if mixed:
         count = f"{format_value(conversions)} conversions" if conversions else "Conversions"
@@ -47,8 +49,8 @@ def inspect(launch: Launch) -> Finding | None:
         "fp64 arithmetic on narrower data" if mixed else "fp64 arithmetic",
         'Unless the precision is needed, make buffers "float32" and wrap constants in T.float32(...).'
         if launch.tilelang
-        else "Unless the precision is needed, write constants as 0.5f rather than 0.5, and use float variables "
-        "and functions such as expf.",
+        else "Unless the precision is needed, write constants as 0.5f rather than 0.5, and use float "
+        "variables and functions such as expf.",
         tuple(evidence),
         worst_line(launch, lambda instruction: instruction.costs.get("fp64", 0)),
         weight,

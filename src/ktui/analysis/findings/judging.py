@@ -1,6 +1,6 @@
 """Limits and helpers that the analyzers share."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 
 from ktui.model.finding import Severity
@@ -22,15 +22,18 @@ def is_slow(launch: Launch) -> bool:
     return used is not None and used < SLOW_PERCENT and (launch.duration_ns or 0) > LAUNCH_OVERHEAD_NS
 
 
-def grade(weight: float, severe: bool) -> Severity:
-    """A fault counts by what rides on it: a wasteful access that is rarely made is only `info`."""
+def grade(weight: float, severe: bool, pervasive: bool = False) -> Severity:
+    """A fault counts by what rides on it: a wasteful access that is rarely made is only `info`.
+
+    One that is severe and `pervasive` is a warning even while a worse fault hides its cost.
+    """
     if severe and weight >= _CRITICAL_WEIGHT:
         return "critical"
-    return "warning" if weight >= _WARNING_WEIGHT else "info"
+    return "warning" if weight >= _WARNING_WEIGHT or (severe and pervasive) else "info"
 
 
 def share(launch: Launch, *keys: str) -> float:
-    """The first of these percentages that the launch has, from 0 to 1. With none, anything may be at stake."""
+    """The first of these percentages that the launch has, from 0 to 1. With none, all may be at stake."""
     return next((min(1.0, launch.figures[key] / 100) for key in keys if key in launch.figures), 1.0)
 
 
@@ -45,7 +48,7 @@ def headroom(launch: Launch) -> float:
 
 
 def worst_line(launch: Launch, cost: Callable[[Instruction], float]) -> SourceLine | None:
-    totals: dict[tuple[str, int], float] = Counter()
+    totals: dict[tuple[str, int], float] = defaultdict(float)
     guessed = set()
     for instruction in launch.details.instructions if launch.details else ():
         if instruction.source and (amount := cost(instruction)) > 0:

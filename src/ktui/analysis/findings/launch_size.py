@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from ktui.analysis.findings.judging import SLOW_PERCENT, grade, headroom
+from ktui.analysis.findings.judging import LAUNCH_OVERHEAD_NS, SLOW_PERCENT, grade, headroom
 from ktui.analysis.findings.registry import register_analyzer
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
@@ -11,11 +11,16 @@ from ktui.model.text import plural
 
 _FULL_WAVE = 0.8
 _IDLE_SHARE = 0.2
+_BUSY_PERCENT = 70
 
 
 @register_analyzer("launch-size", needs=("blocks", "multiprocessors"), warps_only=True)
 def inspect(launch: Launch) -> Iterator[Finding]:
     yield from filter(None, (_small_grid(launch), _tail(launch), _partial_warps(launch)))
+
+
+def _is_brief(launch: Launch) -> bool:
+    return launch.duration_ns is not None and launch.duration_ns <= LAUNCH_OVERHEAD_NS
 
 
 def _small_grid(launch: Launch) -> Finding | None:
@@ -32,7 +37,7 @@ def _small_grid(launch: Launch) -> Finding | None:
         return None
     return Finding(
         "small-grid",
-        grade(weight, idle >= 0.5),
+        grade(weight, idle >= 0.5 and not _is_brief(launch)),
         "launch",
         f"Small grid: {plural(blocks, 'block')} for {units} multiprocessors",
         "Give T.Kernel more blocks: use smaller tiles, or split the reduction over a grid axis and combine "
@@ -47,7 +52,7 @@ def _small_grid(launch: Launch) -> Finding | None:
 def _tail(launch: Launch) -> Finding | None:
     waves = launch.figures.get("waves", 0)
     empty = 1 - waves / math.ceil(waves) if waves > 1 else 0
-    if empty < _IDLE_SHARE:
+    if empty < _IDLE_SHARE or launch.utilisation is None or launch.utilisation >= _BUSY_PERCENT:
         return None
     # Blocks that share a multiprocessor speed up as their neighbours end, which hides part of the tail.
     weight = empty * headroom(launch) / max(1, min(launch.occupancy_limits.values(), default=1))
@@ -72,7 +77,7 @@ def _partial_warps(launch: Launch) -> Finding | None:
     weight = empty * max(headroom(launch), launch.figures.get("compute_percent", 100) / 100) * 0.8
     return Finding(
         "partial-warps",
-        grade(weight, empty >= 0.5),
+        grade(weight, empty >= 0.5 and not _is_brief(launch)),
         "launch",
         f"A block of {plural(threads, 'thread')} leaves {empty:.0%} of its lanes empty",
         f"Make {'threads in T.Kernel' if launch.tilelang else 'the block size'} a multiple of {size}.",

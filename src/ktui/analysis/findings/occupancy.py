@@ -41,14 +41,15 @@ def inspect(launch: Launch) -> Finding | None:
     if (launch.utilisation or 0) >= SLOW_PERCENT or achieved >= _LOW_PERCENT or figures.get("waves", 1) < 0.8:
         return None
     limiter = _limiter(launch) if allowed <= _LOW_PERCENT else "uneven work"
-    weight = headroom(launch) * (1 - achieved / _LOW_PERCENT)
-    if figures.get("tensor_percent", 0) >= _TENSOR_BUSY_PERCENT:
-        weight /= 10  # Tensor-core kernels hide latency by pipelining, with few warps by design.
+    # Tensor-core kernels hide latency by pipelining, with few warps by design.
+    by_design = min(0.9, figures.get("tensor_percent", 0) / _TENSOR_BUSY_PERCENT)
+    weight = headroom(launch) * (1 - achieved / _LOW_PERCENT) * (1 - by_design)
     evidence = [f"Occupancy is {achieved:.0f}% achieved, of {allowed:.0f}% possible."]
-    if "registers_per_thread" in figures and "threads_per_block" in figures:
+    if all(key in figures for key in ("threads_per_block", "registers_per_thread", "shared_bytes_per_block")):
+        threads, registers = figures["threads_per_block"], figures["registers_per_thread"]
+        shared = format_value(figures["shared_bytes_per_block"], "B")
         evidence.append(
-            f"A block has {figures['threads_per_block']:.0f} threads of {figures['registers_per_thread']:.0f} "
-            f"registers, and shared memory: {format_value(figures.get('shared_bytes_per_block'), 'B')}."
+            f"A block has {threads:.0f} threads of {registers:.0f} registers, and {shared} shared."
         )
     return Finding(
         "low-occupancy",
@@ -62,4 +63,5 @@ def inspect(launch: Launch) -> Finding | None:
 
 
 def _limiter(launch: Launch) -> str:
-    return next((name for name in launch.occupancy_limiters if name in _ACTIONS), "block size")
+    limiters = () if "block slots" in launch.occupancy_limiters else launch.occupancy_limiters
+    return next((name for name in limiters if name in _ACTIONS), "block size")

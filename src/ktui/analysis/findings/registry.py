@@ -74,8 +74,13 @@ def analyze(launch: Launch) -> Analysis:
             checks.append(check)
     if is_slow(launch) and not any(found.is_cause and found.severity != "info" for found in findings):
         findings = [_promoted(finding) for finding in findings]
-    findings.sort(key=lambda found: (SEVERITIES.index(found.severity), not found.is_cause, -found.weight))
+    findings.sort(key=_rank)
     return Analysis(tuple(findings), tuple(checks))
+
+
+def _rank(finding: Finding) -> tuple[int, bool, float]:
+    """Among equals the bound leads: it is only a problem where no cause is."""
+    return SEVERITIES.index(finding.severity), finding.category != "bound", -finding.weight
 
 
 def _promoted(finding: Finding) -> Finding:

@@ -34,7 +34,7 @@ def command(
     """Compare two reports, code objects or traces. Exits 1 on a regression from A to B."""
     before, after = bench.locate(a), bench.locate(b)
     kinds = [kind_of(probe(bench, location)) for location in (before, after)]
-    # What nothing recognises counts as a binary, so the other side's reader gets to say what is wrong with it.
+    # What nothing recognises counts as a binary: let the other side's reader say what is wrong with it.
     kind = next((kind for kind in kinds if kind in ("report", "trace")), kinds[0])
     for location, found in zip((before, after), kinds, strict=True):
         if found not in _TITLES and kind != "report":

@@ -97,7 +97,9 @@ def make_launches(tables: Sequence[Table], first_index: int, fallback_name: str)
     spread = max(
         (max(each) / statistics.fmean(each) for each in times if any(each) and min(each) >= 0), default=None
     )
-    for offset, row in enumerate(named or ([{"Op Name": fallback_name}] if means else [])):
+    if means and not named:
+        named = [{"Op Name": fallback_name}]
+    for offset, row in enumerate(named):
         yield _launch(first_index + offset, {**means, **row}, spread)
 
 

@@ -35,7 +35,7 @@ class MsprofProfiler(Profiler):
         table = OPERATOR_TABLE if stage.deep else TASK_TABLE
         if not any(table.fullmatch(entry.rpartition("/")[2]) for entry in listing["entries"]):
             raise SubjectError(
-                f"No kernels were profiled: msprof ended with status {done.status} and wrote no table.\n{tail}".strip(),
+                f"No kernels were profiled. msprof's status was {done.status}.\n{tail}".strip(),
                 "Check that the program runs by itself and launches an operator on the NPU.",
             )
         return Captured(stage.folder, (f"The run ended with status {done.status}.",) if done.status else ())

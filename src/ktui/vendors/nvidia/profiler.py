@@ -131,8 +131,8 @@ def explain_failure(output: str, status: int, host: Host, stage: Stage, task: Ta
     if "ERR_NVGPUCTRPERM" in output:
         return NoCountersError(
             f"{host.name} lets only administrators read GPU counters (ERR_NVGPUCTRPERM).",
-            "Its owner can load the driver with NVreg_RestrictProfilingToAdminUsers=0, or start the container "
-            f"with --cap-add SYS_ADMIN. {_TIMING}",
+            "Its owner can load the driver with NVreg_RestrictProfilingToAdminUsers=0, or start the "
+            f"container with --cap-add SYS_ADMIN. {_TIMING}",
         )
     if "driver resource was unavailable" in output:
         return NoCountersError(
@@ -141,7 +141,7 @@ def explain_failure(output: str, status: int, host: Host, stage: Stage, task: Ta
         )
     if re.search(r"driver is not compatible|incompatible driver", output, re.IGNORECASE):
         return NoCountersError(
-            f"ncu {find_tool(host, NCU, task).version or ''} does not match the driver, {_driver(host, task)}.",
+            f"ncu {find_tool(host, NCU, task).version} does not match the driver, {_driver(host, task)}.",
             f"Name an older ncu under [tools] in the config, or update the driver. {_TIMING}",
         )
     if "nsight-compute directory is not found" in output:
@@ -162,7 +162,7 @@ def explain_failure(output: str, status: int, host: Host, stage: Stage, task: Ta
         )
     if status and "No kernels were profiled" not in output.partition("==ERROR==")[0]:
         return SubjectError(
-            f"The program failed under ncu with status {status}, and no kernel was profiled.\n{_tail(output)}",
+            f"No kernels were profiled: the program failed with status {status}.\n{_tail(output)}",
             "Check that it runs by itself.",
         )
     return SubjectError("No kernels were profiled.", _no_kernels_hint(output, stage))

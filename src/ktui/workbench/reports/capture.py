@@ -15,6 +15,7 @@ from ktui.model.location import Location
 from ktui.model.report import CaptureOptions, Launch, Report
 from ktui.model.script import Script
 from ktui.model.task import Task
+from ktui.model.text import plural
 from ktui.storage.files import write_file
 from ktui.storage.folders import data_folder
 from ktui.vendors.features.profiler import Profiler, Stage
@@ -56,7 +57,10 @@ def profile(
         return run.save(run.detailed(run.stage("Deep capture", deep=True)))
     scan = run.stage("Scan" if options.stages == "scan" else "Scan, 1 of 2")
     if len(scan.launches) >= options.launch_limit:
-        scan = replace(scan, notes=(*scan.notes, f"The scan stopped at {options.launch_limit:,} launches."))
+        scan = replace(
+            scan,
+            notes=(*scan.notes, f"The scan stopped at {plural(options.launch_limit, 'launch', 'launches')}."),
+        )
     scan = with_typical_details(bench, scan, run.task, disassemble=False)
     if options.stages == "scan":
         return run.save(scan)
@@ -100,7 +104,7 @@ class _Run:
     def __init__(self, bench: Bench, subject: Script | Program, options: CaptureOptions, task: Task) -> None:
         self._bench, self._options, self.task = bench, options, task
         self._is_script = isinstance(subject, Script)
-        self._original: Callable[[str], str] = str
+        self._original: Callable[[str], str] | None = None
         self._captured: list[str] = []
         self._kept: dict[str, str] = {}
         task.report("Finding the profiler")
@@ -164,8 +168,8 @@ class _Run:
         if all(launch.failed for launch in report.launches):
             raise SubjectError(
                 " ".join(("The launches were not measured: their metrics are NaN.", *captured.notes)),
-                "A kernel may have crashed, or the profiler may not match the program's CUDA runtime. Run it by "
-                "itself, then try a newer profiler.",
+                "A kernel may have crashed, or the profiler may not match the program's runtime. Run it "
+                "by itself, then try a newer profiler.",
             )
         found = (replace(each, tilelang=each.tilelang or self._is_script) for each in report.launches)
         return replace(report, launches=tuple(found), evidence="measured", notes=captured.notes)
@@ -182,7 +186,9 @@ class _Run:
             if path not in self._kept and Path(path).suffix:
                 self._kept[path] = str(folder / f"{self._name}.{Path(path).name}")
                 _copy(self._host.fetch(path, self.task), self._kept[path])
-        launches = tuple(rename_sources(launch, self._original) for launch in report.launches)
+        launches = report.launches
+        if original := self._original:
+            launches = tuple(rename_sources(launch, original) for launch in launches)
         location = Location(str(folder / f"{self._name}{SAVED_SUFFIX}"))
         files = tuple(self._kept.values())
         report = replace(

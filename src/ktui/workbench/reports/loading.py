@@ -11,7 +11,7 @@ from ktui.model.errors import InputError
 from ktui.model.figures import FIGURES
 from ktui.model.finding import Analysis
 from ktui.model.location import LOCAL, Location
-from ktui.model.report import Details, Hotspot, Launch, Report
+from ktui.model.report import Details, Hotspot, Launch, Report, SourceLine
 from ktui.model.task import Task
 from ktui.storage.files import read_bytes
 from ktui.vendors.features.reports import ReportFile, Reports
@@ -44,9 +44,7 @@ def load_report(
         report = _reader(file).read(file, sorted(needed.union(metrics)), task)
     if not report.launches:
         raise InputError(f"{location} holds no launches.", "The capture profiled nothing. Make it again.")
-    launches = (
-        _with(each, each.details) if each.details and not each.metrics else each for each in report.launches
-    )
+    launches = map(_with_numbers, report.launches)
     return replace(report, launches=tuple(launches), stamp=stamp)
 
 
@@ -107,7 +105,7 @@ def detail_launches(
         return
     reader = find_vendor(report.vendor).feature(Reports)
     for index, details in reader.details(file, list(pending), disassemble, task or Task()):
-        yield _with(pending[index], details)
+        yield _attributed(pending[index], details)
 
 
 def analyze_report(bench: Bench, report: Report, task: Task | None = None) -> list[Analysis]:
@@ -171,22 +169,33 @@ def rename_sources(launch: Launch, rename: Callable[[str], str]) -> Launch:
     details = launch.details
     if details is None:
         return launch
+
+    def renamed(source: SourceLine | None) -> SourceLine | None:
+        return source and replace(source, file=rename(source.file))
+
     instructions = tuple(
-        replace(each, source=replace(each.source, file=rename(each.source.file))) if each.source else each
+        replace(each, source=renamed(each.source), reported=renamed(each.reported))
         for each in details.instructions
     )
     sources = {rename(path): text for path, text in details.sources.items()}
     return replace(launch, details=replace(details, instructions=instructions, sources=sources))
 
 
-def _with(launch: Launch, details: Details) -> Launch:
+def _attributed(launch: Launch, details: Details) -> Launch:
     path = attribution.user_script(details.instructions, details.sources) if launch.tilelang else None
     if path:
         instructions = attribution.attribute(details.instructions, path, details.sources.get(path, ""))
         sources = {file: text for file, text in details.sources.items() if file == path}
         details = replace(details, instructions=instructions, sources=sources)
-    numbers = {name: m.value for name, m in details.metrics.items() if isinstance(m.value, int | float)}
-    return replace(launch, details=details, metrics={**launch.metrics, **numbers})
+    return _with_numbers(replace(launch, details=details))
+
+
+def _with_numbers(launch: Launch) -> Launch:
+    metrics = launch.details.metrics if launch.details else {}
+    numbers = {
+        name: metric.value for name, metric in metrics.items() if isinstance(metric.value, int | float)
+    }
+    return replace(launch, metrics={**launch.metrics, **numbers}) if numbers else launch
 
 
 def _origin(bench: Bench, report: Report) -> ReportFile | None:

@@ -18,7 +18,11 @@ UNPACKED_LIMIT = 512 * 2**20
 def encode(report: Report) -> bytes:
     """Its `files` are kept as bare names: they are looked for beside it, and nowhere else."""
     names = tuple(path.rpartition("/")[2] for path in report.files)
-    body = msgspec.json.encode(replace(report, location=Location(""), stamp=None, files=names))
+    # A launch's own `metrics` repeat those of its details.
+    launches = tuple(replace(each, metrics={}) if each.details else each for each in report.launches)
+    body = msgspec.json.encode(
+        replace(report, location=Location(""), launches=launches, stamp=None, files=names)
+    )
     return b"%s%d\n" % (SAVED_MAGIC, VERSION) + zlib.compress(body)
 
 

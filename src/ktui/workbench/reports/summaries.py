@@ -1,5 +1,6 @@
 """Reports and diffs as plain text."""
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from ktui.model.text import one_line, plural
 Table = list[list[str]]
 """The first row holds the headings."""
 
+_CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)")
 _WIDTH = 100
 _NAME_WIDTH = 48
 _SHOWN_HOTSPOTS = 10
@@ -33,7 +35,7 @@ def provenance(report: Report) -> str:
 
 def display_name(launch: Launch) -> str:
     """The bare name, with what tells a template's instances apart."""
-    _, _, rest = launch.kernel.partition(f"{launch.name}<")
+    _, _, rest = _CAST.sub("", launch.kernel).partition(f"{launch.name}<")
     return f"{launch.name}<{rest.rpartition('>(')[0] or rest.removesuffix('>')}>" if rest else launch.name
 
 
@@ -136,7 +138,8 @@ def change_table(kernel: KernelDiff, most: int | None = None) -> Table:
 def diff_verdict(diff: ReportDiff) -> str:
     counts = {verdict: sum(k.verdict == verdict for k in diff.kernels) for verdict in ("faster", "same")}
     regressions = plural(len(diff.regressions), "regression") if diff.regressions else "No regression"
-    return f"{regressions} past {diff.threshold_percent:g}%; {counts['faster']} faster, {counts['same']} the same."
+    rest = f"{counts['faster']} faster, {counts['same']} the same"
+    return f"{regressions} past {diff.threshold_percent:g}%; {rest}."
 
 
 def unmatched(diff: ReportDiff) -> list[str]:
@@ -183,7 +186,11 @@ def launch_summary(launch: Launch) -> str:
     lines.append("")
     for group, cells in groups.items():
         wrapped = textwrap.wrap(
-            ", ".join(cells), _WIDTH, initial_indent=f"{group:<16}", subsequent_indent=" " * 16
+            ", ".join(cells),
+            _WIDTH,
+            initial_indent=f"{group:<16}",
+            subsequent_indent=" " * 16,
+            break_on_hyphens=False,
         )
         lines += [line.replace("\u00a0", " ") for line in wrapped]
     if table := hotspot_table(launch):

@@ -56,8 +56,8 @@ class Figures:
 
     def mix(self, width: int) -> Iterator[Row]:
         tensor = self.launch.figures.get("tensor_percent")
-        use = "not collected" if tensor is None else f"{tensor:.1f}% of peak" if tensor else "not used"
-        yield Row([("Tensor cores: ", "heading"), (use, "tensor" if tensor else "")])
+        use = "not collected" if tensor is None else f"{tensor:.1f}% of peak"
+        yield Row([("Tensor cores: ", "heading"), (use, "tensor" if (tensor or 0) >= 1 else "")])
         if not self.launch.opcodes and self.launch.warp_size:
             yield from self._missing("Instruction mix", width)
         yield from self._groups(("Instruction mix", "Pipes", "Instructions"), width)

@@ -167,7 +167,7 @@ class ProfilePane(ReportViewer):
             "The program runs twice under the profiler: a quick scan, then a deep capture."
             if options.stages == "both"
             else "The program runs once under the profiler.",
-            f"Progress shows in the border below. {self.key('cancel')} cancels; {self.key('profile')} starts again.",
+            f"Progress is shown below. {self.key('cancel')} cancels; {self.key('profile')} starts again.",
         )
         self.work("Profiling", capture, done, failed=self._capture_failed)
 

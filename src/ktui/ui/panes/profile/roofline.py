@@ -62,7 +62,7 @@ def roofline(launch: Launch, baseline: Launch | None, hint: str, width: int, hei
     if not points:
         rate = _bytes_per_second(launch) or 0
         moved = f"It moves {format_value(rate, 'B/s')} of a possible {format_value(bandwidth, 'B/s')}."
-        untold = launch.figures.get("tensor_percent", 0) > 0
+        untold = launch.figures.get("tensor_percent", 0) >= 1
         why = "Tensor operations were not collected: the radical strategy counts them" if untold else None
         why = why or (
             "It does no floating-point arithmetic" if rate else "It moves nothing through device memory"
@@ -73,7 +73,11 @@ def roofline(launch: Launch, baseline: Launch | None, hint: str, width: int, hei
     roofs = roofs or [roof for roof in launch.roofs if roof.peak > 0]
     legend = [_legend(roof, x, bandwidth, roofs) for roof, x in points]
     legend += [Row([("○ ", ""), (f"baseline, {_position(roof, x)}", "muted")]) for roof, x in earlier]
-    if points and launch.figures.get("tensor_percent") and not any("tensor" in roof.name for roof in roofs):
+    if (
+        points
+        and launch.figures.get("tensor_percent", 0) >= 1
+        and not any("tensor" in roof.name for roof in roofs)
+    ):
         legend += note(
             "Tensor operations were not collected: the radical strategy counts them.", width, "warning"
         )

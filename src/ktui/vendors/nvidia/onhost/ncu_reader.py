@@ -117,13 +117,13 @@ def _instruction(action: Any, address: int, disassemble: bool) -> tuple[int, str
 
 
 def _sources(action: Any) -> dict[str, str]:
-    files = getattr(action, "source_files", dict)()
+    files: Any = getattr(action, "source_files", dict)()
     texts = {file: files[file] for file in files}
     return {file: text for file, text in texts.items() if 0 < len(text) <= _SOURCE_LIMIT}
 
 
 def _is_tilelang(action: Any) -> bool:
-    files = getattr(action, "source_files", dict)()
+    files: Any = getattr(action, "source_files", dict)()
     paths = set(files)
     if not paths:
         places = (action.source_info(pc) for pc in _instances(action.metric_by_name(_EXECUTED)))

@@ -13,7 +13,8 @@ METHOD = "Nsight Compute"
 SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")
 CSV_HEADER = re.compile(r'^"?ID"?[,;\t][^\n]{0,400}?"?Kernel Name"?[,;\t]', re.MULTILINE)
 SOURCE_CSV_HEADER = re.compile(
-    r'^"?(?:Kernel|Function) Name"?[,;\t].*\n(?:.*\n){0,3}?"?(?:#|Address|Line No)"?[,;\t]', re.MULTILINE
+    r'^"?(?:Kernel Name|Function Name|File Path)"?[,;\t].*\n(?:.*\n){0,3}?"?(?:#|Address|Line No)"?[,;\t]',
+    re.MULTILINE,
 )
 
 
@@ -34,7 +35,8 @@ class NcuReports(Reports):
     def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
         from ktui.vendors.nvidia.reports import binary_report, csv_export
 
-        return (csv_export if _is_csv(file.probe) else binary_report).read(file, metrics, task)
+        read = csv_export.read if _is_csv(file.probe) else binary_report.read
+        return read(file, metrics, task)
 
     def details(
         self, file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task

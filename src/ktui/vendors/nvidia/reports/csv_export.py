@@ -1,4 +1,4 @@
-"""Reads ncu's CSV exports: the raw page, with a launch per row, and the details page, with a metric per row."""
+"""Reads ncu's CSV exports: the raw page has a launch per row, the details page a metric per row."""
 
 import itertools
 import math

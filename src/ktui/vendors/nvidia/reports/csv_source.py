@@ -1,8 +1,8 @@
 """Reads ncu's CSV export of the source page: an instruction per row, and no times."""
 
+import itertools
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from ktui.analysis.spreadsheet import number_reader, read_rows
 from ktui.model.errors import InputError
@@ -36,36 +36,58 @@ _SHORT_REASONS = {
     "sleep": "sleeping",
 }
 _ADDRESS = re.compile(r"0x[\da-fA-F]{1,16}")
+_LINE = re.compile(r"[0-9]{1,6}")
 _OPCODE = re.compile(r"(?:@!?\w+\s+)?([A-Z]\w*)")
 
 
+@dataclass
+class _Kernel:
+    signature: str
+    rows: dict[int, dict[str, str]] = field(default_factory=dict)
+    """By address: an export repeats some."""
+    lines: dict[int, tuple[str, int]] = field(default_factory=dict)
+    texts: dict[str, dict[int, str]] = field(default_factory=dict)
+
+
 def parse(text: str) -> tuple[Launch, ...]:
-    kernels: list[tuple[str, list[dict[str, str]]]] = []
-    header: list[str] = []
+    """With `--print-source cuda,sass`, each source line has a row of its own above its instructions."""
+    kernels: dict[str, _Kernel] = {}
+    kernel, header, file, line = None, [""], "", 0
     for row in read_rows(text, SOURCE_CSV_HEADER):
-        if row[0] == "Kernel Name" and len(row) > 1:
-            kernels.append((row[1], []))
-        elif "Address" in row[:2] and "Source" in row:
+        cells = dict(zip(header, row, strict=False))
+        if row[0] in ("Kernel Name", "Function Name") and len(row) > 1:
+            kernel = kernels.setdefault(row[1], _Kernel(row[1]))
+        elif row[0] == "File Path" and len(row) > 1:
+            file, line = row[1], 0
+        elif "Address" in row[:3] and "Source" in row:
             header = row
-        elif kernels and _ADDRESS.fullmatch(
-            (cells := dict(zip(header, row, strict=False))).get("Address", "")
-        ):
-            kernels[-1][1].append(cells)
-    if not any(rows for _, rows in kernels):
+        elif kernel and _ADDRESS.fullmatch(cells.get("Address", "")):
+            address = int(cells["Address"], 16)
+            kernel.rows.setdefault(address, cells)
+            kernel.lines.setdefault(address, (file, line))
+        elif kernel and header[0] == "Line No" and _LINE.fullmatch(row[0]) and len(row) > 1:
+            line = int(row[0])
+            kernel.texts.setdefault(file, {})[line] = row[1]
+    filled = [kernel for kernel in kernels.values() if kernel.rows]
+    if not filled:
         raise InputError(
             "This export of ncu's source page has no SASS rows.",
-            "Export with `--page source --print-source sass`, or with `--page raw`.",
+            "Export with `--page source --print-source cuda,sass`, or with `--page raw`.",
         )
-    return tuple(_launch(index, *kernel) for index, kernel in enumerate(each for each in kernels if each[1]))
+    return tuple(itertools.starmap(_launch, enumerate(filled)))
 
 
-def _launch(index: int, signature: str, rows: Sequence[dict[str, str]]) -> Launch:
+def _launch(index: int, kernel: _Kernel) -> Launch:
+    signature, addresses = kernel.signature, sorted(kernel.rows)
+    rows = [kernel.rows[address] for address in addresses]
     number = number_reader(cell for row in rows for cell in row.values())
     columns = {title: name for title, name in _COLUMNS.items() if title in rows[0]}
     for stall in filter(None, map(_STALL.fullmatch, rows[0])):
         columns[stall[0]] = f"smsp__pcsamp_warps_issue_stalled_{_SHORT_REASONS.get(stall[1], stall[1])}"
     counts = {name: [int(number(row.get(title, "")) or 0) for row in rows] for title, name in columns.items()}
-    listed = [(int(row["Address"], 16), row.get("Source", ""), "", None, 0) for row in rows]
+    listed = [
+        (address, kernel.rows[address].get("Source", ""), "", *kernel.lines[address]) for address in addresses
+    ]
     instructions = read_instructions(listed, counts)
     opcodes: dict[str, float] = {}
     for instruction in instructions:
@@ -74,4 +96,8 @@ def _launch(index: int, signature: str, rows: Sequence[dict[str, str]]) -> Launc
     totals = {name: sum(each) for name, each in counts.items()}
     launch = complete(Launch(index, bare_name(signature), signature, opcodes=opcodes), totals)
     metrics = {name: Metric(total) for name, total in totals.items()}
-    return replace(launch, details=Details(metrics, (), tuple(instructions), languages=LANGUAGES))
+    sources = {
+        file: "\n".join(lines.get(number, "") for number in range(1, max(lines) + 1))
+        for file, lines in kernel.texts.items()
+    }
+    return replace(launch, details=Details(metrics, (), tuple(instructions), sources, languages=LANGUAGES))

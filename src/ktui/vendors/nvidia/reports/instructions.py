@@ -25,9 +25,10 @@ COUNTED = "|".join(
 
 # Each is sought in the SASS, the PTX and the name of the file, since any of them may be missing.
 _ROLES = {
+    "": r"SYNCS\.ARRIVE|mbarrier\.arrive",
     "gemm-end": r"WARPGROUP\.DEPBAR|wgmma\.wait_group|UTCBAR|tcgen05\.commit",
-    "gemm": r"\b[A-Z]*MMA\.|\bUTC\w*MMA|WARPGROUP\.ARRIVE|\bLDSM|\b(?:wg)?mma[._]|ldmatrix|/[^/]*(?:mma|gemm|ldsm)[^/]*\.h|"
-    r"_macro_generator\.py",
+    "gemm": r"\b[A-Z]*MMA\.|\bUTC\w*MMA|WARPGROUP\.ARRIVE|\bLDSM|\b(?:wg)?mma[._]|ldmatrix|"
+    r"/[^/]*(?:mma|gemm|ldsm)[^/]*\.h|_macro_generator\.py",
     "load": r"UTMALDG|UBLKCP\.S\.G|LDGSTS|cp\.async\.c[ag]|cp\.async\.bulk\S*\.shared\S*\.global",
     "store": r"UTMASTG|UBLKCP\.G\.S|cp\.async\.bulk\S*\.global\.shared",
     "wait": r"SYNCS\.PHASECHK|\bDEPBAR|mbarrier\.(?:try|test)_wait|cp\.async\.wait|/barrier\.h",
@@ -38,6 +39,8 @@ _ROLES = {
 }
 _ROLE_PATTERNS = {role: re.compile(pattern) for role, pattern in _ROLES.items()}
 _TENSOR_MAP = re.compile(r"\[(%rd\d+), \{")
+_ABSOLUTE_ADDRESS = re.compile(r"0x[\da-f]{9,}")
+_JUMP = re.compile(r"BRA (0x[\da-f]+)")
 _FP64 = re.compile(r"\bD(?:ADD|MUL|FMA)\b|\.F64|\.f64")
 _FMA = re.compile(r"\b(?:FFMA|HFMA2)\b|\bfma\.")
 _LOCAL = re.compile(r"\b(?:LDL|STL)\b|\b(?:ld|st)\.local")
@@ -57,9 +60,14 @@ def read_instructions(
     excess = {cost: (column(*actual), column(*ideal)) for cost, (actual, ideal) in _EXCESS.items()}
     executed, threads = counts.get("inst_executed"), counts.get("thread_inst_executed_true")
     samples = column("smsp__pcsamp_sample_count")
-    instructions = []
+    instructions: list[Instruction] = []
+
+    def relative(match: re.Match[str]) -> str:
+        target = int(match[0], 16)
+        return f"0x{target - rows[0][0]:04x}" if rows[0][0] <= target <= rows[-1][0] else match[0]
+
     for row, (address, sass, ptx, file, line) in enumerate(rows):
-        sass, ptx = " ".join(sass.split()), " ".join(ptx.split())
+        sass, ptx = _ABSOLUTE_ADDRESS.sub(relative, " ".join(sass.split())), " ".join(ptx.split())
         code, times = f"{sass} {ptx}", executed[row] if executed else 0
         costs: dict[Cost, float] = {
             cost: actual[row] - ideal[row] for cost, (actual, ideal) in excess.items()
@@ -70,6 +78,7 @@ def read_instructions(
         costs["local-memory"] = costs["local-memory"] or (times if _LOCAL.search(code) else 0)
         stalls = {reason: each[row] for reason, each in reasons.items() if each[row]}
         source = SourceLine(file, line) if file and line > 0 else None
+        polls = bool(instructions) and "PHASECHK" in instructions[-1].text and "BRA" in sass
         instructions.append(
             Instruction(
                 address - rows[0][0],
@@ -77,7 +86,8 @@ def read_instructions(
                 ptx,
                 source,
                 source,
-                _role(code, file or ""),
+                "wait" if polls else _role(code, file or ""),
+                int(jump[1], 16) if (jump := _JUMP.fullmatch(sass)) else None,
                 times if executed else None,
                 samples[row] or sum(stalls.values()),
                 dict(sorted(stalls.items(), key=lambda stall: -stall[1])),
