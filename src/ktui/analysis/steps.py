@@ -8,6 +8,7 @@ from dataclasses import replace
 from rapidfuzz.distance import Indel
 
 from ktui.analysis.diff import count_changes, diff_texts
+from ktui.analysis.variables import scan
 from ktui.model.kernel import Kernel
 from ktui.model.passes import Link, Sighting, Snapshot, Step
 from ktui.model.task import Task
@@ -24,6 +25,9 @@ TOPICS = {
     "bounds checks and branches": r"\bif_then_else\b|\bif\b",
 }
 """Things that the IR spells in several ways."""
+
+_DECLARATION = re.compile(r"\s*(\w+)\s*[:=]\s*T\.")
+_NUMBERING = re.compile(r"_\d+$")
 
 
 def steps_of(kernel: Kernel) -> list[Step]:
@@ -130,10 +134,23 @@ def origin(steps: Sequence[Step], index: int, row: int) -> tuple[Step, int] | No
     return None
 
 
-def link_at(snapshot: Snapshot, row: int) -> Link | None:
-    """A row with no link of its own borrows the nearest one above it, as an approximate one."""
-    link = max((link for link in snapshot.links if link.row <= row), key=lambda link: link.row, default=None)
-    return link if link is None or link.row == row else Link(row, link.line, exact=False)
+def link_declarations(snapshot: Snapshot, kernel: Kernel, python: str) -> Snapshot:
+    """Ties the rows that declare a buffer to the line that does, by name: the compiler keeps no such link."""
+    buffers = {buffer.name for buffer in kernel.buffers}
+    declared: dict[str, int] = {}
+    for number, line in enumerate(python.split("\n"), 1):
+        match = _DECLARATION.match(line)
+        if match and match[1] in buffers and number >= (kernel.line or 0):
+            declared.setdefault(match[1], number)
+    links = {link.row: link for link in snapshot.links}
+    for row, text in enumerate(snapshot.text.split("\n") if declared else ()):
+        scanned = scan(text.strip())
+        names = [scanned.names[position] for position in scanned.binds]
+        if len(names) == 1 and (
+            found := declared.get(names[0]) or declared.get(_NUMBERING.sub("", names[0]))
+        ):
+            links.setdefault(row, Link(row, found, exact=False))
+    return replace(snapshot, links=tuple(links[row] for row in sorted(links)))
 
 
 def links_to(snapshot: Snapshot, line: int) -> list[Link]:

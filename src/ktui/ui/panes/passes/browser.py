@@ -1,17 +1,18 @@
 """The list of passes over, or beside, the diff of the one under the cursor."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from textual.actions import SkipAction
 from textual.containers import Container
 from textual.widget import Widget
 
 from ktui.analysis.diff import diff_texts
-from ktui.analysis.steps import TOPICS, links_to, origin, pattern_for
+from ktui.analysis.steps import TOPICS, link_declarations, links_to, origin, pattern_for
 from ktui.model.diff import Diff
 from ktui.model.errors import KtuiError
 from ktui.model.location import Place
-from ktui.model.passes import Step
+from ktui.model.passes import Snapshot, Step
 from ktui.ui import highlight
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.pane import Pane
@@ -56,9 +57,9 @@ class StepBrowser(Pane):
 
     def present(self, keep_position: bool = True, then: Callable[[], object] | None = None) -> None:
         """Draws the story as it now is. `then` runs once its diff is on screen."""
-        story, build = self.story, self.workspace.build.value
+        story = self.story
         listed = story.listed
-        lines = captions.banner(story, build.sources if build else {}, self.key)
+        lines = captions.banner(story, self._sources, self.key)
         self._banner.show(*lines)
         self._banner.display = bool(lines)
         self.set_title(self.title_detail())
@@ -66,6 +67,11 @@ class StepBrowser(Pane):
         self.steps.go_to(listed.index(story.current))
         self.show_body()
         self._show_diff(keep_position, then)
+
+    @property
+    def _sources(self) -> Mapping[str, str]:
+        build = self.workspace.build.value
+        return build.sources if build else {}
 
     def title_detail(self) -> str:
         return captions.title(self.story)
@@ -207,9 +213,22 @@ class StepBrowser(Pane):
         return source.steps[row] if isinstance(source, StepLines) and row < len(source) else None
 
     def _show_diff(self, keep_position: bool, then: Callable[[], object] | None = None) -> None:
-        step, story = self.story.shown, self.story
+        story, shown, kernel = self.story, self.story.shown, self.story.kernel
+        python = self._sources.get(kernel.file or "", "") if kernel else ""
 
-        def show(diff: Diff) -> None:
+        def prepare() -> tuple[Step, Diff]:
+            assert kernel
+            after = link_declarations(shown.after, kernel, python)
+            # Another build's lines may be those of another version of the file.
+            before = (
+                Snapshot(shown.before.text)
+                if story.comparison
+                else link_declarations(shown.before, kernel, python)
+            )
+            return replace(shown, before=before, after=after), diff_texts(before.text, after.text)
+
+        def show(prepared: tuple[Step, Diff]) -> None:
+            step, diff = prepared
             title = captions.heading(step, diff, story.comparison is not None)
             colours = highlight.c_like if step.kind == "source" else highlight.python
             self.diff.restyle(topic=pattern_for(story.query) if story.query else None)
@@ -221,11 +240,10 @@ class StepBrowser(Pane):
                 then()
 
         self.background.cancel("diff")
-        texts = step.before.text, step.after.text
-        if max(map(len, texts)) <= _DIFFED_IN_PLACE:
-            show(diff_texts(*texts))
+        if max(len(shown.before.text), len(shown.after.text)) <= _DIFFED_IN_PLACE:
+            show(prepare())
         else:
-            self.work("Comparing", lambda _: diff_texts(*texts), show, group="diff")
+            self.work("Comparing", lambda _: prepare(), show, group="diff")
 
     def _tell_place(self) -> None:
         kernel, link = self.story.kernel, self.diff.link

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ktui.analysis.diff import changed_ranges, near_changes
 from ktui.model.diff import Diff, DiffRow, Range
-from ktui.model.passes import Step
+from ktui.model.passes import Link, Step
 from ktui.model.text import Span, one_line, plural
 from ktui.ui.highlight import Highlighter
 from ktui.ui.panes.passes.long_lines import cut, shorten
@@ -103,6 +103,11 @@ class DiffLines(LineSource):
         sides: Sequence[Side] = ("old", "new") if both else (entry.side,)
         return "\n".join(filter(None, (self.line(entry.position, side) for side in sides)))
 
+    def link(self, row: int) -> Link | None:
+        entry = self.entries[row]
+        number = self.line_number(entry)
+        return None if number is None or entry.folded else self._links[entry.side].get(number)
+
     def stops(self) -> list[int]:
         """The rows that `next change` visits: each run of changes, or each changed line on the topic."""
         changed = [row for row, entry in enumerate(self.entries) if self._sign(entry) in "+-_"]
@@ -143,10 +148,8 @@ class DiffLines(LineSource):
         return [*left, ("│", "rule"), *right]
 
     def margin(self, row: int) -> Sequence[Span]:
-        entry = self.entries[row]
-        number = self.line_number(entry)
-        link = None if number is None or entry.folded or entry.part else self._links[entry.side].get(number)
-        if link is None:
+        link = self.link(row)
+        if link is None or self.entries[row].part:
             return [(" " * self._margin, "")]
         label = f"{'' if link.exact else '≈'}{link.line}".rjust(self._margin - 1)
         return [(" ", ""), (label, "active" if link.line == self.look.python_line else "muted")]

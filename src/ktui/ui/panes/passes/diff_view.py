@@ -4,13 +4,14 @@ import bisect
 from dataclasses import replace
 from typing import Any
 
-from ktui.analysis.steps import link_at, links_to
+from ktui.analysis.steps import links_to
 from ktui.model.passes import Link
 from ktui.ui.access import app_of
 from ktui.ui.panes.passes.diff_lines import DiffLines, Entry, Look, Side
 from ktui.ui.widgets.line_view import LineView
 
 _SIDEWAYS_STEP = 24
+_NEARBY_ROWS = 4
 
 
 class DiffView(LineView):
@@ -25,11 +26,14 @@ class DiffView(LineView):
 
     @property
     def link(self) -> Link | None:
-        """The Python line behind the row under the cursor."""
-        entry = self.entry
-        if not (self.lines and entry) or (number := self.lines.line_number(entry)) is None:
-            return None
-        return link_at(self.lines.step.before if entry.side == "old" else self.lines.step.after, number)
+        """The Python line behind the row under the cursor; else, as approximate, that of a row nearby."""
+        rows = range(
+            max(0, self.cursor - _NEARBY_ROWS), min(self.cursor + _NEARBY_ROWS + 1, len(self.source))
+        )
+        for row in sorted(rows, key=lambda row: abs(row - self.cursor)):
+            if self.lines and (link := self.lines.link(row)):
+                return link if row == self.cursor else replace(link, exact=False)
+        return None
 
     def show_diff(self, lines: DiffLines, keep_position: bool) -> None:
         """With `keep_position` the cursor stays at its height, on the nearest line that reads the same."""

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from textual.actions import SkipAction
-
 from ktui.model.errors import KtuiError
 from ktui.model.kernel import Kernel
 from ktui.model.location import Location
@@ -139,6 +137,12 @@ class PassesPane(StepBrowser):
             raise KtuiError("A dump has the target that it was made for.", "Open its script to change that.")
         self._ask_kernel_pane("target")
 
+    def action_run(self) -> None:
+        self._ask_kernel_pane("run")
+
+    def action_edit(self) -> None:
+        self._ask_kernel_pane("edit")
+
     def action_refresh(self) -> None:
         if self.location is None:
             self._ask_kernel_pane("refresh")
@@ -149,16 +153,22 @@ class PassesPane(StepBrowser):
 
     def _ask_kernel_pane(self, name: str) -> None:
         """The script and its options are that pane's to change."""
+        script = self.workspace.script.value
         for pane in self.ktui.slots.named("kernel"):
             for node, action in dispatch.reachable(pane):
-                if node is pane and action.name == name and dispatch.perform(node, action):
+                if script and pane.location == script.location and node is pane and action.name == name:
+                    dispatch.perform(node, action)
                     return
-        raise SkipAction
+        raise KtuiError("No script is open.", f"Press {self.key('open')} to open one.")
 
     def _script_changed(self, _: object) -> None:
         old, new = self._script, self.workspace.script.value
         self._script = new
-        if new and (old is None or old.location != new.location):
+        if new is None or (old and old.location == new.location):
+            return
+        # A dump gives way to a newly opened script, unless the two were asked for together.
+        together = any(new.location.name == given.name for given in self.ktui.launch.locations)
+        if self.location is None or not (together or self.ktui.slots.named(self.scope)[1:]):
             self._follow_script()
 
     def _follow_script(self) -> None:
