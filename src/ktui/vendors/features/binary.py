@@ -23,6 +23,7 @@ class CodeObject:
 
     terms: ClassVar[Mapping[str, str]] = {}
     """The vendor's words for the fields of `Usage` that apply to it."""
+    exportable: ClassVar[bool] = False
 
     def __init__(self, elf: Elf, target: str) -> None:
         self.elf = elf
@@ -81,8 +82,8 @@ class CodeObject:
         return None
 
     def export(self, host: Host, exact: bool, task: Task) -> Export:
-        """Assembly that builds this object again, already tried."""
-        raise InputError(self.unsupported or f"ktui cannot export code for {self.target} as assembly.")
+        """Assembly that builds this object again, already tried. Only if `exportable`."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

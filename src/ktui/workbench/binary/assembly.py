@@ -5,6 +5,7 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
+from ktui.analysis.elf import MAGIC
 from ktui.model.binary import Assembled, Export
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
@@ -17,8 +18,20 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryObject
 from ktui.workbench.binary.listings import with_tools
 from ktui.workbench.documents import read_document
+from ktui.workbench.kinds import probe
 
 ORIGIN = "// Disassembled from "
+
+
+def require_exportable(subject: BinaryObject) -> BinaryObject:
+    if subject.problem:
+        raise InputError(subject.problem, "Only a whole object of a known target can be exported.")
+    if not (subject.code and subject.code.exportable):
+        raise InputError(
+            f"{subject.file.location} is for {subject.target}, which ktui has no assembler for.",
+            "`ktui binary FILE --show disassembly` prints a listing.",
+        )
+    return subject
 
 
 def export_assembly(
@@ -31,11 +44,8 @@ def export_assembly(
     task: Task | None = None,
 ) -> Export:
     """Writes the export to `output` even if it does not verify."""
-    code, home, running = subject.code, subject.file.location, task or Task()
-    if code is None:
-        raise InputError(f"{home} holds no code that ktui can export.")
-    if subject.problem:
-        raise InputError(subject.problem, "Only a whole object of a known target can be exported.")
+    code, home, running = require_exportable(subject).code, subject.file.location, task or Task()
+    assert code
     if output:
         _check_output(bench, output, home, overwrite)
     export = with_tools(bench, subject, lambda host: code.export(host, exact, running))
@@ -65,6 +75,7 @@ def assemble_file(
             f"{source} is not assembly text.", "`ktui disasm` exports a code object as assembly."
         )
     if output:
+        overwrite = overwrite or _is_earlier_build(bench, output, text)
         _check_output(bench, output, source, overwrite)
     vendors = features(Binaries)
     target = target or next(filter(None, (vendor.assembly_target(text) for vendor in vendors)), None)
@@ -85,6 +96,18 @@ def exists(bench: Bench, location: Location) -> bool:
     if location.host == LOCAL:
         return os.path.lexists(os.path.expanduser(location.path))
     return bench.host(location.host).stamps([location.path])[0] is not None
+
+
+def _is_earlier_build(bench: Bench, output: Location, source: str) -> bool:
+    """Building again may replace an object, unless it is the original that the source was exported from."""
+    origin = source.partition("\n")[0].removeprefix(ORIGIN)
+    if not exists(bench, output):
+        return False
+    found = probe(bench, output, limit=0)
+    return found.head.startswith(MAGIC) and origin not in (
+        str(output),
+        str(Location(found.path, output.host)),
+    )
 
 
 def _check_output(bench: Bench, output: Location, source: Location, overwrite: bool) -> None:

@@ -16,7 +16,8 @@ T = TypeVar("T")
 
 _BATCH_BYTES = 2**20
 _DEMANGLING_SECONDS = 20
-_BRACKETS = re.compile(r"[<>()]")
+_BRACKETS = re.compile(r"[()]")
+_QUALIFIERS = re.compile(r"^void |(?:\b\w+|\(anonymous namespace\))::(?!~|operator)")
 
 
 def with_tools(bench: Bench, subject: BinaryObject, use: Callable[[Host], T]) -> T:
@@ -62,19 +63,20 @@ def readable_names(bench: Bench, names: Iterable[str], task: Task | None = None)
     return {name: text for name, text in zip(mangled, readable, strict=True) if text != name}
 
 
+def split_name(name: str, readable: Mapping[str, str]) -> tuple[str, str]:
+    """The name and the parameters, without the namespaces, which crowd out what tells kernels apart."""
+    if name not in readable:
+        return name, ""
+    text, depth = _QUALIFIERS.sub("", readable[name]), 0
+    for bracket in reversed(list(_BRACKETS.finditer(text))) if text.endswith(")") else ():
+        depth += 1 if bracket[0] == ")" else -1
+        if not depth and bracket.start():
+            return text[: bracket.start()], text[bracket.start() :]
+    return text or name, ""
+
+
 def short_name(name: str, readable: Mapping[str, str]) -> str:
-    """Without the return type, parameters and namespaces, which crowd out what tells kernels apart."""
-    text = readable.get(name)
-    if text is None:
-        return name
-    if text.endswith(")"):
-        depth = 0
-        for bracket in reversed(list(_BRACKETS.finditer(text))):
-            depth += 1 if bracket[0] in ">)" else -1
-            if not depth:
-                text = text[: bracket.start()]
-                break
-    return re.sub(r"^void |(?:\w+|\(anonymous namespace\))::(?!~|operator)", "", text) or name
+    return split_name(name, readable)[0]
 
 
 def listing_lines(listing: Listing, readable: Mapping[str, str]) -> Iterator[str]:

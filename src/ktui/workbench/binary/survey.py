@@ -44,6 +44,7 @@ class ObjectSummary:
     terms: Mapping[str, str]
     kernels: Sequence[KernelSummary]
     functions: int
+    problem: str
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,15 @@ def _summarise_object(
     terms, count = (code.terms, len(code.functions)) if code else ({}, 0)
     location = subject.file.location
     return ObjectSummary(
-        location, subject.index, subject.target, member.offset, member.size, terms, kernels, count
+        location,
+        subject.index,
+        subject.target,
+        member.offset,
+        member.size,
+        terms,
+        kernels,
+        count,
+        subject.problem,
     )
 
 
@@ -221,6 +230,8 @@ def usage_parts(usage: Usage, terms: Mapping[str, str]) -> list[list[Span]]:
             parts.append([(figure(name, value), "warning" if costly else "strong"), (f" {term}", "")])
     if "vgpr_spills" in terms and not (usage.vgpr_spills or usage.sgpr_spills):
         parts.append([("spills not stated", "muted") if usage.vgpr_spills is None else ("no spills", "")])
+    if usage.threads:
+        parts.append([(str(usage.threads), "strong"), (" threads", "")])
     return parts
 
 
@@ -228,14 +239,14 @@ def occupancy_parts(kernel: KernelSummary) -> list[list[Span]]:
     fit = kernel.occupancy
     if fit is None:
         return [[("occupancy unknown", "muted")]]
-    threads = plural(fit.threads, "thread") + " (assumed)" * (kernel.usage.threads is None)
+    threads = plural(fit.threads, "thread")
     if not fit.blocks:
-        return [[(f"too large for a block of {threads}", "warning")], [(f"limited by {fit.limited_by}", "")]]
+        return [[(f"a block of {threads} does not fit", "warning")], [(f"limited by {fit.limited_by}", "")]]
     return [
         [("occupancy ", ""), (f"{fit.fraction:.0%}", "strong"), (" estimated", "muted")],
         [("limited by ", ""), (fit.limited_by, "strong")],
         [(f"{fit.waves}/{fit.max_waves} {fit.wave}s per {fit.unit}", "")],
-        [(threads, "")],
+        *([[(f"assuming {threads}", "muted")]] if kernel.usage.threads is None else ()),
     ]
 
 

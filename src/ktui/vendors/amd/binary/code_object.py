@@ -40,6 +40,8 @@ class AmdCodeObject(CodeObject):
         "kernarg_bytes": "kernargs",
     }
 
+    exportable = True
+
     def __init__(self, elf: Elf) -> None:
         is_hsa = elf.header["os_abi"] == _OS_ABI_HSA
         self.version = elf.header["abi_version"] + 2 if is_hsa else 3

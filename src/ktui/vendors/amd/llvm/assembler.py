@@ -8,18 +8,8 @@ from ktui.hosts.tools import require_tool
 from ktui.model.binary import Assembled, Diagnostic
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
-from ktui.model.tools import ToolSpec
 from ktui.vendors.amd.processors import KNOWN_RANGE, find_processor
-from ktui.vendors.amd.tools import CLANG, LLD
-
-ZIG = ToolSpec(
-    "zig",
-    "amd",
-    "Run `pip install 'ktui-workbench[asm]'`.",
-    wheel_folders=("ziglang",),
-    version_args=("version",),
-    use="Assembles and links AMDGPU code where there is no LLVM",
-)
+from ktui.vendors.amd.tools import CLANG, LLD, ZIG
 
 _SECONDS = 600
 _TARGET = r"(gfx[0-9a-f]+(?:(?:-\d)?-generic)?(?::(?:xnack|sramecc)[+-])*)"

@@ -1,0 +1,55 @@
+"""Asks what to compare the Binary pane's object with."""
+
+import posixpath
+from collections.abc import Callable
+from functools import partial
+
+from ktui.model.errors import SubjectError
+from ktui.model.location import Location
+from ktui.model.task import Task
+from ktui.ui.dialogs.picker import Choice, pick
+from ktui.ui.opener import choose_path
+from ktui.ui.panes.binary.pane import BinaryPane
+from ktui.workbench.bench import Bench
+from ktui.workbench.binary import BinaryFile, assemble_file, open_binary, open_bytes
+
+
+def offer_comparisons(pane: BinaryPane) -> None:
+    location, load = pane.current()
+
+    def this(task: Task) -> BinaryFile:
+        return load(task).file
+
+    def against(file: BinaryFile) -> Callable[[], None]:
+        return partial(pane.show_diff, lambda _: file, this)
+
+    def with_file(other: Location) -> None:
+        pane.show_diff(this, lambda task: open_binary(pane.bench, other, task))
+
+    choices: list[Choice[Callable[[], None]]] = []
+    if source := pane.exports.get(location):
+        rebuild = partial(pane.show_diff, this, partial(_assembled, pane.bench, source))
+        choices.append(Choice(source.name, rebuild, "its export, assembled as saved"))
+    if pane.earlier:
+        choices.append(Choice(pane.earlier.location.name, against(pane.earlier), "as it was before"))
+    if pane.pinned:
+        choices.append(Choice(pane.pinned.location.name, against(pane.pinned), "pinned"))
+    for twin in pane.ktui.slots.named(pane.scope):
+        if isinstance(twin, BinaryPane) and twin is not pane and (opened := twin.objects.opened):
+            file = opened.subject.file
+            choices.append(Choice(file.location.name, against(file), "in the other Binary pane"))
+    folder = Location(posixpath.dirname(location.path), location.host) if pane.location else None
+    browse = partial(choose_path, pane.ktui, f"Compare {location.name} with", with_file, folder)
+    if choices:
+        choices.append(Choice("Another file…", browse))
+        pick(pane.app, f"Compare {location.name} with", choices, lambda chosen: chosen())
+    else:
+        browse()
+
+
+def _assembled(bench: Bench, source: Location, task: Task) -> BinaryFile:
+    built = assemble_file(bench, source, task=task)
+    if built.data is None:
+        error = built.errors[0]
+        raise SubjectError(f"{source.name}:{error.line or ''} does not assemble: {error.message}")
+    return open_bytes(source, built.data)

@@ -1,0 +1,387 @@
+"""One object: a summary of its kernels, above its bytes and the tabs."""
+
+import dataclasses
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from ktui.model.binary import Function
+from ktui.model.errors import InputError, KtuiError
+from ktui.model.location import Place
+from ktui.model.text import Span, format_bytes, plural
+from ktui.ui.pane import Pane
+from ktui.ui.panes.binary import detail_tabs as tabs
+from ktui.ui.panes.binary.code import CodeLoader
+from ktui.ui.panes.binary.detail_tabs import DetailTabs
+from ktui.ui.panes.binary.hex_view import HexView
+from ktui.ui.panes.binary.opened import Opened
+from ktui.ui.panes.binary.parts import TreeLines
+from ktui.ui.panes.binary.summary import Card, StatusLine, kernel_columns, name_spans
+from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.lines import fit
+from ktui.ui.widgets.table import Column, TableView
+from ktui.ui.widgets.text import SpanText
+from ktui.workbench.binary.listings import short_name, split_name
+from ktui.workbench.binary.survey import KernelSummary, mix_parts
+
+_TAB_COLUMNS = 70
+"""The hex takes what the tabs leave."""
+_TALL_ROWS = 34
+_BYTES_IN_STATUS = 16
+_LAYOUTS = ("both", "hex", "tabs")
+
+
+class ObjectView(Vertical):
+    scope: ClassVar[str] = "code_object"
+    DEFAULT_CSS = "ObjectView > Horizontal { height: 1fr; }"
+
+    def __init__(self, pane: Pane) -> None:
+        super().__init__()
+        self.opened: Opened | None = None
+        self.function: Function | None = None
+        self.hex = HexView()
+        self.tabs = DetailTabs(pane)
+        self.code = CodeLoader(pane, self.tabs.code, self._code_changed)
+        self.kernels: TableView[KernelSummary] = TableView([Column("kernel", lambda _: "")])
+        self._pane = pane
+        self._card = Card()
+        self._problem = SpanText()
+        self._status = StatusLine()
+        self._chosen_layout: str | None = None
+        self._listing_kernels = True
+        self._history: list[tuple[Function | None, int | None]] = []
+        self._names_shown: object = None
+
+    def compose(self) -> ComposeResult:
+        yield from (self._problem, self.kernels, self._card, Horizontal(self.hex, self.tabs), self._status)
+
+    @property
+    def position(self) -> tuple[str | None, int | None]:
+        """The function's name, and the offset of the cursor in it."""
+        found, function = self.code.instruction, self.function
+        return function and function.name, found.address - function.address if found and function else None
+
+    @property
+    def first_focus(self) -> LineView:
+        return self.kernels if self.kernels.display else self.tabs.view if self.tabs.display else self.hex
+
+    def show(self, opened: Opened, name: str | None = None, offset: int | None = None) -> None:
+        self.opened, self._history, self._names_shown = opened, [], None
+        self._listing_kernels = self._listing_kernels if name else True
+        self._problem.show([(opened.problem, "error")])
+        self._problem.display = bool(opened.problem)
+        self.hex.show_bytes(opened.subject.blob, opened.structure.role)
+        function = opened.first(name)
+        self._arrange()
+        self._choose(
+            function, function.address + offset if function and function.name == name and offset else None
+        )
+        if function is None and (opened.subject.code or opened.subject.bundles):
+            self.tabs.show(tabs.HEADER)
+
+    def follow(self, place: Place) -> None:
+        named = (f for f in (self.opened.functions if self.opened else ()) if f.name == place.kernel)
+        if place.address is not None and (function := next(named, None)):
+            self._choose(function, function.address + place.address)
+        elif (row := self.code.row_for(place)) is not None:
+            self.tabs.code.go_to(row)
+            self._light()
+
+    def go_back(self) -> bool:
+        """Whether there was somewhere to go back to."""
+        if self._history:
+            self._choose(*self._history.pop())
+            self.tabs.show(tabs.CODE, focus=self.tabs.display)
+            self._share_place()
+        elif self.opened and len(self.opened.kernels) > 1 and not self.kernels.has_focus:
+            self._listing_kernels = True
+            self._arrange()
+            self.screen.set_focus(self.kernels)
+        else:
+            return False
+        return True
+
+    def action_view(self) -> None:
+        self._chosen_layout = _LAYOUTS[(_LAYOUTS.index(self._layout_now) + 1) % len(_LAYOUTS)]
+        self._arrange()
+        self.screen.set_focus(self.hex if self.hex.display else self.tabs.view)
+
+    def action_next_tab(self) -> None:
+        self.tabs.action_next_tab()
+        self._enter_tabs()
+
+    def action_previous_tab(self) -> None:
+        self.tabs.action_previous_tab()
+        self._enter_tabs()
+
+    def action_kernel(self) -> None:
+        from ktui.ui.dialogs.picker import Choice, pick
+
+        functions = sorted(self.opened.functions, key=lambda f: f.usage is None) if self.opened else []
+        if not functions:
+            raise KtuiError("This object has no kernels or functions.")
+        choices = [
+            Choice("".join(split_name(f.name, self.code.readable)), f, format_bytes(f.size))
+            for f in functions
+        ]
+
+        def chosen(function: Function) -> None:
+            self._choose(function)
+            self._enter_tabs()
+
+        pick(self.app, "Kernel", choices, chosen, current=functions.index(self.function or functions[0]))
+
+    def action_target(self) -> None:
+        from ktui.ui.dialogs.picker import Choice, pick
+
+        if self.opened is None or len(self.opened.subject.file.members) == 1:
+            raise KtuiError("This file holds only one object.")
+        file, name = self.opened.subject.file, self.position[0]
+        choices = [
+            Choice(f"{index + 1} {member.label}", index, f"{format_bytes(member.size)} at {member.offset:#x}")
+            for index, member in enumerate(file.members)
+        ]
+
+        def load(index: int) -> None:
+            self._pane.work(
+                "Reading", lambda task: Opened.read(file, index, task), show, failed=self._pane.warn
+            )
+
+        def show(opened: Opened) -> None:
+            self.show(opened, name)
+            self._pane.set_title(opened.title)
+            self._pane.take_focus()
+
+        pick(self.app, "Object", choices, load, current=self.opened.subject.index)
+
+    def action_go_to(self) -> None:
+        from ktui.ui.dialogs.questions import prompt
+
+        in_code = self.tabs.code.has_focus and self.code.lines is not None
+
+        def go(text: str) -> None:
+            try:
+                if text.strip():
+                    self._jump(self.code.address_of(text)) if in_code else self._go_to_offset(text.strip())
+            except KtuiError as error:
+                self._pane.warn(error)
+
+        prompt(
+            self.app,
+            "Go to address (hex), +offset or label" if in_code else "Go to offset (hex, or #decimal)",
+            go,
+        )
+
+    def on_resize(self) -> None:
+        self._names_shown = None
+        self._arrange()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget is self.tabs.view:
+            self._light()
+
+    def on_tabs_changed(self) -> None:
+        self._light()
+
+    def on_line_view_moved(self, event: LineView.Moved) -> None:
+        if event.view is self.kernels:
+            self._choose(self.kernels.current.function if self.kernels.current else self.function)
+        elif event.view is self.hex:
+            self._byte_chosen(self.hex.byte)
+        else:
+            self._light()
+            if event.view is self.tabs.code:
+                self._share_place()
+
+    def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        event.stop()
+        view, found = event.view, self.code.instruction
+        try:
+            if view is self.kernels:
+                self._enter_tabs()
+            elif view is self.tabs.code:
+                if found is None or found.target is None:
+                    raise KtuiError("This instruction names no address to follow.")
+                self._jump(found.target)
+            elif isinstance(view.source, TreeLines):
+                view.source.toggle(event.row)
+                view.redraw()
+            else:
+                self._open_owner()
+        except KtuiError as error:
+            self._pane.warn(error)
+
+    @property
+    def _layout_now(self) -> str:
+        if self.opened and not (self.opened.subject.code or self.opened.subject.bundles):
+            return "hex"
+        return self._chosen_layout or (
+            "both" if self._width - _TAB_COLUMNS >= self.hex.width_for(4) else "tabs"
+        )
+
+    @property
+    def _width(self) -> int:
+        return self.size.width or self._pane.size.width or self.app.size.width
+
+    def _arrange(self) -> None:
+        if self.opened is None:
+            return
+        layout, height, count = (
+            self._layout_now,
+            self.size.height or self.app.size.height,
+            len(self.opened.kernels),
+        )
+        room = min(self._width - _TAB_COLUMNS, self._width * 2 // 5)
+        fitting = (self.hex.width_for(size) for size in (16, 8) if self.hex.width_for(size) <= room)
+        self.hex.styles.width = "1fr" if layout == "hex" else next(fitting, self.hex.width_for(4))
+        had_focus = self.has_focus_within
+        self.hex.display, self.tabs.display = layout != "tabs", layout != "hex"
+        self.kernels.display = count > 1 and (self._listing_kernels or height >= _TALL_ROWS)
+        self.kernels.styles.height = min(count + 1, max(3, height * 3 // 10))
+        self._list_kernels()
+        focused = self.screen.focused
+        if had_focus and not (focused and all(node.display for node in focused.ancestors_with_self)):
+            self.screen.set_focus(self.first_focus)
+
+    def _list_kernels(self) -> None:
+        opened, readable = self.opened, self.code.readable
+        if opened is None or opened.subject.code is None or readable is self._names_shown:
+            return
+        self._names_shown = readable
+        columns: list[Column[KernelSummary]] = [
+            Column("kernel", lambda kernel: name_spans(kernel.function.name, readable), shrink_to=20),
+            *kernel_columns(opened.subject.code.terms, lambda kernel: kernel, self._width),
+        ]
+        self.kernels.set_items(list(opened.kernels.values()), columns=columns)
+        self.kernels.select(lambda kernel: kernel.function == self.function)
+
+    def _choose(self, function: Function | None, address: int | None = None) -> None:
+        assert self.opened
+        if function != self.function:
+            self.function = function
+            self.kernels.select(lambda kernel: kernel.function is function)
+        self.tabs.set_subject(self.opened, function)
+        self.code.load(self.opened, function, address)
+        self._code_changed()
+
+    def _code_changed(self) -> None:
+        self._list_kernels()
+        self._describe_function()
+        self._describe_byte() if self.hex.has_focus else self._light()
+
+    def _enter_tabs(self) -> None:
+        self._listing_kernels = False
+        self._chosen_layout = "both" if self._chosen_layout == "hex" else self._chosen_layout
+        self._arrange()
+        self.screen.set_focus(self.tabs.view if self.tabs.display else self.hex)
+
+    def _reveal(self, offset: int) -> None:
+        self._chosen_layout = self._chosen_layout if self.hex.display else "both"
+        self._arrange()
+        self.screen.set_focus(self.hex)
+        self.hex.go_to_byte(offset)
+
+    def _go_to_offset(self, text: str) -> None:
+        assert self.opened
+        try:
+            offset = int(text[1:]) if text.startswith("#") else int(text, 16)
+        except ValueError:
+            raise InputError(
+                f"{text!r} is no offset.", "Type hex, such as 1a00, or #6656 for decimal."
+            ) from None
+        if not 0 <= offset < self.opened.subject.blob.size:
+            raise InputError(f"The object ends at {self.opened.subject.blob.size:#x}.")
+        self._reveal(offset)
+
+    def _jump(self, address: int) -> None:
+        assert self.opened
+        here, found = self.function, self.code.instruction
+        inside = here and here.address <= address < here.address + here.size
+        function, offset = (
+            here if inside else self.opened.function_at(address),
+            self.opened.offset_at(address),
+        )
+        if function is None and offset is None:
+            raise InputError(f"The file holds nothing at the address {address:#x}.")
+        self._history.append((here, found.address if found else None))
+        if function:
+            self._choose(function, address)
+            self._share_place()
+        elif offset is not None:
+            self._reveal(offset)
+
+    def _open_owner(self) -> None:
+        """From a byte or a table's row, to the tab that explains those bytes."""
+        assert self.opened
+        offset = self.hex.byte
+        region = next(reversed(self.opened.structure.regions(offset)), None)
+        titles = {"code": tabs.CODE, "descriptor": tabs.DESCRIPTOR, "metadata": tabs.METADATA}
+        if region and region.function:
+            self.tabs.show(titles[region.name])
+        elif not self.hex.has_focus:
+            self._reveal(offset)
+            return
+        else:
+            others = {"ELF header": tabs.HEADER, "program header": tabs.SEGMENTS}
+            self.tabs.show(others.get(region.name, tabs.SECTIONS) if region else tabs.SECTIONS)
+        self._byte_chosen(offset)
+        self._enter_tabs()
+
+    def _byte_chosen(self, offset: int) -> None:
+        assert self.opened
+        region = next(reversed(self.opened.structure.regions(offset)), None)
+        if region and (function := region.function):
+            address = function.address + offset - function.offset if region.name == "code" else None
+            self._choose(function, address)
+        self.tabs.select(offset)
+        self._code_changed()
+
+    def _light(self) -> None:
+        if extent := self.tabs.extent:
+            self.hex.light(*extent)
+        self._describe_byte()
+
+    def _share_place(self) -> None:
+        if place := self.code.place:
+            self._pane.move_cursor(place)
+
+    def _describe_function(self) -> None:
+        assert self.opened
+        function, code, lines = self.function, self.opened.subject.code, self.code.lines
+        if function is None or code is None:
+            what = self.opened.subject.target if code or self.opened.subject.bundles else "Not a code object"
+            self._card.show([(what, "heading"), (f" · {format_bytes(self.opened.subject.blob.size)}", "")])
+            return
+        title = name_spans(function.name, self.code.readable, "heading")
+        if len(self.opened.functions) > 1:
+            count = (
+                plural(len(self.opened.kernels), "kernel")
+                if function.usage
+                else plural(len(self.opened.functions), "function")
+            )
+            title.insert(0, (f"{count} ▸ ", "muted"))
+        mix = lines.mix if lines else None
+        size: list[Span] = [(f"{format_bytes(function.size)} of code", "")]
+        if kernel := self.opened.kernels.get(function):
+            self._card.show_kernel(title, dataclasses.replace(kernel, mix=mix), code.terms, size)
+        else:
+            self._card.show(title, mix_parts(mix) if mix else [size])
+
+    def _describe_byte(self) -> None:
+        if self.opened is None or not self.opened.subject.blob.size:
+            self._status.show([("The file is empty.", "muted")])
+            return
+        offset, lines = self.hex.byte, self.code.lines
+        blob = self.opened.subject.blob
+        size = blob.available(offset, self.hex.lit.stop - offset)
+        names = [short_name(name, self.code.readable) for name in self.opened.structure.path(offset)]
+        if lines and self.tabs.code is not self.screen.focused and (row := lines.row_at(offset)) is not None:
+            names.append(lines.instruction(row).text)
+        spans: list[Span] = [(f"{offset:#x}", "strong"), (f"+{size}" * (size > 1), "muted"), ("  ", "")]
+        if not self.hex.display and 0 < size <= _BYTES_IN_STATUS:
+            spans.append((f"{blob.read(offset, size).hex(' ')}  ", "number"))
+        for name in names[:-1]:
+            spans += [*fit([(name, "")], min(len(name), self._width // 4)), (" ▸ ", "muted")]
+        self._status.show([*spans, (names[-1], "")])

@@ -1,0 +1,297 @@
+"""The Binary pane: a folder, one object, or the difference between two."""
+
+from collections.abc import Callable, Iterable
+
+from textual.actions import SkipAction
+from textual.widget import Widget
+
+from ktui.model.errors import KtuiError
+from ktui.model.kernel import Kernel
+from ktui.model.location import LOCAL, Location, Place
+from ktui.model.task import Task
+from ktui.ui.pane import Pane
+from ktui.ui.panes.binary.diff_view import DiffView
+from ktui.ui.panes.binary.folder_view import FolderView
+from ktui.ui.panes.binary.object_view import ObjectView
+from ktui.ui.panes.binary.opened import Opened
+from ktui.ui.widgets.line_view import LineView
+from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, open_bytes, survey
+from ktui.workbench.binary.diffing import BinaryDiff, diff_binaries
+from ktui.workbench.binary.listings import readable_names
+from ktui.workbench.kinds import probe
+from ktui.workbench.watching import Stamps, take_stamps, wait_for_change
+
+Fetch = Callable[[Task], BinaryFile]
+
+
+class BinaryPane(Pane):
+    scope = "binary"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.objects = ObjectView(self)
+        self.folder = FolderView()
+        self.diffs = DiffView()
+        self.pinned: BinaryFile | None = None
+        self.earlier: BinaryFile | None = None
+        """What it showed before the file last changed, or the kernel was last built."""
+        self.exports: dict[Location, Location] = {}
+        """The assembly that each file was exported to."""
+        self._folder_location: Location | None = None
+        self._showing: Widget | None = None
+        self._under_diff: Widget | None = None
+
+    def compose_body(self) -> Iterable[Widget]:
+        for view in (self.folder, self.objects, self.diffs):
+            view.display = False
+            yield view
+
+    def start(self) -> None:
+        # The worker that disassembles starts while the file is read.
+        self.work(
+            "",
+            lambda task: self.bench.host(LOCAL).scratch(task),
+            lambda _: None,
+            failed=lambda _: None,
+            group="warm",
+        )
+        self.listen(self.workspace.kernel, self._kernel_changed)
+
+    def shown(self) -> None:
+        self._kernel_changed(self.workspace.kernel.value)
+
+    def open(self, location: Location) -> None:
+        self._folder_location, self.earlier = None, None
+        self._read(location)
+
+    def follow(self, place: Place) -> None:
+        if self._showing is self.objects:
+            self.objects.follow(place)
+
+    def compare(self, before: Location, after: Location) -> None:
+        """Shows how `after` differs, with `after` itself behind the diff."""
+        self.location = after
+
+        def read(task: Task) -> tuple[BinaryFile, Opened, Stamps]:
+            return open_binary(self.bench, before, task), *self._open(after, 0, task)
+
+        def show(found: tuple[BinaryFile, Opened, Stamps]) -> None:
+            self._show_file(*found[1:])
+            self.earlier = found[0]
+            self.show_diff(lambda _: found[0], lambda _: found[1].subject.file)
+
+        self.work("Reading", read, show)
+
+    def show_diff(self, before: Fetch, after: Fetch) -> None:
+        def work(task: Task) -> tuple[BinaryDiff, dict[str, str]]:
+            diff = diff_binaries(self.bench, before(task), after(task), task)
+            return diff, readable_names(self.bench, (change.kernel for change in diff.changes), task)
+
+        def show(found: tuple[BinaryDiff, dict[str, str]]) -> None:
+            self.diffs.show_diff(*found)
+            self._under_diff = self._under_diff if self._showing is self.diffs else self._showing
+            self._switch_to(self.diffs, f"{found[0].before.name} → {found[0].after.name}")
+
+        self.work("Comparing", work, show, failed=self.warn, group="diff")
+
+    def current(self) -> tuple[Location, Callable[[Task], BinaryObject]]:
+        """The object on screen, or the one under the cursor in a folder."""
+        showing = self._under_diff if self._showing is self.diffs else self._showing
+        if showing is self.folder and (entry := self.folder.table.current):
+            return entry.location, lambda task: open_binary(self.bench, entry.location, task).load(
+                entry.home.index, task
+            )
+        if showing is self.objects and (opened := self.objects.opened):
+            return opened.subject.file.location, lambda _: opened.subject
+        raise KtuiError("No binary is open.", f"Press {self.key('open')} to open one.")
+
+    @property
+    def address(self) -> int | None:
+        """Of the instruction under the cursor."""
+        found = self.objects.code.instruction if self._showing is self.objects else None
+        return found.address if found else None
+
+    def action_back(self) -> None:
+        if self._showing is self.diffs and self._under_diff:
+            self._switch_to(self._under_diff)
+        elif self._showing is self.objects and self.objects.go_back():
+            return
+        elif self._folder_location and self._showing is not self.folder:
+            self.location = self._folder_location
+            for group in ("main", "watch"):
+                self.background.cancel(group)
+            self._switch_to(self.folder)
+        elif self.location and self.workspace.kernel.value:
+            self.location = self._folder_location = self.objects.opened = None
+            self.background.cancel("watch")
+            self.shown()
+        else:
+            raise SkipAction
+
+    def action_refresh(self) -> None:
+        if self.location is None:
+            raise KtuiError("This binary follows the Kernel pane's builds.")
+        self._read(self.location, again=True)
+
+    def action_pin(self) -> None:
+        location, load = self.current()
+
+        def pin(subject: BinaryObject) -> None:
+            self.pinned = subject.file
+            self.ktui.say(f"Pinned {location.name}. {self.key('diff')} compares another with it.")
+
+        self.work("Reading", load, pin, failed=self.warn, group="pin")
+
+    def action_diff(self) -> None:
+        from ktui.ui.panes.binary.comparing import offer_comparisons
+
+        offer_comparisons(self)
+
+    def action_edit(self) -> None:
+        from ktui.ui.panes.binary.exporting import ask_to_export
+
+        ask_to_export(self, edit=True)
+
+    def action_export(self) -> None:
+        from ktui.ui.panes.binary.exporting import ask_to_export
+
+        ask_to_export(self, edit=False)
+
+    def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        if event.view is self.folder.table and (entry := self.folder.table.current):
+            self.earlier, name = None, entry.kernel and entry.kernel.function.name
+
+            def show(found: tuple[Opened, Stamps]) -> None:
+                self.location = entry.location
+                self._show_file(*found, name)
+
+            self.work(
+                "Reading",
+                lambda task: self._open(entry.location, entry.home.index, task),
+                show,
+                failed=self.warn,
+            )
+
+    def _open(self, location: Location, index: int, task: Task) -> tuple[Opened, Stamps]:
+        stamps = take_stamps(self.bench, location.host, [location.path])
+        return Opened.read(open_binary(self.bench, location, task), index, task), stamps
+
+    def _read(self, location: Location, again: bool = False) -> None:
+        """With `again`, it keeps its place, and a diff on screen stays there."""
+        before = self.objects.opened if again and self._showing is not self.folder else None
+        self.background.cancel("watch")
+
+        def read(task: Task) -> Survey | tuple[Opened, Stamps]:
+            if probe(self.bench, location, limit=0).is_folder:
+                return survey(self.bench, location, task=task)
+            return self._open(location, before.subject.index if before else 0, task)
+
+        def show(found: Survey | tuple[Opened, Stamps]) -> None:
+            if isinstance(found, Survey):
+                self._folder_location = location
+                self.folder.show(found)
+                self._switch_to(self.folder)
+                if found.problems:
+                    self.ktui.say("\n".join(found.problems[:3]), "warning")
+            elif before:
+                self.earlier = before.subject.file
+                self._show_file(*found, *self.objects.position, stay=self._showing is self.diffs)
+            else:
+                self._show_file(*found)
+
+        def fail(error: KtuiError) -> None:
+            self._showing = None
+            self.show_error(error)
+            if before:
+                self._watch(location, {location.path: None})
+
+        if self._showing is None:
+            self.show_notice(f"Reading {location.name}…")
+        self.work("Reading", read, show, failed=fail)
+
+    def _show_file(
+        self,
+        opened: Opened,
+        stamps: Stamps,
+        name: str | None = None,
+        offset: int | None = None,
+        stay: bool = False,
+    ) -> None:
+        self.objects.show(opened, name, offset)
+        if not stay:
+            self._switch_to(self.objects)
+        self._watch(opened.subject.file.location, stamps)
+
+    def _watch(self, location: Location, stamps: Stamps) -> None:
+        self.work(
+            "",
+            lambda task: wait_for_change(self.bench, location.host, stamps, task),
+            lambda _: self._read(location, again=True),
+            failed=self.warn,
+            group="watch",
+        )
+
+    def _kernel_changed(self, kernel: Kernel | None) -> None:
+        if self.location is not None or not self.display:
+            return
+        build, shown = self.workspace.build.value, self.objects.opened
+        same = shown.built if shown and shown.built and kernel and shown.built.name == kernel.name else None
+        if kernel and kernel.binary:
+            if same and same.binary == kernel.binary and self._showing:
+                return
+            binary = kernel.binary
+            location = Location(f"{kernel.name}.{binary.suffix.lstrip('.')}", (build and build.host) or LOCAL)
+
+            def show(opened: Opened) -> None:
+                self.earlier = shown.subject.file if shown and same else None
+                self.objects.show(
+                    opened, *(self.objects.position if same else (next(iter(kernel.symbols), kernel.name),))
+                )
+                self._switch_to(self.objects)
+
+            self.work(
+                "Reading", lambda task: Opened.read(open_bytes(location, binary.data), 0, task, kernel), show
+            )
+        elif same and kernel and self._showing and not (kernel.no_binary or kernel.error):
+            self.set_title(f"{kernel.name} · the last build, while the next is compiled")
+        else:
+            self.background.cancel("main")
+            self._explain_absence(kernel)
+
+    def _explain_absence(self, kernel: Kernel | None) -> None:
+        self._showing = None
+        self.set_title(kernel.name if kernel else "")
+        how = f"Press {self.key('open')} to open a code object, a cubin, a library or a folder of them."
+        if kernel is None:
+            self.show_notice(
+                "No binary is open.", how, "A kernel that the Kernel pane builds shows here too."
+            )
+        elif kernel.error:
+            self.show_notice(f"{kernel.name} did not compile.", kernel.error.message, how, role="error")
+        elif kernel.no_binary:
+            self.show_notice(f"{kernel.name} has no binary.", kernel.no_binary, how)
+        else:
+            self.show_notice(f"{kernel.name} is being compiled…")
+
+    def _switch_to(self, view: Widget, title: str = "") -> None:
+        arriving, self._showing = view is not self._showing, view
+        for other in (self.folder, self.objects, self.diffs):
+            other.display = other is view
+        if view is self.folder and self._folder_location:
+            title = f"{self._folder_location.name}/ · {self.folder.caption}"
+        elif view is self.objects and self.objects.opened:
+            title = self.objects.opened.title
+        self.set_title(title)
+        self.show_body()
+        if arriving:
+            firsts: dict[Widget, Widget] = {
+                self.objects: self.objects.first_focus,
+                self.folder: self.folder.table,
+                self.diffs: self.diffs,
+            }
+            self._last_focus = firsts[view]
+        if self.ktui.slots.focused_pane is self:
+            self.take_focus()
+
+
+PANE = BinaryPane

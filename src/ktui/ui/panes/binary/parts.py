@@ -1,0 +1,240 @@
+"""What the tabs show. Every row knows the bytes that it stands for."""
+
+import posixpath
+import re
+import textwrap
+from abc import abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial
+
+from ktui.model.binary import Field, Instruction, Metadata, Row, Table
+from ktui.model.text import Span
+from ktui.ui.highlight import highlighter
+from ktui.ui.widgets.lines import LINE_LIMIT, LineSource
+from ktui.ui.widgets.table import Column
+from ktui.workbench.binary.sources import Sourced
+
+Extent = tuple[int, int]
+"""An offset and a size."""
+
+_MNEMONIC = re.compile(r"(@\S+ )?(\S*)(.*)", re.DOTALL)
+_operands = highlighter(
+    register=r"\b(?:U?[RPB]|[vsaxwqd]|ttmp|[xyz]mm)\d+\b|\b(?:[vsa]|ttmp)\[[\d:]*\]"
+    r"|\b(?:U?RZ|U?PT|(?:vcc|exec)(?:_lo|_hi)?|m0|scc|null|[re](?:[abcd]x|[sd]i|[sbi]p)|r\d+[dwb]?|sp)\b",
+    number=r"\b(?:0x[\da-f]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?)\b",
+)
+_yaml = highlighter(
+    comment=r"^\s*#.*", string=r'"(?:[^"\\]|\\.)*"', keyword=r"[\w.]+(?=:)", number=r"\b\d+\b"
+)
+
+
+class PartLines(LineSource):
+    @abstractmethod
+    def extent(self, row: int) -> Extent | None: ...
+
+    def row_at(self, offset: int) -> int | None:
+        """The narrowest row that holds a byte."""
+        extents = ((self.extent(row), row) for row in range(len(self)))
+        return min(((e[1], row) for e, row in extents if e and e[0] <= offset < sum(e)), default=(0, None))[1]
+
+
+class NoteLines(PartLines):
+    """Stands in for what a tab cannot show."""
+
+    def __init__(self, text: str, role: str = "muted") -> None:
+        self._text = text
+        self._role = role
+        self._lines = [text]
+
+    def resize(self, width: int) -> None:
+        self._lines = [
+            part for line in self._text.split("\n") for part in textwrap.wrap(line, max(width, 20))
+        ]
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def spans(self, row: int) -> Sequence[Span]:
+        return [(self._lines[row], self._role)]
+
+    def extent(self, row: int) -> Extent | None:
+        return None
+
+
+def instruction_spans(found: Instruction, label: str = "", shown_label: str = "") -> list[Span]:
+    parts = _MNEMONIC.fullmatch(found.text)
+    assert parts
+    role = "muted" if found.kind == "data" else found.kind
+    before, named, after = parts[3].rpartition(label) if label else ("", "", parts[3])
+    rest = [*_operands(before), (shown_label * bool(named), "label"), *_operands(after)]
+    return [*_operands(parts[1] or ""), (parts[2], role), *rest]
+
+
+class ListingLines(PartLines):
+    """Instructions, with a row above for each label and each change of source line."""
+
+    def __init__(self, sourced: Sourced, readable: Mapping[str, str]) -> None:
+        self.sourced = sourced
+        self.listing = listing = sourced.listing
+        self._readable = readable
+        headings = [(address, "label") for address in listing.labels] + [(a, "source") for a in listing.lines]
+        placed = ((listing.index_at(address), address, kind) for address, kind in sorted(headings))
+        self._headings = [
+            (index, kind)
+            for index, address, kind in placed
+            if index is not None and listing.instructions[index].address == address
+        ]
+        self._heading_rows = [index + count for count, (index, _) in enumerate(self._headings)]
+        self._digits = len(f"{listing.function.address + listing.function.size:x}")
+
+    def __len__(self) -> int:
+        return len(self.listing.instructions) + len(self._headings)
+
+    @cached_property
+    def mix(self) -> dict[str, int]:
+        return self.listing.mix()
+
+    def instruction(self, row: int) -> Instruction:
+        """For a heading, the one below it."""
+        return self.listing.instructions[row - bisect_left(self._heading_rows, row)]
+
+    def row_of(self, address: int) -> int | None:
+        index = self.listing.index_at(address)
+        return None if index is None else index + bisect_left(self._headings, (index + 1, ""))
+
+    def row_at(self, offset: int) -> int | None:
+        function = self.listing.function
+        return self.row_of(function.address + offset - function.offset)
+
+    def extent(self, row: int) -> Extent:
+        found, function = self.instruction(row), self.listing.function
+        return function.offset + found.address - function.address, found.size
+
+    def _heading(self, row: int) -> str | None:
+        count = bisect_left(self._heading_rows, row)
+        return self._headings[count][1] if self._heading_rows[count : count + 1] == [row] else None
+
+    def gutter(self, row: int) -> Sequence[Span]:
+        return (
+            () if self._heading(row) else [(f" {self.instruction(row).address:{self._digits}x}  ", "address")]
+        )
+
+    def spans(self, row: int) -> Sequence[Span]:
+        found, heading, labels = self.instruction(row), self._heading(row), self.listing.labels
+        if heading == "label":
+            return [(f"{self._name(labels[found.address])}:", "label")]
+        if heading == "source":
+            source = self.listing.lines[found.address]
+            near = "≈" * (found.address in self.sourced.approximate)
+            place = f" {near}{posixpath.basename(source.file)}:{source.line}  "
+            return [(place, "accent"), (self.sourced.text(source)[:LINE_LIMIT], "comment")]
+        label = labels.get(found.target, "") if found.target is not None else ""
+        spans = instruction_spans(found, label, self._name(label))
+        return [*spans, (f"  // {self._name(found.note)}", "comment")] if found.note else spans
+
+    def _name(self, name: str) -> str:
+        return self._readable.get(name, name)
+
+
+class TreeLines(PartLines):
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self._fields = fields
+        self._folded: set[str] = set()
+        self._rows = list(self._flatten(fields, 0))
+        self._name_width = min(
+            44, max((2 * depth + len(field.name) for depth, field in self._rows), default=0)
+        )
+        self._value_width = min(12, max((len(field.value) for _, field in self._rows), default=0))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def toggle(self, row: int) -> None:
+        if (field := self._rows[row][1]).children:
+            self._folded ^= {f"{field.name}{field.offset}"}
+            self._rows = list(self._flatten(self._fields, 0))
+
+    def extent(self, row: int) -> Extent:
+        return self._rows[row][1].offset, self._rows[row][1].size
+
+    def spans(self, row: int) -> Sequence[Span]:
+        depth, field = self._rows[row]
+        sign = ("+ " if self._is_folded(field) else "- ") if field.children else "  "
+        unset = depth > 0 and field.value == "0"
+        return [
+            ("  " * depth + sign, "muted"),
+            (
+                field.name.ljust(self._name_width - 2 * depth),
+                "heading" if field.children else "muted" * unset,
+            ),
+            (f" {field.value:<{self._value_width}}", "muted" if unset else "number"),
+            (f" {field.note}".rstrip(), "comment"),
+        ]
+
+    def _is_folded(self, field: Field) -> bool:
+        return f"{field.name}{field.offset}" in self._folded
+
+    def _flatten(self, fields: Sequence[Field], depth: int) -> Iterator[tuple[int, Field]]:
+        for field in fields:
+            yield depth, field
+            if not self._is_folded(field):
+                yield from self._flatten(field.children, depth + 1)
+
+
+class MetadataLines(PartLines):
+    """A kernel's arguments as a table, and then the YAML."""
+
+    def __init__(self, metadata: Metadata) -> None:
+        table = metadata.arguments
+        used = [c for c in range(len(table.columns)) if any(row.cells[c] != "" for row in table.rows)]
+        widths = {
+            c: max(len(table.columns[c]), *(len(table.text(row, c)) for row in table.rows)) for c in used
+        }
+
+        def line(cells: Sequence[str | int], role: str = "") -> list[Span]:
+            right = {c: isinstance(table.rows[0].cells[c], int) for c in used}
+            return [
+                (f"{cells[c]:{'>' if right[c] else '<'}{widths[c]}}  ", role or "number" * right[c])
+                for c in used
+            ]
+
+        self._table: list[tuple[list[Span], Extent | None]] = [
+            (line(table.columns, "heading") or [("No arguments.", "muted")], None),
+            *((line(row.cells), (row.offset, row.size)) for row in table.rows),
+            ([], None),
+        ]
+        self._yaml = metadata.yaml
+
+    def __len__(self) -> int:
+        return len(self._table) + len(self._yaml)
+
+    def spans(self, row: int) -> Sequence[Span]:
+        if row < len(self._table):
+            return self._table[row][0]
+        return _yaml(self._yaml[row - len(self._table)].text[:LINE_LIMIT])
+
+    def extent(self, row: int) -> Extent | None:
+        if row < len(self._table):
+            return self._table[row][1]
+        line = self._yaml[row - len(self._table)]
+        return (line.offset, line.size) if line.size else None
+
+
+def table_columns(table: Table) -> list[Column[Row]]:
+    def cell(index: int, row: Row) -> str:
+        return table.text(row, index)
+
+    def key(index: int, row: Row) -> str | int:
+        return row.cells[index]
+
+    return [
+        Column(
+            title,
+            partial(cell, index),
+            partial(key, index),
+            right=bool(table.rows) and isinstance(table.rows[0].cells[index], int),
+            shrink_to=28 if title == "Name" else None,
+        )
+        for index, title in enumerate(table.columns)
+    ]

@@ -1,0 +1,156 @@
+import contextlib
+import functools
+import struct
+import zlib
+
+import pytest
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ktui.analysis.blob import Blob
+from ktui.analysis.elf.views import section_table, segment_table, symbol_table
+from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.model.task import Task
+from ktui.vendors.amd.binary.bundles import PLAIN
+from ktui.workbench.binary import export_assembly, open_bytes
+from ktui.workbench.binary.details import header_fields
+from ktui.workbench.binary.structure import Structure
+from ktui.workbench.binary.survey import summarise
+from tests.binary.objects import (
+    SAXPY,
+    assembled,
+    kernel_source,
+    listings_of,
+    patched,
+    saved,
+    subject_of,
+    texts_of,
+)
+
+WHOLE = SAXPY.read_bytes()
+
+
+def plain_bundle(data=WHOLE):
+    name = b"hipv4-amdgcn-amd-amdhsa--gfx942"
+    return (PLAIN + struct.pack("<4Q", 1, 128, len(data), len(name)) + name).ljust(128, b"\0") + data
+
+
+def compressed(raw, stated=None):
+    packed = zstandard.compress(raw)
+    return b"CCOB" + struct.pack("<HHQQQ", 3, 1, 32 + len(packed), stated or len(raw), 0) + packed
+
+
+def look_at_everything(data):
+    file = open_bytes(Location("x"), data)
+    for index in range(len(file.members)):
+        with contextlib.suppress(InputError):
+            subject = file.load(index, Task())
+            structure = Structure(subject)
+            assert all(structure.path(offset) for offset in range(0, subject.blob.size, 53))
+            assert isinstance(subject.problem, str) and isinstance(header_fields(subject), list)
+            if code := subject.code:
+                section_table(code.elf), segment_table(code.elf), symbol_table(code.elf, {})
+                for function in code.functions:
+                    assert function.offset + function.size <= subject.blob.size or not function.size
+                    code.descriptor(function), code.metadata(function), summarise(subject, function)
+
+
+def mutations(data):
+    edit = st.tuples(st.integers(0, len(data) - 1), st.binary(min_size=1, max_size=4))
+    return st.lists(edit, min_size=1, max_size=8).map(
+        lambda edits: functools.reduce(lambda d, e: patched(d, *e), edits, data)
+    )
+
+
+@given(st.one_of(*map(mutations, (WHOLE, plain_bundle(), compressed(plain_bundle())))))
+@settings(max_examples=300)
+def test_no_corruption_is_an_internal_error(data):
+    look_at_everything(data)
+
+
+@given(st.integers(4, len(WHOLE) - 1))
+def test_any_cut_is_found_where_it_is(size):
+    assert subject_of(WHOLE[:size]).damage[0].offset == size
+    look_at_everything(WHOLE[:size])
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1250"])
+@given(code=st.binary(min_size=256, max_size=256))
+@settings(max_examples=3)
+def test_random_code_is_listed_whole_and_round_trips(bench, target, code):
+    data = assembled(bench, kernel_source(target, ".byte " + ",".join(map(str, code))))
+    (listing,) = listings_of(bench, data)
+    assert sum(found.size for found in listing.instructions) == 260
+    assert export_assembly(bench, subject_of(data), exact=True).identical
+
+
+@given(st.binary(max_size=40), st.binary(min_size=1, max_size=2), st.integers(0, 40))
+def test_search_is_that_of_bytes(data, needle, start):
+    blob = Blob.of(data)
+    assert blob.find(needle, start, Task()) == (None if (at := data.find(needle, start)) < 0 else at)
+    at = data.rfind(needle, 0, start + len(needle) - 1) if start else -1
+    assert blob.find_back(needle, start, Task()) == (None if at < 0 else at)
+
+
+def test_a_cut_file_shows_what_is_left(ktui, bench, tmp_path):
+    size = subject_of(WHOLE).code.kernels[0].offset + 40
+    outcome = ktui("binary", saved(tmp_path, WHOLE[:size], "cut.co"), "--json")
+    assert outcome.status == 2 and f"cut.co: offset {size:#x}" in outcome.stderr
+    assert outcome.json["objects"][0]["kernels"][0]["kernarg_bytes"] == 28
+    assert texts_of(bench, WHOLE[:size])[:5] == texts_of(bench, WHOLE)[:5]
+    assert ktui("disasm", tmp_path / "cut.co").status == ktui("diff", SAXPY, tmp_path / "cut.co").status == 2
+
+
+NOTE = subject_of(WHOLE).code.notes[0].offset
+TEXT_HEADER = (
+    subject_of(WHOLE).code.elf.header["shoff"] + 64 * subject_of(WHOLE).code.elf.section(".text").number
+)
+BAD = {
+    "empty": (b"", "offset 0x0 (0): the file is empty"),
+    "text": (b"hello", "no ELF file"),
+    "machine": (patched(WHOLE, 48, b"\xfe"), "unknown target: machine 0xfe"),
+    "version": (patched(WHOLE, 8, b"\x00"), "code object version 2"),
+    "section": (patched(WHOLE, TEXT_HEADER + 35, b"\x7f"), f"offset {TEXT_HEADER:#x}"),
+    "metadata": (patched(WHOLE, NOTE + 16, b"\xc1"), f"offset {NOTE + 16:#x}"),
+    "nesting": (patched(WHOLE, NOTE, b"\x91" * 200), "limit of 32 levels"),
+    "entries": (patched(plain_bundle(), 24, b"\xff" * 8), "limit of 1,024"),
+    "cut bundle": (plain_bundle()[:1000], "offset 0x3e8"),
+    "cut table": (plain_bundle()[:40], "offset 0x28"),
+    "huge": (compressed(plain_bundle(), stated=2**40), "past the limit of 2 GiB"),
+    "understated": (compressed(plain_bundle(bytes(2**24)), stated=4096), "limit of 4,096 bytes"),
+    "zstd": (patched(compressed(plain_bundle()), 32, b"junk"), "zstd data is corrupt"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_bad_files_are_named_with_their_fault(ktui, tmp_path, name):
+    data, message = BAD[name]
+    outcome = ktui("binary", saved(tmp_path, data, "bad.co"), "--no-mix")
+    assert outcome.status == 2 and "bad.co" in outcome.stderr and message in outcome.stderr
+
+
+def test_older_compressed_bundles():
+    raw = plain_bundle()
+    packed = zlib.compress(raw)
+    for header in (
+        struct.pack("<HHIQ", 1, 0, len(raw), 0),
+        struct.pack("<HHIIQ", 2, 0, 24 + len(packed), len(raw), 0),
+    ):
+        assert subject_of(b"CCOB" + header + packed).blob.read(0, len(WHOLE) + 1) == WHOLE
+
+
+def test_a_large_file_that_shrinks_is_no_crash(tmp_path):
+    path = saved(tmp_path, WHOLE)
+    with path.open("ab") as file:
+        file.truncate(2**30)
+    blob = Blob.open(path)
+    path.write_bytes(b"")
+    assert blob.read(2**29, 4) == bytes(4)
+
+
+def test_names_stay_text(ktui, bench, tmp_path):
+    data = WHOLE.replace(b"saxpy", b"\x1b[/x]").replace(b"next_element", b'a\n.error 1 "')
+    assert "\x1b" not in ktui("binary", saved(tmp_path, data), "--show", "disassembly").stdout
+    assert "\n.error" not in export_assembly(bench, subject_of(data)).text
