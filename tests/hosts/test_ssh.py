@@ -140,6 +140,7 @@ def test_an_accepted_host_key_is_stored_and_a_changed_one_is_refused(server):
         ("refused", "", "refused refused the login"),
         ("closed", "", "closed refused the connection"),
         ("locked", "", "no terminal.\n  Enter passphrase"),
+        ("gpu1", "read answer", "Only part of ktui's input"),
         ("gpu1", "exec </dev/null", "did not reach Python.*\n.*must not read stdin"),
         ("gpu1", "echo This account is not available.; exit 1", "This account is not available"),
     ],

@@ -53,6 +53,8 @@ def diagnose(host: str, route: Route, status: int, stderr: str, stdout: str) -> 
         )
     if status == NO_INPUT_STATUS:
         return UnavailableError(f"ktui's input did not reach Python on {host}.{said}", stdin_advice(route))
+    if re.search(r'File "<string>", line 1, in <module>\n(ValueError|zlib\.error)', stderr):
+        return UnavailableError(f"Only part of ktui's input reached Python on {host}.", stdin_advice(route))
     if route.launcher:
         cause = f"The launcher of {host}, {route.launcher[0]}, {describe_exit(status)}.{said}"
         return UnavailableError(cause, f"Check `launcher` under [hosts.{host}] in the config.")

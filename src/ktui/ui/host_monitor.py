@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from textual.message import Message
+
 from ktui.model.hosts import LinkStatus, Prompt
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
@@ -22,6 +24,14 @@ STATE_LABELS: dict[str, Span] = {
     "failed": ("✗ not connected", "error"),
 }
 _CALM = ("idle", "connected")
+
+
+class HostReturned(Message, bubble=False):
+    """Sent to every pane when a link is back, for work that failed without it: `on_host_returned`."""
+
+    def __init__(self, host: str) -> None:
+        super().__init__()
+        self.host = host
 
 
 class _Waiting(Notice):
@@ -64,6 +74,9 @@ class HostMonitor:
             self._show_waiting(name, status)
         if status.state != before.state:
             self._announce(name, before, status)
+        if status.state == "connected" and before.error:
+            for pane in self._app.slots.panes:
+                pane.post_message(HostReturned(name))
 
     def _announce(self, name: str, before: LinkStatus, status: LinkStatus) -> None:
         say, key = self._app.say, self._app.keymap.label("hosts")
