@@ -1,5 +1,6 @@
 """One numbering for every register, so that a set of them is the bits of an integer."""
 
+import functools
 from collections.abc import Iterator
 
 VCC = 106
@@ -44,6 +45,7 @@ def numbers_in(bits: int) -> Iterator[int]:
         bits ^= lowest
 
 
+@functools.lru_cache(maxsize=4096)
 def register_name(first: int, count: int = 1) -> str:
     for name, place in NAMED.items():
         if place == (first, count):

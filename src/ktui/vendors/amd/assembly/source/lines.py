@@ -29,3 +29,15 @@ def code_lines(text: str, file: str) -> list[Line]:
     """The lines that hold something. Bytes whose comment is an instruction are read as that instruction."""
     lines = without_comments(_RAW_INSTRUCTION.sub("", text))
     return [Line(code, file, number) for number, line in enumerate(lines, 1) if (code := line.strip())]
+
+
+def continued_comments(text: str) -> set[int]:
+    """The numbers of the lines that begin inside a comment."""
+    numbers: set[int] = set()
+    line, counted = 1, 0
+    for match in _SKIPPED.finditer(text) if "/*" in text else ():
+        if breaks := match[0].count("\n"):
+            line += text.count("\n", counted, match.start())
+            counted = match.start()
+            numbers.update(range(line + 1, line + breaks + 1))
+    return numbers

@@ -1,0 +1,100 @@
+"""Layouts, descriptions and checks on ROCm/aiter, and the checks against LLVM's own waits.
+
+python -m corpus.assembly AITER [OBJECTS]
+"""
+
+import random
+import re
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+
+from corpus.compiled_kernels import (
+    EXPERT_MODE,
+    MATRIX_KERNEL,
+    compile_to_assembly,
+    random_kernel,
+    without_each_wait,
+)
+from ktui.model.assembly import CheckReport, SourceOptions
+from ktui.model.location import Location
+from ktui.model.task import Task
+from ktui.vendors.amd.assembly.program import AmdProgram
+from ktui.vendors.amd.isa.descriptions import describe
+from ktui.workbench.assembly import check_assembly, find_layouts, open_assembly
+from ktui.workbench.bench import Bench
+
+SEED = 0
+RESOLVED_TARGET = 0.95
+DESCRIBED_TARGET = 0.99
+_KERNELS = 12
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,} ({part / max(whole, 1):.2%})"
+
+
+def survey_objects(folder: Path, count: int) -> bool:
+    paths = sorted(folder.rglob("*.co"))
+    accesses, reasons, mnemonics, verdicts = Counter(), Counter(), Counter(), Counter()
+    with Bench() as bench:
+        for path in random.Random(SEED).sample(paths, min(count, len(paths))):
+            file = open_assembly(bench, Location(str(path)))
+            mnemonics.update(re.findall(r"^\t(?:\.long .*?// )?([a-z]\w+)", file.text, re.MULTILINE))
+            verdicts[check_assembly(file).status] += 1
+            for access in (access for layout in find_layouts(file) for access in layout.accesses):
+                accesses[access.space, access.addresses is not None] += 1
+                if access.space == "lds" and access.reason:
+                    reasons[re.sub(r"(line|for) .*", r"\1 …", access.reason)] += 1
+    resolved = {
+        space: (accesses[space, True], accesses[space, True] + accesses[space, False])
+        for space in ("lds", "global")
+    }
+    for space, figures in resolved.items():
+        print(f"{space} accesses resolved with no argument given: {share(*figures)}")
+    for reason, times in reasons.most_common(8):
+        print(f"  {times:6,} lds: {reason}")
+    described = [name for name in mnemonics if describe(name)]
+    print(f"mnemonics described: {share(len(described), len(mnemonics))}", *(mnemonics.keys() - described))
+    print("verdicts:", dict(verdicts))
+    found, total = resolved["lds"]
+    return found >= RESOLVED_TARGET * total and len(described) >= DESCRIBED_TARGET * len(mnemonics)
+
+
+def check_text(text: str) -> CheckReport:
+    return AmdProgram(text, "kernel.s", SourceOptions(), lambda _: None, Task()).check(Task())
+
+
+def survey_compiler(clang: str) -> bool:
+    clean = True
+    for target, flags in (("gfx1250", EXPERT_MODE), ("gfx1201", ()), ("gfx1100", ()), ("gfx942", ())):
+        sources = [random_kernel(seed) for seed in range(_KERNELS)] + [MATRIX_KERNEL] * (target == "gfx1250")
+        outputs = [compile_to_assembly(clang, source, target, *flags) for source in sources]
+        passed = sum(check_text(output).status == "checked" for output in outputs)
+        print(f"{target}: compiled kernels that check clean: {share(passed, len(outputs))}")
+        clean = clean and passed == len(outputs)
+        outcomes = Counter(
+            ("s_wait_alu" if "alu" in wait else "memory waits", bool(check_text(text).hazards))
+            for output in outputs
+            for _, wait, text in without_each_wait(output)
+        )
+        for kind in sorted({kind for kind, _ in outcomes}):
+            caught = outcomes[kind, True]
+            print(f"  {kind} whose removal is caught: {share(caught, caught + outcomes[kind, False])}")
+    return clean
+
+
+def main() -> int:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    clang = shutil.which("clang-22") or sys.exit("clang-22 is not installed.")
+    results = [
+        survey_objects(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 100),
+        survey_compiler(clang),
+    ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,42 @@
+"""Options that the assembly commands share."""
+
+import os
+from typing import Any
+
+import click
+
+from ktui.cli.options import Handler
+from ktui.model.assembly import SourceOptions
+from ktui.model.location import LOCAL
+from ktui.model.task import Task
+from ktui.workbench.assembly import AssemblyFile, open_assembly
+from ktui.workbench.assembly.settings import parse_assignment
+from ktui.workbench.bench import Bench
+
+
+def source_options(handler: Handler) -> Handler:
+    """Adds the file, and the options that `open_source` takes."""
+    for option in (
+        click.option(
+            "-D", "--define", "defines", multiple=True, metavar="NAME=VALUE", help="Set a constant."
+        ),
+        click.option(
+            "-I", "--include", "folders", multiple=True, metavar="DIR", help="Look here for includes."
+        ),
+        click.option("--target", metavar="TARGET", help="Such as gfx942. By default, the file's own."),
+        click.argument("path", metavar="FILE", type=click.Path(readable=False)),
+    ):
+        handler = option(handler)
+    return handler
+
+
+def open_source(
+    bench: Bench, task: Task, path: str, folders: tuple[str, ...], defines: tuple[str, ...], **fields: Any
+) -> AssemblyFile:
+    location = bench.locate(path)
+    if location.host == LOCAL:
+        folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
+    values = dict(parse_assignment(text if "=" in text else f"{text}=1") for text in defines)
+    return open_assembly(
+        bench, location, SourceOptions(include_folders=folders, defines=values, **fields), task
+    )

@@ -1,0 +1,42 @@
+from typing import Any
+
+import click
+
+from ktui.cli.assembly_options import open_source, source_options
+from ktui.cli.options import json_option, with_bench
+from ktui.cli.output import print_json, print_text, progress_task
+from ktui.model.text import one_line, plural
+from ktui.workbench.assembly import check_assembly, check_record
+from ktui.workbench.assembly.checks import check_verdict
+from ktui.workbench.bench import Bench
+
+
+@click.command("check")
+@source_options
+@click.option(
+    "--entry-mode", type=click.IntRange(0, 2), default=0, help="The dependency mode at the kernel's entry."
+)
+@click.option("--strict", is_flag=True, help="Also apply the rules that only the newest LLVM follows.")
+@json_option
+@with_bench
+def command(bench: Bench, as_json: bool, **options: Any) -> None:
+    """Check assembly or a code object for missing waits and register bank conflicts.
+
+    Exits with 1 unless the verdict is `checked`.
+    """
+    with progress_task() as task:
+        file = open_source(bench, task, **options)
+        report = check_assembly(file, task)
+    if as_json:
+        print_json(check_record(report))
+    else:
+        name = one_line(file.location.name)
+        for problem in (*report.findings, *report.gaps):
+            label = "unchecked" if problem in report.gaps else problem.severity
+            print_text(f"{name}:{problem.line}: {label}: {problem.title}{' (assumed)' * problem.assumed}")
+            print_text("\n".join(f"    {text}" for text in (problem.instruction, problem.action) if text))
+        for note in report.notes:
+            print_text(f"note: {note}")
+        print_text(f"{check_verdict(report)} ({report.target}, {plural(report.instructions, 'instruction')})")
+    if report.status != "checked":
+        raise SystemExit(1)

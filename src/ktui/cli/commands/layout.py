@@ -1,0 +1,93 @@
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from ktui.cli.assembly_options import open_source, source_options
+from ktui.cli.options import json_option, with_bench
+from ktui.cli.output import print_json, print_table, print_text, progress_task
+from ktui.model.assembly import LaunchOptions
+from ktui.model.layout import Access, Layout
+from ktui.workbench.assembly import find_layouts, layout_record
+from ktui.workbench.assembly.layouts import (
+    access_lines,
+    chosen_accesses,
+    launch_text,
+    verdict_span,
+    with_fixes,
+)
+from ktui.workbench.assembly.settings import parse_assignment, parse_dimensions
+from ktui.workbench.bench import Bench
+
+_IN_FULL = 12
+"""More accesses than this make a table."""
+
+
+@click.command("layout")
+@source_options
+@click.option("--kernel", metavar="NAME", help="Only this kernel.")
+@click.option("--line", type=click.IntRange(1), metavar="N", help="Only the accesses on this line.")
+@click.option("--all", "everything", is_flag=True, help="All accesses, even if some are marked.")
+@click.option("--workgroup-size", metavar="X[,Y,Z]", help="Threads in a workgroup.")
+@click.option("--grid", metavar="X[,Y,Z]", help="Workgroups in the grid.")
+@click.option("--workgroup", default="0", metavar="X[,Y,Z]", help="The workgroup to run.")
+@click.option("--arg", "arguments", multiple=True, metavar="NAME=VALUE", help="A kernel argument.")
+@click.option(
+    "--iteration", type=click.IntRange(0), default=0, metavar="N", help="Of an access in a loop, from 0."
+)
+@click.option("--addresses", is_flag=True, help="With --json, list every thread's address.")
+@json_option
+@with_bench
+def command(
+    bench: Bench,
+    kernel: str | None,
+    line: int | None,
+    everything: bool,
+    addresses: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Show where each thread's LDS and global accesses land, with bank conflicts and coalescing.
+
+    FILE is assembly or a code object. If lines such as `print "layout lds"` mark accesses, only those show.
+    """
+    size, grid = options.pop("workgroup_size"), options.pop("grid")
+    launch = LaunchOptions(
+        workgroup_size=parse_dimensions(size, "--workgroup-size") if size else None,
+        grid=parse_dimensions(grid, "--grid") if grid else None,
+        arguments=dict(map(parse_assignment, options.pop("arguments"))),
+        iteration=options.pop("iteration"),
+        workgroup=parse_dimensions(options.pop("workgroup"), "--workgroup", lowest=0),
+    )
+    with progress_task() as task:
+        file = open_source(bench, task, **options)
+        layouts = find_layouts(file, launch, kernel, task)
+    if as_json:
+        print_json(layout_record(file, layouts, line, everything, addresses))
+        return
+    pairs = chosen_accesses(layouts, line, everything)
+    for layout in layouts:
+        if own := [pair for pair in pairs if pair[0] is layout]:
+            print_text(f"{layout.kernel}: {launch_text(layout)}")
+            (_print_in_full if len(pairs) <= _IN_FULL else _print_briefly)(own)
+    if not pairs:
+        print_text("There are no LDS or global accesses.")
+    if needs := dict.fromkeys(name for _, access in pairs for name in access.needs):
+        print_text(f"\nArguments that matter: {' '.join(f'--arg {name}=N' for name in needs)}")
+    for fault in file.program.faults:
+        print_text(f"warning: {fault}")
+
+
+def _print_in_full(pairs: Sequence[tuple[Layout, Access]]) -> None:
+    for layout, access, fixes in with_fixes(pairs):
+        print_text(f"\nline {access.line}: {access.instruction}")
+        for spans in access_lines(layout, access, fixes):
+            print_text("  " + "".join(text for text, _ in spans))
+
+
+def _print_briefly(pairs: Sequence[tuple[Layout, Access]]) -> None:
+    rows = (
+        (a.line, a.space, a.instruction.split()[0], verdict_span(layout, a)[0], a.reason or a.formula)
+        for layout, a in pairs
+    )
+    print_table(("line", "space", "instruction", "result", "address (--line N says more)"), rows, right=(0,))

@@ -1,0 +1,68 @@
+"""Which pipes an instruction occupies, and for how many counts."""
+
+import functools
+import re
+from typing import NamedTuple
+
+from ktui.vendors.amd.assembly.checks.scoreboard import Pipe
+from ktui.vendors.amd.isa import Arch, Instruction, classify, counters_of
+from ktui.vendors.amd.isa.waits import counter_limit, finishes_in_order
+
+_TRANSCENDENTAL = re.compile(r"v_(?:s_)?(?:exp|log|rcp|rsq|sqrt|sin|cos|tanh)_")
+_FULL_PRECISION_MATRIX = re.compile(r"v_wmma_f(?:32|64)_16x16x4_")
+_SINGLE_RATE_F64 = ("v_cmp", "v_mov")
+
+
+class Occupancy(NamedTuple):
+    memory: tuple[tuple[Pipe, int], ...] = ()
+    """The memory counters, each with how much it adds to the proof that earlier operations have finished."""
+    alu: Pipe | None = None
+    """Under `va_vdst`."""
+    alu_steps: int = 1
+    sources: Pipe | None = None
+    """Under `vm_vsrc`."""
+
+
+def is_matrix(name: str) -> bool:
+    """Whether it runs in the matrix unit, beside other VALU work."""
+    return name.startswith(("v_wmma", "v_swmmac")) and not _FULL_PRECISION_MATRIX.match(name)
+
+
+def occupancy_of(instruction: Instruction, arch: Arch) -> Occupancy:
+    name = instruction.name
+    if name.startswith("v_"):
+        return _alu_occupancy(name)
+    counters = counters_of(instruction, arch)
+    if not counters and "prefetch" not in name:
+        return Occupancy()
+    # Before gfx10, a flat access may report its end on either counter first.
+    in_order = finishes_in_order(instruction) and not (name.startswith("flat_") and arch.major < 10)
+    kind = "lds" if classify(name) == "lds" else "flat" if name.startswith("flat_") else "memory"
+    memory = tuple(
+        (Pipe(counter, _pipe_name(kind, counter, in_order), counter_limit(counter, arch)), int(in_order))
+        for counter in counters
+    )
+    if name.startswith(("s_", "tensor_")):
+        return Occupancy(memory)
+    reader = "flat" if name.startswith(("flat_", "global_", "scratch_", "cluster_")) else kind
+    return Occupancy(memory, sources=Pipe("vm_vsrc", reader, 7))
+
+
+def _pipe_name(kind: str, counter: str, in_order: bool) -> str:
+    if not in_order:
+        return "unordered"
+    return kind if counter in ("lgkmcnt", "dscnt") else "memory"
+
+
+@functools.lru_cache(maxsize=4096)
+def _alu_occupancy(name: str) -> Occupancy:
+    if name == "v_nop":
+        return Occupancy()
+    if is_matrix(name):
+        pipe = "matrix"
+    elif _TRANSCENDENTAL.match(name):
+        pipe = "transcendental"
+    else:
+        pipe = "double" if "f64" in name and not name.startswith(_SINGLE_RATE_F64) else "core"
+    # The hardware runs a scaled WMMA as two instructions.
+    return Occupancy(alu=Pipe("va_vdst", pipe, 15), alu_steps=2 if name.startswith("v_wmma_scale") else 1)

@@ -1,0 +1,1 @@
+"""Runs a kernel's address arithmetic over all lanes at once."""

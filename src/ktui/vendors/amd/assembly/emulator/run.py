@@ -1,0 +1,253 @@
+"""Runs a slice through branches and loops, and notes what its accesses touch."""
+
+import functools
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ktui.analysis.formula import Formula
+from ktui.model.task import Task
+from ktui.vendors.amd.assembly.accesses import Shape
+from ktui.vendors.amd.assembly.code import Code
+from ktui.vendors.amd.assembly.emulator.addresses import Address, address_of
+from ktui.vendors.amd.assembly.emulator.arguments import KernelMemory
+from ktui.vendors.amd.assembly.emulator.semantics import MALFORMED, execute
+from ktui.vendors.amd.assembly.emulator.slicing import Slice
+from ktui.vendors.amd.assembly.emulator.state import Doubt, State, because, merge
+from ktui.vendors.amd.assembly.emulator.step import Step
+from ktui.vendors.amd.assembly.emulator.values import ZERO, Array, Data, Unknown, unknown
+from ktui.vendors.amd.assembly.flow import CALLS, Block, Loop
+from ktui.vendors.amd.isa.registers import EXEC, SCC, VCC
+
+STEP_LIMIT = 300_000
+"""Instructions and blocks run in all."""
+LOOP_STEP_LIMIT = 10_000
+"""The same for one loop, once its accesses have been seen. What still changes then becomes unknown."""
+
+
+@dataclass
+class Sighting:
+    """One access, in the waves that reached it at the chosen iteration."""
+
+    address: Data
+    active: Array
+    formula: Formula
+    why: Unknown | None
+    doubts: tuple[Doubt, ...]
+    mask_doubt: Unknown | None
+    pointer_hints: frozenset[int]
+    """Offsets of arguments that reach only the high word of an unknown address."""
+
+
+class _OutOfStepsError(Exception):
+    pass
+
+
+class Run:
+    def __init__(
+        self,
+        code: Code,
+        sliced: Slice,
+        shapes: Mapping[int, Sequence[Shape]],
+        memory: KernelMemory,
+        iteration: int,
+        task: Task,
+    ) -> None:
+        self.sightings: dict[tuple[int, str], Sighting] = {}
+        self.visits: dict[int, Array] = {}
+        """How often each wave has reached each access."""
+        self.stopped = False
+        self._code = code
+        self._slice = sliced
+        self._shapes = shapes
+        self._memory = memory
+        self._iteration = iteration
+        self._task = task
+        self._inbox: dict[Block, State] = {}
+        self._steps = 0
+        self._loops: list[set[Block]] = []
+        self._unfinished = set(shapes)
+
+    def start(self, state: State) -> "Run":
+        self._deliver(self._code.decoded.blocks[0], state)
+        try:
+            with np.errstate(all="ignore"):
+                self._run(self._code.order)
+        except _OutOfStepsError:
+            self.stopped = True
+        return self
+
+    def _run(self, items: Sequence[Block | Loop]) -> None:
+        for item in items:
+            if not self._unfinished:
+                return
+            if isinstance(item, Loop):
+                if any(block in self._inbox for block in item.blocks):
+                    self._loops.append(set(item.blocks))
+                    self._run_loop(item)
+                    self._loops.pop()
+            elif item in self._inbox:
+                self._run_block(item, self._inbox.pop(item))
+
+    def _deliver(self, block: Block | None, state: State) -> None:
+        if block is not None and block in self._slice.needed:
+            waiting = self._inbox.get(block)
+            self._inbox[block] = (
+                state if waiting is None else merge(waiting, state, self._slice.needed[block])[0]
+            )
+
+    def _run_block(self, block: Block, state: State) -> None:
+        self._task.check()
+        decoded, steps = self._code.decoded, self._slice.steps[block]
+        self._steps += len(steps) + 1
+        if self._steps > STEP_LIMIT:
+            raise _OutOfStepsError
+        step = Step(self._code, self._memory, state)
+        for index, needed in steps:
+            step.index, step.needed = index, needed
+            instruction = decoded.instructions[index]
+            if index in self._unfinished:
+                self._observe(step)
+            if needed and instruction.name.startswith(CALLS):
+                state.registers = {EXEC + word: state.raw(EXEC + word) for word in range(2)}
+                state.unset = f"uses {{}}, which the call on line {step.line} may have changed"
+            elif needed:
+                execute(step, instruction, decoded.effects[index].writes, decoded.modes[index].indexed)
+        self._leave(block, state)
+
+    def _leave(self, block: Block, state: State) -> None:
+        name = self._code.decoded.instructions[block.end - 1].name
+        if not name.startswith("s_cbranch"):
+            self._deliver(block.taken or block.next, state)
+            return
+        ends_loop = bool(self._loops) and not self._loops[-1].issuperset(block.successors)
+        taken = self._condition(name, state, ends_loop)
+        if isinstance(taken, Unknown):
+            line = self._code.line(block.end - 1)
+            self._deliver(block.taken, state.copy(doubt=Doubt(line, True, taken)))
+            self._deliver(block.next, state.copy(doubt=Doubt(line, False, taken)))
+            return
+        jumping, staying = state.rows & taken, state.rows & ~taken
+        if not staying.any() or not jumping.any():
+            self._deliver(block.next if staying.any() else block.taken, state)
+        else:
+            self._deliver(block.taken, state.copy(jumping))
+            self._deliver(block.next, state.copy(staying))
+
+    def _condition(self, name: str, state: State, ends_loop: bool) -> Array | Unknown:
+        tested = name.removeprefix("s_cbranch_")
+        if tested in ("execz", "execnz"):
+            lanes = state.lanes
+            maybe = lanes.on.any(axis=1, keepdims=True)
+            # Code that runs with no lanes on changes nothing, so only a loop's end is left in doubt.
+            if lanes.why and ends_loop and (maybe != (lanes.worlds == -1).any(axis=1, keepdims=True)).any():
+                return lanes.why
+            return np.asarray(maybe == (tested == "execnz"))
+        if tested in ("scc0", "scc1"):
+            words = [state.read(SCC)]
+        elif tested in ("vccz", "vccnz"):
+            words = [state.read(VCC + word) for word in range(state.waves.wave_size // 32)]
+        else:
+            return Unknown(f"is the condition of {name}, which ktui does not emulate")
+        if why := next((word.why for word in words if word.data is None), None):
+            return why
+        return np.asarray((words[0].data | words[-1].data != 0) == tested.endswith(("1", "nz")))
+
+    def _run_loop(self, loop: Loop) -> None:
+        header, members, inbox = loop.blocks[0], self._loops[-1], self._inbox
+        exits = {
+            s
+            for block in loop.blocks
+            for s in block.successors
+            if s not in members and s in self._slice.needed
+        }
+        accesses = [
+            i for block in loop.blocks for i, _ in self._slice.steps.get(block, ()) if i in self._shapes
+        ]
+        matters_later = self._changes(loop) & _union(self._slice.needed[block] for block in exits)
+        started, cause = self._steps, None
+        while self._unfinished and any(block in inbox for block in loop.blocks):
+            before = inbox[header].copy() if header in inbox else None
+            waiting = {block: inbox.get(block) for block in exits}
+            self._run(loop.body)
+            after = inbox.get(header)
+            if after is None or before is None:
+                continue
+            if cause is None:
+                unfinished = [index for index in accesses if index in self._unfinished]
+                if self._iteration and any(
+                    index in self.visits and (index, self._shapes[index][0].space) not in self.sightings
+                    for index in unfinished
+                ):
+                    started = self._steps
+                    continue
+                left = [inbox[block] for block in exits if inbox.get(block) is not waiting[block]]
+                unseen = any(index not in self.visits for index in unfinished)
+                cause = self._reason_to_stop(
+                    header, after, left, self._steps - started, bool(matters_later) or unseen
+                )
+                if cause is None:
+                    continue
+                before = before.copy(before.rows & after.rows)
+            inbox[header], changed = merge(before, after, self._slice.needed[header], cause)
+            if not changed:
+                del inbox[header]
+
+    def _reason_to_stop(
+        self, header: Block, state: State, left: list[State], steps: int, useful: bool
+    ) -> Unknown | None:
+        """Why a loop is not run to its end. It then runs until no more of its values turn unknown."""
+        loop = f"the loop at line {self._code.line(header.start)}"
+        if state.doubts and any((other.rows & state.rows).any() for other in left):
+            return because(state.doubts[-1].why, f"the number of trips of {loop}")
+        if steps > LOOP_STEP_LIMIT or not useful:
+            return Unknown(f"changes in {loop}, which runs past the limit of {LOOP_STEP_LIMIT:,} steps")
+        return None
+
+    def _changes(self, loop: Loop) -> int:
+        effects, steps = self._code.decoded.effects, self._slice.steps
+        return _union(
+            effects[index].writes & needed for block in loop.blocks for index, needed in steps.get(block, ())
+        )
+
+    def _observe(self, step: Step) -> None:
+        index, state = step.index, step.state
+        visits = self.visits.get(index, 0)
+        wanted = self._iteration if self._loops else 0
+        self.visits[index] = visits = visits + state.rows
+        due = state.rows & (visits == wanted + 1)
+        everyone = due.all()
+        if everyone or visits.min() > wanted:
+            self._unfinished.remove(index)
+        if not (everyone or due.any()):
+            return
+        instruction = self._code.decoded.instructions[index]
+        for shape in self._shapes[index]:
+            try:
+                address = address_of(step, instruction, shape)
+            except MALFORMED:
+                address = Address(unknown("cannot be read from these operands"))
+            self._note(
+                (index, shape.space), address, state, state.lanes.on if everyone else state.lanes.on & due
+            )
+
+    def _note(self, key: tuple[int, str], address: Address, state: State, active: Array) -> None:
+        low, high, in_range = address
+        why, data, hints = None, None, frozenset[int]()
+        if low.data is None or high.data is None:
+            why = (low.why or high.why or Unknown()).joined(high.why)
+            hints = high.why.needs - (low.why.needs if low.why else frozenset()) if high.why else hints
+        else:
+            data = low.data if high is ZERO else np.asarray(high.data, np.int64) << 32 | low.data
+        active = active if in_range is True else active & in_range
+        if earlier := self.sightings.get(key):
+            why = why or earlier.why
+            data = None if why else np.where(active, data, earlier.address)  # type: ignore[arg-type]
+            active = active | earlier.active
+        self.sightings[key] = Sighting(data, active, low.formula, why, state.doubts, state.lanes.why, hints)
+
+
+def _union(sets: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, sets, 0)

@@ -1,0 +1,89 @@
+"""Picks out the instructions that addresses and branches depend on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from heapq import heapify, heappop, heappush
+
+from ktui.vendors.amd.assembly.code import Code
+from ktui.vendors.amd.assembly.emulator.semantics import handler_for
+from ktui.vendors.amd.assembly.flow import CALLS, Block, flow_forward
+from ktui.vendors.amd.isa import Instruction
+from ktui.vendors.amd.isa.registers import EXEC, VECTOR_BITS, register_bits
+
+_EXEC_BITS = register_bits(EXEC, 2)
+_KEEPS_OTHER_LANES = "v_writelane"
+
+
+@dataclass(frozen=True)
+class Slice:
+    steps: Mapping[Block, list[tuple[int, int]]]
+    """For each block that leads to a target: what to run, each with the registers needed after it."""
+    needed: Mapping[Block, int]
+    """At the start of each of those blocks."""
+
+
+def slice_for(code: Code, targets: Mapping[int, int]) -> Slice:
+    """`targets` gives the registers that each access of interest reads."""
+    decoded = code.decoded
+    instructions, effects = decoded.instructions, decoded.effects
+    predecessors: dict[Block, list[Block]] = {block: [] for block in decoded.blocks if block.rank >= 0}
+    for block in predecessors:
+        for successor in block.successors:
+            predecessors[successor].append(block)
+    by_rank = {block.rank: block for block in predecessors}
+    masked = _maybe_masked(code)
+    steps: dict[Block, list[tuple[int, int]]] = {}
+    needed_at: dict[Block, int] = {}
+    queue = [-b.rank for b in predecessors if not targets.keys().isdisjoint(range(b.start, b.end))]
+    queued = set(queue)
+    heapify(queue)
+    while queue:
+        queued.remove(rank := heappop(queue))
+        block, needed, chosen = by_rank[-rank], _EXEC_BITS, []
+        for successor in block.successors:
+            needed |= needed_at.get(successor, 0)
+        if block.taken and block.next:
+            needed |= effects[block.end - 1].reads
+        for index in range(block.end - 1, block.start - 1, -1):
+            reads, writes, _ = effects[index]
+            if writes & needed or (writes and instructions[index].name.startswith(CALLS)):
+                chosen.append((index, needed))
+                instruction = instructions[index]
+                # Under a partial exec mask, the other lanes of a VGPR live on.
+                if masked[index] or instruction.name.startswith(_KEEPS_OTHER_LANES):
+                    writes &= ~VECTOR_BITS
+                needed = needed & ~writes | _EXEC_BITS | (reads if _follows_sources(instruction) else 0)
+            elif index in targets:
+                chosen.append((index, 0))
+            if index in targets:
+                needed |= targets[index]
+        steps[block] = chosen[::-1]
+        if needed_at.get(block) != needed:
+            needed_at[block] = needed
+            for rank in {-other.rank for other in predecessors[block]} - queued:
+                queued.add(rank)
+                heappush(queue, rank)
+    return Slice(steps, needed_at)
+
+
+def _follows_sources(instruction: Instruction) -> bool:
+    return handler_for(instruction.name) is not None or instruction.second is not None
+
+
+def _maybe_masked(code: Code) -> list[bool]:
+    """For each instruction, whether some lanes may be off."""
+    decoded = code.decoded
+    masked = [False] * len(decoded.instructions)
+    whole = register_bits(EXEC, code.launch.wave_size // 32)
+
+    def run(block: Block, state: bool) -> bool:
+        for index in range(block.start, block.end):
+            masked[index] = state
+            if (writes := decoded.effects[index].writes) & whole:
+                instruction = decoded.instructions[index]
+                restores = instruction.name.startswith("s_mov_b") and instruction.operands[-1].value == -1
+                state = not (restores and writes & whole == whole)
+        return state
+
+    flow_forward(decoded.blocks, False, run, bool.__or__)
+    return masked

@@ -1,0 +1,213 @@
+"""What a source says about how its kernels start: registers, arguments and sizes."""
+
+import re
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from ktui.model.assembly import Dimensions
+from ktui.vendors.amd.assembly.source.records import Source
+from ktui.vendors.amd.isa import Arch
+
+METADATA_LIMIT = 16 * 2**20
+_YAML_NESTING_LIMIT = 200
+_DEFAULT_WORKGROUP = (256, 1, 1)
+
+_USER_REGISTERS = (
+    ("private_segment_buffer", 4),
+    ("dispatch_ptr", 2),
+    ("queue_ptr", 2),
+    ("kernarg_segment_ptr", 2),
+    ("dispatch_id", 2),
+    ("flat_scratch_init", 2),
+    ("private_segment_size", 1),
+)
+_OLD_PREFIXES = {
+    "enable_sgpr_workgroup": "system_sgpr_workgroup",
+    "enable_sgpr_": "user_sgpr_",
+    "enable_vgpr_": "system_vgpr_",
+    "workgroup_group_segment_byte_size": "group_segment_fixed_size",
+}
+_SIZE_NAMES = {
+    "workgroup": r"(?:work_?group|wg|block)(?:[_ ]?(?:size|dims?))",
+    "grid": r"(?:grid(?:[_ ]?(?:size|dims?))?|num_(?:work_?groups|wgs?|blocks))",
+}
+_SIZE = r"\s*[=:]\s*[(\[]?\s*(\d{1,10})(?:\s*[,x×]\s*(\d{1,10}))?(?:\s*[,x×]\s*(\d{1,10}))?"
+_SETTINGS_COMMENT = re.compile(r"(?://|;|#)[ \t]*ktui:(.*)")
+_SETTING = re.compile(r"([\w.@+]+)=(-?(?:0x[\da-fA-F]{1,16}|[1-9]\d{0,19}|0))(?![\w,])")
+_LEADING_COMMENT_CHARACTERS = 8192
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    offset: int
+    size: int
+    kind: str
+    """The metadata's `.value_kind`."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    wave_size: int
+    is_kernel: bool
+    """False for a function, whose registers hold its caller's values."""
+    registers: Mapping[str, int]
+    """The first SGPR of each value that the wave is handed."""
+    preloaded: range
+    """The dwords of the arguments that follow `registers["preload"]`."""
+    lds_bytes: int | None
+    arguments: tuple[Argument, ...]
+    workgroup_size: Dimensions
+    grid: Dimensions
+    origins: Mapping[str, str]
+    """Where `workgroup` and `grid` came from."""
+    cluster: Dimensions = (1, 1, 1)
+    values: Mapping[str, int] = field(default_factory=dict)
+    """Of arguments, from a `ktui:` comment."""
+
+
+class Launches:
+    def __init__(self, source: Source, arch: Arch) -> None:
+        self._arch = arch
+        self._descriptors = {name: _modern(settings) for name, settings in source.descriptors.items()}
+        for label, data in source.data.items():
+            self._descriptors[label.removesuffix(".kd")] = _decode(bytes(data), arch)
+        self._metadata = _kernel_metadata(source.metadata)
+        self._functions = source.functions
+        self._stated = _stated_sizes(source)
+        comments = " ".join(_SETTINGS_COMMENT.findall(source.texts[source.path]))
+        self._values = {name: int(value, 0) for name, value in _SETTING.findall(comments)}
+        self.by_name = dict.fromkeys((*self._descriptors, *self._metadata))
+
+    def of(self, name: str) -> Launch:
+        metadata = self._metadata.get(name, {})
+        bare = {"user_sgpr_kernarg_segment_ptr": 1, "system_sgpr_workgroup_id_y": 1}
+        settings = self._descriptors.get(name, bare | {"system_sgpr_workgroup_id_z": 1})
+        wave32 = settings.get("wavefront_size32", metadata.get(".wavefront_size", 32) == 32)
+        sizes = {"workgroup": (_DEFAULT_WORKGROUP, "a default"), "grid": ((1, 1, 1), "a default")}
+        for kind, key in (
+            ("workgroup", ".max_flat_workgroup_size"),
+            ("workgroup", ".reqd_workgroup_size"),
+            ("grid", ".max_num_workgroups"),
+        ):
+            stated = metadata.get(key) or [metadata.get(f"{key}_{axis}") for axis in "xyz"]
+            if size := _dimensions(stated):
+                sizes[kind] = (size, key)
+        for kind, (size, origin) in self._stated.items():
+            if sizes[kind][1] != ".reqd_workgroup_size" or origin == "a ktui: comment":
+                sizes[kind] = (size, origin)
+        first = settings.get("user_sgpr_kernarg_preload_offset", 0)
+        return Launch(
+            wave_size=32 if self._arch.is_gfx125x or (self._arch.major >= 10 and wave32) else 64,
+            is_kernel=name in self.by_name or not self.by_name or name not in self._functions,
+            registers=_entry_registers(settings),
+            preloaded=range(first, first + min(32, settings.get("user_sgpr_kernarg_preload_length", 0))),
+            lds_bytes=settings.get("group_segment_fixed_size"),
+            arguments=_arguments(metadata.get(".args")),
+            workgroup_size=sizes["workgroup"][0],
+            grid=sizes["grid"][0],
+            origins={kind: origin for kind, (_, origin) in sizes.items()},
+            cluster=_dimensions(metadata.get(".cluster_dims")) or (1, 1, 1),
+            values=self._values,
+        )
+
+
+def _entry_registers(settings: Mapping[str, int]) -> dict[str, int]:
+    registers, free = {}, 0
+    for name, size in _USER_REGISTERS:
+        if settings.get(f"user_sgpr_{name}"):
+            registers[name], free = free, free + size
+    registers["preload"] = free
+    free = max(free + settings.get("user_sgpr_kernarg_preload_length", 0), settings.get("user_sgpr_count", 0))
+    for axis in "xyz":
+        if settings.get(f"system_sgpr_workgroup_id_{axis}", axis == "x"):
+            registers[f"workgroup_{axis}"], free = free, free + 1
+    return registers
+
+
+def _modern(settings: Mapping[str, int]) -> dict[str, int]:
+    """Code object v2 has other names for the same settings."""
+    renamed = {}
+    for name, value in settings.items():
+        old = next((old for old in _OLD_PREFIXES if name.startswith(old)), "")
+        renamed[_OLD_PREFIXES.get(old, "") + name[len(old) :]] = value
+    return renamed
+
+
+def _decode(data: bytes, arch: Arch) -> dict[str, int]:
+    """A descriptor that the source spells as bytes."""
+    lds, rsrc2, properties, preload = struct.unpack("<I48xIHH4x", data.ljust(64, b"\0")[:64])
+    return {
+        "group_segment_fixed_size": lds,
+        "user_sgpr_count": rsrc2 >> 1 & (63 if arch.is_gfx125x else 31),
+        "wavefront_size32": properties >> 10 & 1,
+        "user_sgpr_kernarg_preload_length": preload & 127,
+        "user_sgpr_kernarg_preload_offset": preload >> 7,
+        **{f"system_sgpr_workgroup_id_{axis}": rsrc2 >> bit & 1 for bit, axis in enumerate("xyz", 7)},
+        **{f"user_sgpr_{name}": properties >> bit & 1 for bit, (name, _) in enumerate(_USER_REGISTERS)},
+    }
+
+
+def _kernel_metadata(text: str) -> dict[str, Mapping[str, Any]]:
+    """Metadata that cannot be read is left to the assembler to report."""
+    if not text or len(text) > METADATA_LIMIT:
+        return {}
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        depth = 0
+        for event in yaml.parse(text, loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > _YAML_NESTING_LIMIT or isinstance(event, yaml.AliasEvent):
+                return {}
+        document = yaml.load(text, loader)
+    except (yaml.YAMLError, ValueError):
+        return {}
+    kernels = document.get("amdhsa.kernels") if isinstance(document, dict) else None
+    return {
+        str(kernel.get(".symbol", kernel.get(".name"))).removesuffix(".kd"): kernel
+        for kernel in (kernels if isinstance(kernels, list) else ())
+        if isinstance(kernel, dict)
+    }
+
+
+def _arguments(listed: object) -> tuple[Argument, ...]:
+    arguments: dict[str, Argument] = {}
+    for entry in listed if isinstance(listed, list) else ():
+        if isinstance(entry, dict) and all(isinstance(entry.get(key), int) for key in (".offset", ".size")):
+            offset, name = entry[".offset"], str(entry.get(".name") or "arg")
+            name = f"{name}@{offset}" if name in arguments or ".name" not in entry else name
+            arguments[name] = Argument(name, offset, entry[".size"], str(entry.get(".value_kind")))
+    return tuple(arguments.values())
+
+
+def _dimensions(stated: object) -> Dimensions | None:
+    values = stated if isinstance(stated, list | tuple) else [stated]
+    sizes = [value if isinstance(value, int) and 0 < value < 2**31 else None for value in values]
+    x, y, z, *_ = (*sizes, None, None, None)
+    return (x, y or 1, z or 1) if x else None
+
+
+def _stated_sizes(source: Source) -> dict[str, tuple[Dimensions, str]]:
+    """From constants such as `GRID_X`, or comments such as `grid: 64 x 64`. Later ways win."""
+    text, found = source.texts[source.path], {}
+    opening = "\n".join(
+        re.findall(r"(?://|;|#|^\s*/?\*).*", text[:_LEADING_COMMENT_CHARACTERS], re.MULTILINE)
+    )
+    for kind, names in _SIZE_NAMES.items():
+        constant = re.compile(rf"{names}(?:_?([xyz]))?", re.IGNORECASE)
+        matches = [
+            (match, value) for n, value in source.constants.items() if (match := constant.fullmatch(n))
+        ]
+        axes = {(match[1] or "x").lower(): value for match, value in matches}
+        if size := _dimensions([axes.get(axis) for axis in "xyz"]):
+            found[kind] = (size, f"the constant {matches[0][0][0]}")
+        comments = (("a comment", opening), ("a ktui: comment", " ".join(_SETTINGS_COMMENT.findall(text))))
+        for origin, comment in comments:
+            match = re.search(rf"\b(?:{names}|{kind}){_SIZE}", comment, re.IGNORECASE)
+            if match and (size := _dimensions([int(part) for part in match.groups() if part])):
+                found[kind] = (size, origin)
+    return found

@@ -1,0 +1,105 @@
+"""Reading a vendor's assembly, checking it, and finding its memory layout."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ktui.model.assembly import CheckReport, LaunchOptions, Mention, SourceOptions, Symbol, Word
+from ktui.model.layout import Access, Addresses, Layout
+from ktui.model.task import Task
+from ktui.model.text import Span
+from ktui.vendors.vendor import Feature
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+Loader = Callable[[str], str | None]
+"""The text at a path, or `None` if there is no such file."""
+
+
+class Listing(ABC):
+    """The lines of a program's files, as a reader sees them. Lines count from 1."""
+
+    @abstractmethod
+    def lines(self, file: str) -> Sequence[str]:
+        """With tabs expanded."""
+
+    @abstractmethod
+    def spans(self, file: str, line: int) -> list[Span]: ...
+
+    @abstractmethod
+    def words(self, file: str, line: int) -> list[Word]: ...
+
+    @abstractmethod
+    def hints(self, file: str, line: int) -> Mapping[int, str]:
+        """What its symbols resolve to, by the column after which each belongs."""
+
+    @abstractmethod
+    def expansion(self, file: str, line: int) -> list[Mention]:
+        """The instructions that the line becomes."""
+
+    @abstractmethod
+    def describe(self, file: str, line: int) -> tuple[str, str] | None:
+        """The mnemonic of the line's instruction, and what it does."""
+
+    @abstractmethod
+    def definition(self, file: str, line: int, word: Word) -> Mention | None:
+        """Where a symbol is defined, a register last written, or an included file begins."""
+
+    @abstractmethod
+    def mentions(self, file: str, line: int, word: Word) -> list[Mention]:
+        """The references to a symbol, or the uses of a register or an instruction."""
+
+
+class Program(ABC):
+    """A source file with its macros and includes expanded."""
+
+    path: str
+    target: str
+    files: Sequence[str]
+    """Its own path first, then those that it includes."""
+    symbols: Sequence[Symbol]
+    constants: Mapping[str, int]
+    """As they stand at the end."""
+    kernels: Sequence[str]
+    faults: Sequence[str]
+    """What could not be read, each with its line."""
+
+    @property
+    @abstractmethod
+    def listing(self) -> Listing: ...
+
+    @abstractmethod
+    def resolve(self, text: str) -> str:
+        """A register or a constant expression with the symbols filled in. Other text is unchanged."""
+
+    @abstractmethod
+    def kernel_at(self, line: int) -> str | None:
+        """The kernel that a line is part of, or else the nearest."""
+
+    @abstractmethod
+    def check(self, task: Task) -> CheckReport: ...
+
+    @abstractmethod
+    def layout(
+        self, kernel: str, launch: LaunchOptions, task: Task, only: Collection[int] | None = None
+    ) -> Layout:
+        """`only` keeps the accesses with those numbers."""
+
+    @abstractmethod
+    def addresses(
+        self, layout: Layout, access: Access, workgroups: "NDArray[Any]", thread: int | None, task: Task
+    ) -> Addresses:
+        """One row for each row of x, y and z. Raises `MissingArgumentsError` or `InputError` if unknown."""
+
+
+class Assembly(Feature, ABC):
+    module = "assembly"
+    description = "analyse assembly"
+
+    @abstractmethod
+    def recognises(self, head: str) -> bool:
+        """Whether the start of a text is this vendor's assembly."""
+
+    @abstractmethod
+    def read(self, text: str, path: str, options: SourceOptions, load: Loader, task: Task) -> Program: ...
