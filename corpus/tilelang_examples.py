@@ -1,0 +1,50 @@
+"""`python -m corpus.tilelang_examples CHECKOUT [PART...]`: which of TileLang's examples give a full pass list."""
+
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+
+from ktui.model.errors import KtuiError
+from ktui.model.kernel import Build
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernels import build_script
+
+_DEFINES_KERNEL = re.compile(r"tilelang\.jit|tl\.jit|@jit|prim_func")
+
+
+def outcome(build: Build) -> tuple[str, str]:
+    """`full` needs every kernel that the script built to reach generated source."""
+    failure = next((kernel.error for kernel in build.kernels if kernel.error), build.error)
+    detail = f"{failure.pass_name or ''} line {failure.line}: {failure.message[:200]!r}" if failure else ""
+    if build.kernels and all(kernel.source for kernel in build.kernels):
+        return "full", f"{len(build.kernels)} kernels {detail} {' '.join(build.notes)}"
+    if failure is None:
+        return "builds no kernel", ""
+    return "import missing" if failure.message.startswith("ModuleNotFoundError") else "failed", detail
+
+
+def main(checkout: str, *parts: str) -> None:
+    root = Path(checkout, "examples").resolve()
+    paths = [path for path in sorted(root.rglob("*.py")) if _DEFINES_KERNEL.search(path.read_text())]
+    counts: Counter[str] = Counter()
+    with Bench() as bench:
+        for path in paths:
+            if parts and not any(part in str(path) for part in parts):
+                continue
+            try:
+                kind, detail = outcome(build_script(bench, Script(Location(str(path))), binaries=False))
+            except KtuiError as error:
+                kind, detail = "failed", str(error)
+            counts[kind] += 1
+            print(f"{kind:16} {path.relative_to(root)}  {detail}", flush=True)
+    eligible = counts["full"] + counts["failed"]
+    print(
+        f"\n{counts['full']} of {eligible} ({counts['full'] / eligible:.1%}) give a full pass list; {dict(counts)}"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

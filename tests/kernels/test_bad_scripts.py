@@ -1,0 +1,63 @@
+import pytest
+
+from ktui.workbench.kernels import build_script
+from tests.support.scripts import FIRST_FREE_LINE, SCALE, write_script
+
+
+def lower(bench, script, **limits):
+    return build_script(bench, script, binaries=False, **limits)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("def broken(:", "SyntaxError"),
+        ("raise ValueError('[/bad] value')", "ValueError: [/bad] value"),
+        ("import sys; sys.exit(3)", "exited with status 3"),
+        ("import sys; sys.exit()", "before it built a kernel"),
+        ("import ctypes; ctypes.string_at(0)", "SIGSEGV"),
+        ("while True: pass", "time limit of 1 s"),
+    ],
+)
+def test_failure_has_its_message_and_line(bench, tmp_path, body, message):
+    build = lower(bench, write_script(tmp_path, body), time_limit=1 if "limit" in message else 60)
+    assert message in build.error.message
+    assert (build.error.file, build.error.line) == (str(tmp_path / "script.py"), FIRST_FREE_LINE)
+
+
+def test_a_hang_in_native_code_is_killed(bench, tmp_path):
+    body = "import signal, time; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM]); time.sleep(999)"
+    build = lower(bench, write_script(tmp_path, body), time_limit=0.5)
+    assert ("native code" in build.error.message, build.error.line) == (True, FIRST_FREE_LINE)
+
+
+def test_a_mistake_inside_a_kernel_is_that_kernels(bench, tmp_path):
+    build = lower(bench, write_script(tmp_path, "scale(256)", SCALE.replace("* factor", "* facter")))
+    (kernel,) = build.kernels
+    assert ("facter" in kernel.error.message, build.error) == (True, None)
+    assert "* factor" in SCALE.splitlines()[kernel.error.line - 1]
+
+
+def test_a_flood_of_output_is_bounded(bench, tmp_path):
+    build = lower(
+        bench, write_script(tmp_path, "scale(256)\nfor _ in range(300): print('x' * 100_000)\nprint('end')")
+    )
+    assert build.kernels[0].source and len(build.output) < 2**20
+    assert "left out" in build.output and build.output.endswith("end\n")
+
+
+@pytest.mark.parametrize(
+    ("limits", "stated"),
+    [({"launch_limit": 5}, "limit of 5 launches"), ({"time_limit": 1, "launch_limit": None}, "1 s")],
+)
+def test_a_long_script_stops_and_keeps_its_kernels(bench, tmp_path, limits, stated):
+    build = lower(bench, write_script(tmp_path, "while True: scale(256)(x)"), **limits)
+    assert not build.failed and build.kernels[0].source
+    assert stated in build.notes[0] and f"line {FIRST_FREE_LINE}" in build.notes[0]
+
+
+def test_tripping_over_a_stubbed_value_is_no_failure_but_a_real_mistake_is(bench, tmp_path):
+    tripped = lower(bench, write_script(tmp_path, "assert (scale(256)(x) - 2 * x).abs().max().item() < 1e-6"))
+    assert not tripped.failed and "stubbed value" in tripped.notes[0]
+    mistaken = lower(bench, write_script(tmp_path, "scale(256)(x)\nraise RuntimeError('mine')"))
+    assert (mistaken.error.line, len(mistaken.kernels)) == (FIRST_FREE_LINE + 1, 1)
