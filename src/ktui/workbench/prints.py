@@ -35,12 +35,13 @@ def read_prints(bench: Bench, log: Location, task: Task | None = None) -> Prints
     collector.readers = [reader.reader(collector) for reader in features(PrintFormat)]
     try:
         path = _as_utf8(bench.fetch(log, task))
-        size = path.stat().st_size
+        size, done = path.stat().st_size, 0
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             lines = (line.rstrip("\n") for line in iter(lambda: file.readline(_LONGEST_LINE), ""))
             while batch := list(itertools.islice(lines, _BATCH_LINES)):
                 task.check()
-                task.report("Reading prints", min(1.0, file.buffer.tell() / size))
+                done += sum(map(len, batch))
+                task.report("Reading prints", min(1.0, done / max(size, 1)))
                 collector.feed(batch)
     except OSError as error:
         raise InputError(f"Cannot read {log}: {error.strerror}.") from error

@@ -61,7 +61,7 @@ class Crew:
             for script in others:
                 self._spawn(board, host, partial(self._add_device, board, script, baseline))
         builder.select(
-            choose_kernel(builder.read_script().kernels, self._options.axes, kernel.name, kernel.index)
+            choose_kernel(builder.read_script().kernels, self._options.names, kernel.name, kernel.index)
         )
         study, compiler = board.sweep.study, builder.describe()["compiler"] or "none"
         if compiler != study.versions["compiler"]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ktui.model.tuning import Config
 from ktui.workbench.tuning.space import Axes
 
 ALL_DEVICES = "all"
@@ -10,7 +11,9 @@ ALL_DEVICES = "all"
 @dataclass(frozen=True)
 class SweepOptions:
     axes: Axes = field(default_factory=dict)
-    """The values of each argument. With none, the script's own `@autotune` configs are swept."""
+    """The values of each argument."""
+    configs: tuple[Config, ...] = ()
+    """Further configs. With none of either, the script's own `@autotune` configs are swept."""
     kernel_index: int | None = None
     compile_only: bool = False
     hosts: tuple[str, ...] = ()
@@ -23,6 +26,10 @@ class SweepOptions:
     """Seconds for one config on its device. By default it follows from the baseline's time."""
     fresh: bool = False
     """Whether to measure again what the store already has."""
+
+    @property
+    def names(self) -> set[str]:
+        return {name for config in (self.axes, *self.configs) for name in config}
 
 
 def split_list(text: str) -> tuple[str, ...]:

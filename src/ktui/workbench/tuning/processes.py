@@ -1,6 +1,7 @@
 """The processes of a sweep: on each host a builder, and for each device a runner."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ktui.model.errors import JobCrashedError, JobTimeoutError, SubjectError, UnavailableError
 from ktui.model.kernel import Build, Kernel, Timing
@@ -99,7 +100,7 @@ class Runner:
         self.host = host_name_of(bench, script)
         self.place = self.host if script.device is None else f"{self.host}:{script.device}"
         self._seconds = seconds
-        self._start = lambda: Session(bench, script, ExtensionSpec(f"{_PACKAGE}.runner:Runner"), True, task)
+        self._start = partial(Session, bench, script, ExtensionSpec(f"{_PACKAGE}.runner:Runner"), True, task)
         self._session: Session | None = self._start()
 
     def check_baseline(self, chosen: Kernel) -> Baseline:
@@ -115,9 +116,9 @@ class Runner:
             if session.build.error:
                 raise failure_error("The script failed", session.build.error)
             raise SubjectError(f"When it runs for real, the script does not build {chosen.name}.")
-        if error := kernels[chosen.index].error:
+        if failure := kernels[chosen.index].error:
             next_step = "A sweep takes its inputs from that run. --compile-only needs none."
-            raise failure_error("The baseline failed", error, next_step)
+            raise failure_error("The baseline failed", failure, next_step)
         session.answer(chosen.index)
         ready = session.question()
         kernel = session.build.kernels[chosen.index]

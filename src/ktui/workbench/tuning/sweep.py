@@ -32,7 +32,7 @@ def run_sweep(
 ) -> Sweep:
     """`on_update` is called, from other threads, each time that a row changes."""
     task = task or Task()
-    configs = expand(options.axes)
+    configs = [*expand(options.axes), *options.configs]
     name = script_name(bench, script.location)
     task.report("Checking the baseline" if not options.compile_only else "Reading the script")
     with contextlib.ExitStack() as stack:
@@ -40,7 +40,7 @@ def run_sweep(
         build = crew.builder.read_script()
         if build.error and not build.kernels:
             raise failure_error("The script failed", build.error)
-        kernel = choose_kernel(build.kernels, options.axes, script.kernel, options.kernel_index)
+        kernel = choose_kernel(build.kernels, options.names, script.kernel, options.kernel_index)
         if kernel.error and not kernel.parameters:
             raise failure_error(f"{kernel.name} failed with the script's own arguments", kernel.error)
         crew.builder.select(kernel)

@@ -62,7 +62,7 @@ class Anatomy:
     def _visit(self, stmt: Any) -> None:
         self.on_chip += [tuple(map(constant, buffer.shape)) for buffer in getattr(stmt, "alloc_buffers", ())]
         if isinstance(stmt, tirx.BufferStore):
-            self._note_write(stmt.buffer, stmt.indices, None)
+            self._note_write(stmt.buffer, stmt.indices, [])
             self._note_running_sum(stmt)
         elif isinstance(stmt, tirx.Evaluate) and isinstance(stmt.value, tirx.Call):
             self._note_call(stmt.value)
@@ -124,12 +124,12 @@ class Anatomy:
         last = {other.loop_var: other.extent - 1 for other in self._loops if _is_block_loop(other)}
         return max(1, self._evaluate(loop.extent, last) or 1)
 
-    def _note_write(self, buffer: Any, indices: Any, extents: list[int | str] | None) -> None:
+    def _note_write(self, buffer: Any, indices: Any, extents: list[int | str]) -> None:
         if buffer.scope() != "global" or buffer.data in self._tiles:
             return
-        extents = [1] * (len(indices) - len(extents or ())) + list(extents or ())
+        padded = [*[1] * (len(indices) - len(extents)), *extents]
         tile = []
-        for index, extent, size in zip(indices, extents, map(constant, buffer.shape), strict=False):
+        for index, extent, size in zip(indices, padded, map(constant, buffer.shape), strict=False):
             side = self._block_stride(index) or (extent if isinstance(extent, int) and extent > 1 else size)
             tile.append(side if isinstance(side, int) else 1)
         self._tiles[buffer.data] = tile

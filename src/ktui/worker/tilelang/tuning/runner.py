@@ -100,7 +100,7 @@ class Runner(Recorder):
             )
         # A kernel that asks the device about itself can differ from the one built without a device.
         if order["library"] and order["fingerprint"] == fingerprint(kernel):
-            launcher = tvm.runtime.load_module(order["library"]).main
+            launcher = tvm.runtime.load_module(order["library"])
         else:
             try:
                 launcher = runnable(self.run, kernel).launcher
