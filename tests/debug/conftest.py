@@ -5,6 +5,7 @@ import pytest
 
 from ktui.config import Config
 from ktui.config.schema import DebugSettings
+from ktui.model.location import Location
 from ktui.workbench.bench import Bench
 from tests.support import needs
 
@@ -24,3 +25,9 @@ def gdb_bench():
     tools = dict.fromkeys(("gdb", "rocgdb"), needs.tool("gdb"))
     with Bench(Config(tools=tools, debug=DebugSettings(args=("-nx",)))) as bench:
         yield bench
+
+
+@pytest.fixture
+def empty(tmp_path_factory):
+    """A folder with nothing for the file opener to offer."""
+    return Location(str(tmp_path_factory.mktemp("empty")))

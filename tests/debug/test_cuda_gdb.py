@@ -69,10 +69,10 @@ def test_every_lane_of_a_chosen_warp(bench, app):
             session.select_wave("block 9 thread 0")
 
 
-async def test_the_pane_stops_at_the_first_kernel_and_shows_divergence(bench, app):
+async def test_the_pane_stops_at_the_first_kernel_and_shows_divergence(bench, empty, app):
     store.remember(program=app, watches=(Watch("index"),))
-    async with running(bench, size=(120, 40)) as screen:
-        await screen.press("escape", "9")
+    async with running(bench, folder=empty, size=(120, 40)) as screen:
+        await screen.press("9")
         await screen.see("Nothing is being debugged")
         await screen.press("r")
         await screen.answer(app)

@@ -87,10 +87,9 @@ async def test_any_two_passes_and_any_two_runs(bench, dumps):
         assert not screen.pane.story.current.failed
 
 
-async def test_two_builds_from_another_pane(bench, dumps):
+async def test_two_builds_from_another_pane(bench, dumps, tmp_path):
     after, before = (read_run(bench, run) for run in list_runs(bench, Location(str(dumps / "trace")))[:2])
-    async with running(bench) as screen:
-        await screen.press("escape")
+    async with running(bench, folder=Location(str(tmp_path))) as screen:
         screen.app.slots.bring("passes", lambda pane: pane.compare(before, after, "stages=2"))
         await screen.see("differ from stages=2")
         await screen.press("u")

@@ -20,11 +20,15 @@ from ktui.ui.panes.debug.watch_lines import shown_format
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.debug import store
 from ktui.workbench.debug.session import DebugSession, debugger_names
-from ktui.workbench.debug.symbols import read_symbols
+from ktui.workbench.debug.symbols import Symbols
 from ktui.workbench.documents import read_document
 
 Source = tuple[str, str]
 Order = Callable[[DebugSession], object]
+
+
+def _nothing(_: DebugSession) -> None:
+    """An order that only has the state read again."""
 
 
 class DebugPane(Pane):
@@ -45,6 +49,8 @@ class DebugPane(Pane):
         yield self.views
 
     def start(self) -> None:
+        self._symbols = Symbols(self.bench)
+        self.listen(self.workspace.assembly, lambda _: self.session and self._order(_nothing))
         try:
             self._remembered = store.recall()
         except KtuiError as error:
@@ -214,7 +220,7 @@ class DebugPane(Pane):
         self.views.show_watches(watches, self.state, new.expression if new else None)
         if new and new.expression != old:
             self._new_watch = new.expression
-            self._order(lambda _: None)
+            self._order(_nothing)
 
     def _remember(self, **changes: object) -> None:
         self._remembered = replace(self._remembered, **changes)  # type: ignore[arg-type]
@@ -224,13 +230,14 @@ class DebugPane(Pane):
 
     def _launch(self, request: DebugRequest, program: str) -> None:
         def connect(task: Task) -> DebugSession:
-            kernels = read_symbols(self.bench, self.workspace.assembly.value, task).kernels
+            self._symbols.follow(self.workspace.assembly.value, task)
+            kernels = self._symbols.kernels
             return DebugSession(
                 self.bench, request, on_text=self._hear, on_halt=halted, kernels=kernels, task=task
             )
 
         def halted() -> None:
-            orders.put((lambda _: None, True))
+            orders.put((_nothing, True))
 
         def connected(session: DebugSession) -> None:
             self.session = session
@@ -240,7 +247,7 @@ class DebugPane(Pane):
             self._show(DebugState("ready"), None, moved=False)
             self.show_body()
             self.work("", lambda task: self._serve(session, orders, task), lambda _: None, group="serve")
-            self._order(DebugSession.resume if request.command else lambda _: None, moves=True)
+            self._order(DebugSession.resume if request.command else _nothing, moves=True)
 
         def failed(error: KtuiError) -> None:
             again = f"Press {self.key('run')} or {self.key('debug.attach')} to try again."
@@ -293,8 +300,8 @@ class DebugPane(Pane):
             self.background.post(task, self.warn, error)
 
     def _read(self, session: DebugSession, moved: bool, task: Task) -> None:
-        symbols = read_symbols(self.bench, self.workspace.assembly.value, task)
-        state = session.state(self._remembered.watches, symbols.resolve, task=task)
+        self._symbols.follow(self.workspace.assembly.value, task)
+        state = session.state(self._remembered.watches, self._symbols.resolve, task=task)
         source = self._source
         if state.stack and (moved or source is None):
             path, source = state.stack[0].file, None

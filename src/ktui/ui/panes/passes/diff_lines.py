@@ -25,6 +25,7 @@ _SHORTEST_FOLD = 3
 class Look:
     view: View = "unified"
     wrap: bool = False
+    focused: bool = False
     offset: int = 0
     """Columns scrolled sideways."""
     search: re.Pattern[str] | None = None
@@ -143,7 +144,9 @@ class DiffLines(LineSource):
         if entry.folded:
             return [(f"⋯ {plural(entry.folded, 'unchanged line')}", "muted")]
         if self.view != "side by side":
-            return self._body(entry)
+            # The idle cursor would hide the tint of the very change that it landed on.
+            tint = "" if self.look.focused else self.row_role(row)
+            return [(text, f"{tint} {roles}") for text, roles in self._body(entry)]
         left, right = (self._half(entry._replace(side=side)) for side in ("old", "new"))
         return [*left, ("│", "rule"), *right]
 

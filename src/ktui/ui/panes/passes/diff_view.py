@@ -99,6 +99,12 @@ class DiffView(LineView):
             self.go_to(ahead[0], by_user=True)
         return bool(ahead)
 
+    def on_focus(self) -> None:
+        self.restyle(focused=True)
+
+    def on_blur(self) -> None:
+        self.restyle(focused=False)
+
     def action_left(self) -> None:
         self.restyle(offset=max(0, self.look.offset - _SIDEWAYS_STEP))
 

@@ -220,7 +220,10 @@ class PassesPane(StepBrowser):
         story.detour = story.opening.key if story.opening.failed else None
         if not (story.wanted or story.detour):
             story.choose(story.opening.key)
-        self.present()
+        line = (
+            kernel.error.line if story.detour and kernel.error and kernel.error.file == kernel.file else None
+        )
+        self.present(then=lambda: line and self.diff.follow(line))
 
     def _explain(self, kernel: Kernel | None) -> None:
         self.set_title()
