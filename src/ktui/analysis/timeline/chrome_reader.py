@@ -22,6 +22,8 @@ DEPTH_LIMIT = 256
 """Rows for the overlapping events of one thread. What lies deeper shares the last."""
 CURVE_LIMIT = 256
 
+_DEVICES = ("GPU", "NPU")
+
 Thread = tuple[str, str]
 
 
@@ -118,12 +120,21 @@ class _Collector:
         return process.strip(), str(self.labels.get(("thread_name", *thread)) or thread[1]).strip()
 
     def order(self, thread: Thread) -> tuple[object, ...]:
+        """Devices come first, or a deep Python stack would push them off the screen."""
+
         def rank(*key: str) -> float:
             index = self.labels.get(key)
             return index if isinstance(index, int | float) else math.inf
 
         process, name = map(_natural, thread)
-        return rank("process_sort_index", thread[0]), process, rank("thread_sort_index", *thread), name
+        on_host = not self.names(thread)[0].startswith(_DEVICES)
+        return (
+            on_host,
+            rank("process_sort_index", thread[0]),
+            process,
+            rank("thread_sort_index", *thread),
+            name,
+        )
 
 
 def _natural(text: str) -> list[str]:

@@ -29,7 +29,7 @@ class Change:
 
 
 def compared(timeline: Timeline) -> tuple[str, Array]:
-    """What is compared, and its amount by site. Between probes a slow copy is no stall, so all time counts."""
+    """Its name, and its amount by site. Between probes a slow copy is no stall, so all time counts."""
     if timeline.evidence == "instrumented":
         return "latency", timeline.totals.latency
     return "stall" if timeline.measures_stall else "own" if timeline.nests else "latency", timeline.cost

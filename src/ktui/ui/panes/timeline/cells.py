@@ -19,7 +19,7 @@ LOOKS: tuple[Span, ...] = (
     *((GLYPHS[kind], f"{kind} reverse") for kind in KINDS),
     ("░", "wait"),
     ("▒", "stall"),
-    *(("╵", role) for role in (*KINDS, "wait", "stall")),
+    *(("▁", role) for role in (*KINDS, "wait", "stall")),
     ("·", "rule"),
     ("×", "error"),
     (" ", ""),
@@ -29,6 +29,7 @@ _SPARSE = coverage.HIDDEN
 IDLE, LOST, NOTHING = range(2 * _SPARSE, 2 * _SPARSE + 3)
 
 _GLYPH_OF, _ROLE_OF = (np.array(column, object) for column in zip(*LOOKS, strict=True))
+_HEIGHTS = np.array(list("▁▂▃▄"), object)
 _LABEL_CELLS = 4
 
 
@@ -63,7 +64,7 @@ class Cells:
 
 
 def lane_cells(layout: Layout, row: int, view: Viewport, labels: LabelMode, marked: Array | None) -> Cells:
-    """A cell shows the state that takes most of it. `marked` is by site."""
+    """A cell shows the state that takes most of it, as a low bar if most is empty. `marked` is by site."""
     timeline, lane, edges = layout.drawn, layout.lane(row), view.edges
     events = timeline.events
     looks = np.full(view.width, NOTHING)
@@ -82,7 +83,10 @@ def lane_cells(layout: Layout, row: int, view: Viewport, labels: LabelMode, mark
     instant = (np.diff(begun) > 0) & layout.kept[latest]
     looks = np.where(instant, timeline.coverage.states[0][latest] + _SPARSE, looks)
     looks = np.where(busy > 1e-9, times.argmax(axis=1) + _SPARSE * (busy < 0.5), looks)
-    row_cells = Cells(_GLYPH_OF[looks].tolist(), _ROLE_OF[looks].tolist())
+    glyphs = np.where(
+        (busy > 0) & (busy < 0.5), _HEIGHTS.take((busy * 8).astype(int), mode="clip"), _GLYPH_OF[looks]
+    )
+    row_cells = Cells(glyphs.tolist(), _ROLE_OF[looks].tolist())
 
     middles = edges[:-1] + view.scale / 2
     under = lane.first + np.maximum(starts.searchsorted(np.floor(middles).astype(np.int64), "right") - 1, 0)

@@ -88,16 +88,15 @@ def link_rows(layout: Layout, view: Viewport, current: int | None, count: int) -
     timeline = layout.base
     links, events = timeline.links, timeline.events
     at = ((events.start[links] + events.duration[links] / 2 - view.left) // view.scale).astype(np.int64)
-    seen = (at.max(axis=1) >= 0) & (at.min(axis=1) < view.width) & layout.kept[events.site[links[:, 0]]]
+    # A line that only passes through says nothing.
+    seen = ((at >= 0) & (at < view.width)).any(axis=1) & layout.kept[events.site[links[:, 0]]]
     seen &= at[:, 0] != at[:, 1]
     groups: dict[int, list[int]] = {}
     for source, (from_cell, to_cell) in zip(links[seen, 0].tolist(), at[seen].tolist(), strict=True):
         groups.setdefault(source, [from_cell]).append(to_cell)
     pointed = set(links[(links == current).any(axis=1), 0].tolist())
     kinds = {source: timeline.sites[events.site[source]].kind for source in groups}
-    order = sorted(
-        groups, key=lambda s: (s not in pointed, kinds[s] == "wait", max(groups[s]) - min(groups[s]))
-    )
+    order = sorted(groups, key=lambda s: (s not in pointed, max(groups[s]) - min(groups[s])))
     rows, taken, drawn = [Cells.blank(view.width) for _ in range(count)], [0] * count, 0
     for source in order[:_LINKS_TRIED]:
         from_cell, *targets = ends = groups[source]

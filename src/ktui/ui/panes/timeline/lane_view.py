@@ -222,7 +222,9 @@ class LaneView(Widget, can_focus=True):
             rows = self.compose_rows()
             rows += [[]] * (self.size.height - len(rows))
             self._strips = [
-                Strip([Segment(text, style(roles)) for text, roles in row]).adjust_cell_length(width, style())
+                Strip([Segment(one_line(text), style(roles)) for text, roles in row]).adjust_cell_length(
+                    width, style()
+                )
                 for row in rows
             ]
         return (
@@ -262,7 +264,7 @@ class LaneView(Widget, can_focus=True):
         return rows + [self._text([(" ", ""), *line]) for line in self._describe()]
 
     def _text(self, spans: Sequence[Span]) -> list[Span]:
-        return fit([(one_line(text[:400]), roles) for text, roles in spans], self.size.width)
+        return fit([(text[:400], roles) for text, roles in spans], self.size.width)
 
     def _describe(self) -> Sequence[Sequence[Span]]:
         event = self.base_event
@@ -289,7 +291,7 @@ class LaneView(Widget, can_focus=True):
         for y, line in enumerate(self._lines[self._top : self._top + count]):
             bar = "▐" if len(self._lines) > count and thumb <= y < thumb + length else " "
             body = (
-                fit(self._text([(f" {line}", "heading")]), self.size.width - 1)
+                fit([(f" {line[:400]}", "heading")], self.size.width - 1)
                 if isinstance(line, str)
                 else self._lane(line)
             )
@@ -329,4 +331,4 @@ class LaneView(Widget, can_focus=True):
         if crosshair and 0 <= (cell := self.view.cell(self.time)) < self.view.width:
             glyph = cells.glyphs[cell]
             cells.write(cell, glyph if glyph.isascii() and glyph != " " else "│", "strong cursor")
-        return [(mark, "key"), *fit([(one_line(title), role)], self._gutter - 2), (" ", ""), *cells.spans()]
+        return [(mark, "key"), *fit([(title[:400], role)], self._gutter - 2), (" ", ""), *cells.spans()]

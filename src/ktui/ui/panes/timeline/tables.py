@@ -45,7 +45,7 @@ class Tables(Tabs):
         has_causes = timeline.measures_stall and timeline.evidence != "instrumented"
         cause = [Column[int]("Cause", lambda i: timeline.sites[i].cause)] * has_causes
         self.hotspots.set_items(
-            study.hotspots,
+            () if timeline.evidence == "estimated" else study.hotspots,
             columns=[share, *_site_columns(timeline, totals, brief=True), *cause],
             keep_position=False,
         )

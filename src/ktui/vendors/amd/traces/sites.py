@@ -71,6 +71,8 @@ def _traits(mnemonic: str) -> tuple[Kind, str, str]:
     kind = classify(mnemonic)
     if kind == "wait":
         return kind, "", ""
+    if mnemonic.startswith("s_endpgm"):
+        return kind, "", "end of the wave"
     pipe = _PIPES.get(kind) or ("SMEM" if mnemonic.startswith("s_") else "VMEM")
     return kind, pipe, f"{pipe} busy"
 

@@ -1,0 +1,117 @@
+"""Loading, reopening and moving through thread traces."""
+
+import asyncio
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.harness import Result, median_seconds, seconds
+from ktui.analysis.timeline import cache
+from ktui.model.location import Location
+from ktui.workbench.bench import Bench
+from ktui.workbench.traces.opening import open_trace
+from tests.support.screen import running
+from tests.timeline.synthetic import write_trace
+
+_WAVES = 32
+_UNROLL = 290
+"""Makes a listing of 2,031 instructions, as in a real attention kernel."""
+_PER_ITERATION = _WAVES * (7 * _UNROLL + 1)
+
+_PEAK_MEMORY = """
+import asyncio, sys
+from ktui.workbench.bench import Bench
+from tests.support.screen import running
+
+async def look():
+    with Bench() as bench:
+        async with running(bench, sys.argv[1], size=(200, 50)) as screen:
+            await screen.see("Hotspots")
+            await screen.press(*"++ + } ---")
+
+asyncio.run(look())
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+
+
+def _trace(folder: Path, instructions: int) -> Path:
+    iterations = max(1, round(instructions / _PER_ITERATION))
+    return write_trace(folder, _WAVES, iterations, _UNROLL, seed=1)
+
+
+def _forget() -> None:
+    cache.finish_writing()
+    shutil.rmtree(cache.cache_folder("timelines"))
+
+
+def _loading(bench: Bench, folder: Path, title: str) -> Iterator[Result]:
+    location, outlined = Location(str(folder)), []
+
+    def parse_json() -> None:
+        for path in folder.iterdir():
+            with path.open() as file:
+                json.load(file)
+
+    def load() -> float:
+        _forget()
+        began = time.perf_counter()
+        return seconds(
+            lambda: open_trace(
+                bench, location, on_outline=lambda _: outlined.append(time.perf_counter() - began)
+            )
+        )
+
+    baseline = median_seconds(parse_json, 3)
+    first = statistics.median(load() for _ in range(5))
+    cache.finish_writing()
+    again = median_seconds(lambda: open_trace(bench, location), 9)
+    yield Result(
+        f"lanes of {title} are known",
+        statistics.median(outlined),
+        "its waves are loaded",
+        first,
+        "within",
+        0.5,
+    )
+    yield Result(f"load {title}", first, "json.load", baseline, "faster", 4)
+    yield Result(f"reopen {title}", again, "json.load", baseline, "faster", 40)
+
+
+async def _seconds_per_move(bench: Bench, folder: Path) -> float:
+    """From the key's action to the finished rows, without the terminal's share, which never grows."""
+    async with running(bench, folder, size=(200, 50)) as screen:
+        await screen.see("Hotspots")
+        lanes = screen.pane.lanes
+        moves = [lanes.action_zoom_in, lanes.action_page_down] * 6 + [
+            lanes.action_page_up,
+            lanes.action_zoom_out,
+        ] * 6
+
+        def tour() -> None:
+            for move in moves:
+                move()
+                lanes.render_line(0)
+
+        return median_seconds(tour, 7) / len(moves)
+
+
+def measure(scale: int) -> Iterator[Result]:
+    with tempfile.TemporaryDirectory() as scratch, Bench() as bench:
+        usual = 325_000 * scale
+        yield from _loading(bench, _trace(Path(scratch, "usual"), usual), f"{usual:,} instructions")
+        count = 1_000_000 * scale
+        small, large = _trace(Path(scratch, "small"), 100_000), _trace(Path(scratch, "large"), count)
+        _forget()
+        done = subprocess.run([sys.executable, "-c", _PEAK_MEMORY, large], capture_output=True, check=True)
+        peak = int(done.stdout) * 1024 / 1e6
+        yield Result(
+            f"peak memory of the app with {count:,} instructions", peak, "limit", 600, "within", 1, "MB"
+        )
+        few, many = (asyncio.run(_seconds_per_move(bench, folder)) for folder in (small, large))
+        yield Result(f"pan or zoom with {count:,} instructions", many, "with 100,000", few, "within", 1.3)

@@ -1,0 +1,9 @@
+import pytest
+
+from ktui.model.location import Location
+from ktui.workbench.traces.opening import open_trace
+
+
+@pytest.fixture
+def read(bench):
+    return lambda path, **options: open_trace(bench, Location(str(path)), **options).timeline
