@@ -85,10 +85,11 @@ async def test_target_options_and_tabs(bench, tmp_path):
 def test_demo_in_a_real_terminal(size):
     needs.tool("g++")
     with Terminal([*KTUI, "demo", "--device", "cpu"], size) as terminal:
-        screen = terminal.see("✓ matches")
-        assert "cpu-preview" in screen and "wgmma" in screen and "q quit" in screen
-        terminal.press("y", "3")
-        assert "T.gemm(" in terminal.see("LowerTileOp") + terminal.see("changed") + screen
+        for text in ("✓ matches", "cpu-preview", "TMA → shared", "q quit"):
+            terminal.see(text)
+        terminal.press("y", "n", "n", "n", "3")
+        for text in ("LowerTileOp +", "T.gemm(T.region"):
+            terminal.see(text)
         assert "T.clear(acc)" in terminal.tmux("show-buffer")
         terminal.press("q")
         terminal.see("[exit 0]")

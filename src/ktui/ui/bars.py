@@ -58,7 +58,7 @@ class PaneBar(Bar):
             for pane in PANES:
                 key = app.keymap.label(f"show_{pane.name}")
                 if pane.name == focused:
-                    spans = [(f" {key}{gap or ':'}{pane.title}{gap}", "active")]
+                    spans = [(f" {key}{gap}{pane.title}{gap}", "active")]
                 else:
                     role = "strong" if pane.name in placed else "muted"
                     spans = [(f" {key}{gap}", "key"), (pane.title[:letters] + gap, role)]

@@ -92,7 +92,7 @@ def choose_path(
             pick(app, f"{title} · {Location(found.path, root.host)}", choices, chosen, typed=typed)
 
     app.background.start(
-        "", lambda task: probe(app.bench, root, FILE_LIMIT, 12, task), offer, _failure(app), "list"
+        "", lambda task: probe(app.bench, root, FILE_LIMIT, 12, task), offer, failure_shower(app), "list"
     )
 
 
@@ -103,10 +103,12 @@ def _identify(
         found = probe(app.bench, location)
         return Location(found.path, location.host), kind_of(found)
 
-    app.background.start("", lambda _: [identify(one) for one in locations], done, _failure(app), "identify")
+    app.background.start(
+        "", lambda _: [identify(one) for one in locations], done, failure_shower(app), "identify"
+    )
 
 
-def _failure(app: "KtuiApp") -> Callable[[KtuiError], None]:
+def failure_shower(app: "KtuiApp") -> Callable[[KtuiError], None]:
     def show(error: KtuiError) -> None:
         if app.slots.placed:
             app.say(str(error), "error")

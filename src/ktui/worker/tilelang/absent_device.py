@@ -80,10 +80,17 @@ def pretend(properties: dict[str, Any], observer: Observer) -> None:
 
     shared = device.shared_memory_per_block_optin
     for name, answer in (
-        ("get_num_sms", device.multi_processor_count),
+        ("get_cuda_device_properties", device),
         ("get_max_dynamic_shared_size_bytes", shared),
     ):
         wrap(cuda_driver, name, _answering(answer), also_in="tilelang")
+
+    version = f"{device.major}.{device.minor}"
+    wrap(
+        tilelang.tvm.runtime,
+        "cuda",
+        _answering(types.SimpleNamespace(exist=True, compute_version=version, **properties)),
+    )
 
     def do_bench(_: Any, fn: Callable[[], Any], *__: Any, quantiles: Any = None, **___: Any) -> Any:
         fn()  # An eager kernel is built by its first call.

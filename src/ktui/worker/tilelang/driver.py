@@ -17,7 +17,7 @@ from ktui.worker.tilelang.provenance import tensors_in
 from ktui.worker.tilelang.run import ScriptRun
 
 # No made-up value can cause these.
-_ALWAYS_THE_SCRIPTS = (NameError, SyntaxError, ImportError, AttributeError)
+_ALWAYS_THE_SCRIPTS = (NameError, SyntaxError, ImportError)
 
 
 def drive(run: ScriptRun) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Watches the script's torch calls. With no device, it also stands in for one."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -114,6 +115,12 @@ class StandIn(Observer):
     def _call_without_values(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if name == "__bool__":
             return True
+        if name == "backward":
+            # It builds the backward kernels before it trips over gradients that have no values.
+            self.fake_value_read = True
+            with contextlib.suppress(RuntimeError):
+                func(*_map(lambda t: t.to("meta"), args), **kwargs)
+            return None
         if name not in _READS:
             kwargs = {key: value for key, value in kwargs.items() if key != "generator"}
             try:

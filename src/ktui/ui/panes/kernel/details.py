@@ -61,7 +61,7 @@ class Wrapped(LineSource):
 
 def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) -> Wrapped:
     versions = ", ".join(f"{name} {version}" for name, version in build.versions.items())
-    paragraphs: list[Span] = [(f"{build.python} on {build.host}: {versions}", "muted")]
+    paragraphs: list[Span] = [(" · ".join(filter(None, (build.host, build.python, versions))), "muted")]
     for kernel in build.kernels:
         if timing := kernel.timing:
             how = f"median of {timing.samples}, {timing.method}"

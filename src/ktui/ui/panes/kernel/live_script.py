@@ -30,7 +30,7 @@ class LiveScript:
         self.shown: Build | None = None
         """The newest that got as far as the chosen kernel."""
         self.previous: Build | None = None
-        """The last finished one in which the chosen kernel compiled, before `latest`."""
+        """The last one in which the chosen kernel compiled, before `latest`."""
         self.problem: KtuiError | None = None
         """Why the newest build could not start."""
         self.chosen: tuple[int, str] = (0, "")
@@ -60,12 +60,15 @@ class LiveScript:
         self.chosen = (kernel.index, kernel.name)
         self._changed()
 
-    def rebuild(self, run: bool = False) -> None:
+    def require_file(self) -> None:
         if self.frozen:
-            raise KtuiError("This is a saved build, so it cannot be built or run.", "Open the script itself.")
+            raise KtuiError("This is a saved build: it cannot be edited or run.", "Open the script itself.")
+
+    def rebuild(self, run: bool = False) -> None:
+        self.require_file()
         self.has_run |= run
         script, run, pane = self.script, run or self.runs_on_save, self._pane
-        if self.shown and self.shown.stage in ("built", "ran") and self.kernel and not self.kernel.error:
+        if self.kernel and not self.kernel.error:
             self.previous = self.shown
         self.latest = self.problem = None
 

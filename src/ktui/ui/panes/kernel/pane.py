@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from textual.widget import Widget
 
-from ktui.model.errors import InputError, KtuiError
+from ktui.model.errors import InputError, KtuiError, UnavailableError
 from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.script import Script
@@ -193,6 +193,10 @@ class KernelPane(Pane):
             _MADE[0] if event.view is self._source.view and _MADE[0] in self._tabs.titles else SOURCE
         )
 
+    def on_host_returned(self) -> None:
+        if self.live and isinstance(self.live.problem, UnavailableError):
+            self.live.rebuild()
+
     def on_descendant_focus(self) -> None:
         if self.live and self.workspace.script.value is not self.live.script:
             self._publish(self.live)
@@ -234,7 +238,7 @@ class KernelPane(Pane):
             self._go_to_line(line)
 
     def _hand_over(self, name: str, action: str) -> None:
-        self._require()
+        self._require().require_file()
         slots = self.ktui.slots
         slots.bring(name, lambda pane: getattr(pane, action)(), beside=slots.has_room)
 

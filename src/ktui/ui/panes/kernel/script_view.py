@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.ui.pane import Pane
 from ktui.ui.panes.kernel.live_script import LiveScript
@@ -101,8 +100,7 @@ class ScriptView(Vertical):
         self.screen.set_focus(self.view)
 
     def _editable(self, live: LiveScript) -> Location:
-        if live.frozen:
-            raise KtuiError("This is a saved build, so it cannot be edited.")
+        live.require_file()
         return Location(self.path, live.script.location.host)
 
     def _load(self, path: str, text: str) -> None:
