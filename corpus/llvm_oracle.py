@@ -45,7 +45,8 @@ def disagreements(tools: Path, path: Path, subject: AmdCodeObject, listings: Seq
         ).stdout
 
     (described,) = json.loads(run("llvm-readelf", "--elf-output-style=JSON", "-hSlsn", "--dyn-syms"))
-    printed = run("llvm-objdump", "-d", "-z")
+    wave_size = subject.wave_size(subject.functions[0])
+    printed = run("llvm-objdump", "-d", "-z", f"--mattr=+wavefrontsize{wave_size}")
     if subject.descriptors:
         names = [f"{name}.kd" for name in subject.descriptors]
         printed += run("llvm-objdump", "-j", ".rodata", f"--disassemble-symbols={','.join(names[:200])}")

@@ -80,7 +80,8 @@ def bundled(folder, objects, *flags):
 def library(folder, fatbin):
     saved(folder, fatbin, "fatbin")
     (folder / "lib.s").write_text(
-        '.globl entry\n.type entry, @function\nentry: ret\n.section .hip_fatbin,"a"\n.p2align 12\n.incbin "fatbin"\n'
+        ".globl entry\n.type entry, @function\nentry: ret\n"
+        '.section .hip_fatbin,"a"\n.p2align 12\n.incbin "fatbin"\n'
     )
     run(llvm("clang"), "-target", "x86_64-linux-gnu", "-c", "lib.s", cwd=folder)
     run(llvm("ld.lld"), "-shared", "lib.o", "-o", "lib.so", cwd=folder)

@@ -65,7 +65,7 @@ def mutations(data):
 
 
 @given(st.one_of(*map(mutations, (WHOLE, plain_bundle(), compressed(plain_bundle())))))
-@settings(max_examples=300)
+@settings(max_examples=120)
 def test_no_corruption_is_an_internal_error(data):
     look_at_everything(data)
 

@@ -133,7 +133,8 @@ def test_an_unknown_long_instruction_does_not_show_its_tail(bench):
 
 
 def test_real_registers_follow_branches(bench):
-    body = "s_set_vgpr_msb 0x41\ns_cbranch_scc0 far\nv_mov_b32 v1, v2\ns_set_vgpr_msb 0\ns_endpgm\nfar: ds_load_b32 v3, v4"
+    body = "s_set_vgpr_msb 0x41\ns_cbranch_scc0 far\nv_mov_b32 v1, v2\n"
+    body += "s_set_vgpr_msb 0\ns_endpgm\nfar: ds_load_b32 v3, v4"
     (listing,) = listings_of(bench, assembled(bench, kernel_source("gfx1250", body)))
     assert [found.note for found in listing.instructions if found.note] == ["v257, v258", "v259, v260"]
 
@@ -181,9 +182,9 @@ def test_occupancy_agrees_with_clang(tmp_path, target):
     text = objects.run(objects.llvm("clang"), *machine, "-S", tmp_path / "k.cpp", "-o", "-")
     subject = subject_of(compiled(target, source=source))
     ours = [summarise(subject, kernel).occupancy for kernel in subject.code.kernels]
-    assert [fit.waves // 4 for fit in ours] == [
-        int(waves) for waves in re.findall(r"; Occupancy: (\d+)", text)
-    ]
+    # clang counts the waves of one of four SIMDs, also those too few to make up a workgroup.
+    theirs = [4 * int(waves) // ours[0].waves_per_block for waves in re.findall(r"; Occupancy: (\d+)", text)]
+    assert [fit.blocks for fit in ours] == theirs
     assert ours[2].limited_by == "VGPRs"
 
 

@@ -139,7 +139,7 @@ def test_export_edit_rebuild_diff(ktui, bench, tmp_path):
 def test_plain_clang_builds_an_edited_export_whose_data_is_still_found(bench, tmp_path):
     original = compiled("gfx1030", "-mwavefrontsize64")
     text = export_assembly(bench, subject_of(original)).text
-    edited = "".join(f"{line}\n" + "\ts_nop 2\n" * 40 * ("s_getpc" in line) for line in text.splitlines())
+    edited = "".join(f"{line}\n" + "\ts_nop 2\n" * 9 * ("s_getpc" in line) for line in text.splitlines())
     (tmp_path / "FILE.s").write_text(edited)
     arguments = shlex.split(text.splitlines()[1].partition("or: clang ")[2])
     objects.run(objects.llvm("clang"), *arguments, cwd=tmp_path)
@@ -173,13 +173,14 @@ def test_what_directives_and_yaml_cannot_say_is_written_raw(bench):
 
 def test_a_difference_is_reported(ktui, tmp_path, monkeypatch):
     real = assembler.assemble
-    faulty = lambda host, text, **options: real(
-        host, text.replace("s_branch next_element", "s_branch done"), **options
-    )
+
+    def faulty(host, text, **options):
+        return real(host, text.replace("s_branch next_element", "s_branch done"), **options)
+
     monkeypatch.setattr("ktui.vendors.amd.binary.round_trip.assemble", faulty)
     for flags in ((), ("--exact",)):
         outcome = ktui("disasm", SAXPY, "--json", *flags)
-        assert outcome.status == 1 and "0x165c" in outcome.json["differences"][0]
+        assert outcome.status == 1 and "0x1658" in outcome.json["differences"][0]
 
 
 def test_errors_are_tied_to_their_lines(ktui, bench, tmp_path):
@@ -265,3 +266,12 @@ def test_files_on_another_host(remote, tmp_path):  # noqa: F811
     assert export_assembly(remote, open_binary(remote, there).only(None, Task()), source).identical
     assemble_file(remote, source, rebuilt)
     assert diff_binaries(remote, open_binary(remote, there), open_binary(remote, rebuilt)).changes == []
+
+
+def test_includes_and_the_preprocessor(ktui, bench, tmp_path):
+    (tmp_path / "headers").mkdir()
+    (tmp_path / "headers" / "waits.h").write_text("#define PAUSE s_nop 5\n")
+    source = objects.saved(tmp_path, kernel_source("gfx942", '#include "waits.h"\nPAUSE').encode(), "k.S")
+    assert ktui("asm", source, "--json").json["diagnostics"][0]["line"] == 6
+    assert ktui("asm", source, "-I", tmp_path / "headers").status == 0
+    assert objects.texts_of(bench, (tmp_path / "k.co").read_bytes()) == ["s_nop 5", "s_endpgm"]

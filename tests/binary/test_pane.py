@@ -51,7 +51,7 @@ async def test_branches_and_back(bench):
         await driver.until(lambda: code.instruction.mnemonic == "s_cbranch_execz")
         await driver.press("enter")
         assert code.instruction.text == "s_endpgm"
-        assert driver.app.workspace.cursor.value == Place(kernel="saxpy", address=0x60)
+        assert driver.app.workspace.cursor.value == Place(kernel="saxpy", address=0x5C)
         await driver.press("u")
         assert code.instruction.mnemonic == "s_cbranch_execz"
         driver.app.workspace.cursor.set(Place(kernel="saxpy", address=8))

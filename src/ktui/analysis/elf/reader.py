@@ -175,7 +175,8 @@ class Elf:
             return []
         names = b""
         if names_at < len(entries):
-            names = self._table(*entries[names_at][4:6], "the table of section names") if names_at else b""
+            offset, size = entries[names_at][4:6] if names_at else (0, 0)
+            names = self._table(offset, size, "the table of section names")
         elif entries and len(entries) == count:
             self.report(
                 self.places["shstrndx"][0], f"the names are said to be in section {names_at} of {count}"
@@ -266,8 +267,17 @@ class Elf:
                 self.report(
                     table.offset + number * layout.size, f"the name of symbol {number} is outside its table"
                 )
-            if self.inferred and 0 < section < 0xFF00:
-                section = home.number if (home := self.section_at(value)) else elf.SHN_ABS
+            if table.type == elf.SHT_DYNSYM and 0 < section < 0xFF00 and info & 15 <= elf.STT_FUNC:
+                # Tools that remove sections leave the numbers in this table as they were.
+                listed = self.sections[section] if section < len(self.sections) else None
+                if self.inferred or not (listed and listed.holds(value)):
+                    section = (
+                        home.number
+                        if (home := self.section_at(value))
+                        else elf.SHN_ABS
+                        if self.inferred
+                        else section
+                    )
             yield Symbol(
                 _name(names, name), value, size, info & 15, info >> 4, other, section, table.number, number
             )

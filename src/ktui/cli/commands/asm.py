@@ -15,18 +15,33 @@ from ktui.workbench.binary import assemble_file, assembled_record
 @click.argument("file", type=click.Path(readable=False))
 @click.option("-o", "--output", type=click.Path(readable=False), help="By default, FILE with the suffix .co.")
 @click.option("--target", metavar="TARGET", help="Instead of the one that the source names.")
+@click.option("-I", "include_folders", multiple=True, metavar="FOLDER", help="Look for includes here too.")
 @force_option
 @json_option
 @with_bench
 def command(
-    bench: Bench, file: str, output: str | None, target: str | None, force: bool, as_json: bool
+    bench: Bench,
+    file: str,
+    output: str | None,
+    target: str | None,
+    include_folders: tuple[str, ...],
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Assemble and link a code object."""
     source = bench.locate(file)
     beside = Location(posixpath.splitext(source.path)[0] + ".co", source.host)
     destination = bench.locate(output) if output else beside
     with progress_task() as task:
-        built = assemble_file(bench, source, destination, target=target, overwrite=force, task=task)
+        built = assemble_file(
+            bench,
+            source,
+            destination,
+            target=target,
+            include_folders=include_folders,
+            overwrite=force,
+            task=task,
+        )
     if as_json:
         print_json({**assembled_record(built), "file": None if built.data is None else str(destination)})
     else:

@@ -121,6 +121,8 @@ class Binaries(Feature):
         """The target that assembly text names, if it is this vendor's."""
         return None
 
-    def assemble(self, host: Host, source: str, path: str, target: str, task: Task) -> Assembled | None:
-        """`path` is where the source lies on the host. `None` if the target is another vendor's."""
+    def assemble(
+        self, host: Host, source: str, path: str, target: str, include_folders: Sequence[str], task: Task
+    ) -> Assembled | None:
+        """The paths are the host's. `None` if the target is another vendor's."""
         return None

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -64,6 +65,7 @@ def assemble_file(
     output: Location | None = None,
     *,
     target: str | None = None,
+    include_folders: Sequence[str] = (),
     overwrite: bool = False,
     task: Task | None = None,
 ) -> Assembled:
@@ -82,9 +84,8 @@ def assemble_file(
     if target is None:
         raise InputError(f"{source} names no target.", "Add its target directive, or pass --target.")
     host = bench.host(source.host)
-    built = next(
-        filter(None, (vendor.assemble(host, text, source.path, target, task) for vendor in vendors)), None
-    )
+    attempts = (vendor.assemble(host, text, source.path, target, include_folders, task) for vendor in vendors)
+    built = next(filter(None, attempts), None)
     if built is None:
         raise InputError(f"Unknown target {target!r}: ktui has no assembler for it.")
     if output and built.data is not None:

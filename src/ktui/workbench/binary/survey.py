@@ -72,8 +72,8 @@ def summarise(
         threads=threads or usage.threads,
         lds_bytes=max(shared_bytes, usage.lds_bytes or 0) if shared_bytes else usage.lds_bytes,
     )
-    code = subject.code
-    occupancy = code and code.occupancy(function, usage.threads or ASSUMED_THREADS, usage.lds_bytes or 0)
+    launch = usage.threads or ASSUMED_THREADS, usage.lds_bytes or 0
+    occupancy = subject.code.occupancy(function, *launch) if subject.code else None
     return KernelSummary(function, usage, occupancy)
 
 

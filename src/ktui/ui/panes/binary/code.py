@@ -144,7 +144,7 @@ class CodeLoader:
             self._view.go_to(row)
 
     def _demangle(self) -> None:
-        code = self._opened and self._opened.subject.code
+        code = self._opened.subject.code if self._opened else None
         if self._named or code is None:
             return
         self._named, bench = True, self._pane.bench

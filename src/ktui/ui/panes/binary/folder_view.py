@@ -46,7 +46,8 @@ class FolderView(Vertical):
     def show(self, survey: Survey) -> None:
         again = self.survey is not None and self.survey.location == survey.location
         self.survey = survey
-        self._entries = [Entry(home, kernel) for home in survey.objects for kernel in home.kernels or [None]]
+        self._entries = [Entry(home, kernel) for home in survey.objects for kernel in home.kernels]
+        self._entries += [Entry(home, None) for home in survey.objects if not home.kernels]
         self._fill(keep_position=again)
 
     def on_resize(self) -> None:

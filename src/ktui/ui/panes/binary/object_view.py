@@ -61,7 +61,9 @@ class ObjectView(Vertical):
     def position(self) -> tuple[str | None, int | None]:
         """The function's name, and the offset of the cursor in it."""
         found, function = self.code.instruction, self.function
-        return function and function.name, found.address - function.address if found and function else None
+        if function is None:
+            return None, None
+        return function.name, found.address - function.address if found else None
 
     @property
     def first_focus(self) -> LineView:
@@ -252,7 +254,7 @@ class ObjectView(Vertical):
         self._names_shown = readable
         columns: list[Column[KernelSummary]] = [
             Column("kernel", lambda kernel: name_spans(kernel.function.name, readable), shrink_to=20),
-            *kernel_columns(opened.subject.code.terms, lambda kernel: kernel, self._width),
+            *kernel_columns(opened.subject.code.terms, _itself, self._width),
         ]
         self.kernels.set_items(list(opened.kernels.values()), columns=columns)
         self.kernels.select(lambda kernel: kernel.function == self.function)
@@ -385,3 +387,7 @@ class ObjectView(Vertical):
         for name in names[:-1]:
             spans += [*fit([(name, "")], min(len(name), self._width // 4)), (" ▸ ", "muted")]
         self._status.show([*spans, (names[-1], "")])
+
+
+def _itself(kernel: KernelSummary) -> KernelSummary:
+    return kernel

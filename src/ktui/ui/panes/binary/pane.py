@@ -159,7 +159,7 @@ class BinaryPane(Pane):
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         if event.view is self.folder.table and (entry := self.folder.table.current):
-            self.earlier, name = None, entry.kernel and entry.kernel.function.name
+            self.earlier, name = None, entry.kernel.function.name if entry.kernel else None
 
             def show(found: tuple[Opened, Stamps]) -> None:
                 self.location = entry.location

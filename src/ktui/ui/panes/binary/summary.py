@@ -97,7 +97,7 @@ def kernel_columns(
     def number(name: str, item: T) -> int | None:
         kernel = kernel_of(item)
         if kernel is None or name != "spills":
-            return kernel and getattr(kernel.usage, name)
+            return getattr(kernel.usage, name) if kernel else None
         counts = [
             count for count in (kernel.usage.vgpr_spills, kernel.usage.sgpr_spills) if count is not None
         ]

@@ -1,5 +1,7 @@
 """AMDGPU code objects, and the offload bundles that carry them."""
 
+from collections.abc import Sequence
+
 from ktui.analysis.blob import Blob
 from ktui.analysis.elf import Elf
 from ktui.hosts.host import Host
@@ -22,12 +24,14 @@ class AmdBinaries(Binaries):
 
         return source_target(source)
 
-    def assemble(self, host: Host, source: str, path: str, target: str, task: Task) -> Assembled | None:
+    def assemble(
+        self, host: Host, source: str, path: str, target: str, include_folders: Sequence[str], task: Task
+    ) -> Assembled | None:
         from ktui.vendors.amd.llvm.assembler import assemble
 
-        return (
-            assemble(host, source, path=path, target=target, task=task) if target.startswith("gfx") else None
-        )
+        if not target.startswith("gfx"):
+            return None
+        return assemble(host, source, path=path, target=target, include_folders=include_folders, task=task)
 
 
 FEATURE = AmdBinaries

@@ -166,6 +166,7 @@ def _label(identifier: str) -> str:
 
 def _entries(bundle: Blob, start: int, compressed: bool = False) -> Iterator[tuple[str, int, int, int]]:
     """The id, offset and size of each entry, and where its record ends."""
+    position = len(PLAIN)
 
     def fault(position: int, message: str) -> _DamagedError:
         return _DamagedError(start if compressed else start + position, message)
@@ -177,7 +178,6 @@ def _entries(bundle: Blob, start: int, compressed: bool = False) -> Iterator[tup
             raise fault(bundle.size, "the data ends inside the bundle's table of entries")
         return data
 
-    position = len(PLAIN)
     count = int.from_bytes(take(8), "little")
     if count > ENTRY_LIMIT:
         raise fault(len(PLAIN), f"{plural(count, 'entry', 'entries')} pass the limit of {ENTRY_LIMIT:,}")

@@ -56,6 +56,7 @@ def assemble(
     path: str = "",
     target: str | None = None,
     wave_size: int | None = None,
+    include_folders: Sequence[str] = (),
     flags: Sequence[str] = (),
     link: bool = True,
     task: Task | None = None,
@@ -79,7 +80,8 @@ def assemble(
     for clang, linker in _toolchains(host, task):
         params = {"source": text.encode(errors="replace"), "path": path, "clang": [*clang, *arguments]}
         job = "ktui.vendors.amd.onhost.assembler:build"
-        done = host.call(job, {**params, "linker": linker if link else None}, task=task, timeout=_SECONDS)
+        places = {"linker": linker if link else None, "include_folders": list(include_folders)}
+        done = host.call(job, {**params, **places}, task=task, timeout=_SECONDS)
         if done["data"] is not None or not _OUT_OF_DATE.search(done["output"]):
             break
     diagnostics = _diagnostics(done["output"], done["path"], source)

@@ -10,11 +10,16 @@ from ktui.worker.context import JobContext
 
 
 def build(
-    context: JobContext, source: bytes, path: str, clang: list[str], linker: list[str] | None
+    context: JobContext,
+    source: bytes,
+    path: str,
+    clang: list[str],
+    linker: list[str] | None,
+    include_folders: list[str],
 ) -> dict[str, Any]:
     """Uses the file at `path` if it holds `source`, so that the command can be run again by hand."""
-    path = os.path.abspath(os.path.expanduser(path)) if path else ""
-    includes = ["-I", os.path.dirname(path)] if path else []
+    path = _absolute(path) if path else ""
+    includes = [f"-I{_absolute(place)}" for place in (os.path.dirname(path), *include_folders) if place]
     with tempfile.TemporaryDirectory(prefix="ktui-asm-") as folder:
         if not _holds(path, source):
             path = "./source.s"
@@ -34,6 +39,10 @@ def build(
             with open(os.path.join(folder, steps[-1][-1]), "rb") as file:
                 data = file.read()
     return {"data": data, "commands": ran, "output": output, "path": path}
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def _holds(path: str, source: bytes) -> bool:

@@ -21,6 +21,8 @@ Decoded = tuple[list[int], list[str]]
 _TRIPLE = b"amdgcn-amd-amdhsa"
 _WHEEL = "rocm/llvm/librocmllvm.so"
 _WHEEL_VERSION = 22
+_ANY_MACHINE = 0x2C
+"""An ELF header must name one, though --mcpu overrides it."""
 _EXEC = b"\x7e"
 _FOLDERS = ("$ROCM_PATH/llvm/lib", "/opt/rocm*/llvm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib")
 _UNDECODED = re.compile(r"^\.|/\*(?!v)")
@@ -160,7 +162,7 @@ def _wrap(code: bytes) -> bytes:
     """The least ELF file that holds some code."""
     names = b"\0.text\0".ljust(8, b"\0")
     code_at, names_at, headers_at = accumulate((64, len(code) + -len(code) % 8, len(names)))
-    header = struct.pack("<HHIQQQIHHHHHH", 1, 224, 1, 0, 0, headers_at, 0, 64, 0, 0, 64, 3, 2)
+    header = struct.pack("<HHIQQQIHHHHHH", 1, 224, 1, 0, 0, headers_at, _ANY_MACHINE, 64, 0, 0, 64, 3, 2)
     section = struct.Struct("<IIQQQQ24x")
     sections = section.pack(1, 1, 6, 0, code_at, len(code)) + section.pack(0, 3, 0, 0, names_at, len(names))
     start = b"\x7fELF\2\1\1\x40\3".ljust(16, b"\0") + header + code

@@ -29,9 +29,10 @@ def _tensor_forms(raw: bytes) -> list[bytes]:
 
 
 def _scaled_wmma_forms(raw: bytes) -> list[bytes]:
+    """LLVM 22.1 wants v0 as the unused third source, and LLVM 22.0 wants zero."""
     first, second = struct.unpack_from("<2I", raw)
-    scales = struct.pack("<2I", first, second & ~(0x1FF << 18) | 0x100 << 18)
-    return [scales + product for product in (raw[8:], *_wmma_forms(raw[8:]))]
+    scales = [struct.pack("<2I", first, second & ~(0x1FF << 18) | unused << 18) for unused in (0x100, 0)]
+    return [scale + product for scale in scales for product in (raw[8:], *_wmma_forms(raw[8:]))]
 
 
 def _wmma_forms(raw: bytes) -> list[bytes]:
