@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests also run kernels with this one.
+OLDEST_TILELANG := 0.1.15
 
 .PHONY: run setup test lint bench gpu-test corpus examples clean
 
@@ -11,6 +13,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[kernels,nvidia,asm,mcp,dev]'
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/oldest tilelang==$(OLDEST_TILELANG)
 	touch $@
 
 test: setup

@@ -1,7 +1,7 @@
-"""`python -m corpus.tilelang_examples CHECKOUT [PART...]`: which of TileLang's examples give a full pass list."""
+"""Which of TileLang's own examples give a full pass list, unedited and with no GPU."""
 
+import argparse
 import re
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -26,25 +26,31 @@ def outcome(build: Build) -> tuple[str, str]:
     return "import missing" if failure.message.startswith("ModuleNotFoundError") else "failed", detail
 
 
-def main(checkout: str, *parts: str) -> None:
-    root = Path(checkout, "examples").resolve()
-    paths = [path for path in sorted(root.rglob("*.py")) if _DEFINES_KERNEL.search(path.read_text())]
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("parts", nargs="*", help="only paths that hold one of these")
+    parser.add_argument("--kernels", type=int, default=32, help="stop a script after this many")
+    options = parser.parse_args()
+    root = options.checkout.resolve() / "examples"
     counts: Counter[str] = Counter()
     with Bench() as bench:
-        for path in paths:
-            if parts and not any(part in str(path) for part in parts):
+        for path in sorted(root.rglob("*.py")):
+            wanted = any(part in str(path) for part in options.parts or [""])
+            if not (wanted and _DEFINES_KERNEL.search(path.read_text())):
                 continue
+            script = Script(Location(str(path)))
             try:
-                kind, detail = outcome(build_script(bench, Script(Location(str(path))), binaries=False))
+                kind, detail = outcome(
+                    build_script(bench, script, binaries=False, kernel_limit=options.kernels)
+                )
             except KtuiError as error:
                 kind, detail = "failed", str(error)
             counts[kind] += 1
             print(f"{kind:16} {path.relative_to(root)}  {detail}", flush=True)
     eligible = counts["full"] + counts["failed"]
-    print(
-        f"\n{counts['full']} of {eligible} ({counts['full'] / eligible:.1%}) give a full pass list; {dict(counts)}"
-    )
+    print(f"\n{counts['full']} of {eligible} ({counts['full'] / eligible:.1%}) are full: {dict(counts)}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

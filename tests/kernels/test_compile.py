@@ -145,7 +145,8 @@ def test_binary_gives_ptx_machine_code_and_registers(bench, tmp_path):
 
 def test_without_nvrtc_nvcc_builds_and_says_so(bench, tmp_path):
     needs.tool("nvcc")
-    head = "from ktui.vendors.nvidia.onhost.backend import CudaBackend as B\nB._with_nvrtc = lambda *_: {'missing': 1}\n"
+    head = "from ktui.vendors.nvidia.onhost.backend import CudaBackend\n"
+    head += "CudaBackend._with_nvrtc = lambda *_: {'missing': True}\n"
     (kernel,) = build_script(bench, write_script(tmp_path, "scale(256)", head + SCALE)).kernels
     assert kernel.binary.compiler == "nvcc (NVRTC is not installed there)"
     assert kernel.resources.registers > 0 and ".entry" in kernel.binary.listings["PTX"]
@@ -178,7 +179,7 @@ def test_every_way_of_building_a_kernel_is_seen(bench, tmp_path):
                 T.copy(x[tile * block : tile * block + block], y[tile * block : tile * block + block])
             return y
 
-        tuned = tilelang.autotune(configs=[{"block": 32}, {"block": 128}])(tilelang.jit(scale.func.orig_func, out_idx=[-1]))
+        tuned = tilelang.autotune(configs=[{"block": 32}, {"block": 128}])(scale)
         assert eager(torch.ones(1 << 20, device="cuda")).shape == (1 << 20,)
         eager(torch.ones(1 << 20, device="cuda"))
         tilelang.compile(scale.get_tir(64), out_idx=[1])

@@ -1,8 +1,10 @@
 """The app: the frame around the panes."""
 
+import asyncio
 import gc
 import logging
 import logging.handlers
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
@@ -88,6 +90,10 @@ class KtuiApp(App[None], inherit_bindings=False):
     def on_mount(self) -> None:
         for status in (self.workspace.host_status, self.workspace.script_status, self.workspace.watch_status):
             status.listen(lambda _: self.refresh_bars())
+        if not self.is_headless:
+            # Left to the default, these would end the process with the terminal still in raw mode.
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:

@@ -1,0 +1,130 @@
+import subprocess
+import sys
+
+import pytest
+
+from ktui.model.location import Location
+from ktui.ui.app import KtuiApp
+from ktui.ui.dialogs.reader import read
+from ktui.ui.widgets.lines import LineSource
+from tests.support.screen import Driver, running
+from tests.support.terminal import KTUI, Terminal
+
+
+class Numbers(LineSource):
+    """Ten million rows that count how many are drawn."""
+
+    drawn = 0
+
+    def __len__(self):
+        return 10_000_000
+
+    def spans(self, row):
+        self.drawn += 1
+        return [(f"row {row} desc[UR4][R2] [/x] \x1b[2J", "")]
+
+
+@pytest.fixture
+def empty(tmp_path):
+    return {"folder": Location(str(tmp_path))}
+
+
+def placed(screen):
+    return [pane.scope for pane in screen.app.slots.panes if pane.display]
+
+
+async def test_split_zoom_and_a_narrow_terminal(bench, empty):
+    async with running(bench, **empty) as screen:
+        await screen.press("|")
+        await screen.until(lambda: placed(screen) == ["kernel", "passes"])
+        await screen.see("Passes")
+        await screen.press("tab", "z")
+        assert placed(screen) == ["passes"]
+        await screen.press("z", "5")
+        assert placed(screen) == ["kernel", "timeline"]
+        await screen.pilot.resize_terminal(80, 24)
+        await screen.until(lambda: placed(screen) == ["timeline"])
+        await screen.see("9Debug")
+
+
+async def test_the_line_view_draws_what_is_in_view_as_plain_text(bench, empty):
+    async with running(bench, **empty) as screen:
+        source = Numbers()
+        read(screen.app, "Rows", source)
+        await screen.see("row 0 desc[UR4][R2] [/x] ␛[2J")
+        await screen.press("G")
+        await screen.see("▸row 9999999")
+        assert source.drawn < 500
+        await screen.press("/")
+        await screen.answer("ROW 12".lower())
+        await screen.see("▸row 12 ")
+        await screen.press("n")
+        await screen.see("▸row 120 ")
+        await screen.press("V", "j", "y")
+        assert [line.split()[1] for line in screen.app.clipboard.splitlines()] == ["120", "121"]
+
+
+async def test_help_palette_theme_and_log(bench, empty):
+    bench.host().run(["echo", "a b"])
+    async with running(bench, **empty) as screen:
+        await screen.press("?")
+        await screen.see("Run the script, now and on every save")
+        await screen.press("q", ":")
+        await screen.answer("theme")
+        await screen.see("colourblind")
+        await screen.answer("light")
+        await screen.until(lambda: screen.app.palette.name == "light")
+        await screen.press("L")
+        await screen.see("exit 0  echo 'a b'")
+
+
+async def test_the_opener_asks_before_it_runs_a_script(bench, tmp_path, empty):
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep" / "[b]my kernel.py").write_text("open('ran', 'w')\n")
+    async with running(bench, **empty) as screen:
+        await screen.see("deep/[b]my kernel.py")
+        await screen.answer("mykern")
+        await screen.see("runs its Python code")
+        await screen.press("n")
+        await screen.see("No script is open")
+        assert screen.pane.live is None
+
+
+async def test_an_internal_error_costs_one_pane(bench, caplog):
+    async with KtuiApp(bench, contain_bugs=True).run_test(size=(160, 45)) as pilot:
+        screen = Driver(pilot)
+        await screen.see("Open ·")
+        await screen.press("escape", "|", "3")
+        kernel, passes = screen.app.slots.placed
+        passes.call_later(lambda: 1 / 0)
+        await screen.see("Internal error: ZeroDivisionError")
+        assert screen.app.slots.placed[0] is kernel and screen.app.slots.placed[1] is not passes
+        assert "1 / 0" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("ktui", "textual numpy click"),
+        ("ktui.cli.main", "textual numpy"),
+        ("ktui.ui.app", "torch tilelang numpy"),
+    ],
+)
+def test_start_up_loads_only_what_it_needs(module, unwanted):
+    code = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert set(unwanted.split()) & set(loaded) == set()
+
+
+@pytest.mark.parametrize("signal", ["TERM", "HUP"])
+def test_the_terminal_is_restored_after_a_signal(tmp_path, signal):
+    with Terminal(["env", "NO_COLOR=1", *KTUI], cwd=tmp_path) as terminal:
+        terminal.see("No script is open")
+        shell = terminal.tmux("display", "-p", "#{pane_pid}").strip()
+        subprocess.run(["pkill", f"-{signal}", "-P", shell], check=True)
+        terminal.see("[exit ")
+        assert (
+            terminal.tmux("display", "-p", "#{alternate_on}#{mouse_any_flag}#{cursor_flag}").strip() == "001"
+        )
