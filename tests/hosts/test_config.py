@@ -72,6 +72,8 @@ def test_each_value_has_its_origin(ktui, write_config, monkeypatch):
         ("theme = 'a'\ntheme = 'b'\n", ":2: theme: Cannot overwrite a value.\nThe key is set twice."),
         ("\n[debug]\nargs = [\n'a',\n", ":3: debug.args: Invalid value."),
         ("\n\n[hosts\n", ":3: [hosts: Expected ']'"),
+        ("theme = “dark”", ":1: theme: '“' is not TOML."),
+        ("ssh = 'ssh\xa0-C'", ":1: ssh: It holds a no-break space"),
         ("[[hosts]]\nname = 'a'", ":1: hosts: Expected a table, not a list."),
         ("[hosts.a]\nlauncher = ['srun', 4]", ":2: hosts.a.launcher: Expected text in quotes, not 4."),
         ("[hosts.a]\nlauncher = 'sh \"x'", ":2: hosts.a.launcher: No closing quotation."),

@@ -38,6 +38,17 @@ def cached_files():
     )
 
 
+def test_a_typed_path_is_placed_on_the_host_that_it_means(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a:b.s").touch()
+    bench = Bench(Config(host="gpu1"))
+    here, absent = bench.locate("a:b.s"), bench.locate("~/k.s")
+    assert (here, absent) == (Location(f"{tmp_path}/a:b.s"), there("~/k.s"))
+    assert [bench.locate(text).host for text in ("local:k.s", "me@gpu2:k.s")] == ["local", "me@gpu2"]
+    assert bench.locate_output("k.co", here) == Location(f"{tmp_path}/k.co")
+    assert bench.locate_output("k.co", absent) == bench.locate_output("gpu1:k.co", here) == there("k.co")
+
+
 def test_a_file_comes_compressed_with_progress_and_only_once(remote, sshd):
     (sshd.home / ODD_NAME).write_bytes(data := b"v_mfma_f32_16x16x16_f16 a[0:3]\n" * 100_000)
     remote.host("gpu1").connect()

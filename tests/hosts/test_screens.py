@@ -1,6 +1,8 @@
 import os
+import signal
 import sys
 import tempfile
+import termios
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from ktui.config import HostSettings
 from ktui.model.location import Location
 from ktui.workbench.bench import Bench
+from ktui.worker.processes import children
 from tests.support import processes
 from tests.support.screen import running
 from tests.support.sshd import PASSPHRASE
@@ -106,12 +109,24 @@ def test_a_plain_command_asks_on_the_terminal(server):
         assert "was not accepted" in terminal.see("[exit 3]")
 
 
+def test_ctrl_c_at_a_prompt_gives_the_echo_back(server):
+    with in_terminal(server, "compile", "locked:absent.py") as terminal:
+        terminal.see("Enter passphrase")
+        device = terminal.tmux("display", "-p", "#{pane_tty}").strip()
+        with open(device) as tty:
+            assert not termios.tcgetattr(tty)[3] & termios.ECHO
+            shell = int(terminal.tmux("display", "-p", "#{pane_pid}"))
+            os.kill(children(shell)[0], signal.SIGINT)
+            terminal.see("[exit 130]")
+            assert termios.tcgetattr(tty)[3] & termios.ECHO
+
+
 def test_a_ktui_killed_at_a_prompt_leaves_nothing(server):
     mark = processes.new_mark()
     with tempfile.TemporaryDirectory() as folder:
         with in_terminal(server, "locked:k.py", TMPDIR=folder, **{processes.MARK: mark}) as terminal:
             terminal.see("Enter passphrase")
             (ktui,) = (pid for pid, command in processes.marked(mark).items() if "-m ktui" in command)
-            os.kill(ktui, 9)
+            os.kill(ktui, signal.SIGKILL)
             processes.wait_until_none(mark)
         assert not list(Path(folder).iterdir())

@@ -92,6 +92,26 @@ def test_a_passphrase_is_asked_once_for_all_callers_and_again_if_wrong(sshd):
     assert [(prompt.kind, "passphrase" in prompt.text) for prompt in prompter.asked] == [("secret", True)] * 2
 
 
+def test_a_login_outlasts_the_caller_that_began_it(sshd):
+    def prompter(prompt, task):
+        asked.append(prompt)
+        processes.eventually(lambda: reports)
+        first.cancel()
+        processes.eventually(begun.done)
+        return PASSPHRASE
+
+    asked, reports, first = [], [], Task()
+    with Bench(sshd.config(), prompter) as bench, ThreadPoolExecutor() as pool:
+        begun = pool.submit(greet, bench, "locked", first)
+        processes.eventually(lambda: asked)
+        assert greet(bench, "locked", Task(lambda *report: reports.append(report))) == str(sshd.home)
+    assert (type(begun.exception()), len(asked), reports) == (
+        CancelledError,
+        1,
+        [("Connecting to locked", None)],
+    )
+
+
 def test_a_second_factor_comes_with_its_instructions(sshd, tmp_path):
     """A stand-in for PAM, which an sshd cannot use without changing the machine."""
     (wrapper := tmp_path / "ssh").write_text(

@@ -1,6 +1,5 @@
 """Asks a login's questions on the terminal, as ssh itself would."""
 
-import atexit
 import contextlib
 import os
 import select
@@ -45,16 +44,9 @@ def _ask(prompt: Prompt, task: Task) -> str | None:
 def _without_echo(terminal: int) -> Iterator[None]:
     before, silent = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
     silent[_LOCAL_MODES] &= ~termios.ECHO
-
-    def restore() -> None:
-        termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
-        os.write(terminal, b"\n")
-
-    # Ctrl-C ends the main thread, which may not be this one.
-    atexit.register(restore)
     termios.tcsetattr(terminal, termios.TCSAFLUSH, silent)
     try:
         yield
     finally:
-        atexit.unregister(restore)
-        restore()
+        termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
+        os.write(terminal, b"\n")

@@ -92,6 +92,8 @@ def _check_words(key: Key, command: str | tuple[str, ...]) -> None:
         raise Mistake(key, "It names no program.")
     if any("\n" in word for word in words):
         raise Mistake(key, "It cannot hold a line break.")
+    if isinstance(command, str) and "\xa0" in command:
+        raise Mistake(key, "It holds a no-break space, which does not part words.", "Type the spaces again.")
 
 
 def _convert(value: Any, kind: Any, key: Key) -> Any:

@@ -93,5 +93,7 @@ def _syntax_error(message: str, statements: list[tuple[int, str]], file: str) ->
     else:
         key = statement.strip().partition("\n")[0]
     reason = _POSITION.sub("", message)
+    if lookalike := re.search("[\xa0“”‘’＝]", statement.partition("#")[0]):
+        return InputError(f"{file}:{line}: {key[:80]}: {lookalike[0]!r} is not TOML.", "Type it in ASCII.")
     hints = {"Invalid value": "Text needs quotes.", "Cannot overwrite a value": "The key is set twice."}
     return InputError(f"{file}:{line}: {key[:80]}: {reason}.", hints.get(reason, "The file must be TOML."))

@@ -6,6 +6,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from ktui.hosts.command_log import CommandLog
 from ktui.hosts.diagnosis import LoginError
@@ -13,11 +14,17 @@ from ktui.hosts.dialing import NEW_KEY, Dial, dial
 from ktui.hosts.job import LinkLostError
 from ktui.hosts.link import Link, LinkListener, Terms
 from ktui.hosts.route import Route
-from ktui.model.errors import CancelledError, KtuiError, UnavailableError
+from ktui.model.errors import CancelledError, InputError, KtuiError, UnavailableError
 from ktui.model.hosts import Attendant, LinkStatus
+from ktui.model.location import LOCAL
 from ktui.model.task import Task
 
+T = TypeVar("T")
+
 _RETRY_SECONDS = (0.2, 1, 2, 3, 5, 5, 10, 10, 10, 30)
+_POLL_SECONDS = 0.05
+_UNWANTED_SECONDS = 0.5
+_CLOSING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,19 @@ class Plan:
     reconnect: bool
 
 
+@dataclass
+class _Attempt:
+    """One try to connect. It is given up shortly after its last caller leaves.
+
+    It belongs to no one caller, so a build that a save replaces keeps its login and its place in a queue.
+    """
+
+    task: Task = field(default_factory=Task)
+    done: threading.Event = field(default_factory=threading.Event)
+    callers: int = 0
+    outcome: Link | Exception | None = None
+
+
 class Connection:
     def __init__(self, name: str, plan: Callable[[], Plan], log: CommandLog, attendant: Attendant) -> None:
         self.status = LinkStatus()
@@ -36,89 +56,107 @@ class Connection:
         self._plan = plan
         self._log = log
         self._attendant = attendant
+        self._lock = threading.Lock()
         self._link: Link | None = None
-        self._dialing = threading.Lock()
-        self._failures = 0
+        self._attempt: _Attempt | None = None
         self._hold: KtuiError | None = None
         """While set, only `connect` dials: a poll must not bring back a login that the user turned down."""
         self._session = Task()
-        """Cancelled to end the attempts and retries that are under way."""
+        """Cancelled by `close`, to end the callers and retries that are waiting."""
         self._dropped = False
 
     def link(self, task: Task) -> Link:
         """Connects if need be. Callers that wait for the same attempt share its failure."""
-        if (link := self._link) and not link.loss:
-            return link
-        failures = self._failures
-        with self._turn(task):
-            if (link := self._link) and not link.loss:
-                return link
-            if self._failures != failures and self.status.error:
-                raise copy.copy(self.status.error)
-            if self._hold:
-                raise type(self._hold)(self._hold.cause, "Choose it in the host picker to connect again.")
-            return self._attempt(task)
+        session = self._session
+        while True:
+            task.check()
+            session.check()
+            with self._lock:
+                if self._link and not self._link.loss:
+                    return self._link
+                if self._hold:
+                    raise type(self._hold)(self._hold.cause, "Choose it in the host picker to connect again.")
+                if self._attempt is None:
+                    self._attempt = _Attempt()
+                    _in_background(self._make_attempt, self._attempt)
+                attempt = self._attempt
+                attempt.callers += 1
+            outcome = self._wait_for(attempt, task)
+            if isinstance(outcome, Link):
+                return outcome
+            if outcome:
+                raise copy.copy(outcome) if isinstance(outcome, KtuiError) else outcome
 
     def connect(self, task: Task) -> None:
         self._hold = None
         self.link(task)
 
     def close(self, hold: KtuiError | None = None) -> None:
-        self._hold = hold
-        session, self._session = self._session, Task()
+        with self._lock:
+            session, self._session, self._hold, attempt = self._session, Task(), hold, self._attempt
         session.cancel()
-        # An attempt ends its ssh before it gives up its turn, unless it is stuck on a terminal's prompt.
-        if self._dialing.acquire(timeout=3):
-            self._dialing.release()
+        if attempt:
+            attempt.task.cancel()
+            attempt.done.wait(_CLOSING_SECONDS)
         link, self._link, self._dropped = self._link, None, False
         if link:
             link.close()
         self._show(LinkStatus())
 
-    @contextlib.contextmanager
-    def _turn(self, task: Task) -> Iterator[None]:
-        while not self._dialing.acquire(timeout=0.1):
-            task.check()
-            task.report(self._progress(self.status.detail))
+    def _wait_for(self, attempt: _Attempt, task: Task) -> Link | Exception | None:
+        reported = None
         try:
-            task.check()
-            yield
+            while not attempt.done.wait(_POLL_SECONDS):
+                if self._name != LOCAL and reported != (news := self.status.detail):
+                    reported = news
+                    task.report(f"Connecting to {self._name}" + (f": {news}" if news else ""))
+                task.check()
         finally:
-            self._dialing.release()
+            with self._lock:
+                attempt.callers -= 1
+            if not attempt.done.is_set():
+                _in_background(self._give_up_if_unwanted, attempt)
+        return attempt.outcome
 
-    def _attempt(self, task: Task) -> Link:
-        before, attempt = self.status, Task()
+    def _give_up_if_unwanted(self, attempt: _Attempt) -> None:
+        if not attempt.done.wait(_UNWANTED_SECONDS) and attempt.callers == 0:
+            attempt.task.cancel()
+
+    def _make_attempt(self, attempt: _Attempt) -> None:
+        before = self.status
         try:
-            with task.stopping_with(attempt.cancel), self._session.stopping_with(attempt.cancel):
-                link, notice = self._dial(self._plan(), attempt, task)
+            link, notice = self._dial(self._plan(), attempt.task)
         except CancelledError:
             self._show(before)
-            raise
-        except KtuiError as error:
-            self._failures += 1
-            refused = isinstance(error, LoginError)
-            if refused and self._attendant.on_status:
-                self._hold = error
-            self._dropped &= not refused
-            self._show(LinkStatus("reconnecting" if self._dropped else "failed", error=error))
-            raise
-        self._link, self._dropped = link, False
-        self._show(LinkStatus("connected", notice))
-        link.begin()
-        return link
+        except Exception as error:
+            attempt.outcome = error
+            self._note_failure(error if isinstance(error, KtuiError) else KtuiError(repr(error)))
+        else:
+            self._dropped = False
+            self._show(LinkStatus("connected", notice))
+            attempt.outcome = self._link = link
+            link.begin()
+        finally:
+            with self._lock:
+                self._attempt = None
+            attempt.done.set()
 
-    def _dial(self, plan: Plan, attempt: Task, caller: Task) -> tuple[Link, str]:
+    def _note_failure(self, error: KtuiError) -> None:
+        if isinstance(error, LoginError):
+            self._dropped = False
+            self._hold = error if self._attendant.on_status else self._hold
+        self._show(LinkStatus("reconnecting" if self._dropped else "failed", error=error))
+
+    def _dial(self, plan: Plan, task: Task) -> tuple[Link, str]:
         def tell(news: str) -> None:
             self._show(LinkStatus("reconnecting" if self._dropped else "connecting", news, self.status.error))
-            if not plan.route.is_direct:
-                caller.report(self._progress(news))
 
         tell("")
         record = functools.partial(self._log.record, self._name)
         opening = plan.payload + plan.terms.hello()
         order = Dial(self._name, plan.route, opening, plan.connect_seconds, self._attendant.prompter, tell)
         with self._logged(plan.route):
-            carrier, early = dial(order, attempt)
+            carrier, early = dial(order, task)
         listener = LinkListener(record, self._silence_changed, functools.partial(self._lost, plan))
         # The user's ssh config may accept new keys unasked, but they still get to hear of it.
         added = [line for line in carrier.stderr.splitlines() if NEW_KEY in line]
@@ -145,23 +183,22 @@ class Connection:
             self._hold = loss
         self._show(LinkStatus("reconnecting" if self._dropped else "failed", error=loss))
         if self._dropped:
-            threading.Thread(
-                target=self._retry, args=(self._session,), name="ktui retry", daemon=True
-            ).start()
+            _in_background(self._retry, self._session)
 
     def _retry(self, session: Task) -> None:
         delays = iter(_RETRY_SECONDS)
         with contextlib.suppress(CancelledError):
             while self._dropped:
                 session.sleep(next(delays, _RETRY_SECONDS[-1]))
-                with contextlib.suppress(UnavailableError):
+                with contextlib.suppress(UnavailableError, InputError):
                     if self._dropped:
                         self.link(session)
-
-    def _progress(self, news: str) -> str:
-        return f"Connecting to {self._name}" + (f": {news}" if news else "")
 
     def _show(self, status: LinkStatus) -> None:
         self.status = status
         if on_status := self._attendant.on_status:
             on_status(self._name, status)
+
+
+def _in_background(function: Callable[[T], None], argument: T) -> None:
+    threading.Thread(target=function, args=(argument,), name="ktui connection", daemon=True).start()

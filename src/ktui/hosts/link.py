@@ -68,7 +68,7 @@ class Link:
         threading.Thread(target=self._listen, name="ktui link in", daemon=True).start()
 
     def fact(self, name: str) -> str:
-        """The worker's `home`, `cwd` or `node`."""
+        """The worker's `home` or `cwd`."""
         self._greeted.wait()
         if self.loss and not self._facts:
             raise self.loss

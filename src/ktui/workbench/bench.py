@@ -50,6 +50,17 @@ class Bench:
         location = Location.parse(text)
         return Location(text, self.config.host) if location.path == text else location
 
+    def locate_output(self, text: str, source: Location) -> Location:
+        """A path to write to. A plain one is on the configured host only if its `source` is."""
+        location = Location.parse(text)
+        if location.path == text and source.host == self.config.host != LOCAL:
+            return Location(text, source.host)
+        return (
+            Location(os.path.abspath(os.path.expanduser(location.path)))
+            if location.host == LOCAL
+            else location
+        )
+
     def fetch(self, location: Location, task: Task | None = None) -> Path:
         """The file on this machine: itself, or a cached copy."""
         if location.host == LOCAL:

@@ -68,7 +68,7 @@ class Supervisor:
         self._compress, self._silence_limit = hello["compress"], hello["silence_limit"]
         if self._silence_limit:
             in_background(self._beat)
-        facts = {"home": os.path.expanduser("~"), "cwd": _working_folder(), "node": os.uname().nodename}
+        facts = {"home": os.path.expanduser("~"), "cwd": _working_folder()}
         self._write({"type": "hello", **facts})
 
     def _beat(self) -> None:
