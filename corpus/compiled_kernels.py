@@ -70,7 +70,8 @@ def random_kernel(seed: int, statements: int = 30) -> str:
             lines.append("}")
             depth -= 1
     return (
-        f"kernel SIZE(256, 1) void k{seed}(global float *in, global float *out, global double *wide, int n) {{\n"
+        f"kernel SIZE(256, 1) void k{seed}"
+        "(global float *in, global float *out, global double *wide, int n) {\n"
         "local float tile[1024]; int i = n; float a = in[TX], b = TX, c = n, d = 1, e = a * a, f = b + a;\n"
         + "\n".join(lines)
         + "}" * depth

@@ -79,8 +79,8 @@ class MemoryMap:
         self.end = int(self._anchors[-1]) + high + access.width
 
     def position(self, number: int) -> Dimensions:
-        x, y, z = self._positions(np.array([number]))[0].tolist()
-        return x, y, z
+        width, height, _ = self.grid
+        return number % width, number // width % height, number // (width * height)
 
     def natural_pitch(self) -> int:
         """That of the workgroup's own rows, or else one that makes the buffer roughly square."""

@@ -56,6 +56,9 @@ class Program(ABC):
 
     path: str
     target: str
+    names_target: bool
+    """False if `target` was chosen for it, or guessed."""
+    known_targets: Sequence[str]
     files: Sequence[str]
     """Its own path first, then those that it includes."""
     symbols: Sequence[Symbol]

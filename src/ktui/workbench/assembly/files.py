@@ -1,7 +1,8 @@
 """Opens an assembly file, or a code object as assembly."""
 
 import posixpath
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from ktui.model.assembly import SourceOptions
 from ktui.model.errors import InputError
@@ -18,6 +19,7 @@ from ktui.workbench.watching import Stamps, take_stamps
 
 SOURCE_LIMIT = 64 * 2**20
 _HEAD_CHARACTERS = 65536
+_NAMES_TRIED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,17 @@ class AssemblyFile:
     """The file as it is on disk. `None` if `text` is the disassembly of a code object."""
     stamps: Stamps
     """Of the file and of every path where an include was looked for."""
+    function_addresses: Mapping[str, int] = field(default_factory=dict)
+    lines_by_address: Mapping[int, int] = field(default_factory=dict)
+
+    @property
+    def include_folders(self) -> tuple[str, ...]:
+        return _include_folders(self.location, self.options)
+
+    def line_at(self, function: str, offset: int | None) -> int | None:
+        """Of an instruction in a disassembly."""
+        start = self.function_addresses.get(function)
+        return None if start is None or offset is None else self.lines_by_address.get(start + offset)
 
     @property
     def origin(self) -> Location | None:
@@ -50,9 +63,7 @@ def open_assembly(
     if found.is_folder:
         raise InputError(f"{location} is a folder.", "Name an assembly file or a code object.")
     if binary_kind.recognises(found):
-        return _read(
-            bench, location, _disassemble(bench, location, options, task), options, None, stamps, task
-        )
+        return _open_binary(bench, location, options, stamps, task)
     if found.size > SOURCE_LIMIT:
         raise InputError(f"{location} is larger than the limit of {format_bytes(SOURCE_LIMIT)}.")
     document = read_document(bench, location)
@@ -66,12 +77,36 @@ def with_text(bench: Bench, file: AssemblyFile, text: str, task: Task) -> Assemb
     return _read(bench, file.location, text, file.options, file.document, file.stamps, task)
 
 
-def _disassemble(bench: Bench, location: Location, options: SourceOptions, task: Task) -> str:
+def save_disassembly(bench: Bench, file: AssemblyFile) -> Location:
+    """Beside the code object, under a name that is free."""
+    host, stem = file.location.host, posixpath.splitext(file.location.path)[0]
+    names = [f"{stem}.s", *(f"{stem}-{number}.s" for number in range(2, _NAMES_TRIED))]
+    path = next((name for name, stamp in take_stamps(bench, host, names).items() if stamp is None), names[0])
+    bench.host(host).write(path, file.text.encode(errors="replace"), None)
+    return Location(path, host)
+
+
+def _open_binary(
+    bench: Bench, location: Location, options: SourceOptions, stamps: Stamps, task: Task
+) -> AssemblyFile:
     from ktui.workbench.binary import export_assembly, open_binary
 
     binary = open_binary(bench, location, task)
-    subject = binary.only(options.target if len(binary.contents) > 1 else None, task)
-    return export_assembly(bench, subject, task=task).text
+    # Among several objects, the target chooses one.
+    chooses = len(binary.contents) > 1
+    subject = binary.only(options.target if chooses else None, task)
+    export = export_assembly(bench, subject, task=task)
+    file = _read(
+        bench,
+        location,
+        export.text,
+        replace(options, target=None) if chooses else options,
+        None,
+        stamps,
+        task,
+    )
+    starts = {function.name: function.address for function in subject.code.functions} if subject.code else {}
+    return replace(file, options=options, function_addresses=starts, lines_by_address=export.line_at)
 
 
 def _read(
@@ -91,10 +126,12 @@ def _read(
 
     vendors = features(Assembly)
     vendor = next((vendor for vendor in vendors if vendor.recognises(text[:_HEAD_CHARACTERS])), vendors[0])
-    # A relative include folder is beside the file.
-    folders = tuple(posixpath.join(posixpath.dirname(location.path), f) for f in options.include_folders)
-    is_member_number = document is None and (options.target or "").isdecimal()
-    reading = replace(options, include_folders=folders, target=None if is_member_number else options.target)
+    reading = replace(options, include_folders=_include_folders(location, options))
     return AssemblyFile(
         location, text, options, vendor.read(text, location.path, reading, load, task), document, seen
     )
+
+
+def _include_folders(location: Location, options: SourceOptions) -> tuple[str, ...]:
+    """A relative one starts from the file's own folder."""
+    return tuple(posixpath.join(posixpath.dirname(location.path), name) for name in options.include_folders)

@@ -96,20 +96,23 @@ def launch_text(layout: Layout) -> str:
     return f"{layout.target}, wave{layout.wave_size}, {', '.join(parts)}"
 
 
-def verdict_span(layout: Layout, access: Access) -> Span:
+def verdict_span(layout: Layout, access: Access, brief: bool = False) -> Span:
     """A few words: the conflicts of an LDS access, or how much of its cache lines a global one uses."""
     from ktui.analysis.footprint import coalescing
 
     if access.addresses is None:
-        return "unknown", "warning"
+        return "?" if brief else "unknown", "warning"
     if access.space == "lds":
         return (
-            ("no conflict", "good")
+            ("✓" if brief else "no conflict", "good")
             if access.conflict_ways == 1
-            else (f"{access.conflict_ways}-way conflict", "error")
+            else (f"{access.conflict_ways}-way{'' if brief else ' conflict'}", "error")
         )
     worst = min(wave.efficiency for wave in coalescing(access, layout.cache_line_bytes))
-    return f"{worst:.0%} coalesced", "good" if worst >= 0.75 else "warning" if worst >= 0.5 else "error"
+    return (
+        f"{worst:.0%}{'' if brief else ' coalesced'}",
+        "good" if worst >= 0.75 else "warning" if worst >= 0.5 else "error",
+    )
 
 
 def access_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator[list[Span]]:

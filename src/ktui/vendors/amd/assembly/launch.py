@@ -97,6 +97,9 @@ class Launches:
             stated = metadata.get(key) or [metadata.get(f"{key}_{axis}") for axis in "xyz"]
             if size := _dimensions(stated):
                 sizes[kind] = (size, key)
+        room = self._room(metadata.get(".vgpr_count"))
+        if sizes["workgroup"][1] == ".max_flat_workgroup_size" and sizes["workgroup"][0][0] > room:
+            sizes["workgroup"] = ((room, 1, 1), "what its VGPRs leave room for")
         for kind, (size, origin) in self._stated.items():
             if sizes[kind][1] != ".reqd_workgroup_size" or origin == "a ktui: comment":
                 sizes[kind] = (size, origin)
@@ -114,6 +117,13 @@ class Launches:
             cluster=_dimensions(metadata.get(".cluster_dims")) or (1, 1, 1),
             values=self._values,
         )
+
+    def _room(self, vgprs: object) -> int:
+        """The most threads that fit the four SIMDs of a CDNA compute unit."""
+        if not isinstance(vgprs, int) or vgprs <= 0 or (self._arch.major > 9 and not self._arch.is_gfx125x):
+            return 2**31
+        registers = 1024 if self._arch.is_gfx125x else 512
+        return max(1, registers // vgprs) * 4 * self._arch.default_wave_size
 
 
 def _entry_registers(settings: Mapping[str, int]) -> dict[str, int]:

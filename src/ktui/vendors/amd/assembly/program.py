@@ -39,6 +39,8 @@ _USUAL_TARGET = "gfx942"
 
 
 class AmdProgram(Program):
+    known_targets = ("gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250", "gfx1251")
+
     def __init__(self, text: str, path: str, options: SourceOptions, load: Loader, task: Task) -> None:
         chosen = find_arch(options.target).name if options.target else None
         self._source = source = read_source(text, path, options, load, task)
@@ -49,6 +51,7 @@ class AmdProgram(Program):
         self._layouts: dict[str, KernelLayouts] = {}
         self.path = path
         self.target = self._arch.name
+        self.names_target = source.target is not None
         self.files = list(source.texts)
         self.kernels = list(self._codes)
         self.constants = source.constants

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ktui.model.assembly import Problem
-from ktui.vendors.amd.assembly.checks.pipes import is_matrix
+from ktui.vendors.amd.assembly.checks.pipes import is_matrix, is_transcendental
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.flow import Block
 from ktui.vendors.amd.isa import Instruction
@@ -46,6 +46,8 @@ def _follow(
         reads, writes, _ = decoded.effects[index]
         if other.name in matrix:
             needed, clash = distance + 1, result & sum({operand.bits for operand in other.operands[1:3]})
+        elif is_transcendental(other.name):
+            needed, clash = 0, 0
         else:
             needed, clash = distance, result & (reads | writes) | (first | second) & writes
         if clash & VECTOR_BITS and between < needed:

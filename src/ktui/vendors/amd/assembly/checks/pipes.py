@@ -10,7 +10,8 @@ from ktui.vendors.amd.isa.waits import counter_limit, finishes_in_order
 
 _TRANSCENDENTAL = re.compile(r"v_(?:s_)?(?:exp|log|rcp|rsq|sqrt|sin|cos|tanh)_")
 _FULL_PRECISION_MATRIX = re.compile(r"v_wmma_f(?:32|64)_16x16x4_")
-_SINGLE_RATE_F64 = ("v_cmp", "v_mov")
+_CORE_F64 = re.compile(r"v_(?:dual_)?(?:add|mul|fmac|fmaak|fmamk|cvt|cmpx?)_")
+"""LLVM 22 counts these with the 32-bit instructions."""
 
 
 class Occupancy(NamedTuple):
@@ -28,14 +29,21 @@ def is_matrix(name: str) -> bool:
     return name.startswith(("v_wmma", "v_swmmac")) and not _FULL_PRECISION_MATRIX.match(name)
 
 
-def occupancy_of(instruction: Instruction, arch: Arch) -> Occupancy:
+def is_transcendental(name: str) -> bool:
+    return bool(_TRANSCENDENTAL.match(name))
+
+
+def occupancy_of(instruction: Instruction, arch: Arch, strict: bool) -> Occupancy:
     name = instruction.name
     if name.startswith("v_"):
-        return _alu_occupancy(name)
+        return _alu_occupancy(name, strict)
     counters = counters_of(instruction, arch)
     if not counters and "prefetch" not in name:
         return Occupancy()
-    # Before gfx10, a flat access may report its end on either counter first.
+    if name.startswith("flat_") and arch.major < 9:
+        # These targets reach global memory in no other way, and compilers wait on vmcnt alone for it.
+        return Occupancy(((Pipe("vmcnt", "memory", counter_limit("vmcnt", arch)), 1),))
+    # On gfx9, a flat access may report its end on either counter first.
     in_order = finishes_in_order(instruction) and not (name.startswith("flat_") and arch.major < 10)
     kind = "lds" if classify(name) == "lds" else "flat" if name.startswith("flat_") else "memory"
     memory = tuple(
@@ -55,14 +63,14 @@ def _pipe_name(kind: str, counter: str, in_order: bool) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _alu_occupancy(name: str) -> Occupancy:
+def _alu_occupancy(name: str, strict: bool) -> Occupancy:
     if name == "v_nop":
         return Occupancy()
     if is_matrix(name):
         pipe = "matrix"
-    elif _TRANSCENDENTAL.match(name):
+    elif is_transcendental(name):
         pipe = "transcendental"
     else:
-        pipe = "double" if "f64" in name and not name.startswith(_SINGLE_RATE_F64) else "core"
+        pipe = "double" if "f64" in name and (strict or not _CORE_F64.match(name)) else "core"
     # The hardware runs a scaled WMMA as two instructions.
     return Occupancy(alu=Pipe("va_vdst", pipe, 15), alu_steps=2 if name.startswith("v_wmma_scale") else 1)

@@ -38,7 +38,9 @@ class _Walker:
         for index, instruction in enumerate(code.decoded.instructions):
             name, text = instruction.name, instruction.text
             if (occupancy := known.get(text if "atomic" in name else name)) is None:
-                occupancy = known[text if "atomic" in name else name] = occupancy_of(instruction, code.arch)
+                occupancy = known[text if "atomic" in name else name] = occupancy_of(
+                    instruction, code.arch, strict
+                )
             self._occupancies.append(occupancy)
             if name.startswith("s_wait"):
                 self._limits[index] = waits.get(text) or waits.setdefault(
@@ -153,7 +155,10 @@ class _Walker:
         action = f"Put {wait} before it."
         is_load = pipe.counter not in _ALU_COUNTERS
         severity: Severity = "warning" if is_load and order == "waw" else "critical"
-        if age >= pipe.limit:
+        if any("prefetch" in code.decoded.instructions[place].name for place in (index, producer)):
+            severity = "info"
+            action += " At worst, the wrong address is prefetched."
+        elif age >= pipe.limit:
             severity = "warning"
             action += f" After {pipe.limit} later operations it has probably finished, but LLVM still waits."
         elif pipe.counter == "va_vdst" and self._fenced_by_matrix(producer, index):

@@ -1,0 +1,303 @@
+"""One access: its formula and findings, over a grid of its threads or a map of its workgroups."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.actions import SkipAction
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.message import Message
+
+from ktui.analysis.footprint import row_pitch, starts
+from ktui.analysis.memory_map import NOBODY, MemoryMap, Tile
+from ktui.model.errors import KtuiError
+from ktui.model.layout import Access, Fix, Layout, MissingArgumentsError
+from ktui.model.task import Task
+from ktui.model.text import Span
+from ktui.ui.dialogs.questions import Field, fill_in
+from ktui.ui.pane import Pane
+from ktui.ui.panes.assembly.cells import CellGrid
+from ktui.ui.panes.assembly.forms import guarded
+from ktui.ui.panes.assembly.map_cells import MapCells
+from ktui.ui.panes.assembly.thread_cells import LABELS, ThreadCells
+from ktui.ui.widgets.text import SpanText
+from ktui.workbench.assembly import AssemblyFile, map_memory
+from ktui.workbench.assembly.layouts import access_lines, fixes_for, in_workgroup, launch_text
+from ktui.workbench.assembly.settings import parse_number
+
+_LARGEST_CELL = 2**32
+_CELLS_ACROSS_A_WORKGROUP = 4
+
+
+class LayoutView(Vertical):
+    scope: ClassVar[str] = "assembly_layout"
+    DEFAULT_CSS = """
+    LayoutView { height: 1fr; }
+    LayoutView > .summary { max-height: 55%; }
+    LayoutView > .status { height: 2; }
+    """
+
+    @dataclass
+    class LaunchWanted(Message):
+        """The user wants the launch form, or, with a `step`, another iteration."""
+
+        step: int = 0
+
+    def __init__(self, pane: Pane) -> None:
+        super().__init__()
+        self.needs: tuple[str, ...] = ()
+        """The arguments without which there is nothing to draw."""
+        self.on_needs: Callable[[], None] = lambda: None
+        self._pane = pane
+        self._summary = SpanText().add_class("summary")
+        self._grid = CellGrid()
+        self._status = SpanText().add_class("status")
+        self._shown: tuple[AssemblyFile, Layout, Access] | None = None
+        self._map: MapCells | None = None
+        self._map_cursor = (0, 0)
+        self._drilled: tuple[tuple[int, int, int], Access] | None = None
+        self._fixes: Sequence[Fix] = ()
+        self._remark: list[Span] = []
+        self._label = "thread"
+
+    def compose(self) -> ComposeResult:
+        yield from (self._summary, self._grid, self._status)
+
+    def show_message(self, *lines: list[Span]) -> None:
+        self._pane.background.cancel("access")
+        self._shown, self._map, self.needs = None, None, ()
+        self._summary.show(*lines)
+        self._grid.show(None)
+
+    def show_access(self, file: AssemblyFile, layout: Layout, access: Access) -> None:
+        if self._shown and self._shown[2] is access:
+            return
+        previous = self._grid.cells if self._shown and self._shown[2].space == access.space else None
+        same = bool(self._shown and previous and self._shown[2].line == access.line)
+        self._shown, self._map, self._drilled, self._fixes, self._remark = (
+            (file, layout, access),
+            None,
+            None,
+            (),
+            [],
+        )
+        self._pane.background.cancel("access")
+        if access.addresses is None:
+            self._grid.show(None)
+        elif access.banks:
+            cell, pitch = (
+                max(4, 1 << (access.width - 1).bit_length()),
+                access.banks.count * access.banks.bank_bytes,
+            )
+            if same and isinstance(previous, ThreadCells):
+                cell, pitch = previous.cell_bytes, previous.pitch
+            self._show_threads(access, cell, pitch)
+            self._pane.work(
+                "",
+                lambda _: fixes_for(layout, access),
+                self._show_fixes,
+                failed=self._pane.warn,
+                group="access",
+            )
+        else:
+            self._grid.show(None)
+            kept = previous if same and isinstance(previous, MapCells) else None
+            self._pane.work(
+                "Mapping the grid",
+                lambda task: map_memory(file, layout, access, task),
+                lambda memory: self._open_map(memory, access, kept),
+                failed=self._map_failed,
+                group="access",
+            )
+        self._need(access.needs if access.addresses is None else ())
+
+    def _need(self, names: tuple[str, ...]) -> None:
+        self.needs = names
+        if names:
+            self._remark = [(self._pane.key("options"), "key"), (f" sets {', '.join(names)}.", "")]
+        self._summarise()
+        self.on_needs()
+
+    def _summarise(self) -> None:
+        if self._shown is None:
+            return
+        _, layout, access = self._shown
+        workgroup, shown = self._drilled or (layout.workgroup, access)
+        where = " · workgroup ({}, {}, {})".format(*workgroup) * (any(workgroup) or bool(self._drilled))
+        where += f" · iteration {layout.iteration}" * access.in_loop
+        heading: list[Span] = [
+            (f"line {access.line} ", "muted"),
+            (access.instruction, "strong"),
+            (where, "accent"),
+        ]
+        lines = [heading, *access_lines(layout, shown, self._fixes), self._remark]
+        self._summary.show(*filter(None, lines), [("launch  ", "muted"), (launch_text(layout), "muted")])
+
+    def _show_fixes(self, fixes: Sequence[Fix]) -> None:
+        self._fixes = fixes
+        self._summarise()
+
+    def _show_threads(self, access: Access, cell_bytes: int, pitch: int, address: int | None = None) -> None:
+        cells = ThreadCells(access, max(1, min(cell_bytes, pitch)), pitch, self._label)
+        self._grid.show(cells, *cells.locate(address))
+
+    def _open_map(self, memory: MemoryMap, access: Access, kept: MapCells | None) -> None:
+        if kept:
+            self._show_map(memory, kept.pitch, kept.cell_bytes, kept.cell_rows)
+            return
+        pitch, addresses = memory.natural_pitch(), starts(access)
+        across = int((addresses % pitch).max() - (addresses % pitch).min()) + access.width
+        down = len({address // pitch for address in addresses.tolist()})
+        cell = max(access.width, across // _CELLS_ACROSS_A_WORKGROUP)
+        self._show_map(memory, pitch, 1 << cell.bit_length() - 1, max(1, down // _CELLS_ACROSS_A_WORKGROUP))
+
+    def _map_failed(self, error: KtuiError) -> None:
+        """The one workgroup that is known takes the place of the map."""
+        assert self._shown
+        self._map, access = None, self._shown[2]
+        self._show_threads(
+            access, max(4, access.width), row_pitch(access) or 4 * self._shown[1].cache_line_bytes
+        )
+        self._remark = [("no map  ", "warning"), (str(error), "")]
+        self._need(error.names if isinstance(error, MissingArgumentsError) else ())
+
+    def _show_map(
+        self, memory: MemoryMap, pitch: int, cell_bytes: int, cell_rows: int, address: int | None = None
+    ) -> None:
+        self._map = MapCells(
+            memory, pitch, max(1, min(cell_bytes, pitch)), max(1, min(cell_rows, _LARGEST_CELL))
+        )
+        self._grid.show(self._map, *self._map.locate(address))
+
+    def on_cell_grid_moved(self) -> None:
+        grid, cells = self._grid, self._grid.cells
+        self._status.display = cells is not None
+        if isinstance(cells, MapCells):
+            window = cells.window(grid.top, grid.left, grid.rows_in_view, grid.columns_in_view)
+            cells.chosen = (cells.owner(grid.row, grid.column) or (NOBODY,))[0]
+            if cells.tile is None or cells.tile.window != window:
+
+                def drawn(tile: Tile) -> None:
+                    cells.tile = tile
+                    grid.move_to(grid.row, grid.column)
+
+                self._pane.work(
+                    "", lambda _: cells.memory.draw(window), drawn, failed=self._map_failed, group="access"
+                )
+            grid.refresh()
+        if cells:
+            scale = (
+                f" · {cells.cell_bytes} B cells show the {self._label}"
+                if isinstance(cells, ThreadCells)
+                else ""
+            )
+            self._status.show([*cells.explain(grid.row, grid.column), (scale, "muted")])
+
+    def _cells(self) -> ThreadCells | MapCells:
+        if not isinstance(self._grid.cells, ThreadCells | MapCells):
+            raise KtuiError("There are no addresses to draw.")
+        return self._grid.cells
+
+    def _reshape(self, cell_bytes: int, pitch: int, cell_rows: int = 1) -> None:
+        cells = self._cells()
+        address = cells.address_at(self._grid.row, self._grid.column)
+        if isinstance(cells, MapCells):
+            self._show_map(cells.memory, pitch, cell_bytes, cell_rows, address)
+        elif self._shown:
+            self._show_threads(
+                self._drilled[1] if self._drilled else self._shown[2], cell_bytes, pitch, address
+            )
+
+    def _zoom(self, scale: Callable[[int], int]) -> None:
+        cells = self._cells()
+        rows = cells.cell_rows if isinstance(cells, MapCells) else 1
+        self._reshape(
+            scale(cells.cell_bytes), cells.pitch, scale(rows) if cells.rows > 1 or scale(2) < 2 else rows
+        )
+
+    def action_zoom_in(self) -> None:
+        self._zoom(lambda size: size // 2)
+
+    def action_zoom_out(self) -> None:
+        self._zoom(lambda size: size * 2)
+
+    def action_fit(self) -> None:
+        cells, grid = self._cells(), self._grid
+        rows = (cells.rows * cells.cell_rows if isinstance(cells, MapCells) else 1) / max(
+            1, grid.rows_in_view - 1
+        )
+        self._reshape(
+            1 << (-(-cells.pitch // grid.columns_in_view) - 1).bit_length(), cells.pitch, int(rows) + 1
+        )
+
+    def action_view(self) -> None:
+        cells, labels = self._cells(), list(LABELS)
+        if isinstance(cells, MapCells):
+            raise KtuiError(f"The map shows workgroups. {self._pane.key('choose')} shows the threads of one.")
+        self._label = labels[(labels.index(self._label) + 1) % len(labels)]
+        self._reshape(cells.cell_bytes, cells.pitch)
+
+    def action_shape(self) -> None:
+        cells = self._cells()
+        is_map = isinstance(cells, MapCells)
+        sizes = {"Bytes in a cell": cells.cell_bytes}
+        if isinstance(cells, MapCells):
+            sizes |= {"Row pitch in bytes": cells.pitch, "Rows in a cell": cells.cell_rows}
+        else:
+            sizes["Columns"] = cells.columns
+
+        def apply(values: list[str]) -> None:
+            cell, second, *rows = (
+                min(_LARGEST_CELL, parse_number(v, n, 1)) for v, n in zip(values, sizes, strict=True)
+            )
+            self._reshape(cell, second if is_map else second * cell, *rows)
+
+        fill_in(
+            self.app,
+            "Shape",
+            [Field(name, str(size)) for name, size in sizes.items()],
+            guarded(self._pane, apply),
+        )
+
+    def action_choose(self) -> None:
+        cells, grid = self._grid.cells, self._grid
+        if not isinstance(cells, MapCells) or self._shown is None:
+            self.action_options()
+            return
+        if cells.chosen == NOBODY:
+            raise KtuiError("No workgroup touches this cell.")
+        (file, layout, access), workgroup = self._shown, cells.memory.position(cells.chosen)
+        self._map_cursor = (grid.row, grid.column)
+
+        def find(task: Task) -> Access:
+            return in_workgroup(file, layout, access, workgroup, task)
+
+        def show(found: Access) -> None:
+            if found.addresses is None:
+                self._pane.warn(KtuiError(found.reason or ""))
+                return
+            self._drilled = (workgroup, found)
+            self._show_threads(found, max(4, found.width), cells.pitch)
+            self._summarise()
+
+        self._pane.work("Running the workgroup", find, show, failed=self._pane.warn, group="access")
+
+    def action_back(self) -> None:
+        if self._drilled is None:
+            raise SkipAction
+        self._drilled = None
+        self._grid.show(self._map, *self._map_cursor)
+        self._summarise()
+
+    def action_options(self) -> None:
+        self.post_message(self.LaunchWanted())
+
+    def action_later(self) -> None:
+        self.post_message(self.LaunchWanted(1))
+
+    def action_earlier(self) -> None:
+        self.post_message(self.LaunchWanted(-1))
+
+    def action_copy(self) -> None:
+        self._pane.ktui.copy("\n".join("".join(text for text, _ in line) for line in self._summary.lines))

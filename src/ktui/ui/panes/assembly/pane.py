@@ -1,0 +1,539 @@
+"""Assembly source, with its memory layout and its hazards."""
+
+import posixpath
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from textual.actions import SkipAction
+from textual.containers import Vertical
+from textual.widget import Widget
+
+from ktui.model.assembly import LaunchOptions, Mention, Problem, SourceOptions, Symbol
+from ktui.model.errors import KtuiError
+from ktui.model.layout import Layout
+from ktui.model.location import Location, Place
+from ktui.model.task import Task
+from ktui.model.text import Span
+from ktui.ui.dialogs.picker import Choice, pick
+from ktui.ui.dialogs.questions import confirm
+from ktui.ui.editing import edit_externally, save_edit
+from ktui.ui.pane import Pane
+from ktui.ui.panes.assembly import forms, tables
+from ktui.ui.panes.assembly.building import Builder
+from ktui.ui.panes.assembly.code_view import CodeLines, CodeView
+from ktui.ui.panes.assembly.layout_view import LayoutView
+from ktui.ui.panes.assembly.side_tabs import SideTabs
+from ktui.ui.panes.assembly.study import Study
+from ktui.ui.panes.assembly.window_editor import WindowEditor
+from ktui.ui.widgets.editor import QuickEditor
+from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.table import TableView
+from ktui.ui.widgets.text import SpanText
+from ktui.workbench.assembly import open_assembly
+from ktui.workbench.assembly.checks import check_verdict
+from ktui.workbench.assembly.files import save_disassembly, with_text
+from ktui.workbench.documents import Document
+from ktui.workbench.watching import take_stamps, wait_for_change
+
+_TYPING_PAUSE = 0.25
+_VERDICT_ROLES = {"checked": "good", "review": "error", "incomplete": "warning"}
+
+
+class AssemblyPane(Pane):
+    scope = "assembly"
+    DEFAULT_CSS = "AssemblyPane .about { height: 4; border-top: solid $border-blurred; }"
+
+    def compose_body(self) -> Iterable[Widget]:
+        self._study: Study | None = None
+        self._options, self._launch = SourceOptions(), LaunchOptions()
+        self._access: tables.Located | None = None
+        self._history: list[tuple[str, int]] = []
+        self._when_read: list[Callable[[], object]] = []
+        self._asked: set[str] = set()
+        self._builder = Builder(self, self._show_build_errors)
+        self._code, self._editor = CodeView(), WindowEditor()
+        self._about, self._verdict, self._advice = (
+            SpanText().add_class("about"),
+            SpanText(),
+            SpanText().add_class("about"),
+        )
+        self._layout_view = LayoutView(self)
+        self._layout_view.on_needs = self._ask_for_arguments
+        self._accesses, self._problems = tables.access_table(), tables.ProblemTable()
+        self._outline = TableView[Symbol](tables.outline_columns(""))
+        self._uses = TableView[Mention](
+            tables.mention_columns(
+                "", f"{self.key('assembly_code.uses')} in the source lists a word's uses here"
+            )
+        )
+        self._tabs = SideTabs(
+            {
+                "Source": Vertical(self._code, self._editor, self._about),
+                "Layout": self._layout_view,
+                "Accesses": self._accesses,
+                "Problems": Vertical(self._verdict, self._problems, self._advice),
+                "Outline": self._outline,
+                "Uses": self._uses,
+            }
+        )
+        yield self._tabs
+
+    def start(self) -> None:
+        self.show_notice(
+            "No assembly is open.",
+            f"{self.key('open')} opens a .s or .asm file. With a code object in the Binary pane "
+            f"({self.key('show_binary')}), this pane shows its disassembly.",
+        )
+
+    @property
+    def unsaved(self) -> bool:
+        return self._editor.unsaved
+
+    @property
+    def study(self) -> Study:
+        if self._study is None:
+            raise KtuiError("No assembly is open.", f"{self.key('open')} opens a file.")
+        return self._study
+
+    def open(self, location: Location) -> None:
+        if self._study and self.unsaved:
+            self.location = self._study.file.location
+            confirm(self.app, "Open", "Drop the unsaved edits?", lambda: self._open(location))
+        else:
+            self._open(location)
+
+    def _open(self, location: Location) -> None:
+        if self._editor.display:
+            self._editor.end()
+        if self._study is None or self._study.file.location != location:
+            self._study, self._access, self._history, self._asked = None, None, [], set()
+            self._options, self._launch = replace(self._options, target=None), LaunchOptions()
+            self.set_title(location.name)
+            self.show_notice(f"Reading {location.name}…")
+        self.location = location
+        self.workspace.assembly.set(location)
+        self.action_refresh()
+
+    def shown(self) -> None:
+        """With no file of its own, it disassembles the Binary pane's."""
+        offered = next((pane.location for pane in self.ktui.slots.named("binary") if pane.location), None)
+        is_borrowed = self.location is None or (self._study and self._study.file.document is None)
+        if offered and is_borrowed and offered != self.location:
+            self._open(offered)
+
+    def action_refresh(self) -> None:
+        location, options = self.location, self._options
+        if location is None:
+            raise SkipAction
+
+        def failed(error: KtuiError) -> None:
+            (self.warn if self._study else self.show_error)(error)
+            self._watch(location, None)
+
+        self.work(
+            "Reading",
+            lambda task: Study.of(open_assembly(self.bench, location, options, task), task),
+            self._loaded,
+            failed=failed,
+        )
+
+    def _watch(self, location: Location, study: Study | None) -> None:
+        def wait(task: Task) -> None:
+            stamps = study.file.stamps if study else take_stamps(self.bench, location.host, [location.path])
+            wait_for_change(self.bench, location.host, stamps, task)
+
+        def changed(_: None) -> None:
+            if not self._editor.display:
+                self.action_refresh()
+
+        self.work("", wait, changed, failed=lambda _: None, group="watch")
+
+    def _loaded(self, study: Study) -> None:
+        self._watch(study.file.location, study)
+        self._show(study)
+        waiting, self._when_read = self._when_read, []
+        for action in waiting:
+            action()
+
+    def _show(self, study: Study) -> None:
+        is_new, self._study, program = self._study is None, study, study.file.program
+        shown = self._code.lines.file if self._code.lines and not is_new else program.path
+        self._show_file(shown if shown in program.files else program.path, keep_position=not is_new)
+        self._outline.set_items(program.symbols, columns=tables.outline_columns(program.path))
+        self._show_problems()
+        self.show_body()
+        if is_new:
+            self._tabs.show("Source", focus=self.ktui.slots.focused_pane is self)
+        self.background.cancel("layout")
+        self._cursor_arrived()
+
+    def _show_file(self, path: str, keep_position: bool = False) -> None:
+        study, lines = self.study, CodeLines(self.study.listing, path)
+        if path == study.file.program.path:
+            lines.problems, lines.accesses = study.problems, study.accesses
+        self._code.show_code(lines, keep_position)
+        status = "edited" if self.unsaved else "disassembled" if study.file.document is None else ""
+        parts = (posixpath.basename(path), study.file.program.target, study.report.status, status)
+        self.set_title(" · ".join(filter(None, parts)))
+
+    def _show_problems(self) -> None:
+        report = self.study.report
+        self._problems.set_items(self.study.listed)
+        self._verdict.show(
+            [(check_verdict(report), _VERDICT_ROLES[report.status])],
+            *([(note, "muted")] for note in report.notes),
+        )
+        self._advise()
+
+    def _advise(self) -> None:
+        self._advice.show(*(tables.problem_lines(self._problems.current) if self._problems.current else ()))
+
+    def _show_build_errors(self, errors: list[Problem]) -> None:
+        self.study.list_problems(errors)
+        self._show_problems()
+        self._show_file(self.study.file.program.path, keep_position=True)
+        if errors:
+            self._jump(self.study.file.program.path, errors[0].line)
+
+    def _cursor_arrived(self) -> None:
+        """Brings everything beside the source up to date with the cursor."""
+        if self._study is None or self._code.lines is None:
+            return
+        study, path = self._study, self._code.lines.file
+        line = self._editor.line if self._editor.display else self._code.line
+        verdict: list[Span] = [(check_verdict(study.report), _VERDICT_ROLES[study.report.status])]
+        about = study.about(path, line)
+        self._about.show(*([verdict, *about] if self._editor.display or not about else about))
+        kernel = study.file.program.kernel_at(line)
+        if kernel is None:
+            self._layout_view.show_message([("There are no instructions.", "muted")])
+        elif kernel not in study.layouts:
+            self._find_layout(study, kernel)
+        elif path == study.file.program.path:
+            self._show_access(study.layouts[kernel], line)
+
+    def _find_layout(self, study: Study, kernel: str) -> None:
+        def done(layout: Layout) -> None:
+            study.add_layout(layout)
+            self._code.redraw()
+            self._cursor_arrived()
+
+        def failed(error: KtuiError) -> None:
+            self._layout_view.show_message(
+                [(str(error), "warning")], [(self.key("options"), "key"), (" sets the launch.", "")]
+            )
+
+        launch = self._launch
+        if not self.background.running("layout"):
+            self.work(
+                "Running the addresses",
+                lambda task: study.file.program.layout(kernel, launch, task),
+                done,
+                failed=failed,
+                group="layout",
+            )
+
+    def _show_access(self, layout: Layout, line: int) -> None:
+        """The one under the cursor. Elsewhere, the last one stays."""
+        if self._access is None or self._access[0] is not layout:
+            self._accesses.set_items([(layout, access) for access in layout.accesses])
+            old = self._access[1] if self._access and self._access[0].kernel == layout.kernel else None
+            nearest = min(
+                layout.accesses,
+                key=lambda a: (
+                    (a.space != old.space, abs(a.number - old.number)) if old else (not a.marked, 0)
+                ),
+                default=None,
+            )
+            self._access = (layout, nearest) if nearest else None
+        if self._access is None:
+            self._layout_view.show_message([(f"{layout.kernel} makes no LDS or global access.", "muted")])
+            return
+        if line not in (self._access[1].line, self._access[1].written_at):
+            under_cursor = self.study.accesses.get(line)
+            self._access = under_cursor if under_cursor and under_cursor[0] is layout else self._access
+        if self._tabs.is_showing("Layout"):
+            self._layout_view.show_access(self.study.file, *self._access)
+
+    def _ask_for_arguments(self) -> None:
+        needs = set(self._layout_view.needs)
+        if needs - self._asked and self._layout_view.has_focus_within and len(self.app.screen_stack) == 1:
+            self._asked |= needs
+            self.on_layout_view_launch_wanted(LayoutView.LaunchWanted())
+
+    def on_layout_view_launch_wanted(self, event: LayoutView.LaunchWanted) -> None:
+        layout, access = self._access or (None, None)
+        if not event.step:
+            needs = (*self._layout_view.needs, *(access.needs if access else ()))
+            forms.ask_launch_options(self, layout, self._launch, needs, self._relaunch)
+        elif access and access.in_loop:
+            self._relaunch(replace(self._launch, iteration=max(0, self._launch.iteration + event.step)))
+        else:
+            self.ktui.say("This access is in no loop.")
+
+    def _relaunch(self, launch: LaunchOptions) -> None:
+        self._launch = launch
+        if self._study:
+            self._study.layouts.clear()
+            self.background.cancel("layout")
+            self._cursor_arrived()
+
+    def on_tabs_changed(self) -> None:
+        self._cursor_arrived()
+        self._ask_for_arguments()
+
+    def on_line_view_moved(self, event: LineView.Moved) -> None:
+        if event.view is self._code and self._code.lines:
+            self._cursor_arrived()
+            self.move_cursor(Place(self._code.lines.file, self._code.line))
+        elif event.view is self._problems:
+            self._advise()
+
+    def on_line_view_chosen(self, event: LineView.Chosen) -> None:
+        forms.guarded(self, self._choose)(event.view)
+
+    def _choose(self, view: LineView) -> None:
+        main = self.study.file.program.path
+        if view is self._accesses and self._accesses.current:
+            self._visit(self._accesses.current)
+            self._tabs.show("Layout", focus=True)
+        elif view is self._problems and self._problems.current:
+            self._jump(main, self._problems.current.line)
+        elif view is self._outline and (symbol := self._outline.current):
+            self._jump(symbol.file, symbol.line, symbol.name)
+        elif view is self._uses and (mention := self._uses.current):
+            self._jump(mention.file, mention.line)
+        elif view is self._code and self._code.lines:
+            path, line, word = self._code.lines.file, self._code.line, self._code.word
+            if word and (found := self.study.listing.definition(path, line, word)):
+                self._jump(found.file, found.line, word.text)
+            elif line in self._code.lines.accesses:
+                self._tabs.show("Layout", focus=True)
+            elif line in self._code.lines.problems and (
+                producer := self._code.lines.problems[line][0].producer_line
+            ):
+                self._jump(main, producer)
+            else:
+                raise KtuiError(
+                    "There is nothing to follow here.",
+                    f"{self.key('right')} moves to a register or a symbol.",
+                )
+
+    def on_problem_table_producer_chosen(self, event: tables.ProblemTable.ProducerChosen) -> None:
+        self._jump(self.study.file.program.path, event.line)
+
+    def on_code_view_asked(self, event: CodeView.Asked) -> None:
+        if self._study is None or self._code.lines is None:
+            return
+        listing, place, word = self._study.listing, (self._code.lines.file, self._code.line), self._code.word
+        main = self._study.file.program.path
+
+        def find(_: Task) -> list[Mention]:
+            return (
+                listing.expansion(*place)
+                if event.question == "expansion"
+                else listing.mentions(*place, word)
+                if word
+                else []
+            )
+
+        def show(found: list[Mention]) -> None:
+            if not found:
+                self.ktui.say(
+                    "This line makes no instruction."
+                    if event.question == "expansion"
+                    else "There is no register or symbol here."
+                )
+                return
+            title = (
+                f"uses of {word.text}"
+                if word and event.question == "uses"
+                else f"what line {place[1]} becomes"
+            )
+            self._uses.set_items(found, columns=tables.mention_columns(main, title), keep_position=False)
+            self._uses.select(lambda mention: (mention.file, mention.line) == place)
+            self._tabs.show("Uses", focus=True)
+
+        self.work("Searching", find, show, failed=self.warn, group="uses")
+
+    def _jump(self, path: str, line: int, word: str = "", remember: bool = True) -> None:
+        if self._code.lines is None or path not in self.study.file.program.files:
+            return
+        if remember:
+            self._history.append((self._code.lines.file, self._code.line))
+        if path != self._code.lines.file:
+            self._show_file(path)
+        self._tabs.show("Source", focus=True)
+        self._code.go_to_word(line, word)
+
+    def _visit(self, located: tables.Located) -> None:
+        self._access = located
+        if self._code.lines and self._code.lines.file != self.study.file.program.path:
+            self._show_file(self.study.file.program.path)
+        self._code.go_to_word(located[1].line)
+
+    def follow(self, place: Place) -> None:
+        if self._study is None or self.background.running("main"):
+            self._when_read = [lambda: self.follow(place)] if self.location else []
+            return
+        program = self._study.file.program
+        kernel = next((symbol for symbol in program.symbols if symbol.name == place.kernel), None)
+        if place.file in program.files and place.line:
+            path, line = place.file, place.line
+        elif kernel:
+            path, line = kernel.file, self._study.file.line_at(kernel.name, place.address) or kernel.line
+        else:
+            return
+        if self._code.lines and path != self._code.lines.file:
+            self._show_file(path)
+        self._code.go_to(line - 1)
+        self._cursor_arrived()
+
+    def action_back(self) -> None:
+        if self._tabs.active != "Source":
+            self._tabs.show("Source", focus=True)
+        elif self._history:
+            self._jump(*self._history.pop(), remember=False)
+
+    def action_go_to(self) -> None:
+        program = self.study.file.program
+
+        def go(chosen: Symbol | str) -> None:
+            if isinstance(chosen, Symbol):
+                self._jump(chosen.file, chosen.line, chosen.name)
+            elif chosen.isdecimal() and len(chosen) < 12:
+                self._jump(program.path, max(1, int(chosen)))
+
+        choices = [Choice[Symbol | str](s.name, s, s.kind) for s in program.symbols]
+        pick(self.app, "Go to a symbol or a line", choices, go, typed=str)
+
+    def action_kernel(self) -> None:
+        kernels = [Choice(s.name, s) for s in self.study.file.program.symbols if s.kind == "kernel"]
+        pick(self.app, "Kernel", kernels, lambda symbol: self._jump(symbol.file, symbol.line))
+
+    def _step_access(self, step: int) -> None:
+        if self._access is None:
+            raise KtuiError("There are no accesses to go to.")
+        layout, current = self._access
+        accesses = layout.accesses[::step]
+        if self._code.line in (current.line, current.written_at) or self._tabs.active == "Layout":
+            later = accesses[accesses.index(current) + 1 :]
+        else:
+            later = tuple(access for access in accesses if (access.line - self._code.line) * step > 0)
+        self._visit((layout, (later or accesses)[0]))
+
+    def action_next_access(self) -> None:
+        self._step_access(1)
+
+    def action_previous_access(self) -> None:
+        self._step_access(-1)
+
+    def _step_problem(self, step: int) -> None:
+        grave = [problem for problem in self.study.listed if problem.severity != "info"] or self.study.listed
+        lines = sorted({problem.line for problem in grave})[::step]
+        if not lines:
+            raise KtuiError("The checks found no problem.")
+        line = next((line for line in lines if (line - self._code.line) * step > 0), lines[0])
+        self._jump(self.study.file.program.path, line)
+
+    def action_next(self) -> None:
+        self._step_problem(1)
+
+    def action_previous(self) -> None:
+        self._step_problem(-1)
+
+    def _reread(self, options: SourceOptions) -> None:
+        self._options = options
+        self.action_refresh()
+
+    def action_options(self) -> None:
+        if self.location is None:
+            raise SkipAction
+        forms.ask_source_options(self, self._options, self._reread)
+
+    def action_target(self) -> None:
+        choices = [Choice[str | None](name, name) for name in self.study.file.program.known_targets]
+        choices.insert(0, Choice("the file's own", None))
+        pick(
+            self.app,
+            "Target",
+            choices,
+            lambda name: self._reread(replace(self._options, target=name)),
+            typed=str,
+        )
+
+    def action_build(self) -> None:
+        self._builder.build(self.study.file, compare=False)
+
+    def action_diff(self) -> None:
+        self._builder.build(self.study.file, compare=True)
+
+    def _with_source_file(self, action: Callable[[], object]) -> None:
+        """A disassembly is first saved as a file of its own."""
+        file, line = self.study.file, self._code.line
+        if file.document is not None:
+            action()
+            return
+
+        def saved(location: Location) -> None:
+            self._open(location)
+            self._when_read = [lambda: self._code.go_to(line - 1), action]
+
+        self.work(
+            "Saving", lambda _: save_disassembly(self.bench, file), saved, failed=self.warn, group="edit"
+        )
+
+    def action_edit(self) -> None:
+        def edit() -> None:
+            path = self._code.lines.file if self._code.lines else self.study.file.location.path
+            edit_externally(self, Location(path, self.study.file.location.host), self._code.line)
+
+        self._with_source_file(edit)
+
+    def action_quick_edit(self) -> None:
+        def begin(_: None) -> None:
+            file = self.study.file
+            if self._code.lines and self._code.lines.file != file.program.path:
+                self._open(Location(self._code.lines.file, file.location.host))
+                return
+            self._tabs.show("Source")
+            self._editor.begin_around(file.text, self._code.cursor)
+            self._code.display = False
+
+        self._with_source_file(lambda: forms.guarded(self, begin)(None))
+
+    def on_text_area_changed(self) -> None:
+        if self._study is None or not self._editor.display:
+            return
+        file, text = self._study.file, self._editor.whole_text
+
+        def check(task: Task) -> Study:
+            task.sleep(_TYPING_PAUSE)
+            return Study.of(with_text(self.bench, file, text, task), task)
+
+        if text != file.text or self.background.running("main"):
+            self.work("Checking", check, self._show, failed=self.warn)
+
+    def on_text_area_selection_changed(self) -> None:
+        if self._editor.display:
+            self._cursor_arrived()
+
+    def on_quick_editor_save_requested(self) -> None:
+        def saved(_: Document) -> None:
+            self._editor.end()
+
+        if document := self.study.file.document:
+            save_edit(self, document, self._editor.whole_text, saved)
+
+    def on_quick_editor_ended(self, event: QuickEditor.Ended) -> None:
+        line = self._editor.line
+        self._code.display = True
+        if self.ktui.slots.focused_pane is self:
+            self._tabs.show("Source", focus=True)
+        if self._study:
+            self._code.go_to(line - 1)
+            self._when_read = [lambda: self._code.go_to(line - 1, by_user=True)]
+            self.action_refresh()
+
+
+PANE = AssemblyPane
