@@ -275,3 +275,22 @@ def test_includes_and_the_preprocessor(ktui, bench, tmp_path):
     assert ktui("asm", source, "--json").json["diagnostics"][0]["line"] == 6
     assert ktui("asm", source, "-I", tmp_path / "headers").status == 0
     assert objects.texts_of(bench, (tmp_path / "k.co").read_bytes()) == ["s_nop 5", "s_endpgm"]
+
+
+def test_long_jumps_follow_edits(bench):
+    body = "s_add_pc_i64 lit(20)\ns_add_pc_i64 lit64(8)\ns_nop 1\ns_nop 1\ns_nop 2"
+    export = export_assembly(bench, subject_of(assembled(bench, kernel_source("gfx1250", body))), exact=True)
+    assert export.identical
+    (listing,) = listings_of(
+        bench, assembled(bench, export.text.replace("\ts_nop 1", "\ts_nop 1\n\ts_nop 1"))
+    )
+    assert [listing.instructions[listing.index_at(i.target)].text for i in listing.instructions[:2]] == [
+        "s_nop 2"
+    ] * 2
+
+
+def test_odd_labels_survive(bench):
+    body = 's_branch end\ns_mov_b32 s0, 0x12345678\n.set inside, .-4\n"a b": s_branch "a b"\n'
+    source = kernel_source("gfx942", body).replace("s_endpgm", "s_endpgm\nend:")
+    export = export_assembly(bench, subject_of(assembled(bench, source)), exact=True)
+    assert export.identical and "s_branch end" in export.text and ".set inside" in export.text

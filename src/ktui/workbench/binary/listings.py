@@ -15,9 +15,15 @@ from ktui.workbench.binary.files import BinaryObject
 T = TypeVar("T")
 
 _BATCH_BYTES = 2**20
+_DEMANGLE = "ktui.worker.demangle:demangle"
 _DEMANGLING_SECONDS = 20
 _BRACKETS = re.compile(r"[()]")
 _QUALIFIERS = re.compile(r"^void |(?:\b\w+|\(anonymous namespace\))::(?!~|operator)")
+
+
+def warm_up(bench: Bench, task: Task) -> None:
+    """Starts the local worker with an empty job, so that the first real one need not wait for it."""
+    bench.host(LOCAL).call(_DEMANGLE, {"names": []}, task=task)
 
 
 def with_tools(bench: Bench, subject: BinaryObject, use: Callable[[Host], T]) -> T:
@@ -56,7 +62,7 @@ def readable_names(bench: Bench, names: Iterable[str], task: Task | None = None)
         return {}
     try:
         readable = bench.host(LOCAL).call(
-            "ktui.worker.demangle:demangle", {"names": mangled}, task=task, timeout=_DEMANGLING_SECONDS
+            _DEMANGLE, {"names": mangled}, task=task, timeout=_DEMANGLING_SECONDS
         )
     except SubjectError:
         return {}

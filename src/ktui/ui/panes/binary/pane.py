@@ -17,7 +17,7 @@ from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, open_bytes, survey
 from ktui.workbench.binary.diffing import BinaryDiff, diff_binaries
-from ktui.workbench.binary.listings import readable_names
+from ktui.workbench.binary.listings import readable_names, warm_up
 from ktui.workbench.kinds import probe
 from ktui.workbench.watching import Stamps, take_stamps, wait_for_change
 
@@ -50,7 +50,7 @@ class BinaryPane(Pane):
         # The worker that disassembles starts while the file is read.
         self.work(
             "",
-            lambda task: self.bench.host(LOCAL).scratch(task),
+            lambda task: warm_up(self.bench, task),
             lambda _: None,
             failed=lambda _: None,
             group="warm",

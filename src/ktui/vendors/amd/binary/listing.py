@@ -124,7 +124,8 @@ class ListingBuilder:
         )
 
     def _in_code(self, address: int) -> bool:
-        return any(section.is_code and section.holds(address) for section in self._elf.sections)
+        """Hand-written code may branch to its very end."""
+        return any(s.is_code and s.address <= address <= s.address + s.size for s in self._elf.sections)
 
     def _name(self, address: int) -> str:
         return self._names.get(address) or f".L{address:x}"

@@ -58,6 +58,10 @@ def preamble(subject: AmdCodeObject) -> list[str]:
     ]
 
 
+def _pc_label(reference: Reference) -> str:
+    return f".Lpc{reference.origin:x}"
+
+
 class Source:
     def __init__(self, subject: AmdCodeObject, listings: Sequence[Listing], plan: Plan) -> None:
         self.lines: list[str] = []
@@ -124,6 +128,10 @@ class Source:
             found = listing.instructions[reference.position]
             if text := self._reference(found, reference, listing):
                 named.append((found.address, text))
+                if reference.part != "jump":
+                    # On its own line the label could be parted from the instruction by an edit.
+                    reader = listing.instructions[listing.index_at(reference.origin - 4) or 0]
+                    named.append((reader.address, f"{_pc_label(reference)}: {reader.text}"))
             elif reference.part != "high":
                 self._fixed_distances.append(found.address)
         return named
@@ -143,15 +151,16 @@ class Source:
         else:
             return None
         self._keep_distance = self._keep_distance or not (home and home.is_code)
-        origin, plus = self._symbols.label(reference.origin), f"+{offset}" if offset else ""
+        plus = f"+{offset}" if offset else ""
         lead = found.text.rpartition(" ")[0]
         if reference.part in ("whole", "jump") and found.size == 8:
             # An assembler would write this label as 64 bits.
-            word = self._bytes(found, listing)[:4]
-            return f"{as_data(word)}, {name}{plus}-{origin}  // {found.text}" if kind == "rel" else None
+            origin = "." if reference.part == "jump" else _pc_label(reference)
+            text = f"{as_data(self._bytes(found, listing)[:4])}, {name}{plus}-({origin}+4)  // {found.text}"
+            return text if kind == "rel" else None
         if reference.part == "jump":
-            return f"{lead} {name}{plus}-{origin}"
-        return f"{lead} {name}@{kind}{_SPECIFIERS[reference.part]}{plus}+(.+4-{origin})"
+            return f"{lead} {name}{plus}-(.+{found.size})"
+        return f"{lead} {name}@{kind}{_SPECIFIERS[reference.part]}{plus}+(.-{_pc_label(reference)})"
 
     def _starts_instruction(self, address: int, listing: Listing) -> bool:
         index = listing.index_at(address)
@@ -200,9 +209,14 @@ class Source:
                 self.lines.append("")
             self._function(listing)
             position = function.address + function.size
-        self._padding(section, position, section.address + section.size, 1)
-        if not any(other.holds(section.address + section.size) for other in self._sections):
-            self._define(section.address + section.size)
+        end = section.address + section.size
+        self._padding(section, position, end, 1)
+        if not any(other.holds(end) for other in self._sections):
+            self._define(end)
+        # What is left lies inside an instruction or in padding.
+        for address in sorted(filter(section.holds, self._defined)):
+            for line in self._symbols.definitions(address, self._plan.raw_descriptors):
+                self.lines.append(f".set {line[:-1]}, .-{end - address}" if line.endswith(":") else line)
 
     def _function(self, listing: Listing) -> None:
         function, lines, raw_encodings = listing.function, self.lines, self._plan.raw_encodings
