@@ -3,8 +3,11 @@ import lzma
 
 import pytest
 
+from ktui.config import Config
 from ktui.model.location import Location
 from ktui.workbench import reports
+from ktui.workbench.bench import Bench
+from tests.profile.support import RecordedNcu
 from tests.support import needs
 
 
@@ -26,3 +29,16 @@ def recorded(tmp_path_factory):
 @pytest.fixture(scope="session")
 def load(bench):
     return functools.cache(lambda path: reports.load_report(bench, Location(str(path))))
+
+
+@pytest.fixture(scope="session")
+def ncu(tmp_path_factory):
+    needs.module("ncu_report")
+    return RecordedNcu(tmp_path_factory.mktemp("ncu"))
+
+
+@pytest.fixture(scope="session")
+def capturing(ncu, _private_home):
+    """A bench whose ncu is the stand-in."""
+    with Bench(Config(tools={"ncu": str(ncu.path)})) as bench:
+        yield bench

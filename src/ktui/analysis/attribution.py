@@ -26,6 +26,7 @@ _COPY = re.compile(r"copy|im2col")
 _ALWAYS_MOVED = ("gemm", "gemm-end", "load", "store")
 """Their reported line is only the last one that the compiler happened to see."""
 _NEARBY_INSTRUCTIONS = 48
+_POLLING_INSTRUCTIONS = 6
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def attribute(instructions: Sequence[Instruction], path: str, text: str) -> tupl
             )
             line = anchors[near] if line is None or waits or alongside else line
         lines.append(line or fallback)
-    _follow_jumps(instructions, lines, order[-1] if order else 0)
+    _follow_jumps(instructions, lines)
     return tuple(
         replace(
             instruction, source=SourceLine(path, line, line == reported) if line else instruction.reported
@@ -81,22 +82,18 @@ def attribute(instructions: Sequence[Instruction], path: str, text: str) -> tupl
     )
 
 
-def _follow_jumps(instructions: Sequence[Instruction], lines: list[int | None], last_anchor: int) -> None:
+def _follow_jumps(instructions: Sequence[Instruction], lines: list[int | None]) -> None:
     """The compiler moves polling loops past the kernel's end. Each belongs where it returns to."""
     positions = {instruction.address: index for index, instruction in enumerate(instructions)}
-    start = last_anchor + 1
-    for index in range(start, len(instructions)):
-        instruction = instructions[index]
-        target = positions.get(instruction.jumps_to) if instruction.jumps_to else None
-        if (
-            target
-            and target <= last_anchor
-            and any(each.role == "wait" for each in instructions[start:index])
-        ):
-            first = next(i for i in range(start, index) if instructions[i].role == "wait")
+    start = 0
+    for index, instruction in enumerate(instructions):
+        if instruction.jumps_to is None:
+            continue
+        block = range(max(start, index - _POLLING_INSTRUCTIONS), index + 1)
+        first = next((each for each in block if instructions[each].role == "wait"), None)
+        if first is not None and 0 < (target := positions.get(instruction.jumps_to, 0)) < first:
             lines[first : index + 1] = [lines[target - 1]] * (index + 1 - first)
-        if instruction.jumps_to is not None:
-            start = index + 1
+        start = index + 1
 
 
 def _neighbour(order: Sequence[int], index: int, placed: Mapping[int, int], forwards: bool) -> int | None:

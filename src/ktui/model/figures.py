@@ -64,7 +64,7 @@ def launch_figures(launch: Launch) -> dict[Figure, float]:
     found: dict[Figure, float | None] = {DURATION: launch.duration_ns}
     found |= {figure: launch.figures.get(figure.key) for figure in _TABLE}
     for name, blocks in launch.occupancy_limits.items():
-        found[Figure(f"limit.{name}", f"Blocks allowed by {name}", "", "Occupancy")] = blocks
+        found[Figure(f"limit.{name}", f"Blocks that fit: {name}", "", "Occupancy")] = blocks
     for level in launch.levels:
         for key, label, unit, value in (
             ("percent", "throughput", "%", level.percent),

@@ -1,3 +1,4 @@
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from ktui.workbench import reports
 from ktui.workbench.bench import Bench
 from ktui.workbench.kinds import probe
 from ktui.workbench.kinds.report import SAVED_SUFFIX
+from ktui.workbench.reports.summaries import REPLAY_NOTE
 
 _DEFAULTS = CaptureOptions()
 _COUNT = click.IntRange(min=1)
@@ -84,6 +86,8 @@ def command(
         write_file(Path(output), read_bytes(_deepest_file(report), limit=2**34), overwrite=force)
     show()
     if not (as_json or markdown):
+        if not options.keep_caches and any(each.figures.get("passes", 0) > 1 for each in report.launches):
+            print_text(f"\n{textwrap.fill(REPLAY_NOTE, 100)}")
         print_text(f"\nSaved as {output or report.location}")
     exit_if_partial(report)
 

@@ -4,6 +4,8 @@ from ktui.ui.actions.action import Action
 
 ACTIONS = (
     Action("profile", "next_tab", "next tab", "Next tab", footer=True),
+    Action("profile", "next_launch", "next", "Show the next launch in the same tab", (".",), footer=True),
+    Action("profile", "previous_launch", "previous launch", "Show the previous launch", (",",)),
     Action("profile", "previous_tab", "previous tab", "Previous tab"),
     Action(
         "profile", "profile", "profile", "Profile the current kernel, or the last command again", footer=True
@@ -16,7 +18,7 @@ ACTIONS = (
         footer=True,
     ),
     Action("profile", "pin", "pin", "Pin this as the baseline, or unpin it", footer=True),
-    Action("profile", "diff", "diff", "Choose another report as the baseline", footer=True),
+    Action("profile", "diff", "diff", "Choose another report as the baseline"),
     Action("profile", "capture", "command", "Profile any command line"),
     Action("profile", "deepen", "deep capture", "Capture this launch's kernel again, deeply", ("D",)),
     Action("profile", "options", "options", "Set the strategy, the kernels to take and the clocks"),

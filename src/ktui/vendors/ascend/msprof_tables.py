@@ -66,26 +66,20 @@ def parse_table(text: str) -> Table:
     header, *rows = read_rows(text, HEADER) or [[]]
     header = [title.replace(" (", "(") for title in header]
     width = len(header) - (header[-1:] == [""])
-    cut = bool(rows) and len(rows[-1]) < width
+    cut = bool(rows) and len(rows[-1]) < width and not text.endswith("\n")
     number = number_reader(cell for row in rows[:500] for cell in row)
     textual = {title for title in header if _TEXT_COLUMN.search(title)}
 
-    def convert(title: str, cell: str) -> float | str:
-        value = None if title in textual else number(cell)
-        return cell if value is None else value
+    def convert(cells: list[str]) -> Row:
+        row: Row = {}
+        for title, cell in zip(header, cells, strict=False):
+            # msprof sometimes drops a cell, which shifts the counters at the end of that row.
+            if cell not in _ABSENT and not (len(cells) < width and title.startswith("ai")):
+                value = None if title in textual else number(cell)
+                row[title] = cell if value is None else value
+        return row
 
-    return Table(
-        [
-            {
-                title: convert(title, cell)
-                for title, cell in zip(header, row, strict=False)
-                if cell not in _ABSENT
-            }
-            for row in rows
-            if len(row) >= width and row[0] != header[0]
-        ],
-        cut,
-    )
+    return Table([convert(row) for row in rows[: -1 if cut else None] if row[0] != header[0]], cut)
 
 
 def make_launches(tables: Sequence[Table], first_index: int, fallback_name: str) -> Iterator[Launch]:

@@ -47,7 +47,11 @@ def _options(stage: Stage) -> list[str]:
     names = dict.fromkeys(launch.name for launch in stage.launches) or dict.fromkeys(stage.options.kernels)
     # It takes prefixes of letters, digits and underscores.
     prefixes = "|".join(filter(None, (re.split(r"\W", name)[0] for name in names)))
-    count = min(_MOST_OPERATORS, stage.options.launch_limit, len(stage.launches) or _MOST_OPERATORS)
+    count = min(
+        _MOST_OPERATORS,
+        stage.options.launch_limit,
+        sum(launch.name in names for launch in stage.scanned) or _MOST_OPERATORS,
+    )
     return [
         "op",
         f"--output={stage.folder}",

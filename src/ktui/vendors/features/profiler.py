@@ -30,8 +30,9 @@ class Stage:
     deep: bool = False
     cwd: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
+    scanned: Sequence[Launch] = ()
     launches: Sequence[Launch] = ()
-    """From the scan: those of the kernels to take. Without them, `options.kernels` chooses."""
+    """Those of `scanned` to take again. With no scan, `options.kernels` chooses."""
     tilelang_only: bool = False
     """Leave out the kernels of the frameworks around a script."""
     counters: tuple[str, ...] = ()

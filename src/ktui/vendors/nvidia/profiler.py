@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections import deque
+from collections import Counter, deque
 
 from ktui.hosts.host import Host
 from ktui.hosts.tools import find_tool, require_tool
@@ -21,7 +21,7 @@ _SETS = {
 _EXTRA_SECTIONS = ("InstructionStats", "WarpStateStats")
 """Not in `detailed`, but the instruction mix and two analyzers need them, and they cost few passes."""
 _TILELANG_SYMBOL = r"^[^_].*_kernel(_[0-9]+)?$|^_[^Z].*_kernel(_[0-9]+)?$"
-_SHAPES_PER_KERNEL = 4
+_COUNTED_INVOCATIONS = 4
 _KEPT_LINES = 2000
 _PROGRESS = re.compile(r'==PROF== Profiling "([^"]*)"(?: - (\d+))?')
 _TIMING = "`ktui run SCRIPT` times kernels without counters."
@@ -101,20 +101,31 @@ def _options(stage: Stage) -> list[str]:
 
 def _filter(stage: Stage) -> list[str]:
     base, pattern, limit = "function", "", stage.options.launch_limit
+    invocations = range(1, _COUNTED_INVOCATIONS + 1) if stage.counters else range(1, 2)
     if stage.launches:
         symbols = dict.fromkeys(launch.symbol or launch.name for launch in stage.launches)
-        shapes = {(launch.kernel, launch.grid, launch.block) for launch in stage.launches}
         base, pattern = "mangled", f"^({'|'.join(map(_escape, symbols))})$"
-        limit = min(limit, len(shapes) * _SHAPES_PER_KERNEL)
     elif stage.options.kernels and stage.deep:
         pattern = f"^({'|'.join(map(_from_glob, stage.options.kernels))})$"
     elif stage.tilelang_only:
         base, pattern = "mangled", _TILELANG_SYMBOL
     argv = ["--launch-count", str(limit), "--kernel-name-base", base]
     if stage.deep:
-        # ncu counts invocations for each kernel and launch shape, so this takes the first of each.
-        return [*argv, "--kernel-id", f"::regex:{pattern or '.*'}:1"]
+        numbers = "|".join(map(str, _invocations(stage) or invocations))
+        return [*argv, "--kernel-id", f"::regex:{pattern or '.*'}:{numbers}"]
     return [*argv, "--kernel-name", f"regex:{pattern}"] if pattern else argv
+
+
+def _invocations(stage: Stage) -> list[int]:
+    """ncu counts launches by name, from 1, and generated kernels often share a name."""
+    wanted = {launch.index for launch in stage.launches}
+    seen: Counter[str] = Counter()
+    numbers = set()
+    for launch in stage.scanned:
+        seen[launch.symbol] += 1
+        if launch.index in wanted:
+            numbers.add(seen[launch.symbol])
+    return sorted(numbers)
 
 
 def _escape(name: str) -> str:

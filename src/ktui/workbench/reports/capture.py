@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ktui.analysis.launches import group_launches
 from ktui.model.errors import CancelledError, InputError, KtuiError, SubjectError, UnavailableError
 from ktui.model.location import Location
-from ktui.model.report import CaptureOptions, Launch, Report
+from ktui.model.report import CaptureOptions, KernelGroup, Launch, Report
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
@@ -26,6 +27,7 @@ from ktui.workbench.reports import saved
 from ktui.workbench.reports.loading import detail_launches, load_report, rename_sources, with_typical_details
 
 _PYTHON_LINES = {"TILELANG_EMIT_LINE_DIRECTIVES": "2"}
+_SHAPES_PER_KERNEL = 3
 _DEFAULT_OPTIONS = CaptureOptions()
 
 
@@ -69,7 +71,9 @@ def profile(
     if on_scan:
         on_scan(kept)
     try:
-        deep = run.detailed(run.stage("Deep capture, 2 of 2", deep=True, launches=chosen))
+        deep = run.detailed(
+            run.stage("Deep capture, 2 of 2", deep=True, scanned=scan.launches, launches=chosen)
+        )
     except CancelledError:
         raise
     except KtuiError as error:
@@ -102,6 +106,11 @@ class _Run:
     """The stages of one capture."""
 
     def __init__(self, bench: Bench, subject: Script | Program, options: CaptureOptions, task: Task) -> None:
+        # Imported late, so that reading a report does not pay for the script runner.
+        from ktui.workbench.kernels import standalone_command
+        from ktui.workbench.kernels.placement import place
+        from ktui.workbench.staging import host_name_of
+
         self._bench, self._options, self.task = bench, options, task
         self._is_script = isinstance(subject, Script)
         self._original: Callable[[str], str] | None = None
@@ -109,9 +118,6 @@ class _Run:
         self._kept: dict[str, str] = {}
         task.report("Finding the profiler")
         if isinstance(subject, Script):
-            from ktui.workbench.kernels import standalone_command
-            from ktui.workbench.staging import host_name_of
-
             self._host = bench.host(host_name_of(bench, subject))
             self._profiler = _find_profiler(bench, self._host.name, subject.target, task)
             command = standalone_command(bench, subject, task)
@@ -124,41 +130,28 @@ class _Run:
                 raise InputError("Name a program to profile.", "Like this: ktui profile -- ./program ARGS")
             self._host = bench.host(subject.host)
             self._profiler = _find_profiler(bench, self._host.name, None, task)
-            chosen = self._host.device
-            variables = self._profiler.vendor.visibility_variables[:1] if chosen is not None else ()
-            self._program = replace(subject, env={**dict.fromkeys(variables, str(chosen)), **subject.env})
+            device = place(self._host, self._host.device, task).env if self._host.device else {}
+            self._program = replace(subject, env={**device, **subject.env})
             self._shown = tuple(subject.argv)
         stem = re.sub(r"[^\w.-]", "_", Path(self._shown[0]).stem)[:40]
         self._name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
-    def stage(
-        self,
-        title: str,
-        *,
-        deep: bool = False,
-        launches: Sequence[Launch] = (),
-        counters: tuple[str, ...] = (),
-    ) -> Report:
+    def stage(self, title: str, **fields: Any) -> Report:
+        """`fields` are those of a `Stage` that differ from a scan's."""
         self.task.report(title)
         folder = self._host.call("ktui.worker.captures:new_folder", {"parent": self._host.scratch(self.task)})
         program = self._program
-        env = {**_PYTHON_LINES, **program.env}
-        stage = Stage(
-            title,
-            tuple(program.argv),
-            folder,
-            self._options,
-            deep,
-            program.cwd,
-            env,
-            launches,
-            self._is_script,
-        )
-        captured = self._profiler.run(self._host, replace(stage, counters=counters), self.task)
+        fields |= {
+            "cwd": program.cwd,
+            "env": {**_PYTHON_LINES, **program.env},
+            "tilelang_only": self._is_script,
+        }
+        stage = Stage(title, tuple(program.argv), folder, self._options, **fields)
+        captured = self._profiler.run(self._host, stage, self.task)
         self._captured.append(captured.path)
         try:
             report = load_report(
-                self._bench, Location(captured.path, self._host.name), self.task, metrics=counters
+                self._bench, Location(captured.path, self._host.name), self.task, metrics=stage.counters
             )
         except InputError as error:
             cause = " ".join(("No kernels were profiled.", *captured.notes, error.cause))
@@ -239,32 +232,43 @@ def _find_profiler(bench: Bench, host_name: str, target: str | None, task: Task)
 
 def _choose(scan: Report, options: CaptureOptions) -> list[Launch]:
     groups = sorted(group_launches(scan.launches), key=lambda group: -(group.total_ns or 0))
-    if not options.kernels:
-        return [launch for group in groups[: options.top] for launch in group.launches]
 
-    def matches(launch: Launch) -> bool:
+    def matches(group: KernelGroup) -> bool:
+        launch = group.typical
         names = (launch.name, launch.signature, launch.symbol)
         return any(want in names or fnmatch.fnmatchcase(launch.name, want) for want in options.kernels)
 
-    if chosen := list(filter(matches, scan.launches)):
-        return chosen
-    names = ", ".join(list(dict.fromkeys(group.typical.name for group in groups))[:12])
-    raise SubjectError(
-        f"No launched kernel matches {', '.join(options.kernels)}.", f"The scan found: {names}."
-    )
+    chosen = list(filter(matches, groups)) if options.kernels else groups[: options.top]
+    if not chosen:
+        names = ", ".join(list(dict.fromkeys(group.typical.name for group in groups))[:12])
+        cause = f"No launched kernel matches {', '.join(options.kernels)}."
+        raise SubjectError(cause, f"The scan found: {names}.")
+    return [launch for group in chosen for launch in _first_of_each_shape(group)]
+
+
+def _first_of_each_shape(group: KernelGroup) -> list[Launch]:
+    """For the shapes that take the most time."""
+    shapes: dict[object, list[Launch]] = {}
+    for launch in group.launches:
+        shapes.setdefault(_identity(launch), []).append(launch)
+    ranked = sorted(shapes.values(), key=lambda alike: -sum(each.duration_ns or 0 for each in alike))
+    return [alike[0] for alike in ranked[:_SHAPES_PER_KERNEL]]
+
+
+def _identity(launch: Launch) -> object:
+    resources = (launch.figures.get(key) for key in ("registers_per_thread", "shared_bytes_per_block"))
+    return launch.kernel, launch.grid, launch.block, *resources
 
 
 def _merge(scan: Report, deep: Report) -> Report:
     """A deep launch takes the place of the scan's first launch of that kernel and shape."""
     launches = list(scan.launches)
     taken: set[int] = set()
-    for launch in deep.launches:
-        shape = launch.kernel, launch.grid, launch.block
-        alike = (each.index for each in scan.launches if (each.kernel, each.grid, each.block) == shape)
+    for launch in (launch for launch in deep.launches if not launch.failed):
+        alike = (each.index for each in scan.launches if _identity(each) == _identity(launch))
         index = next((index for index in alike if index not in taken), len(launches))
         taken.add(index)
-        if not launch.failed or index == len(launches):
-            launches[index : index + 1] = [replace(launch, index=index)]
+        launches[index : index + 1] = [replace(launch, index=index)]
     failed = tuple(
         f"The deep capture of {each.name} was not measured." for each in deep.launches if each.failed
     )

@@ -15,6 +15,11 @@ from ktui.model.text import one_line, plural
 Table = list[list[str]]
 """The first row holds the headings."""
 
+REPLAY_NOTE = (
+    "The profiler replays each kernel, by default with empty caches, so its time can differ from a "
+    "benchmark's. Capturing with --keep-caches comes closer."
+)
+
 _CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)")
 _WIDTH = 100
 _NAME_WIDTH = 48
@@ -25,11 +30,8 @@ _MINOR_GROUPS = ("Pipes", "Instruction mix", "Instructions", "Scheduling", "Stal
 
 def provenance(report: Report) -> str:
     devices = ", ".join(dict.fromkeys(launch.device for launch in report.launches if launch.device))
-    parts = (
-        plural(len(report.launches), "launch", "launches"),
-        devices,
-        f"{report.evidence}, {report.method}",
-    )
+    launches = plural(len(report.launches), "launch", "launches")
+    parts = (report.evidence, devices, launches, report.method)
     return " · ".join(filter(None, parts))
 
 

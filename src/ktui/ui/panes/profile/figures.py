@@ -16,6 +16,7 @@ _LABEL = 32
 _VALUE = 13
 _CHANGE = 11
 _BAR = 30
+_MEANING = 50
 _TWO_COLUMNS = 130
 _VERDICT_ROLES = {"faster": "good", "slower": "error", "same": "muted"}
 
@@ -28,9 +29,12 @@ class Figures:
     """How to get what was not collected."""
 
     def summary(self, width: int) -> Iterator[Row]:
-        yield from self._groups(("Against peak", "Occupancy", "Launch", "Device"), width)
+        second = "Occupancy" if self.launch.warp_size else "Pipes"
+        yield from self._groups(("Against peak", second, "Launch", "Device"), width)
         yield from note(self.launch.kernel, width)
         yield from note(" · ".join(filter(None, (summaries.shape(self.launch), self.launch.device))), width)
+        if self.launch.figures.get("passes", 0) > 1:
+            yield from note(summaries.REPLAY_NOTE, width)
 
     def memory(self, width: int) -> Iterator[Row]:
         if not self.launch.levels:
@@ -50,7 +54,12 @@ class Figures:
             yield self._heading(f"Stall reasons{basis}", 20)
         for change in changes:
             row = self._row(change, min(width, 46 + (_VALUE + _CHANGE) * bool(self.baseline)), 20)
-            yield Row([*row.spans, (" " + meanings.get(change.figure.label, ""), "muted")])
+            meaning = [(meanings.get(change.figure.label, ""), "muted")]
+            if span_width(row.spans) + _MEANING <= width:
+                yield Row([*row.spans, (" ", ""), *meaning])
+            else:
+                yield self._row(change, width, 20)
+                yield from wrap(meaning, width, [("    ", "")]) if (change.after or 0) >= 10 else ()
         yield Row()
         yield from self._groups(("Scheduling",), width)
 
@@ -109,7 +118,7 @@ class Figures:
 
     def _levels(self, width: int) -> Iterator[Row]:
         launch = self.launch
-        room = max(4, min(_BAR, width - 66))
+        room = max(4, min(_BAR, width - 67))
         titles = f"{'of peak':<{room + 7}}{'read':>10}{'written':>10}{'rate':>11}{'hits':>6}"
         yield Row([(f"{'Level':<13}", "heading"), (titles, "muted")])
         for position, level in enumerate(launch.levels):

@@ -20,7 +20,7 @@ from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.tabs import Tabs
 
 TITLES = ("Findings", "Summary", "Memory", "Roofline", "Stalls", "Mix", "Source", "Metrics", "Rules", "Diff")
-_WITHOUT_WARPS = ("Findings", "Summary", "Memory", "Mix", "Metrics", "Diff")
+_WITHOUT_WARPS = ("Findings", "Summary", "Memory", "Metrics", "Diff")
 
 
 @dataclass(frozen=True)

@@ -68,9 +68,8 @@ class ProfilePane(ReportViewer):
             raise KtuiError(
                 "Only a capture made here can be taken further.", f"{self.key('profile')} makes one."
             )
-        self._capture(
-            self._captured, replace(self._options, stages="both", kernels=(launch.symbol or launch.name,))
-        )
+        options = replace(self._options, stages="both", kernels=(launch.symbol or launch.name,))
+        self._capture(self._captured, options, launch.index)
 
     def action_options(self) -> None:
         def accept(options: CaptureOptions) -> None:
@@ -143,16 +142,24 @@ class ProfilePane(ReportViewer):
         self._last_command = argv
         self._capture(reports.Program(argv, self.workspace.host.value), self._options)
 
-    def _capture(self, subject: Script | reports.Program, options: CaptureOptions) -> None:
+    def _capture(
+        self, subject: Script | reports.Program, options: CaptureOptions, launch: int | None = None
+    ) -> None:
         def show(loaded: Loaded) -> None:
             self._captured, self.location = subject, loaded[0].report.location
             self._show(loaded)
+            if launch is not None:
+                self.select_launch(launch)
+            elif isinstance(subject, Script):
+                self._select_current_kernel()
 
         def capture(task: Task) -> Loaded:
             def scanned(scan: Report) -> None:
                 self.background.post(task, show, self._prepare(scan, task))
 
-            return self._prepare(reports.profile(self.bench, subject, options, task, on_scan=scanned), task)
+            with task.stopping_with(lambda: self.call_later(self._capture_cancelled)):
+                report = reports.profile(self.bench, subject, options, task, on_scan=scanned)
+            return self._prepare(report, task)
 
         def done(loaded: Loaded) -> None:
             show(loaded)
@@ -170,6 +177,21 @@ class ProfilePane(ReportViewer):
             f"Progress is shown below. {self.key('cancel')} cancels; {self.key('profile')} starts again.",
         )
         self.work("Profiling", capture, done, failed=self._capture_failed)
+
+    def _capture_cancelled(self) -> None:
+        if self.opened is None and not self.background.running("main"):
+            self._show_welcome("The capture was cancelled.")
+
+    def _select_current_kernel(self) -> None:
+        """Kernels of one script often share a name. They are launched in the order that they are built."""
+        kernel, build = self.workspace.kernel.value, self.workspace.build.value
+        if self.opened and kernel and build:
+            namesakes = [each.index for each in build.kernels if each.symbols == kernel.symbols]
+            launches = (group.launches[0] for group in self.opened.groups)
+            found = sorted(launch.index for launch in launches if launch.name in kernel.symbols)
+            if found:
+                alike = len(found) == len(namesakes) and kernel.index in namesakes
+                self.select_launch(found[namesakes.index(kernel.index) if alike else 0])
 
     def _capture_failed(self, error: KtuiError) -> None:
         if isinstance(error, NoCountersError) and self.workspace.script.value:
@@ -214,16 +236,14 @@ class ProfilePane(ReportViewer):
 
         self.work("Comparing", compare, done, failed=self.warn, group="baseline")
 
-    def _show_welcome(self) -> None:
+    def _show_welcome(self, title: str = "No report is open.") -> None:
         keys = (
             ("profile", "profile the open script's kernel"),
             ("capture", "profile any command line"),
             ("open", "open a report: .ncu-rep, .ncu-repz, ncu or msprof CSV, .ktui-profile"),
             ("options", "set the capture's strategy, kernels and clocks"),
         )
-        self.show_notice(
-            "No report is open.", *([(f"{self.key(k)}  ", "key"), (text, "")] for k, text in keys)
-        )
+        self.show_notice(title, *([(f"{self.key(k)}  ", "key"), (text, "")] for k, text in keys))
 
 
 def _run(pane: object) -> None:

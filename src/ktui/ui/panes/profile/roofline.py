@@ -109,7 +109,7 @@ def _bytes_per_second(launch: Launch) -> float | None:
 def _points(launch: Launch) -> list[tuple[Roof, float]]:
     """Each kind of arithmetic that matters, with its operations per byte."""
     rate, most = _bytes_per_second(launch) or 0, max((roof.achieved for roof in launch.roofs), default=0)
-    used = (roof for roof in launch.roofs if roof.achieved > max(0, most / 1000) and roof.peak > 0)
+    used = (roof for roof in launch.roofs if roof.achieved > max(0, most / 20) and roof.peak > 0)
     return [(roof, roof.achieved / rate) for roof in used] if rate > 0 else []
 
 

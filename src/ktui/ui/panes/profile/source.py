@@ -17,6 +17,8 @@ SOURCE, INTERMEDIATE, MACHINE = range(3)
 _WHOLE_FILE_LINES = 3000
 _CONTEXT_LINES = 2
 _BAR = 4
+_GUTTER = 14
+_ROOMY = 90
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,9 @@ class Listing(LineSource):
         line = self.lines[row]
         notable = self._samples[row] * 100 >= self.total > 0
         stalls = stall_shares(self.hotspot(row), 1 + (self._width > 130)) if notable else ""
+        needed = len(line.text) + len(stalls) + self._digits + _GUTTER
+        if self._width < _ROOMY and needed > self._width:
+            stalls = ""  # The code matters more, and the line below the listing has them.
         place = ""
         if self.level and line.source:
             place = (

@@ -53,8 +53,8 @@ def metric_columns(baseline: Mapping[str, Metric] | None) -> list[Column[NamedMe
     def number(metric: Metric | None) -> float | None:
         return metric.value if metric and isinstance(metric.value, int | float) else None
 
-    columns: list[Column[NamedMetric]] = [Column("Metric", lambda m: m[0], shrink_to=36)]
-    value: Column[NamedMetric] = Column("Value", lambda m: _raw(m[1]), lambda m: number(m[1]), True, 14)
+    columns: list[Column[NamedMetric]] = [Column("Metric", lambda m: m[0], shrink_to=30)]
+    value: Column[NamedMetric] = Column("Value", lambda m: _raw(m[1]), lambda m: number(m[1]), True)
     if baseline is None:
         columns.append(value)
     else:
@@ -66,7 +66,7 @@ def metric_columns(baseline: Mapping[str, Metric] | None) -> list[Column[NamedMe
             before, after = number(baseline.get(named[0])), number(named[1])
             return abs(after - before) / abs(before) if before and after is not None else None
 
-        columns += [Column("Baseline", lambda m: _raw(baseline.get(m[0])), None, True, 12), value]
+        columns += [Column("Baseline", lambda m: _raw(baseline.get(m[0])), None, True), value]
         columns.append(Column("Change", change, size, right=True))
     unit: Column[NamedMetric] = Column("Unit", lambda m: [(m[1].unit, "muted")], shrink_to=6)
     return [*columns, unit, Column("Label", lambda m: [(m[1].label, "muted")], shrink_to=5)]
@@ -104,5 +104,5 @@ def _change_column(compared: Callable[[Launch], KernelDiff | None]) -> Column[Ke
 def _raw(metric: Metric | None) -> str:
     value = metric.value if metric else None
     if value is None or isinstance(value, str):
-        return "-" if value is None else value[:32]
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+        return "-" if value is None else value[:21]
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"

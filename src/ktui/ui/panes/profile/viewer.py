@@ -68,6 +68,8 @@ class ReportViewer(Pane):
         if previous:
             self.launches.select(lambda group: group.typical.kernel == previous.kernel)
         self._launch_changed()
+        if len(opened.singles) == 1 and self.launches.has_focus:
+            self._enter_tabs()
 
     def show_launches(self) -> None:
         """Call after the report, the baseline or the room changes."""
@@ -80,7 +82,8 @@ class ReportViewer(Pane):
         self.launches.set_items(
             items, columns=launch_columns(opened.analyses, repeats, self.size.width, compared)
         )
-        self.launches.styles.height = 1 + min(len(items), max(4, self.size.height // 4))
+        room = max(5, self.size.height // 4)
+        self.launches.styles.height = 1 + (len(items) if len(items) <= room + 1 else room)
         self.set_title(f"{opened.report.location.name} · {provenance(opened.report)}")
         lines: list[list[Span]] = [[(text, "muted")] for text in opened.report.notes]
         if opened.report.partial:
@@ -159,10 +162,13 @@ class ReportViewer(Pane):
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         if event.view is self.launches:
-            self.tabs.show(self.tabs.active, focus=True)
+            self._enter_tabs()
         elif event.view is self.tabs.source.view:
             self.tabs.source.cross()
-        elif isinstance(event.view, Sheet) and (source := event.view.source_line):
+        elif (
+            isinstance(event.view, Sheet) and self.tabs.active == "Findings" and "Source" in self.tabs.titles
+        ):
+            source = event.view.source_line
             self._wanted = source, None
             self._share_cursor(source, None)
             self.tabs.show("Source", focus=True)
@@ -170,10 +176,18 @@ class ReportViewer(Pane):
     def action_next_tab(self) -> None:
         self.need_report()
         self.tabs.action_next_tab()
+        self._enter_tabs()
 
     def action_previous_tab(self) -> None:
         self.need_report()
         self.tabs.action_previous_tab()
+        self._enter_tabs()
+
+    def action_next_launch(self) -> None:
+        self.launches.action_down()
+
+    def action_previous_launch(self) -> None:
+        self.launches.action_up()
 
     def action_back(self) -> None:
         if not self.tabs.has_focus_within:
@@ -196,7 +210,7 @@ class ReportViewer(Pane):
     def action_kernel(self) -> None:
         def choose(index: int) -> None:
             self.launches.filter_by("")
-            self._select(index)
+            self.select_launch(index)
 
         launches = [group.typical for group in self.need_report().groups]
         pick(self.app, "Kernel", [Choice(display_name(k), k.index, f"#{k.index}") for k in launches], choose)
@@ -208,14 +222,17 @@ class ReportViewer(Pane):
             )
         return self.opened
 
+    def _enter_tabs(self) -> None:
+        self.tabs.show(self.tabs.active, focus=True)
+
     def _regroup(self) -> None:
         launch = self.current
         self._grouped = not self._grouped
         self.show_launches()
-        self._select(launch.index if launch else 0)
+        self.select_launch(launch.index if launch else 0)
         self.ktui.say("Grouped by kernel, with median times." if self._grouped else "Every launch, in order.")
 
-    def _select(self, index: int) -> None:
+    def select_launch(self, index: int) -> None:
         self.launches.select(lambda group: any(launch.index == index for launch in group.launches))
         self._launch_changed()
 

@@ -41,10 +41,10 @@ class NcuReports(Reports):
     def details(
         self, file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
     ) -> Iterator[tuple[int, Details]]:
-        from ktui.vendors.nvidia.reports import binary_report
+        from ktui.vendors.nvidia.reports import binary_report, csv_export
 
-        # A CSV export comes with its details.
-        return binary_report.details(file, indices, disassemble, task)
+        details = csv_export.details if _is_csv(file.probe) else binary_report.details
+        return details(file, indices, disassemble, task)
 
 
 FEATURE = NcuReports

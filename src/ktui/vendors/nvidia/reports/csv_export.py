@@ -1,10 +1,11 @@
 """Reads ncu's CSV exports: the raw page has a launch per row, the details page a metric per row."""
 
+import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ktui.analysis.spreadsheet import NumberReader, number_reader, read_rows
 from ktui.model.errors import InputError
@@ -23,20 +24,49 @@ _SCALED = re.compile(r"([KMGT])(byte|hz|Hz|B)")
 _INSTANCES = re.compile(r"(.*?) \((.*)\)", re.DOTALL)
 _RULE_KINDS = {"OPT": "optimization", "WRN": "warning", "ERR": "error", "INF": "ok", "OK": "ok"}
 _ESTIMATES = {"local": "of this unit's work", "global": "of the kernel's time"}
+_SIZE = re.compile(r"[0-9]{1,12}")
 _IDENTITY = ("ID", "Kernel Name")
 
 
 @dataclass
 class _Exported:
-    identity: Mapping[str, str]
-    cells: dict[str, tuple[str, str, str]] = field(default_factory=dict)
-    """The text, unit and label of each metric."""
+    row: dict[str, str]
+    """The launch's cells, by column and by metric."""
+    units: dict[str, str]
+    labels: dict[str, str] = field(default_factory=dict)
     rules: list[RuleResult] = field(default_factory=list)
+
+    def metrics(self, wanted: Iterable[str], number: NumberReader) -> dict[str, Metric]:
+        return {
+            name: _metric(self.row[name], self.units.get(name, ""), self.labels.get(name, ""), number)
+            for name in wanted
+            if self.row.get(name)
+        }
+
+
+@dataclass(frozen=True)
+class _Export:
+    launches: list[_Exported]
+    number: NumberReader
+    cut: bool
 
 
 def read(file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
-    launches, partial = parse(read_text(file.host.fetch(file.probe.path, task)), metrics)
+    launches, partial = parse(_text(file, task), metrics)
     return Report(file.location, "nvidia", METHOD, launches, partial=partial)
+
+
+def details(
+    file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
+) -> Iterator[tuple[int, Details]]:
+    """An export of the source page is never asked: its launches come with their details."""
+    export = _split(read_rows(_text(file, task), CSV_HEADER), "")
+    for index in indices:
+        launch = export.launches[index]
+        metrics = launch.metrics(
+            (name for name in launch.row if "_" in name or name in launch.labels), export.number
+        )
+        yield index, Details(metrics, tuple(launch.rules), languages=LANGUAGES)
 
 
 def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str]:
@@ -44,6 +74,22 @@ def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str
     table = read_rows(text, CSV_HEADER)
     if not table:
         return csv_source.parse(text), ""
+    export = _split(table, text.rstrip("\n").rpartition("\n")[2])
+    if export.cut and not export.launches:
+        raise InputError("The table is truncated inside its first launch.", "Export it again.")
+    present = set().union(*(launch.row for launch in export.launches))
+    chosen = sorted(filter(re.compile(names.summary_pattern(extra)).fullmatch, present))
+    launches = (
+        _launch(index, each, export.number, chosen, extra) for index, each in enumerate(export.launches)
+    )
+    return tuple(launches), "The file is truncated inside its last row." if export.cut else ""
+
+
+def _text(file: ReportFile, task: Task) -> str:
+    return read_text(file.host.fetch(file.probe.path, task))
+
+
+def _split(table: list[list[str]], last_line: str) -> _Export:
     header, *rows = table
     if not all(title in header for title in _IDENTITY):
         raise InputError("The table's first row lacks ncu's ID and Kernel Name columns.")
@@ -51,37 +97,27 @@ def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str
     needed = header.index("Metric Value") + 1 if long_form else len(header)
     # Text from the program or from ncu may lie between the rows.
     numbered = [row for row in rows if row[0].isdigit()]
-    unclosed = bool(rows) and text.rstrip("\n").rpartition("\n")[2].count('"') % 2 == 1
-    cut = bool(numbered) and rows[-1] is numbered[-1] and (unclosed or len(rows[-1]) < needed)
-    whole = [
-        dict(zip(header, row, strict=False)) for row in numbered[: -1 if cut else None] if len(row) >= needed
-    ]
+    ends_in_row = bool(numbered) and rows[-1] is numbered[-1]
+    cut = ends_in_row and (last_line.count('"') % 2 == 1 or len(rows[-1]) < needed)
+    kept = numbered[:-1] if cut else numbered
+    whole = [dict(zip(header, row, strict=False)) for row in kept if len(row) >= needed]
     number = number_reader(cell for row in numbered[:2000] for cell in row[1:])
+    if long_form:
+        return _Export(_from_long(whole, number), number, cut)
     units = dict(zip(header, rows[0], strict=False)) if rows and not rows[0][0] else {}
-    exported = _from_long(whole, number) if long_form else _from_wide(whole, units)
-    wanted = re.compile(names.summary_pattern(extra))
-    chosen = {name for name in {name for each in exported for name in each.cells} if wanted.fullmatch(name)}
-    launches = tuple(_launch(index, each, number, chosen, extra) for index, each in enumerate(exported))
-    if cut and not launches:
-        raise InputError("The table is truncated inside its first launch.", "Export it again.")
-    return launches, "The file is truncated inside its last row." if cut else ""
-
-
-def _from_wide(rows: Sequence[Mapping[str, str]], units: Mapping[str, str]) -> list[_Exported]:
-    return [
-        _Exported(row, {name: (cell, units.get(name, ""), "") for name, cell in row.items() if "_" in name})
-        for row in rows
-    ]
+    return _Export([_Exported(row, units) for row in whole], number, cut)
 
 
 def _from_long(rows: Sequence[Mapping[str, str]], number: NumberReader) -> list[_Exported]:
     launches: dict[tuple[str, str], _Exported] = {}
     for row in rows:
-        launch = launches.setdefault((row["ID"], row["Kernel Name"]), _Exported(row))
-        label, unit = row["Metric Name"], row.get("Metric Unit", "")
-        if label:
-            name = LABELS.get((label, "%" if unit == "%" else ""), label)
-            launch.cells.setdefault(name, (row["Metric Value"], unit, "" if name == label else label))
+        key = row.get("ID", ""), row.get("Kernel Name", "")
+        launch = launches[key] = launches.get(key) or _Exported(dict(row), {})
+        label, unit = row.get("Metric Name", ""), row.get("Metric Unit", "")
+        name = LABELS.get((label, "%" if unit == "%" else ""), label)
+        if name and name not in launch.row:
+            launch.row[name], launch.units[name] = row["Metric Value"], unit
+            launch.labels[name] = "" if name == label else label
         if rule := row.get("Rule Name"):
             gain, scope = number(row.get("Estimated Speedup", "")), row.get("Estimated Speedup Type", "")
             estimate = f"{gain:.0f}% {_ESTIMATES[scope]}" if gain is not None and scope in _ESTIMATES else ""
@@ -91,21 +127,17 @@ def _from_long(rows: Sequence[Mapping[str, str]], number: NumberReader) -> list[
 
 
 def _launch(
-    index: int, exported: _Exported, number: NumberReader, chosen: set[str], extra: Sequence[str]
+    index: int, exported: _Exported, number: NumberReader, chosen: Sequence[str], extra: Sequence[str]
 ) -> Launch:
-    metrics = {name: _metric(*cell, number) for name, cell in exported.cells.items() if cell[0]}
-    identity, signature = exported.identity, exported.identity["Kernel Name"]
-    grid, block = (
-        tuple(map(int, re.findall(r"\d{1,12}", identity.get(f"{of} Size", "")))) for of in ("Grid", "Block")
-    )
-    values: dict[str, object] = {name: metrics[name].value for name in chosen & metrics.keys()}
-    for name, size in (("launch__grid_size", grid), ("launch__block_size", block)):
-        if len(size) == 3 and any(isinstance(value, int | float) for value in values.values()):
-            values.setdefault(name, math.prod(size))
-    opcodes = dict(_instances(exported.cells.get("sass__inst_executed_per_opcode", ("",))[0], number))
+    row, signature = exported.row, exported.row.get("Kernel Name", "")
+    grid, block = (tuple(map(int, _SIZE.findall(row.get(f"{of} Size", "")))) for of in ("Grid", "Block"))
+    values: dict[str, object] = {name: each.value for name, each in exported.metrics(chosen, number).items()}
+    if any(name != names.DURATION or value is not None for name, value in values.items()):
+        sizes = {"launch__grid_size": grid, "launch__block_size": block}
+        values = {name: math.prod(size) for name, size in sizes.items() if len(size) == 3} | values
+    opcodes = dict(_instances(row.get("sass__inst_executed_per_opcode", ""), number))
     launch = Launch(index, bare_name(signature), signature, grid=grid[:3], block=block[:3], opcodes=opcodes)
-    details = Details(metrics, tuple(exported.rules), languages=LANGUAGES)
-    return replace(complete(launch, values, extra), details=details)
+    return complete(launch, values, extra)
 
 
 def _metric(text: str, unit: str, label: str, number: NumberReader) -> Metric:
@@ -120,6 +152,7 @@ def _metric(text: str, unit: str, label: str, number: NumberReader) -> Metric:
     return Metric(int(value) if value.is_integer() and abs(value) < 2**53 else value, unit, label)
 
 
+@functools.cache
 def _base_unit(unit: str) -> tuple[float, str]:
     """An export scales values to a prefix of ten. Times go to nanoseconds, and rates to per second."""
     over, _, under = unit.partition("/")

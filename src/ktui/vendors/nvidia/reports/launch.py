@@ -47,7 +47,7 @@ def complete(launch: Launch, values: Mapping[str, object], extra: Sequence[str] 
         launch,
         device=str(values.get(names.DEVICE) or launch.device),
         duration_ns=duration,
-        failed=duration is None and (names.DURATION in values or not numbers),
+        failed=duration is None and names.DURATION in values,
         grid=_dimensions(numbers, "grid") or launch.grid,
         block=_dimensions(numbers, "block") or launch.block,
         warp_size=WARP,
