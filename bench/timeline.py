@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -84,7 +85,7 @@ def _loading(bench: Bench, folder: Path, title: str) -> Iterator[Result]:
 
 
 async def _seconds_per_move(bench: Bench, folder: Path) -> float:
-    """From the key's action to the finished rows, without the terminal's share, which never grows."""
+    """CPU time from the key's action to the finished rows, without the terminal's fixed share."""
     async with running(bench, folder, size=(200, 50)) as screen:
         await screen.see("Hotspots")
         lanes = screen.pane.lanes
@@ -98,7 +99,7 @@ async def _seconds_per_move(bench: Bench, folder: Path) -> float:
                 move()
                 lanes.render_line(0)
 
-        return median_seconds(tour, 7) / len(moves)
+        return min(timeit.repeat(tour, timer=time.thread_time, number=1, repeat=5)) / len(moves)
 
 
 def measure(scale: int) -> Iterator[Result]:

@@ -123,7 +123,11 @@ def test_a_missing_or_cut_wave_loses_only_itself(ktui, tmp_path):
     assert (found["partial"], found["waves"], found["lost_waves"], found["lanes"]) == (True, 2, 2, 4)
     assert found["stall_cycles"] * 2 == whole["stall_cycles"]
     text = ktui("trace", folder).stdout
-    assert "PARTIAL" in text and "(missing)" in text and "(cut off or damaged)" in text
+    assert (
+        "PARTIAL" in text
+        and "(missing)" in text
+        and "se0_sm2_sl0_wv0.json (cut off" in " ".join(text.split())
+    )
 
 
 def test_each_kind_of_emptiness_has_its_own_message(ktui, tmp_path):

@@ -1,6 +1,8 @@
 import json
 import random
 
+import pytest
+
 from ktui.model.location import Location, Place
 from ktui.ui.actions import TABLE
 from tests.support import needs
@@ -145,3 +147,20 @@ async def test_any_key_at_any_size_leaves_names_as_text(bench, tmp_path):
             await screen.pilot.resize_terminal(*size)
             await screen.press(*chance.sample(keys, len(keys)), "tab")
             assert "\x1b" not in screen.text()
+
+
+@pytest.mark.gpu
+async def test_one_key_traces_the_kernel_and_spans_lead_to_its_lines(bench):
+    script = needs.SAMPLES / "gemm_relu.py"
+    async with running(bench, script) as screen:
+        await screen.until(lambda: screen.app.workspace.kernel.value)
+        await screen.press("5")
+        await screen.see("No trace is open.")
+        await screen.press("c")
+        await screen.see("outputs identical", 80)
+        await screen.see("warp 4 consumer")
+        await screen.press("/")
+        await screen.answer("gemm →")
+        await screen.until(lambda: screen.app.workspace.cursor.value)
+        place = screen.app.workspace.cursor.value
+        assert place.file == str(script) and "T.gemm" in script.read_text().split("\n")[place.line - 1]

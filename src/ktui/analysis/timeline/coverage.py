@@ -54,16 +54,19 @@ def measure(
     return Coverage(states, shown, np.cumsum(sums, axis=0, out=sums))
 
 
-def time_by_state(timeline: Timeline, lane: Lane, edges: Array) -> Array:
+def begun_before(timeline: Timeline, lane: Lane, times: Array) -> Array:
+    """For each time, how many of the lane's events start before it."""
+    # Whole numbers, or numpy would convert the lane to floats for the search.
+    return timeline.events.start[lane.first : lane.stop].searchsorted(np.ceil(times).astype(np.int64))
+
+
+def time_by_state(timeline: Timeline, lane: Lane, edges: Array, begun: Array | None = None) -> Array:
     """For each stretch between two `edges`, the time in each state but `HIDDEN`."""
     if lane.stop == lane.first:
         return np.zeros((len(edges) - 1, HIDDEN))
     events, coverage = timeline.events, timeline.coverage
-    # Whole numbers, or numpy would convert the lane to floats for the search.
-    whole = np.floor(edges).astype(np.int64)
-    current = lane.first + np.maximum(
-        events.start[lane.first : lane.stop].searchsorted(whole, "right") - 1, 0
-    )
+    begun = begun_before(timeline, lane, edges) if begun is None else begun
+    current = lane.first + np.maximum(begun - 1, 0)
     block = current // BLOCK
     nearby = np.minimum(block[:, None] * BLOCK + np.arange(BLOCK), current[:, None])
     length = coverage.shown[nearby].astype(np.float64)

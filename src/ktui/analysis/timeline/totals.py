@@ -12,6 +12,10 @@ from ktui.analysis.timeline.clock import mean_hertz
 from ktui.model.timeline import KINDS, Array, Timeline, Totals
 
 Range = tuple[int, int]
+Run = tuple[int, int, int]
+"""The first and stop of a sequence of events, and the time that it began."""
+
+_BATCH_EVENTS = 8192
 
 
 @dataclass(frozen=True)
@@ -49,11 +53,11 @@ def complete(timeline: Timeline) -> Timeline:
     )
 
 
-def runs(timeline: Timeline) -> Iterator[tuple[int, int, int | None]]:
-    """The first and stop of each sequence of events, with the time that its wave began."""
+def runs(timeline: Timeline) -> Iterator[Run]:
+    """Its waves, or its lanes if it has none."""
     if timeline.waves:
         return ((wave.first, wave.stop, wave.begin) for wave in timeline.waves if wave.stop > wave.first)
-    return ((lane.first, lane.stop, None) for lane in timeline.lanes if lane.stop > lane.first)
+    return ((lane.first, lane.stop, timeline.begin) for lane in timeline.lanes if lane.stop > lane.first)
 
 
 def site_totals(timeline: Timeline, ranges: Sequence[Range] = ()) -> Totals:
@@ -61,15 +65,11 @@ def site_totals(timeline: Timeline, ranges: Sequence[Range] = ()) -> Totals:
     events = timeline.events
     totals = Totals(*np.zeros((5, len(timeline.sites)), np.int64))
     ranges = merge(ranges)
-    for first, stop, begin in runs(timeline):
+    for batch in _batches(timeline):
+        first, stop = batch[0][0], batch[-1][1]
         start, site = events.start[first:stop], events.site[first:stop].astype(np.intp)
         latency, stall = (column[first:stop].astype(np.int64) for column in (events.duration, events.stall))
-        idle = np.zeros_like(start)
-        if begin is not None:
-            # Events overlap, so what counts is the furthest end so far.
-            reached = np.maximum.accumulate(start + latency)
-            idle[0], idle[1:] = start[0] - begin, start[1:] - reached[:-1]
-            np.maximum(idle, 0, out=idle)
+        idle = _idle(start, latency, batch) if timeline.waves else np.zeros_like(start)
         if not ranges:
             _add(totals, site, 1, latency, stall, idle)
         for low, high in ranges:
@@ -79,6 +79,24 @@ def site_totals(timeline: Timeline, ranges: Sequence[Range] = ()) -> Totals:
     if timeline.nests:
         _add_inner(timeline, totals, ranges or [(timeline.begin, timeline.end)])
     return totals
+
+
+def _batches(timeline: Timeline) -> Iterator[list[Run]]:
+    """Short runs go together, because each call of numpy costs as much as thousands of events."""
+    return (
+        list(batch) for _, batch in itertools.groupby(runs(timeline), lambda run: run[0] // _BATCH_EVENTS)
+    )
+
+
+def _idle(start: Array, latency: Array, batch: Sequence[Run]) -> Array:
+    """Events overlap, so what counts is the furthest end so far in the wave."""
+    reached, origin = np.empty_like(start), batch[0][0]
+    reached[1:] = (start + latency)[:-1]
+    for first, stop, begin in batch:
+        wave = reached[first - origin : stop - origin]
+        wave[0] = begin
+        np.maximum.accumulate(wave, out=wave)
+    return np.maximum(start - reached, 0)
 
 
 def _add_inner(timeline: Timeline, totals: Totals, ranges: Sequence[Range]) -> None:

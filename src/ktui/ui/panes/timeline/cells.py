@@ -74,10 +74,9 @@ def lane_cells(layout: Layout, row: int, view: Viewport, labels: LabelMode, mark
             looks[cells.start : cells.stop] = LOST if wave.lost else IDLE
     if lane.stop == lane.first:
         return Cells(_GLYPH_OF[looks].tolist(), _ROLE_OF[looks].tolist())
-    times = coverage.time_by_state(timeline, lane, edges)
+    begun = coverage.begun_before(timeline, lane, edges)
+    times = coverage.time_by_state(timeline, lane, edges, begun)
     busy = times.sum(axis=1) / view.scale
-    starts = events.start[lane.first : lane.stop]
-    begun = starts.searchsorted(np.ceil(edges).astype(np.int64))
     latest = events.site[lane.first + np.maximum(begun[1:] - 1, 0)]
     # An instant takes no time, and would otherwise never show.
     instant = (np.diff(begun) > 0) & layout.kept[latest]
@@ -89,7 +88,9 @@ def lane_cells(layout: Layout, row: int, view: Viewport, labels: LabelMode, mark
     row_cells = Cells(glyphs.tolist(), _ROLE_OF[looks].tolist())
 
     middles = edges[:-1] + view.scale / 2
-    under = lane.first + np.maximum(starts.searchsorted(np.floor(middles).astype(np.int64), "right") - 1, 0)
+    under = lane.first + np.maximum(begun[1:] - 1, 0)
+    # The last to begin in a cell has it, unless that is in its second half.
+    under -= (events.start[under] > middles) & (under > lane.first)
     into, site = middles - events.start[under], events.site[under]
     covered = (into >= 0) & (into < timeline.coverage.shown[under]) & layout.kept[site]
     _label(row_cells, np.where(covered, under, -1), site, layout, labels)

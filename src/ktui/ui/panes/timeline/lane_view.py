@@ -60,8 +60,7 @@ class LaneView(Widget, can_focus=True):
         self.labels: LabelMode = "name"
         self.in_time = False
         self.smoothing = SMOOTHING[0]
-        self.partner_span = 0
-        """Of the trace that it is locked to. Zoomed right out, the longer one fits."""
+        self._partner_span = 0
         self._whole = True
         self._lines: list[int | str] = []
         """The row of each lane, and the name of each group."""
@@ -83,7 +82,7 @@ class LaneView(Widget, can_focus=True):
 
     @property
     def limits(self) -> tuple[int, int]:
-        return self.timeline.begin, self.timeline.begin + max(1, self.timeline.span, self.partner_span)
+        return self.timeline.begin, self.timeline.begin + max(1, self.timeline.span, self._partner_span)
 
     @property
     def wanted_height(self) -> int:
@@ -124,6 +123,12 @@ class LaneView(Widget, can_focus=True):
             self.point_at(drawn, by_user=False)
         else:
             self.point(self.row, self.time, by_user=False)
+
+    def allow_for(self, partner_span: int) -> None:
+        """Of two traces that are locked together, the longer one fits when they are zoomed right out."""
+        if partner_span != self._partner_span:
+            self._partner_span = partner_span
+            self._measure()
 
     def smooth(self, window: int) -> None:
         self.smoothing, readings = window, self.timeline.clock

@@ -278,9 +278,8 @@ class TimelinePane(Pane):
             (self, other.lanes.timeline.span if other else 0),
             (other, self.lanes.timeline.span),
         ):
-            if pane and pane.lanes.partner_span != span:
-                pane.lanes.partner_span = span
-                pane.lanes.look(pane.lanes.view.fitted(*pane.lanes.limits), by_user=False)
+            if pane:
+                pane.lanes.allow_for(span)
         if other:
             max(self, other, key=lambda pane: pane.lanes.view.scale).on_lane_view_panned()
 

@@ -59,7 +59,7 @@ class Builder:
             self._lanes.append(Lane(name, group, first))
         elif self._lanes[-1].first < first < self._filled and start[first] < start[first - 1]:
             self._lanes.append(Lane(name, group, first, depth=self._lanes[-1].depth + 1))
-        self._lanes[-1] = self._lanes[-1]._replace(stop=self._filled)
+        self._lanes[-1] = Lane(name, group, self._lanes[-1].first, self._filled, self._lanes[-1].depth)
         self._waves.append(Wave(len(self._lanes) - 1, slot.begin, slot.end, first, self._filled, lost))
 
     def _copy(self, instructions: Instructions) -> None:

@@ -1,6 +1,7 @@
 """A folder that rocprofv3 decoded: versions 3.0 and 3.1, PC sampling, and the layout before version 3."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,16 @@ FILE_LIMIT = 2**30
 SOURCE_LIMIT = 4 * 2**20
 _SHORTEST_RECORD = len("[0,0,0,0,0],")
 _NAMED_LOSSES = 3
-_UNREADABLE = (InputError, ValueError, TypeError, LookupError, RuntimeError, AttributeError, OverflowError)
+_UNREADABLE = (
+    InputError,
+    OSError,
+    ValueError,
+    TypeError,
+    LookupError,
+    RuntimeError,
+    AttributeError,
+    OverflowError,
+)
 
 _Time = Annotated[int, msgspec.Meta(ge=-builder.TIME_LIMIT, le=builder.TIME_LIMIT)]
 
@@ -64,6 +74,20 @@ class _Folder:
         if name not in self:
             raise InputError(f"{name} is missing from {self._request.part.folder}.")
         return self.root / self._names[name.lower()]
+
+    def size(self, name: str) -> int:
+        """0 for one that cannot be read. This and `read` avoid `Path`, which thousands of waves make slow."""
+        try:
+            size = os.stat(f"{self.root}/{self._names[name.lower()]}").st_size
+        except (KeyError, OSError):
+            return 0
+        return size if size <= FILE_LIMIT else 0
+
+    def read(self, name: str, size: int) -> bytes:
+        if not size:
+            return b""
+        with open(f"{self.root}/{self._names[name.lower()]}", "rb", buffering=0) as file:
+            return file.read(size)
 
     def decode(self, name: str, shape: type[T]) -> T:
         data = read_bytes(self.path(name), FILE_LIMIT)
@@ -119,17 +143,14 @@ def _load(
     except InputError as error:
         sites = []
         notes.append(error.cause)
-    size = 0
-    for _, file in waves:
-        with contextlib.suppress(InputError, OSError):
-            size += folder.path(file).stat().st_size
-    collected, parser = Builder(sites, size // _SHORTEST_RECORD), simdjson.Parser()
+    sizes = [folder.size(file) for _, file in waves]
+    collected, parser = Builder(sites, sum(sizes) // _SHORTEST_RECORD), simdjson.Parser()
     lost, unstitched = [], 0
     for done, (slot, file) in enumerate(waves):
         request.task.check()
         request.task.report("Loading waves", done / len(waves))
         try:
-            instructions, missed = _read_wave(parser, folder.path(file))
+            instructions, missed = _read_wave(parser, folder.read(file, sizes[done]))
             collected.add(slot, instructions)
             unstitched += missed
         except _UNREADABLE:
@@ -158,9 +179,8 @@ def _load(
     return collected.finish(timeline, waits_are_stalls=before_v3)
 
 
-def _read_wave(parser: simdjson.Parser, path: Path) -> tuple[Instructions | None, int]:
+def _read_wave(parser: simdjson.Parser, data: bytes) -> tuple[Instructions | None, int]:
     """Also gives the number of instructions that the decoder could not match to the code."""
-    data = read_bytes(path, FILE_LIMIT)
     document: Any = parser.parse(data if data[:2] in (b'{"', b"{\n", b"{\r") else decode_text(data).encode())
     missed = max(0, document.get("num_insts", 0) - document.get("num_stitched", 2**62))
     records = document["wave"]["instructions"]
