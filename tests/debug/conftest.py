@@ -20,9 +20,12 @@ def program(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def gdb_bench():
+def gdb_bench(tmp_path_factory):
     """Plain gdb also stands in for rocgdb: its convenience variables play the registers."""
-    tools = dict.fromkeys(("gdb", "rocgdb"), needs.tool("gdb"))
+    wrapper = tmp_path_factory.mktemp("bin") / "gdb"
+    wrapper.write_text(f'#!/bin/sh\n{needs.tool("gdb")} "$@"\nexit $?\n')
+    wrapper.chmod(0o755)
+    tools = dict.fromkeys(("gdb", "rocgdb"), str(wrapper))
     with Bench(Config(tools=tools, debug=DebugSettings(args=("-nx",)))) as bench:
         yield bench
 

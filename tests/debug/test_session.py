@@ -154,6 +154,14 @@ def test_a_python_script_gets_its_interpreter(gdb_bench, tmp_path):
         assert (state.reason, state.breakpoints[0].places) == ("SIGABRT (Aborted)", ())
 
 
+def test_typed_commands_may_kill_and_start_the_program(stopped):
+    stopped.execute("kill")
+    assert stopped.state().status == "exited"
+    stopped.execute("run")
+    stopped.wait()
+    assert stopped.state().stack[0].function == "grow"
+
+
 def test_a_debugger_that_dies_ends_the_session(stopped):
     with pytest.raises(UnavailableError, match="ended"):
         stopped.execute("quit")

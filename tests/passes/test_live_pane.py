@@ -69,6 +69,7 @@ async def test_comparing_builds(bench, script):
         await screen.answer("sm_100a")
         await screen.see("differ from sm_100a")
         assert screen.pane.story.current.name == "BindTarget"
+        assert "beyond attributes at" in screen.text()
 
         await screen.press("u", "d")
         await screen.answer("Other arguments")
@@ -76,7 +77,6 @@ async def test_comparing_builds(bench, script):
         await screen.see("- M=256")
         assert "(256, " in screen.text()
 
-        await screen.until(lambda: screen.app.workspace.build.value.stage == "built")
         first = screen.pane.story.kernel
         await screen.press("u")
         edit(script, "acc[i, j], 0)", "acc[i, j], 7)")

@@ -27,6 +27,7 @@ TOPICS = {
 """Things that the IR spells in several ways."""
 
 _DECLARATION = re.compile(r"\s*(\w+)\s*[:=]\s*T\.")
+_ATTRIBUTES = re.compile(r"^ *T\.func_attr\(.*\n", re.MULTILINE)
 _NUMBERING = re.compile(r"_\d+$")
 
 
@@ -82,6 +83,16 @@ def _aligned(old: Sequence[Step], new: Sequence[Step]) -> list[tuple[Step | None
 
 def first_parting(compared: Sequence[Step]) -> Step | None:
     return next((step for step in compared if step.changed or step.failed), None)
+
+
+def first_parting_in_code(compared: Sequence[Step]) -> Step | None:
+    """Leaves out functions' attributes, in which builds for two targets differ from the start."""
+    for step in compared:
+        if step.changed and any(
+            count_changes(*(_ATTRIBUTES.sub("", s.text) for s in (step.before, step.after)))
+        ):
+            return step
+    return None
 
 
 def pattern_for(text: str) -> re.Pattern[str]:

@@ -155,6 +155,8 @@ class Gdb:
             # A function that an expression calls stops too, but the program was not running then.
             if self.running:
                 self._halt(payload or {})
+        elif kind == "notify" and record["message"] == "thread-group-exited" and not self.running:
+            self._halt({"reason": "exited-by-command"})
         elif kind == "console" and self._waiting:
             self._console.append(payload or "")
         elif kind == "output":

@@ -113,7 +113,7 @@ def _read_all(folder: Path, names: Sequence[str], task: Task) -> dict[str, str]:
     for done, name in enumerate(names):
         task.check()
         task.report("Reading", done / len(names))
-        text = read_text(folder / name, FILE_LIMIT)
+        text = read_text(folder / name, FILE_LIMIT).rstrip()
         size += 0 if text in unique else len(text)
         if size > RUN_LIMIT:
             raise InputError(f"{folder} holds more than the limit of {format_bytes(RUN_LIMIT)} of IR.")

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from ktui.analysis.diff import diff_texts, unified_text
-from ktui.analysis.steps import compare_steps, first_parting, pattern_for, sightings, steps_of
+from ktui.analysis.steps import (
+    compare_steps,
+    first_parting,
+    first_parting_in_code,
+    pattern_for,
+    sightings,
+    steps_of,
+)
 from ktui.model.errors import InputError, SubjectError
 from ktui.model.kernel import Build, Failure, Kernel
 from ktui.model.passes import Sighting, Step
@@ -94,7 +101,9 @@ def describe_parting(compared: Sequence[Step]) -> str:
     if step is None:
         return "The builds are the same at every pass."
     where = {"input": "in their input IR", "source": "in the generated source"}
-    return f"The builds first differ {where.get(step.kind, f'at {step.label}')}."
+    code = step if step.failed else first_parting_in_code(compared)
+    later = f", and beyond attributes at {code.label}" if code and code is not step else ""
+    return f"The builds first differ {where.get(step.kind, f'at {step.label}')}{later}."
 
 
 def step_record(kernel: Kernel, step: Step) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import time
 import tty
 
 from ktui.worker.context import JobContext, JobError
+from ktui.worker.processes import descendants
 
 LINE_LIMIT = 16 * 2**20
 OUTPUT_BYTES_A_SECOND = 32 * 1024
@@ -52,10 +53,19 @@ def _feed(context: JobContext, debugger: "subprocess.Popen[bytes]") -> None:
         while True:
             text = context.receive()
             if text is None:
-                debugger.send_signal(signal.SIGINT)
+                os.kill(_behind_wrappers(debugger.pid), signal.SIGINT)
             else:
                 debugger.stdin.write(text.encode(errors="replace"))
                 debugger.stdin.flush()
+
+
+def _behind_wrappers(pid: int) -> int:
+    """Vendors start their debugger from a shell script, which would not pass a signal on."""
+    for member in (pid, *descendants(pid)):
+        with contextlib.suppress(OSError):
+            if "gdb" in os.path.basename(os.readlink(f"/proc/{member}/exe")):
+                return member
+    return pid
 
 
 def _relay_output(context: JobContext, terminal: int) -> None:

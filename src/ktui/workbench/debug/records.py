@@ -7,6 +7,7 @@ _REASONS = {
     "end-stepping-range": "stepped",
     "function-finished": "returned",
     "location-reached": "arrived",
+    "exited-by-command": "killed or detached",
     "exited-normally": "exited with status 0",
 }
 

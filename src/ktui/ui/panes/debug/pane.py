@@ -50,7 +50,7 @@ class DebugPane(Pane):
 
     def start(self) -> None:
         self._symbols = Symbols(self.bench)
-        self.listen(self.workspace.assembly, lambda _: self.session and self._order(_nothing))
+        self.listen(self.workspace.assembly, lambda _: self._orders.put((_nothing, False)))
         try:
             self._remembered = store.recall()
         except KtuiError as error:

@@ -8,7 +8,6 @@ from ktui.model.kernel import Failure
 from ktui.model.passes import Step
 from ktui.model.text import Span, one_line, plural
 from ktui.ui.panes.passes.story import Story
-from ktui.workbench.passes import describe_parting
 
 KeyLabel = Callable[[str], str]
 
@@ -44,7 +43,7 @@ def banner(story: Story, sources: Mapping[str, str], key: KeyLabel) -> list[list
         lines += _failure(story.kernel.error, sources, key)
     if story.comparison:
         sides: list[Span] = [(f"- {story.comparison.label}", "error"), ("  + this build", "good")]
-        lines += [[*sides, *leave], [(describe_parting(story.steps), "")]]
+        lines += [[*sides, *leave], [(story.comparison.parting, "")]]
     if story.query:
         lines.append([(story.query, "match"), (f" {_whereabouts(story)}", ""), *leave])
     if pinned := story.step(story.pinned):

@@ -15,7 +15,7 @@ from ktui.ui.panes.passes.browser import StepBrowser
 from ktui.ui.panes.passes.story import Comparison, Story
 from ktui.ui.widgets.lines import TextLines
 from ktui.workbench.dumps import is_record_of, list_runs, read_run
-from ktui.workbench.passes import compare_kernels, describe_failure
+from ktui.workbench.passes import compare_kernels, describe_failure, describe_parting
 
 
 class PassesPane(StepBrowser):
@@ -76,7 +76,8 @@ class PassesPane(StepBrowser):
             base = baseline.get(kernel, task)
             if not (base.passes and kernel.passes):
                 raise KtuiError("One of the two builds has no passes to compare.")
-            return Comparison(baseline.label, base, compare_kernels(base, kernel, task))
+            steps = compare_kernels(base, kernel, task)
+            return Comparison(baseline.label, steps, describe_parting(steps))
 
         def show(comparison: Comparison) -> None:
             were_alike = not any(step.changed for step in self.story.steps)
@@ -103,7 +104,7 @@ class PassesPane(StepBrowser):
         comparing.ask(self, self._kernel)
 
     def action_back(self) -> None:
-        if self.story.comparison:
+        if self.story.comparison or self._is_guest:
             self._leave_comparison()
         else:
             super().action_back()
@@ -191,7 +192,8 @@ class PassesPane(StepBrowser):
         if kernel and old and (_facts(kernel) == _facts(old) or not (kernel.source or kernel.error)):
             return
         self._kernel = kernel
-        if kernel and kernel.passes and self._baseline:
+        is_comparing = self.story.comparison or self.background.running("compare")
+        if kernel and kernel.passes and self._baseline and is_comparing:
             self.compare_with(self._baseline, land=False)
         else:
             self._show_kernel()

@@ -17,8 +17,8 @@ _OPENING_PASS = "LowerTileOp"
 class Comparison:
     label: str
     """Names the other build."""
-    base: Kernel
     steps: Sequence[Step]
+    parting: str
 
 
 @dataclass
