@@ -15,6 +15,7 @@ from ktui.model.text import format_bytes, printable
 from ktui.model.tuning import Sweep
 from ktui.ui.dialogs.questions import Field, confirm, fill_in
 from ktui.ui.opener import failure_shower
+from ktui.ui.pane import Pane
 from ktui.ui.panes import BY_NAME, PANES
 from ktui.workbench import share
 from ktui.workbench.kinds.share import SUFFIX
@@ -77,7 +78,9 @@ def _offer(app: "KtuiApp", found: Share, name: str = "", omitted: str = "") -> N
             raise
         if os.path.lexists(path):
             replacing = f"{path} already exists. Replace it?"
-            confirm(app, "Share", replacing, lambda: save(chosen, path, True), lambda: _offer(app, found, *values))
+            confirm(
+                app, "Share", replacing, lambda: save(chosen, path, True), lambda: _offer(app, found, *values)
+            )
         else:
             save(chosen, path, False)
 
@@ -122,7 +125,7 @@ def _spread(app: "KtuiApp", opened: OpenShare) -> None:
     for one in opened.parts:
         ranked.append((seen[one.part.kind], one))
         seen[one.part.kind] += 1
-    panes = {}
+    panes: dict[str, Pane] = {}
     for rank, one in ranked:
         if rank == 1:
             app.slots.place(panes[one.part.kind])
@@ -134,13 +137,15 @@ def _spread(app: "KtuiApp", opened: OpenShare) -> None:
         app.slots.add_companion()
     names = dict.fromkeys(_PANE_FOR[kind] for kind in seen)
     names |= dict.fromkeys(("passes", "binary") if "build" in seen else ())
-    keys = ", ".join(f"{app.keymap.label(f'show_{name}')} {BY_NAME[name].title}" for name in BY_NAME if name in names)
+    keys = ", ".join(
+        f"{app.keymap.label(f'show_{name}')} {BY_NAME[name].title}" for name in BY_NAME if name in names
+    )
     rest = "\n`ktui share --extract` gives the parts that have no pane." * (max(seen.values()) > 2)
     message = f"{opened.location.name}, {origin(opened.share)}.\nLook in {keys}.{rest}"
     app.notify(printable(message), timeout=_NOTICE_SECONDS, markup=False)
 
 
-def _show(app: "KtuiApp", one: OpenPart, beside: bool) -> Any:
+def _show(app: "KtuiApp", one: OpenPart, beside: bool) -> Pane:
     name, content = _PANE_FOR[one.part.kind], one.content
     if isinstance(content, Location):
         return app.slots.open(name, content, beside)

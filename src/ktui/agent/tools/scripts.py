@@ -1,0 +1,308 @@
+"""Tools for a host and for TileLang scripts. Most of them run the user's code."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from ktui.agent.access import ConfinedBench
+from ktui.agent.answers import Answer, Limit, Offset, paged, without
+from ktui.agent.recent import Recent
+from ktui.model.errors import InputError, KtuiError, SubjectError
+from ktui.model.kernel import Build, Kernel
+from ktui.model.location import Location
+from ktui.model.report import CaptureOptions
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.model.text import plural
+from ktui.workbench import gists, share
+from ktui.workbench.documents import read_document
+from ktui.workbench.kinds import kind_of, probe
+
+NEEDS_PERMISSION = "It runs code, which the user must allow: `ktui mcp --allow-run`, or allow_run=True."
+
+ScriptPath = Annotated[str, "A Python script that builds TileLang kernels."]
+Target = Annotated[str | None, "Such as sm_90a, gfx942, ascend or cpu. By default the device's."]
+Overrides = Annotated[dict[str, Any] | None, 'Values for arguments of its jit functions: {"block_M": 64}.']
+Arguments = Annotated[tuple[str, ...], "The script's command-line arguments."]
+JitFunction = Annotated[str | None, "Narrows this to one jit function."]
+Call = Annotated[str | None, "For a module that builds no kernel itself: matmul(1024, 1024, 1024)."]
+Reference = Annotated[str | None, "For a script with no check: a function, or an expression such as a @ b."]
+
+_OUTPUT_TAIL = 1500
+_NAMED = 5
+
+
+class ScriptTools:
+    def __init__(self, bench: ConfinedBench, allow_run: bool) -> None:
+        self._bench = bench
+        self._allow_run = allow_run
+        self._builds: Recent[Build] = Recent(4)
+
+    def get_inventory(
+        self,
+        task: Task,
+        show: Annotated[Literal["tools", "entry_points"], "Vendor tools, or TileLang's own hooks."] = "tools",
+        offset: Offset = 0,
+        limit: Limit = 60,
+    ) -> Answer:
+        """What the host has and can do: its GPUs, and each tool's path and version or how to get it."""
+        from ktui.workbench.inventory import inventory_record, take_inventory
+
+        record = inventory_record(take_inventory(self._bench.whole, task=task))
+        keys = ("name", "vendor", "found", "path", "version", "problem")
+        tools = [
+            {key: tool[key] for key in (*keys, *["install"] * (not tool["found"])) if tool[key] is not None}
+            for tool in record["tools"]
+        ]
+        devices = ", ".join(device["name"] for device in record["devices"]) or "no GPU"
+        found = sum(tool["found"] for tool in tools)
+        summary = f"{record['host']}: {devices}; {found} of {len(tools)} tools found."
+        able = [f"{one['vendor']} {one['name']}" for one in record["abilities"] if one["available"]]
+        about = without(record, "tools", "entry_points", "abilities")
+        more = "`ktui tools --verbose` says where ktui looked, and what blocks each ability."
+        return paged(
+            summary, show, tools if show == "tools" else record[show], offset, limit, more, **about, can=able
+        )
+
+    def compile_script(
+        self,
+        task: Task,
+        path: ScriptPath,
+        target: Target = None,
+        overrides: Overrides = None,
+        args: Arguments = (),
+        kernel: JitFunction = None,
+        call: Call = None,
+        offset: Offset = 0,
+        limit: Limit = 5,
+    ) -> Answer:
+        """Compile a script's kernels with its launches stubbed, which needs no GPU. Gives each kernel's
+        shared memory, registers and spills, or the pass and line at which it failed."""
+        script = self._script(path, args, overrides, target=target, kernel=kernel, call=call)
+        build = self._build(script, task, again=offset == 0)
+        record = gists.outcome_record(build)
+        kernels = [
+            without(one, "source", "passes", "buffers") | {"passes": len(one["passes"])}
+            for one in record["kernels"]
+        ]
+        more = "get_pass_diff gives the passes, and with name=source the generated code."
+        return paged(
+            gists.build_gist(build), "kernels", kernels, offset, limit, more, **_about(build, record)
+        )
+
+    def get_pass_diff(
+        self,
+        task: Task,
+        path: Annotated[str, "An IR dump folder, a .ktui file or, if running is allowed, a script."],
+        name: Annotated[
+            str | int | None, "A pass: LowerTileOp, Simplify#2 or its number. `source` is the generated code."
+        ] = None,
+        find: Annotated[str | None, "List the passes where this text, or `barriers`, comes and goes."] = None,
+        kernel: Annotated[str | None, "By default the first that failed, or else the first."] = None,
+        target: Target = None,
+        overrides: Overrides = None,
+        args: Arguments = (),
+        call: Call = None,
+        offset: Offset = 0,
+        limit: Limit = 100,
+    ) -> Answer:
+        """The compiler passes that changed a TileLang kernel's IR. With a name, the lines of that pass's
+        unified diff, or of its input if it failed."""
+        from ktui.analysis.steps import steps_of
+        from ktui.workbench import passes
+
+        build = self._passes(self._script(path, args, overrides, target=target, call=call), task)
+        chosen = _choose(build, kernel)
+        steps, title = steps_of(chosen), f"{chosen.name} for {chosen.target}"
+        failure = f" {passes.describe_failure(chosen.error)}" if chosen.error else ""
+        if name is not None:
+            named = passes.select_steps(steps, str(name)) or [step for step in steps if step.kind == name]
+            if not named:
+                raise passes.no_such_pass(steps, str(name))
+            step = next((one for one in named if one.changed or one.failed), named[0])
+            is_diff = step.kind == "pass" and not step.failed
+            lines = (passes.step_diff(step) if is_diff else step.after.text).splitlines()
+            outcome = f"added {step.added} lines and removed {step.removed}" if is_diff else "in full"
+            summary = f"{title}: {step.label} {'failed on this input' if step.failed else outcome}.{failure}"
+            others = ", ".join(f"{one.name}#{one.occurrence + 1}" for one in named if one is not step)
+            return paged(summary, "lines", lines, offset, limit, f"It also runs as {others}." * bool(others))
+        if find:
+            records = [passes.sighting_record(chosen, one) for one in passes.find_text(chosen, find)]
+            summary = f"{title}: {find} comes or goes in {plural(len(records), 'step')}.{failure}"
+        else:
+            changed = [step for step in steps if step.kind == "pass" and (step.changed or step.failed)]
+            records = [passes.step_record(chosen, step) for step in changed]
+            summary = (
+                f"{title}: {len(records)} of {len(chosen.passes)} passes changed the IR or failed.{failure}"
+            )
+        listed = [without(record, "diff", "input", "kernel") for record in records]
+        names = [one.name for one in build.kernels]
+        return paged(summary, "passes", listed, offset, limit, "Name a pass for its diff.", kernels=names)
+
+    def run_script(
+        self,
+        task: Task,
+        path: ScriptPath,
+        target: Target = None,
+        overrides: Overrides = None,
+        args: Arguments = (),
+        kernel: JitFunction = None,
+        call: Call = None,
+        reference: Reference = None,
+        offset: Offset = 0,
+        limit: Limit = 5,
+    ) -> Answer:
+        """Run a script, then check and time its kernels, and explain any mismatch. With no GPU, the maths is
+        checked on the CPU (evidence cpu-preview) and there is no time."""
+        from ktui.workbench.runs import run_record, run_script
+
+        script = self._script(
+            path, args, overrides, target=target, kernel=kernel, call=call, reference=reference
+        )
+        build = gists.require_kernels(
+            run_script(self._bench.whole, script, task, passes=False, binaries=False)
+        )
+        record = run_record(build)
+        output = record["output"] and record["output"][-_OUTPUT_TAIL:]
+        more = "Only the end of the script's output is given." * (output != record["output"])
+        about = _about(build, record) | {"output": output}
+        return paged(gists.build_gist(build), "kernels", record["kernels"], offset, limit, more, **about)
+
+    def tune_script(
+        self,
+        task: Task,
+        path: ScriptPath,
+        space: Annotated[
+            dict[str, list[Any]] | None,
+            'Values to try: {"block_M": [64, 128]}. By default its @autotune configs.',
+        ] = None,
+        compile_only: Annotated[bool, "Only say whether each config fits, which needs no GPU."] = False,
+        target: Target = None,
+        args: Arguments = (),
+        kernel: JitFunction = None,
+        call: Call = None,
+        reference: Reference = None,
+        offset: Offset = 0,
+        limit: Limit = 10,
+    ) -> Answer:
+        """Try a kernel with every combination of some arguments, and find the fastest that is right. Trials
+        are stored, so another page or a larger space measures nothing twice."""
+        from ktui.workbench.tuning.options import SweepOptions
+        from ktui.workbench.tuning.records import sweep_record
+        from ktui.workbench.tuning.sweep import run_sweep
+
+        script = self._script(path, args, None, target=target, kernel=kernel, call=call, reference=reference)
+        options = SweepOptions(gists.axes_of(space or {}), compile_only=compile_only)
+        sweep = run_sweep(self._bench.whole, script, options, task)
+        record = sweep_record(sweep)
+        ranked = sorted(
+            record["trials"], key=lambda one: (one["median_ms"] or float("inf"), bool(one["cause"]))
+        )
+        about = {key: record[key] for key in ("evidence", "device", "target", "best", "ties")}
+        more = "`ktui export` gives every field of every trial."
+        trials, baseline = list(map(_trial, ranked)), _trial(record["baseline"])
+        return paged(
+            gists.sweep_gist(sweep), "trials", trials, offset, limit, more, **about, baseline=baseline
+        )
+
+    def profile(
+        self,
+        task: Task,
+        path: Annotated[str | None, "A TileLang script. Give this or command."] = None,
+        command: Annotated[tuple[str, ...], "Any program and its arguments, run with no shell."] = (),
+        stages: Annotated[Literal["both", "scan", "deep"], "A quick scan, a deep capture, or both."] = "both",
+        strategy: Annotated[
+            Literal["conservative", "radical"], "radical collects more, slowly."
+        ] = "conservative",
+        top: Annotated[int, msgspec.Meta(ge=1), "How many of the longest kernels to capture deeply."] = 3,
+        only: Annotated[tuple[str, ...], "The kernels to capture deeply instead."] = (),
+        overrides: Overrides = None,
+        args: Arguments = (),
+    ) -> Answer:
+        """Profile a script or a program on the GPU. Gives the path of a report for the other tools."""
+        from ktui.workbench import reports
+        from ktui.workbench.reports.summaries import provenance
+
+        if bool(path) == bool(command) or (command and (overrides or args)):
+            raise InputError("Give either path, with any overrides and args, or command.")
+        home = self._bench.folders[0]
+        subject = (
+            self._script(path, args, overrides) if path else reports.Program(command, home.host, home.path)
+        )
+        report = reports.profile(
+            self._bench.whole, subject, CaptureOptions(strategy, stages, top, only), task
+        )
+        for file in (report.location.path, *report.files):
+            self._bench.grant(file)
+        summary = f"{provenance(report)}. Saved as {report.location}."
+        more = "Give the path to list_kernels, run_analysis or diff_reports."
+        about = {"path": report.location.path, "evidence": report.evidence, "notes": report.notes}
+        return paged(summary, "kernels", reports.kernel_records(report)[:_NAMED], 0, _NAMED, more, **about)
+
+    def _script(
+        self, path: str, args: tuple[str, ...], overrides: dict[str, Any] | None, **options: str | None
+    ) -> Script:
+        return Script(self._bench.locate(path), args=args, overrides=overrides or {}, **options)
+
+    def _passes(self, script: Script, task: Task) -> Build:
+        from ktui.workbench.passes import load_passes
+
+        bench = self._bench
+        kind = kind_of(probe(bench, script.location, task=task))
+        if kind == "script":
+            if not self._allow_run:
+                raise InputError(
+                    f"{script.location.name} is a script, and compiling it runs it.", NEEDS_PERMISSION
+                )
+            return self._build(script, task)
+        if kind == "share":
+            content = share.find_part(
+                share.open_share(bench, script.location, task), "build", "passes"
+            ).content
+            if isinstance(content, Build):
+                return content
+            script = Script(bench.file(str(script.location), "passes", task))
+        return load_passes(bench, script, task=task)
+
+    def _build(self, script: Script, task: Task, again: bool = False) -> Build:
+        from ktui.workbench.kernels import build_script
+
+        return self._builds.get(
+            repr(script),
+            lambda: gists.require_kernels(build_script(self._bench.whole, script, task=task)),
+            lambda build: not again and self._is_current(build),
+        )
+
+    def _is_current(self, build: Build) -> bool:
+        host = build.script.location.host
+        try:
+            now = {
+                path: read_document(self._bench.whole, Location(path, host)).text for path in build.sources
+            }
+        except KtuiError:
+            return False
+        return bool(now) and now == build.sources and not build.error
+
+
+def _about(build: Build, record: Answer) -> Answer:
+    return {"failed": build.failed, **{key: record[key] for key in ("stage", "host", "device", "error")}}
+
+
+def _choose(build: Build, name: str | None) -> Kernel:
+    from ktui.workbench.passes import describe_failure
+
+    if not build.kernels:
+        raise SubjectError(describe_failure(build.error) if build.error else "There is no kernel in it.")
+    named = [kernel for kernel in build.kernels if name in (None, kernel.name)]
+    if not named:
+        names = ", ".join(dict.fromkeys(kernel.name for kernel in build.kernels))
+        raise InputError(f"No kernel is named {name!r}.", f"There are: {names}.")
+    return next((kernel for kernel in named if kernel.error), named[0])
+
+
+def _trial(record: Answer) -> Answer:
+    kept = {key: record[key] for key in ("config", "status", "median_ms", "spread_ms", "standing", "cause")}
+    return kept | {
+        "resources": without(record["resources"], "buffers", "memory_bytes"),
+        "check": record["check"],
+    }

@@ -1,0 +1,121 @@
+"""Results in a few lines, and the small steps that the Python API and the agents' tools share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ktui.model.errors import InputError
+from ktui.model.kernel import Build
+from ktui.model.location import Location
+from ktui.model.task import Task
+from ktui.model.text import Span, plural
+from ktui.model.tuning import Sweep
+from ktui.workbench.bench import Bench
+
+if TYPE_CHECKING:
+    from ktui.workbench.binary import Survey
+    from ktui.workbench.traces.study import Study
+
+_NAMED = 5
+
+
+def require_kernels(build: Build) -> Build:
+    from ktui.workbench.kernels.guidance import why_no_kernel
+
+    if not (build.kernels or build.error):
+        raise InputError(*why_no_kernel(build.script.location.path, next(iter(build.sources.values()), "")))
+    return build
+
+
+def outcome_record(build: Build) -> dict[str, Any]:
+    """As `ktui run` or `ktui compile` prints it, whichever made it."""
+    from ktui.workbench.kernels import build_record
+    from ktui.workbench.runs import run_record
+
+    return run_record(build) if build.stage == "ran" else build_record(build)
+
+
+def build_gist(build: Build) -> str:
+    from ktui.workbench.diagnosis import diagnosis_lines
+    from ktui.workbench.kernels import summary
+
+    lines = []
+    for kernel in build.kernels:
+        about = [summary.verdict_line(kernel)] if build.stage == "ran" and not kernel.error else []
+        about += diagnosis_lines(kernel)
+        about += [summary.resource_line(kernel)] if kernel.source else []
+        about += [summary.failure_line(kernel.error)] if kernel.error else []
+        lines += [f"{summary.signature(kernel)} for {kernel.target}", *(f"  {_plain(one)}" for one in about)]
+    lines += [_plain(summary.failure_line(build.error))] if build.error else []
+    return "\n".join([*lines, *summary.remarks(build, None)])
+
+
+def axes_of(space: Mapping[str, object]) -> dict[str, list[object]]:
+    """A lone value stands for a list of one."""
+    axes = {
+        name: list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+        for name, values in space.items()
+    }
+    if empty := [name for name, values in axes.items() if not values]:
+        raise InputError(f"{empty[0]} has no values to try.", "Give a list, such as [64, 128].")
+    return axes
+
+
+def sweep_gist(sweep: Sweep) -> str:
+    from ktui.workbench.tuning.records import conclusion, tally
+    from ktui.workbench.tuning.table import setting
+
+    return "\n".join((setting(sweep), tally(sweep), conclusion(sweep), *sweep.notes))
+
+
+def readable_survey(bench: Bench, location: Location, target: str | None, task: Task) -> "Survey":
+    """Raises if nothing at all could be read."""
+    from ktui.workbench.binary import survey
+
+    found = survey(bench, location, target=target, task=task)
+    if found.problems and not any(one.kernels or one.functions for one in found.objects):
+        raise InputError(found.problems[0], "Name a code object, a cubin, a library or a folder of them.")
+    return found
+
+
+def kernel_rows(found: "Survey") -> list[dict[str, Any]]:
+    from ktui.workbench.binary import survey_record
+
+    return [
+        {**kernel, "file": one["file"], "target": one["target"]}
+        for one in survey_record(found)["objects"]
+        for kernel in one["kernels"]
+    ]
+
+
+def survey_gist(found: "Survey") -> str:
+    kernels = plural(sum(len(one.kernels) for one in found.objects), "kernel")
+    targets = ", ".join(dict.fromkeys(one.target for one in found.objects))
+    headline = f"{found.location.name}: {kernels} in {plural(len(found.objects), 'object')} for {targets}"
+    return "\n".join((headline, *found.problems[:_NAMED]))
+
+
+def disassembly_lines(
+    bench: Bench, location: Location, target: str | None, kernel: str | None, task: Task
+) -> list[str]:
+    from ktui.workbench.binary import open_binary
+    from ktui.workbench.binary.details import details
+
+    subject = open_binary(bench, location, task).only(target, task)
+    listings = details(bench, subject, "disassembly", kernel, task)
+    return [line for listing in listings if isinstance(listing, list) for line in listing]
+
+
+def trace_gist(study: "Study") -> str:
+    from ktui.workbench.traces import wording
+
+    timeline = study.timeline
+    lines = [
+        timeline.name,
+        *map(_plain, wording.headline(timeline)),
+        *map(_plain, wording.range_lines(study)),
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _plain(spans: Sequence[Span]) -> str:
+    return "".join(text for text, _ in spans).rstrip()
