@@ -1,7 +1,7 @@
 """Between the sites of a timeline and the one cursor."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -22,9 +22,12 @@ def _starts_kernel(site: Site) -> bool:
     return site.heading and site.address is not None
 
 
-def place_of(timeline: Timeline, index: int) -> Place:
+def place_of(timeline: Timeline, index: int, open_files: Sequence[str] = ()) -> Place:
+    """A file of the same name among `open_files` stands for the one that the trace names."""
     site = timeline.sites[index]
     file, line = site.frames[-1] if site.frames else (None, None)
+    if file and file not in open_files:
+        file = next((other for other in open_files if same_file(other, file)), file)
     earlier = (timeline.sites[row] for row in range(index, -1, -1)) if site.address is not None else ()
     kernel = next(filter(_starts_kernel, earlier), None)
     if kernel is None or kernel.address is None or site.address is None:
@@ -52,10 +55,12 @@ def sites_at(timeline: Timeline, place: Place) -> Array:
     return found
 
 
-def line_shares(study: Study, files: Sequence[str]) -> tuple[str, dict[int, Span]] | None:
-    """For the first of `files` that the timeline knows, each line's share of the time."""
+def line_shares(study: Study, files: Mapping[str, str]) -> tuple[str, dict[int, Span]] | None:
+    """For the first of `files` that the timeline knows with that text, each line's share of the time."""
     total = max(1, int(study.totals.latency.sum()))
-    for file in files:
+    for file, text in files.items():
+        if any(same_file(path, file) and then != text for path, then in study.timeline.sources.items()):
+            continue
         shares = {line.line: line.latency / total for line in study.lines if same_file(line.file, file)}
         if shares:
             return file, {

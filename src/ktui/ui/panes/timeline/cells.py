@@ -105,10 +105,12 @@ def _label(cells: Cells, under: Array, site: Array, layout: Layout, mode: LabelM
     bounds = np.concatenate([[0], np.flatnonzero(np.diff(under)) + 1, [len(under)]])
     for run in np.flatnonzero((np.diff(bounds) >= _LABEL_CELLS) & (under[bounds[:-1]] >= 0)).tolist():
         first, stop, index = int(bounds[run]), int(bounds[run + 1]), int(site[bounds[run]])
+        found = layout.drawn.sites[index]
+        if found.kind == "wait" and stop - first < 2 * _LABEL_CELLS:
+            continue  # Its hatching says more than a few letters would.
         for cell in range(first, stop):
             if cells.roles[cell].endswith("reverse"):
                 cells.glyphs[cell] = " "
-        found = layout.drawn.sites[index]
         text = _block_label(found, index, mode, stop - first - 1)
         cells.write(first, f"▏{text}")
 

@@ -310,7 +310,14 @@ class LaneView(Widget, can_focus=True):
 
         def light(event: int, role: str) -> None:
             start = int(drawn.events.start[event])
-            cells.restyle(self.view.cells(start, start + int(drawn.coverage.shown[event])), role)
+            end, half = start + int(drawn.coverage.shown[event]), self.view.scale / 2
+            # The cells whose middles it holds, as its label has them.
+            inside = (
+                self.view.cells(start + half, end - half)
+                if end - start >= self.view.scale
+                else self.view.cells(start, start)
+            )
+            cells.restyle(inside, role)
 
         if self.event is not None and self.shown.origins is None:
             for linked in self.links.of(self.event):

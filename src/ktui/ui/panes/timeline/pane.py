@@ -12,6 +12,7 @@ from ktui.analysis.timeline.layout import Layout, lay_out
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
+from ktui.model.text import plural
 from ktui.model.timeline import Timeline
 from ktui.ui import opener
 from ktui.ui.dialogs.picker import Choice, pick
@@ -68,6 +69,7 @@ class TimelinePane(Pane):
 
     def start(self) -> None:
         sources.explain(self)
+        self.listen(self.workspace.build, lambda _: self._study and self._note_lines())
 
     def shown(self) -> None:
         if self.location is None and not self.background.busy and (code := sources.code_in_view(self)):
@@ -98,7 +100,8 @@ class TimelinePane(Pane):
         self.work("Reading", load, lambda loaded: self._show_trace(*loaded))
 
     def _show_outline(self, layout: Layout) -> None:
-        self._headline.show([(f"Loading {len(layout.base.waves):,} waves…", "muted")])
+        waves = plural(len(layout.base.waves), "wave")
+        self._headline.show([(f"{waves}, not loaded yet. {self.key('refresh')} starts again.", "muted")])
         self._show_layout(layout)
 
     def _show_trace(self, trace: OpenTrace, layout: Layout) -> None:
@@ -179,8 +182,24 @@ class TimelinePane(Pane):
             self.tables.show(self.tables.titles[0] if study.timeline.evidence == "imported" else "Listing")
         self._arrange()
         self._show_event()
-        if build and (notes := places.line_shares(study, list(build.sources))):
-            self.workspace.line_notes.set({**self.workspace.line_notes.value, self.scope: LineNotes(*notes)})
+        self._note_lines()
+
+    @property
+    def _script_files(self) -> list[str]:
+        script, build = self.workspace.script.value, self.workspace.build.value
+        return [*([script.location.path] if script else ()), *(build.sources if build else ())]
+
+    def _note_lines(self) -> None:
+        """Each line's share of the time, for the Kernel pane's gutter, if the script is as it was traced."""
+        build, notes = self.workspace.build.value, dict(self.workspace.line_notes.value)
+        notes.pop(self.scope, None)
+        if self._study and build and (shares := places.line_shares(self._study, build.sources)):
+            notes[self.scope] = LineNotes(*shares)
+        if notes != self.workspace.line_notes.value:
+            self.workspace.line_notes.set(notes)
+
+    def _announce(self, site: int) -> None:
+        self.move_cursor(places.place_of(self.lanes.timeline, site, self._script_files))
 
     def _show_event(self) -> None:
         event, timeline = self.lanes.base_event, self.lanes.timeline
@@ -202,7 +221,7 @@ class TimelinePane(Pane):
         if event is None:
             return
         if message.by_user and not self.tables.has_focus_within:
-            self.move_cursor(places.place_of(timeline, int(timeline.events.site[event])))
+            self._announce(int(timeline.events.site[event]))
         if not links.knows(event):
             self.work("", lambda _: links.work_out(event), self._show_links, failed=self.warn, group="links")
 
@@ -228,11 +247,11 @@ class TimelinePane(Pane):
 
     def on_line_view_moved(self, message: LineView.Moved) -> None:
         timeline = self.lanes.timeline
-        if message.view is self.tables.iterations and (row := self.tables.iterations.current) is not None:
+        if (row := self.tables.iteration_at(message.view)) is not None:
             self.lanes.go_to_event(int(row["event"]))
         elif (site := self.tables.site_at(message.view)) is not None and site < len(timeline.sites):
             self.lanes.go_to_sites(np.arange(len(timeline.sites)) == site, stay=True)
-            self.move_cursor(places.place_of(timeline, site))
+            self._announce(site)
             if message.view is not self.tables.listing and message.view is not self.tables.lines:
                 self.tables.point_at(site)
 
@@ -242,7 +261,7 @@ class TimelinePane(Pane):
         if message.view is tables.loops and tables.loops.current:
             tables.show_iterations(self.lanes.timeline, tables.loops.current)
             return
-        if message.view is tables.iterations and (row := tables.iterations.current) is not None:
+        if (row := tables.iteration_at(message.view)) is not None:
             self.lanes.set_ranges([(int(row["start"]), int(row["start"] + row["duration"]))])
             self.lanes.look(self.lanes.view.fitted(*self.lanes.ranges[0]))
         if self.lanes.display:
@@ -253,6 +272,7 @@ class TimelinePane(Pane):
             return
         sites = places.sites_at(self.trace.timeline, place)
         if not sites.any():
+            self.lanes.mark(None)
             return
         # A partner already sets what is in view, and a jump would undo that.
         if not ((other := self._locked_partner()) and other.has_focus_within):

@@ -30,7 +30,8 @@ class Tables(Tabs):
         self.lines: TableView[SourceLine] = TableView([])
         self.waits: TableView[int] = TableView([])
         self.loops: TableView[Loop] = TableView([])
-        self.iterations: TableView[Any] = TableView([])
+        self.iterations: TableView[int] = TableView([])
+        self._loop: Loop | None = None
         self.changes: TableView[Change] = TableView([])
         self.summary, self.event, self.about = LineView(), LineView(), LineView()
         views = (self.hotspots, self.listing, self.lines, self.waits, self.loops, self.iterations)
@@ -60,11 +61,15 @@ class Tables(Tabs):
         self._offer()
 
     def show_iterations(self, timeline: Timeline, loop: Loop) -> None:
-        self.iterations.set_items(
-            list(loop.iterations), columns=_iteration_columns(timeline), keep_position=False
-        )
+        self._loop, columns = loop, _iteration_columns(timeline, loop)
+        self.iterations.set_items(range(len(loop.iterations)), columns=columns, keep_position=False)
         self._offer()
         self.show("Iterations", focus=True)
+
+    def iteration_at(self, view: LineView) -> Any:
+        """The `ITERATION` record that the cursor of a table stands for, if any."""
+        index = self.iterations.current if view is self.iterations else None
+        return None if self._loop is None or index is None else self._loop.iterations[index]
 
     def show_changes(self, changes: Sequence[Change], before: Timeline, after: Timeline) -> None:
         def number(title: str, value: Callable[[Change], int | None]) -> Column[Change]:
@@ -220,14 +225,12 @@ def _loop_columns(timeline: Timeline) -> list[Column[Loop]]:
     ]
 
 
-def _iteration_columns(timeline: Timeline) -> list[Column[Any]]:
-    def field(title: str, name: str, origin: int = 0) -> Column[Any]:
-        return _figure(timeline, title, lambda row: int(row[name]) - origin)
+def _iteration_columns(timeline: Timeline, loop: Loop) -> list[Column[int]]:
+    def field(title: str, name: str, origin: int = 0) -> Column[int]:
+        return _figure(timeline, title, lambda row: int(loop.iterations[name][row]) - origin)
 
     return [
-        Column(
-            "Lane", lambda row: wording.lane_name(timeline, int(row["event"])), lambda row: int(row["event"])
-        ),
+        Column("Lane", lambda row: wording.lane_name(timeline, int(loop.iterations["event"][row]))),
         field("Iteration", "number"),
         field("Start", "start", timeline.begin),
         field("Cycles", "duration"),

@@ -168,6 +168,8 @@ def _load(
         notes.append("This layout records no stalls. Time in waits is counted; stalls at issue are unknown.")
     occupancy = _occupancy(folder)
     curves = [occupancy_curve(occupancy[:, 0], occupancy[:, 4] * 2 - 1, "waves")] if len(occupancy) else []
+    if not curves:
+        notes.append("The trace has no occupancy records.")
     timeline = replace(
         timeline,
         clock=_clock(folder, {slot.engine for slot, _ in waves}),
