@@ -1,9 +1,12 @@
 from pathlib import Path
 
+from ktui.model.kernel import Check, Resources, Timing
 from ktui.model.location import Location
 from ktui.model.script import Script
+from ktui.model.tuning import Study, Trial
 from ktui.workbench.diagnosis import EXTENSION
 from ktui.workbench.kernels import build_script
+from ktui.workbench.tuning.store import source_digests
 
 PLANTED = Path(__file__).with_name("planted.py")
 UNSAFE = Path(__file__).with_name("unsafe.py")
@@ -27,3 +30,26 @@ def run_diagnosed(bench, script):
 
 def line_with(path, text):
     return next(number for number, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+
+
+def timing(median_ms, spread_ms=0.0, method="events"):
+    return Timing(median_ms, spread_ms, 50, "Test GPU", method, "float16[64×64]")
+
+
+def trial(median_ms=None, status="ok", **config):
+    """As a device would report it."""
+    return Trial(
+        config,
+        {"threads": 128, **config},
+        status,
+        "measured",
+        Resources(4096, 64, 0, {"shared": 4096}, 128),
+        check=Check("pass" if status == "ok" else "unchecked"),
+        timing=median_ms and timing(median_ms),
+    )
+
+
+def study(path, **fields):
+    usual = {"device": "Test GPU", "versions": {"tilelang": "0.1.16"}, "shape": {"M": 64}}
+    sources = source_digests({str(path): path.read_text()})
+    return Study(str(path), "gemm", sources, "sm_90a", "measured", **{**usual, **fields})

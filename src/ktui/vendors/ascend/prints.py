@@ -29,8 +29,8 @@ class _DumpReader:
         if head := _DUMP_HEAD.search(line):
             self._block, self._fields = f"{head['kind'] or ''} {head['number']}".strip(), None
         elif line.startswith("DumpTensor:"):
-            self._label = "" if self._fields is not None else self._label
-            self._fields, self._index, self._depth = dict(_FIELD.findall(line[:1000])), 0, 0
+            self._fields = {**dict(_FIELD.findall(line[:1000])), "label": self._label}
+            self._label, self._index, self._depth = "", 0, 0
         elif not (line.startswith("CANN Version:") or self._values(line)):
             if line:
                 # People name a dump with a printf just before it.
@@ -51,7 +51,7 @@ class _DumpReader:
             return False
         nested = line.startswith("[[")
         group = self._collector.group(
-            f"{self._label} desc={fields.get('desc', '?')}".strip(),
+            f"{fields['label']} desc={fields.get('desc', '?')}".strip(),
             self._block,
             f"{fields.get('position', '')}@{fields.get('addr', '?')}",
             fields.get("data_type", "").removeprefix("DT_").lower(),

@@ -16,7 +16,8 @@ _SITE = re.compile(r"(?:at|Frame:) ?(?P<function>\w+)\S*(?: .*?)? in (?:\S*/)?ke
 _SUMMARY = re.compile(r"(?:ERROR|RACECHECK|LEAK) SUMMARY|COMPUTE-SANITIZER|Target application returned")
 _AFTERMATH = re.compile(r"(?:Error: )?(?:Program hit|process didn't terminate|The application may have hit)")
 _UNCHECKED = re.compile(
-    r"terminated before first instrumented|not supported|Internal Sanitizer Error|Unable to|Failed to init"
+    r"terminated before first instrumented|No attachable|not supported|Internal Sanitizer Error"
+    r"|Unable to|Failed to init"
 )
 _ACCESS = re.compile(r"(Read|Write) access")
 
@@ -62,7 +63,8 @@ class ComputeSanitizer(Sanitizer):
     def arguments(self, check: str, symbols: Sequence[str], log: str) -> list[str]:
         return [
             *("--tool", check, "--log-file", log.replace("%", "%%"), "--print-limit", str(_REPORT_LIMIT)),
-            *("--target-processes", "application-only", "--report-api-errors", "no"),
+            # Importing torch can outlast the default wait for the first CUDA call, and then both hang.
+            *("--launch-timeout", "0", "--report-api-errors", "no"),
             *("--show-backtrace", "device"),
             *(("--padding", "128") if check == "memcheck" else ()),
             *(word for symbol in symbols for word in ("--kernel-name", f"kns={symbol}")),

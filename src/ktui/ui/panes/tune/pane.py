@@ -10,7 +10,7 @@ from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.text import Span
-from ktui.model.tuning import Step, StepName
+from ktui.model.tuning import Step, StepName, Sweep
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.pane import Pane
 from ktui.ui.panes.tune import steps as step_lines
@@ -77,12 +77,20 @@ class TunePane(Pane):
         return self._build, self.kernel
 
     @property
+    def sweep(self) -> Sweep | None:
+        return self._sweeps.sweep
+
+    def show_sweep(self, sweep: Sweep) -> None:
+        """One that was saved elsewhere. It stays until a sweep is run here."""
+        self._sweeps.show_imported(sweep)
+
+    @property
     def is_on_steps(self) -> bool:
         return self._tabs.active == _STEPS
 
     def show_tab(self, title: str | None) -> None:
         """Offers the tabs that have something to show. `None` stays on the present one."""
-        if self.kernel is None and not self._checks.has_prints:
+        if self.kernel is None and not (self._checks.has_prints or self.sweep):
             self.show_notice(
                 "No kernel to tune yet.",
                 f"Open a TileLang script with {self.key('open')}. Its kernel appears here once it is built.",
@@ -90,7 +98,8 @@ class TunePane(Pane):
             )
             return
         self._strip.display = self.kernel is not None
-        self._tabs.offer([_STEPS, *self._sweeps.tabs, *self._checks.tabs] if self.kernel else [PRINTS])
+        checks = self._checks.tabs if self.kernel else [PRINTS] * self._checks.has_prints
+        self._tabs.offer([*[_STEPS] * bool(self.kernel), *self._sweeps.tabs, *checks])
         self.show_body()
         if title in self._tabs.titles:
             self._tabs.show(title, focus=self.ktui.slots.focused_pane is self and self.screen.is_current)
@@ -170,10 +179,16 @@ class TunePane(Pane):
             self._checks.model_tolerance()
 
     def on_trial_table_opened(self, opened: TrialTable.Opened) -> None:
-        self._sweeps.open_row(opened.trial)
+        try:
+            self._sweeps.open_row(opened.trial)
+        except KtuiError as error:
+            self.warn(error)
 
     def on_trial_table_compared(self, compared: TrialTable.Compared) -> None:
-        self._sweeps.compare_rows(compared.before, compared.after)
+        try:
+            self._sweeps.compare_rows(compared.before, compared.after)
+        except KtuiError as error:
+            self.warn(error)
 
     def on_line_view_moved(self, moved: LineView.Moved) -> None:
         if place := self._checks.place_at(moved.view, moved.row):

@@ -42,6 +42,7 @@ class Sweeps:
         self.views: dict[str, Widget] = {SWEEP: self._view, PLOT: self._plot, FAILURES: self._failures}
         self.sweep: Sweep | None = None
         self.options = SweepOptions()
+        self._imported = False
         self._counters = " ".join(rows.DEFAULT_COUNTERS)
 
     @property
@@ -53,7 +54,7 @@ class Sweeps:
     def follow(self, build: Build, kernel: Kernel) -> None:
         """Shows what the store has for a kernel. Rows from before an edit stay, marked stale."""
         pane = self._pane
-        if pane.background.running("sweep"):
+        if self._imported or pane.background.running("sweep"):
             return
         if self.sweep and (
             self.sweep.study.kernel != kernel.name or not build.sources.keys() & self.sweep.study.sources
@@ -69,11 +70,18 @@ class Sweeps:
             "", lambda _: latest_sweep(pane.bench, build, kernel), done, failed=pane.warn, group="stored"
         )
 
+    def show_imported(self, sweep: Sweep) -> None:
+        self._imported = True
+        self._pane.background.cancel("stored")
+        self.show(sweep)
+        self._pane.show_tab(SWEEP)
+
     def show(self, sweep: Sweep | None) -> None:
         self.sweep = sweep
         if sweep:
             stale = steps.study_key(sweep.study) != self._pane.kernel_key
             remarks = ["Stale: the source has changed since this sweep."] * stale
+            remarks = ["Imported from a shared file."] if self._imported else remarks
             if not self._pane.background.running("sweep") and any(t.status in PENDING for t in sweep.rows):
                 remarks.append(f"Stopped. {self._pane.key('tune.autotune')} resumes it.")
             self._view.show_sweep(sweep, remarks)
@@ -111,6 +119,7 @@ class Sweeps:
             keep(sweep)
             redraw()
 
+        self._imported = False
         pane.background.cancel("stored")
         task = pane.work(
             "Starting",
@@ -225,6 +234,8 @@ class Sweeps:
         )
 
     def _require(self) -> Sweep:
+        if self._imported:
+            raise KtuiError("This sweep was imported, so its rows cannot be built or run here.")
         if self.sweep is None:
             raise KtuiError("There is no sweep yet.", f"{self._pane.key('tune.autotune')} starts one.")
         return self.sweep

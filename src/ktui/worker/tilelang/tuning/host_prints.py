@@ -10,9 +10,12 @@ _HEAD = "msg='%s' BlockIdx=(%d, %d, %d), ThreadIdx=(0, 0, 0)"
 _PRINTF = "preview_printf"
 # The code generator declares every function that it calls, wrongly for printf. This overload fits better.
 _PRELUDE = f"""
+#ifndef PREVIEW_PRINTF
+#define PREVIEW_PRINTF
 template <class... Values> int {_PRINTF}(const char* text, Values... values) {{
   return __builtin_printf(text, values...);
 }}
+#endif
 """
 
 
@@ -35,8 +38,7 @@ def as_printf(func: Any) -> Any:
         return None
 
     kinds = ["tirx.For", "tirx.Bind", "tirx.IfThenElse", "tirx.Evaluate"]
-    body = tirx.stmt_functor.ir_transform(func.body, enter, leave, kinds)
-    return func.with_body(body)
+    return func.with_body(tirx.stmt_functor.ir_transform(func.body, enter, leave, kinds))
 
 
 def _callee(call: Any) -> str:
@@ -45,7 +47,7 @@ def _callee(call: Any) -> str:
 
 
 def _only_prints(stmt: Any) -> bool:
-    while isinstance(stmt, tirx.For):
+    while isinstance(stmt, tirx.For | tirx.AttrStmt):
         stmt = stmt.body
     return isinstance(stmt, tirx.Evaluate) and _callee(stmt.value) == _PRINTF
 
@@ -59,4 +61,5 @@ def _rewrite(call: Any, block: list[Any]) -> Any:
         value, dtype = rest[-1], str(rest[-1].dtype)
         text += f" dtype={dtype} value=%f"
         rest[-1] = tirx.Cast("float64", tirx.Cast("float32", value) if "float" in dtype else value)
-    return tirx.Evaluate(tirx.call_extern("int32", _PRINTF, text + "\n", message, *block, *rest))
+    printed = tirx.Evaluate(tirx.call_extern("int32", _PRINTF, text + "\n", message, *block, *rest))
+    return tirx.AttrStmt(0, "pragma_import_c", tirx.StringImm(_PRELUDE), printed)

@@ -2,6 +2,7 @@
 
 import functools
 import random
+import signal
 import time
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +35,8 @@ class Runner(Recorder):
             seed(0)
 
     def finished(self) -> None:
+        # TVM's own handler spends seconds on a backtrace, which would make a fault look like a hang.
+        signal.signal(signal.SIGSEGV, signal.SIG_DFL)
         context = self.run.context
         kernel = self.run.kernels[ask(context, "kernel")]
         if kernel.inputs is None and not kernel.error:

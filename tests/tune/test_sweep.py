@@ -1,0 +1,106 @@
+"""Real sweeps, compiled for GPUs or run as CPU previews."""
+
+from dataclasses import replace
+
+import pytest
+
+from ktui.config import Config
+from ktui.model.errors import CancelledError, SubjectError
+from ktui.model.task import Task
+from ktui.workbench.bench import Bench
+from ktui.workbench.tuning.options import SweepOptions
+from ktui.workbench.tuning.records import sweep_failed, sweep_record
+from ktui.workbench.tuning.sweep import run_sweep
+from tests.support import needs
+from tests.support.slurm import slurm  # noqa: F401
+from tests.tune.support import PLANTED, line_with, script
+
+ON_CPU = replace(script(), target="cpu")
+
+
+def test_a_hang_a_fault_and_a_wrong_config_each_cost_one_row(bench):
+    configs = (
+        {"bug": "hang"},
+        {"bug": "fault"},
+        {"bug": "tile"},
+        {"block": 24},
+        {"stages": 3},
+        {"stages": 3},
+    )
+    seen = set()
+    sweep = run_sweep(
+        bench,
+        ON_CPU,
+        SweepOptions(configs=configs, timeout=4),
+        on_update=lambda sweep: seen.add(sweep.trials[2].status),
+    )
+    assert [trial.status for trial in sweep.trials] == ["timeout", "crash", "wrong", "compile-error", "ok"]
+    assert seen == {"queued", "compiling", "waiting", "running", "wrong"}
+    assert sweep.trials[3].line == line_with(PLANTED, "whole fragments")
+    record = sweep_record(sweep)
+    assert (record["duplicates"], record["best"], record["baseline"]["check"]["status"]) == (1, None, "pass")
+    assert {(trial["evidence"], trial["median_ms"]) for trial in record["trials"][4:]} == {
+        ("cpu-preview", None)
+    }
+    assert not sweep_failed(sweep)
+
+
+def test_a_killed_sweep_resumes_and_an_edit_starts_afresh(bench, tmp_path):
+    path = tmp_path / "gemm.py"
+    path.write_text(PLANTED.read_text())
+    subject, task = replace(script(path), target="cpu"), Task()
+    options = SweepOptions({"stages": [2, 3]}, compile_only=True, jobs=1)
+    with pytest.raises(CancelledError):
+        run_sweep(bench, subject, options, task, lambda sweep: sweep.baseline.finished_at and task.cancel())
+    assert [trial.resumed for trial in run_sweep(bench, subject, options).trials] == [True, False]
+    path.write_text(PLANTED.read_text() + "\n")
+    assert not any(trial.resumed for trial in run_sweep(bench, subject, options).trials)
+
+
+def test_will_it_fit(ktui):
+    outcome = ktui("tune", PLANTED, "--set", "stages=2,64", "--target", "sm_90a", "--compile-only", "--json")
+    fits, too_large = outcome.json["trials"]
+    assert (outcome.status, fits["config"], fits["status"], too_large["status"]) == (
+        0,
+        {"stages": 2},
+        "compiled",
+        "too-large",
+    )
+    assert too_large["resources"]["shared_bytes"] > outcome.json["memory_limits"]["shared"]
+    assert {"name": "a_tile", "space": "shared", "stage_bytes": 2048, "stages": 64} in too_large["resources"][
+        "buffers"
+    ]
+    assert fits["resources"]["registers"] > 0
+    assert 0 < fits["resources"]["occupancy"] <= 1
+
+
+def test_ascend_has_its_own_memories(bench):
+    subject = script(needs.SAMPLES / "gemm_relu_ascend.py")
+    small, large = run_sweep(bench, subject, SweepOptions({"stages": [2, 32]}, compile_only=True)).trials
+    assert {"L1", "L0C", "UB"} <= small.resources.memory_bytes.keys()
+    assert (small.status, large.status) == ("compiled", "too-large")
+    assert "L1" in large.cause
+
+
+def test_the_scripts_own_space_is_the_default(bench, tmp_path):
+    path = tmp_path / "tuned.py"
+    decorator = '@tilelang.autotune(configs=[{"stages": 2}, {"stages": 3}, {"stages": 2}])\n@tilelang.jit'
+    path.write_text(PLANTED.read_text().replace("@tilelang.jit", decorator))
+    sweep = run_sweep(bench, replace(script(path), target="cpu"), SweepOptions(compile_only=True))
+    assert [trial.config for trial in sweep.trials] == [{"stages": 2}, {"stages": 3}]
+
+
+def test_a_baseline_that_crashes_stops_the_sweep(bench):
+    with pytest.raises(SubjectError, match="baseline crashed"):
+        run_sweep(bench, replace(ON_CPU, overrides={"bug": "fault"}), SweepOptions({"stages": [3]}))
+
+
+def test_a_sweep_runs_through_slurm_and_goes_on_without_a_broken_host(slurm):  # noqa: F811
+    hosts = {"cluster": slurm.host("-c1"), "full": slurm.host("--partition=none")}
+    with Bench(Config(hosts=hosts)) as bench:
+        sweep = run_sweep(bench, ON_CPU, SweepOptions({"bug": [None, "tile"]}, hosts=("cluster", "full")))
+    assert [(trial.status, trial.place) for trial in sweep.trials] == [
+        ("ok", "cluster"),
+        ("wrong", "cluster"),
+    ]
+    assert any("without full" in note for note in sweep.notes)
