@@ -13,15 +13,15 @@ from tests.support import needs
 SAXPY = needs.SAMPLES / "saxpy.co"
 SAXPY_SOURCE = needs.SAMPLES / "saxpy.s"
 
-# Constant data, a pointer to it, a variable, a call, LDS, scratch, 16-bit maths and a loop.
+# Constant data, a pointer to it, variables here and elsewhere, a call, LDS, scratch, 16-bit maths and a loop.
 KERNELS = """\
 #define KERNEL __attribute__((amdgpu_kernel, visibility("protected"), amdgpu_flat_work_group_size(1, 128)))
 #define GLOBAL __attribute__((address_space(1)))
 static const float table[8] = {1, 2, 3, 5, 8, 13, 21, 34};
 __attribute__((visibility("protected"))) const float *volatile chosen = table + 2;
-__attribute__((visibility("protected"))) int calls;
+__attribute__((visibility("protected"))) int calls; __attribute__((visibility("default"))) extern int bias;
 __attribute__((address_space(3), loader_uninitialized)) static float tile[512];
-__attribute__((noinline)) static float lookup(int i) { calls++; return table[i & 7] + *chosen; }
+__attribute__((noinline)) static float lookup(int i) { calls++; return table[i & 7] + *chosen + bias; }
 namespace demo {
 KERNEL void gather(GLOBAL float *out, int n) {
   unsigned id = __builtin_amdgcn_workitem_id_x();

@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import random
 import struct
 import zlib
 
@@ -154,3 +155,12 @@ def test_names_stay_text(ktui, bench, tmp_path):
     data = WHOLE.replace(b"saxpy", b"\x1b[/x]").replace(b"next_element", b'a\n.error 1 "')
     assert "\x1b" not in ktui("binary", saved(tmp_path, data), "--show", "disassembly").stdout
     assert "\n.error" not in export_assembly(bench, subject_of(data)).text
+
+
+def test_words_that_crash_llvm_cost_only_themselves(bench):
+    junk = random.Random(1).randbytes(40_000)
+    body = f".byte {','.join(map(str, junk))}\n" + "s_nop 0\n" * 4 + "s_mov_b32 s1, 7"
+    assert texts_of(bench, assembled(bench, kernel_source("gfx803", body)))[-2:] == [
+        "s_mov_b32 s1, 7",
+        "s_endpgm",
+    ]

@@ -31,7 +31,7 @@ def command(
     """Assemble and link a code object."""
     source = bench.locate(file)
     beside = Location(posixpath.splitext(source.path)[0] + ".co", source.host)
-    destination = bench.locate(output) if output else beside
+    destination = bench.locate_output(output, source) if output else beside
     with progress_task() as task:
         built = assemble_file(
             bench,

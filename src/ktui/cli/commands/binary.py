@@ -1,3 +1,5 @@
+import dataclasses
+import json
 from collections.abc import Iterator
 
 import click
@@ -11,7 +13,14 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.binary import Survey, open_binary, survey, survey_record
 from ktui.workbench.binary.details import VIEWS, detail_record, details
 from ktui.workbench.binary.listings import short_name
-from ktui.workbench.binary.survey import ObjectSummary, figure, mix_parts, occupancy_parts, usage_parts
+from ktui.workbench.binary.survey import (
+    ObjectSummary,
+    figure,
+    mix_parts,
+    object_record,
+    occupancy_parts,
+    usage_parts,
+)
 
 _CARD_LIMIT = 4
 
@@ -49,12 +58,21 @@ def command(
             raise InputError("--kernel needs --show.")
         with progress_task() as task:
             found = survey(bench, location, target=target, mix=mix, task=task)
-        print_json(survey_record(found)) if as_json else _print_survey(found)
+        (_print_record if as_json else _print_survey)(found)
         problems = list(found.problems)
     for problem in problems:
         click.echo(f"ktui: {printable(problem)}", err=True)
     if problems:
         raise SystemExit(2)
+
+
+def _print_record(found: Survey) -> None:
+    """An object at a time: the record of a large library would take more memory than its survey."""
+    head, tail = json.dumps(survey_record(dataclasses.replace(found, objects=()))).split("[]", 1)
+    click.echo(f"{head}[", nl=False)
+    for position, summary in enumerate(found.objects):
+        click.echo(", " * bool(position) + json.dumps(object_record(summary, found.readable)), nl=False)
+    click.echo(f"]{tail}")
 
 
 def _print_table(table: Table) -> None:

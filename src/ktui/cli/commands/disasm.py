@@ -20,9 +20,10 @@ def command(
     bench: Bench, file: str, output: str | None, exact: bool, target: str | None, force: bool, as_json: bool
 ) -> None:
     """Export a code object as assembly, and check that it assembles back."""
-    destination = bench.locate(output) if output and output != "-" else None
+    source = bench.locate(file)
+    destination = bench.locate_output(output, source) if output and output != "-" else None
     with progress_task() as task:
-        subject = open_binary(bench, bench.locate(file), task).only(target, task)
+        subject = open_binary(bench, source, task).only(target, task)
         export = export_assembly(bench, subject, destination, exact=exact, overwrite=force, task=task)
     remarks = [export_verdict(export), *export_remarks(export)]
     if as_json:

@@ -1,5 +1,7 @@
 """The limits of a compute unit. RDNA's unit is the work-group processor, a pair of CUs."""
 
+from functools import lru_cache
+
 from ktui.model.occupancy import Residency
 from ktui.vendors.amd.processors import Processor, find_processor
 from ktui.vendors.features.occupancy import Occupancy, round_up
@@ -33,6 +35,7 @@ def _lds(processor: Processor) -> tuple[int, int]:
     return (160 * 1024, 1280) if processor.name == "gfx950" else (64 * 1024, 512)
 
 
+@lru_cache(maxsize=4096)
 def residency(
     processor: Processor,
     threads: int,

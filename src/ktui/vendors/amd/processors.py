@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 # The low byte of an ELF header's flags.
 _MACHINES = {
@@ -53,6 +54,7 @@ class Processor:
         return self.version in ((9, 4), (9, 5)) or self.major >= 11
 
 
+@lru_cache(maxsize=256)
 def find_processor(name: str) -> Processor | None:
     if name not in _MACHINES.values():
         return None

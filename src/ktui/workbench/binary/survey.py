@@ -22,6 +22,7 @@ from ktui.workbench.kinds.binary import is_code_object_name
 FOLDER_LIMIT = 100_000
 FOLDER_DEPTH = 12
 ASSUMED_THREADS = 256
+_BLOCK_SIZES = (512, 256, 128, 64, 32)
 MIX_BYTES = 4 * 2**20
 """Unless asked, the instruction mix is counted only for a file with less code than this."""
 
@@ -67,14 +68,18 @@ def summarise(
 ) -> KernelSummary:
     """`threads` and `shared_bytes` are those of a launch, which a binary may not know."""
     usage = function.usage or Usage()
-    usage = dataclasses.replace(
-        usage,
-        threads=threads or usage.threads,
-        lds_bytes=max(shared_bytes, usage.lds_bytes or 0) if shared_bytes else usage.lds_bytes,
+    if threads or shared_bytes:
+        lds_bytes = max(shared_bytes or 0, usage.lds_bytes or 0)
+        usage = dataclasses.replace(usage, threads=threads or usage.threads, lds_bytes=lds_bytes)
+    largest = usage.threads or ASSUMED_THREADS
+    # A binary may state only a maximum, and one that its own registers rule out.
+    sizes = [largest] if threads else [largest, *(size for size in _BLOCK_SIZES if size < largest)]
+    fits = (subject.code.occupancy(function, size, usage.lds_bytes or 0) for size in sizes if subject.code)
+    first = next(fits, None)
+    fitting = (
+        first if first is None or first.blocks else next((fit for fit in fits if fit and fit.blocks), first)
     )
-    launch = usage.threads or ASSUMED_THREADS, usage.lds_bytes or 0
-    occupancy = subject.code.occupancy(function, *launch) if subject.code else None
-    return KernelSummary(function, usage, occupancy)
+    return KernelSummary(function, usage, fitting)
 
 
 def survey(
@@ -177,19 +182,17 @@ def _summarise_object(
 
 
 def survey_record(found: Survey) -> dict[str, Any]:
+    objects = [object_record(summary, found.readable) for summary in found.objects]
+    return {"objects": objects, "problems": list(found.problems), "evidence": "compiled"}
+
+
+def object_record(summary: ObjectSummary, readable: Mapping[str, str]) -> dict[str, Any]:
     return {
-        "objects": [
-            {
-                "file": str(summary.location),
-                "target": summary.target,
-                "offset": summary.offset,
-                "size": summary.size,
-                "kernels": [_kernel_record(kernel, found.readable) for kernel in summary.kernels],
-            }
-            for summary in found.objects
-        ],
-        "problems": list(found.problems),
-        "evidence": "compiled",
+        "file": str(summary.location),
+        "target": summary.target,
+        "offset": summary.offset,
+        "size": summary.size,
+        "kernels": [_kernel_record(kernel, readable) for kernel in summary.kernels],
     }
 
 
@@ -231,7 +234,7 @@ def usage_parts(usage: Usage, terms: Mapping[str, str]) -> list[list[Span]]:
     if "vgpr_spills" in terms and not (usage.vgpr_spills or usage.sgpr_spills):
         parts.append([("spills not stated", "muted") if usage.vgpr_spills is None else ("no spills", "")])
     if usage.threads:
-        parts.append([(str(usage.threads), "strong"), (" threads", "")])
+        parts.append([(str(usage.threads), "strong"), (" max threads", "")])
     return parts
 
 
@@ -246,7 +249,7 @@ def occupancy_parts(kernel: KernelSummary) -> list[list[Span]]:
         [("occupancy ", ""), (f"{fit.fraction:.0%}", "strong"), (" estimated", "muted")],
         [("limited by ", ""), (fit.limited_by, "strong")],
         [(f"{fit.waves}/{fit.max_waves} {fit.wave}s per {fit.unit}", "")],
-        *([[(f"assuming {threads}", "muted")]] if kernel.usage.threads is None else ()),
+        *([[(f"assuming {threads}", "muted")]] if kernel.usage.threads != fit.threads else ()),
     ]
 
 

@@ -1,5 +1,9 @@
 """A folder as a table of its kernels."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from os.path import commonprefix
 from typing import NamedTuple
 
 from textual.app import ComposeResult
@@ -14,6 +18,8 @@ from ktui.workbench.binary.survey import KernelSummary, ObjectSummary, Survey
 
 _BOTH_NAMES_COLUMNS = 150
 _ALL_FIGURES_COLUMNS = 100
+_LEAST_ROOM = 16
+_MEASURED_ENTRIES = 200
 
 
 class Entry(NamedTuple):
@@ -26,12 +32,24 @@ class Entry(NamedTuple):
         return self.home.location
 
 
+@dataclass(frozen=True)
+class _FileColumn(Column[Entry]):
+    """Sorts, filters and copies by the whole path, however little of it fits."""
+
+    whole: Callable[[Entry], str] = str
+
+    def text(self, item: Entry) -> str:
+        return self.whole(item)
+
+
 class FolderView(Vertical):
     def __init__(self) -> None:
         super().__init__()
         self.table: TableView[Entry] = TableView([Column("file", lambda _: "")])
         self.survey: Survey | None = None
         self._entries: list[Entry] = []
+        self._telling: dict[str, int] = {}
+        """Where each path first differs from the one most like it."""
         self._card = Card()
 
     def compose(self) -> ComposeResult:
@@ -48,6 +66,9 @@ class FolderView(Vertical):
         self.survey = survey
         self._entries = [Entry(home, kernel) for home in survey.objects for kernel in home.kernels]
         self._entries += [Entry(home, None) for home in survey.objects if not home.kernels]
+        paths = ["", *sorted({survey.relative(home) for home in survey.objects}), ""]
+        shared = [len(commonprefix(pair)) for pair in pairwise(paths)]  # noqa: RUF071 (letters are meant)
+        self._telling = {path: max(pair) for path, pair in zip(paths[1:-1], pairwise(shared), strict=True)}
         self._fill(keep_position=again)
 
     def on_resize(self) -> None:
@@ -65,18 +86,28 @@ class FolderView(Vertical):
             return short_name(entry.kernel.function.name, survey.readable) if entry.kernel else "-"
 
         def file(entry: Entry) -> list[Span]:
+            path = survey.relative(entry.home)
             damaged: list[Span] = [("! ", "error")] * bool(entry.home.problem)
-            return [*damaged, (survey.relative(entry.home), "")]
+            return [*damaged, (_shortened(path, self._telling[path], room - len(damaged) * 2), "")]
 
         terms = {key: term for home in reversed(survey.objects) for key, term in home.terms.items()}
         if width < _ALL_FIGURES_COLUMNS:
             terms = {key: terms[key] for key in ("vgprs", "lds_bytes") if key in terms}
         several = len(self._entries) > len({home.location for home in survey.objects})
-        columns: list[Column[Entry]] = [
-            Column("file", file, shrink_to=24),
-            *[Column[Entry]("kernel", name, shrink_to=20)] * (several or width >= _BOTH_NAMES_COLUMNS),
+        figures: list[Column[Entry]] = [
             Column("target", lambda entry: entry.home.target),
             *kernel_columns(terms, lambda entry: entry.kernel, width),
+        ]
+        sample = self._entries[:: len(self._entries) // _MEASURED_ENTRIES + 1]
+        room = (
+            width - 3 - sum(2 + max([len(c.title) + 1, *(len(c.text(e)) for e in sample)]) for c in figures)
+        )
+        named = several or width >= _BOTH_NAMES_COLUMNS
+        room = max(_LEAST_ROOM, room * (2 if several else 3) // 5 if named else room)
+        columns = [
+            _FileColumn("file", file, shrink_to=room, whole=lambda entry: survey.relative(entry.home)),
+            *[Column[Entry]("kernel", name, shrink_to=_LEAST_ROOM)] * named,
+            *figures,
         ]
         self.table.set_items(self._entries, columns=columns, keep_position=keep_position)
         self._describe()
@@ -93,3 +124,10 @@ class FolderView(Vertical):
         else:
             name = survey.readable.get(entry.kernel.function.name, entry.kernel.function.name)
             self._card.show_kernel(path, entry.kernel, entry.home.terms, [(name, "label")])
+
+
+def _shortened(path: str, telling: int, width: int) -> str:
+    """Files of a family have long names that differ in a few letters, which must stay in view."""
+    head = width // 4
+    start = min(telling - width // 3, len(path) - (width - head - 1))
+    return path if len(path) <= width or start <= head else f"{path[:head]}…{path[start:]}"

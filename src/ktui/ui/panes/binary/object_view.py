@@ -20,7 +20,7 @@ from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.parts import TreeLines
 from ktui.ui.panes.binary.summary import Card, StatusLine, kernel_columns, name_spans
 from ktui.ui.widgets.line_view import LineView
-from ktui.ui.widgets.lines import fit
+from ktui.ui.widgets.lines import span_width
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.binary.listings import short_name, split_name
@@ -383,10 +383,12 @@ class ObjectView(Vertical):
             names.append(lines.instruction(row).text)
         spans: list[Span] = [(f"{offset:#x}", "strong"), (f"+{size}" * (size > 1), "muted"), ("  ", "")]
         if not self.hex.display and 0 < size <= _BYTES_IN_STATUS:
-            spans.append((f"{blob.read(offset, size).hex(' ')}  ", "number"))
-        for name in names[:-1]:
-            spans += [*fit([(name, "")], min(len(name), self._width // 4)), (" ▸ ", "muted")]
-        self._status.show([*spans, (names[-1], "")])
+            spans.append((f"{blob.read(offset, size).hex(' ', -4)}  ", "number"))
+        room = self._width // 4
+        names[:-1] = [name if len(name) <= room else f"{name[: room - 1]}…" for name in names[:-1]]
+        while len(names) > 1 and span_width(spans) + len(" ▸ ".join(names)) >= self._width:
+            del names[0]
+        self._status.show([*spans, (" ▸ ".join(names), "")])
 
 
 def _itself(kernel: KernelSummary) -> KernelSummary:

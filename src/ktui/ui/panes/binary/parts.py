@@ -143,9 +143,9 @@ class TreeLines(PartLines):
         self._folded: set[str] = set()
         self._rows = list(self._flatten(fields, 0))
         self._name_width = min(
-            44, max((2 * depth + len(field.name) for depth, field in self._rows), default=0)
+            34, max((2 * depth + len(field.name) for depth, field in self._rows), default=0)
         )
-        self._value_width = min(12, max((len(field.value) for _, field in self._rows), default=0))
+        self._value_width = min(6, max((len(field.value) for _, field in self._rows), default=0))
 
     def __len__(self) -> int:
         return len(self._rows)

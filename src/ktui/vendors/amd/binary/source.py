@@ -26,7 +26,10 @@ _ROW_BYTES = 32
 _LINKER_MADE = (".got", ".plt", ".relro_padding", ".eh_frame", ".interp", GAP_PREFIX)
 _SECTION_TYPES = {1: "@progbits", 8: "@nobits", 14: "@init_array", 15: "@fini_array"}
 _R_ABS64, _R_RELATIVE64 = 3, 13
-_SPECIFIERS = {"low": "32@lo", "high": "32@hi", "whole": "64"}
+_SPECIFIERS = {
+    "rel": {"low": "rel32@lo", "high": "rel32@hi", "whole": "rel64"},
+    "got": {"low": "gotpcrel32@lo", "high": "gotpcrel32@hi", "whole": "gotpcrel"},
+}
 
 
 @dataclass
@@ -143,7 +146,7 @@ class Source:
         home = self._subject.elf.section_at(reference.target)
         kind, offset = "rel", 0
         if home and home.name == ".got" and slot and (slot.symbol or self._symbols.near(slot.addend)):
-            name, kind = quoted(slot.symbol) if slot.symbol else self._symbols.label(slot.addend), "gotpcrel"
+            name, kind = quoted(slot.symbol) if slot.symbol else self._symbols.label(slot.addend), "got"
         elif home and home.is_code and self._starts_instruction(reference.target, listing):
             name = self._symbols.label(reference.target)
         elif near := self._symbols.near(reference.target):
@@ -160,7 +163,7 @@ class Source:
             return text if kind == "rel" else None
         if reference.part == "jump":
             return f"{lead} {name}{plus}-(.+{found.size})"
-        return f"{lead} {name}@{kind}{_SPECIFIERS[reference.part]}{plus}+(.-{_pc_label(reference)})"
+        return f"{lead} {name}@{_SPECIFIERS[kind][reference.part]}{plus}+(.-{_pc_label(reference)})"
 
     def _starts_instruction(self, address: int, listing: Listing) -> bool:
         index = listing.index_at(address)

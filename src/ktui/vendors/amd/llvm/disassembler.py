@@ -1,7 +1,7 @@
 """Machine code to text."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ktui.hosts.host import Host
 from ktui.model.errors import JobCrashedError, UnavailableError
@@ -36,12 +36,17 @@ def decode(
         ],
         "library": host.tool_paths.get(LIBRARY_SETTING),
     }
+
+    def call(**options: object) -> Any:
+        return host.call(_JOB, {**params, **options}, task=task, timeout=_SECONDS)
+
     try:
-        results = host.call(_JOB, params, task=task, timeout=_SECONDS)
+        try:
+            results = call()
+        except JobCrashedError:
+            results = call(guarded=True)
     except (UnavailableError, JobCrashedError) as failure:
-        results = host.call(
-            _JOB, {**params, "objdump": _objdump(host, failure, task)}, task=task, timeout=_SECONDS
-        )
+        results = call(objdump=_objdump(host, failure, task))
     return [
         Decoded(r["sizes"], r["text"].decode().split("\n") if r["sizes"] else [], frozenset(r["repaired"]))
         for r in results

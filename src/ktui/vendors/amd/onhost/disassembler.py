@@ -1,22 +1,21 @@
 """Splits AMDGPU machine code into instructions with LLVM. A job, because LLVM can end its process."""
 
 import ctypes
+import faulthandler
 import glob
 import os
 import re
+import resource
 import struct
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import Any
 
-from ktui.vendors.amd.onhost.misdecoded import Repairer
+from ktui.vendors.amd.onhost.misdecoded import Decoded, Repairer
 from ktui.worker.commands import run_logged
 from ktui.worker.context import JobContext, JobError
-
-Decoded = tuple[list[int], list[str]]
-"""The size and the text of each instruction. What does not decode has no text."""
 
 _TRIPLE = b"amdgcn-amd-amdhsa"
 _WHEEL = "rocm/llvm/librocmllvm.so"
@@ -35,6 +34,7 @@ def decode(
     pieces: list[dict[str, Any]],
     library: str | None = None,
     objdump: str | None = None,
+    guarded: bool = False,
 ) -> list[dict[str, Any]]:
     """Each piece has `code` and `features`."""
     llvm = None if objdump else _load(library)
@@ -44,7 +44,7 @@ def decode(
         features = piece["features"]
         if features not in decoders:
             decoders[features] = (
-                _Library(llvm, processor, features)
+                (_GuardedLibrary if guarded else _Library)(llvm, processor, features)
                 if llvm
                 else _Objdump(context, str(objdump), processor, features)
             )
@@ -98,10 +98,13 @@ class _Library:
         self._seen: dict[bytes, str] = {}
 
     def __call__(self, code: bytes) -> Decoded:
+        found = list(self._instructions(code, 0))
+        return [size for size, _ in found], [text for _, text in found]
+
+    def _instructions(self, code: bytes, position: int) -> Iterator[tuple[int, str]]:
         buffer, output = ctypes.create_string_buffer(code), ctypes.create_string_buffer(1024)
-        start, end, position = ctypes.addressof(buffer), len(code), 0
+        start, end = ctypes.addressof(buffer), len(code)
         step, handle, seen = self._step, self._handle, self._seen
-        sizes, texts = [], []
         while position < end:
             # A first word that is a whole instruction once is one every time.
             size, text = 4, seen.get(code[position : position + 4])
@@ -113,10 +116,8 @@ class _Library:
                 if size == 4:
                     seen[code[position : position + 4]] = text
                 size = size or self._least_size(code[position : position + 8])
-            sizes.append(size)
-            texts.append(text)
+            yield size, text
             position += size
-        return sizes, texts
 
     def _second_try(self, window: bytes, output: "ctypes.Array[ctypes.c_char]") -> int:
         if self._true16_handle and (
@@ -132,6 +133,40 @@ class _Library:
         if len(window) == 8 and window[3] >= 0xC0 and window[3] >> 2 not in self._short_prefixes:
             return 8
         return min(4, len(window))
+
+
+class _GuardedLibrary(_Library):
+    """Some words that are no instruction crash LLVM. A child decodes until it dies, and the next goes on."""
+
+    def __call__(self, code: bytes) -> Decoded:
+        sizes, texts, position = [], [], 0
+        while position < len(code):
+            for line in self._until_crash(code, position):
+                size, _, text = line.partition(" ")
+                sizes.append(int(size))
+                texts.append(text)
+                position += int(size)
+            if position < len(code):
+                sizes.append(self._least_size(code[position : position + 8]))
+                texts.append("")
+                position += sizes[-1]
+        return sizes, texts
+
+    def _until_crash(self, code: bytes, position: int) -> list[str]:
+        reading, writing = os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                faulthandler.disable()
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                for size, text in self._instructions(code, position):
+                    os.write(writing, f"{size} {text}\n".encode())
+            finally:
+                os._exit(0)
+        os.close(writing)
+        with open(reading, encoding="utf-8") as pipe:
+            lines = pipe.read().split("\n")[:-1]
+        os.waitpid(child, 0)
+        return lines
 
 
 class _Objdump:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from itertools import accumulate
 
 Decoded = tuple[list[int], list[str]]
+"""The size and the text of each instruction. What does not decode has no text."""
 
 _TENSOR = re.compile(rb"(?=([\x00-\x07][\x00\x40][\x31\x71]\xd0.{8}))", re.DOTALL)
 _SCALED_WMMA = re.compile(rb"(?=(..[\x35\x3a]\xcc.{7}\xcc.{4}))", re.DOTALL)
