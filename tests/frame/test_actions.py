@@ -1,4 +1,3 @@
-import importlib
 from collections import Counter
 
 import pytest
@@ -28,7 +27,7 @@ def test_no_key_means_two_things_in_one_place():
 
 @pytest.mark.parametrize("entry", PANES, ids=lambda entry: entry.name)
 def test_every_action_of_a_pane_has_a_method(entry):
-    pane = importlib.import_module(f"ktui.ui.panes.{entry.name}.pane").PANE
+    pane = entry.load()
     own = [action for action in TABLE if action.scope == entry.name]
     assert own and [a.id for a in own if not (a.handler or hasattr(pane, f"action_{a.name}"))] == []
 

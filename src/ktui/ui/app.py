@@ -21,7 +21,7 @@ from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.text import plural, printable
 from ktui.storage.folders import state_folder
-from ktui.ui import clipboard, dispatch, host_monitor, opener
+from ktui.ui import clipboard, dispatch
 from ktui.ui.actions import Keymap
 from ktui.ui.background import Background
 from ktui.ui.bars import Bar, KeyBar, PaneBar, StatusBar
@@ -97,11 +97,16 @@ class KtuiApp(App[None], inherit_bindings=False):
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
+        # Imported only now, with the first frame on screen.
+        from ktui.ui import host_monitor, opener
+
         host_monitor.attach(self)
         opener.open_launch(self)
 
     def open(self, location: Location, beside: bool = False) -> None:
         """Shows a file in the pane for its kind, asking first if that would run it."""
+        from ktui.ui import opener
+
         opener.open_location(self, location, beside)
 
     def say(self, message: str, severity: Literal["information", "warning", "error"] = "information") -> None:

@@ -101,7 +101,11 @@ def _identify(
 ) -> None:
     def identify(location: Location) -> tuple[Location, str]:
         found = probe(app.bench, location)
-        return Location(found.path, location.host), kind_of(found)
+        kind = kind_of(found)
+        for pane in PANES:
+            if pane.opens == kind:
+                pane.load()  # Here, off the UI thread.
+        return Location(found.path, location.host), kind
 
     app.background.start(
         "", lambda _: [identify(one) for one in locations], done, failure_shower(app), "identify"

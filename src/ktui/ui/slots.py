@@ -1,6 +1,5 @@
 """The one or two panes on screen."""
 
-import importlib
 from collections.abc import Callable
 
 from textual.containers import Horizontal
@@ -121,7 +120,7 @@ class Slots(Horizontal):
         self._arrange()
 
     def _create(self, name: str) -> Pane:
-        pane: Pane = importlib.import_module(f"ktui.ui.panes.{name}.pane").PANE()
+        pane: Pane = BY_NAME[name].load()()
         pane.display = False
         self.panes.append(pane)
         self.mount(pane)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location, Place
 from ktui.model.script import Script
 from ktui.model.text import Span
+
+if TYPE_CHECKING:
+    from ktui.model.kernel import Build, Kernel
 
 T = TypeVar("T")
 

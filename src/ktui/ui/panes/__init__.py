@@ -1,6 +1,8 @@
 """The panes, in the order of their digits. Each is a package here whose `pane` module defines `PANE`."""
 
+import importlib
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,6 +13,10 @@ class PaneEntry:
     """The kind of file that it shows."""
     companion: str = "kernel"
     """The pane that a split puts beside it."""
+
+    def load(self) -> Any:
+        """Its class. Panes are imported on first use."""
+        return importlib.import_module(f"{__name__}.{self.name}.pane").PANE
 
 
 PANES = (

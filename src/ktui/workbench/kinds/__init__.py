@@ -14,7 +14,7 @@ from ktui.workbench.bench import Bench
 from ktui.worker.files import describe
 
 # The first match wins. What nothing recognises is `binary`, which shows any file as hex, or a plain `folder`.
-KINDS = ("share", "binary", "report", "passes", "prints", "trace", "assembly", "script")
+KINDS = ("share", "binary", "passes", "script", "report", "prints", "trace", "assembly")
 
 
 def probe(

@@ -73,6 +73,8 @@ def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> lis
             for line in diagnosis_lines(kernel)[:1]
         ]
         return [summary.verdict_line(kernel, previous), *why]
+    if live.frozen:
+        return [[("Compiled only, launches stubbed.", "muted")]]
     if live.building and live.has_run:
         ran_before = previous and live.previous and live.previous.stage == "ran"
         return [
