@@ -77,7 +77,7 @@ async def test_a_remote_script_is_watched_and_shown_beside_another_host(remote, 
         await screen.see("Compare side by side")
         await screen.answer("Compare")
         await screen.until(lambda: [pane.scope for pane in screen.app.slots.placed] == ["kernel"] * 2)
-        await screen.until(lambda: screen.text().count(" regs") == 2)
+        await screen.until(lambda: screen.text().count("64 threads") == 2)
 
 
 def test_a_link_cut_during_a_build_leaves_no_process(remote, server, main):

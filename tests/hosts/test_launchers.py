@@ -20,6 +20,7 @@ from tests.support import processes
     [
         ("docker exec -i box", "docker exec -i box"),
         ("sudo docker exec -it -u me box", "sudo docker exec -i -u me box"),
+        ("docker exec -u me -t box env -i", "docker exec -i -u me box env -i"),
         ("podman run --rm image", "podman run -i --rm image"),
         ("kubectl -n ml exec pod", "kubectl -n ml exec -i pod --"),
         ("kubectl exec -ti pod -- taskset -t", "kubectl exec -i pod -- taskset -t"),

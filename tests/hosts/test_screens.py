@@ -59,7 +59,7 @@ async def test_a_dropped_link_shows_keeps_the_screen_and_comes_back(server, note
             await screen.see("remote-bytes")
             server.wire.down = True
             server.wire.cut()
-            await screen.see("gpu1 ✗ link lost, reconnecting")
+            await screen.see("gpu1 ✗ reconnecting")
             assert "remote-bytes" in screen.text()
             server.wire.down = False
             await screen.said("Reconnected to gpu1.")

@@ -194,11 +194,11 @@ class Link:
     def _explain(self, reason: str) -> str:
         if self._closing:
             return f"The link to {self._terms.host} was closed."
-        if not reason:
-            status = self._carrier.wait(0.2)
-            reason = "the worker ended" if status is None else f"its process {describe_exit(status)}"
+        status = None if reason else self._carrier.wait(0.2)
         said = quote(self._carrier.last_words().removeprefix(self._said_before))
-        return f"The link to {self._terms.host} dropped: {reason}.{said}"
+        if status and not said:
+            reason = f"its process {describe_exit(status)}"
+        return f"The link to {self._terms.host} dropped{reason and ': '}{reason}.{said}"
 
 
 def _fail(job: Job, loss: LinkLostError) -> None:

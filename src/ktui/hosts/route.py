@@ -20,8 +20,10 @@ _PYTHONS = (
 )
 # Like scp's: what a `Host` block sets up for interactive logins must not get in the way.
 _SSH_OPTIONS = ("RemoteCommand=none", "ClearAllForwardings=yes", "ServerAliveInterval=10")
-_CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "kubectl", "oc")
-_TERMINAL_FLAGS = ("-t", "-it", "-ti", "--tty", "--tty=true")
+_DOCKERS = ("docker", "podman", "nerdctl")
+_KUBECTLS = ("kubectl", "oc")
+_STREAM_FLAGS = ("-i", "-t", "-it", "-ti", "--tty", "--tty=true")
+_DOCKER_SWITCHES = ("--interactive", "--privileged", "--rm", "--init", "--read-only", "-T")
 # A launcher that waits in a queue does not read stdin, so it would never see the link end. Writing to stderr
 # fails once it has.
 _LAUNCHER_WATCH = (
@@ -64,20 +66,30 @@ def fit_launcher(launcher: str | Sequence[str]) -> tuple[str, ...]:
     programs = [os.path.basename(word) for word in words]
     if "srun" in programs:
         start = programs.index("srun") + 1
-        rest = [word for word in words[start:] if word not in ("--pty", "-l", "--label")]
+        rest = [word for word in words[start:] if word not in ("--pty", "--label")]
         # Of a repeated option the last counts, so the user's own still win.
         return (*words[:start], "--unbuffered", "--ntasks=1", *rest)
-    if (tools := set(programs) & set(_CONTAINER_TOOLS)) and (verbs := {"exec", "run"} & set(words)):
+    if set(programs) & {*_DOCKERS, *_KUBECTLS} and (verbs := {"exec", "run"} & set(words)):
         start = min(map(words.index, verbs)) + 1
-        end = words.index("--", start) if "--" in words[start:] else len(words)
-        flags = [word for word in words[start:end] if word not in (*_TERMINAL_FLAGS, "-i")]
-        return (*words[:start], "-i", *flags, *(words[end:] or ["--"] * bool(tools & {"kubectl", "oc"})))
+        if set(programs[:start]) & set(_KUBECTLS):
+            words += ["--"] * ("--" not in words[start:])
+            end = words.index("--", start)
+        else:
+            end = _end_of_docker_options(words, start)
+        options = [word for word in words[start:end] if word not in _STREAM_FLAGS]
+        return (*words[:start], "-i", *options, *words[end:])
     return tuple(words)
 
 
 def quote_for_any_shell(text: str) -> str:
     """One word to sh, csh and fish alike. Inside single quotes csh still reads `!`, and fish a backslash."""
     return "'" + re.sub(r"['!\\]", lambda special: f"'\\{special[0]}'", text) + "'"
+
+
+def _end_of_docker_options(words: list[str], position: int) -> int:
+    while position < len(words) and (word := words[position]).startswith("-"):
+        position += 1 if "=" in word or word in (*_STREAM_FLAGS, *_DOCKER_SWITCHES) else 2
+    return position
 
 
 def _start_script(pythons: Sequence[str]) -> str:

@@ -20,7 +20,7 @@ STATE_LABELS: dict[str, Span] = {
     "connecting": ("connecting…", "warning"),
     "connected": ("connected", "good"),
     "silent": ("! not answering", "warning"),
-    "reconnecting": ("✗ link lost, reconnecting…", "error"),
+    "reconnecting": ("✗ reconnecting…", "error"),
     "failed": ("✗ not connected", "error"),
 }
 _CALM = ("idle", "connected")

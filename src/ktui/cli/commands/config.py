@@ -4,8 +4,10 @@ import click
 
 from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text
-from ktui.config import config_path
+from ktui.config import Config, config_path
 from ktui.config.listing import config_record, list_settings
+from ktui.model.errors import InputError
+from ktui.vendors import find_target
 from ktui.workbench.bench import Bench
 
 
@@ -14,6 +16,7 @@ from ktui.workbench.bench import Bench
 @with_bench
 def command(bench: Bench, as_json: bool) -> None:
     """Print each setting and where it came from. Flags beat KTUI_* variables, which beat the file."""
+    _check_names(bench.config)
     if as_json:
         print_json(config_record(bench.config))
         return
@@ -28,3 +31,23 @@ def command(bench: Bench, as_json: bool) -> None:
         for setting in list_settings(bench.config)
     ]
     print_table(("setting", "origin", "value"), rows)
+
+
+def _check_names(config: Config) -> None:
+    """Of targets, themes and actions, which only the layers above the config know."""
+    if config.keys:
+        from ktui.ui.actions import Keymap
+
+        Keymap(config)
+    for key, check in (("target", find_target), ("theme", _load_theme)):
+        if config.origin(key).kind != "default":
+            try:
+                check(getattr(config, key))
+            except InputError as error:
+                raise InputError(f"{config.origin(key)}: {key}: {error.cause}", error.next_step) from error
+
+
+def _load_theme(name: str) -> object:
+    from ktui.ui.themes import Palette
+
+    return Palette(name)
