@@ -154,6 +154,13 @@ def test_files_as_they_are_really_saved(read, saved):
         assert ([name for name, *_ in listed(timeline)], timeline.losses) == (["café 1", "b"], ())
 
 
+@pytest.mark.parametrize("ending", ['"args": {"x": NaN}}]}', '"args": {}},\n]}'])
+def test_a_flaw_in_the_last_event_is_not_a_cut(read, saved, ending):
+    text = json.dumps({"traceEvents": [span("a", 0, 1), span("b", 1, 1)]}).removesuffix("}]}")
+    timeline = read(saved(f"{text}, {ending}".encode()))
+    assert (len(timeline.events), timeline.losses) == (2, ())
+
+
 def test_a_cut_off_file_keeps_what_it_has(read, saved):
     data = json.dumps({"traceEvents": [span(f"s{n * n}", n, 1, args={"n": n}) for n in range(500)]}).encode()
     for cut in (data[:9000], gzip.compress(data)[:-900]):

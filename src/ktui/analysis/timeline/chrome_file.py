@@ -113,15 +113,21 @@ def _inflate(name: str, data: bytes) -> tuple[bytes, bool]:
 
 def _repair(text: str) -> tuple[Any, bool]:
     """Another encoding, NaN, raw control characters, or a missing end. Also says whether events were lost."""
-    with contextlib.suppress(msgspec.DecodeError):
+    try:
         return _DECODER.decode(text), False
+    except msgspec.DecodeError as error:
+        fault = str(error)
     bare = text.lstrip().startswith("[")
+    if text.rstrip().endswith("]" if bare else "}"):
+        with contextlib.suppress(json.JSONDecodeError):
+            lenient = json.loads(text, strict=False, parse_float=str, parse_constant=str)
+            return _DECODER.decode(json.dumps(lenient)), False
     end = len(text)
     for _ in range(_REPAIR_TRIES):
         end = text.rfind("}", 0, end)
         with contextlib.suppress(msgspec.DecodeError):
-            # The format lets a bare array go without its closing bracket.
-            unclosed = bare and not text[end + 1 :].strip(", \t\n]")
+            # The format allows a last comma, and a bare array without its closing bracket.
+            rest = "".join(text[end + 1 : end + 200].split()).removeprefix(",")
+            unclosed = rest in (("", "]") if bare else ("]}",))
             return _DECODER.decode(text[: end + 1] + ("]" if bare else "]}")), not unclosed
-    lenient = json.loads(text, strict=False, parse_float=str, parse_constant=str)
-    return _DECODER.decode(json.dumps(lenient)), False
+    raise ValueError(fault)

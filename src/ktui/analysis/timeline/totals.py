@@ -96,7 +96,7 @@ def _idle(start: Array, latency: Array, batch: Sequence[Run]) -> Array:
         wave = reached[first - origin : stop - origin]
         wave[0] = begin
         np.maximum.accumulate(wave, out=wave)
-    return np.maximum(start - reached, 0)
+    return np.asarray(np.maximum(start - reached, 0))
 
 
 def _add_inner(timeline: Timeline, totals: Totals, ranges: Sequence[Range]) -> None:

@@ -1,13 +1,11 @@
 """The Timeline pane: lanes of waves, warps or pipes, over tables of where the time went."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 from textual.widget import Widget
 
-from ktui.analysis.timeline.compare import Change, compare
 from ktui.analysis.timeline.layout import Layout, lay_out
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
@@ -20,6 +18,7 @@ from ktui.ui.dialogs.questions import prompt
 from ktui.ui.pane import Pane
 from ktui.ui.panes.timeline import sources
 from ktui.ui.panes.timeline.lanes import Lanes
+from ktui.ui.panes.timeline.pairing import Pairing
 from ktui.ui.panes.timeline.tables import Tables
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
@@ -46,41 +45,30 @@ class TimelinePane(Pane):
         self.capture_settings: dict[str, str] = {}
         self.lanes = Lanes(lay_out(Timeline("", ""), Task()))
         self.tables = Tables()
-        self.locked = True
+        self.pairing = Pairing(self)
         self._headline = SpanText(id="headline")
         self._study: Study | None = None
-        self._earlier: Location | None = None
         self._by_pipe = False
         self._filter = ""
         self._arrangement = _LAYOUTS[0]
-        self._awaits_partner = False
-
-    @property
-    def partner(self) -> "TimelinePane | None":
-        """The Timeline pane in the other slot, once both have a trace."""
-        placed = self.ktui.slots.placed
-        others = (
-            pane for pane in placed if pane is not self and isinstance(pane, TimelinePane) and pane.trace
-        )
-        return next(others, None) if self.trace and self in placed else None
 
     def compose_body(self) -> Iterable[Widget]:
         return self._headline, self.lanes, self.tables
 
     def start(self) -> None:
         sources.explain(self)
-        self.listen(self.workspace.build, lambda _: self._study and self._note_lines())
+        self.listen(self.workspace.build, lambda _: self._note_lines() if self._study else None)
 
     def shown(self) -> None:
         if self.location is None and not self.background.busy and (code := sources.code_in_view(self)):
             self.open(code)
-        self._pair_up()
+        self.pairing.align()
 
     def open(self, location: Location, part: str | None = None) -> None:
         if self.trace and self.trace.location != location:
-            self._earlier = self.trace.location
+            self.pairing.earlier = self.trace.location
         self.location, self.trace, self._study, self._by_pipe, self._filter = location, None, None, False, ""
-        for group in ("layout", "study"):
+        for group in ("layout", "study", "diff"):
             self.background.cancel(group)
         self.set_title(location.name)
         self.show_notice(
@@ -118,12 +106,9 @@ class TimelinePane(Pane):
         )
         self._show_layout(layout)
         self._study_ranges()
-        self._pair_up()
+        self.pairing.trace_loaded()
         if (place := self.workspace.cursor.value) and timeline.evidence == "estimated":
             self.follow(place)
-        if (other := self.partner) and other._awaits_partner:
-            other._awaits_partner = False
-            other.action_diff()
 
     def _show_layout(self, layout: Layout) -> None:
         self.lanes.show(layout)
@@ -148,7 +133,7 @@ class TimelinePane(Pane):
         self._arrange()
 
     def on_lane_view_measured(self) -> None:
-        self._pair_up()
+        self.pairing.align()
 
     def _rebuild_layout(self) -> None:
         timeline, by_pipe, only = self._need_trace().timeline, self._by_pipe, self._filter
@@ -214,10 +199,8 @@ class TimelinePane(Pane):
     def on_lane_view_moved(self, message: Lanes.Moved) -> None:
         event, timeline, links = self.lanes.base_event, self.lanes.timeline, self.lanes.links
         self._show_event()
-        if message.by_user and (other := self._locked_partner()):
-            time = self.lanes.time - timeline.begin + other.lanes.timeline.begin
-            if time < other.lanes.timeline.end and 0 <= other.lanes.view.cell(time) < other.lanes.view.width:
-                other.lanes.point(other.lanes.row, time, by_user=False)
+        if message.by_user:
+            self.pairing.share_crosshair()
         if event is None:
             return
         if message.by_user and not self.tables.has_focus_within:
@@ -230,11 +213,7 @@ class TimelinePane(Pane):
         self._show_event()
 
     def on_lane_view_panned(self) -> None:
-        if (other := self._locked_partner()) is not None:
-            view, offset = self.lanes.view, other.lanes.timeline.begin - self.lanes.timeline.begin
-            other.lanes.look(
-                replace(other.lanes.view, left=view.left + offset, scale=view.scale), by_user=False
-            )
+        self.pairing.share_view()
 
     def on_lanes_selected(self) -> None:
         self._study_ranges()
@@ -275,33 +254,11 @@ class TimelinePane(Pane):
             self.lanes.mark(None)
             return
         # A partner already sets what is in view, and a jump would undo that.
-        if not ((other := self._locked_partner()) and other.has_focus_within):
+        if not ((other := self.pairing.locked_partner) and other.has_focus_within):
             self.lanes.mark(sites)
             self.lanes.go_to_sites(sites, by_user=False, stay=True)
         if self._study:
             self.tables.point_at(int(np.where(sites, self.trace.timeline.cost + 1, 0).argmax()))
-
-    def _locked_partner(self) -> "TimelinePane | None":
-        other = self.partner
-        return (
-            other
-            if other
-            and self.locked
-            and other.locked
-            and other.lanes.timeline.unit == self.lanes.timeline.unit
-            else None
-        )
-
-    def _pair_up(self) -> None:
-        other = self._locked_partner()
-        for pane, span in (
-            (self, other.lanes.timeline.span if other else 0),
-            (other, self.lanes.timeline.span),
-        ):
-            if pane:
-                pane.lanes.allow_for(span)
-        if other:
-            max(self, other, key=lambda pane: pane.lanes.view.scale).on_lane_view_panned()
 
     def _need_trace(self) -> OpenTrace:
         if self.trace is None:
@@ -343,34 +300,10 @@ class TimelinePane(Pane):
         self._arrange()
 
     def action_lock(self) -> None:
-        other = self.partner
-        if other is None:
-            raise KtuiError("There is no trace beside this one.", f"{self.key('open_beside')} opens one.")
-        self.locked = other.locked = not self.locked
-        other._pair_up()
-        self._pair_up()
-        self.ktui.say("Zoom is locked." if self.locked else "Zoom is unlocked.")
+        self.pairing.toggle_lock()
 
     def action_diff(self) -> None:
-        after, other = self._need_trace().timeline, self.partner
-        if other and other.trace:
-            before = other.trace.timeline
-
-            def show(changes: list[Change]) -> None:
-                self.ktui.say(wording.comparison(before, after, len(changes)))
-                if changes:
-                    self.tables.show_changes(changes, before, after)
-
-            self.work("Comparing", lambda _: compare(before, after), show, failed=self.warn, group="diff")
-        elif self._earlier:
-            self._open_beside(self._earlier)
-        else:
-            opener.choose_path(self.ktui, "Compare with", self._open_beside)
-
-    def _open_beside(self, location: Location) -> None:
-        self._awaits_partner = True
-        self.ktui.slots.open(self.scope, location, beside=True)
-        self.ktui.slots.place(self)
+        self.pairing.compare(self._need_trace().timeline)
 
     def action_next_tab(self) -> None:
         self.tables.action_next_tab()

@@ -34,10 +34,22 @@ class Tables(Tabs):
         self._loop: Loop | None = None
         self.changes: TableView[Change] = TableView([])
         self.summary, self.event, self.about = LineView(), LineView(), LineView()
-        views = (self.hotspots, self.listing, self.lines, self.waits, self.loops, self.iterations)
+        views: tuple[LineView, ...] = (
+            self.hotspots,
+            self.listing,
+            self.lines,
+            self.waits,
+            self.loops,
+            self.iterations,
+        )
         titles = ("Hotspots", "Listing", "Source", "Waits", "Loops", "Iterations")
-        others = {"Range": self.summary, "Event": self.event, "Changes": self.changes, "About": self.about}
-        super().__init__(dict(zip(titles, views, strict=True)) | others)
+        others: dict[str, LineView] = {
+            "Range": self.summary,
+            "Event": self.event,
+            "Changes": self.changes,
+            "About": self.about,
+        }
+        super().__init__({**dict(zip(titles, views, strict=True)), **others})
 
     def fill(self, study: Study, sources: Mapping[str, str], fresh: bool) -> None:
         timeline, totals, keep = study.timeline, study.totals, not fresh
