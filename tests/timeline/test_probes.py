@@ -86,7 +86,7 @@ def test_the_samples_show_what_a_pipeline_hides(read):
         read(needs.SAMPLES / f"gemm_relu_{name}.trace.json.gz") for name in ("pipelined", "unpipelined")
     )
     assert piped.verdict.startswith("Loads are hidden") and plain.verdict.startswith("Loads are exposed")
-    assert [lane.name.split()[-1] for lane in piped.lanes] == ["producer", *["idle"] * 3, *["consumer"] * 4]
+    assert [lane.name.split()[-1] for lane in piped.lanes] == ["producer", *["consumer"] * 4, *["idle"] * 3]
     gemm = next(site for site in piped.sites if site.kind == "tensor")
     assert source_line(GEMM, gemm.frames[0][1]).startswith("T.gemm(")
 

@@ -128,7 +128,10 @@ def _lay_out(timeline: Timeline, warps: Mapping[int, Array], sites: Sequence[Sit
     produces = loads & np.array([site.kind == "memory" for site in sites], bool)
     waves: list[Wave] = []
     lanes, columns, readings, losses = [], [], [], []
-    for number, words in warps.items():
+    works = np.array([site.kind != "wait" for site in sites], bool)
+    idle = {number: not works[words[header + 1 :: 2]].any() for number, words in warps.items()}
+    # Idle warps go last, so that a short terminal shows producers and consumers together.
+    for number, words in sorted(warps.items(), key=lambda warp: idle[warp[0]]):
         marks = words[header:].reshape(-1, 2)
         # The clock has 32 bits, and unsigned differences carry it across a wrap.
         steps = np.diff(np.concatenate([words[2:3], marks[:, 0], words[6:7]]))
@@ -140,7 +143,7 @@ def _lay_out(timeline: Timeline, warps: Mapping[int, Array], sites: Sequence[Sit
         site = marks[:, 1].astype(np.int32)
         first = waves[-1].stop if waves else 0
         role = ("", "producer", "consumer", "")[int(produces[site].any()) + 2 * int(multiplies[site].any())]
-        role = role or ("" if any(sites[index].kind != "wait" for index in np.unique(site)) else "idle")
+        role = "idle" if idle[number] else role
         lanes.append(Lane(f"warp {number} {role}".strip(), "", first, first + len(site)))
         waves.append(Wave(len(lanes) - 1, begin, int(times[-1]), first, first + len(site)))
         columns.append((times[: len(site)], np.diff(times)[: len(site)], site))

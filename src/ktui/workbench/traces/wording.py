@@ -74,9 +74,13 @@ def site_name(timeline: Timeline) -> str:
     return "Instruction" if timeline.is_program and timeline.evidence != "instrumented" else "Span"
 
 
-def short_source(site: Site) -> str:
-    frames = site.frames
-    return f"{'' if site.exact else '≈'}{posixpath.basename(frames[-1][0])}:{frames[-1][1]}" if frames else ""
+def short_source(site: Site, longest_name: int = 60) -> str:
+    if not site.frames:
+        return ""
+    path, line = site.frames[-1]
+    name = posixpath.basename(path)
+    name = name if len(name) <= longest_name else name[: longest_name - 1] + "…"
+    return f"{'' if site.exact else '≈'}{name}:{line}"
 
 
 def address(site: Site) -> str:

@@ -85,7 +85,11 @@ class TimelinePane(Pane):
             )
             return trace, lay_out(trace.timeline, task)
 
-        self.work("Reading", load, lambda loaded: self._show_trace(*loaded))
+        self.work("Reading", load, lambda loaded: self._show_trace(*loaded), failed=self._show_failure)
+
+    def _show_failure(self, error: KtuiError) -> None:
+        keys = f"{self.key('refresh')} tries again; {self.key('options')} sets a raw trace's folders."
+        self.show_error(KtuiError(error.cause, f"{error.next_step}\n{keys}".strip(), error.looked_in))
 
     def _show_outline(self, layout: Layout) -> None:
         waves = plural(len(layout.base.waves), "wave")

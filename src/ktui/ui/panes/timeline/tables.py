@@ -19,7 +19,8 @@ from ktui.workbench.traces.study import Study
 
 T = TypeVar("T")
 
-_TEXT_CELLS = 22
+_TEXT_CELLS = 20
+_FILE_CELLS = 12
 _BAR_CELLS = 6
 
 
@@ -169,7 +170,7 @@ def _site_columns(timeline: Timeline, totals: Totals, brief: bool = False) -> li
     columns.append(Column(wording.site_name(timeline), lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS))
     columns += _figures(timeline, figure, brief)
     if any(site.source for site in sites):
-        columns.append(Column("Source", lambda i: [(wording.short_source(sites[i]), "muted")]))
+        columns.append(Column("Source", lambda i: [(wording.short_source(sites[i], _FILE_CELLS), "muted")]))
     if not brief and any(site.address is not None for site in sites):
         columns.append(
             Column("Address", lambda i: [(wording.address(sites[i]), "address")], lambda i: sites[i].address)

@@ -27,6 +27,7 @@ FILE_LIMIT = 2**30
 SOURCE_LIMIT = 4 * 2**20
 _SHORTEST_RECORD = len("[0,0,0,0,0],")
 _NAMED_LOSSES = 3
+_SNAPSHOT = "source_"
 _UNREADABLE = (
     InputError,
     OSError,
@@ -121,7 +122,7 @@ def read_decoded(request: TraceRequest) -> Timeline:
     for slot, _ in waves:
         lanes.add(slot, None)
     request.on_outline(lanes.outline(timeline))
-    snapshots = [name for name in request.part.files if name.startswith("source_")]
+    snapshots = [name for name in request.part.files if name.startswith(_SNAPSHOT)]
     names = [INDEX, "code.json", "occupancy.json", "realtime.json", "snapshots.json", *snapshots]
     names += [file for _, file in waves]
     folder.fetch(names)
@@ -156,6 +157,7 @@ def _load(
         except _UNREADABLE:
             collected.add(slot, None, lost=True)
             lost.append(f"{file} ({'cut off or damaged' if file in folder else 'missing'})")
+    del parser  # It holds many times the size of the largest file.
     if lost:
         named = ", ".join(lost[:_NAMED_LOSSES]) + ", …" * (len(lost) > _NAMED_LOSSES)
         losses.append(f"{len(lost):,} of {plural(len(waves), 'wave')} could not be read: {named}.")
@@ -236,7 +238,7 @@ def _sources(folder: _Folder) -> dict[str, str]:
             below = f"{path}/{name.strip('/')}".removesuffix("/")
             if isinstance(child, dict):
                 yield from walk(child, below)
-            elif isinstance(child, str) and child in folder:
+            elif isinstance(child, str) and child.startswith(_SNAPSHOT):
                 with contextlib.suppress(InputError):
                     yield below, read_text(folder.path(child), SOURCE_LIMIT)
 

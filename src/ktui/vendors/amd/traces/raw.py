@@ -50,7 +50,7 @@ def _library(request: TraceRequest) -> str:
     except UnavailableError as error:
         raise UnavailableError(
             f"{request.part.label} is a raw thread trace that has not been decoded. {error.cause}",
-            f"{error.next_step} Or name the library's folder: --decoder, or the pane's options.",
+            f"{error.next_step} Or name the library's folder (--decoder).",
             error.looked_in,
         ) from error
 
