@@ -69,7 +69,7 @@ def test_the_second_timing_decides_and_noise_makes_ties():
 
     trials = [
         retimed(0.9, [1.2] * 3, 1),
-        retimed(0.95, [1.0, 1.02, 1.04], 2),
+        retimed(0.95, [0.98, 1.02, 1.06], 2),
         retimed(0.96, [0.99, 1.0, 1.01], 3),
     ]
     assert [t.config["n"] for t in winners(trials)] == [3, 2]

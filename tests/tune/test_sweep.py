@@ -76,10 +76,11 @@ def test_will_it_fit(ktui):
 
 def test_ascend_has_its_own_memories(bench):
     subject = script(needs.SAMPLES / "gemm_relu_ascend.py")
-    small, large = run_sweep(bench, subject, SweepOptions({"stages": [2, 32]}, compile_only=True)).trials
+    options = SweepOptions(configs=({"stages": 2}, {"block_M": 512, "block_N": 256}), compile_only=True)
+    small, large = run_sweep(bench, subject, options).trials
     assert {"L1", "L0C", "UB"} <= small.resources.memory_bytes.keys()
     assert (small.status, large.status) == ("compiled", "too-large")
-    assert "L1" in large.cause
+    assert "L0C" in large.cause
 
 
 def test_the_scripts_own_space_is_the_default(bench, tmp_path):

@@ -49,11 +49,11 @@ def speedup(trial: Trial, baseline: Trial) -> float | None:
 
 
 def combine_rounds(rounds: Sequence[Timing]) -> Timing:
-    medians = [timing.median_ms for timing in rounds]
+    low, median, high = statistics.quantiles((timing.median_ms for timing in rounds), n=4, method="inclusive")
     return replace(
         rounds[0],
-        median_ms=statistics.median(medians),
-        spread_ms=(max(medians) - min(medians)) / 2,
+        median_ms=median,
+        spread_ms=(high - low) / 2,
         samples=sum(timing.samples for timing in rounds),
         method=f"{rounds[0].method}; {len(rounds)} interleaved rounds",
         contended=any(timing.contended for timing in rounds),

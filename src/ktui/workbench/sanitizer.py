@@ -4,6 +4,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -33,11 +34,10 @@ def sanitize(bench: Bench, script: Script, kernel: Kernel, task: Task | None = N
     if place(host, script.device or host.device, task).device is None:
         raise UnavailableError(f"{sanitizer.tool.name} needs a device, and {host.name} has none.")
     command = standalone_command(bench, script, task)
-    findings: list[Finding] = []
-    notes: list[str] = []
-    checks: list[str] = []
-    for check in sanitizer.checks:
-        task.report(f"Running under {check}")
+    task.report(f"Running under {' and '.join(sanitizer.checks)}")
+
+    def run(check: str) -> tuple[list[Finding], str]:
+        """With the script's last words, if it failed."""
         log = f"{host.scratch(task)}/{check}-{os.urandom(4).hex()}.log"
         output: deque[str] = deque(maxlen=4)
         done = host.run(
@@ -48,18 +48,18 @@ def sanitize(bench: Bench, script: Script, kernel: Kernel, task: Task | None = N
             task=task,
             on_output=output.append,
         )
-        last_words = "".join(output).strip().rpartition("\n")[2]
+        last_words = "".join(output).strip().rpartition("\n")[2] or f"status {done.status}"
         if host.stamps([log])[0] is None:
             raise UnavailableError(f"{sanitizer.tool.name} wrote no report: {last_words}")
-        found = fold_complaints(check, sanitizer.read(decode_text(host.read(log).data)), kernel)
-        findings += found
-        checks.append(check)
-        if done.status and not found:
-            notes.append(f"The script failed under {check}, so later launches went unchecked: {last_words}")
-        if found and done.status and check != sanitizer.checks[-1]:
-            notes.append("The fault ends the run, so the other checks wait until it is mended.")
-            break
-    return SanitizerReport(tuple(checks), tuple(findings), tuple(notes))
+        complaints = sanitizer.read(decode_text(host.read(log).data))
+        return fold_complaints(check, complaints, kernel), last_words if done.status else ""
+
+    with ThreadPoolExecutor() as pool:
+        outcomes = list(pool.map(run, sanitizer.checks))
+    findings = tuple(finding for found, _ in outcomes for finding in found)
+    failure = next((words for _, words in outcomes if words), "")
+    note = f"The script failed, so any later launch went unchecked: {failure}"
+    return SanitizerReport(sanitizer.checks, findings, (note,) if failure and not findings else ())
 
 
 def fold_complaints(check: str, complaints: Iterable[Complaint], kernel: Kernel) -> list[Finding]:

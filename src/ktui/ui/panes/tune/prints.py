@@ -109,7 +109,7 @@ class PrintsView(Vertical):
     scope: ClassVar[str] = "prints"
     DEFAULT_CSS = """
     PrintsView > TableView { max-height: 40%; }
-    PrintsView > SpanText { background: $surface; max-height: 2; }
+    PrintsView > SpanText { max-height: 2; }
     """
 
     def __init__(self) -> None:

@@ -1,5 +1,6 @@
 """The sweep's table, with the details of the row under the cursor."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ from ktui.analysis.ranking import group_failures
 from ktui.model.errors import KtuiError
 from ktui.model.text import Span, bar, format_bytes, plural
 from ktui.model.tuning import FAILED, PENDING, Sweep, Trial, format_config
+from ktui.ui.pane import NARROW_COLUMNS
 from ktui.ui.panes.tune.lines import Line, paragraph
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
@@ -34,6 +36,10 @@ def _figure(figure: Figure, trial: Trial) -> list[Span]:
     value = figure.value(trial)
     over = value is not None and figure.limit is not None and value > figure.limit
     return [(figure.text(trial), "muted" if value is None else "warning" if over else "")]
+
+
+def _abbreviated(name: str) -> str:
+    return re.sub(r"^block_(?=.)", "b", name.removeprefix("num_"))
 
 
 def _setting(name: str, trial: Trial) -> str:
@@ -87,10 +93,9 @@ class TrialTable(TableView[Trial]):
             return [(" " * bool(position) + text, role) for position, (text, role) in enumerate(words)]
 
         shown = [Column(f.title, partial(_figure, f), f.value, right=True) for f in figures(sweep)]
+        title = _abbreviated if self.size.width < NARROW_COLUMNS else str
         settings = [
-            Column(
-                name, partial(_setting, name), partial(_setting_order, name), right=True, shrink_to=len(name)
-            )
+            Column(title(name), partial(_setting, name), partial(_setting_order, name), right=True)
             for name in sweep.baseline.config
         ]
         # The time comes before the parameters, so that a narrow screen never cuts it off.
@@ -102,6 +107,10 @@ class TrialTable(TableView[Trial]):
         self.set_items(rows, columns=columns)
         if current:
             self.select(lambda trial: trial.key == current.key)
+
+    def on_resize(self) -> None:
+        if self.sweep:
+            self.show_sweep(self.sweep)
 
     def action_choose(self) -> None:
         if self.current:
@@ -128,7 +137,7 @@ class TrialTable(TableView[Trial]):
 class SweepView(Vertical):
     DEFAULT_CSS = """
     SweepView > .detail { height: auto; max-height: 35%; min-height: 3; border-top: solid $border-blurred; }
-    SweepView > .summary { max-height: 4; background: $surface; }
+    SweepView > .summary { max-height: 4; }
     """
 
     def __init__(self) -> None:
@@ -170,9 +179,14 @@ def detail_lines(trial: Trial, sweep: Sweep) -> list[Line]:
             gauge = (bar(used / limit, 6).replace(" ", "·"), "error" if used > limit else "accent")
             total = f" {format_bytes(used)} of {format_bytes(limit)}"
             lines.append([(f"{memory} ", "muted"), gauge, (total, ""), (f"  {', '.join(parts)}", "muted")])
-    if trial.occupancy is not None:
-        limit_text = f", limited by {trial.occupancy_limit}  estimated"
-        lines.append([("occupancy ", "muted"), (f"{trial.occupancy:.0%}", ""), (limit_text, "muted")])
+    resources = trial.resources
+    if resources.registers is not None:
+        spilled = resources.spill_bytes
+        spills = (f"{format_bytes(spilled)} spilled", "warning") if spilled else ("no spills", "")
+        lines.append([(f"{resources.registers} regs, ", ""), spills])
+        if trial.occupancy is not None:
+            occupancy = (f", occupancy {trial.occupancy:.0%}", "")
+            lines[-1] = [*lines[-1], occupancy, (f" estimated; limit: {trial.occupancy_limit}", "muted")]
     elif trial.occupancy_limit:
         lines.append(
             [(f"occupancy {trial.occupancy_limit}: registers are unknown without a compiler", "muted")]

@@ -6,16 +6,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
+from ktui.worker.context import resolve
 from ktui.worker.mismatch import Errors
 from ktui.worker.tilelang.extension import Comparison
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.run import ScriptRun
+from ktui.worker.tilelang.script import EnvironmentChanged
 from ktui.worker.tilelang.tuning.experiments import Experiments, Record, observe
 from ktui.worker.tilelang.tuning.own_reference import CheckSite
-from ktui.worker.tilelang.tuning.print_log import new_log, output_appended_to, prints
+from ktui.worker.tilelang.tuning.print_log import count_lines, new_log, output_appended_to, prints
 from ktui.worker.tilelang.tuning.replay import Recorder, synchronize
 
 ELEMENT_LIMIT = 2**29
+_SURELY_BUFFERED_LINES = 30_000
+"""A launch that prints more may have lost some, so the script runs again with a larger buffer."""
+_ROOMY = "KTUI_LARGE_PRINT_BUFFER"
 
 
 @dataclass
@@ -34,6 +41,8 @@ class Diagnose(Recorder):
         self._experiment = experiment
         self._chosen = kernel
         self._cases: dict[CapturedKernel, _Case] = {}
+        if _ROOMY in (run.request.environment or {}):
+            self._make_room_for_prints()
 
     @contextlib.contextmanager
     def launching(self, kernel: CapturedKernel, args: Sequence[Any]) -> Iterator[None]:
@@ -41,39 +50,53 @@ class Diagnose(Recorder):
             yield
 
     def checked(self, kernel: CapturedKernel, comparison: Comparison) -> None:
-        actual, case = comparison.actual, self._cases.get(kernel)
-        if not 0 < actual.numel() == comparison.expected.numel() <= ELEMENT_LIMIT or actual.is_complex():
-            return
-        launch, output = self.match(kernel, comparison) or (None, None)
-        if case and (comparison.passed or not case.passed):
-            return
-        if launch is not None and output is not None:
-            # In the output's own shape and type, which the script may have changed for its check.
-            actual = actual.to(launch.outputs[output].dtype).reshape(launch.outputs[output].shape)
-        # The script's verdict comes first: a full device must not turn it into a crash.
-        with contextlib.suppress(RuntimeError):
-            errors = Errors(actual, comparison.expected, comparison.rtol, comparison.atol)
-            record = observe(kernel, output, errors, launch.sizes if launch else set())
-            experiments = None
-            if launch is not None and output is not None and (self._experiment or not comparison.passed):
-                experiments = Experiments(self.run, launch, output, CheckSite(self.run))
-            self._cases[kernel] = _Case(record, comparison.passed, experiments)
-            kernel.extras["observation"] = record
-            if not comparison.passed:
-                self.run.update(kernel, extras=kernel.extras)
+        actual = comparison.actual
+        if 0 < actual.numel() == comparison.expected.numel() <= ELEMENT_LIMIT and not actual.is_complex():
+            with self._sparing_the_run(kernel, comparison.passed):
+                self._examine(kernel, comparison)
 
     def finished(self) -> None:
         for kernel, case in self._cases.items():
             if case.experiments is None or kernel.error:
                 continue
-            with output_appended_to(os.devnull):
+            with output_appended_to(os.devnull), self._sparing_the_run(kernel, case.passed):
                 if self._experiment and kernel.index == self._chosen:
                     kernel.extras["experiments"] = self._asked_for(case.experiments)
                 elif not self._experiment:
                     self.run.context.progress(f"Finding out why {kernel.name} is wrong")
-                    # More evidence is welcome, and the want of it is no failure.
-                    with contextlib.suppress(RuntimeError, ValueError):
-                        _follow_up(case.record, case.experiments)
+                    _follow_up(case.record, case.experiments)
+
+    def _examine(self, kernel: CapturedKernel, comparison: Comparison) -> None:
+        """The first failure stands, or else the first pass."""
+        actual, case = comparison.actual, self._cases.get(kernel)
+        launch, output = self.match(kernel, comparison) or (None, None)
+        if case and (comparison.passed or not case.passed):
+            return
+        experiments = None
+        if launch is not None and output is not None:
+            # In the output's own shape and type, which the script may have changed for its check.
+            actual = actual.to(launch.outputs[output].dtype).reshape(launch.outputs[output].shape)
+            if self._experiment or not comparison.passed:
+                experiments = Experiments(self.run, launch, output, CheckSite(self.run))
+        errors = Errors(actual, comparison.expected, comparison.rtol, comparison.atol)
+        record = kernel.extras["observation"] = observe(
+            kernel, output, errors, launch.sizes if launch else set()
+        )
+        self._cases[kernel] = _Case(record, comparison.passed, experiments)
+        if not comparison.passed:
+            self.run.update(kernel, extras=kernel.extras)
+
+    @contextlib.contextmanager
+    def _sparing_the_run(self, kernel: CapturedKernel, passed: bool) -> Iterator[None]:
+        """The script's own verdict comes first: a full device or unusual IR must not turn it into a crash."""
+        try:
+            yield
+        except Exception as error:
+            reason = self.run.script.describe(error)["message"].partition("\n")[0]
+            if self._experiment:
+                kernel.extras["experiments"] = [{"name": self._experiment, "not_run": reason}]
+            elif not passed:
+                self.run.context.emit("note", text=f"The diagnosis of {kernel.name} is incomplete: {reason}")
 
     def _asked_for(self, experiments: Experiments) -> list[Record]:
         if self._experiment == "pipelining":
@@ -92,13 +115,25 @@ class Diagnose(Recorder):
         if "print_log" not in kernel.extras:
             kernel.extras["print_log"] = new_log()
             self.run.update(kernel, extras=kernel.extras)
-            if self.run.on_device(kernel):
-                self.run.backend(kernel).make_room_for_prints()
-        with output_appended_to(kernel.extras["print_log"]):
+        log = kernel.extras["print_log"]
+        start = os.path.getsize(log)
+        with output_appended_to(log):
             yield
             launch = self.subject(kernel)
             if launch:
                 synchronize(launch.device)
+        environment = self.run.request.environment or {}
+        may_drop_lines = self.run.on_device(kernel) and _ROOMY not in environment
+        if may_drop_lines and count_lines(log, start) >= _SURELY_BUFFERED_LINES:
+            os.unlink(log)
+            raise EnvironmentChanged({**environment, _ROOMY: "1"})
+
+    def _make_room_for_prints(self) -> None:
+        """The buffer can grow only in a context that has launched nothing, not even for torch."""
+        target = self.run.request.target(self.run.request.default_target)
+        backend = resolve(target.backend)(target.kind, **target.backend_options)
+        getattr(torch, backend.torch_device).synchronize()
+        backend.make_room_for_prints()
 
 
 def _follow_up(record: Record, experiments: Experiments) -> None:

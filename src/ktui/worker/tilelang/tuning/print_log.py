@@ -28,13 +28,21 @@ def new_log() -> str:
     return path
 
 
+def count_lines(path: str, start: int) -> int:
+    with open(path, "rb") as log:
+        log.seek(start)
+        return sum(1 for _ in log)
+
+
 @contextlib.contextmanager
 def output_appended_to(path: str) -> Iterator[None]:
     _flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    with open(path, "ab") as log:
-        for descriptor in saved:
-            os.dup2(log.fileno(), descriptor)
+    # Not `open`, which a stubbed run diverts.
+    log = os.open(path, os.O_WRONLY | os.O_APPEND)
+    for descriptor in saved:
+        os.dup2(log, descriptor)
+    os.close(log)
     try:
         yield
     finally:
