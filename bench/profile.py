@@ -19,7 +19,7 @@ from textual import events
 from bench.harness import Result, Skipped, median_seconds
 from ktui.model.location import Location
 from ktui.vendors.nvidia.onhost.ncu_framing import _integer_fields
-from ktui.vendors.nvidia.reports.names import summary_pattern
+from ktui.vendors.nvidia.reports.names import summary_metrics
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
 from ktui.workbench.reports import saved
@@ -28,11 +28,9 @@ from tests.support.screen import Driver, running
 
 _KEYS = 40
 _BARE = """
-import json, re, sys, time
+import json, sys, time
 import ncu_report
-path, pattern = json.load(sys.stdin)
-first = ncu_report.load_report(path)[0][0]
-names = list(filter(re.compile(pattern).fullmatch, first.metric_names()))
+path, names = json.load(sys.stdin)
 times = []
 for _ in range(5):
     started = time.perf_counter()
@@ -82,7 +80,8 @@ def _opening(bench: Bench, path: Path) -> Result:
         return len([reports.analyze(launch) for launch in report.launches])
 
     count = open_report()
-    request = json.dumps([str(path), summary_pattern()])
+    present = reports.load_report(bench, Location(str(BEFORE))).launches[0].metrics
+    request = json.dumps([str(path), summary_metrics(present)])
     bare = subprocess.run(
         [sys.executable, "-c", _BARE], input=request, capture_output=True, text=True, check=True
     )

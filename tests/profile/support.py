@@ -31,7 +31,7 @@ step = json.loads((here / "plan").read_text())["deep" if "--kernel-id" in sys.ar
 print(step.get("say", '==PROF== Profiling "gather" - 0: 0%....100% - 10 passes'), flush=True)
 time.sleep(step.get("sleep", 0))
 if "report" in step:
-    shutil.copy(step["report"], sys.argv[sys.argv.index("-o") + 1])
+    shutil.copy(step["report"], sys.argv[sys.argv.index("-o") + 1] + ".ncu-rep")
 sys.exit(step.get("status", 0))
 """
 

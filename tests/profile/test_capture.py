@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from ktui.workbench import reports
 from ktui.workbench.bench import Bench
 from tests.profile.support import after, launch
 from tests.support import needs
+from tests.support.sshd import remote, sshd  # noqa: F401
 
 PROGRAM = reports.Program(("./app", "a b; $(c)"))
 
@@ -37,6 +39,15 @@ def test_two_stages_give_one_saved_report(capturing, working):
     assert reopened.evidence == "measured" and len(reopened.launches) == 5
     assert str(reports.analyze(reopened.launches[1]).findings[0].source) == "planted.cu:16"
     assert [Path(file).name.split(".", 1)[1] for file in reopened.files] == ["scan.ncu-rep", "deep.ncu-rep"]
+
+
+def test_a_capture_on_another_host_is_saved_here(remote, ncu, recorded):  # noqa: F811
+    ncu.plan({"report": recorded("planted-basic")})
+    settings = replace(remote.config.hosts["gpu1"], tools={"ncu": str(ncu.path)})
+    with Bench(replace(remote.config, hosts={"gpu1": settings})) as bench:
+        report = reports.profile(bench, replace(PROGRAM, host="gpu1"), CaptureOptions(stages="scan"))
+    assert report.location.host == "local" and ncu.calls[0][-2:] == list(PROGRAM.argv)
+    assert Path(report.files[0]).read_bytes() == recorded("planted-basic").read_bytes()
 
 
 def test_options_reach_ncu():

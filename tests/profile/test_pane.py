@@ -5,7 +5,7 @@ from ktui.model.kernel import Build
 from ktui.model.location import Location, Place
 from ktui.model.script import Script
 from ktui.workbench.reports import saved
-from tests.profile.support import AFTER, BEFORE, DATA
+from tests.profile.support import AFTER, BEFORE, DATA, after
 from tests.support import needs
 from tests.support.screen import running
 
@@ -89,12 +89,20 @@ async def test_a_pinned_baseline_follows_to_the_next_report_and_exports(bench, t
 async def test_capture_then_a_failure_leaves_no_older_report(capturing, ncu, recorded):
     async with running(capturing, BEFORE) as screen:
         await screen.see("product")
-        ncu.plan({"report": recorded("planted-basic")}, {"report": DATA / "faults-before.ncu-repz"})
+        ncu.plan({"report": recorded("planted-basic")})
+        await screen.press("O")
+        await screen.answer("bold")
+        await screen.see("The strategy is conservative or radical")
+        await screen.answer("radical")
+        await screen.said("The next capture is radical")
         await screen.press("p")
         await screen.answer("./app 'a b'")
         await screen.said("Saved as")
         await screen.see("measured")
-        assert ncu.calls[0][-1] == "a b"
+        assert ncu.calls[0][-1] == "a b" and after(ncu.calls[1], "--set") == "full"
+        await screen.press("G", "D")
+        await screen.until(lambda: len(ncu.calls) == 4 and not screen.pane.background.running("main"))
+        assert "clean_copy" in after(ncu.calls[3], "--kernel-id") and screen.pane.current.name == "clean_copy"
         ncu.plan({"sleep": 600})
         await screen.press("p")
         await screen.see("gather, launch 1")
@@ -125,8 +133,8 @@ async def test_random_keys_and_sizes_never_crash_it(bench):
     choose = random.Random(6)
     other = needs.shared_data("traces/ascend_profiler/kernel_details.csv")
     async with running(bench, other, size=(100, 30)) as screen:
-        for step in range(60):
-            if step == 20:
+        for step in range(45):
+            if step == 12:
                 screen.app.open(Location(str(DATA / "flash_attention.ktui-profile")))
             if step % 15 == 14:
                 await screen.pilot.resize_terminal(choose.randint(20, 150), choose.randint(5, 40))

@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 from ktui.analysis.spreadsheet import number_reader
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.location import Location
+from ktui.model.report import Details, Instruction, SourceLine
 from ktui.vendors.ascend import msprof_tables
 from ktui.vendors.nvidia.onhost import ncu_framing, ncu_library
 from ktui.vendors.nvidia.reports import binary_report, csv_export
 from ktui.vendors.nvidia.reports.csv_labels import bare_name
 from ktui.workbench import reports
 from ktui.workbench.kinds import kind_of, probe
-from ktui.workbench.reports import saved
+from ktui.workbench.reports import loading, saved
 from tests.profile.support import BEFORE, DATA
 from tests.support import needs
 from tests.support.sshd import remote, sshd  # noqa: F401
@@ -83,6 +84,24 @@ def test_a_truncated_report_keeps_its_whole_launches_and_exits_2(ktui, recorded,
     outcome = ktui("report", tmp_path / "cut 中.ncu-rep", "--json")
     assert outcome.status == 2 and outcome.json["partial"] and "truncated" in outcome.stderr
     assert 0 < len(outcome.json["launches"]) < 5 and outcome.json["launches"][0]["duration_ns"] > 0
+
+
+def test_a_damaged_launch_costs_only_itself(read, recorded):
+    data = bytearray(recorded("planted-basic").read_bytes())
+    data[240_220:249_220] = b"\xff" * 9000
+    report = read("a.ncu-rep", data)
+    assert [launch.failed for launch in report.launches] == [False, False, False, True, False]
+    assert "launch 3" in report.partial
+
+
+def test_source_that_a_report_lacks_is_borrowed_only_from_its_folder(bench, tmp_path):
+    (tmp_path / "reports").mkdir()
+    for path in ("reports/k.cu", "elsewhere.cu"):
+        (tmp_path / path).write_text("int x;")
+    named = [SourceLine("/build/k.cu", 1), SourceLine(str(tmp_path / "elsewhere.cu"), 1)]
+    details = Details(instructions=tuple(Instruction(0, reported=source) for source in named))
+    found = loading._borrow_sources(bench, Location(str(tmp_path / "reports" / "a.ncu-rep")), details)
+    assert found.sources == {"/build/k.cu": "int x;"} and found.borrowed == ("/build/k.cu",)
 
 
 def test_the_content_counts_and_not_the_suffix(read, recorded):
@@ -171,6 +190,13 @@ def test_a_cut_csv_is_partial_and_nan_is_not_measured(read):
     assert report.partial and len(report.launches) == 4
     (failed,) = read("b.csv", b'ID,Kernel Name,gpu__time_duration.sum\n,,us\n0,"f(int)",nan\n').launches
     assert failed.failed and reports.launch_record(failed)["duration_ns"] is None
+
+
+def test_columns_may_move_but_the_row_of_units_must_stay(read):
+    (moved,) = read("a.csv", b"GPU__TIME_DURATION.SUM, kernel name, id\nms,,\n1.5,f(int),0.0\n").launches
+    assert (moved.name, moved.duration_ns) == ("f", 1_500_000)
+    with pytest.raises(InputError, match="unit of gpu__time_duration"):
+        read("b.csv", b"ID,Kernel Name,gpu__time_duration.sum\n0,f,1.5\n")
 
 
 def test_the_details_and_source_pages(bench, load):

@@ -4,7 +4,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from ktui.model.report import Details, Hotspot, Instruction, KernelGroup, Launch, SourceLine
+from ktui.model.report import Details, Hotspot, Instruction, KernelGroup, Launch, Report, SourceLine
 
 
 def group_launches(launches: Iterable[Launch]) -> list[KernelGroup]:
@@ -23,6 +23,10 @@ def group_launches(launches: Iterable[Launch]) -> list[KernelGroup]:
             latest[launch.kernel] = registers, fixed_shape
         by_kernel[launch.kernel, latest.get(launch.kernel)].append(launch)
     return [make_group(members) for members in by_kernel.values()]
+
+
+def longest_first(report: Report) -> list[KernelGroup]:
+    return sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
 
 
 def make_group(launches: Sequence[Launch]) -> KernelGroup:

@@ -105,6 +105,8 @@ class Details:
     """Whether the instructions' text was asked for."""
     languages: tuple[str, str] = ("IR", "Machine code")
     """What the vendor calls its virtual ISA and its machine code."""
+    borrowed: tuple[str, ...] = ()
+    """Those of `sources` that were read from beside the report, and may have changed since the capture."""
 
 
 @dataclass(frozen=True)

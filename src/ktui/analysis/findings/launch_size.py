@@ -9,7 +9,7 @@ from ktui.model.finding import Finding
 from ktui.model.report import Launch
 from ktui.model.text import plural
 
-_FULL_WAVE = 0.8
+_FULL_WAVE = 0.99
 _IDLE_SHARE = 0.2
 _BUSY_PERCENT = 70
 

@@ -32,7 +32,7 @@ class NcuProfiler(Profiler):
         return require_tool(host, NCU, task)
 
     def run(self, host: Host, stage: Stage, task: Task) -> Captured:
-        report = f"{stage.folder}/{'deep' if stage.deep else 'scan'}.ncu-rep"
+        report = f"{stage.folder}/{'deep' if stage.deep else 'scan'}"
         # ncu expands % in the name of its output.
         argv = [self.tool(host, task), "-o", report.replace("%", "%%"), *_options(stage), *stage.argv]
         log = _Log(stage, task)
@@ -44,7 +44,7 @@ class NcuProfiler(Profiler):
             task=task,
             on_output=log.feed,
         )
-        paths = [report, f"{report}z"]
+        paths = [f"{report}.ncu-rep", f"{report}.ncu-repz"]
         written = next((path for path, stamp in zip(paths, host.stamps(paths), strict=True) if stamp), None)
         if written is None:
             raise explain_failure(log.text, done.status, host, stage, task)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ktui.analysis.launches import group_launches
+from ktui.analysis.launches import longest_first
 from ktui.model.errors import CancelledError, InputError, KtuiError, SubjectError, UnavailableError
 from ktui.model.location import Location
 from ktui.model.report import CaptureOptions, KernelGroup, Launch, Report
@@ -231,7 +231,7 @@ def _find_profiler(bench: Bench, host_name: str, target: str | None, task: Task)
 
 
 def _choose(scan: Report, options: CaptureOptions) -> list[Launch]:
-    groups = sorted(group_launches(scan.launches), key=lambda group: -(group.total_ns or 0))
+    groups = longest_first(scan)
 
     def matches(group: KernelGroup) -> bool:
         launch = group.typical

@@ -1,12 +1,16 @@
 """Opens a report, and reads the large parts of a launch when they are wanted."""
 
+import contextlib
 import difflib
+import posixpath
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ktui.analysis import attribution
 from ktui.analysis.findings import all_analyzers, analyze
-from ktui.analysis.launches import group_launches, source_hotspots
+from ktui.analysis.launches import longest_first, source_hotspots
 from ktui.model.errors import InputError
 from ktui.model.figures import FIGURES
 from ktui.model.finding import Analysis
@@ -17,6 +21,7 @@ from ktui.storage.files import read_bytes
 from ktui.vendors.features.reports import ReportFile, Reports
 from ktui.vendors.registry import features, find_vendor
 from ktui.workbench.bench import Bench
+from ktui.workbench.documents import read_document
 from ktui.workbench.kinds import probe
 from ktui.workbench.kinds.report import is_saved
 from ktui.workbench.reports import saved
@@ -25,6 +30,7 @@ from ktui.workbench.watching import take_stamps
 DETAILED_KERNELS = 32
 """How many kernels, the longest first, get their source lines and details without being asked for."""
 _FOLDER_ENTRIES = 50_000
+_SOURCE_FILE = re.compile(r"^[^\0]*\.(?:py|cu|cuh|h|hpp|cpp|cc|inl)$", re.IGNORECASE)
 
 
 def load_report(
@@ -50,7 +56,7 @@ def load_report(
 
 def find_launch(report: Report, which: int | str | None = None) -> Launch:
     """By its index, or the typical launch of a kernel by name. By default that of the longest kernel."""
-    groups = sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+    groups = longest_first(report)
     if which is None:
         return groups[0].typical
     if isinstance(which, int) or which.isdecimal():
@@ -105,13 +111,13 @@ def detail_launches(
         return
     reader = find_vendor(report.vendor).feature(Reports)
     for index, details in reader.details(file, list(pending), disassemble, task or Task()):
-        yield _attributed(pending[index], details)
+        yield _attributed(pending[index], _borrow_sources(bench, report.location, details))
 
 
 def analyze_report(bench: Bench, report: Report, task: Task | None = None) -> list[Analysis]:
     """An analysis for each launch. The problems of the longest kernels get their source lines."""
     analyses = [analyze(launch) for launch in report.launches]
-    groups = sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+    groups = longest_first(report)
     troubled = {
         group.typical.index: group
         for group in groups
@@ -155,7 +161,7 @@ def pack_report(bench: Bench, report: Report, task: Task | None = None) -> bytes
 
 
 def with_typical_details(bench: Bench, report: Report, task: Task | None, *, disassemble: bool) -> Report:
-    groups = sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+    groups = longest_first(report)
     few = len(report.launches) <= DETAILED_KERNELS
     chosen = report.launches if few else [group.typical for group in groups[:DETAILED_KERNELS]]
     read = {
@@ -179,6 +185,23 @@ def rename_sources(launch: Launch, rename: Callable[[str], str]) -> Launch:
     )
     sources = {rename(path): text for path, text in details.sources.items()}
     return replace(launch, details=replace(details, instructions=instructions, sources=sources))
+
+
+def _borrow_sources(bench: Bench, location: Location, details: Details) -> Details:
+    """Source that the report names but lacks. Reports come from anyone, so only its folder is searched."""
+    named = Counter(each.reported.file for each in details.instructions if each.reported)
+    lacking = [
+        path for path, _ in named.most_common() if path not in details.sources and _SOURCE_FILE.search(path)
+    ]
+    folder = posixpath.dirname(location.path)
+    places = {path: posixpath.join(folder, re.split(r"[/\\]", path)[-1]) for path in lacking}
+    stamps = take_stamps(bench, location.host, sorted(set(places.values()))) if places else {}
+    found = {}
+    for path, place in places.items():
+        with contextlib.suppress(InputError):
+            if stamps[place]:
+                found[path] = read_document(bench, Location(place, location.host)).text
+    return replace(details, sources={**details.sources, **found}, borrowed=tuple(found))
 
 
 def _attributed(launch: Launch, details: Details) -> Launch:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ktui.analysis.findings import analyze
+from ktui.analysis.launches import longest_first
 from ktui.model.figures import format_value, launch_figures
 from ktui.model.finding import Analysis, Finding, ReportDiff
 from ktui.model.report import Report
@@ -27,7 +28,7 @@ def report_markdown(report: Report, analyses: Sequence[Analysis] | None = None) 
     blocks = [f"# Profile of {_text(report.location.name)}", _text(summaries.provenance(report))]
     blocks += [f"**Partial.** {_text(report.partial)}"] if report.partial else []
     blocks += [*map(_text, report.notes), _table(summaries.kernel_table(report, analyses))]
-    for group in summaries.longest_first(report):
+    for group in longest_first(report):
         launch, analysis = group.typical, analyses[group.typical.index]
         about = filter(None, (launch.kernel, f"launch {launch.index}", summaries.shape(launch)))
         items = [

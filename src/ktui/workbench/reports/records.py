@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ktui.analysis.findings import analyze
-from ktui.analysis.launches import group_launches
+from ktui.analysis.launches import longest_first
 from ktui.model.finding import Analysis, Finding, KernelDiff, ReportDiff, TreeNode
 from ktui.model.report import Details, Hotspot, Instruction, KernelGroup, Launch, Report, SourceLine
 
@@ -29,7 +29,7 @@ def report_record(report: Report, analyses: Sequence[Analysis] | None = None) ->
 
 def kernel_records(report: Report) -> list[Record]:
     """A short record for each kernel, the longest in total first."""
-    groups = sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+    groups = longest_first(report)
     return [
         _group(group) | {"findings": [finding.id for finding in analyze(group.typical).problems]}
         for group in groups

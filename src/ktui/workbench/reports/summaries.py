@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ktui.analysis.findings import analyze, optimization_tree
-from ktui.analysis.launches import group_launches, source_hotspots
+from ktui.analysis.launches import longest_first, source_hotspots
 from ktui.model.figures import format_change, format_value, launch_figures
 from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff, TreeNode
-from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Hotspot, KernelGroup, Launch, Report
+from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Hotspot, Launch, Report
 from ktui.model.text import one_line, plural
 
 Table = list[list[str]]
@@ -79,10 +79,6 @@ def tree_rows(node: TreeNode, lead: str = "", under: str = "") -> list[tuple[str
         last = position == len(node.children)
         rows += tree_rows(child, under + ("└─ " if last else "├─ "), under + ("   " if last else "│  "))
     return rows
-
-
-def longest_first(report: Report) -> list[KernelGroup]:
-    return sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
 
 
 def kernel_table(report: Report, analyses: Sequence[Analysis]) -> Table:

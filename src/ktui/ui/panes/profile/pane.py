@@ -153,11 +153,14 @@ class ProfilePane(ReportViewer):
             elif isinstance(subject, Script):
                 self._select_current_kernel()
 
+        def cancelled() -> None:
+            self.call_later(self._capture_cancelled)
+
         def capture(task: Task) -> Loaded:
             def scanned(scan: Report) -> None:
                 self.background.post(task, show, self._prepare(scan, task))
 
-            with task.stopping_with(lambda: self.call_later(self._capture_cancelled)):
+            with task.stopping_with(cancelled):
                 report = reports.profile(self.bench, subject, options, task, on_scan=scanned)
             return self._prepare(report, task)
 

@@ -55,7 +55,12 @@ class _Canvas:
 
 def roofline(launch: Launch, baseline: Launch | None, hint: str, width: int, height: int) -> Iterator[Row]:
     bandwidth, points = launch.figures.get("peak_bytes_per_second"), _points(launch)
-    if not (bandwidth and launch.roofs and _bytes_per_second(launch) is not None):
+    if not (
+        bandwidth
+        and bandwidth > 0
+        and any(roof.peak > 0 for roof in launch.roofs)
+        and _bytes_per_second(launch) is not None
+    ):
         state = "not measured." if launch.failed else f"not collected. {hint}"
         yield from note(f"Roofline: {state}", width, "")
         return

@@ -165,7 +165,9 @@ def _source_lines(details: Details) -> list[Line]:
         context = range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)
         around = (number + offset for number in hotspots for offset in context)
         shown = range(1, len(text) + 1) if not lines and len(text) <= _WHOLE_FILE_LINES else around
-        lines.append(Line("", file + ("" if text else " (its text is not in the report)"), is_title=True))
+        remark = " (read from beside the report; it may have changed)" if file in details.borrowed else ""
+        remark = remark if text else " (not in the report: put the file beside it)"
+        lines.append(Line("", file + remark, is_title=True))
         for number in sorted({*hotspots, *(number for number in shown if 0 < number <= len(text))}):
             source, found = hotspots.get(number, (SourceLine(file, number), None))
             code = text[number - 1] if 0 < number <= len(text) else ""

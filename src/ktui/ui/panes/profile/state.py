@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ktui.analysis.launches import make_group
+from ktui.analysis.launches import longest_first, make_group
 from ktui.model.finding import Analysis, KernelDiff, ReportDiff
 from ktui.model.report import KernelGroup, Launch, Report
 from ktui.model.task import Task
 from ktui.ui.panes.profile.source import Listing, make_listings
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
-from ktui.workbench.reports.summaries import longest_first
 
 _KEPT_LAUNCHES = 24
 

@@ -84,7 +84,8 @@ class ReportViewer(Pane):
         )
         room = max(5, self.size.height // 4)
         self.launches.styles.height = 1 + (len(items) if len(items) <= room + 1 else room)
-        self.set_title(f"{opened.report.location.name} · {provenance(opened.report)}")
+        name = " ".join(opened.report.command)[:40] or opened.report.location.name
+        self.set_title(f"{name} · {provenance(opened.report)}")
         lines: list[list[Span]] = [[(text, "muted")] for text in opened.report.notes]
         if opened.report.partial:
             lines.insert(0, [("Partial: ", "error"), (opened.report.partial, "warning")])

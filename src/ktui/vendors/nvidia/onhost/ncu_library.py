@@ -27,8 +27,14 @@ _AROUND_NCU = (".", "../..", "../nsight-compute*", "../nsight-compute/*")
 
 
 class Opened(NamedTuple):
-    actions: list[Any]
+    places: list[tuple[Any, int]]
+    """Each launch's range and its index there."""
     partial: str
+
+    def action(self, index: int) -> Any:
+        """Parses the launch, which is most of the cost of reading. `None` if it is damaged."""
+        launches, position = self.places[index]
+        return launches.action_by_idx(position)
 
 
 def warm() -> None:
@@ -60,10 +66,10 @@ def open_report(path: str, ncu: str | None, scratch: str) -> Iterator[Opened]:
         results, partial = _prepare(path, plain)
         loaded = library.load_report(plain) if results else None
         ranges = [loaded.range_by_idx(i) for i in range(loaded.num_ranges())] if loaded is not None else []
-        actions = [each.action_by_idx(i) for each in ranges for i in range(each.num_actions())]
-        if len(actions) < results and not partial:
-            partial = f"only {len(actions)} of its {results} results could be read"
-        yield Opened(actions, partial)
+        places = [(each, i) for each in ranges for i in range(each.num_actions())]
+        if len(places) < results and not partial:
+            partial = f"only {len(places)} of its {results} results could be read"
+        yield Opened(places, partial)
 
 
 def _prepare(path: str, plain: str) -> tuple[int, str]:
@@ -84,14 +90,14 @@ def _prepare(path: str, plain: str) -> tuple[int, str]:
             )
         framing = ncu_framing.walk(file)
     if framing.whole_bytes == size:
-        return framing.results, "" if whole_stream else "its compressed stream is cut short or damaged"
+        return framing.results, "" if whole_stream else "its compressed stream is not whole"
     if os.path.islink(plain):
         os.unlink(plain)
         shutil.copyfile(path, plain)
     os.truncate(plain, framing.whole_bytes)
     return (
         framing.results,
-        f"it is cut short or damaged in the block that starts at byte {framing.whole_bytes:,}",
+        f"nothing after byte {framing.whole_bytes:,} is whole",
     )
 
 

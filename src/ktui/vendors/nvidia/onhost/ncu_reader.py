@@ -14,36 +14,41 @@ _NOT_VALUES = ("breakdown:", "group:", "pmsampling:")
 _TILELANG_FILE = re.compile(r"tl_templates|/tilelang/\w+/.*\.py$|tvm_kernels\.cu$")
 _TILELANG_TEXT = re.compile(r"^\s*(?:import|from) tilelang\b", re.MULTILINE)
 _SOURCE_LIMIT = 2 * 2**20
-_BATCH = 64
+_PROGRESS_STEP = 8
 
 
-def launches(context: JobContext, path: str, ncu: str | None, scratch: str, wanted: str) -> str:
-    """Emits the launches with the metrics whose names match `wanted`. Returns why some are missing."""
-    is_wanted = re.compile(wanted).fullmatch
-    choose = functools.cache(lambda names: list(filter(is_wanted, names)))
+def launches(
+    context: JobContext, path: str, ncu: str | None, scratch: str, wanted: list[str], families: str
+) -> str:
+    """Emits the launches with the metrics in `wanted` or matching `families`. Returns what was lost."""
+    fixed, in_family = set(wanted), re.compile(families).fullmatch
+    choose = functools.cache(lambda names: [name for name in names if name in fixed or in_family(name)])
     tilelang: dict[str, bool] = {}
-    with open_report(path, ncu, scratch) as (actions, partial):
-        for start in range(0, len(actions), _BATCH):
-            batch = []
-            for action in actions[start : start + _BATCH]:
-                symbol = action.name(action.NameBase_MANGLED)
-                if symbol not in tilelang:
-                    tilelang[symbol] = not symbol.startswith("_Z") and _is_tilelang(action)
-                batch.append(
-                    {
-                        "name": action.name(),
-                        "signature": action.name(action.NameBase_DEMANGLED),
-                        "symbol": symbol,
-                        "tilelang": tilelang[symbol],
-                        "values": {
-                            n: _value(action.metric_by_name(n)) for n in choose(action.metric_names())
-                        },
-                        "opcodes": _instances(action.metric_by_name(_OPCODES), named=True),
-                    }
-                )
-            context.emit("launches", batch=batch)
-            context.progress("Reading launches", (start + len(batch)) / len(actions))
-        return partial
+    damaged = []
+    with open_report(path, ncu, scratch) as report:
+        count = len(report.places)
+        for index in range(count):
+            action = report.action(index)
+            symbol = None if action is None else _valid(action.name(action.NameBase_MANGLED))
+            if symbol is None:
+                damaged.append(index)
+                context.emit("damaged")
+                continue
+            if symbol not in tilelang:
+                tilelang[symbol] = not symbol.startswith("_Z") and _is_tilelang(action)
+            context.emit(
+                "launch",
+                name=_valid(action.name()) or symbol,
+                signature=_valid(action.name(action.NameBase_DEMANGLED)) or "",
+                symbol=symbol,
+                tilelang=tilelang[symbol],
+                values={name: _value(action.metric_by_name(name)) for name in choose(action.metric_names())},
+                opcodes=_instances(action.metric_by_name(_OPCODES), named=True),
+            )
+            if index % _PROGRESS_STEP == _PROGRESS_STEP - 1:
+                context.progress("Reading launches", index / count)
+        lost = f"launch {', '.join(map(str, damaged[:8]))} cannot be read" if damaged else ""
+        return "; ".join(filter(None, (report.partial, lost)))
 
 
 def details(
@@ -56,9 +61,9 @@ def details(
     disassemble: bool,
 ) -> None:
     is_counted = re.compile(per_instruction).fullmatch
-    with open_report(path, ncu, scratch) as (actions, _):
+    with open_report(path, ncu, scratch) as report:
         for index in indices:
-            action = actions[index]
+            action = report.action(index)
             names = [name for name in action.metric_names() if not name.startswith(_NOT_VALUES)]
             counts = {name: _instances(action.metric_by_name(name)) for name in filter(is_counted, names)}
             addresses = sorted(counts.get(_EXECUTED) or {pc for each in counts.values() for pc in each})
@@ -75,6 +80,11 @@ def details(
             )
 
 
+def _valid(text: str | None) -> str | None:
+    """The library passes on bytes that are not UTF-8 as lone surrogates."""
+    return text and text.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def _value(metric: Any) -> int | float | str | None:
     kind = metric.kind() if metric is not None else None
     if kind is None:
@@ -84,7 +94,7 @@ def _value(metric: Any) -> int | float | str | None:
         return value if math.isfinite(value) else None
     if kind in (metric.ValueKind_UINT64, metric.ValueKind_UINT32):
         return int(metric.as_uint64())
-    return str(metric.as_string()) if kind == metric.ValueKind_STRING else None
+    return _valid(metric.as_string()) if kind == metric.ValueKind_STRING else None
 
 
 def _described(metric: Any) -> tuple[int | float | str | None, str, str]:
@@ -112,13 +122,14 @@ def _instruction(action: Any, address: int, disassemble: bool) -> tuple[int, str
     return (
         (address, sass, ptx, None, 0)
         if place is None
-        else (address, sass, ptx, place.file_name(), place.line())
+        else (address, sass, ptx, _valid(place.file_name()), place.line())
     )
 
 
-def _sources(action: Any) -> dict[str, str]:
+def _sources(action: Any) -> dict[str | None, bytes]:
+    """As bytes, since people's files come in any encoding."""
     files: Any = getattr(action, "source_files", dict)()
-    texts = {file: files[file] for file in files}
+    texts = {_valid(file): files[file].encode(errors="surrogateescape") for file in files}
     return {file: text for file, text in texts.items() if 0 < len(text) <= _SOURCE_LIMIT}
 
 

@@ -11,7 +11,10 @@ from ktui.vendors.features.reports import ReportFile, Reports
 
 METHOD = "Nsight Compute"
 SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")
-CSV_HEADER = re.compile(r'^"?ID"?[,;\t][^\n]{0,400}?"?Kernel Name"?[,;\t]', re.MULTILINE)
+CSV_HEADER = re.compile(
+    r'^(?=.*(?<![^\n,;\t])[" ]*ID[" ]*(?:[,;\t]|$))(?=.*\bKernel Name\b)(?=.*(?:__|Metric Name))',
+    re.MULTILINE | re.IGNORECASE,
+)
 SOURCE_CSV_HEADER = re.compile(
     r'^"?(?:Kernel Name|Function Name|File Path)"?[,;\t].*\n(?:.*\n){0,3}?"?(?:#|Address|Line No)"?[,;\t]',
     re.MULTILINE,
@@ -19,7 +22,7 @@ SOURCE_CSV_HEADER = re.compile(
 
 
 def _is_csv(probe: Probe) -> bool:
-    text = decode_text(probe.head) if b"Name" in probe.head.replace(b"\0", b"") else ""
+    text = decode_text(probe.head) if b"name" in probe.head.replace(b"\0", b"").lower() else ""
     return not probe.head.startswith(b"NVR\0") and bool(
         CSV_HEADER.search(text) or SOURCE_CSV_HEADER.search(text)
     )

@@ -13,7 +13,7 @@ from ktui.model.probe import Probe
 from ktui.model.report import Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
-from ktui.storage.files import read_bytes
+from ktui.storage.files import decode_text, read_bytes
 from ktui.vendors.features.reports import ReportFile
 from ktui.vendors.nvidia.onhost.ncu_framing import MAGIC, SIZE_LIMIT, ZSTD_MAGIC
 from ktui.vendors.nvidia.reports import METHOD, instructions, names
@@ -32,15 +32,18 @@ def read(file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
     _refuse_impostor(file.probe)
     launches: list[Launch] = []
     partial = ""
-    for event, fields in _ask(file, "launches", {"wanted": names.summary_pattern(metrics)}, task):
+    params = {"wanted": [*names.FIXED, *metrics], "families": names.FAMILIES}
+    for event, fields in _ask(file, "launches", params, task):
         if event == "result":
             partial = fields["value"]
-        for record in fields.get("batch", ()):
-            values = record.pop("values")
-            launches.append(complete(Launch(len(launches), **record), values, metrics))
-    if partial and not launches:
+        elif event == "damaged":
+            launches.append(Launch(len(launches), "(damaged)", failed=True, details=Details()))
+        elif event == "launch":
+            values = fields.pop("values")
+            launches.append(complete(Launch(len(launches), **fields), values, metrics))
+    if partial and all(launch.details for launch in launches):
         raise InputError(f"{file.location} is truncated, and no launch survives: {partial}.", _COPY_AGAIN)
-    partial = partial and f"The file is truncated: {partial}."
+    partial = partial and f"The file is truncated or damaged: {partial}."
     return Report(file.location, "nvidia", METHOD, tuple(launches), partial=partial)
 
 
@@ -54,7 +57,7 @@ def details(
                 {name: Metric(*described) for name, described in fields["metrics"].items()},
                 tuple(map(_rule, fields["rules"])),
                 tuple(instructions.read_instructions(fields["instructions"], fields["counts"])),
-                {path: text.replace("\r\n", "\n") for path, text in fields["sources"].items()},
+                {path: decode_text(data) for path, data in fields["sources"].items()},
                 disassemble,
                 instructions.LANGUAGES,
             )

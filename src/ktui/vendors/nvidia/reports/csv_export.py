@@ -25,7 +25,15 @@ _INSTANCES = re.compile(r"(.*?) \((.*)\)", re.DOTALL)
 _RULE_KINDS = {"OPT": "optimization", "WRN": "warning", "ERR": "error", "INF": "ok", "OK": "ok"}
 _ESTIMATES = {"local": "of this unit's work", "global": "of the kernel's time"}
 _SIZE = re.compile(r"[0-9]{1,12}")
+_ID = re.compile(r"[0-9]+(?:[.,]0+)?")
 _IDENTITY = ("ID", "Kernel Name")
+_TITLES = {
+    title.lower(): title
+    for title in (
+        *(*_IDENTITY, "Grid Size", "Block Size", "Metric Name", "Metric Unit", "Metric Value"),
+        *("Rule Name", "Rule Type", "Rule Description", "Estimated Speedup Type", "Estimated Speedup"),
+    )
+}
 
 
 @dataclass
@@ -78,7 +86,7 @@ def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str
     if export.cut and not export.launches:
         raise InputError("The table is truncated inside its first launch.", "Export it again.")
     present = set().union(*(launch.row for launch in export.launches))
-    chosen = sorted(filter(re.compile(names.summary_pattern(extra)).fullmatch, present))
+    chosen = names.summary_metrics(sorted(present), extra)
     launches = (
         _launch(index, each, export.number, chosen, extra) for index, each in enumerate(export.launches)
     )
@@ -90,13 +98,17 @@ def _text(file: ReportFile, task: Task) -> str:
 
 
 def _split(table: list[list[str]], last_line: str) -> _Export:
-    header, *rows = table
+    titles, *rows = table
+    header = [
+        _TITLES.get(title.lower()) or (title if "Triage" in title else title.lower()) for title in titles
+    ]
     if not all(title in header for title in _IDENTITY):
         raise InputError("The table's first row lacks ncu's ID and Kernel Name columns.")
     long_form = "Metric Name" in header and "Metric Value" in header
     needed = header.index("Metric Value") + 1 if long_form else len(header)
     # Text from the program or from ncu may lie between the rows.
-    numbered = [row for row in rows if row[0].isdigit()]
+    ids = header.index("ID")
+    numbered = [row for row in rows if len(row) > ids and _ID.fullmatch(row[ids])]
     ends_in_row = bool(numbered) and rows[-1] is numbered[-1]
     cut = ends_in_row and (last_line.count('"') % 2 == 1 or len(rows[-1]) < needed)
     kept = numbered[:-1] if cut else numbered
@@ -104,7 +116,11 @@ def _split(table: list[list[str]], last_line: str) -> _Export:
     number = number_reader(cell for row in numbered[:2000] for cell in row[1:])
     if long_form:
         return _Export(_from_long(whole, number), number, cut)
-    units = dict(zip(header, rows[0], strict=False)) if rows and not rows[0][0] else {}
+    unnumbered = (dict(zip(header, row, strict=False)) for row in rows[:4] if row[ids : ids + 1] == [""])
+    units = next(unnumbered, {})
+    if whole and names.DURATION in header and units.get(names.DURATION) not in _NANOSECONDS:
+        cause = f"The table's second row does not give the unit of {names.DURATION}."
+        raise InputError(cause, "ncu scales each column to the unit in that row. Export it again.")
     return _Export([_Exported(row, units) for row in whole], number, cut)
 
 

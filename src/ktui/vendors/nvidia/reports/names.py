@@ -1,7 +1,7 @@
 """Nsight Compute's metric names for ktui's figures. They vary by version and GPU: the first found wins."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 ELAPSED = ".avg.pct_of_peak_sustained_elapsed"
 ACTIVE = ".avg.pct_of_peak_sustained_active"
@@ -99,7 +99,7 @@ _CAPTURE_RECIPES = {
     "local_bytes": ("local_load_sectors", "local_store_sectors"),
     "local_instructions": ("local_loads", "local_stores"),
 }
-_FAMILIES = (
+_FAMILY_PATTERNS = (
     *(pattern.pattern for pattern in (SAMPLED_STALL, AVERAGE_STALL, PIPE, OCCUPANCY_LIMIT, TENSOR_RATE)),
     r"sm__ops_path_tensor_\w+(?<!sparsity_on)\.sum\.peak_sustained",
     r"launch__(?:grid|block)_dim_[xyz]",
@@ -108,10 +108,15 @@ _FAMILIES = (
 )
 
 
-def summary_pattern(extra: Sequence[str] = ()) -> str:
-    """Matches every metric that goes into a launch's figures, and `extra`."""
-    fixed = (name for names in (FIGURES | INGREDIENTS).values() for name in names)
-    return "|".join((*map(re.escape, (DURATION, DEVICE, *fixed, *extra)), *_FAMILIES))
+FAMILIES = "|".join(_FAMILY_PATTERNS)
+"""Matches the metrics that are found by their pattern."""
+FIXED = (DURATION, DEVICE, *(name for names in (FIGURES | INGREDIENTS).values() for name in names))
+
+
+def summary_metrics(present: Iterable[str], extra: Sequence[str] = ()) -> list[str]:
+    """Those that go into a launch's figures, and those in `extra`."""
+    wanted, in_family = {*FIXED, *extra}, re.compile(FAMILIES).fullmatch
+    return [name for name in present if name in wanted or in_family(name)]
 
 
 def metrics_to_capture(counters: Sequence[str]) -> list[str]:
