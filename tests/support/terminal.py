@@ -38,6 +38,15 @@ class Terminal:
             time.sleep(interval)
         return screen
 
+    def until_gone(self, text, seconds=120):
+        """And has stayed away for half a second."""
+        deadline = last_seen = time.monotonic()
+        while time.monotonic() - last_seen < 0.5:
+            assert time.monotonic() < deadline + seconds, f"{text!r} never went:\n{self.text()}"
+            if text in self.text():
+                last_seen = time.monotonic()
+            time.sleep(0.05)
+
     def __enter__(self):
         return self
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ktui.hosts.host import Interpreter
 from ktui.hosts.job import Runtime
-from ktui.model.errors import UnavailableError
+from ktui.model.errors import InputError, UnavailableError
 from ktui.model.script import Script
 from ktui.model.target import Target
 from ktui.model.task import Task
@@ -39,11 +39,10 @@ def toolchain_of(target: Target) -> Toolchain:
 
 def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any) -> Plan:
     """`fields` are further fields of the request."""
-    named = script.target or bench.config.target
-    forced = find_target(named) if named else None
+    forced = find_target(script.target) if script.target else _configured_target(bench)
     staged = stage_script(bench, script, task)
     host, settings = staged.host, bench.config.run
-    interpreter = host.interpreter(posixpath.dirname(staged.path), script.python, task=task)
+    interpreter = host.interpreter(posixpath.dirname(staged.original(staged.path)), script.python, task=task)
     placement = place(host, script.device or host.device, task)
     targets = all_targets()
     own = next((t for t in targets if placement.device and t.name == placement.device.arch), None)
@@ -80,6 +79,15 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any)
     prepare = _PREPARE if mode == "device" else None
     runtime = Runtime(interpreter.path, _WARM, placement.env, prepare, settings.idle_seconds)
     return Plan(staged, interpreter, placement, dataclasses.replace(request, **fields), runtime)
+
+
+def _configured_target(bench: Bench) -> Target | None:
+    try:
+        return find_target(bench.config.target) if bench.config.target else None
+    except InputError as error:
+        raise InputError(
+            f"{bench.config.origin('target')}: target: {error.cause}", error.next_step
+        ) from error
 
 
 def _spec(target: Target, options: dict[str, Any]) -> TargetSpec:

@@ -1,0 +1,2 @@
+def count_devices(context):
+    return 2
