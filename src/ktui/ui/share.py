@@ -1,6 +1,7 @@
 """Saves what the panes show as a `.ktui` file, and spreads one over the panes."""
 
 import os
+import textwrap
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from ktui.ui.panes import BY_NAME, PANES
 from ktui.workbench import share
 from ktui.workbench.kinds.share import SUFFIX
 from ktui.workbench.share.gathering import Item, stored_sweeps
-from ktui.workbench.share.listing import PRIVACY, origin
+from ktui.workbench.share.listing import LABEL_WIDTH, PRIVACY, saving_date, version_list
 from ktui.workbench.share.parts import record_title
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 
 _PANE_FOR = {"build": "kernel", "sweep": "tune"} | {pane.opens: pane.name for pane in PANES if pane.opens}
 _NOTICE_SECONDS = 8
+_DIALOG_WIDTH = 90
+_DIALOG_ROWS = 8
+"""Those of the dialog that are not the listing."""
 
 
 def open_share(app: "KtuiApp", location: Location) -> None:
@@ -59,7 +63,7 @@ def _open_items(app: "KtuiApp") -> list[Item]:
             if entry.name == "kernel":
                 items.append(pane.live and (pane.live.shown or pane.live.latest))
             elif entry.name == "timeline":
-                items.append(pane.trace)
+                items.append(pane.trace or pane.location)
             elif entry.opens:
                 items += [pane.location, *([pane.sweep] if entry.name == "tune" else [])]
     found = [item for item in items if item]
@@ -96,7 +100,18 @@ def _offer(app: "KtuiApp", found: Share, name: str = "", omitted: str = "") -> N
     name = name or record_title(found.parts[0]).partition(".")[0] + SUFFIX
     fields = [Field("Save as", name), Field("Leave out", omitted, "the numbers of parts, such as 2 3")]
     app.clear_notifications()
-    fill_in(app, "Share", fields, accept, "\n".join([*share.share_lines(found), "", PRIVACY, ""]))
+    fill_in(app, "Share", fields, accept, "\n".join([*_listing(app, found), "", PRIVACY, ""]))
+
+
+def _listing(app: "KtuiApp", found: Share) -> list[str]:
+    """Wrapped or, if the fields would then not fit on the screen, cut to a line each."""
+    lines, width = share.share_lines(found), max(2 * LABEL_WIDTH, min(app.size.width, _DIALOG_WIDTH) - 4)
+    wrapped = [
+        row for line in lines for row in textwrap.wrap(line, width, subsequent_indent=" " * LABEL_WIDTH)
+    ]
+    if len(wrapped) <= app.size.height - _DIALOG_ROWS:
+        return wrapped
+    return [line if len(line) <= width else f"{line[: width - 1]}…" for line in lines]
 
 
 def _without(found: Share, numbers: str) -> Share:
@@ -141,7 +156,8 @@ def _spread(app: "KtuiApp", opened: OpenShare) -> None:
         f"{app.keymap.label(f'show_{name}')} {BY_NAME[name].title}" for name in BY_NAME if name in names
     )
     rest = "\n`ktui share --extract` gives the parts that have no pane." * (max(seen.values()) > 2)
-    message = f"{opened.location.name}, {origin(opened.share)}.\nLook in {keys}.{rest}"
+    about = f"saved {saving_date(opened.share)} with {version_list(opened.share)}"
+    message = f"{opened.location.name}, {about}.\nLook in {keys}.{rest}"
     app.notify(printable(message), timeout=_NOTICE_SECONDS, markup=False)
 
 

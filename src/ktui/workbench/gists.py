@@ -105,16 +105,11 @@ def disassembly_lines(
     return [line for listing in listings if isinstance(listing, list) for line in listing]
 
 
-def trace_gist(study: "Study") -> str:
+def trace_gist(study: "Study", with_totals: bool = True) -> str:
     from ktui.workbench.traces import wording
 
-    timeline = study.timeline
-    lines = [
-        timeline.name,
-        *map(_plain, wording.headline(timeline)),
-        *map(_plain, wording.range_lines(study)),
-    ]
-    return "\n".join(filter(None, lines))
+    lines = [*wording.headline(study.timeline), *(wording.range_lines(study) if with_totals else ())]
+    return "\n".join(filter(None, (study.timeline.name, *map(_plain, lines))))
 
 
 def _plain(spans: Sequence[Span]) -> str:

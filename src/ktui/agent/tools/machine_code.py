@@ -149,7 +149,8 @@ class MachineCodeTools:
             f"by={name} ranks {len(record[key]):,} {key}." for name, key in lists.items() if name != by
         )
         about = without(record, *lists.values(), "facts", "ranges")
-        return paged(gists.trace_gist(study), lists[by], record[lists[by]], offset, limit, more, **about)
+        summary = gists.trace_gist(study, with_totals=False)
+        return paged(summary, lists[by], record[lists[by]], offset, limit, more, **about)
 
     def _open(self, path: str, options: SourceOptions, task: Task) -> "AssemblyFile":
         from ktui.workbench.assembly import open_assembly

@@ -7,21 +7,26 @@ from ktui.model.text import format_bytes, one_line
 from ktui.workbench.share.archive import VERSION
 from ktui.workbench.share.parts import record_title
 
+LABEL_WIDTH = 12
 PRIVACY = "Source text, file paths, and host and device names go in as they are."
 
 
-def origin(share: Share) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in share.versions.items())
-    return f"saved {share.saved_at.partition('T')[0]} with {versions}"
+def saving_date(share: Share) -> str:
+    return share.saved_at.partition("T")[0]
+
+
+def version_list(share: Share) -> str:
+    return ", ".join(f"{name} {version}" for name, version in share.versions.items())
 
 
 def share_lines(share: Share) -> list[str]:
-    lines = [
-        f"{number} {part.kind:<8} {record_title(part)}, {format_bytes(part.size)}: {part.description}"
+    """Each has a label of `LABEL_WIDTH`, then its text."""
+    rows = [
+        (f"{number} {part.kind}", f"{record_title(part)}, {format_bytes(part.size)}: {part.description}")
         for number, part in enumerate(share.parts, 1)
     ]
-    lines.append("  versions " + ", ".join(f"{name} {version}" for name, version in share.versions.items()))
-    return [one_line(line) for line in (*lines, *(f"  left out {reason}" for reason in share.left_out))]
+    rows += [("  versions", version_list(share)), *(("  left out", reason) for reason in share.left_out)]
+    return [one_line(f"{label:<{LABEL_WIDTH}}{text}") for label, text in rows]
 
 
 def share_record(share: Share) -> dict[str, Any]:

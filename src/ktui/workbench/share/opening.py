@@ -24,13 +24,14 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.kinds import probe
 from ktui.workbench.kinds.share import recognises
 from ktui.workbench.share import archive
-from ktui.workbench.share.listing import origin
+from ktui.workbench.share.listing import saving_date
 from ktui.workbench.share.parts import plain_name, record_title, relative_names
 
 T = TypeVar("T")
 
 KEPT_SHARES = 16
 """How many stay unpacked in the cache."""
+_OPENED_FROM = "Opened from "
 
 
 def open_share(bench: Bench, location: Location, task: Task | None = None) -> OpenShare:
@@ -43,7 +44,7 @@ def open_share(bench: Bench, location: Location, task: Task | None = None) -> Op
     for number, part in enumerate(share.parts, 1):
         content: Build | Sweep | Location
         if part.kind == "build":
-            note = f"From {location.name}: {origin(share)}."
+            note = f"{_OPENED_FROM}{location.name}, saved {saving_date(share)}."
             content = _disarmed(_record(part, Build, location), copy.absolute() / record_title(part), note)
         elif part.kind == "sweep":
             content = _record(part, Sweep, location)
@@ -132,7 +133,7 @@ def _disarmed(build: Build, nowhere: Path, note: str) -> Build:
         own = saved.location.path if saved.location.path in sources else next(iter(sources))
         sources = {path: sources.pop(own), **sources}
         error = replace(error, file=path) if error and error.file == own else error
-    notes = (note, *(old for old in build.notes if not old.startswith("From ")))
+    notes = (note, *(old for old in build.notes if not old.startswith(_OPENED_FROM)))
     python = " on ".join(filter(None, (build.python, build.host)))
     return replace(
         build,
