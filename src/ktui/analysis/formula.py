@@ -22,9 +22,26 @@ _Sum = dict[str, _Term]
 """By the text of each term. The constant has the text ""."""
 
 
-def render(formula: Formula, limits: Mapping[str, int]) -> str:
-    """`limits` gives the largest value of some names, which shows the masks and shifts that do nothing."""
-    return _text(_simplify(formula, limits))
+class Renderer:
+    """Formulas share their parts, so each part is simplified once."""
+
+    def __init__(self, limits: Mapping[str, int]) -> None:
+        """`limits` gives the largest value of some names, which shows the masks that do nothing."""
+        self._limits = limits
+        self._known: dict[int, tuple[Formula, _Sum]] = {}
+
+    def render(self, formula: Formula) -> str:
+        return _text(self._simplify(formula))
+
+    def _simplify(self, formula: Formula) -> _Sum:
+        if isinstance(formula, int):
+            return _constant(formula)
+        if isinstance(formula, str):
+            return _atom(formula, (1 << self._limits.get(formula, _WORD).bit_length()) - 1)
+        if id(formula) not in self._known:
+            parts = [self._simplify(part) for part in formula[1:]]
+            self._known[id(formula)] = (formula, _apply(str(formula[0]), parts))
+        return self._known[id(formula)][1]
 
 
 def _constant(value: int) -> _Sum:
@@ -58,6 +75,8 @@ def _bits(terms: _Sum) -> int:
 
 
 def _add(left: _Sum, right: _Sum, scale: int = 1) -> _Sum:
+    if not right:
+        return left
     total = dict(left)
     for text, (factor, bits) in right.items():
         factor = (factor * scale + (total[text].factor if text in total else 0) + 2**31 & _WORD) - 2**31
@@ -114,13 +133,7 @@ def _shifted(terms: _Sum, count: int) -> _Sum:
     return _atom(f"({_text(terms, True)} >> {count})", _bits(terms) >> count)
 
 
-def _simplify(formula: Formula, limits: Mapping[str, int]) -> _Sum:
-    if isinstance(formula, int):
-        return _constant(formula)
-    if isinstance(formula, str):
-        return _atom(formula, (1 << limits.get(formula, _WORD).bit_length()) - 1)
-    symbol = str(formula[0])
-    parts = [_simplify(part, limits) for part in formula[1:]]
+def _apply(symbol: str, parts: list[_Sum]) -> _Sum:
     if symbol in _TRANSPARENT or (symbol == "either" and parts[0] == parts[1]):
         return parts[0]
     if symbol == "?":

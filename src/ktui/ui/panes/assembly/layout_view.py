@@ -44,11 +44,11 @@ class LayoutView(Vertical):
 
         step: int = 0
 
-    def __init__(self, pane: Pane) -> None:
+    def __init__(self, pane: Pane, on_needs: Callable[[], None]) -> None:
         super().__init__()
         self.needs: tuple[str, ...] = ()
         """The arguments without which there is nothing to draw."""
-        self.on_needs: Callable[[], None] = lambda: None
+        self._on_needs = on_needs
         self._pane = pane
         self._summary = SpanText().add_class("summary")
         self._grid = CellGrid()
@@ -117,7 +117,7 @@ class LayoutView(Vertical):
         if names:
             self._remark = [(self._pane.key("options"), "key"), (f" sets {', '.join(names)}.", "")]
         self._summarise()
-        self.on_needs()
+        self._on_needs()
 
     def _summarise(self) -> None:
         if self._shown is None:

@@ -8,9 +8,8 @@ from textual.actions import SkipAction
 from textual.containers import Vertical
 from textual.widget import Widget
 
-from ktui.model.assembly import LaunchOptions, Mention, Problem, SourceOptions, Symbol
+from ktui.model.assembly import Mention, Problem, SourceOptions, Symbol
 from ktui.model.errors import KtuiError
-from ktui.model.layout import Layout
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
 from ktui.model.text import Span
@@ -19,6 +18,7 @@ from ktui.ui.dialogs.questions import confirm
 from ktui.ui.editing import edit_externally, save_edit
 from ktui.ui.pane import Pane
 from ktui.ui.panes.assembly import forms, tables
+from ktui.ui.panes.assembly.access_guide import AccessGuide
 from ktui.ui.panes.assembly.building import Builder
 from ktui.ui.panes.assembly.code_view import CodeLines, CodeView
 from ktui.ui.panes.assembly.layout_view import LayoutView
@@ -45,11 +45,9 @@ class AssemblyPane(Pane):
 
     def compose_body(self) -> Iterable[Widget]:
         self._study: Study | None = None
-        self._options, self._launch = SourceOptions(), LaunchOptions()
-        self._access: tables.Located | None = None
+        self._options = SourceOptions()
         self._history: list[tuple[str, int]] = []
         self._when_read: list[Callable[[], object]] = []
-        self._asked: set[str] = set()
         self._builder = Builder(self, self._show_build_errors)
         self._code, self._editor = CodeView(), WindowEditor()
         self._about, self._verdict, self._advice = (
@@ -57,9 +55,7 @@ class AssemblyPane(Pane):
             SpanText(),
             SpanText().add_class("about"),
         )
-        self._layout_view = LayoutView(self)
-        self._layout_view.on_needs = self._ask_for_arguments
-        self._accesses, self._problems = tables.access_table(), tables.ProblemTable()
+        self._guide, self._problems = AccessGuide(self, self._layout_changed), tables.ProblemTable()
         self._outline = TableView[Symbol](tables.outline_columns(""))
         self._uses = TableView[Mention](
             tables.mention_columns(
@@ -69,8 +65,8 @@ class AssemblyPane(Pane):
         self._tabs = SideTabs(
             {
                 "Source": Vertical(self._code, self._editor, self._about),
-                "Layout": self._layout_view,
-                "Accesses": self._accesses,
+                "Layout": self._guide.view,
+                "Accesses": self._guide.table,
                 "Problems": Vertical(self._verdict, self._problems, self._advice),
                 "Outline": self._outline,
                 "Uses": self._uses,
@@ -106,8 +102,8 @@ class AssemblyPane(Pane):
         if self._editor.display:
             self._editor.end()
         if self._study is None or self._study.file.location != location:
-            self._study, self._access, self._history, self._asked = None, None, [], set()
-            self._options, self._launch = replace(self._options, target=None), LaunchOptions()
+            self._study, self._history, self._options = None, [], replace(self._options, target=None)
+            self._guide.reset()
             self.set_title(location.name)
             self.show_notice(f"Reading {location.name}…")
         self.location = location
@@ -164,7 +160,6 @@ class AssemblyPane(Pane):
         self.show_body()
         if is_new:
             self._tabs.show("Source", focus=self.ktui.slots.focused_pane is self)
-        self.background.cancel("layout")
         self._cursor_arrived()
 
     def _show_file(self, path: str, keep_position: bool = False) -> None:
@@ -204,83 +199,22 @@ class AssemblyPane(Pane):
         verdict: list[Span] = [(check_verdict(study.report), _VERDICT_ROLES[study.report.status])]
         about = study.about(path, line)
         self._about.show(*([verdict, *about] if self._editor.display or not about else about))
-        kernel = study.file.program.kernel_at(line)
-        if kernel is None:
-            self._layout_view.show_message([("There are no instructions.", "muted")])
-        elif kernel not in study.layouts:
-            self._find_layout(study, kernel)
-        elif path == study.file.program.path:
-            self._show_access(study.layouts[kernel], line)
+        if path == study.file.program.path:
+            self._guide.follow(study, line, in_view=self._tabs.is_showing("Layout"))
 
-    def _find_layout(self, study: Study, kernel: str) -> None:
-        def done(layout: Layout) -> None:
-            study.add_layout(layout)
-            self._code.redraw()
-            self._cursor_arrived()
-
-        def failed(error: KtuiError) -> None:
-            self._layout_view.show_message(
-                [(str(error), "warning")], [(self.key("options"), "key"), (" sets the launch.", "")]
-            )
-
-        launch = self._launch
-        if not self.background.running("layout"):
-            self.work(
-                "Running the addresses",
-                lambda task: study.file.program.layout(kernel, launch, task),
-                done,
-                failed=failed,
-                group="layout",
-            )
-
-    def _show_access(self, layout: Layout, line: int) -> None:
-        """The one under the cursor. Elsewhere, the last one stays."""
-        if self._access is None or self._access[0] is not layout:
-            self._accesses.set_items([(layout, access) for access in layout.accesses])
-            old = self._access[1] if self._access and self._access[0].kernel == layout.kernel else None
-            nearest = min(
-                layout.accesses,
-                key=lambda a: (
-                    (a.space != old.space, abs(a.number - old.number)) if old else (not a.marked, 0)
-                ),
-                default=None,
-            )
-            self._access = (layout, nearest) if nearest else None
-        if self._access is None:
-            self._layout_view.show_message([(f"{layout.kernel} makes no LDS or global access.", "muted")])
-            return
-        if line not in (self._access[1].line, self._access[1].written_at):
-            under_cursor = self.study.accesses.get(line)
-            self._access = under_cursor if under_cursor and under_cursor[0] is layout else self._access
-        if self._tabs.is_showing("Layout"):
-            self._layout_view.show_access(self.study.file, *self._access)
-
-    def _ask_for_arguments(self) -> None:
-        needs = set(self._layout_view.needs)
-        if needs - self._asked and self._layout_view.has_focus_within and len(self.app.screen_stack) == 1:
-            self._asked |= needs
-            self.on_layout_view_launch_wanted(LayoutView.LaunchWanted())
+    def _layout_changed(self) -> None:
+        self._code.redraw()
+        self._cursor_arrived()
 
     def on_layout_view_launch_wanted(self, event: LayoutView.LaunchWanted) -> None:
-        layout, access = self._access or (None, None)
-        if not event.step:
-            needs = (*self._layout_view.needs, *(access.needs if access else ()))
-            forms.ask_launch_options(self, layout, self._launch, needs, self._relaunch)
-        elif access and access.in_loop:
-            self._relaunch(replace(self._launch, iteration=max(0, self._launch.iteration + event.step)))
+        if event.step:
+            self._guide.step_iteration(event.step)
         else:
-            self.ktui.say("This access is in no loop.")
-
-    def _relaunch(self, launch: LaunchOptions) -> None:
-        self._launch = launch
-        if self._study:
-            self._study.layouts.clear()
-            self.background.cancel("layout")
-            self._cursor_arrived()
+            self._guide.ask_for_launch()
 
     def on_tabs_changed(self) -> None:
         self._cursor_arrived()
-        self._ask_for_arguments()
+        self._guide.ask_for_arguments()
 
     def on_line_view_moved(self, event: LineView.Moved) -> None:
         if event.view is self._code and self._code.lines:
@@ -294,8 +228,8 @@ class AssemblyPane(Pane):
 
     def _choose(self, view: LineView) -> None:
         main = self.study.file.program.path
-        if view is self._accesses and self._accesses.current:
-            self._visit(self._accesses.current)
+        if view is self._guide.table and self._guide.table.current:
+            self._visit(self._guide.table.current)
             self._tabs.show("Layout", focus=True)
         elif view is self._problems and self._problems.current:
             self._jump(main, self._problems.current.line)
@@ -367,7 +301,7 @@ class AssemblyPane(Pane):
         self._code.go_to_word(line, word)
 
     def _visit(self, located: tables.Located) -> None:
-        self._access = located
+        self._guide.current = located
         if self._code.lines and self._code.lines.file != self.study.file.program.path:
             self._show_file(self.study.file.program.path)
         self._code.go_to_word(located[1].line)
@@ -378,7 +312,7 @@ class AssemblyPane(Pane):
             return
         program = self._study.file.program
         kernel = next((symbol for symbol in program.symbols if symbol.name == place.kernel), None)
-        if place.file in program.files and place.line:
+        if place.file and place.file in program.files and place.line:
             path, line = place.file, place.line
         elif kernel:
             path, line = kernel.file, self._study.file.line_at(kernel.name, place.address) or kernel.line
@@ -412,15 +346,7 @@ class AssemblyPane(Pane):
         pick(self.app, "Kernel", kernels, lambda symbol: self._jump(symbol.file, symbol.line))
 
     def _step_access(self, step: int) -> None:
-        if self._access is None:
-            raise KtuiError("There are no accesses to go to.")
-        layout, current = self._access
-        accesses = layout.accesses[::step]
-        if self._code.line in (current.line, current.written_at) or self._tabs.active == "Layout":
-            later = accesses[accesses.index(current) + 1 :]
-        else:
-            later = tuple(access for access in accesses if (access.line - self._code.line) * step > 0)
-        self._visit((layout, (later or accesses)[0]))
+        self._visit(self._guide.neighbour(step, None if self._tabs.active == "Layout" else self._code.line))
 
     def action_next_access(self) -> None:
         self._step_access(1)

@@ -64,7 +64,7 @@ def shapes_of(instruction: Instruction) -> tuple[Shape, ...]:
     operands = instruction.operands
     if name.startswith("ds_"):
         scale = width * (64 if "st64" in name or "stride64" in name else 1)
-        offsets = (instruction.modifier("offset"),)
+        offsets: tuple[int, ...] = (instruction.modifier("offset"),)
         if paired:
             offsets = (instruction.modifier("offset0") * scale, instruction.modifier("offset1") * scale)
         data = (

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ktui.analysis.banks import worst_conflict
-from ktui.analysis.formula import Formula, render
+from ktui.analysis.formula import Formula, Renderer
 from ktui.model.assembly import LaunchOptions
 from ktui.model.errors import InputError
 from ktui.model.layout import Access, Addresses, Banks, Layout, MissingArgumentsError
@@ -177,7 +177,7 @@ class _Wording:
         sizes = dict(zip(("tid.x", "tid.y", "tid.z"), memory.workgroup_size, strict=True))
         waves = -(-math.prod(memory.workgroup_size) // code.launch.wave_size)
         sizes |= {"lane": code.launch.wave_size, "wave": max(2, waves), "wg.y": 2**16, "wg.z": 2**16}
-        self._limits = {name: size - 1 for name, size in sizes.items()}
+        self._renderer = Renderer({name: size - 1 for name, size in sizes.items()})
         self._formulas: dict[int, str] = {}
         self._ways: dict[tuple[object, ...], int] = {}
         self._doubts: dict[tuple[int, int], tuple[tuple[str, ...], frozenset[int]]] = {}
@@ -230,7 +230,7 @@ class _Wording:
 
     def _formula(self, formula: Formula, offsets: tuple[int, ...]) -> str:
         if id(formula) not in self._formulas:
-            self._formulas[id(formula)] = render(formula, self._limits)
+            self._formulas[id(formula)] = self._renderer.render(formula)
         text = self._formulas[id(formula)]
         if len(offsets) > 1:
             return f"{text} + {{{', '.join(map(str, offsets))}}}"

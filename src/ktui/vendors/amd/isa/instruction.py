@@ -19,10 +19,11 @@ _GLUE = re.compile(r"\s*([+*/%&^<>:=]|(?<=\s)\|+(?=\s)|-(?=\s))\s*")
 _MODIFIER = re.compile(r"(\w+):(.*)")
 _WRAPPER_LIMIT = 4
 
+TAKES_A_LABEL = ("s_branch", "s_cbranch", "s_call")
 FLAGS = frozenset(
     {"offen", "idxen", "addr64", "glc", "slc", "dlc", "sc0", "sc1", "nt", "nv", "lds", "gds", "tfe", "lwe"}
-    | {"clamp", "row_mirror", "row_half_mirror", "matrix_a_reuse", "matrix_b_reuse", "scale_offset", "high"}
-    | {"unorm", "da", "r128", "a16", "d16", "done", "compr", "vm", "row_en"}
+    | {"clamp", "row_mirror", "row_half_mirror", "matrix_a_reuse", "matrix_b_reuse", "scale_offset"}
+    | {"unorm", "r128", "d16"}
 )
 
 
@@ -75,7 +76,7 @@ def parse_instruction(text: str) -> Instruction:
     operands: list[Operand] = []
     modifiers = _NO_MODIFIERS
     for field in split_fields(tail[0]) if tail else ():
-        parsed = _parse_field(field)
+        parsed = parse_operand(field) if head.startswith(TAKES_A_LABEL) else _parse_field(field)
         if isinstance(parsed, Operand):
             operands.append(parsed)
         else:

@@ -142,7 +142,7 @@ def _dpp_lanes(modifiers: Mapping[str, str], lanes: Array) -> Array:
             case "row_ror":
                 return np.asarray(row | column - count & 15)
             case "row_mirror" | "row_half_mirror" | "row_xmask":
-                return lanes ^ {"row_mirror": 15, "row_half_mirror": 7}.get(control, count)
+                return np.asarray(lanes ^ {"row_mirror": 15, "row_half_mirror": 7}.get(control, count))
             case "row_newbcast" | "row_share":
                 return np.asarray(row | count)
             case "row_bcast":

@@ -99,13 +99,13 @@ def _comparisons(convert: Callable[[Data], Data]) -> dict[str, Operation]:
     return {name: comparison(name) for name in tests} | {"lg": comparison("ne")}
 
 
-COMPARISONS = {
-    "u32": _comparisons(lambda data: data),
-    "i32": _comparisons(signed),
-    "u16": _comparisons(lambda data: data & 0xFFFF),
-    "i16": _comparisons(lambda data: signed(data, 16)),
-    "f32": _comparisons(_floats),
+_INTEGERS: dict[str, Callable[[Data], Data]] = {
+    "u32": lambda data: data,
+    "i32": signed,
+    "u16": lambda data: data & 0xFFFF,
+    "i16": lambda data: signed(data, 16),
 }
+COMPARISONS = {kind: _comparisons(convert) for kind, convert in (_INTEGERS | {"f32": _floats}).items()}
 
 
 def nonzero(value: Value) -> Value:
@@ -145,12 +145,7 @@ def field(value: Value, start: Value | int, bits: Value | int) -> Value:
 
 
 def _extreme(name: str, kind: str) -> Operation:
-    convert = {
-        "u32": lambda d: d,
-        "i32": signed,
-        "u16": lambda d: d & 0xFFFF,
-        "i16": lambda d: signed(d, 16),
-    }[kind]
+    convert = _INTEGERS[kind]
     function = np.minimum if name == "min" else np.maximum
     return primitive(name, lambda a, b: function(convert(a), convert(b)))
 
@@ -298,6 +293,8 @@ WORDS: dict[str, Operation] = {
 
 
 def add_wide(a: Pair, b: Pair) -> Pair:
+    if b[0] is ZERO and b[1] is ZERO:
+        return a
     return add(a[0], b[0]), add(add(a[1], b[1]), carry(a[0], b[0], ZERO))
 
 

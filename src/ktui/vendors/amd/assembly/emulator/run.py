@@ -69,6 +69,8 @@ class Run:
         self._steps = 0
         self._loops: list[set[Block]] = []
         self._unfinished = set(shapes)
+        self._arrived: set[int] = set()
+        """The accesses that some wave has reached at the chosen iteration."""
 
     def start(self, state: State) -> "Run":
         self._deliver(self._code.decoded.blocks[0], state)
@@ -177,10 +179,7 @@ class Run:
                 continue
             if cause is None:
                 unfinished = [index for index in accesses if index in self._unfinished]
-                if self._iteration and any(
-                    index in self.visits and (index, self._shapes[index][0].space) not in self.sightings
-                    for index in unfinished
-                ):
+                if self._iteration and any(i in self.visits and i not in self._arrived for i in unfinished):
                     started = self._steps
                     continue
                 left = [inbox[block] for block in exits if inbox.get(block) is not waiting[block]]
@@ -218,11 +217,13 @@ class Run:
         wanted = self._iteration if self._loops else 0
         self.visits[index] = visits = visits + state.rows
         due = state.rows & (visits == wanted + 1)
-        everyone = due.all()
-        if everyone or visits.min() > wanted:
+        arrivals = np.count_nonzero(due)
+        everyone = arrivals == len(due)
+        if everyone or (index in self._arrived and visits.min() > wanted):
             self._unfinished.remove(index)
-        if not (everyone or due.any()):
+        if not arrivals:
             return
+        self._arrived.add(index)
         instruction = self._code.decoded.instructions[index]
         for shape in self._shapes[index]:
             try:
@@ -244,7 +245,7 @@ class Run:
         active = active if in_range is True else active & in_range
         if earlier := self.sightings.get(key):
             why = why or earlier.why
-            data = None if why else np.where(active, data, earlier.address)  # type: ignore[arg-type]
+            data = None if why else np.where(active, data, earlier.address)
             active = active | earlier.active
         self.sightings[key] = Sighting(data, active, low.formula, why, state.doubts, state.lanes.why, hints)
 

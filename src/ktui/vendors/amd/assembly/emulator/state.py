@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ktui.vendors.amd.assembly.emulator.values import WORD, Array, Data, Unknown, Value, unknown
+from ktui.vendors.amd.assembly.emulator.values import Array, Data, Unknown, Value, unknown
 from ktui.vendors.amd.isa.registers import EXEC, VGPR, register_name
 
 _BITS = np.arange(32)
@@ -155,7 +155,7 @@ def blend(worlds: Array, new: Value, old: Value, doubt: Unknown | None) -> Value
     """`new` in the lanes and worlds that are on, and `old` in the rest."""
     if new.data is None and old.data is None:
         return new
-    data = np.where(worlds != 0, _data(new), _data(old))
+    data: Data = np.where(worlds != 0, _data(new), _data(old))
     valid = worlds & _validity(new) | ~worlds & _validity(old) & (data == _data(old)) * -1
     why = new.why or (doubt and because(doubt, "a lane mask")) or old.why
     value = _partly(data, valid, new, why)
@@ -210,6 +210,6 @@ def _merged(
     like = mine
     if mine.data is not None and theirs.data is not None and mine.formula is not theirs.formula:
         like = Value(None, ("either", mine.formula, theirs.formula), None, mine.terms + theirs.terms)
-    data = np.where(my_rows, _data(mine), _data(theirs)) & WORD
+    data: Data = np.where(my_rows, _data(mine), _data(theirs))
     missing = theirs.why if theirs.data is None else mine.why or theirs.why
     return _partly(data, valid, like if mine.data is not None else theirs, missing or cause)

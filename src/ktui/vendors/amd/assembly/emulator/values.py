@@ -1,9 +1,9 @@
 """What a register holds: 32 bits for each lane, or the reason why they are not known."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ktui.analysis.formula import Formula
@@ -52,6 +52,7 @@ class Value:
         self.older: Formula = 0
 
 
+@functools.lru_cache(maxsize=4096)
 def constant(number: int) -> Value:
     return Value(number & WORD, number & WORD)
 
@@ -73,18 +74,22 @@ def primitive(symbol: str, function: Callable[..., Data], absorbs_zero: bool = F
 
     def apply(*values: Value) -> Value:
         why, terms, fixed = None, 1, True
+        parts: list[Formula] = [symbol]
+        inputs = []
         for value in values:
             terms += value.terms
+            parts.append(value.formula)
+            inputs.append(value.data)
             fixed = fixed and type(value.formula) is int
             if value.data is None:
                 why = (value.why or Unknown()).joined(why)
-        formula = (symbol, *[value.formula for value in values])
+        formula = tuple(parts)
         if why is not None:
-            if absorbs_zero and any(is_zero(value.data) for value in values):
+            if absorbs_zero and any(map(is_zero, inputs)):
                 return Value(0, formula, None, terms)
             return Value(None, formula, why, terms)
-        data = function(*[value.data for value in values]) & WORD
-        if type(data) is not int and not np.ndim(data):
+        data = function(*inputs) & WORD
+        if type(data) is not int and not data.ndim:
             data = int(data)
         return Value(data, data, None) if fixed and type(data) is int else Value(data, formula, None, terms)
 

@@ -52,7 +52,7 @@ def _sources(step: Step, instruction: Instruction, operands: tuple[Operand, ...]
 def _finish(step: Step, instruction: Instruction, result: Value) -> None:
     target, modifiers = instruction.operands[0], instruction.modifiers
     if modifiers or target.wrappers:
-        half = {(".l",): "WORD_0", (".h",): "WORD_1"}.get(target.wrappers)
+        half = {".l": "WORD_0", ".h": "WORD_1"}.get("".join(target.wrappers))
         start, bits = _PARTS[half or modifiers.get("dst_sel", "DWORD")]
         if bits < 32:
             result = ops.shift_left(ops.field(result, 0, bits), constant(start))

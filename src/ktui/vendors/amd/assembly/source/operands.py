@@ -5,13 +5,12 @@ import re
 
 from ktui.vendors.amd.assembly.source.expressions import ExpressionError, Lookup, evaluate
 from ktui.vendors.amd.isa import Instruction, parse_instruction
-from ktui.vendors.amd.isa.instruction import FLAGS, parse_operand, split_fields
+from ktui.vendors.amd.isa.instruction import FLAGS, TAKES_A_LABEL, parse_operand, split_fields
 
 _INDEXED = re.compile(r"(?<![\w.$])(v|s|a|acc|ttmp)\s*\[([^\[\]]*)\]")
 _MODIFIER = re.compile(r"(\w+):(.*)")
 _CALL = re.compile(r"(\w+)\(((?:[^()]|\([^()]*\))*)\)")
 _NEEDS_NO_LOOKUP = re.compile(r"-?(?:0x[\da-fA-F]+|\d+)|(?:TH|SCOPE|MATRIX)_\w+|\[[\d,]*\]|")
-_TAKES_A_LABEL = ("s_branch", "s_cbranch", "s_call")
 
 
 def is_plain(instruction: Instruction) -> bool:
@@ -43,7 +42,7 @@ def resolve(text: str, lookup: Lookup) -> Instruction:
     for half in resolve_registers(text, lookup).split("::", 1):
         mnemonic, *rest = half.split(None, 1) or [""]
         fields = split_fields(rest[0]) if rest else []
-        if not mnemonic.lower().startswith(_TAKES_A_LABEL):
+        if not mnemonic.lower().startswith(TAKES_A_LABEL):
             fields = [_resolve_field(field, lookup) for field in fields]
         separator = " " if mnemonic.startswith("s_wait") and "(" in half else ", "
         operands = separator.join(field for field in fields if not _is_modifier(field))

@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+
+from ktui.analysis.banks import contended_segments, find_fixes
+from ktui.analysis.footprint import coalescing
+from ktui.analysis.memory_map import Window
+from ktui.model.assembly import LaunchOptions
+from ktui.model.location import Location
+from ktui.workbench.assembly import find_layouts, map_memory, open_assembly
+from tests.assembly.sources import SAMPLES, accesses, by_thread, compiled
+
+KERNEL = """
+kernel SIZE(16, 8) void k(global float *out, unsigned n, unsigned pitch, global unsigned *table) {
+    local float tile[4096];
+    volatile local float *lds = tile;
+    unsigned t = TY * 16 + TX;
+    lds[(TX ^ TY) * 33 + t / 5] = 1;
+    lds[t % n + t / n * 64] = 2;
+    if (t % 3 == 1) lds[TX > 7 ? t * 2 : 900 - t] = 3;
+    #pragma nounroll
+    for (unsigned i = 0; i < pitch; i++) lds[(t + i * 130) & 1023] = 4;
+    lds[table[t]] = 5;
+    out[(unsigned long)(GY * 8 + TY) * pitch + GX * 16 + TX] = lds[7];
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx1030", "gfx1201", "gfx1250"])
+def test_compiled_addresses_equal_their_closed_forms(target):
+    code = compiled(KERNEL, target)
+    unknown = accesses(code)[1]
+    assert unknown.addresses is None
+    launch = {"arguments": {unknown.needs[0]: 7, "arg@12": 5000}, "iteration": 3, "workgroup": (3, 700, 0)}
+    found = accesses(code, **launch)
+    threads = range(128)
+    expected = [
+        {t: ((t % 16 ^ t // 16) * 33 + t // 5) * 4 for t in threads},
+        {t: (t % 7 + t // 7 * 64) * 4 for t in threads},
+        {t: (t * 2 if t % 16 > 7 else 900 - t) * 4 for t in threads if t % 3 == 1},
+        {t: (t + 390 & 1023) * 4 for t in threads},
+        dict.fromkeys(threads, 28),
+    ]
+    known = [by_thread(access) for access in found if access.addresses]
+    assert all(addresses in known for addresses in expected)
+    assert ["loads on line" in access.reason for access in found if access.reason] == [True]
+    store = accesses(code, space="global", **launch)[-1]
+    assert by_thread(store) == {t: ((5600 + t // 16) * 5000 + 48 + t % 16) * 4 for t in threads}
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction", "stride", "ways"),
+    [
+        ("gfx942", "ds_read_b32 v2, v1", 4, 1),
+        ("gfx942", "ds_read_b32 v2, v1", 0, 1),
+        ("gfx942", "ds_add_u32 v1, v2", 0, 32),
+        ("gfx942", "ds_read_b32 v2, v1", 8, 2),
+        ("gfx950", "ds_read_b32 v2, v1", 256, 64),
+        ("gfx942", "ds_read_b64 v[2:3], v1", 128, 16),
+        ("gfx942", "ds_read_b128 v[4:7], v1", 16, 1),
+        ("gfx942", "ds_read_b128 v[4:7], v1", 32, 2),
+        ("gfx950", "ds_read_b128 v[4:7], v1", 256, 16),
+        ("gfx1250", "ds_load_b32 v2, v1", 8, 1),
+    ],
+)
+def test_bank_conflicts(target, instruction, stride, ways):
+    (access,) = accesses(f"v_mul_u32_u24 v1, {stride}, v0 / {instruction}", target)
+    assert access.conflict_ways == ways
+    assert bool(access.banks.assumed) == (target == "gfx1250" or "add" in instruction)
+
+
+def test_wide_reads_use_the_measured_phases():
+    # Lanes 0 and 20 share a phase on gfx942, but not on gfx1201.
+    code = "s_mov_b32 exec_lo, 0x100001 / s_mov_b32 exec_hi, 0"
+    code += " / v_lshlrev_b32 v1, 7, v0 / ds_read_b128 v[4:7], v1"
+    assert [accesses(code, target)[0].conflict_ways for target in ("gfx942", "gfx1201")] == [2, 1]
+
+
+def test_the_fixes_for_a_transpose():
+    found = accesses((SAMPLES / "transpose.s").read_text().replace(" / ", "/"))
+    (read,) = [access for access in found if access.marked]
+    assert read.formula == "4*tid.y + 128*tid.x"
+    assert [(fix.description, fix.ways, fix.other_ways) for fix in find_fixes(read, found)] == [
+        ("pad each row of 128 bytes to 132", 1, 1),
+        ("address ^= ((address >> 7) & 31) << 2", 1, 1),
+    ]
+
+
+def test_segments():
+    apart, together = accesses(
+        "v_lshlrev_b32 v1, 11, v0 / ds_load_b32 v2, v1 / ds_load_b32 v2, v0",
+        "gfx1250",
+        workgroup_size=(64, 1, 1),
+    )
+    assert (contended_segments(apart), contended_segments(together)) == ({}, {0: [0, 1]})
+
+
+LOADED = "global_load_dword v9, v0, s[0:1] offset:0 / v_mov_b32 v1, 4 / v_readfirstlane_b32 s8, v9 / "
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("v_sin_f32 v1, v0", "v_sin_f32 on line 1"),
+        ("s_nop 0", "v1, which nothing has set"),
+        (LOADED + "s_cmp_eq_u32 s8, 0 / s_cbranch_scc1 a / v_mov_b32 v1, 8 / a:", "branch on line 5"),
+        (
+            LOADED + "v_cmp_eq_u32 vcc, 0, v9 / s_and_saveexec_b64 s[4:5], vcc / "
+            "v_mov_b32 v1, 8 / s_mov_b64 exec, s[4:5]",
+            "lane mask",
+        ),
+        (
+            "v_mov_b32 v1, 0 / s_mov_b32 s8, 1 / a: v_add_u32 v1, 4, v1 / "
+            "s_add_u32 s8, s8, 2 / s_cmp_eq_u32 s8, 0 / s_cbranch_scc0 a",
+            "limit",
+        ),
+        ("v_mov_b32 v1, 0 / a: s_branch a", "No path"),
+    ],
+)
+def test_unknown_addresses_say_why(code, reason):
+    (access,) = accesses(f"{code} / ds_read_b32 v2, v1")
+    assert (access.addresses, access.conflict_ways) == (None, None)
+    assert reason in access.reason
+
+
+def test_each_wave_takes_its_own_branch():
+    code = "v_readfirstlane_b32 s8, v0 / v_mov_b32 v1, 4 / s_cmp_eq_u32 s8, 0"
+    code += " / s_cbranch_scc1 a / v_mov_b32 v1, 8 / a: ds_read_b32 v2, v1"
+    assert by_thread(accesses(code, workgroup_size=(100, 1, 1))[0]) == {
+        t: 4 if t < 64 else 8 for t in range(100)
+    }
+
+
+def test_a_pointer_is_found_without_metadata():
+    code = "s_load_dwordx2 s[4:5], s[0:1], 8 / v_lshlrev_b32 v1, 3, v0 / global_load_dword v2, v1, s[4:5]"
+    (access,) = accesses(code, space="global")
+    assert access.addresses.buffer == "arg@8"
+    assert {(wave.lines, wave.efficiency) for wave in coalescing(access, 128)} == {(4, 0.5)}
+
+
+def tile_map(bench, **launch):
+    file = open_assembly(bench, Location(str(SAMPLES / "tiled_load.s")))
+    (layout,) = find_layouts(file, LaunchOptions(**launch))
+    return map_memory(file, layout, layout.accesses[0])
+
+
+def test_a_million_workgroups_are_drawn_from_the_view(bench):
+    memory = tile_map(bench)
+    assert (memory.count, memory.natural_pitch()) == (2**20, 2**18)
+    tile = memory.draw(Window(2**18, 128, 8, top=1001, left=1501, height=6, width=8))
+    rows, columns = np.mgrid[1001:1007, 1501:1509] // 2
+    assert (tile.owners == rows * 1024 + columns).all()
+    assert (tile.exact, tile.workgroups, tile.overlaps.any()) == (True, 20, False)
+    assert not memory.draw(Window(2**18, 2**13, 2**10, 0, 0, 16, 32)).exact
+
+
+def test_overlaps_stand_out(bench):
+    # Two tiles of 64 columns do not fit rows of 96, so the second runs into the next row.
+    tile = tile_map(bench, grid=(2, 1, 1), arguments={"columns": 96}).draw(Window(384, 128, 1, 0, 0, 2, 3))
+    assert tile.overlaps.tolist() == [[False, False, False], [True, False, False]]
