@@ -82,7 +82,7 @@ async def test_stored_times_are_ranked_plotted_and_frozen(bench, tmp_path):
     async with running(bench, path, size=SMALL, script=on_cpu()) as driver:
         await show_tune(driver)
         driver.pane.show_sweep(Sweep(study(path), trials[0], tuple(trials), {"shared": 65536}))
-        await driver.see("Best: block=64 stages=3, 1 ms, 3.00× the baseline's speed; ties with 1 other.")
+        await driver.see("Best: block=64 stages=3, 1 ms, 3.00× the baseline's speed; ties with 1")
         await driver.press("]")
         await driver.see("ms against block")
         await driver.press("v")

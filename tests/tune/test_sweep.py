@@ -96,12 +96,13 @@ def test_a_baseline_that_crashes_stops_the_sweep(bench):
         run_sweep(bench, replace(ON_CPU, overrides={"bug": "fault"}), SweepOptions({"stages": [3]}))
 
 
-def test_a_sweep_runs_through_slurm_and_goes_on_without_a_broken_host(slurm):  # noqa: F811
+def test_a_sweep_spreads_through_slurm_and_goes_on_without_a_broken_host(slurm):  # noqa: F811
     hosts = {"cluster": slurm.host("-c1"), "full": slurm.host("--partition=none")}
+    options = SweepOptions({"bug": [None, "tile"]}, hosts=("cluster", "full"), devices=("cpu", "7"))
     with Bench(Config(hosts=hosts)) as bench:
-        sweep = run_sweep(bench, ON_CPU, SweepOptions({"bug": [None, "tile"]}, hosts=("cluster", "full")))
+        sweep = run_sweep(bench, ON_CPU, options)
     assert [(trial.status, trial.place) for trial in sweep.trials] == [
-        ("ok", "cluster"),
-        ("wrong", "cluster"),
+        ("ok", "cluster:cpu"),
+        ("wrong", "cluster:cpu"),
     ]
-    assert any("without full" in note for note in sweep.notes)
+    assert sorted(note.split()[3] for note in sweep.notes) == ["cluster:7:", "full:"]

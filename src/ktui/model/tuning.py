@@ -58,7 +58,9 @@ class Study:
 
     @property
     def key(self) -> str:
-        return digest(vars(self))
+        """Stores hold it, so it names its parts: a new field must not change it."""
+        source = [self.script, self.kernel, self.sources, self.script_args, self.call, self.reference]
+        return digest([*source, self.inputs, self.shape, self.target, self.mode, self.device, self.versions])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ ACTIONS = (
     Action(
         "tune", "options", "space", "Set the space, the reference, the hosts and the devices", footer=True
     ),
-    Action("tune", "build", "fit", "Only compile each config, to see whether it fits", footer=True),
+    Action("tune", "build", "will it fit", "Only compile each config, to see whether it fits"),
     Action("tune", "run", "baseline", "Run the script as it is, and check and time its kernel"),
     Action("tune", "check", "check", "Check at a small and at a ragged shape", ("C",)),
     Action(

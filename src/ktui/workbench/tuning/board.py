@@ -145,7 +145,9 @@ class Board:
         return self._closed or host not in self._waiting
 
     def _set(self, number: int, trial: Trial) -> None:
-        self.trials[number] = trial
+        # A host that was given up may still deliver a result, while another has begun on the same trial.
+        if number in self._open or trial.status not in PENDING:
+            self.trials[number] = trial
         self._publish()
         self._changed.notify_all()
 

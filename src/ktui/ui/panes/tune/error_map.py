@@ -17,13 +17,13 @@ from ktui.ui.panes.tune.map_levels import Levels
 
 # By level. Each has a shape of its own, for terminals without colour.
 _GLYPHS: tuple[Span, ...] = (
-    *[("·", "muted")] * (PASSING_BINS - 1),
-    (":", "muted"),
+    *[("·", "muted")] * PASSING_BINS,
     ("░", "warning"),
     ("▒", "error"),
     ("█", "error"),
     ("N", "error bold"),
 )
+_MEANINGS = ("ok", "<10×", "<100×", "more", "NaN")
 _FOOTER_ROWS = 2
 
 
@@ -125,18 +125,14 @@ class ErrorMapView(Widget, can_focus=True):
         return [*spans, (coarse * levels.is_finer_than_kept(rows, columns), "muted")]
 
     def _legend(self, levels: Levels) -> list[Span]:
-        spans: list[Span] = [(" ·", "muted"), (" right", "")]
-        for level in range(PASSING_BINS, len(_GLYPHS)):
-            spans += [
-                (" ", ""),
-                _GLYPHS[level],
-                (HISTOGRAM_LABELS[level].replace(" ", "").replace("NaN,Inf", " NaN"), ""),
-            ]
+        spans: list[Span] = []
+        for glyph, meaning in zip(_GLYPHS[PASSING_BINS - 1 :], _MEANINGS, strict=True):
+            spans += [(" ", ""), glyph, (f" {meaning} ", "")]
         tile = levels.comparison.tile
-        sizes = f"  cell {self._axes[0].scale}×{self._axes[1].scale}"
+        sizes = f" cell {self._axes[0].scale}×{self._axes[1].scale}"
         sizes += f", tile {'×'.join(map(str, tile))}" if tile else ""
         unruled = tile and len(tile) > 1 and not (self._axes[0].ruled or self._axes[1].ruled)
-        return [*spans, (sizes + ": zoom in for the grid" * bool(unruled), "muted")]
+        return [*spans, (sizes + " (zoom in)" * bool(unruled), "muted")]
 
     def _move(self, cursor: tuple[int, int], zoom: int = 0) -> None:
         self._cursor, self._zoom, self._lines = cursor, max(0, self._zoom + zoom), None

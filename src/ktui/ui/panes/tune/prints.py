@@ -142,7 +142,7 @@ class PrintsView(Vertical):
             [
                 (f"{plural(prints.lines, 'line')}{left_out}  ", ""),
                 (evidence, "accent"),
-                (f"  {prints.log}", "muted"),
+                (f"  {app_of(self).keymap.label('view')} shows the log: {prints.log}", "muted"),
             ]
         )
         self._show_entry()

@@ -66,9 +66,11 @@ class Sweeps:
             self.show(stored or self.sweep)
             pane.show_tab(SWEEP if first and pane.is_on_steps else None)
 
-        pane.work(
-            "", lambda _: latest_sweep(pane.bench, build, kernel), done, failed=pane.warn, group="stored"
-        )
+        def read(_: Task) -> Sweep | None:
+            return latest_sweep(pane.bench, build, kernel)
+
+        # A saved build has no script to look up. A broken store is reported with the steps.
+        pane.work("", read, done, failed=lambda _: done(None), group="stored")
 
     def show_imported(self, sweep: Sweep) -> None:
         self._imported = True

@@ -113,11 +113,15 @@ class Diagnose(Recorder):
             yield
             return
         if "print_log" not in kernel.extras:
-            kernel.extras["print_log"] = new_log()
+            with self.run.own_time():
+                kernel.extras["print_log"] = new_log()
             self.run.update(kernel, extras=kernel.extras)
         log = kernel.extras["print_log"]
         start = os.path.getsize(log)
-        with output_appended_to(log):
+        with contextlib.ExitStack() as stack:
+            # In the script's time, a stubbed run would divert the log as one of the script's files.
+            with self.run.own_time():
+                stack.enter_context(output_appended_to(log))
             yield
             launch = self.subject(kernel)
             if launch:
@@ -125,7 +129,6 @@ class Diagnose(Recorder):
         environment = self.run.request.environment or {}
         may_drop_lines = self.run.on_device(kernel) and _ROOMY not in environment
         if may_drop_lines and count_lines(log, start) >= _SURELY_BUFFERED_LINES:
-            os.unlink(log)
             raise EnvironmentChanged({**environment, _ROOMY: "1"})
 
     def _make_room_for_prints(self) -> None:

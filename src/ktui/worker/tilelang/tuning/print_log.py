@@ -38,7 +38,6 @@ def count_lines(path: str, start: int) -> int:
 def output_appended_to(path: str) -> Iterator[None]:
     _flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    # Not `open`, which a stubbed run diverts.
     log = os.open(path, os.O_WRONLY | os.O_APPEND)
     for descriptor in saved:
         os.dup2(log, descriptor)
