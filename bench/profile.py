@@ -9,14 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import zstandard
 from textual import events
 
-from bench.harness import Result, Skipped, median_seconds
+from bench.harness import Result, Skipped, seconds
 from ktui.model.location import Location
 from ktui.vendors.nvidia.onhost.ncu_framing import _integer_fields
 from ktui.vendors.nvidia.reports.names import summary_metrics
@@ -31,18 +31,15 @@ _BARE = """
 import json, sys, time
 import ncu_report
 path, names = json.load(sys.stdin)
-times = []
-for _ in range(5):
-    started = time.perf_counter()
-    for launches in ncu_report.load_report(path):
-        for action in launches:
-            action.name(), action.name(action.NameBase_DEMANGLED), action.name(action.NameBase_MANGLED)
-            values = [metric.value() for metric in map(action.metric_by_name, names) if metric is not None]
-            mix = action["sass__inst_executed_per_opcode"]
-            ids = mix.correlation_ids()
-            opcodes = {ids.value(i): mix.value(i) for i in range(mix.num_instances())}
-    times.append(time.perf_counter() - started)
-print(sorted(times)[2])
+started = time.perf_counter()
+for launches in ncu_report.load_report(path):
+    for action in launches:
+        action.name(), action.name(action.NameBase_DEMANGLED), action.name(action.NameBase_MANGLED)
+        values = [metric.value() for metric in map(action.metric_by_name, names) if metric is not None]
+        mix = action["sass__inst_executed_per_opcode"]
+        ids = mix.correlation_ids()
+        opcodes = {ids.value(i): mix.value(i) for i in range(mix.num_instances())}
+print(time.perf_counter() - started)
 """
 
 
@@ -56,7 +53,9 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
         else:
             yield Skipped("Nsight Compute reports", "ncu-report is not installed")
         few, many = (asyncio.run(_scrolling(bench, Path(folder), count)) for count in (10, 1000 * scale))
-        yield Result(f"a key in a list of {1000 * scale:,} launches", many, "of 10", few, "within", 1.25)
+        yield Result(
+            f"CPU for a key in a list of {1000 * scale:,} launches", many, "of 10", few, "within", 1.25
+        )
 
 
 def _repeated(path: Path, times: int) -> bytes:
@@ -82,26 +81,29 @@ def _opening(bench: Bench, path: Path) -> Result:
     count = open_report()
     present = reports.load_report(bench, Location(str(BEFORE))).launches[0].metrics
     request = json.dumps([str(path), summary_metrics(present)])
-    bare = subprocess.run(
-        [sys.executable, "-c", _BARE], input=request, capture_output=True, text=True, check=True
+
+    def bare() -> float:
+        argv = [sys.executable, "-c", _BARE]
+        return float(subprocess.run(argv, input=request, capture_output=True, text=True, check=True).stdout)
+
+    ours, theirs = map(
+        statistics.median, zip(*((seconds(open_report), bare()) for _ in range(5)), strict=True)
     )
     name = f"launches and findings of a full report of {count}"
-    return Result(
-        name, median_seconds(open_report), "a bare ncu_report script", float(bare.stdout), "within", 1.5
-    )
+    return Result(name, ours, "a bare ncu_report script, after its import", theirs, "within", 1.5)
 
 
-async def _key_seconds(screen: Driver, key: str) -> float:
+async def _key_seconds(screen: Driver, key: str, clock: Callable[[], float] = time.perf_counter) -> float:
     """From the key until the cursor has moved, the messages of that move are handled, and it is painted."""
     view = screen.app.focused
-    row, started = view.cursor, time.perf_counter()
+    row, started = view.cursor, clock()
     screen.app.post_message(events.Key(key, key))
-    while view.cursor == row and time.perf_counter() - started < 1:
+    while view.cursor == row and clock() - started < 1:
         await asyncio.sleep(0)
     for _ in range(20):
         await asyncio.sleep(0)
     screen.text()
-    elapsed = time.perf_counter() - started
+    elapsed = clock() - started
     await asyncio.sleep(0.03)
     return elapsed
 
@@ -135,4 +137,5 @@ async def _scrolling(bench: Bench, folder: Path, count: int) -> float:
     async with running(bench, path, size=(160, 26)) as screen:
         await screen.see("product")
         await screen.press("v", "g")
-        return statistics.median([await _key_seconds(screen, "jk"[step // 9 % 2]) for step in range(_KEYS)])
+        keys = ("jk"[step // 9 % 2] for step in range(_KEYS))
+        return statistics.median([await _key_seconds(screen, key, time.process_time) for key in keys])

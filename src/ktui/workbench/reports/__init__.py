@@ -8,7 +8,7 @@ from ktui.analysis.findings import (
     register_analyzer,
     unregister_analyzer,
 )
-from ktui.analysis.launches import group_launches, source_hotspots
+from ktui.analysis.launches import group_launches, longest_first, source_hotspots
 from ktui.analysis.report_diff import compare_launches, diff_reports
 from ktui.workbench.reports.capture import Program, measure_counters, profile
 from ktui.workbench.reports.loading import (
@@ -58,6 +58,7 @@ __all__ = [
     "launch_summary",
     "line_hotspot",
     "load_report",
+    "longest_first",
     "measure_counters",
     "metric_records",
     "optimization_tree",
