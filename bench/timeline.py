@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import shutil
 import statistics
 import subprocess
@@ -18,12 +19,11 @@ from ktui.model.location import Location
 from ktui.workbench.bench import Bench
 from ktui.workbench.traces.opening import open_trace
 from tests.support.screen import running
-from tests.timeline.synthetic import write_trace
+from tests.timeline.synthetic import BODY, write_trace
 
 _WAVES = 32
-_UNROLL = 290
-"""Makes a listing of 2,031 instructions, as in a real attention kernel."""
-_PER_ITERATION = _WAVES * (7 * _UNROLL + 1)
+_LISTING = 2000
+"""About as long as that of a real attention kernel."""
 
 _PEAK_MEMORY = """
 import asyncio, sys
@@ -42,8 +42,9 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 
 
 def _trace(folder: Path, instructions: int) -> Path:
-    iterations = max(1, round(instructions / _PER_ITERATION))
-    return write_trace(folder, _WAVES, iterations, _UNROLL, seed=1)
+    iterations = max(1, round(instructions / _WAVES / _LISTING))
+    unroll = math.ceil(instructions / _WAVES / iterations / len(BODY))
+    return write_trace(folder, _WAVES, iterations, unroll, seed=1)
 
 
 def _forget() -> None:

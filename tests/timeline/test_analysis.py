@@ -109,6 +109,9 @@ def test_ranges_count_what_lies_inside_them(ktui, tmp_path):
 def test_places_go_both_ways(read, tmp_path):
     timeline = read(write_trace(tmp_path, unroll=2))
     assert places.place_of(timeline, 3) == Place("/src/kernel.py", 12, "kernel", 8)
+    assert (
+        places.place_of(timeline, 3, ["/home/me/other.py", "/home/me/kernel.py"]).file == "/home/me/kernel.py"
+    )
     assert np.flatnonzero(places.sites_at(timeline, places.place_of(timeline, 3))).tolist() == [3]
     assert np.flatnonzero(places.sites_at(timeline, Place("/home/me/kernel.py", 12))).tolist() == [3, 10]
 

@@ -26,19 +26,18 @@ def test_probed_kernels_compile_and_each_span_has_its_line(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(needs.ROOT))
     extensions = [ExtensionSpec("tests.timeline.probing:BuildWithProbes", {})]
     with Bench() as bench:
-        scripts = (
-            Script(Location(str(GEMM)), target="sm_90a", overrides={"stages": stages}) for stages in (3, 0)
-        )
-        piped, plain = (
-            build_script(bench, one, passes=False, extensions=extensions).kernels[0] for one in scripts
-        )
+
+        def build(stages, binaries):
+            script = Script(Location(str(GEMM)), target="sm_90a", overrides={"stages": stages})
+            return build_script(
+                bench, script, passes=False, binaries=binaries, extensions=extensions
+            ).kernels[0]
+
+        piped, plain = build(3, binaries=True), build(0, binaries=False)
+    assert piped.error is None and piped.resources.spill_bytes == 0
+    assert piped.binary.listings["PTX"].count("%clock;") >= len(piped.extras["probes"])
     for kernel, copy in ((piped, "TMA"), (plain, "copy")):
-        assert kernel.error is None and kernel.resources.spill_bytes == 0
-        assert (
-            kernel.binary.listings["PTX"].count("%clock;")
-            >= len(kernel.extras["probes"])
-            > kernel.extras["coarse"]
-        )
+        assert f"{copy} a → a_tile, {copy} b → b_tile" in [probe["text"] for probe in kernel.extras["coarse"]]
         lines = {
             probe["text"]: source_line(GEMM, probe["line"])
             for probe in kernel.extras["probes"]

@@ -125,7 +125,7 @@ def _lay_out(timeline: Timeline, warps: Mapping[int, Array], sites: Sequence[Sit
     entries = {number: int((words[2:3] - first_entry).view(np.int32)[0]) for number, words in warps.items()}
     origin = min(entries.values())
     multiplies = np.array([site.kind == "tensor" for site in sites], bool)
-    produces = loads & np.array([site.kind == "memory" for site in sites], bool)
+    produces = multiplies.any() & loads & np.array([site.kind == "memory" for site in sites], bool)
     waves: list[Wave] = []
     lanes, columns, readings, losses = [], [], [], []
     works = np.array([site.kind != "wait" for site in sites], bool)
