@@ -7,6 +7,8 @@ from ktui.config import Config
 from ktui.workbench.bench import Bench
 from tests.profile.support import RecordedNcu
 from tests.support import needs
+from tests.timeline.synthetic import write_trace
+from tests.timeline.test_amd_tools import ROCPROFV3
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +30,12 @@ def recorded_ncu(planted, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def profiling(recorded_ncu, _private_home):
-    """A bench whose ncu answers with recorded reports, for want of a GPU."""
-    with Bench(Config(python=sys.executable, tools={"ncu": str(recorded_ncu.path)})) as bench:
+def profiling(recorded_ncu, tmp_path_factory, _private_home):
+    """A bench whose ncu and rocprofv3 are stand-ins, for want of a GPU."""
+    folder = tmp_path_factory.mktemp("rocm")
+    rocprofv3 = folder / "rocprofv3"
+    rocprofv3.write_text(f"#!{sys.executable}\nRECORDED = {str(write_trace(folder / 'trace'))!r}{ROCPROFV3}")
+    rocprofv3.chmod(0o755)
+    tools = {"ncu": str(recorded_ncu.path), "rocprofv3": str(rocprofv3)}
+    with Bench(Config(python=sys.executable, tools=tools)) as bench:
         yield bench

@@ -20,7 +20,7 @@ _FILES = {
     "att-output-after": lambda: needs.shared_data("traces/gfx950_vec_add"),
 }
 EXPECTED = {
-    "capture-att-trace": ['"partial": false', '"waves": '],
+    "capture-att-trace": ["AMD thread trace", '"partial": false'],
     "read-att-trace": ["s_waitcnt", '"waits_on": [', '"stall_by_cause": {'],
     "read-clocks": ['"clock_mhz": 2', '"clock_samples"', "gpc__cycles_elapsed.avg.per_second"],
     "rebuild-code-object": ['"verified": true', "No change"],
@@ -70,14 +70,13 @@ def test_its_commands_do_what_it_says(name, ktui, profiling, planted, tmp_path, 
             # The test below runs it. Here its flags must at least exist.
             cli.get_command(None, verb).make_context(verb, args)
             continue
-        with monkeypatch.context() as patch:
-            if verb in _ON_SCRIPTS:
-                examples.lend(profiling, patch)
-            outcome = ktui(*command.args)
         if command.needs == "an AMD GPU":
-            assert outcome.status in (2, 3) and ("GPU" in outcome.stderr or "no option" in outcome.stderr)
-        else:
-            assert outcome.status == command.status, (command, outcome)
+            args += ["--target", "gfx942", "--decoder", tmp_path]
+        with monkeypatch.context() as patch:
+            if verb in _ON_SCRIPTS or command.needs:
+                examples.lend(profiling, patch)
+            outcome = ktui(verb, *args)
+        assert outcome.status == command.status, (command, outcome)
         printed += outcome.stdout
     assert [text for text in EXPECTED[name.removeprefix("ktui-")] if text not in printed] == []
 

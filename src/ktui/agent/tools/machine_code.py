@@ -11,7 +11,7 @@ from ktui.model.assembly import Dimensions, LaunchOptions, SourceOptions
 from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.workbench import gists
+from ktui.workbench.api import gists, steps
 from ktui.workbench.watching import take_stamps
 
 if TYPE_CHECKING:
@@ -43,8 +43,8 @@ class MachineCodeTools:
     ) -> Answer:
         """List the kernels of a binary with their registers, LDS or shared memory, spills, estimated
         occupancy and instruction mix."""
-        found = gists.readable_survey(self._bench, self._bench.file(path, "binary", task), target, task)
-        every = gists.kernel_rows(found)
+        found = steps.readable_survey(self._bench, self._bench.file(path, "binary", task), target, task)
+        every = steps.kernel_rows(found)
         kernels = [
             row for row in every if kernel in row["name"] or kernel in found.readable.get(row["name"], "")
         ]
@@ -67,7 +67,7 @@ class MachineCodeTools:
         stamp = take_stamps(bench, location.host, [location.path])[location.path]
         every = self._listings.get(
             (location, stamp, kernel, target),
-            lambda: gists.disassembly_lines(bench, location, target, kernel, task),
+            lambda: steps.disassembly_lines(bench, location, target, kernel, task),
         )
         lines = [line.strip() for line in every if pattern in line]
         matching = f", {len(lines):,} of which hold {pattern!r}" * bool(pattern)

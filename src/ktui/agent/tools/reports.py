@@ -152,7 +152,7 @@ class ReportTools:
         if kernel is None:
             report = self._load(path, task)
             analyses = reports.analyze_report(self._bench, report, task)
-            studied = [(one.typical, analyses[one.typical.index]) for one in summaries.longest_first(report)]
+            studied = [(one.typical, analyses[one.typical.index]) for one in reports.longest_first(report)]
         else:
             report, launch = self._launch(path, kernel, task)
             studied = [(launch, reports.analyze(launch))]

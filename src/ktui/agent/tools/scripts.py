@@ -9,12 +9,13 @@ from ktui.agent.answers import Answer, Limit, Offset, paged, without
 from ktui.agent.recent import Recent
 from ktui.model.errors import InputError, KtuiError, SubjectError
 from ktui.model.kernel import Build, Kernel
-from ktui.model.location import Location
+from ktui.model.location import LOCAL, Location
 from ktui.model.report import CaptureOptions
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.workbench import gists, share
+from ktui.workbench import share
+from ktui.workbench.api import gists, steps
 from ktui.workbench.documents import read_document
 from ktui.workbench.kinds import kind_of, probe
 
@@ -80,7 +81,7 @@ class ScriptTools:
         shared memory, registers and spills, or the pass and line at which it failed."""
         script = self._script(path, args, overrides, target=target, kernel=kernel, call=call)
         build = self._build(script, task, again=offset == 0)
-        record = gists.outcome_record(build)
+        record = steps.outcome_record(build)
         kernels = [
             without(one, "source", "passes", "buffers") | {"passes": len(one["passes"])}
             for one in record["kernels"]
@@ -113,12 +114,12 @@ class ScriptTools:
 
         build = self._passes(self._script(path, args, overrides, target=target, call=call), task)
         chosen = _choose(build, kernel)
-        steps, title = steps_of(chosen), f"{chosen.name} for {chosen.target}"
+        story, title = steps_of(chosen), f"{chosen.name} for {chosen.target}"
         failure = f" {passes.describe_failure(chosen.error)}" if chosen.error else ""
         if name is not None:
-            named = passes.select_steps(steps, str(name)) or [step for step in steps if step.kind == name]
+            named = passes.select_steps(story, str(name)) or [step for step in story if step.kind == name]
             if not named:
-                raise passes.no_such_pass(steps, str(name))
+                raise passes.no_such_pass(story, str(name))
             step = next((one for one in named if one.changed or one.failed), named[0])
             is_diff = step.kind == "pass" and not step.failed
             lines = (passes.step_diff(step) if is_diff else step.after.text).splitlines()
@@ -130,7 +131,7 @@ class ScriptTools:
             records = [passes.sighting_record(chosen, one) for one in passes.find_text(chosen, find)]
             summary = f"{title}: {find} comes or goes in {plural(len(records), 'step')}.{failure}"
         else:
-            changed = [step for step in steps if step.kind == "pass" and (step.changed or step.failed)]
+            changed = [step for step in story if step.kind == "pass" and (step.changed or step.failed)]
             records = [passes.step_record(chosen, step) for step in changed]
             summary = (
                 f"{title}: {len(records)} of {len(chosen.passes)} passes changed the IR or failed.{failure}"
@@ -159,7 +160,7 @@ class ScriptTools:
         script = self._script(
             path, args, overrides, target=target, kernel=kernel, call=call, reference=reference
         )
-        build = gists.require_kernels(
+        build = steps.require_kernels(
             run_script(self._bench.whole, script, task, passes=False, binaries=False)
         )
         record = run_record(build)
@@ -192,7 +193,7 @@ class ScriptTools:
         from ktui.workbench.tuning.sweep import run_sweep
 
         script = self._script(path, args, None, target=target, kernel=kernel, call=call, reference=reference)
-        options = SweepOptions(gists.axes_of(space or {}), compile_only=compile_only)
+        options = SweepOptions(steps.axes_of(space or {}), compile_only=compile_only)
         sweep = run_sweep(self._bench.whole, script, options, task)
         record = sweep_record(sweep)
         ranked = sorted(
@@ -225,10 +226,10 @@ class ScriptTools:
 
         if bool(path) == bool(command) or (command and (overrides or args)):
             raise InputError("Give either path, with any overrides and args, or command.")
-        home = self._bench.folders[0]
-        subject = (
-            self._script(path, args, overrides) if path else reports.Program(command, home.host, home.path)
-        )
+        first, configured = self._bench.folders[0], self._bench.config.host
+        host = first.host if configured == LOCAL else configured
+        cwd = next((folder.path for folder in self._bench.folders if folder.host == host), None)
+        subject = self._script(path, args, overrides) if path else reports.Program(command, host, cwd)
         report = reports.profile(
             self._bench.whole, subject, CaptureOptions(strategy, stages, top, only), task
         )
@@ -269,7 +270,7 @@ class ScriptTools:
 
         return self._builds.get(
             repr(script),
-            lambda: gists.require_kernels(build_script(self._bench.whole, script, task=task)),
+            lambda: steps.require_kernels(build_script(self._bench.whole, script, task=task)),
             lambda build: not again and self._is_current(build),
         )
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from typing import Literal
 
 import click
@@ -45,5 +46,7 @@ def command(
         return
     from ktui.agent.server import serve
 
+    if sys.stdin.isatty():
+        click.echo("ktui: waiting for an MCP client on standard input. Ctrl-D ends it.", err=True)
     readable = ", ".join(map(str, confined.folders))
     serve(registry, f"Files can be read under {readable}. A relative path starts at the first of these.")

@@ -9,6 +9,7 @@ from ktui.model import report as profiles
 from ktui.model import tuning
 from ktui.model.finding import Analysis, KernelDiff, ReportDiff
 from ktui.model.text import printable
+from ktui.workbench.api import gists, steps
 from ktui.workbench.api.session import Session
 
 if TYPE_CHECKING:
@@ -60,14 +61,10 @@ class Build(Result):
         return self._build.failed
 
     def to_dict(self) -> Record:
-        from ktui.workbench.gists import outcome_record
-
-        return outcome_record(self._build)
+        return steps.outcome_record(self._build)
 
     def _text(self) -> str:
-        from ktui.workbench.gists import build_gist
-
-        return build_gist(self._build)
+        return gists.build_gist(self._build)
 
 
 class Sweep(Result):
@@ -91,9 +88,7 @@ class Sweep(Result):
         return sweep_record(self._sweep)
 
     def _text(self) -> str:
-        from ktui.workbench.gists import sweep_gist
-
-        return sweep_gist(self._sweep)
+        return gists.sweep_gist(self._sweep)
 
 
 class Binary(Result):
@@ -105,17 +100,13 @@ class Binary(Result):
     @property
     def kernels(self) -> list[Record]:
         """The records of `to_dict()`, each with the `file` and `target` of its object."""
-        from ktui.workbench.gists import kernel_rows
-
-        return kernel_rows(self._survey)
+        return steps.kernel_rows(self._survey)
 
     def disassemble(self, kernel: str | None = None) -> str:
         """Of the kernels whose names hold `kernel`. By default all."""
-        from ktui.workbench.gists import disassembly_lines
-
         with self._session.task() as task:
             bench, location = self._session.bench, self._survey.location
-            return "\n".join(disassembly_lines(bench, location, self._target, kernel, task))
+            return "\n".join(steps.disassembly_lines(bench, location, self._target, kernel, task))
 
     def to_dict(self) -> Record:
         from ktui.workbench.binary import survey_record
@@ -123,9 +114,7 @@ class Binary(Result):
         return survey_record(self._survey)
 
     def _text(self) -> str:
-        from ktui.workbench.gists import survey_gist
-
-        return survey_gist(self._survey)
+        return gists.survey_gist(self._survey)
 
 
 class Trace(Result):
@@ -144,9 +133,7 @@ class Trace(Result):
         return trace_record(self._trace, self._study)
 
     def _text(self) -> str:
-        from ktui.workbench.gists import trace_gist
-
-        return trace_gist(self._study)
+        return gists.trace_gist(self._study)
 
 
 class Report(Result):

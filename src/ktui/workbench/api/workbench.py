@@ -14,6 +14,7 @@ from ktui.model.report import CaptureOptions
 from ktui.model.script import Script
 from ktui.model.share import PartKind
 from ktui.model.task import Task
+from ktui.workbench.api import steps
 from ktui.workbench.api.results import Binary, Build, Diff, Report, Sweep, Trace
 from ktui.workbench.api.session import AnyPath, Session
 from ktui.workbench.bench import Bench
@@ -85,12 +86,11 @@ class Workbench:
         call: str | None = None,
     ) -> Build:
         """Runs the script with its launches stubbed, and builds its kernels. It needs no device."""
-        from ktui.workbench.gists import require_kernels
         from ktui.workbench.kernels import build_script
 
         subject = self._script(script, args, overrides, target=target, kernel=kernel, call=call)
         with self._session.task() as task:
-            return Build(require_kernels(build_script(self._session.bench, subject, task=task)))
+            return Build(steps.require_kernels(build_script(self._session.bench, subject, task=task)))
 
     def run(
         self,
@@ -104,13 +104,12 @@ class Workbench:
         reference: str | None = None,
     ) -> Build:
         """Runs the script, then checks and times its kernels. With no device, checks them on the CPU."""
-        from ktui.workbench.gists import require_kernels
         from ktui.workbench.runs import run_script
 
         options = {"target": target, "kernel": kernel, "call": call, "reference": reference}
         subject = self._script(script, args, overrides, **options)
         with self._session.task() as task:
-            return Build(require_kernels(run_script(self._session.bench, subject, task)))
+            return Build(steps.require_kernels(run_script(self._session.bench, subject, task)))
 
     def tune(
         self,
@@ -125,23 +124,20 @@ class Workbench:
         reference: str | None = None,
     ) -> Sweep:
         """Tries every combination in `space`. By default, the configs of the script's `@autotune`."""
-        from ktui.workbench.gists import axes_of
         from ktui.workbench.tuning.options import SweepOptions
         from ktui.workbench.tuning.sweep import run_sweep
 
         subject = self._script(
             script, args, None, target=target, kernel=kernel, call=call, reference=reference
         )
-        options = SweepOptions(axes_of(space or {}), compile_only=compile_only)
+        options = SweepOptions(steps.axes_of(space or {}), compile_only=compile_only)
         with self._session.task() as task:
             return Sweep(run_sweep(self._session.bench, subject, options, task))
 
     def open_binary(self, path: AnyPath, *, target: str | None = None) -> Binary:
         """`target` picks among the objects of a bundle."""
-        from ktui.workbench.gists import readable_survey
-
         with self._session.task() as task:
-            found = readable_survey(self._session.bench, self._file(path, "binary", task), target, task)
+            found = steps.readable_survey(self._session.bench, self._file(path, "binary", task), target, task)
         return Binary(self._session, found, target)
 
     def open_trace(self, path: AnyPath, *, part: str | None = None) -> Trace:

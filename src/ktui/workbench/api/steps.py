@@ -1,21 +1,16 @@
-"""Results in a few lines, and the small steps that the Python API and the agents' tools share."""
+"""Small steps that the Python API and the agents' tools share. Each imports what it needs late."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ktui.model.errors import InputError
 from ktui.model.kernel import Build
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.model.text import Span, plural
-from ktui.model.tuning import Sweep
 from ktui.workbench.bench import Bench
 
 if TYPE_CHECKING:
     from ktui.workbench.binary import Survey
-    from ktui.workbench.traces.study import Study
-
-_NAMED = 5
 
 
 def require_kernels(build: Build) -> Build:
@@ -34,21 +29,6 @@ def outcome_record(build: Build) -> dict[str, Any]:
     return run_record(build) if build.stage == "ran" else build_record(build)
 
 
-def build_gist(build: Build) -> str:
-    from ktui.workbench.diagnosis import diagnosis_lines
-    from ktui.workbench.kernels import summary
-
-    lines = []
-    for kernel in build.kernels:
-        about = [summary.verdict_line(kernel)] if build.stage == "ran" and not kernel.error else []
-        about += diagnosis_lines(kernel)
-        about += [summary.resource_line(kernel)] if kernel.source else []
-        about += [summary.failure_line(kernel.error)] if kernel.error else []
-        lines += [f"{summary.signature(kernel)} for {kernel.target}", *(f"  {_plain(one)}" for one in about)]
-    lines += [_plain(summary.failure_line(build.error))] if build.error else []
-    return "\n".join([*lines, *summary.remarks(build, None)])
-
-
 def axes_of(space: Mapping[str, object]) -> dict[str, list[object]]:
     """A lone value stands for a list of one."""
     axes = {
@@ -58,13 +38,6 @@ def axes_of(space: Mapping[str, object]) -> dict[str, list[object]]:
     if empty := [name for name, values in axes.items() if not values]:
         raise InputError(f"{empty[0]} has no values to try.", "Give a list, such as [64, 128].")
     return axes
-
-
-def sweep_gist(sweep: Sweep) -> str:
-    from ktui.workbench.tuning.records import conclusion, tally
-    from ktui.workbench.tuning.table import setting
-
-    return "\n".join((setting(sweep), tally(sweep), conclusion(sweep), *sweep.notes))
 
 
 def readable_survey(bench: Bench, location: Location, target: str | None, task: Task) -> "Survey":
@@ -87,13 +60,6 @@ def kernel_rows(found: "Survey") -> list[dict[str, Any]]:
     ]
 
 
-def survey_gist(found: "Survey") -> str:
-    kernels = plural(sum(len(one.kernels) for one in found.objects), "kernel")
-    targets = ", ".join(dict.fromkeys(one.target for one in found.objects))
-    headline = f"{found.location.name}: {kernels} in {plural(len(found.objects), 'object')} for {targets}"
-    return "\n".join((headline, *found.problems[:_NAMED]))
-
-
 def disassembly_lines(
     bench: Bench, location: Location, target: str | None, kernel: str | None, task: Task
 ) -> list[str]:
@@ -103,14 +69,3 @@ def disassembly_lines(
     subject = open_binary(bench, location, task).only(target, task)
     listings = details(bench, subject, "disassembly", kernel, task)
     return [line for listing in listings if isinstance(listing, list) for line in listing]
-
-
-def trace_gist(study: "Study", with_totals: bool = True) -> str:
-    from ktui.workbench.traces import wording
-
-    lines = [*wording.headline(study.timeline), *(wording.range_lines(study) if with_totals else ())]
-    return "\n".join(filter(None, (study.timeline.name, *map(_plain, lines))))
-
-
-def _plain(spans: Sequence[Span]) -> str:
-    return "".join(text for text, _ in spans).rstrip()

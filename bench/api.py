@@ -1,0 +1,52 @@
+"""The cost of `import ktui`, and what a warm MCP server saves an agent."""
+
+import asyncio
+import importlib.util
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+
+from bench.harness import Result, Skipped, median_seconds
+from tests.support.needs import SAMPLES
+
+
+def measure(scale: int) -> Iterator[Result | Skipped]:
+    if scale != 1:
+        return
+    yield Result(
+        "import ktui", _python("-c", "import ktui"), "python -c pass", _python("-c", "pass"), "within", 1.5
+    )
+    name = "compile_script on a warm MCP server"
+    if not all(map(importlib.util.find_spec, ("mcp", "tilelang"))):
+        yield Skipped(name, "it needs the extras mcp and kernels")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        script = shutil.copy(SAMPLES / "vector_add.py", folder)
+        cold = _python("-m", "ktui", "compile", script, "--target", "sm_90a", repeats=3)
+        yield Result(name, asyncio.run(_warm_call(folder)), "ktui compile", cold, "faster", 3)
+
+
+def _python(*args: str, repeats: int = 15) -> float:
+    return median_seconds(
+        lambda: subprocess.run([sys.executable, *args], check=True, capture_output=True), repeats
+    )
+
+
+async def _warm_call(folder: str) -> float:
+    from mcp import Client, StdioServerParameters
+
+    server = StdioServerParameters(command=sys.executable, args=["-m", "ktui", "mcp", "--allow-run", folder])
+    times = []
+    async with Client(server) as client:
+        # Each call builds another kernel, so that no cache answers it.
+        for block in (128, 256, 512, 2048):
+            arguments = {"path": "vector_add.py", "target": "sm_90a", "overrides": {"block": block}}
+            started = time.perf_counter()
+            result = await client.call_tool("compile_script", arguments)
+            times.append(time.perf_counter() - started)
+            assert not result.is_error, result
+    return statistics.median(times[1:])
