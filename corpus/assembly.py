@@ -66,6 +66,10 @@ def check_text(text: str) -> CheckReport:
     return AmdProgram(text, "kernel.s", SourceOptions(), lambda _: None, Task()).check(Task())
 
 
+def _kind_of(wait: str) -> str:
+    return next((f"{field} waits" for field in ("va_vdst", "vm_vsrc") if field in wait), "memory waits")
+
+
 def survey_compiler(clang: str) -> bool:
     clean = True
     for target, flags in (("gfx1250", EXPERT_MODE), ("gfx1201", ()), ("gfx1100", ()), ("gfx942", ())):
@@ -75,7 +79,7 @@ def survey_compiler(clang: str) -> bool:
         print(f"{target}: compiled kernels that check clean: {share(passed, len(outputs))}")
         clean = clean and passed == len(outputs)
         outcomes = Counter(
-            ("s_wait_alu" if "alu" in wait else "memory waits", bool(check_text(text).hazards))
+            (_kind_of(wait), bool(check_text(text).hazards))
             for output in outputs
             for _, wait, text in without_each_wait(output)
         )

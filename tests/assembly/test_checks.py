@@ -25,6 +25,7 @@ def needed(report):
         ("a: ds_store_b32 v0, v1 / s_wait_dscnt 0 / v_mov_b32 v1, 0 / s_cbranch_scc1 a", "v1", "va_vdst(0)"),
         ("v_mov_b32 v1, 0 / s_cbranch_scc1 a / s_wait_alu 0 / a: ds_store_b32 v0, v1", "v1", "va_vdst(0)"),
         ("s_set_vgpr_msb 0x44 / v_mov_b32 v1, 0 / ds_store_b32 v0, v1", "v257", "va_vdst(0)"),
+        ("s_set_vgpr_msb 2 / v_swap_b32 v1, v2 / ds_load_b32 v0, v2", "v514", "va_vdst(0)"),
     ],
 )
 def test_mode_2_hazards(code, register, wait):
@@ -50,6 +51,13 @@ def test_the_newest_rules_are_a_choice():
     code = MODE_2 + "v_mov_b32 v2, v1 / ds_load_b32 v1, v0"
     assert check(code).status == "checked"
     assert [finding.id for finding in check(code, strict=True).findings] == ["wait-alu-war"]
+
+
+def test_a_wait_on_another_counter_covers_only_what_llvm_lets_it():
+    start = MODE_2 + "ds_load_b32 v2, v0 / global_store_b32 v0, v1, s[0:1] / s_wait_dscnt 0 / "
+    assert check(start + "v_mov_b32 v1, 0").status == "review"
+    assert [finding.severity for finding in check(start + "v_mov_b32 v1, v2").findings] == ["info"]
+    assert check(start + "v_mov_b32 v1, v2", strict=True).status == "review"
 
 
 def test_valu_work_keeps_its_distance_from_a_wmma():

@@ -146,7 +146,7 @@ def _lds_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator
     ]
     used: list[Span] = [
         ("uses    ", "muted"),
-        (f"{format_bytes(bytes_used(access))} in bytes {start}–{end - 1}", ""),
+        (f"{format_bytes(bytes_used(access))} within bytes {start}–{end - 1}", ""),
     ]
     if layout.lds_bytes and end > layout.lds_bytes:
         used.append((f", beyond the kernel's fixed {format_bytes(layout.lds_bytes)}", "warning"))
@@ -175,7 +175,7 @@ def _global_lines(layout: Layout, access: Access) -> Iterator[list[Span]]:
     yield [
         ("uses    ", "muted"),
         (
-            f"{format_bytes(bytes_used(access))} of {access.addresses.buffer}, in bytes {start}–{end - 1}",
+            f"{format_bytes(bytes_used(access))} from {access.addresses.buffer}{start:+} to {end - 1:+}",
             "",
         ),
     ]
@@ -184,7 +184,7 @@ def _global_lines(layout: Layout, access: Access) -> Iterator[list[Span]]:
         groups.setdefault((wave.lines, round(wave.efficiency * 100)), []).append(wave.wave)
     parts = [
         f"{'each wave' if len(groups) == 1 else _waves(numbers)} uses {share}% of "
-        f"{plural(lines, f'{layout.cache_line_bytes}-byte line')}"
+        f"{plural(lines, 'line')} of {layout.cache_line_bytes} B"
         for (lines, share), numbers in groups.items()
     ]
     yield [("waves   ", "muted"), verdict_span(layout, access), (f" · {'; '.join(parts)}", "")]

@@ -46,6 +46,7 @@ class AssemblyPane(Pane):
     def compose_body(self) -> Iterable[Widget]:
         self._study: Study | None = None
         self._options = SourceOptions()
+        self._borrowed: Location | None = None
         self._history: list[tuple[str, int]] = []
         self._when_read: list[Callable[[], object]] = []
         self._builder = Builder(self, self._show_build_errors)
@@ -113,8 +114,8 @@ class AssemblyPane(Pane):
     def shown(self) -> None:
         """With no file of its own, it disassembles the Binary pane's."""
         offered = next((pane.location for pane in self.ktui.slots.named("binary") if pane.location), None)
-        is_borrowed = self.location is None or (self._study and self._study.file.document is None)
-        if offered and is_borrowed and offered != self.location:
+        if offered and self.location in (None, self._borrowed) and offered != self.location:
+            self._borrowed = offered
             self._open(offered)
 
     def action_refresh(self) -> None:
@@ -308,7 +309,8 @@ class AssemblyPane(Pane):
 
     def follow(self, place: Place) -> None:
         if self._study is None or self.background.running("main"):
-            self._when_read = [lambda: self.follow(place)] if self.location else []
+            if self.background.running("main"):
+                self._when_read.append(lambda: self.follow(place))
             return
         program = self._study.file.program
         kernel = next((symbol for symbol in program.symbols if symbol.name == place.kernel), None)

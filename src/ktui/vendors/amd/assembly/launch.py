@@ -166,6 +166,7 @@ def _kernel_metadata(text: str) -> dict[str, Mapping[str, Any]]:
     """Metadata that cannot be read is left to the assembler to report."""
     if not text or len(text) > METADATA_LIMIT:
         return {}
+    text = text.replace(": !str ", ": !!str ")
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
         depth = 0

@@ -121,6 +121,8 @@ def _slots(instruction: Instruction) -> tuple[int, ...]:
         return (3, 0, *rest)
     if name.startswith("v_wmma_ld_scale"):
         return rest
+    if _SWAPS.match(name):
+        return (3, 0, *rest)
     return (3,) * effects_of(instruction).results + (0, 1, 2, *rest)
 
 

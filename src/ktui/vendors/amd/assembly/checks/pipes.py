@@ -45,9 +45,9 @@ def occupancy_of(instruction: Instruction, arch: Arch, strict: bool) -> Occupanc
         return Occupancy(((Pipe("vmcnt", "memory", counter_limit("vmcnt", arch)), 1),))
     # On gfx9, a flat access may report its end on either counter first.
     in_order = finishes_in_order(instruction) and not (name.startswith("flat_") and arch.major < 10)
-    kind = "lds" if classify(name) == "lds" else "flat" if name.startswith("flat_") else "memory"
+    kind = "lds" if classify(name) == "lds" else "memory"
     memory = tuple(
-        (Pipe(counter, _pipe_name(kind, counter, in_order), counter_limit(counter, arch)), int(in_order))
+        (Pipe(counter, _pipe_name(counter, in_order), counter_limit(counter, arch)), int(in_order))
         for counter in counters
     )
     if name.startswith(("s_", "tensor_")):
@@ -56,10 +56,10 @@ def occupancy_of(instruction: Instruction, arch: Arch, strict: bool) -> Occupanc
     return Occupancy(memory, sources=Pipe("vm_vsrc", reader, 7))
 
 
-def _pipe_name(kind: str, counter: str, in_order: bool) -> str:
+def _pipe_name(counter: str, in_order: bool) -> str:
     if not in_order:
         return "unordered"
-    return kind if counter in ("lgkmcnt", "dscnt") else "memory"
+    return "lds" if counter in ("lgkmcnt", "dscnt") else "memory"
 
 
 @functools.lru_cache(maxsize=4096)

@@ -19,7 +19,11 @@ _BANK_BITS = [sum(1 << number for number in range(VGPR + bank, AGPR, BANKS)) for
 
 def find_bank_conflicts(code: Code) -> Iterator[Problem]:
     decoded = code.decoded
+    clear: set[int] = set()
     for index, instruction in enumerate(decoded.instructions):
+        if id(instruction) in clear:
+            continue
+        clear.add(id(instruction))
         reads = decoded.effects[index].reads & VECTOR_BITS
         if reads.bit_count() <= READS_PER_BANK and instruction.second is None:
             continue
@@ -29,6 +33,7 @@ def find_bank_conflicts(code: Code) -> Iterator[Problem]:
             _paired(instruction, instruction.second) if instruction.second else _crowded(instruction, reads)
         )
         if problem:
+            clear.remove(id(instruction))
             text = code.statements[index].instruction.text
             yield replace(problem, line=code.line(index), instruction=text, kernel=code.name)
 

@@ -13,6 +13,7 @@ from ktui.vendors.amd.isa.registers import VECTOR_BITS, register_names
 from ktui.vendors.amd.isa.waits import wait_text
 
 _ALU_COUNTERS = ("va_vdst", "vm_vsrc")
+_BETWEEN_WAIT_AND_USE = ("s_wait", "s_delay_alu", "s_set_vgpr_msb", "s_clause", "v_nop")
 _READING = " reads"
 """Ends the name of a pipe that tracks what VALU instructions read."""
 
@@ -33,6 +34,8 @@ class _Walker:
         self._queues: dict[Pipe, Queue] = {}
         self._occupancies: list[Occupancy] = []
         self._limits: dict[int, Mapping[str, int]] = {}
+        self._released: dict[int, int] = {}
+        """The loaded registers that each wait makes ready."""
         known: dict[str, Occupancy] = {}
         waits: dict[str, Mapping[str, int]] = {}
         for index, instruction in enumerate(code.decoded.instructions):
@@ -58,7 +61,9 @@ class _Walker:
             expert = decoded.modes[index].dependency != 0
             if index in limits:
                 self._wait(limits[index])
+                self._released[index] = loading
                 loading, computing, reading = self._busy()
+                self._released[index] &= ~loading
                 continue
             used = reads | writes
             if used & loading or (expert and (writes & reading or (sources and used & computing))):
@@ -140,7 +145,7 @@ class _Walker:
                 self._wait({pipe.counter: min(age, pipe.limit - 1)})
 
     def _writes_in_order(self, pipe: Pipe, occupancy: Occupancy) -> bool:
-        return (pipe, 1) in occupancy.memory and (pipe.name == "lds" or self._code.arch.major < 12)
+        return occupancy.memory == ((pipe, 1),) and (pipe.name == "lds" or self._code.arch.major < 12)
 
     def _report(self, index: int, pipe: Pipe, age: int, operation: Operation, registers: int) -> None:
         code, producer = self._code, operation.index
@@ -158,6 +163,9 @@ class _Walker:
         if any("prefetch" in code.decoded.instructions[place].name for place in (index, producer)):
             severity = "info"
             action += " At worst, the wrong address is prefetched."
+        elif pipe.counter == "vm_vsrc" and not self._strict and self._waits_for_a_load(index, age):
+            severity = "info"
+            action += " LLVM 22 leaves it out after a wait for a load, even one on another counter."
         elif age >= pipe.limit:
             severity = "warning"
             action += f" After {pipe.limit} later operations it has probably finished, but LLVM still waits."
@@ -177,6 +185,16 @@ class _Walker:
             wait=wait,
             kernel=code.name,
         )
+
+    def _waits_for_a_load(self, consumer: int, age: int) -> bool:
+        """Whether a wait just before it, for at most `age` operations, readies one of its own registers."""
+        reads, writes, _ = self._code.decoded.effects[consumer]
+        for index in range(consumer - 1, -1, -1):
+            if not self._code.decoded.instructions[index].name.startswith(_BETWEEN_WAIT_AND_USE):
+                break
+            if self._released.get(index, 0) & (reads | writes) and min(self._limits[index].values()) <= age:
+                return True
+        return False
 
     def _fenced_by_matrix(self, producer: int, consumer: int) -> bool:
         """Whether a wait between them is enough if wide WMMAs finish after all earlier VALU work."""

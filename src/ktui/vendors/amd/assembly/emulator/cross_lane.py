@@ -151,7 +151,7 @@ def _dpp_lanes(modifiers: Mapping[str, str], lanes: Array) -> Array:
                 moved = lanes + (1 if control == "wave_shl" else -1)
                 return np.where(moved < len(lanes), moved, -1)
             case "wave_rol" | "wave_ror":
-                return (lanes + (1 if control == "wave_rol" else -1)) % len(lanes)
+                return np.roll(lanes, -1 if control == "wave_rol" else 1)
     raise UnsupportedError
 
 

@@ -10,13 +10,14 @@ from ktui.vendors.amd.isa.instruction import FLAGS, TAKES_A_LABEL, parse_operand
 _INDEXED = re.compile(r"(?<![\w.$])(v|s|a|acc|ttmp)\s*\[([^\[\]]*)\]")
 _MODIFIER = re.compile(r"(\w+):(.*)")
 _CALL = re.compile(r"(\w+)\(((?:[^()]|\([^()]*\))*)\)")
+_SPELLED_OUT = re.compile(r"(?:\w*(?:cnt|depctr_\w+)\(\d+\)&?|inst(?:id[01]|skip)\(\w+\)\|?)+")
 _NEEDS_NO_LOOKUP = re.compile(r"-?(?:0x[\da-fA-F]+|\d+)|(?:TH|SCOPE|MATRIX)_\w+|\[[\d,]*\]|")
 
 
 def is_plain(instruction: Instruction) -> bool:
     """Whether it can hold no symbol, as in a disassembly."""
     for operand in instruction.operands:
-        if operand.kind == "other":
+        if operand.kind == "other" and not _SPELLED_OUT.fullmatch(operand.text):
             return False
     if instruction.modifiers and not all(map(_NEEDS_NO_LOOKUP.fullmatch, instruction.modifiers.values())):
         return False

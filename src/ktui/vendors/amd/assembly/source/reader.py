@@ -18,7 +18,7 @@ from ktui.vendors.amd.assembly.source.operands import is_plain, resolve
 from ktui.vendors.amd.assembly.source.preprocessor import Preprocessor, needs_preprocessing
 from ktui.vendors.amd.assembly.source.records import Fault, LimitError, Line, Source, Statement
 from ktui.vendors.amd.assembly.source.symbols import SymbolTable
-from ktui.vendors.amd.isa import parse_instruction
+from ktui.vendors.amd.isa import Instruction, parse_instruction
 
 Loader = Callable[[str], str | None]
 """The text at a path, or `None` if there is no such file."""
@@ -73,6 +73,8 @@ class _Reader:
         self._defined_at: set[tuple[str, str, int]] = set()
         self._local_labels: dict[str, int] = {}
         self._unresolved: list[int] = []
+        self._plain: dict[str, Instruction] = {}
+        """The lines met so far that are an instruction without symbols."""
         self._included_at: dict[Line, int] = {}
         self._line = 0
         """The line of the main file that is being expanded."""
@@ -133,10 +135,13 @@ class _Reader:
         if depth > NESTING_LIMIT:
             raise LimitError(f"Macros, repeats and includes nest more than {NESTING_LIMIT} deep.")
         conditions, main = Conditions(), self._source.path
-        rest = iter(lines)
+        rest, plain, statements = iter(lines), self._plain, self._source.statements
         for line in rest:
             if not self._macro_depth:
                 self._line = line.number if line.file == main else self._included_at.get(line, self._line)
+            if conditions.active and (instruction := plain.get(line.text)):
+                statements.append(Statement(instruction, self._line, line))
+                continue
             try:
                 self._statement(line, rest, conditions, depth)
             except ExpressionError as error:
@@ -172,10 +177,11 @@ class _Reader:
 
     def _instruction(self, text: str, line: Line) -> None:
         statements = self._source.statements
-        if not len(statements) & 4095:
-            self._task.check()
+        self._task.check()
         instruction = parse_instruction(text)
-        if not is_plain(instruction):
+        if is_plain(instruction):
+            self._plain[text] = instruction
+        else:
             try:
                 instruction = resolve(_LOCAL_LABEL.sub(self._local_label, text), self._symbols.value)
             except ExpressionError as error:
@@ -283,6 +289,7 @@ class _Reader:
         elif word == ".macro":
             macro = macros.Macro.define(arguments, _block(rest, (word,), _MACRO_ENDS))
             self._macros[macro.name] = macro
+            self._plain.clear()
             self._note_symbol(macro.name, "macro", line)
         elif word == ".purgem":
             self._macros.pop(arguments, None)
