@@ -18,7 +18,6 @@ _HEAD = re.compile(
     r"msg='(?P<message>.*)' BlockIdx=(?P<block>\(\d+, \d+, \d+\)|-?\d+)"
     r"(?:, ThreadIdx=\((?P<x>\d{1,4}), (?P<y>\d{1,4}), (?P<z>\d{1,2})\))?(?::(?: buffer=(?P<buffer>.*),)?)?"
 )
-_VALUE = re.compile(r"(.*?)(?: index=(\d{1,9}),)? dtype=([\w ]+?) value=(\S+)\s*")
 _ASSERTION = re.compile(r"Device assert failed: ?(?P<text>.*?)(?: BlockIdx=\d+)?\s*")
 _FRAME = re.compile(r"\s+at (?P<file>.+):(?P<line>\d{1,9}) in .*")
 _RUNTIME_ASSERTION = re.compile(r".*?:\d+: .*?block: \[[\d,]+\], thread: \[[\d,]+\] Assertion (.*) failed\.")
@@ -95,21 +94,25 @@ class PrintCollector:
         return Prints(tuple(groups), tuple(messages), self._lines, self._left_out)
 
     def _value(self, line: str) -> bool:
-        match = _VALUE.fullmatch(line, max(0, line.rfind(" ThreadIdx="))) if "msg='" in line else None
-        if match is None or (value := parse_number(match[4])) is None:
+        """Split by hand, and each head is matched once: a pattern for the whole line is far slower."""
+        head, _, text = line.rpartition(" value=")
+        head, _, dtype = head.rpartition(" dtype=")
+        index = "0"
+        if head.endswith(","):
+            head, _, index = head[:-1].rpartition(" index=")
+        if not (head and index.isdecimal()) or (value := parse_number(text.strip())) is None:
             return False
-        head = line[: match.end(1)]
         known = self._heads.get(head)
         if known is None:
-            fields = _HEAD.fullmatch(head, head.find("msg='"))
+            fields = _HEAD.fullmatch(head, max(0, head.find("msg='")))
             if fields is None:
                 return False
             x, y, z = (int(fields[axis] or 0) for axis in "xyz")
-            group = self.group(fields["message"], fields["block"], fields["buffer"] or "", match[3])
+            group = self.group(fields["message"], fields["block"], fields["buffer"] or "", dtype)
             if len(self._heads) > GROUP_LIMIT:
                 self._heads.clear()
             known = self._heads[head] = (group, x + THREAD_BASE * (y + THREAD_BASE * z))
-        self.add(known[0], int(match[2] or 0), value, known[1])
+        self.add(known[0], int(index), value, known[1])
         return True
 
     def _assertion(self, line: str) -> bool:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -21,7 +22,7 @@ from ktui.workbench.tuning.space import choose_kernel
 
 
 class Crew:
-    """The first builder and runner start at once, and set the terms. The others join when they are ready."""
+    """All start at once. The first builder and runner set the terms, and the others join when ready."""
 
     def __init__(self, bench: Bench, script: Script, options: SweepOptions, task: Task) -> None:
         self._bench = bench
@@ -30,9 +31,11 @@ class Crew:
         self._task = task
         self._serving: list[threading.Thread] = []
         self.hosts = list(dict.fromkeys(options.hosts)) or [host_name_of(bench, script)]
-        first, *self._beside_first = self._scripts_on(self.hosts[0])
-        self.builder = Builder(bench, first, options.jobs, task)
-        self.runner = None if options.compile_only else self._runner(first)
+        starting = ThreadPoolExecutor(len(self.hosts))
+        self._others = {host: starting.submit(self._start_on, host) for host in self.hosts[1:]}
+        starting.shutdown(wait=False)
+        self.builder, runners = self._start_on(self.hosts[0])
+        self.runner, self._beside_first = (runners[0] if runners else None), runners[1:]
         self.idle_runners: list[Runner] = []
         """Those that served to the end."""
 
@@ -43,8 +46,8 @@ class Crew:
         self._spawn(board, first, partial(self.builder.serve, board, kernel, mode))
         if self.runner and baseline:
             self._serving.append(self._spawn(board, first, partial(self._serve, board, self.runner)))
-            for script in self._beside_first:
-                self._spawn(board, first, partial(self._add_device, board, script, baseline))
+            for runner in self._beside_first:
+                self._spawn(board, first, partial(self._add_device, board, runner, baseline))
         for host in self.hosts[1:]:
             self._spawn(board, host, partial(self._add_host, board, host, kernel, baseline))
         board.wait()
@@ -52,14 +55,12 @@ class Crew:
             thread.join()
 
     def _add_host(self, board: Board, host: str, kernel: Kernel, baseline: Baseline | None) -> None:
-        first, *others = self._scripts_on(host)
-        builder = Builder(self._bench, first, self._options.jobs, self._task)
+        builder, runners = self._others[host].result()
         if baseline:
-            runner = self._runner(first)
-            runner.join(baseline)
-            self._serving.append(self._spawn(board, host, partial(self._serve, board, runner)))
-            for script in others:
-                self._spawn(board, host, partial(self._add_device, board, script, baseline))
+            runners[0].join(baseline)
+            self._serving.append(self._spawn(board, host, partial(self._serve, board, runners[0])))
+            for runner in runners[1:]:
+                self._spawn(board, host, partial(self._add_device, board, runner, baseline))
         builder.select(
             choose_kernel(builder.read_script().kernels, self._options.names, kernel.name, kernel.index)
         )
@@ -68,8 +69,7 @@ class Crew:
             raise UnavailableError(f"Its compiler is {compiler}, not {study.versions['compiler']}.")
         builder.serve(board, kernel, study.mode)
 
-    def _add_device(self, board: Board, script: Script, baseline: Baseline) -> None:
-        runner = self._runner(script)
+    def _add_device(self, board: Board, runner: Runner, baseline: Baseline) -> None:
         try:
             runner.join(baseline)
         except (SubjectError, UnavailableError) as error:
@@ -98,8 +98,11 @@ class Crew:
         thread.start()
         return thread
 
-    def _runner(self, script: Script) -> Runner:
-        return Runner(self._bench, script, self._options.timeout, self._task)
+    def _start_on(self, host: str) -> tuple[Builder, list[Runner]]:
+        scripts, options = self._scripts_on(host), self._options
+        builder = Builder(self._bench, scripts[0], options.jobs, self._task)
+        running = [] if options.compile_only else scripts
+        return builder, [Runner(self._bench, script, options.timeout, self._task) for script in running]
 
     def _scripts_on(self, host: str) -> list[Script]:
         """One for each device."""

@@ -10,7 +10,7 @@ from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.text import Span
-from ktui.model.tuning import Step, StepName, Sweep
+from ktui.model.tuning import Step, Sweep
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.pane import Pane
 from ktui.ui.panes.tune import steps as step_lines
@@ -168,10 +168,9 @@ class TunePane(Pane):
             self._target = target
             self.ktui.say(f"The next sweep is for {target or 'the Kernel pane’s target'}.")
 
-        own: Choice[str | None] = Choice("as in the Kernel pane", None, self.subject[1].target)
-        pick(
-            self.app, "Target", [own, *(Choice(t.name, t.name, t.description) for t in all_targets())], choose
-        )
+        choices: list[Choice[str | None]] = [Choice("as in the Kernel pane", None, self.subject[1].target)]
+        choices.extend(Choice(target.name, target.name, target.description) for target in all_targets())
+        pick(self.app, "Target", choices, choose)
 
     def on_tabs_changed(self, changed: Tabs.Changed) -> None:
         self._show_title()
@@ -229,15 +228,14 @@ class TunePane(Pane):
             )
 
     def _note_profile(self, profiled: Script | None) -> None:
-        name: StepName = "profile"
         if profiled and self._build and profiled.location == self._build.script.location:
             key, step = self.kernel_key, Step(True, "Captured in the Profile pane.")
             self.work(
                 "",
-                lambda _: steps.note_step(key, name, step),
+                lambda _: steps.note_step(key, "profile", step),
                 lambda _: self.refresh_steps(),
                 failed=self.warn,
-                group=name,
+                group="profile",
             )
 
     def _show_steps(self, passed: Mapping[str, Step]) -> None:
