@@ -122,8 +122,9 @@ def test_export_edit_rebuild_diff(ktui, bench, tmp_path):
     source, rebuilt = tmp_path / "k.s", tmp_path / "k.co"
     outcome = ktui("disasm", SAXPY, "--exact", "-o", source, "--json")
     assert (outcome.status, outcome.json["verified"], outcome.json["differences"]) == (0, True, [])
-    assert ktui("disasm", SAXPY, "-o", source).status == 2
+    assert ktui("disasm", SAXPY, "-o", source).status == 0
     source.write_text(source.read_text().replace("\ts_waitcnt vmcnt(0)", "\ts_nop 3\n\ts_waitcnt vmcnt(0)"))
+    assert ktui("disasm", SAXPY, "-o", source).status == 2
     built = ktui("asm", source, "-o", rebuilt)
     assert built.status == 0 and "-mcpu=gfx942" in built.stdout and "-shared" in built.stdout
     (listing,) = listings_of(bench, rebuilt.read_bytes())

@@ -213,9 +213,11 @@ class Elf:
         def add(
             name: str, kind: int, flags: int, address: int, size: int, link: int = 0, align: int = 8
         ) -> None:
-            load = next((s for s in loads if s.address <= address < s.address + s.size), None)
+            load = next((s for s in loads if s.address <= address < s.address + s.memory_size), None)
             if load and size > 0:
                 offset, flags = load.offset + address - load.address, flags | elf.SHF_ALLOC
+                # The lowest set bit of the address is the most that the section can have asked for.
+                align = min(align, address & -address)
                 sections.append(
                     Section(len(sections), name, kind, flags, address, offset, size, link, 0, align)
                 )
@@ -241,6 +243,7 @@ class Elf:
                 len(sections) - 1,
             )
         tables_end = max(self._entry_offset("ph", len(self.segments)), *(s.offset + s.size for s in sections))
+        dynamic = next((segment for segment in self.segments if segment.type == elf.PT_DYNAMIC), None)
         for load in loads[:64]:
             skip = max(0, -(-tables_end // 64) * 64 - load.offset)
             start, size = load.address + skip, load.size - skip
@@ -248,8 +251,13 @@ class Elf:
                 add(".text", elf.SHT_PROGBITS, elf.SHF_EXECINSTR, start, size, align=256)
             elif not load.flags & elf.PF_W:
                 add(".rodata", elf.SHT_PROGBITS, 0, start, size, align=64)
-            elif not any(s.type == elf.PT_DYNAMIC and s.address == load.address for s in self.segments):
+            elif dynamic and start <= dynamic.address < start + size:
+                end = dynamic.address + dynamic.size
+                add(".data.rel.ro", elf.SHT_PROGBITS, elf.SHF_WRITE, start, dynamic.address - start)
+                add(".got", elf.SHT_PROGBITS, elf.SHF_WRITE, end, start + size - end)
+            else:
                 add(".data", elf.SHT_PROGBITS, elf.SHF_WRITE, start, size)
+                add(".bss", elf.SHT_NOBITS, elf.SHF_WRITE, start + size, load.memory_size - load.size)
         return sections
 
     def _symbols(self, table: Section) -> Iterator[Symbol]:

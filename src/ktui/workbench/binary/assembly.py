@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ from ktui.workbench.documents import read_document
 from ktui.workbench.kinds import probe
 
 ORIGIN = "// Disassembled from "
+_SEAL = "\n// Checksum before any edit: "
 
 
 def require_exportable(subject: BinaryObject) -> BinaryObject:
@@ -48,12 +50,13 @@ def export_assembly(
     code, home, running = require_exportable(subject).code, subject.file.location, task or Task()
     assert code
     if output:
+        overwrite = overwrite or _is_unedited_export(bench, output)
         _check_output(bench, output, home, overwrite)
     export = with_tools(bench, subject, lambda host: code.export(host, exact, running))
     if not export.tried and home.host != LOCAL:
         export = code.export(bench.host(home.host), exact, running)
     lines = {address: line + 1 for address, line in export.line_at.items()}
-    export = replace(export, text=f"{ORIGIN}{one_line(str(home))}\n{export.text}", line_at=lines)
+    export = replace(export, text=_sealed(f"{ORIGIN}{one_line(str(home))}\n{export.text}"), line_at=lines)
     if output:
         _save(bench, output, export.text.encode(errors="replace"), overwrite)
     return export
@@ -97,6 +100,18 @@ def exists(bench: Bench, location: Location) -> bool:
     if location.host == LOCAL:
         return os.path.lexists(os.path.expanduser(location.path))
     return bench.host(location.host).stamps([location.path])[0] is not None
+
+
+def _sealed(text: str) -> str:
+    return f"{text}{_SEAL}{zlib.crc32(text.encode(errors='replace')):08x}\n"
+
+
+def _is_unedited_export(bench: Bench, output: Location) -> bool:
+    """Replacing one loses nothing."""
+    if not (exists(bench, output) and probe(bench, output, limit=0).head.startswith(ORIGIN.encode())):
+        return False
+    text = read_document(bench, output).text
+    return text == _sealed(text.rpartition(_SEAL)[0])
 
 
 def _is_earlier_build(bench: Bench, output: Location, source: str) -> bool:

@@ -254,5 +254,6 @@ def occupancy_parts(kernel: KernelSummary) -> list[list[Span]]:
 
 
 def mix_parts(mix: Mapping[str, int]) -> list[list[Span]]:
-    total: list[Span] = [(f"{sum(mix.values()):,}", "strong"), (" instructions", "")]
+    number, noun = plural(sum(mix.values()), "instruction").split()
+    total: list[Span] = [(number, "strong"), (f" {noun}", "")]
     return [total, *([(f"{count:,} ", ""), (kind, kind)] for kind, count in mix.items())]

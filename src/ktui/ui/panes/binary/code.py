@@ -156,6 +156,8 @@ class CodeLoader:
             self._changed()
 
         def names(task: Task) -> dict[str, str]:
-            return readable_names(bench, (part.name for part in (*code.elf.defined, *code.functions)), task)
+            return readable_names(
+                bench, {s.name for s in code.elf.defined} | {f.name for f in code.functions}, task
+            )
 
         self._pane.work("", names, named, failed=self._pane.warn, group="names")

@@ -386,7 +386,7 @@ class ObjectView(Vertical):
             spans.append((f"{blob.read(offset, size).hex(' ', -4)}  ", "number"))
         room = self._width // 4
         names[:-1] = [name if len(name) <= room else f"{name[: room - 1]}…" for name in names[:-1]]
-        while len(names) > 1 and span_width(spans) + len(" ▸ ".join(names)) >= self._width:
+        while len(names) > 2 and span_width(spans) + len(" ▸ ".join(names)) >= self._width:
             del names[0]
         self._status.show([*spans, (" ▸ ".join(names), "")])
 

@@ -203,7 +203,7 @@ class BinaryPane(Pane):
             self._showing = None
             self.show_error(error)
             if before:
-                self._watch(location, {location.path: None})
+                self._watch(location)
 
         if self._showing is None:
             self.show_notice(f"Reading {location.name}…")
@@ -222,10 +222,14 @@ class BinaryPane(Pane):
             self._switch_to(self.objects)
         self._watch(opened.subject.file.location, stamps)
 
-    def _watch(self, location: Location, stamps: Stamps) -> None:
+    def _watch(self, location: Location, stamps: Stamps | None = None) -> None:
+        def wait(task: Task) -> Stamps:
+            known = stamps or take_stamps(self.bench, location.host, [location.path])
+            return wait_for_change(self.bench, location.host, known, task)
+
         self.work(
             "",
-            lambda task: wait_for_change(self.bench, location.host, stamps, task),
+            wait,
             lambda _: self._read(location, again=True),
             failed=self.warn,
             group="watch",

@@ -51,6 +51,7 @@ class ListingBuilder:
     def __init__(self, elf: Elf, processor: Processor, functions: Sequence[Function]) -> None:
         self._elf = elf
         self._processor = processor
+        self._slots = {relocation.address: relocation.symbol for relocation in elf.relocations}
         self._linked = elf.header["type"] != ET_REL
         self._symbols = sorted((s for s in elf.defined if s.name != "_DYNAMIC"), key=lambda s: s.value)
         self._names = {s.value: s.name for s in self._symbols if elf.sections[s.section].is_code}
@@ -134,6 +135,8 @@ class ListingBuilder:
         section = self._elf.section_at(address)
         if section is None:
             return f"{address:#x}"
+        if section.name == ".got" and (symbol := self._slots.get(address)):
+            return f"{symbol}@got"
         name, start = section.name, section.address
         index = bisect_right(self._symbols, address, key=lambda symbol: symbol.value) - 1
         if index >= 0 and address < self._symbols[index].value + max(self._symbols[index].size, 1):

@@ -97,6 +97,9 @@ class Source:
         subject = self._subject
         target = subject.processor.llvm_name + subject.target_id.features
         flags = " ".join(target_flags(target, subject.wave_size(listings[0].function) if listings else None))
+        defined = {symbol.name for symbol in subject.elf.defined}
+        if any(r.symbol and r.symbol not in defined for r in self._relocations.values()):
+            flags += " -Wl,-z,undefs"
         self.lines += [f"// Build with `ktui asm`, or: clang -x assembler {flags} FILE.s -o FILE.co", ""]
         self.lines += preamble(subject)
         for section in subject.code_sections:

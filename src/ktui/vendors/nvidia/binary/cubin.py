@@ -65,7 +65,7 @@ class Cubin(CodeObject):
     def disassemble(self, host: Host, functions: Sequence[Function], task: Task) -> list[Listing]:
         if self.elf.blob.size > CUBIN_LIMIT:
             raise InputError(f"This cubin is larger than the limit of {CUBIN_LIMIT >> 20} MiB.")
-        argv = [require_tool(host, NVDISASM, task), "--print-code", "--print-line-info"]
+        argv = [require_tool(host, NVDISASM, task), "--print-code", "--print-line-info-inline"]
         numbers = [str(self._symbols[f.name].number) for f in functions if f.name in self._symbols]
         if len(numbers) == len(functions) <= _NAMED_FUNCTIONS:
             argv += ["--cuda-function-index", ",".join(numbers)]

@@ -8,7 +8,7 @@ from ktui.model.binary import Function, Instruction, Listing, SourceLine
 _SECTION = re.compile(r"^\s*\.section\s+\.text\.([^,\n]+),.*$", re.MULTILINE)
 _LINE = re.compile(
     r"^(?:\s+/\*(?P<address>[0-9a-f]+)\*/\s+(?P<text>.*?)\s*;?\s*|(?P<label>\S+):"
-    r'|\s*//## File "(?P<file>.*?)", line (?P<line>\d+).*)$',
+    r'|\s*//## File .*"(?P<file>[^"]*)", line (?P<line>\d+).*)$',
     re.MULTILINE,
 )
 _LABEL_USE = re.compile(r"`\((.*?)\)")
@@ -38,11 +38,12 @@ def sections(output: str) -> dict[str, str]:
 
 
 def read_listing(function: Function, text: str) -> Listing:
+    """Inlined code gets the line of its outermost call, which nvdisasm names last."""
     addresses: dict[str, int] = {function.name: function.address}
     lines: dict[int, SourceLine] = {}
     rows: list[tuple[int, str]] = []
     waiting: list[str] = []
-    source = None
+    source = shown = None
     for match in _LINE.finditer(text):
         if match["label"]:
             waiting += [match["label"]] * (not match["label"].startswith(".text."))
@@ -52,9 +53,9 @@ def read_listing(function: Function, text: str) -> Listing:
             address = function.address + int(match["address"], 16)
             rows.append((address, " ".join(match["text"].split())))
             addresses |= dict.fromkeys(waiting, address)
-            if source:
-                lines[address] = source
-            waiting, source = [], None
+            if source and source != shown:
+                lines[address] = shown = source
+            waiting = []
     labels = {address: name for name, address in reversed(addresses.items())}
     return Listing(function, list(_instructions(function, rows, addresses, labels)), labels, lines)
 
