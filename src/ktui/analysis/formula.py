@@ -1,5 +1,6 @@
 """Turns the tree of operations behind an address into a short formula."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ Formula = int | str | tuple["Formula", ...]
 
 _WORD = 0xFFFF_FFFF
 _INFIX = ("*", "<<", ">>", "&", "|", "^", "==", "!=", "<", "<=", ">", ">=")
+_ALREADY_MASKED = re.compile(r"\((.*) & (?:0x[\da-f]+|\d+)\)")
 _TRANSPARENT = ("=", "lane", "mask")
 """Change the width or the packing of a value, but not what it means."""
 
@@ -112,6 +114,9 @@ def _masked(terms: _Sum, mask: int) -> _Sum:
         return _masked(kept, mask)
     if (value := _as_constant(terms)) is not None:
         return _constant(value & mask)
+    (text, term), *others = terms.items()
+    if not others and term.factor == 1 and (inner := _ALREADY_MASKED.fullmatch(text)):
+        return _atom(f"({inner[1]} & {_number(bits & mask)})", bits & mask)
     shown = mask if bits == _WORD else mask & (1 << bits.bit_length()) - 1
     return _atom(f"({_text(terms, True)} & {_number(shown)})", bits & mask)
 
@@ -142,7 +147,7 @@ def _apply(symbol: str, parts: list[_Sum]) -> _Sum:
         return _atom("({} or {})".format(*map(_text, parts)), _bits(parts[0]) | _bits(parts[1]))
     if len(parts) == 2 and (folded := _fold(symbol, *parts)) is not None:
         return folded
-    if symbol in _INFIX:
+    if symbol in _INFIX and len(parts) == 2:
         left, right = (_text(part, True) for part in parts)
         bits = _bits(parts[0]) | _bits(parts[1]) if symbol in ("&", "|", "^") else _WORD
         return _atom(f"{left}*{right}" if symbol == "*" else f"({left} {symbol} {right})", bits)

@@ -15,27 +15,23 @@ from ktui.model.task import Task
 from ktui.model.text import Span
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import confirm
-from ktui.ui.editing import edit_externally, save_edit
 from ktui.ui.pane import Pane
 from ktui.ui.panes.assembly import forms, tables
 from ktui.ui.panes.assembly.access_guide import AccessGuide
 from ktui.ui.panes.assembly.building import Builder
 from ktui.ui.panes.assembly.code_view import CodeLines, CodeView
+from ktui.ui.panes.assembly.edits import Edits
 from ktui.ui.panes.assembly.layout_view import LayoutView
 from ktui.ui.panes.assembly.side_tabs import SideTabs
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.panes.assembly.window_editor import WindowEditor
-from ktui.ui.widgets.editor import QuickEditor
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.assembly import open_assembly
 from ktui.workbench.assembly.checks import check_verdict
-from ktui.workbench.assembly.files import save_disassembly, with_text
-from ktui.workbench.documents import Document
 from ktui.workbench.watching import take_stamps, wait_for_change
 
-_TYPING_PAUSE = 0.25
 _VERDICT_ROLES = {"checked": "good", "review": "error", "incomplete": "warning"}
 
 
@@ -48,9 +44,10 @@ class AssemblyPane(Pane):
         self._options = SourceOptions()
         self._borrowed: Location | None = None
         self._history: list[tuple[str, int]] = []
-        self._when_read: list[Callable[[], object]] = []
+        self.when_read: list[Callable[[], object]] = []
         self._builder = Builder(self, self._show_build_errors)
         self._code, self._editor = CodeView(), WindowEditor()
+        self._edits = Edits(self, self._code, self._editor)
         self._about, self._verdict, self._advice = (
             SpanText().add_class("about"),
             SpanText(),
@@ -125,6 +122,7 @@ class AssemblyPane(Pane):
 
         def failed(error: KtuiError) -> None:
             (self.warn if self._study else self.show_error)(error)
+            self.when_read.clear()
             self._watch(location, None)
 
         self.work(
@@ -148,7 +146,7 @@ class AssemblyPane(Pane):
     def _loaded(self, study: Study) -> None:
         self._watch(study.file.location, study)
         self._show(study)
-        waiting, self._when_read = self._when_read, []
+        waiting, self.when_read = self.when_read, []
         for action in waiting:
             action()
 
@@ -310,7 +308,7 @@ class AssemblyPane(Pane):
     def follow(self, place: Place) -> None:
         if self._study is None or self.background.running("main"):
             if self.background.running("main"):
-                self._when_read.append(lambda: self.follow(place))
+                self.when_read.append(lambda: self.follow(place))
             return
         program = self._study.file.program
         kernel = next((symbol for symbol in program.symbols if symbol.name == place.kernel), None)
@@ -396,71 +394,32 @@ class AssemblyPane(Pane):
     def action_diff(self) -> None:
         self._builder.build(self.study.file, compare=True)
 
-    def _with_source_file(self, action: Callable[[], object]) -> None:
-        """A disassembly is first saved as a file of its own."""
-        file, line = self.study.file, self._code.line
-        if file.document is not None:
-            action()
-            return
-
-        def saved(location: Location) -> None:
-            self._open(location)
-            self._when_read = [lambda: self._code.go_to(line - 1), action]
-
-        self.work(
-            "Saving", lambda _: save_disassembly(self.bench, file), saved, failed=self.warn, group="edit"
-        )
-
     def action_edit(self) -> None:
-        def edit() -> None:
-            path = self._code.lines.file if self._code.lines else self.study.file.location.path
-            edit_externally(self, Location(path, self.study.file.location.host), self._code.line)
-
-        self._with_source_file(edit)
+        self._edits.edit_externally()
 
     def action_quick_edit(self) -> None:
-        def begin(_: None) -> None:
-            file = self.study.file
-            if self._code.lines and self._code.lines.file != file.program.path:
-                self._open(Location(self._code.lines.file, file.location.host))
-                return
-            self._tabs.show("Source")
-            self._editor.begin_around(file.text, self._code.cursor)
-            self._code.display = False
-
-        self._with_source_file(lambda: forms.guarded(self, begin)(None))
+        self._tabs.show("Source")
+        self._edits.begin()
 
     def on_text_area_changed(self) -> None:
-        if self._study is None or not self._editor.display:
-            return
-        file, text = self._study.file, self._editor.whole_text
-
-        def check(task: Task) -> Study:
-            task.sleep(_TYPING_PAUSE)
-            return Study.of(with_text(self.bench, file, text, task), task)
-
-        if text != file.text or self.background.running("main"):
-            self.work("Checking", check, self._show, failed=self.warn)
+        if self._study and self._editor.display:
+            self._edits.check_typing(self._show)
 
     def on_text_area_selection_changed(self) -> None:
         if self._editor.display:
             self._cursor_arrived()
 
     def on_quick_editor_save_requested(self) -> None:
-        def saved(_: Document) -> None:
-            self._editor.end()
+        self._edits.save()
 
-        if document := self.study.file.document:
-            save_edit(self, document, self._editor.whole_text, saved)
-
-    def on_quick_editor_ended(self, event: QuickEditor.Ended) -> None:
+    def on_quick_editor_ended(self) -> None:
         line = self._editor.line
         self._code.display = True
         if self.ktui.slots.focused_pane is self:
             self._tabs.show("Source", focus=True)
         if self._study:
             self._code.go_to(line - 1)
-            self._when_read = [lambda: self._code.go_to(line - 1, by_user=True)]
+            self.when_read.append(lambda: self._code.go_to(line - 1, by_user=True))
             self.action_refresh()
 
 
