@@ -41,7 +41,7 @@ def register_analyzer(
     """Decorates a function from a launch to its findings. It runs only where all of `needs` are there."""
 
     def register(function: Function) -> Function:
-        if not getattr(function, "__module__", "").startswith(f"{__package__}."):
+        if not (getattr(function, "__module__", None) or "").startswith(f"{__package__}."):
             _load_built_in()
         if name in _registered:
             raise InputError(f"An analyzer named {name!r} is already registered.", "Unregister it first.")
