@@ -37,7 +37,7 @@ def commands(page):
 
 def run_python(page, keep=lambda block: True):
     """In order and in one namespace, as a notebook would."""
-    namespace = {}
+    namespace = {"__name__": "__main__"}
     for block in filter(keep, blocks(page, "python")):
         exec(compile(block, str(page), "exec"), namespace)
     return namespace

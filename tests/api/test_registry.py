@@ -1,7 +1,6 @@
 import json
 from typing import Annotated, Literal
 
-import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,6 +47,8 @@ def test_one_definition_exports_to_three_formats():
 
 
 def test_every_built_in_tool_has_a_valid_and_described_schema():
+    import jsonschema  # Late, since the GPU machine collects this file without it.
+
     for tool in api.workbench_tools(api.Workbench(), allow_run=True).export("anthropic"):
         jsonschema.Draft202012Validator.check_schema(tool["input_schema"])
         assert 30 < len(tool["description"]) < 1024

@@ -114,6 +114,17 @@ def test_assembly_brings_its_includes_and_a_folder_its_objects(ktui, bench, tmp_
     assert list(objects.part.files) == ["objects/deep/[b]$(x)_.co"]
 
 
+def test_a_dump_and_a_print_log_come_from_another_host(ktui, remote, tmp_path):
+    (tmp_path / "dump/phase").mkdir(parents=True)
+    for side, text in (("before", "def main():\n    a = 1\n"), ("after", "def main():\n    a = 2\n")):
+        (tmp_path / f"dump/phase/01_Simplify_{side}.tir").write_text(text)
+    log = needs.shared_data("tilelang/print-and-assert.txt")
+    places = (Location(str(path), "gpu1") for path in (tmp_path / "dump", log))
+    dump, prints = reopened(remote, tmp_path / "a.ktui", *places).parts
+    assert "+    a = 2" in ktui("passes", dump.content, "--pass", "Simplify").stdout
+    assert prints.part.kind == "prints" and Path(prints.content.path).read_bytes() == log.read_bytes()
+
+
 def test_it_is_told_by_its_content_or_its_suffix(bench, tmp_path):
     for name, data in (("attachment.zip", archive.encode(SMALL)), ("EMPTY.KTUI", b"")):
         (tmp_path / name).write_bytes(data)

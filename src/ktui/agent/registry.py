@@ -114,7 +114,7 @@ def _define(name: str, function: Callable[..., Any], read_only: bool) -> _Tool:
             raise InputError(
                 f"The argument {parameter.name} of {name} needs a type, and a name to be passed by."
             )
-        types[parameter.name] = hints[parameter.name]
+        types[parameter.name] = _own_hint(parameter, hints[parameter.name])
     try:
         schemas, definitions = msgspec.json.schema_components(types.values())
     except TypeError as error:
@@ -132,6 +132,14 @@ def _define(name: str, function: Callable[..., Any], read_only: bool) -> _Tool:
     return _Tool(name, unwrapped, function, types, schema, takes_task, read_only)
 
 
+def _own_hint(parameter: inspect.Parameter, hint: Any) -> Any:
+    """Python 3.10 wraps the hint of an argument whose default is `None` in `Optional`."""
+    match typing.get_args(hint):
+        case (inner, other) if parameter.default is None and other is type(None):
+            return inner if typing.get_origin(inner) is Annotated else hint
+    return hint
+
+
 def _property(parameter: inspect.Parameter, hint: Any, schema: Schema) -> Schema:
     """An argument that may be left out is not also offered as null, which costs a model tokens."""
     if parameter.default is None and "anyOf" in schema:
@@ -139,11 +147,9 @@ def _property(parameter: inspect.Parameter, hint: Any, schema: Schema) -> Schema
         schema = {**(choices[0] if len(choices) == 1 else {"anyOf": choices}), **schema}
     if "enum" in schema and all(isinstance(choice, str) for choice in schema["enum"]):
         schema = {"type": "string", **schema}
-    # Python 3.10 wraps the hint of an argument whose default is None in Optional.
-    for form in (hint, *typing.get_args(hint)):
-        notes = typing.get_args(form)[1:] if typing.get_origin(form) is Annotated else ()
-        if texts := [note for note in notes if isinstance(note, str)]:
-            schema["description"] = texts[-1]
+    notes = typing.get_args(hint)[1:] if typing.get_origin(hint) is Annotated else ()
+    if texts := [note for note in notes if isinstance(note, str)]:
+        schema["description"] = texts[-1]
     if isinstance(parameter.default, int | float | str) and parameter.default != "":
         schema["default"] = parameter.default
     return schema

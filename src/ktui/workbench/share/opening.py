@@ -94,8 +94,10 @@ def extract_share(opened: OpenShare, folder: Path) -> list[Path]:
         raise InputError(f"{folder} already exists.", "Name a new or empty folder.")
     written = []
     for number, one in enumerate(opened.parts, 1):
-        files = _build_files(one.content) if isinstance(one.content, Build) else one.part.files
-        if isinstance(one.content, Sweep):
+        files = one.part.files
+        if isinstance(one.content, Build):
+            files = _build_files(_record(one.part, Build, opened.location))
+        elif isinstance(one.content, Sweep):
             from ktui.workbench.tuning.records import sweep_record
 
             files = {"sweep.json": msgspec.json.format(msgspec.json.encode(sweep_record(one.content)))}
