@@ -125,10 +125,12 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
         return
     with tempfile.TemporaryDirectory() as scratch, Bench() as bench:
         folder = Path(scratch)
+        # An installed ktui has its bytecode, as the baseline's Textual does. The first launch writes it.
+        ktui = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={folder / 'bytecode'}", *KTUI]
         typical = objects.saved(folder, make_object(bench, 1, 35_000 * scale), "typical.co")
         yield Result(
             f"launch to disassembly, {typical.stat().st_size // 1000} kB object",
-            seconds_until_shown([*KTUI, typical], _FIRST_INSTRUCTION),
+            seconds_until_shown([*ktui, typical], _FIRST_INSTRUCTION),
             "a trivial Textual app",
             trivial_app_seconds(),
             "within",
@@ -141,7 +143,7 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
         dump = [objects.llvm("llvm-objdump"), "-d", large]
         yield Result(
             f"launch to first kernel, {large.stat().st_size / _MB:.0f} MB with {600 * scale} kernels",
-            seconds_until_shown([*KTUI, large], _FIRST_INSTRUCTION, repeats=3),
+            seconds_until_shown([*ktui, large], _FIRST_INSTRUCTION, repeats=3),
             "llvm-objdump -d",
             median_seconds(lambda: subprocess.run(dump, stdout=subprocess.DEVNULL, check=True), repeats=1),
             "faster",

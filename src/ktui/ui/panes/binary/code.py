@@ -157,7 +157,7 @@ class CodeLoader:
 
         def names(task: Task) -> dict[str, str]:
             return readable_names(
-                bench, {s.name for s in code.elf.defined} | {f.name for f in code.functions}, task
+                bench, {s.name for s in code.elf.symbols} | {f.name for f in code.functions}, task
             )
 
         self._pane.work("", names, named, failed=self._pane.warn, group="names")

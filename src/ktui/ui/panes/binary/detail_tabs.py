@@ -2,6 +2,7 @@
 
 from ktui.analysis.elf.views import section_table, segment_table, symbol_table
 from ktui.model.binary import Function, Row, Table
+from ktui.model.task import Task
 from ktui.ui.pane import Pane
 from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.parts import Extent, MetadataLines, NoteLines, PartLines, TreeLines, table_columns
@@ -9,7 +10,7 @@ from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
 from ktui.workbench.binary.details import header_fields
-from ktui.workbench.binary.listings import readable_names
+from ktui.workbench.binary.listings import readable_names, split_name
 
 CODE, DESCRIPTOR, METADATA, HEADER = "Disassembly", "Descriptor", "Metadata", "Header"
 SEGMENTS, SECTIONS, SYMBOLS = "Segments", "Sections", "Symbols"
@@ -80,11 +81,16 @@ class DetailTabs(Tabs):
         elif title == SYMBOLS:
             self._tables[title].set_items((), columns=[Column("Reading…", lambda _: "")])
             bench = self._pane.bench
+
+            def read(task: Task) -> Table:
+                readable = readable_names(bench, (symbol.name for symbol in code.elf.symbols), task)
+                return symbol_table(
+                    code.elf, {name: "".join(split_name(name, readable)) for name in readable}
+                )
+
             self._pane.work(
                 "Reading symbols",
-                lambda task: symbol_table(
-                    code.elf, readable_names(bench, (s.name for s in code.elf.symbols), task)
-                ),
+                read,
                 lambda table: self._show_table(title, table) if opened is self._opened else None,
                 failed=self._pane.warn,
                 group="symbols",

@@ -234,7 +234,7 @@ def table_columns(table: Table) -> list[Column[Row]]:
             partial(cell, index),
             partial(key, index),
             right=bool(table.rows) and isinstance(table.rows[0].cells[index], int),
-            shrink_to=28 if title == "Name" else None,
+            shrink_to=40 if title == "Name" else None,
         )
         for index, title in enumerate(table.columns)
     ]
