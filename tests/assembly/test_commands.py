@@ -1,9 +1,12 @@
 import pytest
 
+from ktui.model.assembly import SourceOptions
 from ktui.model.location import Location
+from ktui.workbench.assembly import find_layouts, open_assembly
 from ktui.workbench.binary import assemble_file
 from tests.assembly.sources import SAMPLES
 from tests.support import needs
+from tests.support.sshd import remote, sshd  # noqa: F401
 
 
 def test_layout_shows_the_marked_access(ktui):
@@ -47,3 +50,13 @@ def test_a_code_object_reads_like_its_source(ktui, bench, tmp_path, name):
     assert not assemble_file(bench, Location(str(source)), Location(str(built))).errors
     layouts = [ktui("layout", path, "--all", "--json").json["accesses"] for path in (source, built)]
     assert [a["formula"] for a in layouts[0]] == [a["formula"] for a in layouts[1]]
+
+
+def test_a_remote_file_and_its_includes(remote, tmp_path):  # noqa: F811
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "sizes.inc").write_text("PITCH = 128\n")
+    (tmp_path / "k.s").write_text('.include "sizes.inc"\nv_mul_u32_u24 v1, PITCH, v0\nds_read_b32 v2, v1\n')
+    options = SourceOptions(include_folders=("lib",))
+    file = open_assembly(remote, Location(str(tmp_path / "k.s"), "gpu1"), options)
+    assert find_layouts(file)[0].accesses[0].conflict_ways == 32
+    assert file.stamps[str(tmp_path / "lib" / "sizes.inc")]

@@ -111,5 +111,7 @@ class Step:
             self.set(first + word, value)
 
     def not_emulated(self, instruction: Instruction) -> Value:
-        reason = f"comes from {instruction.name} on line {self.line}, which ktui does not emulate"
+        is_indexed = self.code.decoded.modes[self.index].indexed
+        fault = "whose registers are indexed at run time" if is_indexed else "which ktui does not emulate"
+        reason = f"comes from {instruction.name} on line {self.line}, {fault}"
         return unknown(reason, f"{instruction.name}@{self.line}")
