@@ -13,11 +13,8 @@ class Pipe(NamedTuple):
     """The largest value of the counter."""
 
 
-class Operation(NamedTuple):
-    index: int  # type: ignore[assignment]
-    registers: int
-    """The ones that it has yet to write, or to read."""
-
+Operation = tuple[int, int]
+"""An instruction's index, and the registers that it has yet to write, or to read."""
 
 Snapshot = Mapping[Pipe, Mapping[Operation, int]]
 """For each operation, the fewest later ones in its pipe on any path. A wait for that many covers it."""
@@ -32,10 +29,10 @@ class Queue:
         self.registers = 0
         self._recount()
 
-    def issue(self, operation: Operation, steps: int) -> None:
+    def issue(self, index: int, registers: int, steps: int) -> None:
         self.now += steps
-        self.entries.append((self.now, operation))
-        self.registers |= operation.registers
+        self.entries.append((self.now, (index, registers)))
+        self.registers |= registers
 
     def wait(self, limit: int) -> None:
         entries, newest_finished = self.entries, self.now - limit
@@ -46,7 +43,7 @@ class Queue:
     def touching(self, registers: int) -> Iterator[tuple[int, Operation]]:
         """With their ages, the newest first."""
         for issued, operation in reversed(self.entries):
-            if operation.registers & registers:
+            if operation[1] & registers:
                 yield self.now - issued, operation
 
     def ages(self) -> dict[Operation, int]:
@@ -55,15 +52,15 @@ class Queue:
         covered, limit = 0, self.pipe.limit
         for issued, operation in reversed(self.entries):
             age = self.now - issued
-            if age < limit or operation.registers & ~covered:
+            if age < limit or operation[1] & ~covered:
                 ages.setdefault(operation, min(age, limit))
-                covered |= operation.registers
+                covered |= operation[1]
         return ages
 
     def _recount(self) -> None:
         self.registers = 0
-        for _, operation in self.entries:
-            self.registers |= operation.registers
+        for _, (_, registers) in self.entries:
+            self.registers |= registers
 
 
 def merge(one: Snapshot, other: Snapshot) -> Snapshot:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ktui.model.assembly import Problem, Severity
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.checks.pipes import Occupancy, is_matrix, occupancy_of
-from ktui.vendors.amd.assembly.checks.scoreboard import Operation, Pipe, Queue, Snapshot, merge
+from ktui.vendors.amd.assembly.checks.scoreboard import Pipe, Queue, Snapshot, merge
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.flow import CALLS, Block, flow_forward
 from ktui.vendors.amd.isa import wait_limits
@@ -55,10 +55,11 @@ class _Walker:
         decoded, occupancies, limits = self._code.decoded, self._occupancies, self._limits
         self._queues = {pipe: Queue(pipe, ages) for pipe, ages in before.items()}
         loading, computing, reading = self._busy()
+        effects, modes = decoded.effects, decoded.modes
         for index in range(block.start, block.end):
-            reads, writes, _ = decoded.effects[index]
+            reads, writes, _ = effects[index]
             memory, alu, alu_steps, sources = occupancies[index]
-            expert = decoded.modes[index].dependency != 0
+            expert = modes[index].dependency != 0
             if index in limits:
                 self._wait(limits[index])
                 self._released[index] = loading
@@ -70,17 +71,18 @@ class _Walker:
                 self._inspect(index, expert)
                 loading, computing, reading = self._busy()
             for pipe, steps in memory:
-                self._queue(pipe).issue(Operation(index, writes), steps)
+                self._queue(pipe).issue(index, writes, steps)
                 loading |= writes
             if expert and alu:
-                self._queue(alu).issue(Operation(index, writes & VECTOR_BITS), alu_steps)
-                computing |= writes & VECTOR_BITS
+                writes &= VECTOR_BITS
+                self._queue(alu).issue(index, writes, alu_steps)
+                computing |= writes
                 if self._strict:
                     pipe = alu._replace(name=alu.name + _READING)
-                    self._queue(pipe).issue(Operation(index, reads & VECTOR_BITS), alu_steps)
+                    self._queue(pipe).issue(index, reads & VECTOR_BITS, alu_steps)
                     computing |= reads & VECTOR_BITS
             elif expert and sources:
-                self._queue(sources).issue(Operation(index, reads & VECTOR_BITS), 1)
+                self._queue(sources).issue(index, reads & VECTOR_BITS, 1)
                 reading |= reads & VECTOR_BITS
             elif writes and not alu and decoded.instructions[index].name.startswith(CALLS):
                 self._queues.clear()
@@ -111,16 +113,16 @@ class _Walker:
     def _retire_readers(self, readers: list[Queue]) -> None:
         """A memory instruction that has finished has read its sources, and so have those before it."""
         running = {
-            (pipe, operation.index)
+            (pipe, index)
             for pipe, queue in self._queues.items()
             if pipe.counter not in _ALU_COUNTERS
-            for _, operation in queue.entries
+            for _, (index, _) in queue.entries
         }
         for queue in readers:
             finished_at: dict[int, bool] = {}
-            for issued, operation in queue.entries:
-                memory = self._occupancies[operation.index].memory
-                finished = bool(memory) and not any((pipe, operation.index) in running for pipe, _ in memory)
+            for issued, (index, _) in queue.entries:
+                memory = self._occupancies[index].memory
+                finished = bool(memory) and not any((pipe, index) in running for pipe, _ in memory)
                 finished_at[issued] = finished and finished_at.get(issued, True)
             if proven := [issued for issued, finished in finished_at.items() if finished]:
                 queue.wait(queue.now - max(proven))
@@ -140,15 +142,15 @@ class _Walker:
             else:
                 at_risk = reads if self._writes_in_order(pipe, occupancy) else reads | writes
             if at_risk & queue.registers and (expert or pipe.counter not in _ALU_COUNTERS):
-                age, operation = next(queue.touching(at_risk))
-                self._report(index, pipe, age, operation, operation.registers & at_risk)
+                age, (producer, registers) = next(queue.touching(at_risk))
+                self._report(index, pipe, age, producer, registers & at_risk)
                 self._wait({pipe.counter: min(age, pipe.limit - 1)})
 
     def _writes_in_order(self, pipe: Pipe, occupancy: Occupancy) -> bool:
         return occupancy.memory == ((pipe, 1),) and (pipe.name == "lds" or self._code.arch.major < 12)
 
-    def _report(self, index: int, pipe: Pipe, age: int, operation: Operation, registers: int) -> None:
-        code, producer = self._code, operation.index
+    def _report(self, index: int, pipe: Pipe, age: int, producer: int, registers: int) -> None:
+        code = self._code
         reads = code.decoded.effects[index].reads & registers
         after_read = pipe.counter == "vm_vsrc" or pipe.name.endswith(_READING)
         order = "war" if after_read else "raw" if reads else "waw"
