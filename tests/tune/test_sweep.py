@@ -17,6 +17,28 @@ from tests.tune.support import PLANTED, line_with, script
 
 ON_CPU = replace(script(), target="cpu")
 
+UNCHECKED = """
+import enum, tilelang, tilelang.language as T, torch
+
+Factor = enum.IntEnum("Factor", "ONE TWO")
+
+@tilelang.autotune(configs=[{"factor": factor} for factor in (Factor.ONE, Factor.TWO, Factor.ONE)])
+@tilelang.jit
+def scale(factor=None):
+    n, k = T.dynamic("n"), factor.value
+
+    @T.prim_func
+    def main(x: T.Tensor((n,), "float32"), y: T.Tensor((n,), "float32")):
+        with T.Kernel(T.ceildiv(n, 64)) as block:
+            for i in T.Parallel(64):
+                y[block * 64 + i] = x[block * 64 + i] * k
+
+    return main
+
+x = torch.randn(1000, device="cuda")
+scale()(x, torch.empty_like(x))
+"""
+
 
 def test_a_hang_a_fault_and_a_wrong_config_each_cost_one_row(bench):
     configs = (
@@ -83,12 +105,12 @@ def test_ascend_has_its_own_memories(bench):
     assert "L0C" in large.cause
 
 
-def test_the_scripts_own_space_is_the_default(bench, tmp_path):
-    path = tmp_path / "tuned.py"
-    decorator = '@tilelang.autotune(configs=[{"stages": 2}, {"stages": 3}, {"stages": 2}])\n@tilelang.jit'
-    path.write_text(PLANTED.read_text().replace("@tilelang.jit", decorator))
-    sweep = run_sweep(bench, replace(script(path), target="cpu"), SweepOptions(compile_only=True))
-    assert [trial.config for trial in sweep.trials] == [{"stages": 2}, {"stages": 3}]
+def test_the_scripts_own_space_with_no_check_is_held_to_the_baseline(bench, tmp_path):
+    (tmp_path / "scale.py").write_text(UNCHECKED)
+    sweep = run_sweep(bench, replace(script(tmp_path / "scale.py"), target="cpu"), SweepOptions())
+    assert [(t.status, t.check.status) for t in sweep.trials] == [("ok", "unchecked"), ("wrong", "fail")]
+    assert (sweep.study.shape, sweep.duplicates) == ({"x": [1000]}, 1)
+    assert "no check" in sweep.notes[0]
 
 
 def test_a_baseline_that_crashes_stops_the_sweep(bench):

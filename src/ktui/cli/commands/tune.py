@@ -87,7 +87,8 @@ def _print_sweep(sweep: Sweep) -> None:
     print_table(headings, rows, right=[i for i in range(len(headings) - 1) if i != len(names)])
     print_text()
     for group in group_failures(sweep.rows):
-        print_text(f"{group.status}, {plural(len(group.trials), 'config')}: {group.cause}")
+        where = f", at line {line}" if (line := group.trials[0].line) else ""
+        print_text(f"{group.status}, {plural(len(group.trials), 'config')}{where}: {group.cause}")
     reasons = dict.fromkeys(f"Not run: {t.cause}" for t in sweep.rows if t.status == "compiled" and t.cause)
-    for line in (*reasons, *sweep.notes, tally(sweep), conclusion(sweep)):
-        print_text(line)
+    for text in (*reasons, *sweep.notes, tally(sweep), conclusion(sweep)):
+        print_text(text)

@@ -40,7 +40,9 @@ def configured(run: ScriptRun, kernel: CapturedKernel, config: Record) -> Captur
     changes = {}
     for name, value in config.items():
         own = (
-            values[name] for values in known if name in values and repr(plain(values[name])) == repr(value)
+            values[name]
+            for values in known
+            if name in values and json.dumps(plain(values[name])) == json.dumps(value)
         )
         changes[name] = next(own, tuple(value) if isinstance(value, list) else value)
     return run.variant(kernel, changes) if changes else kernel
