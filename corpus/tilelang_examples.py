@@ -3,16 +3,26 @@
 import argparse
 import re
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 
 from ktui.model.errors import KtuiError
-from ktui.model.kernel import Build
+from ktui.model.kernel import Build, Failure
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernels import build_script
 
 _DEFINES_KERNEL = re.compile(r"tilelang\.jit|tl\.jit|@jit|prim_func")
+
+
+def lacks_an_import(path: Path, failure: Failure) -> bool:
+    """Some examples catch the failure of an import, and trip over the missing name later."""
+    if "No module named" in failure.message:
+        return True
+    imported = re.findall(r"^\s*(?:from|import) (\w+)", path.read_text(), re.MULTILINE)
+    absent = [name for name in imported if not (find_spec(name) or path.with_name(f"{name}.py").exists())]
+    return bool(absent) and failure.message.startswith("NameError")
 
 
 def outcome(build: Build) -> tuple[str, str]:
@@ -23,7 +33,9 @@ def outcome(build: Build) -> tuple[str, str]:
         return "full", f"{len(build.kernels)} kernels {detail} {' '.join(build.notes)}"
     if failure is None:
         return "builds no kernel", ""
-    return "import missing" if failure.message.startswith("ModuleNotFoundError") else "failed", detail
+    return "import missing" if lacks_an_import(
+        Path(build.script.location.path), failure
+    ) else "failed", detail
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ import torch
 
 @tilelang.jit(out_idx=[-1])
 def attention(heads, length, dim, queries=64, keys=64, stages=2, threads=128):
+    assert length % queries == length % keys == 0, "no tile is masked"
     shape = (heads, length, dim)
     scale = dim**-0.5
 

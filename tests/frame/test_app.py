@@ -118,6 +118,14 @@ def test_start_up_loads_only_what_it_needs(module, unwanted):
     assert set(unwanted.split()) & set(loaded) == set()
 
 
+def test_keys_typed_ahead_reach_what_they_were_meant_for(tmp_path):
+    with Terminal(KTUI, (120, 30), cwd=tmp_path) as terminal:
+        terminal.see("No script is open")
+        terminal.type("5:list the keys\r/quit\r")  # Any q that went astray would end it.
+        screen = terminal.see("q Ctrl+Q  Quit")
+        assert "▸" in next(row for row in screen.splitlines() if "Ctrl+Q" in row)
+
+
 @pytest.mark.parametrize("signal", ["TERM", "HUP"])
 def test_the_terminal_is_restored_after_a_signal(tmp_path, signal):
     with Terminal(["env", "NO_COLOR=1", *KTUI], cwd=tmp_path) as terminal:

@@ -58,7 +58,7 @@ async def test_python_lines_reach_the_gutter_of_an_edited_script_and_follow_the_
         hottest = workspace.line_notes.value["profile"].notes[38]
         workspace.build.set(Build(Script(Location(file)), sources={file: "# new\n" + text}))
         await screen.until(lambda: workspace.line_notes.value["profile"].file == file)
-        assert workspace.line_notes.value["profile"].notes[39] == hottest and hottest[0].startswith("~")
+        assert workspace.line_notes.value["profile"].notes[39] == hottest and hottest[0].startswith("≈")
         screen.pane.tabs.show("Source")
         workspace.cursor.set(Place(file, 63))
         await screen.until(

@@ -69,7 +69,7 @@ class SourceLine:
     exact: bool = True
 
     def __str__(self) -> str:
-        return f"{'' if self.exact else '~'}{self.file.replace(chr(92), '/').rpartition('/')[2]}:{self.line}"
+        return f"{'' if self.exact else '≈'}{self.file.replace(chr(92), '/').rpartition('/')[2]}:{self.line}"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,9 @@ import asyncio
 import gc
 import logging
 import logging.handlers
+import os
 import signal
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
@@ -15,6 +17,7 @@ from textual.actions import SkipAction
 from textual.app import App, ComposeResult
 from textual.dom import DOMNode
 from textual.screen import Screen
+from textual.widget import Widget
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import Location
@@ -32,6 +35,7 @@ from ktui.ui.workspace import Workspace
 from ktui.workbench.bench import Bench
 
 LOG_NAME = "ktui.log"
+_SETTLE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         yield from (StatusBar(), PaneBar(), self._slots, KeyBar())
-
-    def on_key(self, event: events.Key) -> None:
-        if dispatch.press(self.focused or self._slots.focused_pane or self, event):
-            event.stop()
 
 
 class KtuiApp(App[None], inherit_bindings=False):
@@ -102,6 +102,27 @@ class KtuiApp(App[None], inherit_bindings=False):
 
         host_monitor.attach(self)
         opener.open_launch(self)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys come in bursts over SSH. Each must meet the pane or dialog that the one before it opened."""
+        if not isinstance(event, events.Key) or event.is_forwarded:
+            await super().on_event(event)
+            return
+        await self._settle()
+        start = self.focused or self.slots.focused_pane or self.screen
+        takes_text = hasattr(start, "key_hint")
+        if takes_text or not isinstance(self.screen, MainScreen) or not dispatch.press(start, event):
+            await super().on_event(event)
+            await self._settle()
+
+    async def _settle(self) -> None:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0)
+            pane = self.slots.focused_pane
+            nodes = [*(self.focused or self.screen).ancestors_with_self[:-1], *([pane] if pane else [])]
+            if all(isinstance(n, Widget) and n.is_mounted and not n.message_queue_size for n in nodes):
+                return
 
     def open(self, location: Location, beside: bool = False) -> None:
         """Shows a file in the pane for its kind, asking first if that would run it."""
@@ -216,6 +237,9 @@ class KtuiApp(App[None], inherit_bindings=False):
 def run_app(bench: Bench, launch: Launch) -> None:
     log = logging.handlers.RotatingFileHandler(state_folder() / LOG_NAME, "a", 2**20, 1, "utf-8", delay=True)
     logging.basicConfig(handlers=[log], format="%(asctime)s %(name)s: %(message)s")
+    # If a shell has exported these, Textual would believe them over the terminal.
+    for name in ("COLUMNS", "LINES"):
+        os.environ.pop(name, None)
     app = KtuiApp(bench, launch, contain_bugs=True)
     # What is loaded by now lives for ever, so collections need not walk it.
     gc.freeze()

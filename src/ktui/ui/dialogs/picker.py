@@ -93,15 +93,17 @@ class _Picker(Dialog, Generic[T]):
     def handle_dialog_key(self, event: events.Key) -> bool:
         if event.key in _STEPS:
             self._list.go_to(self._list.cursor + _STEPS[event.key], centre=False)
-        return event.key in _STEPS
+        elif event.key == "enter":
+            self._choose()
+        return event.key in (*_STEPS, "enter")
 
-    def on_input_submitted(self) -> None:
+    def _choose(self) -> None:
         if self._shown:
             value = self._shown[self._list.cursor].value
             self.finish(lambda: self._done(value))
 
     def on_line_view_moved(self) -> None:
-        self.on_input_submitted()
+        self._choose()
 
 
 def pick(

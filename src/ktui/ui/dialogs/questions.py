@@ -79,11 +79,10 @@ class _Form(Dialog):
     def handle_dialog_key(self, event: events.Key) -> bool:
         if event.key in ("up", "down"):
             (self.focus_next if event.key == "down" else self.focus_previous)()
-        return event.key in ("up", "down")
-
-    def on_input_submitted(self) -> None:
-        values = [entry.value for entry in self._inputs]
-        self.finish(lambda: self._done(values))
+        elif event.key == "enter":
+            values = [entry.value for entry in self._inputs]
+            self.finish(lambda: self._done(values))
+        return event.key in ("up", "down", "enter")
 
 
 def confirm(

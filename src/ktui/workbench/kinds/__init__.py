@@ -26,6 +26,9 @@ def probe(
     try:
         return Probe(**describe(location.path, limit, depth))
     except OSError as error:
+        if isinstance(error, NotADirectoryError) and ".ktui/" in location.path.lower():
+            cause = f"{location.name} is part of a saved build, which cannot be run."
+            raise InputError(cause, "`ktui share FILE.ktui --extract FOLDER` gives the script.") from error
         raise InputError(f"Cannot read {location}: {error.strerror}.") from error
 
 

@@ -85,12 +85,10 @@ def pretend(properties: dict[str, Any], observer: Observer) -> None:
     ):
         wrap(cuda_driver, name, _answering(answer), also_in="tilelang")
 
-    version = f"{device.major}.{device.minor}"
-    wrap(
-        tilelang.tvm.runtime,
-        "cuda",
-        _answering(types.SimpleNamespace(exist=True, compute_version=version, **properties)),
+    runtime_device = types.SimpleNamespace(
+        exist=True, compute_version=f"{device.major}.{device.minor}", **properties
     )
+    wrap(tilelang.tvm.runtime, "cuda", _answering(runtime_device), also_in="tvm")
 
     def do_bench(_: Any, fn: Callable[[], Any], *__: Any, quantiles: Any = None, **___: Any) -> Any:
         fn()  # An eager kernel is built by its first call.

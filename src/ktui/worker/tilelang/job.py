@@ -12,6 +12,8 @@ from ktui.worker.context import JobContext, JobError
 from ktui.worker.tilelang.request import Request
 from ktui.worker.tilelang.script import EnvironmentChanged
 
+_LOADED_LATE = ("tvm.contrib.tvmjs", "tvm.contrib.tar", "ktui.worker.tilelang.tuning.diagnosis")
+
 
 def warm() -> None:
     """Loads, without touching a device, whatever a run would otherwise load each time."""
@@ -24,6 +26,9 @@ def warm() -> None:
     except ImportError as error:
         next_step = "Install TileLang 0.1.15 or 0.1.16 and torch there, or name another Python with --python."
         raise JobError("unavailable", f"{sys.executable} cannot run kernels: {error}.", next_step) from error
+    for module in _LOADED_LATE:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
     torch = sys.modules["torch"]
     # The first operation on a tensor without values loads a second's worth of Python.
     shaped = torch.empty(2, 2, device="meta")

@@ -37,6 +37,12 @@ class UserScript:
         self._on_source = on_source
         libraries = [*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()]
         self._libraries = tuple(folder + os.sep for folder in libraries if "lib" in folder.split(os.sep))
+        # They may be a checkout, or on PYTHONPATH.
+        self._libraries += tuple(
+            f"{sys.modules[name].__path__[0]}/"
+            for name in ("tilelang", "tvm", "tvm_ffi", "torch")
+            if name in sys.modules
+        )
 
     def execute(self, args: list[str], call: str | None, warm: bool) -> None:
         """With `call`, the main guard stays shut and that expression runs instead."""

@@ -64,13 +64,14 @@ class PassTracer(PassEventObserver):  # type: ignore[misc]
             return None
         labels = {}
 
-        def label(node: Any) -> None:
+        def label(node: Any) -> bool:
             if isinstance(node, _ANNOTATED) and (location := span_to_location(get_stmt_span(node))):
                 labels[node] = f"{_MARK}{location[1] if location[0] == self._file else LIBRARY_LINE}"
+            return isinstance(node, tirx.Stmt)
 
         for function in functions.values():
             if isinstance(function, tirx.PrimFunc):
-                tirx.stmt_functor.post_order_visit(function.body, label)
+                tirx.stmt_functor.pre_order_visit(function.body, label)
         return _strip_annotations(mod.script(obj_to_annotate=labels))
 
 

@@ -55,5 +55,5 @@ class ScriptLines:
             line = self.now(source.line) if source and source.file == self.reported_file else None
             if source and line and hotspot.percent >= _LEAST_PERCENT:
                 role = "error" if hotspot.percent >= 20 else "warning" if hotspot.percent >= 5 else "muted"
-                notes[line] = f"{'~' * (not source.exact)}{max(1, hotspot.percent):.0f}%", role
+                notes[line] = f"{'≈' * (not source.exact)}{max(1, hotspot.percent):.0f}%", role
         return LineNotes(self.file, notes)

@@ -64,7 +64,7 @@ class Listing(LineSource):
         return [
             (f"{share:6.1%}" if samples else f"{'·' if line.instructions else '':>6}", heat),
             (bar(samples / self._most if samples else 0, _BAR), heat),
-            (f"{'~' if guessed else ' '}{line.label:>{self._digits}} ", "muted"),
+            (f"{'≈' if guessed else ' '}{line.label:>{self._digits}} ", "muted"),
         ]
 
     def spans(self, row: int) -> Sequence[Span]:
@@ -87,7 +87,7 @@ class Listing(LineSource):
             place = (
                 str(line.source)
                 if self._width > 110
-                else f"{'~' * (not line.source.exact)}:{line.source.line}"
+                else f"{'≈' * (not line.source.exact)}:{line.source.line}"
             )
         return [(f" {stalls}" * bool(stalls), "stall"), (f" {place:>5}" * bool(self.level), "muted")]
 
