@@ -66,10 +66,10 @@ class KernelPane(Pane):
     def open(self, location: Location) -> None:
         launch = self.ktui.launch
         # The command line's options belong to the script that it named.
-        named = any(location.name == given.name for given in launch.locations)
-        self.open_script(
-            replace(launch.script, location=location) if named else Script(location), launch.run_at_once
-        )
+        if any(location.name == given.name for given in launch.locations):
+            self.open_script(replace(launch.script, location=location), launch.run_at_once)
+        else:
+            self.open_script(Script(location))
 
     def open_script(self, script: Script, run: bool = False) -> None:
         """The same file with other options keeps its place, and its last result to compare with."""
