@@ -45,7 +45,7 @@ async def test_opening_fills_the_panes_runs_nothing_and_writes_only_to_the_cache
                 ("5", "instrumented"),
                 ("6", "row_sums"),
                 ("7", "compiled"),
-                ("8", "v_fmac"),
+                ("8", "no hazard found"),
             ):
                 await app.press(key)
                 await app.see(text)
