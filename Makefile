@@ -14,6 +14,7 @@ setup: .venv/.installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[kernels,nvidia,asm,mcp,dev]'
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/oldest tilelang==$(OLDEST_TILELANG)
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 test: setup
@@ -26,6 +27,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m bench $(ARGS)
 
 # With the Python of the GPU machine, which has its own torch and TileLang.

@@ -58,7 +58,7 @@ def seconds_until_shown(argv: Sequence[object], text: str, repeats: int = 5) -> 
     def once() -> float:
         started = time.perf_counter()
         with Terminal(argv, (160, 45)) as terminal:
-            terminal.see(text, interval=0.01)
+            terminal.wait_for(text, interval=0.01)
             return time.perf_counter() - started
 
     return statistics.median(once() for _ in range(repeats))

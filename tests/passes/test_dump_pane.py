@@ -20,7 +20,8 @@ def test_finding_the_pass_that_introduced_a_barrier_in_tmux(dumps):
         terminal.press("a")
         terminal.see("barriers")
         terminal.press("Enter")
-        assert "mbarrier = T.handle" in terminal.see("barriers first in ProducerConsumerWarpSpecialized")
+        terminal.see("barriers first in ProducerConsumerWarpSpecialized")
+        terminal.see("mbarrier = T.handle", seconds=10)
 
 
 async def test_views_and_moving(bench, dumps):

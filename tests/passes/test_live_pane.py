@@ -69,7 +69,7 @@ async def test_comparing_builds(bench, script):
         await screen.answer("sm_100a")
         await screen.see("differ from sm_100a")
         assert screen.pane.story.current.name == "BindTarget"
-        assert "beyond attributes at" in screen.text()
+        await screen.see("beyond attributes at", seconds=10)
 
         await screen.press("u", "d")
         await screen.answer("Other arguments")

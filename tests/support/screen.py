@@ -40,6 +40,7 @@ class Driver:
 
     async def see(self, text, seconds=120):
         await self.until(lambda: text in self.text(), seconds)
+        await self.pilot.pause(0.02)  # For what the same event changed in other widgets.
 
     async def said(self, text):
         await self.until(lambda: any(text in note.message for note in self.app._notifications))

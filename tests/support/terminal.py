@@ -29,13 +29,23 @@ class Terminal:
     def type(self, text):
         self.tmux("send-keys", "-l", text)
 
-    def see(self, text, seconds=120, interval=0.05):
+    def wait_for(self, text, seconds=120, interval=0.05):
         deadline = time.monotonic() + seconds
         while text not in (screen := self.text()):
             assert time.monotonic() < deadline and "[exit " not in screen, (
                 f"{text!r} never appeared:\n{screen}"
             )
             time.sleep(interval)
+        return screen
+
+    def see(self, text, seconds=120):
+        """The screen that holds `text`, once the rest of that frame has been drawn too."""
+        screen = self.wait_for(text, seconds)
+        for _ in range(10):
+            time.sleep(0.05)
+            if (later := self.text()) == screen or text not in later:
+                break
+            screen = later
         return screen
 
     def until_gone(self, text, seconds=120):

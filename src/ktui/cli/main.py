@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,9 @@ from ktui.cli import commands
 from ktui.cli.output import print_json
 from ktui.model.errors import KtuiError
 from ktui.model.text import printable
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _DEFAULT = "open"
 _OWN_OPTIONS = ("-h", "--help", "--version")
@@ -37,6 +40,11 @@ class _Commands(click.Group):
             args = [_DEFAULT, *args]
         ctx.meta["json"] = "--json" in args[: args.index("--") if "--" in args else None]
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        return super().shell_complete(ctx, incomplete) or [CompletionItem(incomplete, type="file")]
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -77,13 +77,17 @@ class KeyBar(Bar):
         focused = self.screen.focused or pane or self
         if hint := getattr(focused, "key_hint", None):
             return app.palette.text(hint, "bar")
-        by_key: dict[str, tuple[bool, Action]] = {}
+        by_key: dict[str, Action] = {}
+        pane_keys = []
         for node, action in reachable(focused):
             if action.footer and (keys := app.keymap.keys(action)):
-                by_key.setdefault(keys[0], (node is not pane, action))
+                by_key.setdefault(keys[0], action)
+                if node is pane:
+                    pane_keys.append(keys[0])
+        # A pane's key keeps its place even where a widget takes it over.
         entries = [
-            (action, [(f" {key_label(key)}", "key"), (f" {action.label} ", "")])
-            for key, (_, action) in sorted(by_key.items(), key=lambda item: item[1][0])
+            (by_key[key], [(f" {key_label(key)}", "key"), (f" {by_key[key].label} ", "")])
+            for key in dict.fromkeys([*pane_keys, *by_key])
         ]
         while sum(_width(spans) for _, spans in entries) > self.size.width:
             optional = [entry for entry in entries if entry[0].id not in _ALWAYS_SHOWN]

@@ -72,8 +72,12 @@ def choose_path(
     chosen: Callable[[Location], object],
     folder: Location | None = None,
     only_if_any: bool = False,
+    suffixes: tuple[str, ...] = (),
 ) -> None:
-    """A fuzzy list of the files below a folder. Any other path, or HOST:PATH, can be typed."""
+    """A fuzzy list of the files below a folder, or of those with `suffixes`.
+
+    Any other path, or HOST:PATH, can be typed.
+    """
     from ktui.ui.dialogs.picker import Choice, pick
 
     root = folder or app.launch.folder or Location(".", app.workspace.host.value)
@@ -87,7 +91,10 @@ def choose_path(
 
         files = [name for name in found.entries if not name.endswith(_NOISE) and "/." not in f"/{name}"]
         folders = dict.fromkeys(posixpath.dirname(name) + "/" for name in files if "/" in name)
-        choices = [Choice(name, typed(name)) for name in (*files, *folders)]
+        names = (
+            [name for name in files if name.lower().endswith(suffixes)] if suffixes else [*files, *folders]
+        )
+        choices = [Choice(name, typed(name)) for name in names]
         if choices or not only_if_any:
             pick(app, f"{title} · {Location(found.path, root.host)}", choices, chosen, typed=typed)
 

@@ -38,6 +38,8 @@ class LineNotes:
 
     file: str
     notes: Mapping[int, Span]
+    meaning: str
+    """What the marks count, for the legend."""
 
 
 class Workspace:

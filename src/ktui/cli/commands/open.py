@@ -1,13 +1,15 @@
+import contextlib
 import sys
+import threading
 from typing import Any
 
 import click
 
 from ktui.cli.options import CommandWithTail, make_script, script_options, with_bench
-from ktui.model.errors import InputError
+from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import LOCAL, Location
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import probe
+from ktui.workbench.kinds import binary, probe
 
 
 @click.command("open", cls=CommandWithTail)
@@ -18,13 +20,19 @@ from ktui.workbench.kinds import probe
 def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
     """Open the workbench (the default command). Script arguments follow `--`."""
     locations = [bench.locate(path) for path in paths]
-    for location in locations:
-        if location.host == LOCAL:
-            probe(bench, location, limit=0)
+    found = [probe(bench, location, limit=0) for location in locations if location.host == LOCAL]
     require_terminal()
+    if any(map(binary.recognises, found)):
+        threading.Thread(target=_start_worker, args=(bench,), daemon=True).start()
     from ktui.ui.app import Launch, run_app
 
     run_app(bench, Launch(tuple(locations), make_script(Location(""), **options)))
+
+
+def _start_worker(bench: Bench) -> None:
+    """The first screen needs it to disassemble, and it can start while the interface loads."""
+    with contextlib.suppress(KtuiError):
+        bench.host(LOCAL).stamps([])
 
 
 def require_terminal() -> None:

@@ -10,6 +10,7 @@ from ktui.ui.pane import Pane
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.sources import ScriptLines
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.text import SpanText
 from ktui.workbench.documents import Document, read_document
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ class ScriptView(Vertical):
     def __init__(self, pane: Pane) -> None:
         super().__init__()
         self.view = LineView()
+        self._legend = SpanText()
+        self._legend.display = False
         self.path = ""
         self.text = ""
         self._pane = pane
@@ -30,6 +33,7 @@ class ScriptView(Vertical):
 
     def compose(self) -> ComposeResult:
         yield self.view
+        yield self._legend
 
     @property
     def line(self) -> int:
@@ -50,9 +54,11 @@ class ScriptView(Vertical):
             self._read(live, path)
         self.path = self.path or path
         current = built.get(self.path) == self.text
-        notes = [
-            marks.notes for marks in self._pane.workspace.line_notes.value.values() if marks.file == self.path
-        ]
+        offered = self._pane.workspace.line_notes.value.values()
+        columns = [marks for marks in offered if marks.file == self.path and marks.notes]
+        notes = [marks.notes for marks in columns]
+        self._legend.show([("Beside the lines: " + " · ".join(marks.meaning for marks in columns), "muted")])
+        self._legend.display = bool(columns)
         own_failure = failure if failure and failure.file == self.path else None
         self.view.show(
             ScriptLines(self.text, kernel if current else None, own_failure, notes), keep_position=True
