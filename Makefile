@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests also run kernels with this one.
 OLDEST_TILELANG := 0.1.15
 
-.PHONY: run setup test lint bench gpu-test corpus examples clean
+.PHONY: run setup test lint bench gpu-test corpus examples fuzz clean
 
 run: setup
 	$(BIN)/ktui demo
@@ -43,5 +43,9 @@ corpus: setup
 examples: setup
 	$(BIN)/python -m corpus.tilelang_examples $(TILELANG)
 
+fuzz: setup
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m fuzz $(ARGS)
+
 clean:
-	rm -rf .venv dist .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf .venv dist .fuzz .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

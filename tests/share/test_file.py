@@ -74,11 +74,11 @@ def test_the_manuals_examples(ktui, bench, tmp_path, monkeypatch):
 
 def test_a_build_comes_back_whole_but_can_reach_nothing_that_it_names(bench, tmp_path):
     script = Script(
-        Location("/work/k.py", "gpu9"), "gpu9", python="/bin/x", call="f()", reference="g", device="1"
+        Location("/srv/k.py", "gpu9"), "gpu9", python="/bin/x", call="f()", reference="g", device="1"
     )
     check = Check("fail", 3, 9, math.inf)
-    kernel = Kernel(0, "k", "cpu", "/work/k.py", source=Snapshot("code"), check=check, arguments={"n": 4})
-    build = Build(script, "ran", (kernel,), {"/work/k.py": "text"}, host="gpu9", versions={"tilelang": "1"})
+    kernel = Kernel(0, "k", "cpu", "/srv/k.py", source=Snapshot("code"), check=check, arguments={"n": 4})
+    build = Build(script, "ran", (kernel,), {"/srv/k.py": "text"}, host="gpu9", versions={"tilelang": "1"})
     opened = reopened(bench, tmp_path / "a.ktui", build)
     saved = opened.parts[0].content
     assert (saved.kernels, saved.sources, saved.stage) == (build.kernels, build.sources, "ran")
