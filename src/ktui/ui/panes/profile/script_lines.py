@@ -56,4 +56,4 @@ class ScriptLines:
             if source and line and hotspot.percent >= _LEAST_PERCENT:
                 role = "error" if hotspot.percent >= 20 else "warning" if hotspot.percent >= 5 else "muted"
                 notes[line] = f"{'≈' * (not source.exact)}{max(1, hotspot.percent):.0f}%", role
-        return LineNotes(self.file, notes)
+        return LineNotes(self.file, notes, "share of profile samples")

@@ -183,7 +183,7 @@ class TimelinePane(Pane):
         build, notes = self.workspace.build.value, dict(self.workspace.line_notes.value)
         notes.pop(self.scope, None)
         if self._study and build and (shares := places.line_shares(self._study, build.sources)):
-            notes[self.scope] = LineNotes(*shares)
+            notes[self.scope] = LineNotes(*shares, "share of traced time")
         if notes != self.workspace.line_notes.value:
             self.workspace.line_notes.set(notes)
 
@@ -325,7 +325,9 @@ class TimelinePane(Pane):
         if code := sources.code_in_view(self):
             self.open(code)
         else:
-            opener.choose_path(self.ktui, "Static order of", self.open)
+            opener.choose_path(
+                self.ktui, "Static order of", self.open, suffixes=(".s", ".asm", ".co", ".hsaco")
+            )
 
     def action_export(self) -> None:
         sources.export(self, self._need_trace())

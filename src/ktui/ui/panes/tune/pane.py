@@ -112,7 +112,7 @@ class TunePane(Pane):
     def mark_lines(self, file: str | None, notes: Mapping[int, Span]) -> None:
         others = {name: kept for name, kept in self.workspace.line_notes.value.items() if name != self.scope}
         self.workspace.line_notes.set(
-            {**others, self.scope: LineNotes(file, notes)} if file and notes else others
+            {**others, self.scope: LineNotes(file, notes, "sanitizer reports")} if file and notes else others
         )
 
     def action_run(self) -> None:
