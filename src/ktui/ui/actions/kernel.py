@@ -9,7 +9,7 @@ ACTIONS = (
     Action(
         "kernel",
         "next_tab",
-        "tabs",
+        "next tab",
         "Next tab: generated source, dataflow, machine code, output",
         footer=True,
     ),

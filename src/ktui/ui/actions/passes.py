@@ -24,7 +24,7 @@ ACTIONS = (
     Action(
         "passes",
         "diff",
-        "compare",
+        "diff",
         "Compare with the last save, another target, other arguments or a pass",
         footer=True,
     ),

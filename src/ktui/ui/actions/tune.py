@@ -6,7 +6,7 @@ ACTIONS = (
     Action(
         "tune",
         "autotune",
-        "sweep",
+        "autotune",
         "Sweep the space: compile, check and time each config",
         ("a",),
         footer=True,
