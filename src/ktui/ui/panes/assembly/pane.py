@@ -75,8 +75,9 @@ class AssemblyPane(Pane):
     def start(self) -> None:
         self.show_notice(
             "No assembly is open.",
-            f"{self.key('open')} opens a .s or .asm file. With a code object in the Binary pane "
-            f"({self.key('show_binary')}), this pane shows its disassembly.",
+            f"{self.key('open')} opens a .s or .asm file. With a code object's file open in the Binary "
+            f"pane ({self.key('show_binary')}), this pane shows its disassembly.",
+            f"The machine code of a script's kernel is in the Kernel pane ({self.key('show_kernel')}).",
         )
 
     @property
@@ -167,7 +168,8 @@ class AssemblyPane(Pane):
             lines.problems, lines.accesses = study.problems, study.accesses
         self._code.show_code(lines, keep_position)
         status = "edited" if self.unsaved else "disassembled" if study.file.document is None else ""
-        parts = (posixpath.basename(path), study.file.program.target, study.report.status, status)
+        hazards = f"hazards: {study.report.status}"
+        parts = (posixpath.basename(path), study.file.program.target, hazards, status)
         self.set_title(" · ".join(filter(None, parts)))
 
     def _show_problems(self) -> None:

@@ -31,6 +31,7 @@ _TAB_COLUMNS = 70
 _TALL_ROWS = 34
 _BYTES_IN_STATUS = 16
 _LAYOUTS = ("both", "hex", "tabs")
+_PACKED_SUFFIXES = (".xz", ".gz", ".bz2", ".zst", ".zip", ".tar", ".tgz")
 
 
 class ObjectView(Vertical):
@@ -354,7 +355,10 @@ class ObjectView(Vertical):
         function, code, lines = self.function, self.opened.subject.code, self.code.lines
         if function is None or code is None:
             what = self.opened.subject.target if code or self.opened.subject.bundles else "Not a code object"
-            self._card.show([(what, "heading"), (f" · {format_bytes(self.opened.subject.blob.size)}", "")])
+            facts = f" · {format_bytes(self.opened.subject.blob.size)}"
+            if self.opened.subject.file.location.name.lower().endswith(_PACKED_SUFFIXES):
+                facts += " · unpack it to open what it holds"
+            self._card.show([(what, "heading"), (facts, "")])
             return
         title = name_spans(function.name, self.code.readable, "heading")
         if len(self.opened.functions) > 1:
