@@ -13,7 +13,9 @@ ROW_LIMIT = 2_000_000
 _FIELD_LIMIT = 2**24
 _DELIMITERS = ",;\t"
 _VOTING_CELLS = 20_000
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_LARGEST = 1e100
+"""No measurement is larger, and sums and products of smaller ones stay finite."""
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 # Three digits after a mark could be either a fraction or a group of thousands.
 _FRACTION = r"[-+]?(?:[\d{group}]*\d{mark}(?:\d{{1,2}}|\d{{4,}})|(?:0|\d{{4,}}){mark}\d+)(?:[eE][-+]?\d+)?%?"
 _POINT_FRACTION = re.compile(_FRACTION.format(group=",", mark=r"\."))
@@ -50,6 +52,6 @@ def number_reader(cells: Iterable[str]) -> NumberReader:
     def read(cell: str) -> float | None:
         plain = cell.translate(table)
         value = float(plain) if _NUMBER.fullmatch(plain) else math.nan
-        return value if math.isfinite(value) else None
+        return value if abs(value) < _LARGEST else None
 
     return read

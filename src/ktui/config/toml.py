@@ -17,8 +17,12 @@ Key = tuple[str, ...]
 
 DEPTH_LIMIT = 32
 
+# No string starts at an escaped quote: trying each of them would take quadratic time.
 _TOKEN = re.compile(
-    r'"""(?:\\.|[^\\])*?"{3,5}|' r"'''.*?'{3,5}|" r'"(?:\\.|[^"\\\n])*"|' r"'[^'\n]*'|#[^\n]*|[\[\]{}\n.=,]",
+    r'(?<!\\)"""(?:\\.|[^\\])*?"{3,5}|'
+    r"'''.*?'{3,5}|"
+    r'(?<!\\)"(?:\\.|[^"\\\n])*"|'
+    r"'[^'\n]*'|#[^\n]*|[\[\]{}\n.=,]",
     re.DOTALL,
 )
 _POSITION = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")

@@ -128,6 +128,6 @@ def _repair(text: str) -> tuple[Any, bool]:
         with contextlib.suppress(msgspec.DecodeError):
             # The format allows a last comma, and a bare array without its closing bracket.
             rest = "".join(text[end + 1 : end + 200].split()).removeprefix(",")
-            unclosed = rest in (("", "]") if bare else ("]}",))
+            unclosed = rest in (("", "]") if bare else ("]}", "],}"))
             return _DECODER.decode(text[: end + 1] + ("]" if bare else "]}")), not unclosed
     raise ValueError(fault)

@@ -24,6 +24,7 @@ _MOVERS = ("mte", "fixpipe")
 _UNIT = re.compile(r"\((us|GB/s|KB|%)\)")
 _NAMES = ("Op Name", "Name")
 _DURATIONS = ("Task Duration(us)", "Duration(us)")
+_IDENTITY = ("Task ID", "Task Type", "Accelerator Core", "Op Type", "sub_block_id")
 _TEXT_COLUMN = re.compile(r"Name|Shapes|Start Time")
 _ABSENT = ("", "NA", "N/A")
 _LEVELS = {
@@ -68,7 +69,13 @@ def parse_table(text: str) -> Table:
     width = len(header) - (header[-1:] == [""])
     cut = bool(rows) and len(rows[-1]) < width and not text.endswith("\n")
     number = number_reader(cell for row in rows[:500] for cell in row)
+    identified = any(title in header for title in _IDENTITY)
     textual = {title for title in header if _TEXT_COLUMN.search(title)}
+
+    def is_measurement(cells: list[str]) -> bool:
+        """Not a repeated header, nor a total or a note that someone added."""
+        identity = [cell for title, cell in zip(header, cells, strict=False) if title in _IDENTITY]
+        return cells[0] != header[0] and (any(identity) or not identified)
 
     def convert(cells: list[str]) -> Row:
         row: Row = {}
@@ -79,7 +86,7 @@ def parse_table(text: str) -> Table:
                 row[title] = cell if value is None else value
         return row
 
-    return Table([convert(row) for row in rows[: -1 if cut else None] if row[0] != header[0]], cut)
+    return Table([convert(row) for row in rows[: -1 if cut else None] if is_measurement(row)], cut)
 
 
 def make_launches(tables: Sequence[Table], first_index: int, fallback_name: str) -> Iterator[Launch]:
@@ -89,7 +96,7 @@ def make_launches(tables: Sequence[Table], first_index: int, fallback_name: str)
     means = _means(cores) if len(named) <= 1 else {}
     times = [_numbers(cores, title) for title in ("aic_time(us)", "aiv_time(us)")] if means else []
     spread = max(
-        (max(each) / statistics.fmean(each) for each in times if any(each) and min(each) >= 0), default=None
+        (max(each) / sum(each) * len(each) for each in times if any(each) and min(each) >= 0), default=None
     )
     if means and not named:
         named = [{"Op Name": fallback_name}]

@@ -42,7 +42,9 @@ def decode(data: bytes, location: Location) -> Report:
         if not stream.eof:
             raise InputError(f"{location} is truncated.", "Copy it again.")
         report = msgspec.json.decode(body, type=Report)
-    except (zlib.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        # JSON's integers have no bound and MessagePack's have 64 bits, as every real count does.
+        msgspec.msgpack.encode(report)
+    except (zlib.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError, OverflowError) as error:
         raise InputError(f"{location} is damaged: {error}.", "Copy it again.") from error
     folder = location.path.rpartition("/")[0]
     return replace(

@@ -175,7 +175,8 @@ def _kernel_metadata(text: str) -> dict[str, Mapping[str, Any]]:
             if depth > _YAML_NESTING_LIMIT or isinstance(event, yaml.AliasEvent):
                 return {}
         document = yaml.load(text, loader)
-    except (yaml.YAMLError, ValueError):
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError):
+        # PyYAML lets the others escape when a value does not fit its tag.
         return {}
     kernels = document.get("amdhsa.kernels") if isinstance(document, dict) else None
     return {
@@ -206,7 +207,7 @@ def _stated_sizes(source: Source) -> dict[str, tuple[Dimensions, str]]:
     """From constants such as `GRID_X`, or comments such as `grid: 64 x 64`. Later ways win."""
     text, found = source.texts[source.path], {}
     opening = "\n".join(
-        re.findall(r"(?://|;|#|^\s*/?\*).*", text[:_LEADING_COMMENT_CHARACTERS], re.MULTILINE)
+        re.findall(r"(?://|;|#|^[ \t]*/?\*).*", text[:_LEADING_COMMENT_CHARACTERS], re.MULTILINE)
     )
     for kind, names in _SIZE_NAMES.items():
         constant = re.compile(rf"{names}(?:_?([xyz]))?", re.IGNORECASE)

@@ -21,7 +21,7 @@ from ktui.vendors.nvidia.reports.launch import complete
 _NANOSECONDS = {"ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6, "s": 1e9, "second": 1e9}
 _NANOSECONDS |= {"nsecond": 1, "usecond": 1e3, "msecond": 1e6}
 _SCALED = re.compile(r"([KMGT])(byte|hz|Hz|B)")
-_INSTANCES = re.compile(r"(.*?) \((.*)\)", re.DOTALL)
+_INSTANCES = re.compile(r"(?=.*\)\Z)(.*?) \((.*)\)", re.DOTALL)
 _RULE_KINDS = {"OPT": "optimization", "WRN": "warning", "ERR": "error", "INF": "ok", "OK": "ok"}
 _ESTIMATES = {"local": "of this unit's work", "global": "of the kernel's time"}
 _SIZE = re.compile(r"[0-9]{1,12}")

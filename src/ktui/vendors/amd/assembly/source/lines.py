@@ -7,7 +7,8 @@ from ktui.vendors.amd.assembly.source.records import Line
 LINE_LIMIT = 20_000
 """Characters in one line, also after expansion."""
 
-_SKIPPED = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[;/"]'|/\*(?s:.*?)(?:\*/|\Z)|(?://|;).*""")
+# No string starts at an escaped quote: trying each of them would take quadratic time.
+_SKIPPED = re.compile(r"""(?<!\\)"(?:[^"\\\n]|\\.)*"|'[;/"]'|/\*(?s:.*?)(?:\*/|\Z)|(?://|;).*""")
 _RAW_INSTRUCTION = re.compile(
     r"^[ \t]*\.(?:long|byte|inst)\b[^\n/;]*(?://|;)[ \t]*"
     r"(?=(?:[sv]|ds|t?buffer|global|flat|scratch|image|tensor|cluster)_\w+(?:\s|$))",

@@ -8,7 +8,7 @@ from ktui.vendors.amd.assembly.source.expressions import NAME, ExpressionError
 from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT
 from ktui.vendors.amd.assembly.source.records import LimitError, Line
 
-_PIECE = re.compile(r""""(?:[^"\\]|\\.)*"|\s+|[-+*/%&|^<>=!~]+|[^\s,()\[\]"+*/%&|^<>=!~-]+|.""")
+_PIECE = re.compile(r"""(?<!\\)"(?:[^"\\]|\\.)*"|\s+|[-+*/%&|^<>=!~]+|[^\s,()\[\]"+*/%&|^<>=!~-]+|.""")
 _OPERATOR_CHARACTERS = "-+*/%&|^<>=!~"
 _PARAMETER = re.compile(rf"({NAME})(?::(req|vararg))?(?:=(.*))?")
 _KEYWORD = re.compile(rf"({NAME})=(?!=)(.*)")

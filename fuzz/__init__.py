@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing of ktui's own parsers: `python -m fuzz [TARGET...] --seconds N`."""

@@ -1,0 +1,71 @@
+"""Inputs that once crashed, hung or misled a parser. A hang meets the suite's time limit."""
+
+import zlib
+
+import pytest
+
+from fuzz import seeds
+from ktui.analysis.spreadsheet import number_reader
+from ktui.analysis.timeline import chrome_file
+from ktui.config import toml
+from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.vendors.amd.assembly.source.lines import without_comments
+from ktui.vendors.ascend import msprof_tables
+from ktui.vendors.nvidia.reports import csv_export
+from ktui.workbench.reports import saved
+from tests.assembly.sources import program
+from tests.support.needs import SAMPLES
+
+LONG = 500_000
+TASKS, CORES = (table.decode() for table in seeds.MSPROF)
+
+
+def msprof_launches(text):
+    return list(msprof_tables.make_launches([msprof_tables.parse_table(text)], 0, "op"))
+
+
+def test_a_run_of_escaped_quotes_in_a_config():
+    with pytest.raises(InputError, match="f:1: theme"):
+        toml.parse("theme = " + '\\"' * LONG, "f")
+
+
+def test_a_run_of_escaped_quotes_in_assembly():
+    assert without_comments('\\"' * LONG + "; note") == ['\\"' * LONG + " "]
+
+
+def test_a_run_of_digits_that_is_no_number():
+    assert number_reader([])("1" * LONG + "x") is None
+
+
+def test_a_run_of_open_brackets_in_an_ncu_cell():
+    (launch,), _ = csv_export.parse(seeds.ncu_tables()[0].decode().replace("41.5", "x" + " (" * LONG))
+    assert launch.duration_ns == 9500
+
+
+@pytest.mark.parametrize("value", ["!!bool x", '!!int ""', "!!timestamp x"])
+def test_metadata_whose_value_does_not_fit_its_tag(value):
+    text = (SAMPLES / "saxpy.s").read_text().replace("amdhsa.kernels:", f"x: {value}\namdhsa.kernels:")
+    assert len(program(text).kernels) == 1
+
+
+@pytest.mark.parametrize(("first", "second", "ratio"), [("1e308", "1e308", None), ("5e-324", "0", 2)])
+def test_core_times_at_the_ends_of_the_range_of_floats(first, second, ratio):
+    (launch,) = msprof_launches(CORES.replace("10.5", first).replace("12.5", second))
+    assert launch.figures.get("slowest_block_ratio") == ratio
+
+
+@pytest.mark.parametrize("footer", ["Total,,,128.75,72,,0.82,1.3\n", "Measured on Monday\n"])
+def test_a_row_added_below_msprofs_tasks_is_no_launch(footer):
+    assert [launch.name for launch in msprof_launches(TASKS + footer)] == ["MatMul", "Add"]
+
+
+def test_a_last_comma_in_a_trace_is_no_cut():
+    file = chrome_file.parse("t", b'{"traceEvents": [{"ph": "X", "ts": 1}],}')
+    assert (len(file.events), file.cut_off) == (1, False)
+
+
+def test_a_saved_profile_with_a_count_that_no_float_holds():
+    body = seeds.profile_bodies()[0].replace(b'"samples":', b'"samples":' + b"9" * 400, 1)
+    with pytest.raises(InputError, match="damaged"):
+        saved.decode(b"ktui-profile 1\n" + zlib.compress(body), Location("x"))
