@@ -14,6 +14,7 @@ from textual.widget import Widget
 
 from ktui.model.text import Span
 from ktui.ui.access import app_of
+from ktui.ui.widgets.lines import span_width
 
 
 class _TabBar(Widget):
@@ -36,7 +37,15 @@ class _TabBar(Widget):
         spans += [
             (f" {title} ", "heading reverse" if title == self._tabs.active else "muted") for title in titles
         ]
-        return app_of(self).palette.text([*spans, (" " if titles[-1] == every[-1] else "›", "key")], "bar")
+        spans.append((" " if titles[-1] == every[-1] else "›", "key"))
+        app = app_of(self)
+        # A narrow footer has no room for these keys.
+        keys = f"{app.keymap.label('previous_tab')} {app.keymap.label('next_tab')}"
+        hint = [(keys, "key"), (" tabs ", "muted")]
+        room = self.size.width - span_width([*spans, *hint])
+        if len(every) > 1 and room >= 0:
+            spans += [(" " * room, ""), *hint]
+        return app.palette.text(spans, "bar")
 
     def on_click(self, event: events.Click) -> None:
         right_edge = 1
