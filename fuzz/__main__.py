@@ -23,6 +23,8 @@ def fuzz(target, folder: Path, seconds: int) -> None:
     with open(folder / "log", "w") as log:
         os.dup2(log.fileno(), sys.stderr.fileno())
     for number, seed in enumerate(target.seeds()):
+        # Modules that load on first use are slow to instrument, which must not count as a hang.
+        target.run(seed)
         (corpus / f"seed-{number}").write_bytes(seed)
 
     def run(data: bytes) -> None:

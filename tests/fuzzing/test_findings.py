@@ -1,7 +1,8 @@
-"""Inputs that once crashed, hung or misled a parser. A hang meets the suite's time limit."""
+"""Inputs that once crashed, hung or misled a parser."""
 
 import zlib
 
+import numpy as np
 import pytest
 
 from fuzz import seeds
@@ -10,12 +11,17 @@ from ktui.analysis.timeline import chrome_file
 from ktui.config import toml
 from ktui.model.errors import InputError
 from ktui.model.location import Location
+from ktui.model.task import Task
 from ktui.vendors.amd.assembly.source.lines import without_comments
+from ktui.vendors.amd.traces.builder import shader_clock
 from ktui.vendors.ascend import msprof_tables
 from ktui.vendors.nvidia.reports import csv_export
+from ktui.workbench.binary import open_bytes
 from ktui.workbench.reports import saved
 from tests.assembly.sources import program
 from tests.support.needs import SAMPLES
+
+pytestmark = pytest.mark.timeout(60)
 
 LONG = 500_000
 TASKS, CORES = (table.decode() for table in seeds.MSPROF)
@@ -32,6 +38,29 @@ def test_a_run_of_escaped_quotes_in_a_config():
 
 def test_a_run_of_escaped_quotes_in_assembly():
     assert without_comments('\\"' * LONG + "; note") == ['\\"' * LONG + " "]
+
+
+@pytest.mark.parametrize("piece", ['\\"', "aa", "  "])
+def test_many_long_operands_in_assembly(piece):
+    lines = "".join(f"v_mov_b32 v1, {piece * 9000}x + {number}\n" for number in range(50))
+    assert program(f"#define N 1\n{lines}", "gfx942").check(Task()).instructions == 50
+
+
+@pytest.mark.parametrize("line", ["global_load_dwordx{} v1, v[2:3], off", "s_setreg_imm32_b32 hwreg({}), 2"])
+def test_more_digits_than_int_takes(line):
+    read = program(line.format("2" * 5000) + "\ns_endpgm", "gfx1250")
+    assert read.check(Task()).instructions == 2
+
+
+def test_a_reference_clock_of_almost_no_hertz_counts_as_unknown():
+    clock = shader_clock({0: np.array([[0, 0], [2000, 100]])}, 1e-320, {0})
+    assert clock.assumed and clock.seconds[-1] == 1e-6
+
+
+def test_an_elf_file_cut_anywhere_in_its_header():
+    whole = (SAMPLES / "saxpy.co").read_bytes()
+    for size in range(4, 64):
+        assert open_bytes(Location("x"), whole[:size]).load(0, Task()).damage[0].offset == size
 
 
 def test_a_run_of_digits_that_is_no_number():

@@ -138,7 +138,7 @@ class Elf:
 
     def _headers(self, prefix: str, layout: struct.Struct, count: int, title: str) -> list[tuple[int, ...]]:
         offset, size = self.header[f"{prefix}off"], self.header[f"{prefix}entsize"]
-        if not offset or not count:
+        if not offset or not count or f"{prefix}entsize" not in self.places:
             return []
         if size != layout.size:
             self.report(

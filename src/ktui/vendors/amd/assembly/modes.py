@@ -8,7 +8,7 @@ from ktui.vendors.amd.assembly.flow import Block, flow_forward
 from ktui.vendors.amd.isa import Arch, Instruction
 
 _SETTERS = ("s_setreg", "s_set_vgpr_msb", "s_set_gpr_idx_o")
-_HWREG = re.compile(r"hwreg\((\w+)(?:,(\d{1,2}),(\d{1,2}))?\)")
+_HWREG = re.compile(r"hwreg\((\w{1,64})(?:,(\d{1,2}),(\d{1,2}))?\)")
 _REGISTER_IDS = {
     "HW_REG_MODE": 1,
     "HW_REG_WAVE_MODE": 1,

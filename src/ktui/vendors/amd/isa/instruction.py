@@ -15,9 +15,11 @@ _FLOAT = re.compile(r"-?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?")
 _WRAPPED = re.compile(r"(abs|neg|sext|lit|lit64)\((.*)\)|-(.+)|\|(.+)\|")
 _NESTED = re.compile(r"[(\[][^()\[\]]*[\s,(\[]")
 _SPACED_OPERATOR = re.compile(r"\s[-+*/%&|^<>:=]|[-+*/%&|^<>:~=]\s")
-_GLUE = re.compile(r"\s*([+*/%&^<>:=]|(?<=\s)\|+(?=\s)|-(?=\s))\s*")
+_GLUE = re.compile(r"(?:(?<!\s)\s+)?([+*/%&^<>:=]|(?<=\s)\|+(?=\s)|-(?=\s))\s*")
 _MODIFIER = re.compile(r"(\w+):(.*)")
 _WRAPPER_LIMIT = 4
+_MNEMONIC_LIMIT = 100
+"""Characters. No real one is as long, and the sizes spelled in one must stay small enough for `int`."""
 
 TAKES_A_LABEL = ("s_branch", "s_cbranch", "s_call")
 FLAGS = frozenset(
@@ -103,7 +105,7 @@ def split_fields(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _names(head: str) -> tuple[str, str]:
-    mnemonic = head.lower()
+    mnemonic = head[:_MNEMONIC_LIMIT].lower()
     return mnemonic, _ENCODING.sub("", mnemonic, count=1)
 
 

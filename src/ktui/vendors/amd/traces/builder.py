@@ -126,6 +126,7 @@ def shader_clock(readings: Mapping[int, Array], hertz: int | None, traced: set[i
     if engine is None or len(readings[engine]) < 2:
         return None
     shader, reference = readings[engine][:, 0], readings[engine][:, 1]
+    hertz = hertz if hertz and hertz >= 1 else None
     assumed = "" if hertz else "a reference clock of 100 MHz"
     return make_clock(shader, (reference - reference.min()) / (hertz or _USUAL_REFERENCE_HERTZ), assumed)
 

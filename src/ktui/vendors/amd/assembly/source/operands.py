@@ -9,7 +9,7 @@ from ktui.vendors.amd.isa.instruction import FLAGS, TAKES_A_LABEL, parse_operand
 
 _INDEXED = re.compile(r"(?<![\w.$])(v|s|a|acc|ttmp)\s*\[([^\[\]]*)\]")
 _MODIFIER = re.compile(r"(\w+):(.*)")
-_CALL = re.compile(r"(\w+)\(((?:[^()]|\([^()]*\))*)\)")
+_CALL = re.compile(r"\b(\w+)\(((?:[^()]|\([^()]*\))*)\)")
 _SPELLED_OUT = re.compile(r"(?:\w*(?:cnt|depctr_\w+)\(\d+\)&?|inst(?:id[01]|skip)\(\w+\)\|?)+")
 _NEEDS_NO_LOOKUP = re.compile(r"-?(?:0x[\da-fA-F]+|\d+)|(?:TH|SCOPE|MATRIX)_\w+|\[[\d,]*\]|")
 

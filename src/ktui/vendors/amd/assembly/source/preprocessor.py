@@ -16,7 +16,7 @@ _USES_IT = re.compile(r"^[ \t]*#(?:define|include)[ \t]", re.MULTILINE)
 _DIRECTIVE = re.compile(r"#\s*(\w*)\s*(.*)")
 _DEFINITION = re.compile(r"(\w+)(?:\(([^)]*)\))?\s*(.*)")
 _DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
-_WORD = re.compile(r""""(?:[^"\\]|\\.)*"|\w+""")
+_WORD = re.compile(r"""(?<!\\)"(?:[^"\\]|\\.)*"|\w+""")
 _PASTE = re.compile(r" ?## ?")
 
 
