@@ -58,6 +58,21 @@ def test_an_output_written_in_place_is_followed(bench, tmp_path):
     assert statuses(run(bench, write_script(tmp_path, body, head))) == ["pass"]
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_maths_functions_work_in_narrow_types(bench, tmp_path, dtype):
+    maths = "T.erf(V) + T.abs(V) * T.sigmoid(V) + T.log1p(T.exp2(V)) + T.rsqrt(T.pow(V, 2) + 1) + T.floor(V)"
+    head = SCALE.replace("float32", dtype).replace("x[tile * block + i] * factor", maths)
+    body = f"""
+        v = x.to(torch.{dtype})
+        y, v = scale(256)(v), v.float()
+        want = v.erf() + v.abs() * v.sigmoid() + v.exp2().log1p() + (v * v + 1).rsqrt() + v.floor()
+        torch.testing.assert_close(y, want.to(torch.{dtype}), rtol=2e-2, atol=2e-2)
+    """
+    assert statuses(run(bench, write_script(tmp_path, body, head.replace("V", "x[tile * block + i]")))) == [
+        "pass"
+    ]
+
+
 def test_too_large_says_so_and_its_stubbed_check_is_no_result(bench):
     script = Script(Location(str(needs.SAMPLES / "gemm_relu.py")), args=("--size", "4096"), device="cpu")
     build = run(bench, script)
