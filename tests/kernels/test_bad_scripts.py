@@ -15,6 +15,7 @@ def lower(bench, script, **limits):
         ("raise ValueError('[/bad] value')", "ValueError: [/bad] value"),
         ("import sys; sys.exit(3)", "exited with status 3"),
         ("import sys; sys.exit()", "before it built a kernel"),
+        ("import argparse as a; p = a.ArgumentParser(); p.add_argument('n'); p.parse_args()", "required: n"),
         ("import ctypes; ctypes.string_at(0)", "SIGSEGV"),
         ("while True: pass", "time limit of 1 s"),
     ],

@@ -52,6 +52,16 @@ def test_a_check_counts_only_for_the_kernel_that_it_tests(bench, tmp_path):
     assert statuses(run(bench, write_script(tmp_path, body))) == ["unchecked", "pass"]
 
 
+def test_a_default_device_and_the_kernel_class_itself_work(bench, tmp_path):
+    body = """
+        torch.set_default_device("cuda")
+        kernel, ones = tilelang.JITKernel(scale.get_tir(256), out_idx=[1]), torch.ones(256)
+        assert isinstance(kernel, tilelang.JITKernel) and ones.is_cuda
+        torch.testing.assert_close(kernel(ones), ones * 2)
+    """
+    assert statuses(run(bench, write_script(tmp_path, body))) == ["pass"]
+
+
 def test_an_output_written_in_place_is_followed(bench, tmp_path):
     head = SCALE.replace("(out_idx=[-1])", "")
     body = "y = torch.empty_like(x); scale(256)(x, y); torch.testing.assert_close(y, x * 2)"

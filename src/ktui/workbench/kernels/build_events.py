@@ -74,6 +74,9 @@ class BuildEvents:
         build = self.build
         if self._usage_error and not build.error:
             raise self._usage_error
+        if build.error and "argparse.py" in build.error.detail and build.output.strip():
+            complaint = f"{build.output.strip().splitlines()[-1]}\nThe script's own arguments follow `--`."
+            build = replace(build, error=replace(build.error, message=complaint))
         stage: Stage = "built" if self._plan.request.mode == "compile" else "ran"
         return replace(build, stage=stage)
 

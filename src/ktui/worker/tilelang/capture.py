@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from tilelang.autotuner.param import AutotuneResult
 from tilelang.autotuner.tuner import AutoTuneImpl, AutoTuner
-from tilelang.jit import JITImpl
+from tilelang.jit import JITImpl, JITKernel
 from tilelang.language.eager.builder import Builder
 
 from ktui.worker.tilelang.kernel import Recipe
@@ -42,12 +42,26 @@ class Capture(threading.local):
             wrap(JITImpl, name, self._jit_call)
         wrap(AutoTuneImpl, "__call__", self._autotuned_call)
         wrap(AutoTuner, "run", self._tuner_run)
+        sys.modules["tilelang"].JITKernel = self._kernel_class()  # type: ignore[attr-defined]
         wrap(Builder, "set_fileline", _at_callers_line)
 
     def _cached(self, _: Any, func: Any, **options: Any) -> Any:
         if self._varying:
             return self._run.make_kernel(None, func, self._recipe, **options)
         return self._run.capture(func, self._recipe, **options)
+
+    def _kernel_class(self) -> type:
+        """Stands in for the class, for a script that calls it in place of `tilelang.compile`."""
+        capture = self
+
+        class Captured(type):
+            def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+                return capture._cached(None, **inspect.signature(JITKernel).bind(*args, **kwargs).arguments)
+
+            def __instancecheck__(cls, instance: Any) -> bool:
+                return isinstance(instance, JITKernel)
+
+        return Captured("JITKernel", (JITKernel,), {})
 
     def _jit_call(self, original: Callable[..., Any], jit: Any, /, *args: Any, **kwargs: Any) -> Any:
         name = getattr(jit.func, "__name__", "kernel")

@@ -10,6 +10,7 @@ import tilelang
 from tilelang import tvm
 from tilelang.backend.target import determine_target
 from tilelang.instrumentation import compile_pass_instrumentation
+from tilelang.jit.kernel import JITKernel
 from tilelang.transform.pass_config import normalize_pass_configs
 
 from ktui.worker.tilelang import tiles
@@ -63,7 +64,7 @@ def compile_for_device(kernel: CapturedKernel, tracer: PassTracer, lowered: Call
         replaced(_engine, "device_codegen_without_compile", after_source(_generate)),
         compile_pass_instrumentation(name=kernel.name, tools=[tracer.tool()]),
     ):
-        return tilelang.JITKernel(
+        return JITKernel(
             kernel.func,
             out_idx=kernel.out_idx or None,
             execution_backend=kernel.execution_backend or tilelang.env.get_default_execution_backend(),

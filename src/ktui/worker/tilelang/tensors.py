@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._device import DeviceContext
 from torch.utils._pytree import tree_map_only
 
 from ktui.worker.tilelang.patching import wrap
@@ -69,6 +70,18 @@ class StandIn(Observer):
         super().__init__()
         self.real_elements = real_elements
         self._pretended: Any = None
+
+    def install(self) -> None:
+        def with_default_device(
+            original: Any, context: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            if self._is_accelerator(str(context.device)):
+                return func(*args, **(kwargs or {}))
+            return original(context, func, types, args, kwargs)
+
+        # `torch.set_default_device` is a mode too, and always acts after this one.
+        wrap(DeviceContext, "__torch_function__", with_default_device)
+        super().install()
 
     def place(self, shaped: Any) -> str:
         """Where a tensor like this one belongs."""
