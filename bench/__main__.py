@@ -8,6 +8,7 @@ import tempfile
 
 import bench
 from bench.harness import Result, Skipped
+from ktui.cli.main import collect_less_often
 
 
 def describe(result: Result | Skipped) -> str:
@@ -28,6 +29,7 @@ def main() -> None:
     parser.add_argument("areas", nargs="*", help=f"of {', '.join(areas)}")
     parser.add_argument("--scale", type=int, action="append", help="input size; by default 1, then 10")
     options = parser.parse_args()
+    collect_less_often()  # As the ktui command does. It holds for in-process baselines too.
     with tempfile.TemporaryDirectory(prefix="ktui-bench-") as home:
         for name in ("CONFIG", "CACHE", "STATE", "DATA"):
             os.environ[f"XDG_{name}_HOME"] = os.path.join(home, name)

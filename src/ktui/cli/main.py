@@ -1,5 +1,6 @@
 """The `ktui` command. Anything that names no subcommand opens the workbench."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -71,6 +72,12 @@ def cli() -> None:
     """
 
 
+def collect_less_often() -> None:
+    """Imports and listings make objects by the hundred thousand, which the default scans over and over."""
+    gc.set_threshold(30_000)
+
+
 def main() -> None:
+    collect_less_often()
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     cli(prog_name="ktui")
