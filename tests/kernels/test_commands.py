@@ -10,19 +10,23 @@ from tests.support.terminal import KTUI
 
 
 def test_watch_prints_each_stage_and_survives_a_bad_save(tmp_path):
+    needs.tool("nvcc")
     (tmp_path / "sizes.py").write_text("N = 64\n")
     script = write_script(tmp_path, "import sizes\nscale(sizes.N)")
-    argv = [*KTUI, "compile", script.location.path, "--watch", "--json", "--target", "gfx942"]
+    argv = [*KTUI, "compile", script.location.path, "--watch", "--json", "--target", "sm_80"]
     with subprocess.Popen(argv, stdout=subprocess.PIPE) as watcher:
 
         def next_build():
-            lowered, built = (json.loads(watcher.stdout.readline()) for _ in range(2))
-            assert (lowered["stage"], built["stage"]) == ("lowered", "built")
-            return built
+            build = json.loads(watcher.stdout.readline())
+            assert build["stage"] == "lowered"
+            if build["kernels"]:
+                build = json.loads(watcher.stdout.readline())
+                assert build["stage"] == "built" and build["kernels"][0]["resources"]["registers"]
+            return build
 
         try:
             (kernel,) = next_build()["kernels"]
-            assert (kernel["target"], kernel["error"], kernel["arguments"]["n"]) == ("gfx942", None, 64)
+            assert (kernel["target"], kernel["error"], kernel["arguments"]["n"]) == ("sm_80", None, 64)
             assert (
                 set(kernel["passes"][0]) == {"name", "added", "removed", "seconds"}
                 and "__global__" in kernel["source"]

@@ -17,6 +17,7 @@ from ktui.workbench.diagnosis import diagnosis_lines
 from ktui.workbench.kernels import build_record, build_script, summary
 from ktui.workbench.kernels.guidance import why_no_kernel
 from ktui.workbench.kernels.live import SourceWatch, on_every_save
+from ktui.workbench.kernels.records import stage_reached
 from ktui.workbench.runs import run_record, run_script
 
 watch_option = click.option("--watch", is_flag=True, help="Do it again on every save, a line for each stage.")
@@ -45,22 +46,24 @@ def build_on_every_save(bench: Bench, script: Script, run: bool, as_json: bool) 
 
     def build(watch: SourceWatch, task: Task) -> None:
         nonlocal previous
-        started, lowered = time.monotonic(), False
+        started = time.monotonic()
+        reported: list[tuple[str, bool]] = []
 
         def report(build: Build) -> None:
+            if (news := (stage_reached(build), build.failed)) in reported:
+                return
+            reported.append(news)
             if as_json:
                 print_json(run_record(build) if build.stage == "ran" else build_record(build))
             else:
                 took = format_seconds(time.monotonic() - started)
                 print_text(
-                    one_line(f"{time.strftime('%H:%M:%S')} {build.stage} in {took}: {_gist(build, previous)}")
+                    one_line(f"{time.strftime('%H:%M:%S')} {news[0]} in {took}: {_gist(build, previous)}")
                 )
 
         def grown(build: Build) -> None:
-            nonlocal lowered
             watch.learn(build)
-            if build.stage == "lowered" and not lowered:
-                lowered = True
+            if build.stage == "lowered" and not reported:
                 report(build)
 
         try:

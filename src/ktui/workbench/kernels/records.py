@@ -3,14 +3,14 @@
 import dataclasses
 from typing import Any
 
-from ktui.model.kernel import Build, Failure, Kernel
+from ktui.model.kernel import Build, Failure, Kernel, Stage
 from ktui.workbench.kernels.summary import memory_limits
 
 
 def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
     """The script's output is left out of a stubbed run: the checks and times in it mean nothing."""
     return {
-        "stage": build.stage,
+        "stage": stage_reached(build),
         "script": str(build.script.location),
         "host": build.host,
         "device": build.device,
@@ -22,6 +22,11 @@ def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
         "diverted_files": dict(build.diverted_files),
         "output": None if build.stubbed else build.output,
     }
+
+
+def stage_reached(build: Build) -> Stage:
+    """A compile that ended with no binary got no further than lowering."""
+    return "lowered" if build.stage == "built" and not any(k.binary for k in build.kernels) else build.stage
 
 
 def kernel_record(kernel: Kernel, ran: bool = False) -> dict[str, Any]:
