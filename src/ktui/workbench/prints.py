@@ -5,7 +5,6 @@ import os
 import weakref
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -46,25 +45,6 @@ def read_prints(bench: Bench, log: Location, task: Task | None = None) -> Prints
     except OSError as error:
         raise InputError(f"Cannot read {log}: {error.strerror}.") from error
     return replace(collector.finish(), log=path)
-
-
-def prints_record(prints: Prints, values: int = 256) -> dict[str, Any]:
-    """With the first `values` of each group."""
-    groups = [
-        {
-            **{name: getattr(group, name) for name in ("message", "block", "buffer", "dtype")},
-            "count": len(group.values),
-            "values": list(group.values[:values]),
-        }
-        for group in prints.groups
-    ]
-    messages = [vars(message) for message in prints.messages]
-    return {
-        "lines": prints.lines,
-        "log": prints.log and str(prints.log),
-        "groups": groups,
-        "messages": messages,
-    }
 
 
 class LogFile:

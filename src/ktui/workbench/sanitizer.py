@@ -5,8 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from ktui.hosts.tools import require_tool
 from ktui.model.diagnosis import Finding, SanitizerReport
@@ -78,7 +77,3 @@ def fold_complaints(check: str, complaints: Iterable[Complaint], kernel: Kernel)
         known = folded.get(key, blank)
         folded[key] = replace(known, count=known.count + complaint.count)
     return sorted(folded.values(), key=lambda finding: (finding.severity != "error", -finding.count))
-
-
-def sanitizer_record(report: SanitizerReport) -> dict[str, Any]:
-    return {"evidence": "instrumented", **asdict(report)}

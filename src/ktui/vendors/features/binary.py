@@ -83,7 +83,7 @@ class CodeObject:
 
     def export(self, host: Host, exact: bool, task: Task) -> Export:
         """Assembly that builds this object again, already tried. Only if `exportable`."""
-        raise NotImplementedError
+        raise InputError(f"Code for {self.target} cannot be exported as assembly.")
 
 
 @dataclass(frozen=True)

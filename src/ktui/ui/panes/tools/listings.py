@@ -40,14 +40,14 @@ class _Listing(Vertical, Generic[T]):
         self.inventory = HostInventory("")
         self._detail = SpanText()
 
-    def columns(self, wide: bool) -> list[Column[T]]:
-        raise NotImplementedError
+    @abstractmethod
+    def columns(self, wide: bool) -> list[Column[T]]: ...
 
-    def items(self) -> tuple[T, ...]:
-        raise NotImplementedError
+    @abstractmethod
+    def items(self) -> tuple[T, ...]: ...
 
-    def describe(self, item: T) -> list[Paragraph]:
-        raise NotImplementedError
+    @abstractmethod
+    def describe(self, item: T) -> list[Paragraph]: ...
 
     def compose(self) -> ComposeResult:
         yield from (self.table, self._detail)

@@ -22,10 +22,6 @@ class Reference(NamedTuple):
     target: int
 
 
-def reads_pc(instruction: Instruction) -> bool:
-    return instruction.text.startswith(("s_getpc", "s_get_pc"))
-
-
 def find_references(instructions: Sequence[Instruction]) -> Iterator[Reference]:
     for position, instruction in enumerate(instructions):
         if not instruction.text.startswith(("s_getpc", "s_get_pc", "s_add_pc")):

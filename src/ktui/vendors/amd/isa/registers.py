@@ -6,7 +6,6 @@ from collections.abc import Iterator
 VCC = 106
 TTMP = 108
 M0 = 124
-NULL = 125
 EXEC = 126
 SCC = 128
 VGPR = 256
