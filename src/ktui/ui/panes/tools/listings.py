@@ -1,6 +1,7 @@
 """The tabs that list the inventory: tools, abilities and entry points."""
 
 import itertools
+from abc import abstractmethod
 from typing import Generic, TypeVar
 
 from textual.app import ComposeResult
