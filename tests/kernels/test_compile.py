@@ -6,7 +6,7 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.kernels import build_record, build_script
 from ktui.workbench.kernels.guidance import suggest_call, why_no_kernel
-from ktui.workbench.kernels.machine_code import machine_code
+from ktui.workbench.kernels.machine_code import linked_listing, machine_code
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script
 
@@ -138,9 +138,12 @@ def test_binary_gives_ptx_machine_code_and_registers(bench, tmp_path):
         kernel.binary.compiler.startswith("NVRTC") and ".entry main_kernel" in kernel.binary.listings["PTX"]
     )
     assert (0 < kernel.resources.registers < 32, kernel.resources.spill_bytes) == (True, 0)
-    code = machine_code(bench, "local", kernel, Task())
-    store = next(link for link in code.links if "STG" in code.text.splitlines()[link.row])
-    assert "* factor" in SCALE.splitlines()[store.line - 1]
+    for code, word in (
+        (machine_code(bench, "local", kernel, Task()), "STG"),
+        (linked_listing(kernel, "PTX"), "st.global"),
+    ):
+        store = next(link for link in code.links if word in code.text.splitlines()[link.row])
+        assert "* factor" in SCALE.splitlines()[store.line - 1]
 
 
 def test_without_nvrtc_nvcc_builds_and_says_so(bench, tmp_path):

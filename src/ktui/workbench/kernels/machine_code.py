@@ -1,5 +1,6 @@
 """Reads the binary that a build made."""
 
+import re
 from dataclasses import replace
 
 from ktui.model.errors import KtuiError
@@ -10,6 +11,7 @@ from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 
 _REGISTER_BYTES = 4
+_PLACE = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d{1,9})")
 
 
 def register_use(binary: Binary) -> dict[str, int | None]:
@@ -24,6 +26,22 @@ def register_use(binary: Binary) -> dict[str, int | None]:
     registers = [usage.vgprs for usage in usages if usage.vgprs is not None]
     spills = [usage.vgpr_spills * _REGISTER_BYTES for usage in usages if usage.vgpr_spills is not None]
     return {"registers": max(registers, default=None), "spill_bytes": max(spills, default=None)}
+
+
+def linked_listing(kernel: Kernel, title: str) -> Snapshot:
+    """One of the compiler's listings, tied to Python lines through its `.loc` directives."""
+    assert kernel.binary and kernel.source
+    text = kernel.binary.listings[title]
+    generated = re.findall(r'\.file\s+(\d+)\s+"(?:.*/)?kernel\.\w+"', text)
+    python_lines = {link.row + 1: link for link in kernel.source.links}
+    links: list[Link] = []
+    link = None
+    for row, content in enumerate(text.split("\n")):
+        for file, line in _PLACE.findall(content):
+            link = python_lines.get(int(line)) if file in generated else link
+        if link and content.rstrip().endswith(";"):
+            links.append(replace(link, row=row, exact=False))
+    return Snapshot(text, tuple(links))
 
 
 def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapshot:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ktui.model.kernel import Kernel
-from ktui.model.passes import Snapshot
 from ktui.model.text import Span
 from ktui.ui.pane import Pane
 from ktui.ui.panes.kernel.dataflow import Dataflow
@@ -16,7 +15,7 @@ from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 from ktui.vendors import all_targets
 from ktui.workbench.kernels import summary
-from ktui.workbench.kernels.machine_code import machine_code
+from ktui.workbench.kernels.machine_code import linked_listing, machine_code
 
 if TYPE_CHECKING:
     from ktui.model.errors import KtuiError
@@ -47,7 +46,7 @@ class BuildViews:
             self._show(title, view, source, lambda: LinkedLines(source, language))
         elif kernel and kernel.binary and title in kernel.binary.listings:
             text = kernel.binary.listings[title]
-            self._show(title, view, text, lambda: LinkedLines(Snapshot(text), "assembly"))
+            self._show(title, view, text, lambda: LinkedLines(linked_listing(kernel, title), "assembly"))
         elif kernel and kernel.binary and title == MACHINE_CODE:
             self._disassemble(view, live, kernel)
         else:
