@@ -88,7 +88,7 @@ def test_demo_in_a_real_terminal(size):
         for text in ("✓ matches", "cpu-preview", "TMA → shared", "q quit"):
             terminal.see(text)
         terminal.press("y", "n", "n", "n", "3")
-        for text in ("LowerTileOp +", "T.ptx_wgmma_ss"):
+        for text in ("LowerTileOp +", "T.initialize_wgmma_descriptor(desc_a"):
             terminal.see(text)
         assert "T.clear(acc)" in terminal.tmux("show-buffer")
         terminal.press("q")
