@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +9,8 @@ from ktui.model.location import Location
 from ktui.ui.app import KtuiApp
 from ktui.ui.dialogs.reader import read
 from ktui.ui.widgets.lines import LineSource
+from ktui.worker.processes import descendants
+from tests.support.needs import SAMPLES
 from tests.support.screen import Driver, running
 from tests.support.terminal import KTUI, Terminal
 
@@ -124,6 +128,24 @@ def test_keys_typed_ahead_reach_what_they_were_meant_for(tmp_path):
         terminal.type("5:list the keys\r/quit\r")  # Any q that went astray would end it.
         screen = terminal.see("q Ctrl+Q  Quit")
         assert "▸" in next(row for row in screen.splitlines() if "Ctrl+Q" in row)
+
+
+def test_it_ends_when_its_terminal_goes_even_in_the_middle_of_drawing():
+    with Terminal([*KTUI, SAMPLES / "saxpy.co"], (200, 50)) as terminal:
+        terminal.see("s_endpgm")
+        processes = descendants(int(terminal.tmux("display", "-p", "#{pane_pid}")))
+        terminal.type("jk]" * 100)
+
+    def running(pid):
+        try:
+            return Path(f"/proc/{pid}/cmdline").read_bytes() != b""
+        except OSError:
+            return False
+
+    deadline = time.monotonic() + 60
+    while any(map(running, processes)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert len(processes) > 1 and not any(map(running, processes))
 
 
 @pytest.mark.parametrize("signal", ["TERM", "HUP"])

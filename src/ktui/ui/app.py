@@ -1,6 +1,7 @@
 """The app: the frame around the panes."""
 
 import asyncio
+import functools
 import gc
 import logging
 import logging.handlers
@@ -36,6 +37,7 @@ from ktui.workbench.bench import Bench
 
 LOG_NAME = "ktui.log"
 _SETTLE_SECONDS = 1.0
+_LEAVING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,15 @@ class KtuiApp(App[None], inherit_bindings=False):
         if not self.is_headless:
             # Left to the default, these would end the process with the terminal still in raw mode.
             for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
+                signal.signal(number, functools.partial(self._leave, asyncio.get_running_loop()))
         self.call_after_refresh(self._begin)
+
+    def _leave(self, loop: asyncio.AbstractEventLoop, number: int, _: object) -> None:
+        if number != signal.SIGINT:
+            # If the terminal is gone, Textual waits for ever to write to it. The alarm then ends the process.
+            signal.alarm(_LEAVING_SECONDS)
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(self.exit, None, 128 + number)
 
     def _begin(self) -> None:
         # Imported only now, with the first frame on screen.
