@@ -93,7 +93,7 @@ async def test_two_reports_open_side_by_side(bench, tmp_path):
 
 async def test_a_script_that_failed_shows_its_source_and_error(bench, tmp_path):
     failure = Failure("No module named 'fla'", "/srv/k.py", 1)
-    build = Build(Script(Location("/srv/k.py")), "built", sources={"/work/k.py": "import fla"}, error=failure)
+    build = Build(Script(Location("/srv/k.py")), "built", sources={"/srv/k.py": "import fla"}, error=failure)
     share.save_share(share.gather(bench, [build]), tmp_path / "a.ktui")
     async with running(bench, tmp_path / "a.ktui") as app:
         await app.see("import fla")
