@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pytest
 
-from fuzz import seeds
+from fuzz.targets.profile import MSPROF, ncu_tables, profile_bodies
 from ktui.analysis.spreadsheet import number_reader
 from ktui.analysis.timeline import chrome_file
 from ktui.config import toml
@@ -24,7 +24,7 @@ from tests.support.needs import SAMPLES
 pytestmark = pytest.mark.timeout(60)
 
 LONG = 500_000
-TASKS, CORES = (table.decode() for table in seeds.MSPROF)
+TASKS, CORES = (table.decode() for table in MSPROF)
 
 
 def msprof_launches(text):
@@ -68,7 +68,7 @@ def test_a_run_of_digits_that_is_no_number():
 
 
 def test_a_run_of_open_brackets_in_an_ncu_cell():
-    (launch,), _ = csv_export.parse(seeds.ncu_tables()[0].decode().replace("41.5", "x" + " (" * LONG))
+    (launch,), _ = csv_export.parse(ncu_tables()[0].decode().replace("41.5", "x" + " (" * LONG))
     assert launch.duration_ns == 9500
 
 
@@ -95,6 +95,6 @@ def test_a_last_comma_in_a_trace_is_no_cut():
 
 
 def test_a_saved_profile_with_a_count_that_no_float_holds():
-    body = seeds.profile_bodies()[0].replace(b'"samples":', b'"samples":' + b"9" * 400, 1)
+    body = profile_bodies()[0].replace(b'"samples":', b'"samples":' + b"9" * 400, 1)
     with pytest.raises(InputError, match="damaged"):
         saved.decode(b"ktui-profile 1\n" + zlib.compress(body), Location("x"))
