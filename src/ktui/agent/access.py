@@ -12,7 +12,7 @@ from ktui.model.task import Task
 from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
 from ktui.workbench.kinds import probe
-from ktui.workbench.share import file_within
+from ktui.workbench.within import file_within
 from ktui.worker.links import real_path
 
 if TYPE_CHECKING:
@@ -55,9 +55,13 @@ class ConfinedBench(Bench):
     def file(self, text: str, kind: PartKind, task: Task) -> Location:
         """Also reaches into a `.ktui` file."""
         named = self.locate(text)
-        inner = file_within(self, named, kind, task)
+        return self.unpacked(named, file_within(self, named, kind, task))
+
+    def unpacked(self, named: Location, inner: Location) -> Location:
+        """Lets a part of a `.ktui` file be read from the cache, with the files beside it."""
         if inner != named:
-            self.grant(cache_folder("shared") / Path(inner.path).relative_to(cache_folder("shared")).parts[0])
+            cache = cache_folder("shared")
+            self.grant(cache / Path(inner.path).relative_to(cache).parts[0])
         return inner
 
     def grant(self, path: str | Path) -> None:

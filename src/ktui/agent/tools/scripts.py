@@ -14,10 +14,10 @@ from ktui.model.report import CaptureOptions
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.workbench import share
 from ktui.workbench.api import gists, steps
 from ktui.workbench.documents import read_document
 from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.within import passes_within
 
 NEEDS_PERMISSION = "It runs code, which the user must allow: `ktui mcp --allow-run`, or allow_run=True."
 
@@ -249,21 +249,15 @@ class ScriptTools:
         from ktui.workbench.passes import load_passes
 
         bench = self._bench
-        kind = kind_of(probe(bench, script.location, task=task))
-        if kind == "script":
-            if not self._allow_run:
-                raise InputError(
-                    f"{script.location.name} is a script, and compiling it runs it.", NEEDS_PERMISSION
-                )
-            return self._build(script, task)
-        if kind == "share":
-            content = share.find_part(
-                share.open_share(bench, script.location, task), "build", "passes"
-            ).content
-            if isinstance(content, Build):
-                return content
-            script = Script(bench.file(str(script.location), "passes", task))
-        return load_passes(bench, script, task=task)
+        found = passes_within(bench, script.location, task)
+        if isinstance(found, Build):
+            return found
+        location = bench.unpacked(script.location, found)
+        if kind_of(probe(bench, location, task=task)) != "script":
+            return load_passes(bench, Script(location), task=task)
+        if not self._allow_run:
+            raise InputError(f"{location.name} is a script, and compiling it runs it.", NEEDS_PERMISSION)
+        return self._build(script, task)
 
     def _build(self, script: Script, task: Task, again: bool = False) -> Build:
         from ktui.workbench.kernels import build_script

@@ -18,6 +18,7 @@ from ktui.workbench.api import steps
 from ktui.workbench.api.results import Binary, Build, Diff, Report, Sweep, Trace
 from ktui.workbench.api.session import AnyPath, Session
 from ktui.workbench.bench import Bench
+from ktui.workbench.within import file_within
 
 OnProgress = Callable[[str, float | None], None]
 
@@ -237,8 +238,6 @@ class Workbench:
         return Script(location, args=_words(args), overrides=dict(overrides or {}), **options)
 
     def _file(self, path: AnyPath, kind: PartKind, task: Task) -> Location:
-        from ktui.workbench.share import file_within
-
         return file_within(self._session.bench, self._session.locate(path), kind, task)
 
 

@@ -3,15 +3,12 @@
 from ktui.workbench.share.archive import save_share
 from ktui.workbench.share.gathering import gather, gather_paths
 from ktui.workbench.share.listing import share_lines, share_record
-from ktui.workbench.share.opening import extract_share, file_within, find_part, is_share, open_share
+from ktui.workbench.share.opening import extract_share, open_share
 
 __all__ = [
     "extract_share",
-    "file_within",
-    "find_part",
     "gather",
     "gather_paths",
-    "is_share",
     "open_share",
     "save_share",
     "share_lines",

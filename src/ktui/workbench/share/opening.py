@@ -15,14 +15,12 @@ from ktui.model.errors import InputError
 from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location
 from ktui.model.script import Script
-from ktui.model.share import OpenPart, OpenShare, Part, PartKind
+from ktui.model.share import OpenPart, OpenShare, Part
 from ktui.model.task import Task
 from ktui.model.tuning import Sweep
 from ktui.storage.files import read_bytes, write_file
 from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import probe
-from ktui.workbench.kinds.share import recognises
 from ktui.workbench.share import archive
 from ktui.workbench.share.listing import saving_date
 from ktui.workbench.share.parts import plain_name, record_title, relative_names
@@ -56,36 +54,20 @@ def open_share(bench: Bench, location: Location, task: Task | None = None) -> Op
     return OpenShare(location, share, tuple(opened))
 
 
-def find_part(opened: OpenShare, *kinds: PartKind) -> OpenPart:
-    """The first of the first of `kinds` that it has."""
-    for kind in kinds:
-        if found := [one for one in opened.parts if one.part.kind == kind]:
-            return found[0]
-    held = ", ".join(dict.fromkeys(one.part.kind for one in opened.parts))
-    raise InputError(f"{opened.location} holds no {' or '.join(kinds)}.", f"It holds: {held}.")
-
-
-def file_within(bench: Bench, location: Location, kind: PartKind, task: Task | None = None) -> Location:
-    """The location itself or, if it is a `.ktui` file, its part of that kind. A build has a binary too."""
-    if not is_share(bench, location, task):
-        return location
-    opened = open_share(bench, location, task)
-    content = find_part(opened, kind, *(("build",) if kind == "binary" else ())).content
+def part_file(part: OpenPart, within: Location) -> Location:
+    """In the cache. That of a build is its first binary."""
+    content = part.content
     if isinstance(content, Location):
         return content
-    kernel = (
-        next((one for one in content.kernels if one.binary), None) if isinstance(content, Build) else None
-    )
+    kernels = content.kernels if isinstance(content, Build) else ()
+    kernel = next((one for one in kernels if one.binary), None)
     if kernel is None or kernel.binary is None:
-        raise InputError(f"The build in {location} has no binary.")
+        raise InputError(f"The {part.part.kind} in {within} has no binary.")
     folder = _folder_for(kernel.binary.data)
     name = plain_name(kernel.name + kernel.binary.suffix)
     _write_missing(folder, {name: kernel.binary.data})
+    _evict(folder)
     return Location(str(folder / name))
-
-
-def is_share(bench: Bench, location: Location, task: Task | None = None) -> bool:
-    return recognises(probe(bench, location, limit=0, task=task))
 
 
 def extract_share(opened: OpenShare, folder: Path) -> list[Path]:
