@@ -1,5 +1,6 @@
 import struct
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,20 @@ def floats(value):
     return [struct.unpack("<f", struct.pack("<I", bits))[0] for bits in value.bits]
 
 
+def build(source, folder):
+    path = folder / source.stem
+    subprocess.run([needs.tool("nvcc"), "-g", "-G", "-arch=native", source, "-o", path], check=True)
+    return str(path)
+
+
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
-    path = tmp_path_factory.mktemp("cuda") / "lanes"
-    subprocess.run([needs.tool("nvcc"), "-g", "-G", "-arch=native", SOURCE, "-o", path], check=True)
-    return str(path)
+    return build(SOURCE, tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture(scope="module")
+def spinner(tmp_path_factory):
+    return build(SOURCE.with_name("spin.cu"), tmp_path_factory.mktemp("cuda"))
 
 
 def read(session, *expressions):
@@ -67,6 +77,63 @@ def test_every_lane_of_a_chosen_warp(bench, app):
         assert read(session, "threadIdx.x")[1][0].value.bits == tuple(range(32, 64))
         with pytest.raises(SubjectError):
             session.select_wave("block 9 thread 0")
+
+
+def pause(session):
+    session.pause()
+    session.wait(seconds=60)
+    assert session.status == "stopped"
+
+
+def check_the_spinning_warps(session):
+    warps = [wave for wave in session.waves() if wave.label.startswith("block")]
+    assert len(warps) == 2, session.state()
+    session.select_wave(warps[1].id)
+    functions = [frame.function for frame in session.state().stack]
+    assert functions[-1] == "spin"
+    session.select_frame(len(functions) - 1)
+    state, (mark,) = read(session, "mark")
+    assert mark.value.bits == tuple(range(1032, 1064))
+    assert session.state().frame == state.frame == state.stack[-1]
+
+
+def test_pausing_a_running_kernel(bench, spinner):
+    spinning = threading.Event()
+
+    def hear(text):
+        print(text, end="")
+        if "spinning" in text:
+            spinning.set()
+
+    request = DebugRequest((spinner,), debugger="cuda-gdb", breakpoints=("never_reached",))
+    with DebugSession(bench, request, on_text=hear) as session:
+        session.resume()
+        assert spinning.wait(60)
+        for _ in range(2):
+            pause(session)
+            assert session.state().reason == "paused"
+            check_the_spinning_warps(session)
+            session.resume()
+            session.wait(seconds=1)
+            assert session.status == "running"
+
+
+@pytest.mark.parametrize("left_running", [False, True])
+def test_an_attached_kernel_outlives_the_session(bench, spinner, left_running):
+    with subprocess.Popen([spinner], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "spinning\n"
+            request = DebugRequest(pid=process.pid, debugger="cuda-gdb")
+            with DebugSession(bench, request, on_text=print) as session:
+                assert (session.status, session.state().reason) == ("stopped", "attached")
+                check_the_spinning_warps(session)
+                session.resume()
+                session.wait(seconds=1)
+                if not left_running:
+                    pause(session)
+            assert process.communicate("\n", timeout=60)[0] == "finished 0, mark 1063\n"
+        finally:
+            process.kill()
 
 
 async def test_the_pane_stops_at_the_first_kernel_and_shows_divergence(bench, empty, app):

@@ -50,6 +50,19 @@ def test_steps_and_breakpoints(stopped):
     assert run(stopped).status == "stopped"
 
 
+def test_a_chosen_frame_lends_its_code_and_variables(stopped):
+    assert "No symbol" in results(stopped, "argc")[0].error
+    stopped.select_frame(1)
+    state = stopped.state()
+    assert (state.level, state.frame.function) == (1, "main")
+    assert state.frame.address in dict(state.instructions)
+    assert results(stopped, "argc")[0].readings[0].value.bits == (1,)
+    stopped.execute("down")
+    assert stopped.state().frame.function == "grow"
+    stopped.select_frame(1)
+    assert run(stopped).level == 0
+
+
 def test_watches_mark_what_changed_since_the_last_stop(stopped):
     assert not results(stopped, "lanes")[0].readings[0].changed
     run(stopped)

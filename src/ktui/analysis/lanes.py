@@ -16,7 +16,8 @@ _CHARACTER = re.compile(r" '(?:[^'\\]|\\.\d*)'")
 _ELEMENT = re.compile(
     r"(?:\([^=]*\) )?(?P<number>-?(?:0x[\da-f]+|\d{1,40}(?:\.\d*)?(?:e[-+]?\d+)?"
     r"|inf|nan(?:\(0x[\da-f]+\))?)|true|false)"
-    r"(?: <repeats (?P<repeats>\d{1,9}) times>| <.*>)?"
+    r"(?: <repeats (?P<repeats>\d{1,9}) times>| <.*>)?",
+    re.ASCII,
 )
 
 

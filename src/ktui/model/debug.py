@@ -75,6 +75,8 @@ class Wave:
     lanes: tuple[int, ...] = ()
     """Those that exist. Known only for the current wave."""
     active: frozenset[int] | None = None
+    level: int = 0
+    """Of the frame that expressions are read in; 0 is the innermost."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,16 @@ class DebugState:
     wave: Wave | None = None
     stack: tuple[Frame, ...] = ()
     instructions: tuple[tuple[int, str], ...] = ()
-    """Addresses and text, around the current one."""
+    """Addresses and text, around that of `frame`."""
     breakpoints: tuple[Breakpoint, ...] = ()
     watches: Mapping[str, WatchResult] = field(default_factory=dict)
     """By expression."""
+
+    @property
+    def level(self) -> int:
+        return min(self.wave.level, len(self.stack) - 1) if self.wave and self.stack else 0
+
+    @property
+    def frame(self) -> Frame | None:
+        """The chosen one, whose code and variables show."""
+        return self.stack[self.level] if self.stack else None

@@ -9,9 +9,10 @@ from ktui.analysis.lanes import parse_value
 from ktui.hosts.gdb import Gdb, Record, quoted
 from ktui.model.debug import Wave
 from ktui.vendors.amd.tools import ROCGDB
-from ktui.vendors.features.debugger import Debugger, evaluation
+from ktui.vendors.features.debugger import LANE_LIMIT, Debugger, evaluation
+from ktui.vendors.features.gdb_records import text_in
 
-_WAVE = re.compile(r"AMDGPU Wave (?P<id>\S+)(?: (?P<group>\(.*?\))/(?P<index>\S+))?")
+_WAVE = re.compile(r"AMDGPU Wave (?P<id>\S+)(?: (?P<group>\([^()]*\))/(?P<index>\S+))?")
 _HALVES = {
     f"{pair}_{half}": f"(unsigned int) ((unsigned long long) ${pair} >> {shift})"
     for pair in ("vcc", "exec")
@@ -46,13 +47,10 @@ class RocGdb(Debugger):
 
     def current_wave(self, gdb: Gdb) -> Wave | None:
         wave = super().current_wave(gdb)
-        vector, mask = (
-            parse_value(reply.fields.get("value", ""), total_bytes=size).bits
-            for reply, size in zip(
-                gdb.ask_all([evaluation("$v0"), evaluation("$exec")]), (None, 8), strict=True
-            )
-        )
-        if wave is None or len(vector) < 2 or not mask:
+        first_register, exec_mask = gdb.ask_all([evaluation("$v0"), evaluation("$exec")])
+        vector = parse_value(text_in(first_register.fields, "value")).bits
+        mask = parse_value(text_in(exec_mask.fields, "value"), total_bytes=8).bits
+        if wave is None or not 2 <= len(vector) <= LANE_LIMIT or not mask:
             return wave
         lanes = tuple(range(len(vector)))
         return replace(
@@ -61,16 +59,16 @@ class RocGdb(Debugger):
 
     def read_lanes(self, gdb: Gdb, wave: Wave, expressions: Sequence[str]) -> list[list[str | None]]:
         commands = [
-            evaluation(expression, f"--thread {wave.id} --lane {lane} ")
+            evaluation(expression, f"--thread {wave.id} --lane {lane} --frame {wave.level} ")
             for lane in wave.lanes
             for expression in expressions
         ]
         replies = iter(gdb.ask_all(commands))
-        return [[next(replies).fields.get("value") for _ in expressions] for _ in wave.lanes]
+        return [[text_in(next(replies).fields, "value") or None for _ in expressions] for _ in wave.lanes]
 
     def wave_of(self, thread: Record) -> Wave:
         wave = super().wave_of(thread)
-        match = _WAVE.match(thread.get("target-id", ""))
+        match = _WAVE.match(text_in(thread, "target-id"))
         if match is None:
             return wave
         place = f"{match['index']} of workgroup {match['group']}" if match["group"] else match["id"]

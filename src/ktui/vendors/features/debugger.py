@@ -8,11 +8,13 @@ from ktui.hosts.gdb import Gdb, Record, quoted
 from ktui.model.debug import Wave
 from ktui.model.errors import InputError
 from ktui.model.tools import ToolSpec
+from ktui.vendors.features.gdb_records import record_in, rows_in, text_in
 from ktui.vendors.vendor import Feature
 
 RANGE_LIMIT = 256
+LANE_LIMIT = 64
 
-_NUMBERED = re.compile(r"([A-Za-z]+)(?:(\d{1,6})|\[\s*(\d{1,6})\s*(?::\s*(\d{1,6})\s*)?\])")
+_NUMBERED = re.compile(r"([A-Za-z]+)(?:(\d{1,6})|\[\s*(\d{1,6})\s*(?::\s*(\d{1,6})\s*)?\])", re.ASCII)
 
 
 class Debugger(Feature):
@@ -48,11 +50,11 @@ class Debugger(Feature):
         return {f"{match[1]}{number}": f"{self.register_files[match[1]]}{number}" for number in numbers}
 
     def waves(self, gdb: Gdb) -> list[Wave]:
-        return [self.wave_of(thread) for thread in gdb.ask("-thread-info").get("threads", [])]
+        return [self.wave_of(thread) for thread in rows_in(gdb.ask("-thread-info"), "threads")]
 
     def current_wave(self, gdb: Gdb) -> Wave | None:
-        current = gdb.ask("-thread-list-ids").get("current-thread-id")
-        threads = gdb.ask(f"-thread-info {current}").get("threads", []) if current else []
+        current = text_in(gdb.ask("-thread-list-ids"), "current-thread-id")
+        threads = rows_in(gdb.ask(f"-thread-info {current}"), "threads") if current else []
         return self.wave_of(threads[0]) if threads else None
 
     def select(self, gdb: Gdb, wave: str) -> None:
@@ -60,12 +62,12 @@ class Debugger(Feature):
         gdb.ask(f"-thread-select {quoted(wave)}")
 
     def read_lanes(self, gdb: Gdb, wave: Wave, expressions: Sequence[str]) -> list[list[str | None]]:
-        """For each of `wave.lanes`, what each expression prints there, or `None`."""
+        """For each of `wave.lanes`, what each expression prints there in frame `wave.level`, or `None`."""
         return [[None] * len(expressions) for _ in wave.lanes]
 
     def wave_of(self, thread: Record) -> Wave:
-        name = f" {thread['name']}" if "name" in thread else ""
-        return Wave(thread["id"], f"thread {thread['id']}{name}", thread.get("frame", {}).get("func", ""))
+        number, function = text_in(thread, "id"), text_in(record_in(thread, "frame"), "func")
+        return Wave(number, f"thread {number} {text_in(thread, 'name')}".strip(), function)
 
 
 def evaluation(expression: str, options: str = "") -> str:

@@ -6,10 +6,12 @@ from typing import ClassVar
 
 from ktui.hosts.gdb import Gdb, Record
 from ktui.model.debug import Wave
-from ktui.vendors.features.debugger import Debugger, evaluation
+from ktui.vendors.features.debugger import LANE_LIMIT, Debugger, evaluation
+from ktui.vendors.features.gdb_records import number_in, record_in, rows_in, text_in
 from ktui.vendors.nvidia.tools import CUDA_GDB
 
-_COORDINATE = re.compile(r"\b(kernel|block|thread|device|sm|warp|lane) (\d+|\([\d,]+\))")
+_COORDINATES = ("kernel", "block", "thread", "device", "sm", "warp", "lane")
+_COORDINATE = re.compile(rf"\b({'|'.join(_COORDINATES)}) (\d+|\([\d,]+\))", re.ASCII)
 _LISTING_PATIENCE = 3
 """Times the usual limit: a full device holds thousands of warps."""
 
@@ -26,16 +28,17 @@ class CudaGdb(Debugger):
 
     def waves(self, gdb: Gdb) -> list[Wave]:
         rows: list[Record] = []
-        for device in {kernel["device"] for kernel in _table(gdb.ask("-cuda-info-kernels"))}:
+        for device in {text_in(kernel, "device") for kernel in _table(gdb.ask("-cuda-info-kernels"))}:
             rows += _table(gdb.ask(f"-cuda-info-warps device {device}", gdb.timeout * _LISTING_PATIENCE))
-        rows.sort(key=lambda row: [_linear(row[key]) for key in ("kernel", "blockIdx", "threadIdx")])
+        columns = ("kernel", "blockIdx", "threadIdx", "active_lanes_mask")
+        listed = [[text_in(row, column) for column in columns] for row in rows]
         warps = [
             Wave(
-                f"kernel {row['kernel']} block {row['blockIdx']} thread {row['threadIdx']}",
-                f"block {row['blockIdx']} from thread {row['threadIdx']}",
-                f"active {row['active_lanes_mask']}",
+                f"kernel {kernel} block {block} thread {thread}",
+                f"block {block} from thread {thread}",
+                f"active {mask}",
             )
-            for row in rows
+            for kernel, block, thread, mask in sorted(listed, key=lambda row: list(map(_linear, row[:3])))
         ]
         return warps + super().waves(gdb)
 
@@ -43,48 +46,57 @@ class CudaGdb(Debugger):
         focus = _focus(gdb)
         if not focus:
             return super().current_wave(gdb)
-        lanes = _table(gdb.ask("-cuda-info-lanes"))
-        first = lanes[0]["threadIdx"] if lanes else focus["thread"]
+        lanes = {
+            lane: row
+            for row in _table(gdb.ask("-cuda-info-lanes"))
+            if (lane := number_in(row, "lane")) is not None and lane < LANE_LIMIT
+        }
+        first = text_in(lanes[min(lanes)], "threadIdx") if lanes else focus["thread"]
         return Wave(
             f"kernel {focus['kernel']} block {focus['block']} sm {focus['sm']} warp {focus['warp']}",
             f"block {focus['block']} from thread {first}",
-            lanes=tuple(int(row["lane"]) for row in lanes),
-            active=frozenset(int(row["lane"]) for row in lanes if row["state"].strip() == "active"),
+            lanes=tuple(lanes),
+            active=frozenset(
+                lane for lane, row in lanes.items() if text_in(row, "state").strip() == "active"
+            ),
         )
 
     def select(self, gdb: Gdb, wave: str) -> None:
-        if wave.isdecimal():
+        if wave.isascii() and wave.isdecimal():
             super().select(gdb, wave)
         else:
             gdb.console(f"cuda {wave}")
 
     def read_lanes(self, gdb: Gdb, wave: Wave, expressions: Sequence[str]) -> list[list[str | None]]:
         focus = _focus(gdb)
-        switch = f"-cuda-focus-switch device {focus['device']} sm {focus['sm']} warp {focus['warp']} lane "
-        commands = [
-            command for lane in wave.lanes for command in (f"{switch}{lane}", *map(evaluation, expressions))
-        ]
-        replies = iter(gdb.ask_all([*commands, switch + focus["lane"]]))
+        if not focus:
+            return super().read_lanes(gdb, wave, expressions)
+        switch = f"-cuda-focus-switch device {focus['device']} sm {focus['sm']} warp {focus['warp']} lane"
+        # Moving the focus goes back to the innermost frame.
+        climb = [f"-stack-select-frame {wave.level}"] if wave.level else []
+        reads = [evaluation(expression) for expression in expressions]
+        commands = [command for lane in wave.lanes for command in (f"{switch} {lane}", *climb, *reads)]
+        replies = iter(gdb.ask_all([*commands, f"{switch} {focus['lane']}", *climb]))
         values: list[list[str | None]] = []
         for _ in wave.lanes:
-            refused = next(replies).error is not None
-            printed = [next(replies).fields.get("value") for _ in expressions]
-            values.append([None] * len(printed) if refused else printed)
+            errors = [next(replies).error for _ in range(1 + len(climb))]
+            printed = [text_in(next(replies).fields, "value") or None for _ in expressions]
+            values.append([None] * len(printed) if any(errors) else printed)
         return values
 
 
 def _focus(gdb: Gdb) -> dict[str, str]:
     """Empty while the focus is on the host."""
-    focus = dict(_COORDINATE.findall(gdb.console("cuda kernel block thread device sm warp lane")))
-    return focus if "lane" in focus else {}
+    focus = dict(_COORDINATE.findall(gdb.console(f"cuda {' '.join(_COORDINATES)}")))
+    return focus if len(focus) == len(_COORDINATES) else {}
 
 
 def _table(reply: Record) -> list[Record]:
-    return next((list(table.get("body", [])) for table in reply.values() if isinstance(table, dict)), [])
+    return [row for name in reply for row in rows_in(record_in(reply, name), "body")]
 
 
 def _linear(index: str) -> list[int]:
-    return [int(number) for number in reversed(re.findall(r"\d+", index))]
+    return [int(number) for number in reversed(re.findall(r"[0-9]{1,10}", index))]
 
 
 FEATURE = CudaGdb

@@ -5,6 +5,7 @@ import posixpath
 import shlex
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ktui.hosts.gdb import Gdb, GdbError, Record, quoted
 from ktui.hosts.host import Host
@@ -13,6 +14,7 @@ from ktui.model.debug import DebugRequest, DebugState, Frame, Motion, Status, Wa
 from ktui.model.errors import InputError, JobTimeoutError, KtuiError, UnavailableError
 from ktui.model.task import Task
 from ktui.vendors.features.debugger import Debugger
+from ktui.vendors.features.gdb_records import number_in, record_in, rows_in
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 from ktui.workbench.debug import records
@@ -20,6 +22,8 @@ from ktui.workbench.debug.watches import Resolver, WatchReader
 
 LOADING_SECONDS = 300.0
 """For reading symbols, attaching and starting, which take long with large libraries."""
+DETACHING_SECONDS = 30.0
+"""A GPU's debugger runs the process for a while to take its hooks out, and must not be killed halfway."""
 STACK_LIMIT = 64
 
 _SETTINGS = (
@@ -151,6 +155,11 @@ class DebugSession:
         with self._lock:
             self.debugger.select(self._gdb, wave)
 
+    def select_frame(self, level: int) -> None:
+        """Until the program runs again, or another wave is chosen."""
+        with self._lock:
+            self._gdb.ask(f"-stack-select-frame {level}")
+
     def execute(self, command: str) -> str:
         """A command as typed at the debugger's own prompt. Returns what it printed."""
         with self._lock:
@@ -173,17 +182,22 @@ class DebugSession:
             breakpoints = records.breakpoints_of(self._gdb.ask("-break-list"))
             if self.status != "stopped":
                 return DebugState(self.status, self._reason, breakpoints=breakpoints)
-            wave, stack = self.debugger.current_wave(self._gdb), self._stack()
-            instructions = self._instructions(stack[0].address) if stack else ()
+            stack, level = self._stack()
+            wave = self.debugger.current_wave(self._gdb)
+            state = DebugState("stopped", self._reason, wave and replace(wave, level=level), stack)
+            instructions = self._instructions(state.frame.address) if state.frame else ()
             results = {}
             for watch in watches:
                 (task or Task()).check()
-                results[watch.expression] = self._watches.read(watch.expression, wave, resolve)
-            return DebugState("stopped", self._reason, wave, stack, instructions, breakpoints, results)
+                results[watch.expression] = self._watches.read(watch.expression, state.wave, resolve)
+            return replace(state, instructions=instructions, breakpoints=breakpoints, watches=results)
 
     def close(self) -> None:
         """Kills a program that it started, and leaves one that it attached to running."""
-        self._gdb.close()
+        if self.request.pid is None:
+            self._gdb.close()
+        else:
+            self._gdb.close(DETACHING_SECONDS)
 
     def __enter__(self) -> "DebugSession":
         return self
@@ -209,12 +223,20 @@ class DebugSession:
             except GdbError as error:
                 raise InputError(f"The start-up command {command!r} failed: {error.cause}") from error
         if request.pid is not None:
-            gdb.ask(f"-target-attach {request.pid}", LOADING_SECONDS)
-            self._status, self._reason = "stopped", "attached"
+            self._attach(request.pid)
         for location in request.breakpoints:
             self.add_breakpoint(location)
         if request.command and not request.breakpoints:
             self.debugger.stop_at_first_kernel(gdb, kernels)
+
+    def _attach(self, pid: int) -> None:
+        # A GPU's debugger may run the process while it attaches, and not say that it has stopped again.
+        # It takes the second command only once it has.
+        attached, _ = self._gdb.ask_all([f"-target-attach {pid}", "-thread-list-ids"], LOADING_SECONDS)
+        if attached.error is not None:
+            raise GdbError(attached.error)
+        self._gdb.running = False
+        self._status, self._reason = "stopped", "attached"
 
     def _with_interpreter(self, command: Sequence[str]) -> Sequence[str]:
         if not command[0].lower().endswith(".py"):
@@ -231,12 +253,11 @@ class DebugSession:
             self._watches.moved_on()
         self._on_halt()
 
-    def _stack(self) -> tuple[Frame, ...]:
-        try:
-            frames = self._gdb.ask(f"-stack-list-frames 0 {STACK_LIMIT - 1}").get("stack", [])
-        except GdbError:
-            return ()
-        return tuple(map(records.frame_of, frames))
+    def _stack(self) -> tuple[tuple[Frame, ...], int]:
+        """With the level of the chosen frame, which a typed `up` changes too."""
+        listed, chosen = self._gdb.ask_all([f"-stack-list-frames 0 {STACK_LIMIT - 1}", "-stack-info-frame"])
+        frames = tuple(map(records.frame_of, rows_in(listed.fields, "stack")))
+        return frames, number_in(record_in(chosen.fields, "frame"), "level") or 0
 
     def _instructions(self, address: int | None) -> tuple[tuple[int, str], ...]:
         """Its function; or, for code with no sized symbol, as hand-written kernels are, what follows it."""
@@ -244,8 +265,7 @@ class DebugSession:
             return self._listing if address else ()
         for extent in (f"-a {address}", f"-s {address} -e {address + 1024}"):
             with contextlib.suppress(GdbError, JobTimeoutError):
-                rows = self._gdb.ask(f"-data-disassemble {extent} -- 0")["asm_insns"]
-                listing = [(int(row["address"], 16), row.get("inst", "").expandtabs()) for row in rows]
+                listing = records.instructions_of(self._gdb.ask(f"-data-disassemble {extent} -- 0"))
                 here = sum(known < address for known, _ in listing)
                 self._listing = tuple(
                     listing[max(0, here - _LISTED_INSTRUCTIONS) : here + _LISTED_INSTRUCTIONS]

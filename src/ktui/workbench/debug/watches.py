@@ -9,19 +9,23 @@ from ktui.hosts.gdb import Gdb, GdbError, quoted
 from ktui.model.debug import Reading, Value, WatchResult, Wave
 from ktui.model.errors import InputError, JobTimeoutError
 from ktui.vendors.features.debugger import Debugger, evaluation
+from ktui.vendors.features.gdb_records import number_in, text_in
 
 Resolver = Callable[[str], str]
 """Replaces an assembly file's symbols in registers, and gives a constant expression's number."""
 
-_INTEGER = re.compile(r"-?\d{1,30}")
+_Key = tuple[str, int, str]
+"""A wave, the level of its frame, and a register or an expression."""
+
+_INTEGER = re.compile(r"-?[0-9]{1,30}")
 
 
 class WatchReader:
     def __init__(self, gdb: Gdb, debugger: Debugger) -> None:
         self._gdb = gdb
         self._debugger = debugger
-        self._earlier: dict[tuple[str, str], Value] = {}
-        self._latest: dict[tuple[str, str], Value] = {}
+        self._earlier: dict[_Key, Value] = {}
+        self._latest: dict[_Key, Value] = {}
         self._timed_out: dict[str, str] = {}
 
     def moved_on(self) -> None:
@@ -45,7 +49,7 @@ class WatchReader:
             return WatchResult(error=error.cause)
         readings = []
         for name, value in values.items():
-            key = (wave.id if wave else "", name)
+            key = (wave.id, wave.level, name) if wave else ("", 0, name)
             self._latest[key] = value
             readings.append(Reading(name, value, changed_entries(self._earlier.get(key), value)))
         return WatchResult(tuple(readings))
@@ -64,7 +68,7 @@ class WatchReader:
     def _evaluate(self, expressions: Sequence[str], wave: Wave | None, are_registers: bool) -> list[Value]:
         """The expressions have one type. The first goes alone, so that one that hangs does so once."""
         gdb, first = self._gdb, expressions[0]
-        printed = [gdb.ask(evaluation(first))["value"]]
+        printed = [text_in(gdb.ask(evaluation(first)), "value")]
         size, kind, *others = gdb.ask_all(
             [
                 evaluation(f"sizeof({first})"),
@@ -72,12 +76,12 @@ class WatchReader:
                 *map(evaluation, expressions[1:]),
             ]
         )
-        printed += [reply.fields.get("value", "void") for reply in others]
+        printed += [text_in(reply.fields, "value", "void") for reply in others]
         if "void" in printed:
             missing = expressions[printed.index("void")]
             unit = self._debugger.unit if wave and wave.lanes else "thread"
             raise GdbError(f"{missing} does not exist in this {unit}.")
-        total = int(size.fields["value"]) if size.fields.get("value", "").isdecimal() else None
+        total = number_in(size.fields, "value")
 
         def parse(text: str) -> Value:
             value = parse_value(text, kind.console, total)

@@ -47,15 +47,14 @@ class CodeLines(LineSource):
 def source_lines(path: str, text: str, state: DebugState) -> CodeLines:
     language = _LANGUAGES.get(posixpath.splitext(path)[1].lower(), "c")
     rows = TextLines(text, highlight.for_language(language))
-    here = next((frame.line for frame in state.stack if frame.file == path), None)
+    here = next((frame.line for frame in state.stack[state.level :] if frame.file == path), None)
     lines = CodeLines(rows, [f"{path}:{row + 1}" for row in range(len(rows))], here and here - 1)
     for point in state.breakpoints:
         lines.breakpoints |= {
             place.line - 1: point for place in point.places if place.file == path and place.line
         }
-        file, _, line = point.location.rpartition(":")
-        if not point.places and file == path and line.isdecimal():
-            lines.breakpoints[int(line) - 1] = point
+        if not point.places and point.location in lines.locations:
+            lines.breakpoints[lines.locations.index(point.location)] = point
     return lines
 
 
@@ -63,7 +62,8 @@ def instruction_lines(state: DebugState) -> CodeLines:
     rows = {address: row for row, (address, _) in enumerate(state.instructions)}
     text = "\n".join(f"{address:#x}  {instruction}" for address, instruction in state.instructions)
     listing = TextLines(text, highlight.assembly, numbered=False)
-    lines = CodeLines(listing, [f"*{address:#x}" for address in rows], rows.get(state.stack[0].address or 0))
+    here = rows.get(state.frame.address or 0) if state.frame else None
+    lines = CodeLines(listing, [f"*{address:#x}" for address, _ in state.instructions], here)
     for point in state.breakpoints:
         lines.breakpoints |= {rows[place.address]: point for place in point.places if place.address in rows}
     return lines

@@ -14,6 +14,7 @@ from ktui.workbench.debug.session import debugger_names
 from ktui.workbench.debug.store import Remembered
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=")
+_PROCESS_ID = re.compile(r"[1-9][0-9]{0,9}")
 
 
 def ask(pane: Pane, last: Remembered, attach: bool, chosen: Callable[[DebugRequest, str], object]) -> None:
@@ -53,7 +54,7 @@ def _request(values: list[str], attach: bool, host: str) -> DebugRequest:
     subject, breakpoints, folder, debugger, args, commands = values
     words = [] if attach else _words(subject)
     variables = list(itertools.takewhile(_VARIABLE.match, words))
-    if attach and not subject.isdecimal():
+    if attach and not _PROCESS_ID.fullmatch(subject):
         raise InputError("A process id is a number.")
     if not attach and words == variables:
         raise InputError("Name the program to start.")

@@ -188,6 +188,9 @@ class DebugPane(Pane):
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         if event.view is self.views.watches and self.views.watch_in_view:
             self.action_edit()
+        elif event.view is self.views.stack and (row := self.views.stack.current) and self.session:
+            self._order(lambda session: session.select_frame(row[0]), moves=True)
+            self.views.tabs.show("Source")
 
     def _require_session(self) -> DebugSession:
         if self.session is None:
@@ -303,15 +306,18 @@ class DebugPane(Pane):
         self._symbols.follow(self.workspace.assembly.value, task)
         state = session.state(self._remembered.watches, self._symbols.resolve, task=task)
         source = self._source
-        if state.stack and (moved or source is None):
-            path, source = state.stack[0].file, None
-            with contextlib.suppress(KtuiError):
-                source = (
-                    (path, read_document(self.bench, Location(path, session.host.name)).text)
-                    if path
-                    else None
-                )
+        if state.frame:
+            # A typed command may have chosen another frame.
+            moved = moved or state.frame != self.state.frame
+            if moved or source is None:
+                source = self._source_of(state.frame.file, session)
         self.background.post(task, self._show, state, source, moved)
+
+    def _source_of(self, path: str | None, session: DebugSession) -> Source | None:
+        try:
+            return (path, read_document(self.bench, Location(path, session.host.name)).text) if path else None
+        except KtuiError:
+            return None
 
     def _show(self, state: DebugState, source: Source | None, moved: bool) -> None:
         session = self._require_session()
@@ -330,8 +336,8 @@ class DebugPane(Pane):
             kept = (point.location for point in state.breakpoints if point.is_lasting)
             if (breakpoints := tuple(kept)) != self._remembered.breakpoints:
                 self._remember(breakpoints=breakpoints)
-        if moved and state.stack and state.stack[0].line:
-            self.move_cursor(Place(state.stack[0].file, state.stack[0].line))
+        if moved and state.frame and state.frame.line:
+            self.move_cursor(Place(state.frame.file, state.frame.line))
         if moved and state.status in ("exited", "ended"):
             self.views.tabs.show("Console")
 

@@ -34,7 +34,13 @@ class DebugViews(Vertical):
     def __init__(self) -> None:
         super().__init__()
         self.source, self.instructions, self.console = LineView(), LineView(), LineView()
-        self.stack = TableView[Frame]([Column("Frame", describe_frame)])
+        self.stack = TableView[tuple[int, Frame]](
+            [
+                Column("", lambda row: [("→" * (row[0] == self._level), "warning bold")]),
+                Column("#", lambda row: str(row[0]), lambda row: row[0], right=True),
+                Column("Frame (Enter chooses it)", lambda row: describe_frame(row[1]), shrink_to=20),
+            ]
+        )
         self.breakpoints = TableView[Breakpoint](
             [
                 Column("#", lambda point: point.number),
@@ -53,6 +59,7 @@ class DebugViews(Vertical):
                 "Console": self.console,
             }
         )
+        self._level = 0
         self._status = SpanText(id="status")
         self._printed: deque[str] = deque([""], maxlen=CONSOLE_LINES)
 
@@ -82,7 +89,8 @@ class DebugViews(Vertical):
         facts = (
             "" if state.reason == head else state.reason,
             state.wave.label if state.wave else "",
-            describe_frame(state.stack[0]) if state.stack else "",
+            f"frame {state.level}" if state.level else "",
+            describe_frame(state.frame) if state.frame else "",
             hint.get(state.status, ""),
         )
         details = "".join(f" · {fact}" for fact in facts if fact)
@@ -91,8 +99,11 @@ class DebugViews(Vertical):
     def show_code(self, state: DebugState, source: tuple[str, str] | None, moved: bool) -> None:
         """`source` is a path and its text. `moved` brings the cursors to where the program is."""
         self.breakpoints.set_items(state.breakpoints)
-        self.stack.set_items(state.stack, keep_position=not moved)
-        file = state.stack[0].file if state.stack else None
+        self._level = state.level
+        self.stack.set_items(list(enumerate(state.stack)))
+        if moved:
+            self.stack.select(lambda row: row[0] == state.level)
+        file = state.frame and state.frame.file
         why = (
             f"{file} cannot be read on the host."
             if file
