@@ -23,6 +23,8 @@ _VECTOR = re.compile(r"\b(?:[xyz]mm\d+|[vqzdsh]\d+)\b")
 
 
 class CpuCodeObject(CodeObject):
+    lists_in_part = True
+
     @cached_property
     def functions(self) -> Sequence[Function]:
         names: dict[int, dict[int, str]] = {}

@@ -24,6 +24,8 @@ class CodeObject:
     terms: ClassVar[Mapping[str, str]] = {}
     """The vendor's words for the fields of `Usage` that apply to it."""
     exportable: ClassVar[bool] = False
+    lists_in_part: ClassVar[bool] = False
+    """Whether the start of a function can be disassembled for less than the whole costs."""
 
     def __init__(self, elf: Elf, target: str) -> None:
         self.elf = elf

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from ktui.hosts.host import Host
@@ -14,7 +15,11 @@ from ktui.workbench.binary.files import BinaryObject
 
 T = TypeVar("T")
 
+OPENING_BYTES = 2048
+
 _BATCH_BYTES = 2**20
+_QUICK_BYTES = 16 * 1024
+_LONGEST_INSTRUCTION = 32
 _DEMANGLE = "ktui.worker.demangle:demangle"
 _DEMANGLING_SECONDS = 20
 _BRACKETS = re.compile(r"[()]")
@@ -53,6 +58,17 @@ def disassemble(
             yield from with_tools(bench, subject, lambda host: code.disassemble(host, batch, running))
             batch.clear()
             size = 0
+
+
+def opening(bench: Bench, subject: BinaryObject, function: Function, task: Task) -> Listing | None:
+    """The first screens of a long function. `None` if the whole of it comes about as soon."""
+    if not (subject.code and subject.code.lists_in_part and function.size > _QUICK_BYTES):
+        return None
+    start = replace(function, size=OPENING_BYTES + _LONGEST_INSTRUCTION)
+    (listing,) = disassemble(bench, subject, [start], task)
+    # The last few may have been cut in two.
+    whole = [found for found in listing.instructions if found.address < function.address + OPENING_BYTES]
+    return replace(listing, function=function, instructions=whole)
 
 
 def readable_names(bench: Bench, names: Iterable[str], task: Task | None = None) -> dict[str, str]:

@@ -7,15 +7,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ktui.model.binary import Listing, SourceLine
 from ktui.model.errors import InputError, UnavailableError
-from ktui.model.kernel import Kernel
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryObject
 from ktui.workbench.documents import read_document
+
+if TYPE_CHECKING:
+    from ktui.model.kernel import Kernel
 
 _GENERATED_STEM = "kernel"
 _FILES_READ = 6
@@ -28,6 +31,8 @@ class Sourced:
     """The lines of those source files that could be read."""
     approximate: frozenset[int] = frozenset()
     """The addresses whose lines are only near."""
+    partial: bool = False
+    """Whether the listing holds only the start of its function."""
 
     def line_at(self, address: int) -> tuple[SourceLine, bool] | None:
         """Also whether it is exact."""
@@ -46,7 +51,7 @@ class Sourced:
 
 
 def with_sources(
-    bench: Bench, subject: BinaryObject, listing: Listing, built: Kernel | None, task: Task
+    bench: Bench, subject: BinaryObject, listing: Listing, built: "Kernel | None", task: Task
 ) -> Sourced:
     listing = subject.code.with_source_lines(listing, task) if subject.code else listing
     approximate: frozenset[int] = frozenset()
@@ -62,7 +67,7 @@ def with_sources(
     return Sourced(listing, texts, approximate)
 
 
-def _in_python(listing: Listing, built: Kernel) -> tuple[Listing, frozenset[int]]:
+def _in_python(listing: Listing, built: "Kernel") -> tuple[Listing, frozenset[int]]:
     """Code from a header stays with the Python line before it, which makes that link approximate."""
     links = {link.row + 1: link for link in built.source.links} if built.source else {}
     lines: dict[int, SourceLine] = {}

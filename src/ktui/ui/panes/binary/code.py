@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from ktui.model.binary import Function, Instruction
+from ktui.model.binary import Function, Instruction, Listing
 from ktui.model.errors import InputError
 from ktui.model.location import Place
 from ktui.model.task import Task
@@ -11,14 +11,14 @@ from ktui.ui.pane import Pane
 from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.parts import ListingLines, NoteLines
 from ktui.ui.widgets.line_view import LineView
-from ktui.workbench.binary.listings import disassemble, readable_names
+from ktui.workbench.binary.listings import OPENING_BYTES, disassemble, opening, readable_names
 from ktui.workbench.binary.sources import Sourced, with_sources
 
 _KEPT_LISTINGS = 16
 
 
 class CodeLoader:
-    """Instructions come first. Demangled names and source lines join them when they are ready."""
+    """The first instructions come first. The rest, demangled names and source lines join them when ready."""
 
     def __init__(self, pane: Pane, view: LineView, changed: Callable[[], None]) -> None:
         self.readable: Mapping[str, str] = {}
@@ -53,31 +53,27 @@ class CodeLoader:
         if opened is not self._opened:
             self._opened, self._function, self._kept, self._named = opened, None, {}, False
             self._pane.background.cancel("names")
-        elif self.lines and self.lines.listing.function == function:
-            self._go_to(address)
-            return
         self._wanted_address = address
-        if function and function == self._function and self._pane.background.running("code"):
+        shown = self.lines if self.lines and function and function == self._function else None
+        if shown:
+            self._go_to_wanted()
+        loading = function and function == self._function and self._pane.background.running("code")
+        if loading or (shown and not shown.sourced.partial):
             return
         self._function = function
         for group in ("code", "lines"):
             self._pane.background.cancel(group)
-        bench = self._pane.bench
         if function is None:
             self._explain(f"ktui finds no code for {opened.subject.target} here that it can disassemble.")
         elif not function.size:
             self._explain("The file does not hold this kernel's code.")
         elif function in self._kept:
             self._show(self._kept[function])
+        elif shown:
+            self._disassemble(opened, function, opening_first=False)
         else:
             self._view.show(NoteLines("Disassembling…"))
-            self._pane.work(
-                "Disassembling",
-                lambda task: next(disassemble(bench, opened.subject, [function], task)),
-                lambda listing: self._arrived(opened, Sourced(listing)),
-                failed=lambda error: self._explain(str(error), "error"),
-                group="code",
-            )
+            self._disassemble(opened, function, address is None or address - function.address < OPENING_BYTES)
 
     def address_of(self, text: str) -> int:
         """A label of this function, a function's name, an address, or `+` and an offset in this function."""
@@ -100,6 +96,22 @@ class CodeLoader:
         starts = [address for address, s in lines.items() if (s.file, s.line) == (place.file, place.line)]
         exact = [address for address in starts if address not in self.lines.sourced.approximate]
         return self.lines.row_of(min(exact or starts)) if starts else None
+
+    def _disassemble(self, opened: Opened, function: Function, opening_first: bool) -> None:
+        bench, background = self._pane.bench, self._pane.background
+
+        def read(task: Task) -> Listing:
+            if opening_first and (start := opening(bench, opened.subject, function, task)):
+                background.post(task, self._show, Sourced(start, partial=True))
+            return next(disassemble(bench, opened.subject, [function], task))
+
+        self._pane.work(
+            "Disassembling",
+            read,
+            lambda listing: self._arrived(opened, Sourced(listing)),
+            failed=lambda error: self._explain(str(error), "error"),
+            group="code",
+        )
 
     def _arrived(self, opened: Opened, sourced: Sourced) -> None:
         self._show(sourced)
@@ -126,8 +138,15 @@ class CodeLoader:
         self._changed()
 
     def _show(self, sourced: Sourced) -> None:
-        self._view.show(ListingLines(sourced, self.readable))
-        self._go_to(self._wanted_address)
+        start = self.lines
+        if start and start.sourced.partial and start.listing.function == sourced.listing.function:
+            wants_end = self._view.cursor == len(start) - 1
+            self._redraw(sourced)
+            if wants_end:
+                self._view.go_to(len(self._view.source) - 1)
+        else:
+            self._view.show(ListingLines(sourced, self.readable))
+        self._go_to_wanted()
         self._demangle()
         self._changed()
 
@@ -139,9 +158,11 @@ class CodeLoader:
             view.top, view.cursor = view.top + row - view.cursor, row
         view.show(lines, keep_position=True)
 
-    def _go_to(self, address: int | None) -> None:
+    def _go_to_wanted(self) -> None:
+        address = self._wanted_address
         if self.lines and address is not None and (row := self.lines.row_of(address)) is not None:
             self._view.go_to(row)
+            self._wanted_address = None
 
     def _demangle(self) -> None:
         code = self._opened.subject.code if self._opened else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import groupby
 
 from textual import events
 from textual.actions import SkipAction
@@ -61,14 +62,18 @@ class _HexLines(LineSource):
         data = self.blob.read(start, self.row_size)
         digits: list[Span] = []
         letters: list[Span] = []
-        for offset, byte in enumerate(data, start):
-            base = self.role_at(offset)
-            role = f"{base} selection" if offset in self.lit else base
-            joined = offset + 1 in self.lit and offset + 1 < start + self.row_size
-            marked = "reverse" if offset == self.byte else "underline" if offset in self.lit else ""
-            digits += [(f"{byte:02x}", f"{role} {marked}"), (" ", role if joined else base)]
-            letters.append((_PICTURES[byte], f"{role} {marked}"))
+        # A span for each run of bytes that look alike: one for each byte is slow to paint.
+        for (base, lit, chosen), offsets in groupby(range(start, start + len(data)), self._look):
+            run = [data[offset - start] for offset in offsets]
+            role = f"{base} selection" if lit else base
+            marked = f"{role} {'reverse' if chosen else 'underline' if lit else ''}"
+            joined = lit and chosen and self.byte + 1 in self.lit[: start + len(data) - self.lit.start]
+            digits += [(bytes(run).hex(" "), marked), (" ", role if joined else base)]
+            letters.append(("".join(_PICTURES[byte] for byte in run), marked))
         return [*digits, ("   " * (self.row_size - len(data)), ""), *letters]
+
+    def _look(self, offset: int) -> tuple[str, bool, bool]:
+        return self.role_at(offset), offset in self.lit, offset == self.byte
 
 
 class HexView(LineView):

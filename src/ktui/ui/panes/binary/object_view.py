@@ -344,6 +344,9 @@ class ObjectView(Vertical):
     def _light(self) -> None:
         if extent := self.tabs.extent:
             self.hex.light(*extent)
+        elif self.function and self.tabs.active == tabs.CODE:
+            # Its instructions are on their way, and then the hex need not be painted again.
+            self.hex.light(self.function.offset, 0)
         self._describe_byte()
 
     def _share_place(self) -> None:

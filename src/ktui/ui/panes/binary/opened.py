@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ktui.model.binary import Function
-from ktui.model.kernel import Kernel
 from ktui.model.task import Task
 from ktui.workbench.binary.files import BinaryFile, BinaryObject
 from ktui.workbench.binary.structure import Structure
 from ktui.workbench.binary.survey import KernelSummary, summarise
+
+if TYPE_CHECKING:
+    from ktui.model.kernel import Kernel
 
 
 @dataclass(frozen=True)
@@ -18,11 +21,11 @@ class Opened:
     functions: Sequence[Function]
     kernels: Mapping[Function, KernelSummary]
     problem: str
-    built: Kernel | None
+    built: "Kernel | None"
     """The Kernel pane's kernel, if this is its binary."""
 
     @classmethod
-    def read(cls, file: BinaryFile, index: int, task: Task, built: Kernel | None = None) -> "Opened":
+    def read(cls, file: BinaryFile, index: int, task: Task, built: "Kernel | None" = None) -> "Opened":
         subject = file.load(min(index, len(file.members) - 1), task)
         functions = subject.code.functions if subject.code else ()
         launch = (built.resources.threads, built.resources.shared_bytes) if built else (None, None)

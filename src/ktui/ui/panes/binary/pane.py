@@ -1,12 +1,12 @@
 """The Binary pane: a folder, one object, or the difference between two."""
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from textual.actions import SkipAction
 from textual.widget import Widget
 
 from ktui.model.errors import KtuiError
-from ktui.model.kernel import Kernel
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.task import Task
 from ktui.ui.pane import Pane
@@ -21,7 +21,13 @@ from ktui.workbench.binary.listings import readable_names, warm_up
 from ktui.workbench.kinds import probe
 from ktui.workbench.watching import Stamps, take_stamps, wait_for_change
 
+if TYPE_CHECKING:
+    from ktui.model.kernel import Kernel
+
 Fetch = Callable[[Task], BinaryFile]
+
+_NOTICE_SECONDS = 0.25
+"""Most files are read sooner, and a notice would only cost them two repaints."""
 
 
 class BinaryPane(Pane):
@@ -205,8 +211,11 @@ class BinaryPane(Pane):
             if before:
                 self._watch(location)
 
-        if self._showing is None:
-            self.show_notice(f"Reading {location.name}…")
+        def still_reading() -> None:
+            if self._showing is None and self.background.running("main"):
+                self.show_notice(f"Reading {location.name}…")
+
+        self.set_timer(_NOTICE_SECONDS, still_reading)
         self.work("Reading", read, show, failed=fail)
 
     def _show_file(
@@ -235,7 +244,7 @@ class BinaryPane(Pane):
             group="watch",
         )
 
-    def _kernel_changed(self, kernel: Kernel | None) -> None:
+    def _kernel_changed(self, kernel: "Kernel | None") -> None:
         if self.location is not None or not self.display:
             return
         build, shown = self.workspace.build.value, self.objects.opened
@@ -262,7 +271,7 @@ class BinaryPane(Pane):
             self.background.cancel("main")
             self._explain_absence(kernel)
 
-    def _explain_absence(self, kernel: Kernel | None) -> None:
+    def _explain_absence(self, kernel: "Kernel | None") -> None:
         self._showing = None
         self.set_title(kernel.name if kernel else "")
         how = f"Press {self.key('open')} to open a code object, a cubin, a library or a folder of them."

@@ -89,15 +89,16 @@ class ListingLines(PartLines):
         self._digits = len(f"{listing.function.address + listing.function.size:x}")
 
     def __len__(self) -> int:
-        return len(self.listing.instructions) + len(self._headings)
+        return len(self.listing.instructions) + len(self._headings) + self.sourced.partial
 
     @cached_property
-    def mix(self) -> dict[str, int]:
-        return self.listing.mix()
+    def mix(self) -> dict[str, int] | None:
+        return None if self.sourced.partial else self.listing.mix()
 
     def instruction(self, row: int) -> Instruction:
         """For a heading, the one below it."""
-        return self.listing.instructions[row - bisect_left(self._heading_rows, row)]
+        instructions = self.listing.instructions
+        return instructions[min(row - bisect_left(self._heading_rows, row), len(instructions) - 1)]
 
     def row_of(self, address: int) -> int | None:
         index = self.listing.index_at(address)
@@ -112,6 +113,8 @@ class ListingLines(PartLines):
         return function.offset + found.address - function.address, found.size
 
     def _heading(self, row: int) -> str | None:
+        if self.sourced.partial and row == len(self) - 1:
+            return "rest"
         count = bisect_left(self._heading_rows, row)
         return self._headings[count][1] if self._heading_rows[count : count + 1] == [row] else None
 
@@ -122,6 +125,8 @@ class ListingLines(PartLines):
 
     def spans(self, row: int) -> Sequence[Span]:
         found, heading, labels = self.instruction(row), self._heading(row), self.listing.labels
+        if heading == "rest":
+            return [("⋮ The rest is not disassembled yet.", "muted")]
         if heading == "label":
             return [(f"{self._name(labels[found.address])}:", "label")]
         if heading == "source":

@@ -41,6 +41,7 @@ class AmdCodeObject(CodeObject):
     }
 
     exportable = True
+    lists_in_part = True
 
     def __init__(self, elf: Elf) -> None:
         is_hsa = elf.header["os_abi"] == _OS_ABI_HSA

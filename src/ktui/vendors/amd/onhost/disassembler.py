@@ -6,26 +6,18 @@ import glob
 import os
 import re
 import resource
-import struct
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 from typing import Any
 
 from ktui.vendors.amd.onhost.misdecoded import Decoded, Repairer
-from ktui.worker.commands import run_logged
 from ktui.worker.context import JobContext, JobError
 
 _TRIPLE = b"amdgcn-amd-amdhsa"
 _WHEEL = "rocm/llvm/librocmllvm.so"
 _WHEEL_VERSION = 22
-_ANY_MACHINE = 0x2C
-"""An ELF header must name one, though --mcpu overrides it."""
 _EXEC = b"\x7e"
 _FOLDERS = ("$ROCM_PATH/llvm/lib", "/opt/rocm*/llvm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib")
-_UNDECODED = re.compile(r"^\.|/\*(?!v)")
-_OBJDUMP_LINE = re.compile(r"^\t(.*?)\s*// [0-9A-F]{12}: ([0-9A-F ]*[0-9A-F])(?!\w)", re.MULTILINE)
 
 
 def decode(
@@ -46,7 +38,7 @@ def decode(
             decoders[features] = (
                 (_GuardedLibrary if guarded else _Library)(llvm, processor, features)
                 if llvm
-                else _Objdump(context, str(objdump), processor, features)
+                else _objdump(context, str(objdump), processor, features)
             )
         repaired: list[int] = []
         if processor.startswith("gfx125"):
@@ -57,6 +49,13 @@ def decode(
         if number % 16 == 15:
             context.progress("Disassembling", number / len(pieces))
     return results
+
+
+def _objdump(context: JobContext, program: str, processor: str, features: str) -> Callable[[bytes], Decoded]:
+    # Every job compiles what it imports, and most never need this.
+    from ktui.vendors.amd.onhost.objdump import Objdump
+
+    return Objdump(context, program, processor, features)
 
 
 def _load(configured: str | None) -> Any:
@@ -167,38 +166,3 @@ class _GuardedLibrary(_Library):
             lines = pipe.read().split("\n")[:-1]
         os.waitpid(child, 0)
         return lines
-
-
-class _Objdump:
-    """For a host whose LLVM has no shared library, as most ROCm releases do not."""
-
-    def __init__(self, context: JobContext, program: str, processor: str, features: str) -> None:
-        self._context = context
-        self._argv = [program, "-d", "-z", f"--mcpu={processor}", *[f"--mattr={features}"] * bool(features)]
-
-    def __call__(self, code: bytes) -> Decoded:
-        whole = len(code) - len(code) % 4
-        with tempfile.NamedTemporaryFile(prefix="ktui-", suffix=".o") as file:
-            file.write(_wrap(code[:whole]))
-            file.flush()
-            done = run_logged(self._context, [*self._argv, file.name])
-        found = _OBJDUMP_LINE.findall(done.stdout.decode(errors="replace"))
-        sizes = [len(words.replace(" ", "")) // 2 for _, words in found]
-        if sum(sizes) != whole:
-            reason = done.stderr.decode(errors="replace").strip()[:300]
-            raise JobError(
-                "unavailable", f"{self._argv[0]} failed: {reason}", "Install a newer LLVM or ROCm."
-            )
-        texts = ["" if _UNDECODED.search(text) else re.sub(r" /\*v.*?\*/", "", text) for text, _ in found]
-        return (sizes, texts) if whole == len(code) else ([*sizes, len(code) - whole], [*texts, ""])
-
-
-def _wrap(code: bytes) -> bytes:
-    """The least ELF file that holds some code."""
-    names = b"\0.text\0".ljust(8, b"\0")
-    code_at, names_at, headers_at = accumulate((64, len(code) + -len(code) % 8, len(names)))
-    header = struct.pack("<HHIQQQIHHHHHH", 1, 224, 1, 0, 0, headers_at, _ANY_MACHINE, 64, 0, 0, 64, 3, 2)
-    section = struct.Struct("<IIQQQQ24x")
-    sections = section.pack(1, 1, 6, 0, code_at, len(code)) + section.pack(0, 3, 0, 0, names_at, len(names))
-    start = b"\x7fELF\2\1\1\x40\3".ljust(16, b"\0") + header + code
-    return start.ljust(names_at, b"\0") + names + bytes(64) + sections
