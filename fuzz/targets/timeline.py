@@ -14,6 +14,7 @@ from ktui.model.task import Task
 from ktui.model.timeline import Timeline
 from ktui.vendors.amd.traces import decoded
 from ktui.vendors.features.traces import TracePart, TraceRequest
+from ktui.workbench.bench import Bench
 from ktui.workbench.traces.opening import OpenTrace
 from ktui.workbench.traces.records import trace_record
 from ktui.workbench.traces.study import study_trace
@@ -60,7 +61,9 @@ def _att(data: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder, uncached:
         for name, content in contents.items():
             Path(folder, name).write_bytes(content)
-        request = TraceRequest(TracePart("t", folder, tuple(contents)), None, lambda *_: Path(folder))
+        request = TraceRequest(
+            TracePart("t", folder, tuple(contents)), Bench().host(), lambda *_: Path(folder)
+        )
         _use_timeline(decoded.read_decoded(request))
 
 

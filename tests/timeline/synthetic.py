@@ -47,6 +47,7 @@ def write_trace(
         instructions = np.stack([time, category, stall, duration, row], 1).tolist()
         record = {
             "begin": begin,
+            "cu": 1,
             "end": end,
             "instructions": instructions,
             "timeline": states,

@@ -13,6 +13,7 @@ from ktui.model.task import Task
 from ktui.workbench.kinds import kind_of, probe
 from ktui.workbench.traces.opening import open_trace
 from ktui.workbench.traces.waits import waits_by_site
+from ktui.workbench.traces.wording import event_fields
 from tests.support import needs
 from tests.support.sshd import remote, sshd  # noqa: F401
 from tests.timeline.synthetic import dump, write_trace
@@ -210,8 +211,11 @@ def test_smoothing_steadies_a_coarse_clock(read, tmp_path):
 
 
 def test_a_remote_trace(remote, tmp_path):  # noqa: F811
-    trace = open_trace(remote, Location(str(write_trace(tmp_path / "run" / "dispatch").parent), "gpu1"))
+    location = Location(str(write_trace(tmp_path / "run" / "dispatch").parent), "gpu1")
+    trace = open_trace(remote, location)
     assert (len(trace.timeline.events), trace.location.host) == (48, "gpu1")
+    (tmp_path / "run" / "dispatch" / "se0_sm0_sl0_wv0.json").write_text("{")
+    assert len(open_trace(remote, location).timeline.events) == 24
 
 
 @given(st.data())
@@ -228,3 +232,41 @@ def test_damaged_files_never_crash_the_reader(bench, tmp_path_factory, data):
         assert file.name == "filenames.json"
     else:
         assert timeline.totals.hits.sum() == len(timeline.events) >= 8
+
+
+def test_short_waves_are_read_together_and_a_bad_one_is_lost_alone(read, tmp_path):
+    folder = write_trace(tmp_path, waves=6, iterations=1)
+    whole = read(folder)
+    rewrite(folder / "se0_sm1_sl0_wv0.json", lambda d: d["wave"]["instructions"][3].__setitem__(3, -4))
+    rewrite(folder / "se0_sm2_sl0_wv0.json", lambda d: d["wave"]["instructions"].reverse())
+    timeline = read(folder)
+    assert [wave.lost for wave in timeline.waves] == [False, False, True, False, False, False]
+    assert timeline.events.start.tolist() == np.delete(whole.events.start, range(16, 24)).tolist()
+    assert "se0_sm1_sl0_wv0.json" in timeline.losses[0]
+
+
+def test_counters_of_the_traced_cu_become_curves(read, tmp_path):
+    folder = write_trace(tmp_path)
+    rewrite(folder / "filenames.json", lambda d: d.update(counter_names=list("ABCDE")))
+    samples = [[100_000 + 100 * n, n, 0, 0, 0, 1, 0] for n in (1, 2, 3, 7)]
+    dump(folder / "se0_perfcounter.json", {"data": [*samples, [5, 9, 9, 9, 9, 2, 0], [8, 6, 0, 0, 0, 1, 1]]})
+    curves = {curve.name: curve for curve in read(folder).curves}
+    assert curves["A, SE0"].values.tolist() == [1, 2, 3, 0, 7, 0]
+    assert (curves["A, SE0"].times[3], curves["E, SE0"].values[0]) == (100_400, 6)
+    (folder / "se0_perfcounter.json").write_text('{"data":[[1,')
+    timeline = read(folder)
+    assert (len(timeline.curves), timeline.losses) == (1, ())
+    assert "counters are missing" in timeline.notes[0]
+
+
+def test_a_marker_gives_its_value_to_the_instruction_that_wrote_it(read, tmp_path):
+    folder = write_trace(tmp_path, iterations=2, body=[("s_ttracedata", 11, 0, 4), ("s_nop 0", 9, 4, 4)])
+    rewrite(folder / "filenames.json", lambda d: d.update(shaderdata_filenames={"0": [["m.json", 0, 9]]}))
+    records = [[100_009, 2**63, 1, 1, 0, 0], [100_016, 255, 1, 1, 0, 0], [100_016, 7, 5, 1, 0, 0]]
+    dump(folder / "m.json", {"records": records})
+    timeline = read(folder)
+    values = {event: dict(event_fields(timeline, event, ())).get("Value") for event in range(12)}
+    assert {event: text for event, text in values.items() if text} == {
+        6: f"0x8000000000000000 = {2**63}",
+        9: "0xff = 255",
+    }

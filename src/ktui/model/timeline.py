@@ -109,6 +109,7 @@ class Coverage:
     shown: Array = field(default_factory=_nothing)
     """Each event's duration, cut where the next in its lane starts."""
     sums: Array = field(default_factory=_nothing)
+    """By state, then by block of events."""
 
 
 @dataclass(frozen=True, eq=False)

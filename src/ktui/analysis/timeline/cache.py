@@ -2,10 +2,11 @@
 
 import contextlib
 import hashlib
+import marshal
 import mmap
 import os
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -18,18 +19,20 @@ from ktui.model.timeline import Array, Timeline
 from ktui.storage.folders import cache_folder
 
 SIZE_LIMIT = 4 * 2**30
-_MAGIC = b"ktuiTL01"
+_MAGIC = b"ktuiTL02"
 _TRAILER = struct.Struct("<Q8s")
 _ALIGNMENT = 64
+_WITHOUT_REFERENCES = 2
+"""The last version of `marshal` in which equal values give equal bytes. It is quicker than `repr`."""
 
 _writer = ThreadPoolExecutor(1, "ktui timeline cache")
 _writes: dict[Path, Future[None]] = {}
 
 
-def cached(files: Iterable[str | Path], read: Callable[[], Timeline], salt: str = "") -> Timeline:
-    """What `read` gave the last time that `files` were as they are now. Nobody waits for the writing."""
-    stamps = [__version__, salt, *map(_stamp, files)]
-    path = cache_folder("timelines") / hashlib.sha256(repr(stamps).encode()).hexdigest()[:32]
+def cached(identity: object, read: Callable[[], Timeline]) -> Timeline:
+    """What `read` gave the last time for the same `identity`. Nobody waits for the writing."""
+    key = hashlib.sha256(marshal.dumps([__version__, identity], _WITHOUT_REFERENCES))
+    path = cache_folder("timelines") / key.hexdigest()[:32]
     if writing := _writes.get(path):
         writing.result()
     with contextlib.suppress(OSError, ValueError, TypeError, struct.error, msgspec.DecodeError):
@@ -41,14 +44,6 @@ def cached(files: Iterable[str | Path], read: Callable[[], Timeline], salt: str 
 
 def finish_writing() -> None:
     _writer.submit(_writes.clear).result()
-
-
-def _stamp(path: str | Path) -> tuple[object, ...]:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return (str(path),)
-    return (str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _load(path: Path) -> Timeline:

@@ -35,23 +35,27 @@ def measure(
         states[:, ~kept] = HIDDEN
     count = len(events)
     shown = np.empty_like(events.duration)
-    sums = np.zeros((count // BLOCK + 2, STATES), np.int64)
+    sums = np.zeros((STATES, count // BLOCK + 2), np.int64)
+    executing, stalling = states * sums.shape[1]
     lane_ends = np.array([lane.stop - 1 for lane in lanes if lane.stop > lane.first], np.intp)
-    block_of = np.arange(_CHUNK) // BLOCK * STATES
+    block_of = np.arange(min(count, _CHUNK)) // BLOCK
     for low in range(0, count, _CHUNK):
         high = min(low + _CHUNK, count)
         length = events.duration[low:high].astype(np.int64)
-        gaps = np.diff(events.start[low : high + 1])
+        gaps = events.start[low + 1 : high + 1] - events.start[low : min(high, count - 1)]
         np.minimum(length[: len(gaps)], gaps, out=length[: len(gaps)])
-        last = lane_ends[slice(*np.searchsorted(lane_ends, (low, high)))]
+        last = lane_ends[slice(*lane_ends.searchsorted((low, high)))]
         length[last - low] = events.duration[last]
         shown[low:high] = length
         stall = np.minimum(events.stall[low:high], length)
+        length -= stall
         site = events.site[low:high].astype(np.intp)
-        blocks = sums[low // BLOCK + 1 :].reshape(-1)
-        for state, time in zip(states, (length - stall, stall), strict=True):
-            np.add.at(blocks, block_of[: high - low] + state.take(site), time)
-    return Coverage(states, shown, np.cumsum(sums, axis=0, out=sums))
+        blocks = sums.reshape(-1)[low // BLOCK + 1 :]
+        for row_of, time in ((executing, length), (stalling, stall)):
+            cell = row_of.take(site, mode="wrap")
+            cell += block_of[: high - low]
+            np.add.at(blocks, cell, time)
+    return Coverage(states, shown, np.cumsum(sums, axis=1, out=sums))
 
 
 def begun_before(timeline: Timeline, lane: Lane, times: Array) -> Array:
@@ -76,7 +80,7 @@ def time_by_state(timeline: Timeline, lane: Lane, edges: Array, begun: Array | N
     length[rows, position] = np.clip(edges - events.start[current], 0, coverage.shown[current])
     stall = np.minimum(events.stall[nearby], length)
     site = events.site[nearby]
-    total = (coverage.sums[block] - coverage.sums[block[0]]).astype(np.float64)
+    total = (coverage.sums[:, block] - coverage.sums[:, block[:1]]).T.astype(np.float64)
     for state, time in zip(coverage.states, (length - stall, stall), strict=True):
         cells = rows[:, None] * STATES + state[site]
         total += np.bincount(cells.ravel(), time.ravel(), total.size).reshape(total.shape)

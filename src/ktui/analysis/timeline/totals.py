@@ -15,7 +15,8 @@ Range = tuple[int, int]
 Run = tuple[int, int, int]
 """The first and stop of a sequence of events, and the time that it began."""
 
-_BATCH_EVENTS = 8192
+BATCH_EVENTS = 8192
+"""Short waves go together, because each call of numpy costs as much as thousands of events."""
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,7 @@ def site_totals(timeline: Timeline, ranges: Sequence[Range] = ()) -> Totals:
 
 
 def _batches(timeline: Timeline) -> Iterator[list[Run]]:
-    """Short runs go together, because each call of numpy costs as much as thousands of events."""
-    return (
-        list(batch) for _, batch in itertools.groupby(runs(timeline), lambda run: run[0] // _BATCH_EVENTS)
-    )
+    return (list(batch) for _, batch in itertools.groupby(runs(timeline), lambda run: run[0] // BATCH_EVENTS))
 
 
 def _idle(start: Array, latency: Array, batch: Sequence[Run]) -> Array:

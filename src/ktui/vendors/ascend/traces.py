@@ -30,7 +30,7 @@ class AscendTraces(Traces):
         return [
             TracePart(entry, folder.path, (entry,), empty=True)
             for entry in folder.entries
-            if entry[-len(_BUNDLE) :].lower() == posixpath.basename(entry).lower() == _BUNDLE
+            if _BUNDLE in entry.lower() and posixpath.basename(entry).lower() == _BUNDLE
         ]
 
     def read(self, request: TraceRequest) -> "Timeline":

@@ -20,10 +20,11 @@ from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 from ktui.workbench.kinds import probe
 from ktui.workbench.kinds.trace import chrome_files, is_chrome
+from ktui.worker.files import stamp
 
 FILE_LIMIT = 500_000
 DEPTH_LIMIT = 5
-_CACHE_ABOVE_BYTES = 2**20
+_CACHE_ABOVE_BYTES = 2**17
 _NAMED_PARTS = 8
 
 Readers = Mapping[str, Callable[[], Timeline]]
@@ -142,7 +143,8 @@ class _Finder:
             dialect = next(filter(None, (reader.dialect(file) for reader in features(Traces))), None)
             return chrome_reader.read_chrome(name, file, dialect or dialects.common_dialect(file), self.task)
 
-        return cached([copy], read) if copy.is_file() and copy.stat().st_size > _CACHE_ABOVE_BYTES else read()
+        is_long = copy.is_file() and copy.stat().st_size > _CACHE_ABOVE_BYTES
+        return cached([name, str(copy), stamp(str(copy))], read) if is_long else read()
 
     def _static(self, file: Probe) -> Readers:
         def include(path: str) -> str | None:

@@ -123,7 +123,7 @@ def headline(timeline: Timeline, modes: Sequence[str] = ()) -> list[Line]:
         seconds = clock.seconds_between(timeline, timeline.begin, timeline.end) if timeline.clock else None
         facts.append(length(timeline, timeline.span) + (f" = {format_seconds(seconds)}" if seconds else ""))
         if timeline.waves and not timeline.verdict:
-            facts.append(plural(len(timeline.waves), "wave"))
+            facts.append(plural(len(timeline.waves), "traced wave"))
         if not timeline.measures_stall:
             facts.append(plural(len(timeline.events), site_name(timeline).lower()))
     if timeline.measures_stall and not timeline.verdict and timeline.totals.latency.any():

@@ -137,7 +137,8 @@ class LaneView(Widget, can_focus=True):
 
     def show_curve(self, curve: Curve) -> None:
         self._curves = [clock.CurveMeans(curve)]
-        self.repaint()
+        self._measure()
+        self.post_message(self.Measured())
 
     def look(self, view: Viewport, by_user: bool = True) -> None:
         view = view.inside(*self.limits)
@@ -197,8 +198,9 @@ class LaneView(Widget, can_focus=True):
             self._lines.append(row)
 
     def _measure(self) -> None:
-        longest = max((len(lane.name) for lane in self.shown.drawn.lanes), default=0)
-        self._gutter = min(max(longest, 12) + 2, _WIDEST_GUTTER, max(1, self.size.width // 4))
+        titles = [lane.name for lane in self.shown.drawn.lanes]
+        titles += [_curve_title(means.curve, means.high) for means in self._curves]
+        self._gutter = min(max([12, *map(len, titles)]) + 2, _WIDEST_GUTTER, max(1, self.size.width // 4))
         self.view = replace(self.view, width=max(1, self.size.width - self._gutter - 1))
         self.view = (self.view.fitted(*self.limits) if self._whole else self.view.showing(self.time)).inside(
             *self.limits
@@ -282,12 +284,7 @@ class LaneView(Widget, can_focus=True):
 
     def _curve_row(self, means: clock.CurveMeans, from_zero: bool) -> list[Span]:
         value = means.between(self.view.edges)[max(0, min(self.view.cell(self.time), self.view.width - 1))]
-        reading = (
-            f"{value:,.0f}" if abs(value) >= 10 or value % 1 == 0 else f"{value:.2g}".replace("nan", "–")
-        )
-        return self._row(
-            f"{reading} {means.curve.unit or means.curve.name}", gauges.curve(means, self.view, from_zero)
-        )
+        return self._row(_curve_title(means.curve, value), gauges.curve(means, self.view, from_zero))
 
     def _lane_lines(self) -> list[list[Span]]:
         count, rows = self._lane_rows, []
@@ -344,3 +341,8 @@ class LaneView(Widget, can_focus=True):
             glyph = cells.glyphs[cell]
             cells.write(cell, glyph if glyph.isascii() and glyph != " " else "│", "strong cursor")
         return [(mark, "key"), *fit([(title[:400], role)], self._gutter - 2), (" ", ""), *cells.spans()]
+
+
+def _curve_title(curve: Curve, value: float) -> str:
+    reading = f"{value:,.0f}" if abs(value) >= 10 or value % 1 == 0 else f"{value:.2g}".replace("nan", "–")
+    return f"{reading} {curve.unit or curve.name}"

@@ -1,5 +1,6 @@
 """AMD thread traces: folders that rocprofv3 decoded, and raw `.att` buffers."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Sequence
@@ -18,8 +19,10 @@ RAW_FILE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 
+_RAW_SUFFIX = ".att"
 _COMPANION = re.compile(
-    r"(filenames|occupancy|realtime|snapshots|wstates\d|se\d+_(info|perfcounter))\.json|stats_ui_output_.*\.csv",
+    r"(filenames|occupancy|realtime|snapshots|wstates\d|se\d+_(info|perfcounter)|shaderdata_\d+_\d+)\.json"
+    r"|stats_ui_output_.*\.csv",
     re.IGNORECASE,
 )
 
@@ -38,14 +41,15 @@ class AmdTraces(Traces):
         parts = []
         for inside, names in by_folder.items():
             path = posixpath.join(folder.path, inside) if inside else folder.path
+            raw = {name for name in names if name[-4:].lower() == _RAW_SUFFIX}
             has_waves = any(map(WAVE_FILE.fullmatch, names))
             if has_waves or INDEX in map(str.lower, names):
-                files = tuple(name for name in names if not RAW_FILE.fullmatch(name))
+                files = tuple(itertools.filterfalse(raw.__contains__, names))
                 parts.append(TracePart(inside or folder.name, path, files, empty=not has_waves))
-            for label, raw in _raw_sets(names).items():
+            for label, buffers in _raw_sets(sorted(raw)).items():
                 agent, dispatch = ["", *label.split("_")][-2:]
                 if posixpath.join(inside, f"ui_output_agent_{agent}_dispatch_{dispatch}") not in by_folder:
-                    parts.append(TracePart(posixpath.join(inside, f"{label}.att"), path, tuple(raw)))
+                    parts.append(TracePart(posixpath.join(inside, f"{label}.att"), path, tuple(buffers)))
         return parts
 
     def read(self, request: TraceRequest) -> "Timeline":

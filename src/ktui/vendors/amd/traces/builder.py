@@ -1,21 +1,24 @@
 """Collects the waves of a thread trace into lanes."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ktui.analysis.timeline.clock import make_clock
-from ktui.analysis.timeline.totals import complete
+from ktui.analysis.timeline.clock import make_clock, occupancy_curve
+from ktui.analysis.timeline.totals import BATCH_EVENTS, complete
 from ktui.model.errors import InputError
 from ktui.model.text import plural
-from ktui.model.timeline import Array, Clock, Events, Lane, Site, Timeline, Wave
+from ktui.model.timeline import Array, Clock, Curve, Events, Lane, Site, Timeline, Wave
 from ktui.vendors.amd.traces.sites import UNRESOLVED
 
 ORIGIN = "AMD thread trace"
 EVENT_LIMIT = 2**30
 TIME_LIMIT = 2**60
+COLUMNS = 5
+_TIME, _CATEGORY, _STALL, _DURATION, _ROW = range(COLUMNS)
 _USUAL_REFERENCE_HERTZ = 100_000_000
 
 
@@ -27,12 +30,11 @@ class WaveSlot(NamedTuple):
     end: int
 
 
-class Instructions(NamedTuple):
-    time: Array
-    category: Array
-    stall: Array
-    duration: Array
-    row: Array
+class _Placed(NamedTuple):
+    slot: WaveSlot
+    first: int = 0
+    stop: int = 0
+    lost: bool = False
 
 
 class Builder:
@@ -41,61 +43,72 @@ class Builder:
     def __init__(self, sites: Sequence[Site], capacity: int) -> None:
         """Room that is never filled costs no memory, so `capacity` may be generous."""
         self._sites = tuple(sites)
-        self._is_instruction = np.array([not site.heading for site in sites] + [False])
+        self._is_unknown = np.array([site.heading for site in sites] + [True])
         capacity = min(capacity, EVENT_LIMIT)
         self._events = Events(np.empty(capacity, np.int64), *(np.empty(capacity, np.int32) for _ in range(3)))
-        self._filled = self._unresolved = 0
-        self._lanes: list[Lane] = []
-        self._waves: list[Wave] = []
+        self._filled = self._unresolved = self._batch_events = 0
+        self._batch: list[tuple[WaveSlot, Array | None]] = []
+        self._placed: list[_Placed] = []
 
-    def add(self, slot: WaveSlot, instructions: Instructions | None, lost: bool = False) -> None:
-        """Raises `ValueError`, having added nothing, for records that make no sense."""
+    def add(self, slot: WaveSlot, records: Array | None) -> None:
+        """`records` has a row for each instruction. Without it, or if it makes no sense, the wave is lost."""
+        self._batch.append((slot, records))
+        self._batch_events += 0 if records is None else len(records)
+        if self._batch_events >= BATCH_EVENTS:
+            self._flush()
+
+    def _flush(self) -> None:
+        self._store(self._batch)
+        self._batch, self._batch_events = [], 0
+
+    def _store(self, waves: Sequence[tuple[WaveSlot, Array | None]]) -> None:
         first = self._filled
-        if instructions is not None and len(instructions.time):
-            self._copy(instructions)
-        name, group = f"SE{slot.engine} SIMD{slot.simd} w{slot.slot}", f"SE{slot.engine} SIMD{slot.simd}"
-        start = self._events.start
-        if not self._lanes or self._lanes[-1].name != name:
-            self._lanes.append(Lane(name, group, first))
-        elif self._lanes[-1].first < first < self._filled and start[first] < start[first - 1]:
-            self._lanes.append(Lane(name, group, first, depth=self._lanes[-1].depth + 1))
-        self._lanes[-1] = Lane(name, group, self._lanes[-1].first, self._filled, self._lanes[-1].depth)
-        self._waves.append(Wave(len(self._lanes) - 1, slot.begin, slot.end, first, self._filled, lost))
+        if self._copy([records for _, records in waves if records is not None and len(records)]):
+            for slot, records in waves:
+                stop = first if records is None else first + len(records)
+                self._placed.append(_Placed(slot, first, stop, records is None))
+                first = stop
+        elif len(waves) == 1:
+            self._placed.append(_Placed(waves[0][0], first, first, lost=True))
+        else:
+            for wave in waves:
+                self._store([wave])
 
-    def _copy(self, instructions: Instructions) -> None:
-        events, part = self._events, slice(self._filled, self._filled + len(instructions.time))
+    def _copy(self, tables: Sequence[Array]) -> bool:
+        """False, having added nothing, if a record makes no sense."""
+        if not tables:
+            return True
+        records = tables[0] if len(tables) == 1 else np.concatenate(tables)
+        events, part = self._events, slice(self._filled, self._filled + len(records))
         if part.stop > len(events):
             raise InputError(f"The trace has more than the limit of {len(events):,} instructions.")
         start, duration, stall, site = (
-            c[part] for c in (events.start, events.duration, events.stall, events.site)
+            column[part] for column in (events.start, events.duration, events.stall, events.site)
         )
-        start[:] = instructions.time
-        if (start[1:] < start[:-1]).any():
-            order = np.argsort(start, kind="stable")
-            instructions = Instructions(*(column[order] for column in instructions))
-            start[:] = instructions.time
-        duration[:], stall[:], site[:] = instructions.duration, instructions.stall, instructions.row
+        start[:] = records[:, _TIME]
+        goes_back = start[1:] < start[:-1]
+        lengths = list(map(len, tables))
+        goes_back[np.cumsum(lengths)[:-1] - 1] = False
+        if goes_back.any():
+            records = records[np.lexsort((start, np.repeat(np.arange(len(tables)), lengths)))]
+            start[:] = records[:, _TIME]
+        duration[:], stall[:], site[:] = records[:, _DURATION], records[:, _STALL], records[:, _ROW]
         if (
-            start[0] < -TIME_LIMIT
-            or start[-1] > TIME_LIMIT
+            max(-int(start.min()), start.max()) > TIME_LIMIT
             or min(duration.min(), stall.min(), site.min()) < 0
         ):
-            raise ValueError("a time is out of range")
-        unknown = ~self._is_instruction.take(site, mode="clip")
+            return False
+        unknown = self._is_unknown.take(site, mode="clip")
         if unknown.any():
-            category = instructions.category[unknown].astype(np.int64)
-            site[unknown] = len(self._sites) + np.where(
-                (category > 0) & (category < len(UNRESOLVED)), category, 0
-            )
+            category = records[unknown, _CATEGORY]
+            known = (category > 0) & (category < len(UNRESOLVED))
+            site[unknown] = len(self._sites) + np.where(known, category, 0)
             self._unresolved += len(category)
         self._filled = part.stop
-
-    def outline(self, timeline: Timeline) -> Timeline:
-        waves = tuple(self._waves)
-        begin, end = min(wave.begin for wave in waves), max(wave.end for wave in waves)
-        return replace(timeline, begin=begin, end=max(begin, end), lanes=tuple(self._lanes), waves=waves)
+        return True
 
     def finish(self, timeline: Timeline, waits_are_stalls: bool = False) -> Timeline:
+        self._flush()
         columns = (self._events.start, self._events.duration, self._events.stall, self._events.site)
         events = Events(*(column[: self._filled] for column in columns))
         sites, notes = self._sites, timeline.notes
@@ -105,9 +118,42 @@ class Builder:
                 f"No code was found for {plural(self._unresolved, 'instruction')}: only classes are known.",
             )
         if waits_are_stalls and sites:
-            waits = np.array([site.kind == "wait" for site in sites])[events.site]
-            events.stall[waits] = events.duration[waits]
-        return complete(replace(self.outline(timeline), sites=sites, events=events, notes=notes))
+            waits = np.array([site.kind == "wait" for site in sites]).take(events.site)
+            np.copyto(events.stall, events.duration, where=waits)
+        timeline = replace(timeline, sites=sites, events=events, notes=notes)
+        return complete(_with_lanes(timeline, self._placed))
+
+
+def lane_name(engine: int, simd: int, slot: int) -> str:
+    return f"SE{engine} SIMD{simd} w{slot}"
+
+
+def outline(timeline: Timeline, slots: Sequence[WaveSlot]) -> Timeline:
+    """Its lanes and waves, with no events yet."""
+    return _with_lanes(timeline, [_Placed(slot) for slot in slots])
+
+
+def _with_lanes(timeline: Timeline, placed: Sequence[_Placed]) -> Timeline:
+    """A wave that begins before the last event of its slot gets a row of its own."""
+    start, lanes, waves = timeline.events.start, list[Lane](), []
+    for place, members in itertools.groupby(placed, lambda wave: wave.slot[:3]):
+        name, low, stop, depth = lane_name(*place), None, 0, 0
+        group = name.rpartition(" ")[0]
+        for slot, first, stop, lost in members:
+            if low is None:
+                low = first
+            elif low < first < stop and start[first] < start[first - 1]:
+                lanes.append(Lane(name, group, low, first, depth))
+                low, depth = first, depth + 1
+            waves.append(Wave(len(lanes), slot.begin, slot.end, first, stop, lost))
+        lanes.append(Lane(name, group, low or 0, stop, depth))
+    begin, end = min(wave.begin for wave in waves), max(wave.end for wave in waves)
+    return replace(timeline, begin=begin, end=max(begin, end), lanes=tuple(lanes), waves=tuple(waves))
+
+
+def occupancy(times: Array, starts: Array) -> tuple[Curve, ...]:
+    """It counts the waves of every CU of the traced engines, where the lanes show one CU of each."""
+    return (occupancy_curve(times, np.where(starts, 1, -1), "on all CUs"),) if len(times) else ()
 
 
 def blank(name: str, major: int | None) -> Timeline:

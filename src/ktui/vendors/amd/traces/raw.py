@@ -3,17 +3,17 @@
 import posixpath
 from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ktui.analysis.timeline.cache import cached
-from ktui.analysis.timeline.clock import occupancy_curve
 from ktui.hosts.tools import require_tool
 from ktui.model.errors import InputError, JobCrashedError, UnavailableError
 from ktui.model.timeline import Array, Timeline
 from ktui.vendors.amd.tools import TRACE_DECODER
 from ktui.vendors.amd.traces import RAW_FILE, builder
-from ktui.vendors.amd.traces.builder import Builder, Instructions, WaveSlot
+from ktui.vendors.amd.traces.builder import Builder, WaveSlot
 from ktui.vendors.amd.traces.code_objects import CodeObjects
 from ktui.vendors.features.traces import TraceRequest
 
@@ -31,15 +31,21 @@ _INFO = {
 }
 
 
+class _Instructions(NamedTuple):
+    time: Array
+    category: Array
+    stall: Array
+    duration: Array
+    place: Array
+
+
 def read_raw(request: TraceRequest) -> Timeline:
     library = _library(request)
     code = CodeObjects(request)
     paths = [posixpath.join(request.part.folder, name) for name in request.part.files]
     params = {"library": library, "paths": [*paths, *code.paths]}
     identity = request.host.call(f"{_JOBS}:identify", params, task=request.task)
-    return cached(
-        (), lambda: _Decoding(request, library, code).run(), repr([request.host.name, paths, identity])
-    )
+    return cached([request.host.name, paths, identity], _Decoding(request, library, code).run)
 
 
 def _library(request: TraceRequest) -> str:
@@ -60,7 +66,7 @@ class _Decoding:
         self._request, self._library, self._code = request, library, code
         self._major: int | None = None
         self._hertz: int | None = None
-        self._waves: list[tuple[WaveSlot, Instructions]] = []
+        self._waves: list[tuple[WaveSlot, _Instructions]] = []
         self._readings: dict[int, Array] = {}
         self._occupancy = [np.zeros(0, _OCCUPANCY)]
         self._losses: list[str] = []
@@ -86,20 +92,18 @@ class _Decoding:
         sites, rows = self._code.listing()
         collected = Builder(sites, sum(len(instructions.time) for _, instructions in self._waves))
         for slot, instructions in sorted(self._waves, key=lambda wave: wave[0]):
-            try:
-                collected.add(slot, instructions._replace(row=rows[instructions.row]))
-            except ValueError:
-                collected.add(slot, None, lost=True)
-                failures.append("The decoder gave a wave with impossible times.")
-        changes = (occupancy["flags"] & 1).astype(np.int64) * 2 - 1
-        timeline = replace(
-            builder.blank(part.label, self._major),
-            clock=builder.shader_clock(self._readings, self._hertz, {slot.engine for slot, _ in self._waves}),
-            curves=(occupancy_curve(occupancy["time"], changes, "waves"),) if len(occupancy) else (),
-            notes=tuple(self._code.notes),
-            losses=tuple(dict.fromkeys([*failures, *self._losses])),
+            collected.add(slot, np.stack([*instructions[:-1], rows[instructions.place]], axis=1))
+        timeline = collected.finish(
+            replace(
+                builder.blank(part.label, self._major),
+                clock=builder.shader_clock(self._readings, self._hertz, {s.engine for s, _ in self._waves}),
+                curves=builder.occupancy(occupancy["time"], occupancy["flags"] & 1),
+                notes=tuple(self._code.notes),
+            )
         )
-        return collected.finish(timeline)
+        if any(wave.lost for wave in timeline.waves):
+            failures.append("The decoder gave a wave with impossible times.")
+        return replace(timeline, losses=tuple(dict.fromkeys([*failures, *self._losses])))
 
     def _decode(self, path: str, engine: int) -> int:
         params = {"library": self._library, "path": path}
@@ -129,9 +133,9 @@ class _Decoding:
         ]
         return int(job.result)
 
-    def _instructions(self, data: bytearray) -> Instructions:
+    def _instructions(self, data: bytearray) -> _Instructions:
         found = np.frombuffer(data, _INSTRUCTION)
-        return Instructions(
+        return _Instructions(
             found["time"].copy(),
             found["packed"].astype(np.uint8),
             found["packed"] >> 8,
