@@ -1,10 +1,12 @@
 import random
+import threading
 
 import pytest
 
 from ktui.model.kernel import Binary, Kernel
 from ktui.model.location import Location, Place
 from ktui.model.passes import Link, Snapshot
+from ktui.workbench.binary import disassemble
 from ktui.workbench.kinds import kind_of, probe
 from tests.binary import objects
 from tests.binary.objects import SAXPY, SAXPY_SOURCE, assembled, compiled, saved
@@ -112,9 +114,43 @@ async def test_browse_a_folder_edit_rebuild_and_diff(bench, tmp_path):
         await driver.see("instructions: 17 → 17 (+1 -1)")
         await driver.press("n")
         assert "v_fmac_f32" in pane.diffs.source.text(pane.diffs.cursor)
+        await driver.press("enter")
+        assert pane.objects.code.instruction.text == "v_fmac_f32_e32 v3, s8, v2"
+        await driver.press("e")
+        await driver.answer("Open it")
+        await driver.until(lambda: driver.pane is not pane)
+        assert "v_add_f32" in source.read_text().splitlines()[driver.app.workspace.cursor.value.line - 1]
+        await driver.see("v_add_f32_e32 v3, v3, v2")
+        await driver.press("d")
+        await driver.see("b.co → b.edited.co")
+        source.write_text(
+            source.read_text().replace("\tv_add_f32_e32 v3, v3", "\ts_nop 5\n\tv_add_f32_e32 v3, v3")
+        )
+        await driver.press("e")
+        await driver.see("s_nop 5")
+        await driver.press("d")
+        await driver.see("instructions: 17 → 18 (+2 -1)")
         await driver.press("u", "u")
-        await driver.see("3 kernels")
+        await driver.see("4 kernels")
+        assert pane.folder.table.current.location.name == "b.co"
         assert (tmp_path / "b.co").read_bytes() == WHOLE
+
+
+async def test_a_long_kernel_shows_its_start_first(bench, tmp_path, monkeypatch):
+    held = threading.Event()
+    monkeypatch.setattr(
+        "ktui.ui.panes.binary.code.disassemble", lambda *arguments: held.wait(60) and disassemble(*arguments)
+    )
+    body = "s_cbranch_scc0 far\n.rept 3000\nv_fma_f32 v1, v2, v3, v4\n.endr\nfar:"
+    path = saved(tmp_path, assembled(bench, objects.kernel_source("gfx942", body)))
+    async with running(bench, path) as driver:
+        await driver.see("s_cbranch_scc0 far")
+        await driver.press("G")
+        await driver.see("The rest is not disassembled yet.")
+        assert "instructions" not in driver.text() and ".long" not in driver.text()
+        held.set()
+        await driver.see("3,002 instructions")
+        assert driver.pane.objects.code.instruction.text == "s_endpgm"
 
 
 async def test_it_follows_its_file(bench, tmp_path):

@@ -1,4 +1,4 @@
-"""Compares two listings without regard to where their code lies."""
+"""Aligns a listing with another, or with assembly text, without regard to where their code lies."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ CONTEXT = 3
 _ALIGNED_CELLS = 4 * 10**9
 """The aligner needs a bit for each pair of instructions. Past this, it works through both in steps."""
 _STEP = 40_000
+_SPARE_LINES = 200
 
 
 class Pairing(NamedTuple):
@@ -42,6 +43,29 @@ class ListingDiff:
                 start, end = max(0, index - CONTEXT) if start is None else start, index + CONTEXT + 1
         if start is not None:
             yield self.rows[start:end]
+
+
+def line_of(listing: Listing, address: int, source: str) -> int | None:
+    """The line of an instruction in assembly that may have been edited since. If it is gone, the nearest."""
+    index, lines = listing.index_at(address), source.split("\n")
+    labels = (f"{listing.function.name}:", f'"{listing.function.name}":')
+    start = next((number for number, line in enumerate(lines) if line.startswith(labels)), None)
+    if index is None or start is None:
+        return None
+    ids: dict[str, int] = {}
+    listed = [ids.setdefault(found.text, len(ids)) for found in listing.instructions]
+    # Further on, other functions would offer matches of their own.
+    written = [ids.get(_written(line), -1) for line in lines[start : start + 2 * len(listed) + _SPARE_LINES]]
+    pairs = [(-1, 0), *_align(listed, written)]
+    before, line = max(pair for pair in pairs if pair[0] <= index)
+    after = next((j for i, j in pairs if i > index), len(written))
+    return start + max(line, min(line + index - before, after - 1)) + 1
+
+
+def _written(line: str) -> str:
+    """Raw words have their instruction as a comment."""
+    parts = [part.strip() for part in line.split("//")]
+    return parts[1] if parts[0].startswith(".long") and len(parts) > 1 else parts[0]
 
 
 def diff_listings(before: Listing, after: Listing) -> ListingDiff:

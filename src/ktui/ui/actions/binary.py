@@ -30,5 +30,6 @@ ACTIONS = (
     Action("code_object", "next_tab", "next tab", "Next tab"),
     Action("code_object", "previous_tab", "previous tab", "Previous tab"),
     Action("binary_diff", "next", "next change", "Next change", footer=True),
+    Action("binary_diff", "choose", "go", "Go to this instruction in the disassembly", footer=True),
     Action("binary_diff", "previous", "previous change", "Previous change"),
 )

@@ -1,7 +1,7 @@
 """What changed between two binaries: each kernel's resources, and its instructions."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -33,6 +33,8 @@ class Change:
     removed: int = 0
     hunks: Sequence[Sequence[Step]] = ()
     target: str = ""
+    functions: tuple[Function, Function] | None = None
+    """Before and after, if both sides have it."""
 
 
 @dataclass(frozen=True)
@@ -100,8 +102,8 @@ def diff_objects(bench: Bench, before: BinaryObject, after: BinaryObject, task: 
     edited = {second.function: _instructions(first, second, after.target) for first, second in listings}
     for first, second in pairs:
         task.check()
-        changes += _resources(before, first, after, second)
-        changes += filter(None, [edited.get(second)])
+        found = [*_resources(before, first, after, second), *filter(None, [edited.get(second)])]
+        changes += [replace(change, functions=(first, second)) for change in found]
     return BinaryDiff(before.file.location, after.file.location, changes, len(pairs))
 
 
@@ -224,7 +226,7 @@ def diff_lines(diff: BinaryDiff, readable: Mapping[str, str]) -> Iterator[DiffLi
 
 def diff_record(diff: BinaryDiff) -> dict[str, Any]:
     def record(change: Change) -> dict[str, Any]:
-        fields = {name: value for name, value in vars(change).items() if name != "hunks"}
+        fields = {name: value for name, value in vars(change).items() if name not in ("hunks", "functions")}
         hunks = (
             "\n".join("".join(text for text, _ in step_spans(step)) for step in hunk) for hunk in change.hunks
         )

@@ -24,11 +24,11 @@ def offer_comparisons(pane: BinaryPane) -> None:
         return partial(pane.show_diff, lambda _: file, this)
 
     def with_file(other: Location) -> None:
-        pane.show_diff(this, lambda task: open_binary(pane.bench, other, task))
+        pane.show_diff(this, lambda task: open_binary(pane.bench, other, task), own="before")
 
     choices: list[Choice[Callable[[], None]]] = []
     if source := pane.exports.get(location):
-        rebuild = partial(pane.show_diff, this, partial(_assembled, pane.bench, source))
+        rebuild = partial(pane.show_diff, this, partial(_assembled, pane.bench, source), own="before")
         choices.append(Choice(source.name, rebuild, "its export, assembled as saved"))
     if pane.earlier:
         choices.append(Choice(pane.earlier.location.name, against(pane.earlier), "as it was before"))

@@ -2,7 +2,11 @@
 
 import posixpath
 import re
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
+from ktui.analysis.listing_diff import line_of
 from ktui.model.binary import Export
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
@@ -11,70 +15,97 @@ from ktui.ui.dialogs.questions import prompt
 from ktui.ui.panes.binary.pane import BinaryPane
 from ktui.workbench.binary import BinaryObject, export_assembly
 from ktui.workbench.binary.assembly import exists, export_remarks, export_verdict, require_exportable
+from ktui.workbench.documents import read_document
+
+T = TypeVar("T")
 
 
-def ask_to_export(pane: BinaryPane, edit: bool) -> None:
+class Exporter:
     """With `edit`, the export opens beside the pane at the instruction under the cursor."""
-    location, load = pane.current()
-    address = pane.address
 
-    def read(task: Task) -> BinaryObject:
-        return require_exportable(load(task))
+    def __init__(self, pane: BinaryPane, edit: bool) -> None:
+        self._pane = pane
+        self._edit = edit
+        self._location, self._load = pane.current()
+        self._cursor = pane.cursor
 
-    def ask(subject: BinaryObject) -> None:
-        stem = posixpath.splitext(location.name)[0]
+    def start(self) -> None:
+        def read(task: Task) -> Callable[[], None]:
+            """Gives the next step."""
+            subject, bench = require_exportable(self._load(task)), self._pane.bench
+            if self._edit and (source := self._source) and exists(bench, source):
+                return partial(self._reopen, source)
+            output = self._pane.exports.get(self._location) or self._usual_output(subject)
+            taken = self._edit and exists(bench, output)
+            return partial(self._ask_about_existing if taken else self._ask_for_name, subject, output)
+
+        self._work("Reading", read, lambda step: step())
+
+    @property
+    def _source(self) -> Location | None:
+        """The Assembly pane builds the export `x.s` as `x.edited.co`."""
+        stem = self._location.path.removesuffix(".edited.co")
+        return Location(f"{stem}.s", self._location.host) if stem != self._location.path else None
+
+    def _usual_output(self, subject: BinaryObject) -> Location:
+        stem = posixpath.splitext(self._location.path)[0]
         if len(subject.file.members) > 1:
             stem += "." + re.sub(r"[^\w+-]", "_", subject.target)
-        folder = posixpath.dirname(location.path)
-        known = pane.exports.get(location)
-        suggestion = posixpath.relpath(known.path, folder or ".") if known else f"{stem}.s"
+            twins = [member for member in subject.file.members if member.label == subject.member.label]
+            stem += f".{subject.index + 1}" * (len(twins) > 1)
+        return Location(f"{stem}.s", self._location.host)
+
+    def _ask_for_name(self, subject: BinaryObject, suggestion: Location) -> None:
+        folder = posixpath.dirname(self._location.path)
 
         def named(text: str) -> None:
             if text := text.strip():
                 path = text if text.startswith("~") else posixpath.normpath(posixpath.join(folder, text))
-                output = Location(path, location.host)
-                pane.work(
+                output = Location(path, self._location.host)
+                self._work(
                     "Exporting",
-                    lambda _: exists(pane.bench, output),
-                    lambda there: decide(subject, output, there),
-                    failed=pane.warn,
-                    group="export",
+                    lambda _: exists(self._pane.bench, output),
+                    lambda taken: (self._ask_about_existing if taken else self._write)(subject, output),
                 )
 
-        prompt(pane.app, f"Export beside {location.name} as", named, suggestion)
+        name = posixpath.relpath(suggestion.path, folder or ".")
+        prompt(self._pane.app, f"Export beside {self._location.name} as", named, name)
 
-    def decide(subject: BinaryObject, output: Location, there: bool) -> None:
-        if not there:
-            write(subject, output, overwrite=False)
-            return
+    def _ask_about_existing(self, subject: BinaryObject, output: Location) -> None:
         choices = [
-            Choice("Open it as it is", lambda: hand_over(output, None)),
-            Choice("Replace it with a new export", lambda: write(subject, output, overwrite=True)),
+            Choice("Open it as it is", lambda: self._reopen(output)),
+            Choice("Replace it with a new export", lambda: self._write(subject, output, overwrite=True)),
+            Choice("Export under another name…", lambda: self._ask_for_name(subject, output)),
         ]
-        pick(pane.app, f"{output.name} exists", choices, lambda chosen: chosen())
+        pick(self._pane.app, f"{output.name} exists", choices, lambda chosen: chosen())
 
-    def write(subject: BinaryObject, output: Location, overwrite: bool) -> None:
+    def _reopen(self, output: Location) -> None:
+        def find_line(_: Task) -> int | None:
+            return self._cursor and line_of(*self._cursor, read_document(self._pane.bench, output).text)
+
+        self._work("Reading", find_line, lambda line: self._hand_over(output, line))
+
+    def _write(self, subject: BinaryObject, output: Location, overwrite: bool = False) -> None:
+        pane = self._pane
+
+        def write(task: Task) -> Export:
+            return export_assembly(pane.bench, subject, output, exact=True, overwrite=overwrite, task=task)
+
         def written(export: Export) -> None:
-            pane.exports[location] = output
-            if edit:
-                hand_over(output, export.line_at.get(address) if address is not None else None)
+            pane.exports[self._location] = output
+            if self._edit:
+                self._hand_over(output, self._cursor and export.line_at.get(self._cursor[1]))
             report = "\n".join([f"Wrote {output.name}.", export_verdict(export), *export_remarks(export)])
-            pane.ktui.say(report, "information" if export.verified else "warning")
+            pane.ktui.say(report, "information" if export.verified and not export.notes else "warning")
 
-        pane.work(
-            "Exporting",
-            lambda task: export_assembly(
-                pane.bench, subject, output, exact=True, overwrite=overwrite, task=task
-            ),
-            written,
-            failed=pane.warn,
-            group="export",
-        )
+        self._work("Exporting", write, written)
 
-    def hand_over(output: Location, line: int | None) -> None:
-        pane.exports[location] = output
-        pane.ktui.slots.open("assembly", output, beside=True)
+    def _hand_over(self, output: Location, line: int | None) -> None:
+        if output != self._source:
+            self._pane.exports[self._location] = output
+        self._pane.ktui.slots.open("assembly", output, beside=True)
         if line:
-            pane.move_cursor(Place(output.path, line))
+            self._pane.move_cursor(Place(output.path, line))
 
-    pane.work("Reading", read, ask, failed=pane.warn, group="export")
+    def _work(self, label: str, function: Callable[[Task], T], done: Callable[[T], object]) -> None:
+        self._pane.work(label, function, done, failed=self._pane.warn, group="export")

@@ -31,6 +31,11 @@ class Entry(NamedTuple):
     def location(self) -> Location:
         return self.home.location
 
+    @property
+    def identity(self) -> tuple[Location, int, str]:
+        """What stays the same when the folder is read again."""
+        return self.location, self.home.index, self.kernel.function.name if self.kernel else ""
+
 
 @dataclass(frozen=True)
 class _FileColumn(Column[Entry]):
@@ -63,6 +68,7 @@ class FolderView(Vertical):
 
     def show(self, survey: Survey) -> None:
         again = self.survey is not None and self.survey.location == survey.location
+        chosen = self.table.current if again else None
         self.survey = survey
         self._entries = [Entry(home, kernel) for home in survey.objects for kernel in home.kernels]
         self._entries += [Entry(home, None) for home in survey.objects if not home.kernels]
@@ -70,6 +76,8 @@ class FolderView(Vertical):
         shared = [len(commonprefix(pair)) for pair in pairwise(paths)]  # noqa: RUF071 (letters are meant)
         self._telling = {path: max(pair) for path, pair in zip(paths[1:-1], pairwise(shared), strict=True)}
         self._fill(keep_position=again)
+        if chosen and self.table.select(lambda entry: entry.identity == chosen.identity):
+            self._describe()
 
     def on_resize(self) -> None:
         self._fill(keep_position=True)

@@ -1,7 +1,7 @@
 """One object: a summary of its kernels, above its bytes and the tabs."""
 
 import dataclasses
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -11,7 +11,6 @@ from ktui.model.binary import Function
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import Place
 from ktui.model.text import Span, format_bytes, plural
-from ktui.ui.pane import Pane
 from ktui.ui.panes.binary import detail_tabs as tabs
 from ktui.ui.panes.binary.code import CodeLoader
 from ktui.ui.panes.binary.detail_tabs import DetailTabs
@@ -26,6 +25,9 @@ from ktui.ui.widgets.text import SpanText
 from ktui.workbench.binary.listings import short_name, split_name
 from ktui.workbench.binary.survey import KernelSummary, mix_parts
 
+if TYPE_CHECKING:
+    from ktui.ui.panes.binary.pane import BinaryPane
+
 _TAB_COLUMNS = 70
 """The hex takes what the tabs leave."""
 _TALL_ROWS = 34
@@ -38,7 +40,7 @@ class ObjectView(Vertical):
     scope: ClassVar[str] = "code_object"
     DEFAULT_CSS = "ObjectView > Horizontal { height: 1fr; }"
 
-    def __init__(self, pane: Pane) -> None:
+    def __init__(self, pane: "BinaryPane") -> None:
         super().__init__()
         self.opened: Opened | None = None
         self.function: Function | None = None
@@ -91,6 +93,12 @@ class ObjectView(Vertical):
         elif (row := self.code.row_for(place)) is not None:
             self.tabs.code.go_to(row)
             self._light()
+
+    def go_to(self, place: Place) -> None:
+        """Follows, and brings the disassembly forward."""
+        self.follow(place)
+        self.tabs.show(tabs.CODE)
+        self._enter_tabs()
 
     def go_back(self) -> bool:
         """Whether there was somewhere to go back to."""
@@ -154,7 +162,7 @@ class ObjectView(Vertical):
 
         def show(opened: Opened) -> None:
             self.show(opened, name)
-            self._pane.set_title(opened.title)
+            self._pane.retitle()
             self._pane.take_focus()
 
         pick(self.app, "Object", choices, load, current=self.opened.subject.index)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ktui.model.binary import Function
 from ktui.model.task import Task
+from ktui.ui.panes.binary.summary import keep_end
 from ktui.workbench.binary.files import BinaryFile, BinaryObject
 from ktui.workbench.binary.structure import Structure
 from ktui.workbench.binary.survey import KernelSummary, summarise
@@ -34,12 +35,12 @@ class Opened:
         }
         return cls(subject, Structure(subject), functions, kernels, subject.problem, built)
 
-    @property
-    def title(self) -> str:
+    def title(self, width: int) -> str:
         subject = self.subject
         count = len(subject.file.members)
         place = f" ({subject.index + 1} of {count})" if count > 1 else ""
-        return f"{subject.file.location.name} · {subject.target}{place}"
+        facts = f" · {subject.target}{place}"
+        return keep_end(subject.file.location.name, width - len(facts)) + facts
 
     def first(self, name: str | None) -> Function | None:
         """The function of that name, else the one that is most likely wanted."""

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from textual.actions import SkipAction
 from textual.widget import Widget
 
+from ktui.model.binary import Listing
 from ktui.model.errors import KtuiError
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.task import Task
 from ktui.ui.pane import Pane
-from ktui.ui.panes.binary.diff_view import DiffView
-from ktui.ui.panes.binary.folder_view import FolderView
+from ktui.ui.panes.binary.diff_view import DiffView, Side
+from ktui.ui.panes.binary.folder_view import Entry, FolderView
 from ktui.ui.panes.binary.object_view import ObjectView
 from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.widgets.line_view import LineView
@@ -44,6 +45,7 @@ class BinaryPane(Pane):
         self.exports: dict[Location, Location] = {}
         """The assembly that each file was exported to."""
         self._folder_location: Location | None = None
+        self._folder_is_stale = False
         self._showing: Widget | None = None
         self._under_diff: Widget | None = None
 
@@ -67,7 +69,11 @@ class BinaryPane(Pane):
         self._kernel_changed(self.workspace.kernel.value)
 
     def open(self, location: Location) -> None:
-        self._folder_location, self.earlier = None, None
+        folder = self._folder_location
+        # A file that was built in the folder still leads back to it.
+        if not (folder and folder.host == location.host and location.path.startswith(f"{folder.path}/")):
+            self._folder_location = None
+        self.earlier, self._folder_is_stale = None, True
         self._read(location)
 
     def follow(self, place: Place) -> None:
@@ -76,46 +82,54 @@ class BinaryPane(Pane):
 
     def compare(self, before: Location, after: Location) -> None:
         """Shows how `after` differs, with `after` itself behind the diff."""
-        self.location = after
+        self.location, self._folder_is_stale = after, True
+        # If `after` is on screen and was just built again, its reload would take the place of the diff.
+        self.background.cancel("watch")
 
         def read(task: Task) -> tuple[BinaryFile, Opened, Stamps]:
             return open_binary(self.bench, before, task), *self._open(after, 0, task)
 
         def show(found: tuple[BinaryFile, Opened, Stamps]) -> None:
-            self._show_file(*found[1:])
+            self._show_file(*found[1:], *self.objects.position)
             self.earlier = found[0]
             self.show_diff(lambda _: found[0], lambda _: found[1].subject.file)
 
         self.work("Reading", read, show)
 
-    def show_diff(self, before: Fetch, after: Fetch) -> None:
+    def show_diff(self, before: Fetch, after: Fetch, own: Side = "after") -> None:
+        """`own` is the side that the pane shows behind the diff."""
+
         def work(task: Task) -> tuple[BinaryDiff, dict[str, str]]:
             diff = diff_binaries(self.bench, before(task), after(task), task)
             return diff, readable_names(self.bench, (change.kernel for change in diff.changes), task)
 
         def show(found: tuple[BinaryDiff, dict[str, str]]) -> None:
-            self.diffs.show_diff(*found)
-            self._under_diff = self._under_diff if self._showing is self.diffs else self._showing
-            self._switch_to(self.diffs, f"{found[0].before.name} → {found[0].after.name}")
+            self.diffs.show_diff(*found, own)
+            self._under_diff = self._behind
+            self._switch_to(self.diffs)
 
         self.work("Comparing", work, show, failed=self.warn, group="diff")
 
     def current(self) -> tuple[Location, Callable[[Task], BinaryObject]]:
         """The object on screen, or the one under the cursor in a folder."""
-        showing = self._under_diff if self._showing is self.diffs else self._showing
-        if showing is self.folder and (entry := self.folder.table.current):
+        if self._behind is self.folder and (entry := self.folder.table.current):
             return entry.location, lambda task: open_binary(self.bench, entry.location, task).load(
                 entry.home.index, task
             )
-        if showing is self.objects and (opened := self.objects.opened):
+        if self._behind is self.objects and (opened := self.objects.opened):
             return opened.subject.file.location, lambda _: opened.subject
         raise KtuiError("No binary is open.", f"Press {self.key('open')} to open one.")
 
     @property
-    def address(self) -> int | None:
-        """Of the instruction under the cursor."""
-        found = self.objects.code.instruction if self._showing is self.objects else None
-        return found.address if found else None
+    def cursor(self) -> tuple[Listing, int] | None:
+        """The listing on screen or behind the diff, and the address of the instruction under its cursor."""
+        lines, found = self.objects.code.lines, self.objects.code.instruction
+        return (lines.listing, found.address) if lines and found and self._behind is self.objects else None
+
+    @property
+    def _behind(self) -> Widget | None:
+        """What is on screen, a diff aside."""
+        return self._under_diff if self._showing is self.diffs else self._showing
 
     def action_back(self) -> None:
         if self._showing is self.diffs and self._under_diff:
@@ -127,6 +141,8 @@ class BinaryPane(Pane):
             for group in ("main", "watch"):
                 self.background.cancel(group)
             self._switch_to(self.folder)
+            if self._folder_is_stale:
+                self._read(self._folder_location, again=True)
         elif self.location and self.workspace.kernel.value:
             self.location = self._folder_location = self.objects.opened = None
             self.background.cancel("watch")
@@ -154,29 +170,54 @@ class BinaryPane(Pane):
         offer_comparisons(self)
 
     def action_edit(self) -> None:
-        from ktui.ui.panes.binary.exporting import ask_to_export
+        from ktui.ui.panes.binary.exporting import Exporter
 
-        ask_to_export(self, edit=True)
+        Exporter(self, edit=True).start()
 
     def action_export(self) -> None:
-        from ktui.ui.panes.binary.exporting import ask_to_export
+        from ktui.ui.panes.binary.exporting import Exporter
 
-        ask_to_export(self, edit=False)
+        Exporter(self, edit=False).start()
+
+    def retitle(self) -> None:
+        room = (self.size.width or self.app.size.width) - len("─ Binary ·  ─ ")
+        if self._showing is self.folder and self._folder_location:
+            self.set_title(f"{self._folder_location.name}/ · {self.folder.caption}")
+        elif self._showing is self.objects and self.objects.opened:
+            self.set_title(self.objects.opened.title(room))
+        elif self._showing is self.diffs:
+            self.set_title(self.diffs.title(room))
+
+    def on_resize(self) -> None:
+        self.retitle()
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
-        if event.view is self.folder.table and (entry := self.folder.table.current):
-            self.earlier, name = None, entry.kernel.function.name if entry.kernel else None
+        if event.view is self.diffs:
+            self.ktui.attempt(self._go_to_change)
+        elif event.view is self.folder.table and (entry := self.folder.table.current):
+            self._enter(entry, Place(kernel=entry.kernel.function.name if entry.kernel else None))
 
-            def show(found: tuple[Opened, Stamps]) -> None:
-                self.location = entry.location
-                self._show_file(*found, name)
+    def _enter(self, entry: Entry, place: Place) -> None:
+        def show(found: tuple[Opened, Stamps]) -> None:
+            self.location, self.earlier = entry.location, None
+            self._show_file(*found, place.kernel, place.address)
 
-            self.work(
-                "Reading",
-                lambda task: self._open(entry.location, entry.home.index, task),
-                show,
-                failed=self.warn,
-            )
+        self.work(
+            "Reading", lambda task: self._open(entry.location, entry.home.index, task), show, failed=self.warn
+        )
+
+    def _go_to_change(self) -> None:
+        target, place = self.diffs.place
+        opened, entry = self.objects.opened, self.folder.table.current
+        if self._under_diff is self.folder and entry:
+            self._enter(entry, place)
+        elif opened:
+            if target != opened.subject.target and len(opened.subject.file.contents) > 1:
+                raise KtuiError(
+                    f"This change is in the object for {target}.", "Go back, and choose that target."
+                )
+            self._switch_to(self.objects)
+            self.objects.go_to(place)
 
     def _open(self, location: Location, index: int, task: Task) -> tuple[Opened, Stamps]:
         stamps = take_stamps(self.bench, location.host, [location.path])
@@ -184,7 +225,7 @@ class BinaryPane(Pane):
 
     def _read(self, location: Location, again: bool = False) -> None:
         """With `again`, it keeps its place, and a diff on screen stays there."""
-        before = self.objects.opened if again and self._showing is not self.folder else None
+        before = self.objects.opened if again and self._behind is not self.folder else None
         self.background.cancel("watch")
 
         def read(task: Task) -> Survey | tuple[Opened, Stamps]:
@@ -194,13 +235,14 @@ class BinaryPane(Pane):
 
         def show(found: Survey | tuple[Opened, Stamps]) -> None:
             if isinstance(found, Survey):
-                self._folder_location = location
+                self._folder_location, self._folder_is_stale = location, False
                 self.folder.show(found)
-                self._switch_to(self.folder)
+                if not (again and self._showing is self.diffs):
+                    self._switch_to(self.folder)
                 if found.problems:
                     self.ktui.say("\n".join(found.problems[:3]), "warning")
             elif before:
-                self.earlier = before.subject.file
+                self.earlier, self._folder_is_stale = before.subject.file, True
                 self._show_file(*found, *self.objects.position, stay=self._showing is self.diffs)
             else:
                 self._show_file(*found)
@@ -286,15 +328,11 @@ class BinaryPane(Pane):
         else:
             self.show_notice(f"{kernel.name} is being compiled…")
 
-    def _switch_to(self, view: Widget, title: str = "") -> None:
+    def _switch_to(self, view: Widget) -> None:
         arriving, self._showing = view is not self._showing, view
         for other in (self.folder, self.objects, self.diffs):
             other.display = other is view
-        if view is self.folder and self._folder_location:
-            title = f"{self._folder_location.name}/ · {self.folder.caption}"
-        elif view is self.objects and self.objects.opened:
-            title = self.objects.opened.title
-        self.set_title(title)
+        self.retitle()
         self.show_body()
         if arriving:
             firsts: dict[Widget, Widget] = {

@@ -20,6 +20,7 @@ T = TypeVar("T")
 _SEPARATOR: Span = (" · ", "muted")
 _IN_TABLES = ("vgprs", "sgprs", "lds_bytes", "scratch_bytes")
 _ROOMY_COLUMNS = 110
+_LEAST_NAME = 12
 
 
 class Card(Widget):
@@ -81,6 +82,12 @@ class StatusLine(Widget):
 
     def render(self) -> Text:
         return app_of(self).palette.text(fit([(" ", ""), *self._spans], self.size.width), "bar")
+
+
+def keep_end(name: str, width: int) -> str:
+    """Files of a family, and an edit and its original, differ at the end of their names."""
+    width = max(width, _LEAST_NAME)
+    return name if len(name) <= width else f"…{name[1 - width :]}"
 
 
 def name_spans(name: str, readable: Mapping[str, str], role: str = "") -> list[Span]:
