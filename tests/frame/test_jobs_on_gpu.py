@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.support.needs import SAMPLES
@@ -7,7 +9,8 @@ pytestmark = pytest.mark.gpu
 
 
 def test_a_slow_gemm_goes_from_baseline_to_frozen_by_keyboard(tmp_path):
-    argv = [*KTUI, SAMPLES / "gemm_autotune.py", "--", "--size", "2048"]
+    script = shutil.copy(SAMPLES / "gemm_autotune.py", tmp_path)
+    argv = [*KTUI, script, "--", "--size", "2048"]
     with Terminal(argv, (100, 50), cwd=tmp_path) as terminal:
         terminal.see(" regs")
         terminal.press("7", "r")

@@ -11,7 +11,7 @@ import pytest
 from ktui.config import Config, HostSettings
 from ktui.hosts.command_log import CommandLog
 from ktui.hosts.host import Host
-from ktui.hosts.job import LinkLostError, Runtime
+from ktui.hosts.job import LinkLostError, Preparation, Runtime
 from ktui.model import errors
 from ktui.model.task import Task
 from ktui.worker import processes as worker_processes
@@ -205,11 +205,36 @@ def test_a_forked_copy_of_a_job_does_not_answer(host):
 
 
 def test_imports_stay_warm_and_a_runner_is_prepared(host):
-    runtime = Runtime(warm=f"{JOBS}:warm", prepare=f"{JOBS}:prepare", idle_seconds=0.5)
+    runtime = Runtime(
+        warm=f"{JOBS}:warm", prepare=Preparation(f"{JOBS}:prepare", {"name": "a"}), idle_seconds=0.5
+    )
     first, second = (host.call(f"{JOBS}:whereabouts", {}, runtime=runtime) for _ in range(2))
     assert first["warmed_in"] == second["warmed_in"] == second["parent"]
-    assert first["pid"] != second["pid"] == second["prepared_in"]
+    assert first["pid"] != second["pid"]
+    assert second["prepared_in"] == [second["pid"], "a", True]
     processes.eventually(lambda: not worker_processes.children(second["parent"]))
+
+
+def test_a_runner_prepared_for_other_work_makes_way(host):
+    def run(name):
+        runtime = Runtime(warm=f"{JOBS}:warm", prepare=Preparation(f"{JOBS}:prepare", {"name": name}))
+        return host.call(f"{JOBS}:whereabouts", {}, runtime=runtime)
+
+    def new_spare(besides):
+        def others():
+            return set(worker_processes.children(nursery)) - besides
+
+        processes.eventually(others)
+        return others().pop()
+
+    first = run("a")
+    nursery = first["parent"]
+    for_a = new_spare({first["pid"]})
+    second = run("b")
+    assert second["pid"] != for_a and second["prepared_in"][1] == "b"
+    for_b = new_spare({for_a, second["pid"]})
+    assert worker_processes.children(nursery) == [for_b]
+    assert run("b")["pid"] == for_b
 
 
 def test_a_failed_import_is_tried_again(host, tmp_path):

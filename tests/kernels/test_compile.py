@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from ktui.model.errors import InputError
@@ -241,3 +243,18 @@ def test_a_stubbed_run_leaves_the_users_files_alone(bench, tmp_path):
     with open(build.diverted_files[str(tmp_path / "table.csv")]) as copy:
         assert copy.read() == "fake"
     assert str(tmp_path / "golden.pt") in build.diverted_files
+
+
+def test_a_rehearsal_ends_well_and_leaves_no_mark_on_the_next_build(bench, gemm, tmp_path):
+    body = """
+        import sys
+        assert "ktui.worker.tilelang.rehearsal" in sys.modules, "the runner did not rehearse"
+        sys.modules["ktui.worker.tilelang.rehearsal"].rehearse({"kind": "cuda", "arch": "sm_90a"}, bool)
+    """
+    head = (needs.SAMPLES / "gemm_relu.py").read_text()
+    lower(bench, sample("vector_add"))
+    time.sleep(2)
+    build = lower(bench, write_script(tmp_path, body, head))
+    assert build.error is None
+    assert [one.after.text for one in build.kernels[0].passes] == [one.after.text for one in gemm.passes]
+    assert build.kernels[0].source == gemm.source

@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from ktui.model.location import Location
 from ktui.model.script import Script
+from ktui.model.task import Task
 from ktui.workbench.kernels import build_script, standalone_command
 from tests.support.needs import SAMPLES
 from tests.support.scripts import write_script
@@ -63,3 +65,13 @@ def test_standalone_command_applies_overrides(bench, tmp_path):
     command = standalone_command(bench, script)
     done = bench.host().run(command.argv, cwd=command.cwd, env=command.env, timeout=200)
     assert (done.status, done.text.splitlines()[-1]) == (0, "5.0"), done.error_text
+
+
+def test_kernels_that_share_a_launch_stub_each_run_their_own_code(bench, tmp_path):
+    body = "for factor in {}: assert torch.allclose(scale(256, factor, 32)(x), x * factor)"
+    stubs = Path(bench.host().scratch(Task()), "stubs")
+    before = set(stubs.glob("*"))
+    for factors in ((2.0, 3.0), (4.0, 5.0)):
+        build = build_script(bench, write_script(tmp_path, body.format(factors)), run=True)
+        assert [kernel.check.status for kernel in build.kernels] == ["pass", "pass"]
+    assert len(set(stubs.glob("*")) - before) == 1

@@ -4,7 +4,7 @@ import logging
 import queue
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ktui.model import errors
 from ktui.worker.wire import Message
@@ -25,6 +25,12 @@ _ERRORS: dict[str, type[errors.KtuiError]] = {
 }
 
 
+class Preparation(NamedTuple):
+    function: str
+    """`"module:function"`. Its first argument waits some seconds for a job, and tells whether one came."""
+    params: Mapping[str, Any]
+
+
 @dataclass(frozen=True)
 class Runtime:
     """The process that a job is forked from. Jobs with an equal `python`, `warm` and `env` share one."""
@@ -33,8 +39,8 @@ class Runtime:
     warm: str | None = None
     """`"module:function"`, called once before any fork."""
     env: Mapping[str, str] = field(default_factory=dict)
-    prepare: str | None = None
-    """`"module:function"`, called in a spare runner while it waits for the next job."""
+    prepare: Preparation | None = None
+    """Called in a spare runner while it waits for the next job."""
     idle_seconds: float = 180.0
     """How long the spare runner waits."""
 

@@ -16,6 +16,7 @@ SKIPPED_FOLDERS = frozenset({".git", ".venv", "venv", "node_modules", "__pycache
 
 # Polling works on network file systems and through any editor's way of saving.
 _POLL_SECONDS = 0.02
+_SETTLE_SECONDS = 0.01
 
 
 def replace_file(path: str, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
@@ -53,7 +54,7 @@ def poll_for_change(known: dict[str, str | None], sleep: Callable[[float], None]
     """Returns the new stamps once a file differs from `known` and has stopped changing."""
     previous = known
     while True:
-        sleep(_POLL_SECONDS)
+        sleep(_POLL_SECONDS if previous == known else _SETTLE_SECONDS)
         current = {path: stamp(path) for path in known}
         if current != known and current == previous:
             return current

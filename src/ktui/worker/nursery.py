@@ -20,7 +20,7 @@ from ktui.worker.processes import adopt_orphans, children, die_with_parent, kill
 
 
 class _Runner:
-    def __init__(self, pid: int, handover: socket.socket, prepare: str | None) -> None:
+    def __init__(self, pid: int, handover: socket.socket, prepare: runner.Preparation) -> None:
         self.pid = pid
         self.handover = handover
         self.prepare = prepare
@@ -63,7 +63,7 @@ class Nursery:
             os.killpg(0, signal.SIGKILL)
 
     def _step(self) -> bool:
-        timeout = 1.0 if self._spare() else None
+        timeout = 1.0 if self._spares() else None
         ready = select.select([self._channel, self._wake_reader], [], [], timeout)[0]
         if self._wake_reader in ready:
             self._wake_reader.recv(4096)
@@ -76,13 +76,20 @@ class Nursery:
         self._tend_spare()
         return True
 
-    def _spare(self) -> _Runner | None:
-        return next((child for child in self._runners.values() if child.job is None), None)
+    def _spares(self) -> list[_Runner]:
+        return [child for child in self._runners.values() if child.job is None]
+
+    def _take_spare(self, prepare: runner.Preparation) -> _Runner | None:
+        """One that was prepared for other work expires, to make way for the next."""
+        for spare in self._spares() if prepare else ():
+            if spare.prepare == prepare and spare.expires > time.monotonic():
+                return spare
+            spare.expires = 0
+        return None
 
     def _start(self, order: dict[str, Any], descriptors: list[int]) -> None:
         try:
-            child = self._spare()
-            if child is None or child.prepare != order["prepare"] or child.expires < time.monotonic():
+            if (child := self._take_spare(order["prepare"])) is None:
                 _preload(order["module"])
                 child = self._fork(order["prepare"], inherited=descriptors)
         except OSError as error:
@@ -112,16 +119,16 @@ class Nursery:
         kill_strays([*self._runners, *self._started_by_imports])
 
     def _tend_spare(self) -> None:
-        spare = self._spare()
-        if spare and spare.expires < time.monotonic():
-            kill_tree(spare.pid)
+        for spare in self._spares():
+            if spare.expires < time.monotonic():
+                kill_tree(spare.pid)
         # Prepared only between jobs, so that it cannot disturb a measurement.
         if self._next_spare and not self._runners:
             order, self._next_spare = self._next_spare, None
             with contextlib.suppress(OSError):
                 self._fork(order["prepare"], inherited=[]).expires = time.monotonic() + order["idle_seconds"]
 
-    def _fork(self, prepare: str | None, inherited: list[int]) -> _Runner:
+    def _fork(self, prepare: runner.Preparation, inherited: list[int]) -> _Runner:
         ours, theirs = socket.socketpair()
         with theirs:
             if (pid := os.fork()) == 0:

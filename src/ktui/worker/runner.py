@@ -4,21 +4,27 @@ import contextlib
 import errno
 import faulthandler
 import os
+import select
 import socket
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ktui.worker import control, wire
 from ktui.worker.context import JobContext, JobError, resolve
 
+Preparation = tuple[str, dict[str, Any]] | None
 
-def run(handover: socket.socket, prepare: str | None, warm_failure: wire.Message | None) -> NoReturn:
+
+def run(handover: socket.socket, prepare: Preparation, warm_failure: wire.Message | None) -> NoReturn:
     """Prepares, waits for the job's descriptors, and answers its request."""
     try:
         if prepare and not warm_failure:
             # The job meets the same fault again, and can report it.
             with contextlib.suppress(Exception):
-                resolve(prepare)()
+                function, params = prepare
+                resolve(function)(
+                    lambda seconds: bool(select.select([handover], [], [], seconds)[0]), **params
+                )
         with handover:
             _, (messages, output) = control.receive(handover)
         _flush()

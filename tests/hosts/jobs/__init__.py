@@ -70,9 +70,9 @@ def warm_for_ever():
     os.execvp("sleep", ["sleep", "704"])
 
 
-def prepare():
+def prepare(job_comes, name):
     global prepared_in
-    prepared_in = os.getpid()
+    prepared_in = [os.getpid(), name, job_comes(30)]
 
 
 def whereabouts(context):

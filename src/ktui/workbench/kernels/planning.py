@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ktui.hosts.host import Interpreter
-from ktui.hosts.job import Runtime
+from ktui.hosts.job import Preparation, Runtime
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.script import Script
 from ktui.model.target import Target
@@ -20,7 +20,7 @@ from ktui.worker.tilelang.request import Mode, Request, TargetSpec
 from ktui.worker.tilelang.targets import same_device
 
 _WARM = "ktui.worker.tilelang.job:warm"
-_PREPARE = "ktui.worker.tilelang.job:prepare_device"
+_PREPARE = "ktui.worker.tilelang.job:prepare"
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any)
         args=list(script.args),
         cwd=staged.cwd,
         scratch=f"{host.scratch(task)}/written",
+        stubs=f"{host.scratch(task)}/stubs",
         overrides=dict(script.overrides),
         kernel=script.kernel,
         call=script.call,
@@ -76,7 +77,9 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any)
         launch_limit=settings.launch_limit,
         kernel_limit=settings.kernel_limit,
     )
-    prepare = _PREPARE if mode == "device" else None
+    prepare = Preparation(
+        _PREPARE, {"target": request.target(default.name).tilelang, "on_device": mode == "device"}
+    )
     runtime = Runtime(interpreter.path, _WARM, placement.env, prepare, settings.idle_seconds)
     return Plan(staged, interpreter, placement, dataclasses.replace(request, **fields), runtime)
 

@@ -6,12 +6,15 @@ import importlib
 import json
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ktui.worker.context import JobContext, JobError
 from ktui.worker.tilelang.request import Request
 from ktui.worker.tilelang.script import EnvironmentChanged
 
+# A job that follows another at once would only be held up by a rehearsal.
+_PAUSE_SECONDS = 0.25
 _LOADED_LATE = ("tvm.contrib.tvmjs", "tvm.contrib.tar", "ktui.worker.tilelang.tuning.diagnosis")
 
 
@@ -36,8 +39,18 @@ def warm() -> None:
     gc.freeze()
 
 
-def prepare_device() -> None:
-    """Pays for the device's context and libraries while the user is still typing."""
+def prepare(job_comes: Callable[[float], bool], target: str | dict[str, str], on_device: bool) -> None:
+    """Does what it can of the next run while the user is still typing."""
+    if on_device:
+        _prepare_device()
+    if not job_comes(_PAUSE_SECONDS):
+        from ktui.worker.tilelang.rehearsal import rehearse
+
+        rehearse(target, lambda: job_comes(0))
+
+
+def _prepare_device() -> None:
+    """Pays for the device's context and libraries."""
     torch = sys.modules["torch"]
     from ktui.worker.tilelang import checks, timing
 

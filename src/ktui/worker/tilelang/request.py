@@ -41,6 +41,8 @@ class Request:
     cwd: str | None = None
     scratch: str | None = None
     """Where the files that a stubbed run writes go."""
+    stubs: str | None = None
+    """Where compiled launch stubs are kept from run to run."""
     overrides: dict[str, Any] = field(default_factory=dict)
     kernel: str | None = None
     call: str | None = None

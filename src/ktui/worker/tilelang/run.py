@@ -12,6 +12,7 @@ from ktui.worker.context import JobContext, resolve
 from ktui.worker.tilelang import lowering, preview, tiles
 from ktui.worker.tilelang.backend import Backend, CompilerMissingError
 from ktui.worker.tilelang.extension import Extension
+from ktui.worker.tilelang.host_stub import share_stub
 from ktui.worker.tilelang.kernel import CapturedKernel, Recipe
 from ktui.worker.tilelang.launching import Launches
 from ktui.worker.tilelang.limits import Clock, LimitReached
@@ -172,6 +173,8 @@ class ScriptRun:
     def build_for_device(self, kernel: CapturedKernel) -> Any:
         with self._tracing(kernel) as tracer, self._building(kernel):
             handle = lowering.compile_for_device(kernel, tracer, lambda: self._report_lowered(kernel))
+            if self.request.stubs:
+                share_stub(handle.adapter, self.request.stubs)
             kernel.launcher = handle.adapter.func
             return handle
         return None
