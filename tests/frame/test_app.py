@@ -10,6 +10,7 @@ from ktui.ui.app import KtuiApp
 from ktui.ui.dialogs.reader import read
 from ktui.ui.widgets.lines import LineSource
 from ktui.worker.processes import descendants
+from tests.support import processes
 from tests.support.needs import SAMPLES
 from tests.support.screen import Driver, running
 from tests.support.terminal import KTUI, Terminal
@@ -48,7 +49,7 @@ async def test_split_zoom_and_a_narrow_terminal(bench, empty):
         assert placed(screen) == ["kernel", "timeline"]
         await screen.pilot.resize_terminal(80, 24)
         await screen.until(lambda: placed(screen) == ["timeline"])
-        await screen.see("9Debug")
+        await screen.see("8 Asm 9 Debug")
 
 
 async def test_the_line_view_draws_what_is_in_view_as_plain_text(bench, empty):
@@ -158,3 +159,26 @@ def test_the_terminal_is_restored_after_a_signal(tmp_path, signal):
         assert (
             terminal.tmux("display", "-p", "#{alternate_on}#{mouse_any_flag}#{cursor_flag}").strip() == "001"
         )
+
+
+def test_a_burst_of_typing_and_editing_keys_keeps_its_order(tmp_path):
+    source = tmp_path / "k.s"
+    source.write_text("  s_nop 10\n")
+    with Terminal(KTUI, cwd=tmp_path) as terminal:
+        terminal.see("k.s")
+        terminal.press("k", "x", "BSpace", "s", "Left", ".", "Enter")
+        terminal.see("s_nop 10")
+        terminal.press("i", "End", "BSpace", "BSpace", "7", "Enter", "l", ":", "Enter", "x", "F2")
+        processes.eventually(lambda: source.read_text() != "  s_nop 10\n")
+    assert source.read_text() == "  s_nop 7\n  l:\n      x\n"
+
+
+async def test_a_message_taller_than_its_pane_can_be_read_to_its_end(bench, empty):
+    async with running(bench, size=(80, 24), **empty) as screen:
+        await screen.see("No script is open")
+        screen.pane.show_notice("Not found.", "\n".join(f"place {n}" for n in range(25)), "Install it.")
+        await screen.see("… j more")
+        await screen.press("j", "j")
+        await screen.see("Install it.")
+        await screen.press("k", "k")
+        await screen.see("Not found.")

@@ -62,6 +62,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield from (StatusBar(), PaneBar(), self._slots, KeyBar())
 
+    async def on_key(self, event: events.Key) -> None:
+        await dispatch.run_binding(self, event)
+
 
 class KtuiApp(App[None], inherit_bindings=False):
     scope: ClassVar[str] = "app"

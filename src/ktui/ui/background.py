@@ -1,10 +1,12 @@
 """Runs work off the UI thread and brings its outcome back."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from textual._context import NoActiveAppError
 from textual.dom import DOMNode
 
 from ktui.model.errors import CancelledError, KtuiError
@@ -81,7 +83,8 @@ class Background:
                 app_of(self._owner).attempt(lambda: callback(*args))
 
         if not task.cancelled:
-            self._owner.call_later(deliver)
+            with contextlib.suppress(NoActiveAppError):  # The owner has gone meanwhile.
+                self._owner.call_later(deliver)
 
     def cancel(self, group: str) -> None:
         if task := self._running.pop(group, None):

@@ -53,15 +53,17 @@ class PaneBar(Bar):
         app = app_of(self)
         focused = app.slots.focused_pane and app.slots.focused_pane.scope
         placed = [pane.scope for pane in app.slots.placed]
+        # From the roomiest form to the tightest: what follows a title, and how much of it shows.
         for gap, letters in ((" ", 99), ("", 99), ("", 4), ("", 0)):
             tabs: list[tuple[str, list[Span]]] = []
             for pane in PANES:
                 key = app.keymap.label(f"show_{pane.name}")
+                title = pane.title if gap else pane.short_title or pane.title
                 if pane.name == focused:
-                    spans = [(f" {key}{gap}{pane.title}{gap}", "active")]
+                    spans = [(f" {key} {title}{gap}", "active")]
                 else:
                     role = "strong" if pane.name in placed else "muted"
-                    spans = [(f" {key}{gap}", "key"), (pane.title[:letters] + gap, role)]
+                    spans = [(f" {key}", "key"), (f" {title[:letters]}".rstrip() + gap, role)]
                 tabs.append((pane.name, spans))
             if sum(_width(spans) for _, spans in tabs) <= self.size.width:
                 break

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from textual import events
 from textual.actions import SkipAction
 from textual.dom import DOMNode
+from textual.screen import Screen
 
 from ktui.ui.access import app_of
 from ktui.ui.actions import TABLE, Action
@@ -28,6 +29,13 @@ def press(start: DOMNode, event: events.Key, stop_at: DOMNode | None = None) -> 
         if (event.key in keys or event.character in keys) and perform(node, action):
             return True
     return False
+
+
+async def run_binding(screen: Screen[None], event: events.Key) -> None:
+    """For the keys of Textual's own widgets. The app would run them only after the rest of a burst."""
+    if active := screen.active_bindings.get(event.key):
+        event.stop()
+        await screen.app.run_action(active.binding.action, active.node)
 
 
 def perform(node: DOMNode, action: Action) -> bool:

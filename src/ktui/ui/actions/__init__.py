@@ -22,11 +22,11 @@ _KEY_LABELS = {"escape": "Esc", "pagedown": "PgDn", "pageup": "PgUp", "backspace
 _KEY_LABELS |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 
 
-_SCOPE_TITLES = {"app": "Everywhere", "lines": "Lists and text", "table": "Tables"}
+_SCOPE_TITLES = {"app": "Everywhere", "lines": "Lists and text", "table": "Tables", "notice": "Messages"}
 
 
 def scope_title(scope: str) -> str:
-    return _SCOPE_TITLES.get(scope, scope.replace("_", " ").capitalize())
+    return _SCOPE_TITLES.get(scope, scope.replace("_", " ").replace("-", " ").capitalize())
 
 
 def key_label(key: str) -> str:

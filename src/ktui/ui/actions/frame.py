@@ -68,6 +68,9 @@ ACTIONS = (
         "Keep the rows that hold some text; start with ! to drop them",
         footer=True,
     ),
+    Action("notice", "down", "down", "Read on in a long message"),
+    Action("notice", "up", "up", "Go back up in it"),
+    Action("notice", "copy", "copy", "Copy the message"),
     Action("tabs", "next_tab", "next tab", "Next tab", footer=True),
     Action("tabs", "previous_tab", "previous tab", "Previous tab"),
 )

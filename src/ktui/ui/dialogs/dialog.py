@@ -11,6 +11,7 @@ from textual.widget import Widget
 
 from ktui.model.text import one_line
 from ktui.ui.access import app_of
+from ktui.ui.dispatch import run_binding
 
 
 class Dialog(ModalScreen[None]):
@@ -39,12 +40,14 @@ class Dialog(ModalScreen[None]):
         with self.box:
             yield from self.compose_body()
 
-    def on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         if event.key in ("escape", "f10", "ctrl+c"):
             event.stop()
             self.cancel()
         elif self.handle_dialog_key(event):
             event.stop()
+        else:
+            await run_binding(self, event)
 
     def handle_dialog_key(self, event: events.Key) -> bool:
         return False

@@ -13,6 +13,7 @@ class PaneEntry:
     """The kind of file that it shows."""
     companion: str = "kernel"
     """The pane that a split puts beside it."""
+    short_title: str | None = None
 
     def load(self) -> Any:
         """Its class. Panes are imported on first use."""
@@ -27,7 +28,7 @@ PANES = (
     PaneEntry("timeline", "Timeline", "trace"),
     PaneEntry("profile", "Profile", "report"),
     PaneEntry("tune", "Tune", "prints"),
-    PaneEntry("assembly", "Assembly", "assembly", companion="binary"),
+    PaneEntry("assembly", "Assembly", "assembly", companion="binary", short_title="Asm"),
     PaneEntry("debug", "Debug", companion="assembly"),
 )
 

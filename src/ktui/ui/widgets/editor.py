@@ -64,9 +64,20 @@ class QuickEditor(TextArea):
         self.display = False
         self.post_message(self.Ended(self.cursor_location[0]))
 
+    def _break_line(self) -> None:
+        """The new line is indented as this one, or more below a colon."""
+        row, column = min(self.selection)
+        before = self.document[row][:column]
+        indent = before[: len(before) - len(before.lstrip())]
+        if before.rstrip().endswith(":"):
+            indent += "\t" if "\t" in indent else " " * self.indent_width
+        self.replace(f"\n{indent}", *self.selection, maintain_selection_offset=False)
+
     async def _on_key(self, event: events.Key) -> None:
         if event.key in ("f2", "ctrl+s"):
             self.post_message(self.SaveRequested(self.text))
+        elif event.key == "enter":
+            self._break_line()
         elif event.key not in ("f10", "escape"):
             return
         elif self.unsaved:

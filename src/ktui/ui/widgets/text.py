@@ -1,8 +1,10 @@
 """Short text. It is given as spans, never as markup."""
 
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from rich.text import Text
+from textual.actions import SkipAction
 from textual.widget import Widget
 
 from ktui.model.text import Span
@@ -30,10 +32,42 @@ class SpanText(Widget):
 class Notice(SpanText, can_focus=True):
     """Stands where content would: what is missing, where ktui looked, and how to get it."""
 
+    scope: ClassVar[str] = "notice"
+
     DEFAULT_CSS = "Notice { height: 1fr; padding: 1 2; }"
+    _top = 0
 
     def explain(self, title: str, paragraphs: Iterable[str | list[Span]] = (), role: str = "heading") -> None:
         lines: list[list[Span]] = [[(title, role)]]
         for paragraph in filter(None, paragraphs):
             lines += [[], [(paragraph, "")] if isinstance(paragraph, str) else paragraph]
+        self._top = 0
         self.show(*lines)
+
+    def render(self) -> Text:
+        rows, app = self._rows(), app_of(self)
+        self._top = max(0, min(self._top, len(rows) - self.size.height))
+        shown = rows[self._top : self._top + self.size.height]
+        if shown and self._top + len(shown) < len(rows):
+            shown[-1] = app.palette.text(
+                [("… ", "muted"), (app.keymap.label("down"), "key"), (" more", "muted")]
+            )
+        return Text("\n").join(shown)
+
+    def action_down(self) -> None:
+        self._scroll(1)
+
+    def action_up(self) -> None:
+        self._scroll(-1)
+
+    def action_copy(self) -> None:
+        app_of(self).copy(super().render().plain)
+
+    def _rows(self) -> list[Text]:
+        return list(super().render().wrap(self.app.console, max(1, self.size.width)))
+
+    def _scroll(self, direction: int) -> None:
+        if len(self._rows()) <= self.size.height:
+            raise SkipAction
+        self._top += direction * max(1, self.size.height // 2)
+        self.refresh()
