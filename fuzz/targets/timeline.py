@@ -15,12 +15,17 @@ from ktui.model.timeline import Timeline
 from ktui.vendors.amd.traces import decoded
 from ktui.vendors.features.traces import TracePart, TraceRequest
 from ktui.workbench.bench import Bench
+from ktui.workbench.traces import wording
 from ktui.workbench.traces.opening import OpenTrace
 from ktui.workbench.traces.records import trace_record
 from ktui.workbench.traces.study import study_trace
-from tests.timeline.synthetic import write_trace
+from tests.timeline import decoding
+from tests.timeline.synthetic import BODY, dump, write_trace
 
-ATT_FILES = ("filenames.json", "code.json", "occupancy.json", "realtime.json", "se0_sm0_sl0_wv0.json")
+ATT_FILES = (
+    *("filenames.json", "code.json", "occupancy.json", "realtime.json"),
+    *("se0_sm0_sl0_wv0.json", "se0_sm1_sl0_wv0.json", "se0_perfcounter.json", "shaderdata_0_0.json"),
+)
 
 
 def chrome_traces() -> list[bytes]:
@@ -37,13 +42,37 @@ def chrome_traces() -> list[bytes]:
 
 def att_folders() -> list[bytes]:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = write_trace(Path(scratch), waves=1, iterations=2)
+        folder = write_trace(Path(scratch), iterations=2, body=[*BODY[:3], ("s_ttracedata", 11, 0, 4)])
+        extra = {"counter_names": ["SQ_INSTS"], "shaderdata_filenames": {"0": [[ATT_FILES[-1], 0, 9]]}}
+        dump(folder / ATT_FILES[0], json.loads((folder / ATT_FILES[0]).read_text()) | extra)
+        dump(folder / ATT_FILES[-2], {"data": [[100_000 + 9 * n, n, 0, 0, 0, 1, 0] for n in (1, 2, 5)]})
+        dump(folder / ATT_FILES[-1], {"records": [[100_060, 7, 1, 0, 0, 0]]})
         return [SEPARATOR.join((folder / name).read_bytes() for name in ATT_FILES)]
+
+
+def raw_traces() -> list[bytes]:
+    """What the stand-in decoder replays: the real one is not ours to run."""
+    at = decoding.entry()
+    steps = [(1, 0, 4, 100, at, 1), (9, 40, 40, 104, at + 8, 1), (6, 0, 4, 150, 64, 2), (1, 0, 4, 160, at, 1)]
+    parts = (
+        bytes([decoding.GENERATION, 9]),
+        decoding.records(decoding.HERTZ, "<Q", [100_000_000]),
+        decoding.records(decoding.REALTIME, "<qQ8x", *((100 + 15 * n, 500 + n) for n in range(5))),
+        decoding.records(decoding.OCCUPANCY, "<16xQxBxxI", (90, 1, 1), (170, 1, 0)),
+        decoding.wave(90, 170, *steps),
+        decoding.wave(90, 150, *steps[:2], slot=1),
+        decoding.records(decoding.INFO, "<i", [3]),
+    )
+    return [b"".join(parts)]
 
 
 def _use_timeline(timeline: Timeline) -> None:
     lay_out(timeline, Task(), by_pipe=True)
-    trace_record(OpenTrace(NOWHERE, timeline, "", ()), study_trace(timeline))
+    study = study_trace(timeline)
+    trace_record(OpenTrace(NOWHERE, timeline, "", ()), study)
+    wording.headline(timeline), wording.about_fields(timeline), wording.range_lines(study)
+    if len(timeline.events):
+        wording.event_fields(timeline, len(timeline.events) - 1, ())
     list(chrome_export.chrome_chunks(timeline, Task()))
 
 
@@ -70,4 +99,5 @@ def _att(data: bytes) -> None:
 TARGETS = {
     "chrome": Target(_chrome, chrome_traces),
     "att": Target(_att, att_folders),
+    "raw-att": Target(lambda data: _use_timeline(decoding.decode(data)), raw_traces),
 }

@@ -18,6 +18,13 @@ OWN_FAULTS = {
     "product": "unused-tensor-cores",
 }
 
+NSYS_TABLE = """\
+Start (ns),Duration (ns),CorrId,GrdX,GrdY,GrdZ,BlkX,BlkY,BlkZ,Reg/Trd,StcSMem (MB),Bytes (MB),Device,Strm,Name
+100,661398,123,,,,,,,,,4.194,NVIDIA L4 (0),13,[CUDA memcpy Host-to-Device]
+900000,7072,128,4096,1,1,256,1,1,16,0.000,,NVIDIA L4 (0),13,"void scale<float>(float *, int)"
+990000,1500,129,8,2,1,64,1,1,32,0.025,,NVIDIA L4 (0),13,add
+"""
+
 _NCU = """#!{python}
 import json, shutil, sys, time
 from pathlib import Path

@@ -6,15 +6,19 @@ import pytest
 
 from ktui.config import Config
 from ktui.model.errors import CancelledError, KtuiError
-from ktui.model.report import CaptureOptions
+from ktui.model.location import Location
+from ktui.model.report import CaptureOptions, Report
 from ktui.model.task import Task
 from ktui.vendors.features.profiler import Stage
 from ktui.vendors.nvidia import profiler
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
-from tests.profile.support import after, launch
+from ktui.workbench.captures import new_capture_path
+from ktui.workbench.reports import capture
+from tests.profile.support import NSYS_TABLE, after, launch
 from tests.support import needs
 from tests.support.sshd import remote, sshd  # noqa: F401
+from tests.timeline.synthetic import write_trace
 
 PROGRAM = reports.Program(("./app", "a b; $(c)"))
 
@@ -141,3 +145,56 @@ def test_msprof_captures_where_it_is_installed(tmp_path):
     with Bench(Config(tools={"msprof": str(msprof), "ncu": str(tmp_path / "absent")})) as bench:
         add, matmul = reports.profile(bench, PROGRAM, CaptureOptions(top=1)).launches
     assert not add.pipes and matmul.pipes == {"cube (cube core)": 90}
+
+
+def test_a_deep_launch_replaces_one_that_the_scan_could_not_measure():
+    scan = Report(
+        Location("x"), "nvidia", "ncu", (launch(failed=True), launch(1, "other", compute_percent=7))
+    )
+    deep = replace(scan, launches=(launch(grid=(8,)), launch(1, "other", samples=5)))
+    first, other = capture._merge(scan, deep).launches
+    assert (first.grid, other.figures) == ((8,), {"compute_percent": 7, "samples": 5})
+
+
+NSYS = """#!{python}
+import pathlib, sys
+words = dict(word.split("=", 1) for word in sys.argv if word.startswith("--") and "=" in word)
+if sys.argv[1] == "profile":
+    pathlib.Path(words["--output"] + ".nsys-rep").write_text(sys.argv[-1])
+elif sys.argv[1] == "stats" and pathlib.Path(sys.argv[-1]).read_text() != "true":
+    pathlib.Path("%s_%s.csv" % (words["--output"], words["--report"])).write_text({table!r})
+print("NVIDIA Nsight Systems version 2025.3.2")
+"""
+
+
+def test_a_program_is_timed_where_ncu_cannot_run(tmp_path):
+    nsys = tmp_path / "nsys"
+    nsys.write_text(NSYS.format(python=sys.executable, table=NSYS_TABLE))
+    nsys.chmod(0o755)
+    with Bench(Config(tools={"nsys": str(nsys), "ncu": str(tmp_path / "absent")})) as bench:
+        report = reports.profile(bench, PROGRAM, CaptureOptions(stages="time"))
+        with pytest.raises(KtuiError, match="No kernels were timed"):
+            reports.profile(bench, reports.Program(("true",)), CaptureOptions(stages="time"))
+        reopened = reports.load_report(bench, report.location)
+    assert (reopened.method, reopened.evidence) == ("Nsight Systems", "measured")
+    assert [(each.name, each.duration_ns, each.grid, each.device) for each in reopened.launches] == [
+        ("scale", 7072, (4096, 1, 1), "NVIDIA L4"),
+        ("add", 1500, (8, 2, 1), "NVIDIA L4"),
+    ]
+
+
+def test_captures_are_listed_and_removed_only_when_asked(ktui, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    new, folder = new_capture_path("profile", "./a.b c.py"), new_capture_path("trace", "k.py")
+    old = new.with_name("v1.2-20200101-120000-abcd")
+    own = new.with_name("mine.ktui-profile")
+    for path in (f"{new}.ktui-profile", f"{old}.deep.ncu-rep", f"{old}.ktui-profile", own):
+        Path(path).write_text("12345")
+    write_trace(folder / "dispatch")
+    listed = ktui("captures", "--json").json["captures"]
+    assert {each["name"] for each in listed} == {new.name, folder.name, old.name}
+    assert (listed[-1]["bytes"], listed[-1]["path"]) == (10, f"{old}.ktui-profile")
+    assert ktui("captures", "--remove").status == ktui("captures", "--remove", new.name, own).status == 2
+    assert ktui("captures", "--remove", "--older-than", "7").stdout == "Removed 1 capture, 10 B.\n"
+    assert ktui("captures", "--remove", folder).status == 0
+    assert {path.name for path in tmp_path.glob("ktui/*/*")} == {f"{new.name}.ktui-profile", own.name}

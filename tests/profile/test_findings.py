@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from ktui.analysis.attribution import attribute
 from ktui.model.errors import InputError
 from ktui.model.finding import Finding
 from ktui.model.location import Location
-from ktui.model.report import Stall
+from ktui.model.report import MemoryLevel, Stall
+from ktui.vendors.nvidia.reports.launch import complete
 from ktui.workbench import reports
 from tests.profile.support import AFTER, BEFORE, DATA, OWN_FAULTS, launch
 from tests.support import needs
@@ -156,3 +159,23 @@ def test_two_products_and_their_copies_are_told_apart(load):
     assert sorted(line[:9] for line in lines("UTMALDG")) == ["T.copy(k[", "T.copy(q[", "T.copy(v["]
     # The loops that poll a barrier lie past the kernel's end, and serve several lines.
     assert len(lines("NANOSLEEP")) >= 3
+
+
+def test_atomics_on_a_few_addresses_are_the_cause():
+    slow = {"compute_percent": 2, "memory_percent": 6}
+    assert problems(**slow, atomic_percent=2.8, busiest_atomic_percent=33) == [("hot-atomics", "critical")]
+    assert problems(**slow, atomic_percent=0.1, busiest_atomic_percent=2)[0][0] == "latency-bound"
+    assert problems(compute_percent=9, memory_percent=90, atomic_percent=20, busiest_atomic_percent=25) == []
+
+
+def test_excess_sectors_that_the_caches_absorb_are_not_critical():
+    strided = {"compute_percent": 30, "memory_percent": 89, "global_ratio": 2.5, "global_sectors": 2.5e6}
+    for moved, severity in ((32e6, "warning"), (80e6, "critical")):
+        assert problems(**strided, levels=(MemoryLevel("DRAM", 89, moved),)) == [("uncoalesced", severity)]
+
+
+def test_a_gpu_without_tensor_cores_is_not_told_to_use_them(load):
+    product = next(each for each in load(BEFORE).launches if each.name == "product")
+    for device, told in (("NVIDIA GeForce GTX 1660 SUPER", False), ("Tesla T4", True)):
+        again = complete(replace(product, device=device), product.metrics)
+        assert ("unused-tensor-cores" in [each.id for each in reports.analyze(again).findings]) == told

@@ -24,6 +24,7 @@ def program(tmp_path_factory):
 
 def test_each_fault_is_its_kernels_first_finding(ktui, program):
     outcome = ktui("profile", "--top", "6", "--json", "--", program)
+    assert all(launch["findings"] for launch in outcome.json["launches"]), outcome.json
     first = {launch["name"]: launch["findings"][0] for launch in outcome.json["launches"]}
     assert {name: finding["id"] for name, finding in first.items()} == OWN_FAULTS
     assert first["pick_field"]["source"]["line"] == 12
@@ -32,6 +33,15 @@ def test_each_fault_is_its_kernels_first_finding(ktui, program):
 def test_zero_launches_is_a_failure(ktui):
     outcome = ktui("profile", "--", "true")
     assert outcome.status == 1 and "No kernels were profiled" in outcome.stderr
+
+
+def test_timing_needs_no_counters(ktui, program):
+    needs.tool("nsys")
+    outcome = ktui("profile", "--stages", "time", "--json", "--", program)
+    assert outcome.status == 0, outcome.stderr
+    assert {launch["name"] for launch in outcome.json["launches"]} == set(OWN_FAULTS)
+    assert all(launch["duration_ns"] > 0 for launch in outcome.json["launches"])
+    assert "No kernels" in ktui("profile", "--stages", "time", "--", "true").stderr
 
 
 def test_counters(bench, program):

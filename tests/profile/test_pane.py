@@ -1,12 +1,13 @@
-import random
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 from ktui.model.kernel import Build
 from ktui.model.location import Location, Place
 from ktui.model.script import Script
+from ktui.workbench.captures import new_capture_path
 from ktui.workbench.reports import saved
 from tests.profile.support import AFTER, BEFORE, DATA, after
-from tests.support import needs
 from tests.support.screen import running
 
 TABS = {
@@ -128,16 +129,19 @@ async def test_repeats_are_grouped_and_odd_launches_stay_text(bench, load, tmp_p
         assert len(screen.pane.launches.items) == 1000
 
 
-async def test_random_keys_and_sizes_never_crash_it(bench):
-    keys = [*"jkgG][.,vmnNuR", "enter", "enter", "]", "]", "tab"]
-    choose = random.Random(6)
-    other = needs.shared_data("traces/ascend_profiler/kernel_details.csv")
-    async with running(bench, other, size=(100, 30)) as screen:
-        for step in range(45):
-            if step == 12:
-                screen.app.open(Location(str(DATA / "flash_attention.ktui-profile")))
-            if step % 15 == 14:
-                await screen.pilot.resize_terminal(choose.randint(20, 150), choose.randint(5, 40))
-            await screen.press(choose.choice(keys))
-        await screen.until(lambda: screen.pane.opened is not None)
-        assert screen.pane.current.name == "main_kernel"
+async def test_a_past_capture_is_opened_and_removed(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    path = Path(shutil.copy(BEFORE, f"{new_capture_path('profile', 'faults')}.ktui-profile"))
+    async with running(bench, DATA / "relax.details.csv") as screen:
+        await screen.press("P")
+        await screen.see("Saved profiles: 1 capture")
+        await screen.press("enter")
+        await screen.see("row_sums")
+        await screen.press("P")
+        await screen.see("Remove…")
+        await screen.press("down", "enter", "enter")
+        await screen.see("cannot be undone")
+        assert path.exists()
+        await screen.press("y")
+        await screen.said("Removed 1 capture")
+        assert not path.exists()

@@ -1,6 +1,9 @@
+import bz2
 import contextlib
 import csv
+import gzip
 import io
+import lzma
 import re
 import shutil
 import zlib
@@ -21,7 +24,7 @@ from ktui.vendors.nvidia.reports.csv_labels import bare_name
 from ktui.workbench import reports
 from ktui.workbench.kinds import kind_of, probe
 from ktui.workbench.reports import loading, saved
-from tests.profile.support import BEFORE, DATA
+from tests.profile.support import BEFORE, DATA, NSYS_TABLE
 from tests.support import needs
 from tests.support.sshd import remote, sshd  # noqa: F401
 
@@ -84,6 +87,31 @@ def test_a_truncated_report_keeps_its_whole_launches_and_exits_2(ktui, recorded,
     outcome = ktui("report", tmp_path / "cut 中.ncu-rep", "--json")
     assert outcome.status == 2 and outcome.json["partial"] and "truncated" in outcome.stderr
     assert 0 < len(outcome.json["launches"]) < 5 and outcome.json["launches"][0]["duration_ns"] > 0
+
+
+@pytest.mark.parametrize(
+    ("way", "suffix"), [(gzip, ".GZ"), (lzma, ".xz"), (bz2, ".bz2"), (zstandard, ".zst")]
+)
+def test_compressed_reports_open_as_they_are(bench, read, tmp_path, way, suffix):
+    table = (DATA / "relax.details.csv").read_bytes()
+    report = read(f"a.csv{suffix}", way.compress(table[:900]) + way.compress(table[900:]))
+    assert (report.location.name, report.partial) == (f"a.csv{suffix}", "")
+    assert kind_of(probe(bench, report.location)) == "report"
+    assert reports.detail_launch(bench, report, report.launches[0]).details.rules
+    with pytest.raises(InputError, match=rf"b\.ncu-rep\{suffix} is truncated"):
+        read(f"b.ncu-rep{suffix}", way.compress(table)[:11])
+
+
+def test_a_cut_xz_report_keeps_the_launches_that_unpack(read):
+    needs.module("ncu_report")
+    data = needs.shared_data("ncu/planted-before.ncu-rep.xz").read_bytes()
+    whole, cut = read("a.ncu-rep.xz", data), read("a.ncu-rep.xz", data[:-8])
+    assert (len(whole.launches), whole.partial, len(cut.launches)) == (
+        5,
+        "",
+        5,
+    ) and "truncated" in cut.partial
+    assert 0 < len(read("a.ncu-rep.xz", data[: len(data) * 9 // 10]).launches) < 5
 
 
 def test_a_damaged_launch_costs_only_itself(read, recorded):
@@ -255,6 +283,27 @@ def test_msprof_task_tables(load):
         66.7
     )
     assert [check.analyzer for check in reports.analyze(first).checks] == ["bound"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "OP NAME,TASK DURATION(US),BLOCK DIM,AIC_MAC_RATIO,AIC_TIME(US),AIC_L1_READ_BW(GB/S)",
+        "op_name, task duration (µs) ,BlockDim,aic mac ratio,aic time\uff08us\uff09,aic l1 read bw (gb/s)",
+    ],
+)
+def test_msprof_titles_and_digits_as_people_retype_them(read, header):
+    (launch,) = read("a.csv", f"{header}\nMatMul,\uff11\uff12\uff0e5,8,0.5,10,2\n".encode()).launches
+    assert (launch.name, launch.duration_ns, launch.grid) == ("MatMul", 12_500, (8,))
+    assert (launch.pipes, launch.levels[0].read_bytes) == ({"cube (cube core)": 50}, 20_000)
+
+
+def test_the_times_of_nsight_systems(read):
+    assert read("a.csv", NSYS_TABLE.replace("(ns)", "(us)").encode()).launches[1].duration_ns == 1.5e6
+    cut = read("b.csv", NSYS_TABLE[:-20].encode())
+    assert cut.partial and [launch.signature for launch in cut.launches] == [
+        "void scale<float>(float *, int)"
+    ]
 
 
 def test_an_msprof_op_folder_is_one_launch_per_operator(bench, load, tmp_path):

@@ -1,5 +1,6 @@
 // Stands in for rocprof-trace-decoder, with the entry point and records that its headers document.
 // A "trace" is four 64-bit words: code object id, entry address, waves, and what should go wrong.
+// Or it is "replay", then the records to give: a byte for the type, one for the count, and their bytes.
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,12 +20,34 @@ typedef struct { int64_t shader; uint64_t realtime, spare; } realtime;
 enum { GFXIP, OCCUPANCY, WAVE = 3, INFO, REALTIME = 7, RT_FREQUENCY, FUTURE = 99 };
 enum { LOSE_DATA = 1, CRASH };
 
-int rocprof_trace_decoder_parse_data(uint64_t (*data)(uint8_t **, uint64_t *, void *),
-                                     int (*record)(int, void *, uint64_t, void *),
-                                     int (*isa)(char *, uint64_t *, uint64_t *, pc, void *), void *user) {
+typedef int record_callback(int, void *, uint64_t, void *);
+typedef int isa_callback(char *, uint64_t *, uint64_t *, pc, void *);
+
+// The count of a wave is that of the instructions behind it.
+static int replay(uint8_t *at, uint8_t *end, record_callback *record, isa_callback *isa, void *user) {
+  static const int sizes[256] = {[OCCUPANCY] = 32, [WAVE] = 32, [INFO] = 4, [REALTIME] = 24, [RT_FREQUENCY] = 8};
+  while (end - at >= 2) {
+    int type = at[0], count = at[1], size = count * sizes[type] + (type == WAVE ? sizeof(wave) : 0);
+    struct { wave head; inst insts[255]; } copy = {0};
+    if (size > end - at - 2) return 4;
+    memcpy(&copy, at + 2, size);
+    at += 2 + size;
+    if (type == WAVE) {
+      copy.head.n_insts = count, copy.head.insts = copy.insts;
+      for (int i = 0; i < count; i++) isa((char[64]){0}, &(uint64_t){0}, &(uint64_t){64}, copy.insts[i].at, user);
+    }
+    record(type, type == GFXIP ? (void *)(uintptr_t)count : &copy, type == WAVE ? 1 : count, user);
+  }
+  return 0;
+}
+
+int rocprof_trace_decoder_parse_data(uint64_t (*data)(uint8_t **, uint64_t *, void *), record_callback *record,
+                                     isa_callback *isa, void *user) {
   uint8_t *buffer;
   uint64_t size, words[4], hertz = 100000000;
-  if (data(&buffer, &size, user) != sizeof words) return 4;
+  if (data(&buffer, &size, user) >= 6 && !memcmp(buffer, "replay", 6))
+    return replay(buffer + 6, buffer + size, record, isa, user);
+  if (size != sizeof words) return 4;
   memcpy(words, buffer, sizeof words);
   if (data(&buffer, &size, user)) return 3;
   if (words[3] == CRASH) abort();

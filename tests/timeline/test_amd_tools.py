@@ -18,6 +18,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.traces.capturing import capture_trace
 from ktui.workbench.traces.waits import waits_by_site
 from tests.support import needs
+from tests.timeline.decoding import build_decoder
 from tests.timeline.synthetic import write_trace
 
 HERE = Path(__file__).parent
@@ -52,10 +53,7 @@ def built(tmp_path_factory):
     subprocess.run(
         [needs.tool("ld.lld-22", "ld.lld"), "-shared", "kernel.o", "-o", "kernel.co"], cwd=folder, check=True
     )
-    library = folder / "librocprof-trace-decoder.so"
-    subprocess.run(
-        [needs.tool("cc", "gcc"), "-shared", "-fPIC", HERE / "stand_in_decoder.c", "-o", library], check=True
-    )
+    build_decoder(folder)
     return folder
 
 

@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 
 from ktui.model.errors import InputError
@@ -42,15 +43,20 @@ def read_rows(text: str, header: re.Pattern[str]) -> list[list[str]]:
     return [row for row in rows if any(row)]
 
 
+def plain_width(cell: str) -> str:
+    """East Asian keyboards type full-width digits and marks, and word processors a true minus."""
+    return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
+
+
 def number_reader(cells: Iterable[str]) -> NumberReader:
     """Tells from the cells whether the decimal mark is a point or a comma."""
-    sample = list(itertools.islice(filter(None, cells), _VOTING_CELLS))
+    sample = list(map(plain_width, itertools.islice(filter(None, cells), _VOTING_CELLS)))
     commas, points = (sum(map(bool, map(p.fullmatch, sample))) for p in (_COMMA_FRACTION, _POINT_FRACTION))
     marks = {".": "", ",": "."} if commas > points else {",": ""}
-    table = str.maketrans({**dict.fromkeys(" '’%\u00a0\u202f", ""), **marks})
+    table = str.maketrans({**dict.fromkeys(" '’%", ""), **marks})
 
     def read(cell: str) -> float | None:
-        plain = cell.translate(table)
+        plain = plain_width(cell).translate(table)
         value = float(plain) if _NUMBER.fullmatch(plain) else math.nan
         return value if abs(value) < _LARGEST else None
 

@@ -10,7 +10,7 @@ from ktui.model.location import Location
 LOW_CONFIDENCE_SAMPLES = 1000
 
 StallKind = Literal["none", "memory", "shared", "sync", "math", "dependency", "control", "other"]
-Cost = Literal["uncoalesced", "bank-conflicts", "local-memory", "divergence", "fp64", "fma"]
+Cost = Literal["uncoalesced", "bank-conflicts", "local-memory", "divergence", "fp64", "fma", "atomics"]
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,8 @@ class Hotspot:
 @dataclass(frozen=True)
 class CaptureOptions:
     strategy: Literal["conservative", "radical"] = "conservative"
-    stages: Literal["both", "scan", "deep"] = "both"
+    stages: Literal["both", "scan", "deep", "time"] = "both"
+    """`time` takes each launch's duration alone, which needs no access to the counters."""
     top: int = 3
     """How many kernels, by total time, the deep stage takes."""
     kernels: tuple[str, ...] = ()

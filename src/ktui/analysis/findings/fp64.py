@@ -8,6 +8,18 @@ from ktui.model.report import Launch
 
 _NOTABLE_PERCENT = 5
 _MIXED_SHARE = 0.1
+_ACTIONS = {
+    True: (
+        "Unless the precision is needed, write constants as 0.5f rather than 0.5, and use float variables "
+        "and functions such as expf.",
+        'Unless the precision is needed, make buffers "float32" and wrap constants in T.float32(...).',
+    ),
+    False: (
+        "If float is precise enough, it halves the bytes and runs on a faster pipe.",
+        'If "float32" is precise enough, it halves the bytes and runs on a faster pipe.',
+    ),
+}
+"""By whether the data is narrower than the arithmetic."""
 
 
 @register_analyzer("fp64", warps_only=True)
@@ -47,10 +59,7 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, mixed),
         "compute",
         "fp64 arithmetic on narrower data" if mixed else "fp64 arithmetic",
-        'Unless the precision is needed, make buffers "float32" and wrap constants in T.float32(...).'
-        if launch.tilelang
-        else "Unless the precision is needed, write constants as 0.5f rather than 0.5, and use float "
-        "variables and functions such as expf.",
+        _ACTIONS[mixed][launch.tilelang],
         tuple(evidence),
         worst_line(launch, lambda instruction: instruction.costs.get("fp64", 0)),
         weight,

@@ -30,16 +30,18 @@ def _small_grid(launch: Launch) -> Finding | None:
     evidence = [] if waves is None else [f"The grid is {waves:.2f} of one wave."]
     if idle >= _IDLE_SHARE and (used or 0) < SLOW_PERCENT:
         weight = idle
+        title = f"{plural(blocks, 'block')} for {units} multiprocessors"
         evidence.insert(0, f"{units - blocks} of {units} multiprocessors get no block.")
     elif waves is not None and waves < _FULL_WAVE and used is not None and used < SLOW_PERCENT:
         weight = (1 - waves) * headroom(launch)
+        title = f"{plural(blocks, 'block')}, {waves:.0%} of what the device holds at once"
     else:
         return None
     return Finding(
         "small-grid",
         grade(weight, idle >= 0.5 and not _is_brief(launch)),
         "launch",
-        f"Small grid: {plural(blocks, 'block')} for {units} multiprocessors",
+        f"Small grid: {title}",
         "Give T.Kernel more blocks: use smaller tiles, or split the reduction over a grid axis and combine "
         "with T.atomic_add."
         if launch.tilelang

@@ -9,7 +9,8 @@ from ktui.model.report import Launch
 _FMA_OF_INSTRUCTIONS = 0.1
 _FMA_OF_ARITHMETIC = 0.8
 _MOST_FMAS_PER_LOAD = 40
-_LEAST_FLOPS_PER_BYTE = 16
+_LEAST_FLOPS_PER_BYTE = 8
+"""What the plainest product reaches in blocks of 16 by 16, with no help from L2."""
 
 
 @register_analyzer(
@@ -22,7 +23,7 @@ def inspect(launch: Launch) -> Finding | None:
     fmas, loads = figures["fma_instructions"], figures["load_instructions"]
     memory = launch.levels[0] if launch.levels else None
     moved = memory and (memory.read_bytes or 0) + (memory.written_bytes or 0)
-    if figures["tensor_percent"] > 0.5 or not (fmas and loads and moved):
+    if figures["tensor_percent"] > 0.5 or figures.get("tensor_units") == 0 or not (fmas and loads and moved):
         return None
     intensity = 2 * fmas * (launch.warp_size or 1) / moved
     if (

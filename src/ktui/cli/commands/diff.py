@@ -6,6 +6,7 @@ from ktui.cli.options import force_option, json_option, with_bench
 from ktui.model.errors import InputError
 from ktui.workbench.bench import Bench
 from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.within import pair_within
 
 _TITLES = {"report": "a profiler's report", "binary": "a binary", "trace": "a trace"}
 
@@ -32,7 +33,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Compare two reports, code objects or traces. Exits 1 on a regression from A to B."""
-    before, after = bench.locate(a), bench.locate(b)
+    before, after = pair_within(bench, bench.locate(a), bench.locate(b))
     kinds = [kind_of(probe(bench, location)) for location in (before, after)]
     # What nothing recognises counts as a binary: let the other side's reader say what is wrong with it.
     kind = next((kind for kind in kinds if kind in ("report", "trace")), kinds[0])

@@ -35,7 +35,12 @@ _COUNT = click.IntRange(min=1)
     default=_DEFAULTS.strategy,
     help="conservative: basic, then detailed. radical: detailed, then full.",
 )
-@click.option("--stages", type=click.Choice(["both", "scan", "deep"]), default="both", help="Which to run.")
+@click.option(
+    "--stages",
+    type=click.Choice(["both", "scan", "deep", "time"]),
+    default="both",
+    help="Which to run. time takes durations alone, and needs no counters.",
+)
 @click.option("--top", type=_COUNT, default=_DEFAULTS.top, show_default=True, help="Kernels to take deeply.")
 @click.option("--only", multiple=True, metavar="NAME", help="Take this kernel instead; * matches anything.")
 @click.option("--launch-limit", type=_COUNT, default=_DEFAULTS.launch_limit, show_default=True)

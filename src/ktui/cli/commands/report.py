@@ -6,6 +6,7 @@ from ktui.cli.report_output import exit_if_partial, markdown_option, prepare_rep
 from ktui.model.report import Details, Launch
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
+from ktui.workbench.within import file_within
 
 
 @click.command("report")
@@ -35,7 +36,7 @@ def command(
         raise click.UsageError("--markdown and --output cover the whole report, not one launch.")
     refuse_to_overwrite(output, force)
     with progress_task() as task:
-        report = reports.load_report(bench, bench.locate(file), task)
+        report = reports.load_report(bench, file_within(bench, bench.locate(file), "report", task), task)
         if one_launch:
             launch = reports.find_launch(report, kernel)
             launch = reports.detail_launch(bench, report, launch, task, disassemble=launch.tilelang)

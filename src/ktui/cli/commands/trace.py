@@ -19,6 +19,7 @@ from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
 from ktui.model.text import Span
 from ktui.workbench.bench import Bench
+from ktui.workbench.within import file_within
 
 if TYPE_CHECKING:
     from ktui.model.timeline import Timeline
@@ -91,7 +92,7 @@ def command(
             for warning in captured.warnings:
                 click.echo(warning, err=True)
         else:
-            part = part or script_fields["kernel"]
+            location, part = file_within(bench, location, "trace", task), part or script_fields["kernel"]
         trace = open_trace(bench, location, part=part, options=TraceOptions(code_objects, decoder), task=task)
         study = study_trace(trace.timeline, [_range(trace.timeline, text) for text in ranges], task)
         if output:

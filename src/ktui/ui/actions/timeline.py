@@ -41,6 +41,7 @@ ACTIONS = (
     Action("timeline", "view", "pipes", "A lane per pipe, or per wave again", footer=True),
     Action("timeline", "capture", "capture", "Trace the Kernel pane's kernel on its device", footer=True),
     Action("timeline", "options", "options", "Set the block, CU, buffer or decoder, and capture or decode"),
+    Action("timeline", "captures", "past captures", "Open or remove an earlier capture", ("P",)),
     Action("timeline", "filter", "filter", "Keep matching events; lane:TEXT keeps lanes; ! drops them"),
     Action("timeline", "static", "static order", "Show a .s or .co kernel in program order", ("A",)),
     Action("timeline", "kernel", "dispatch", "Choose another dispatch or kernel of this file"),

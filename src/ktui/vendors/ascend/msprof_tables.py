@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ktui.analysis.spreadsheet import number_reader, read_rows
+from ktui.analysis.spreadsheet import number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, MemoryLevel, Metric, Report
 from ktui.model.task import Task
@@ -25,8 +25,15 @@ _UNIT = re.compile(r"\((us|GB/s|KB|%)\)")
 _NAMES = ("Op Name", "Name")
 _DURATIONS = ("Task Duration(us)", "Duration(us)")
 _IDENTITY = ("Task ID", "Task Type", "Accelerator Core", "Op Type", "sub_block_id")
-_TEXT_COLUMN = re.compile(r"Name|Shapes|Start Time")
+_TEXT_COLUMN = re.compile(r"Name|Shapes|Start Time", re.IGNORECASE)
 _ABSENT = ("", "NA", "N/A")
+_COUNTER = re.compile(r"ai(?:c|v|core)_|(?:sub_)?block_id$|(?:mac|cube|vec|scalar|mte[123]|fixpipe)_")
+_TITLE = re.compile(r"([^(]*)(?:\(([^()]*)\))?")
+_KNOWN = {
+    title.replace(" ", "").lower(): title
+    for title in (*_NAMES, *_DURATIONS, *_IDENTITY[:-1], "Block Dim", "Block Num", "Current Freq")
+}
+_UNITS = {"us": "us", "μs": "us", "gb/s": "GB/s", "kb": "KB"}
 _LEVELS = {
     "GM": ("main_mem", None),
     "L2": ("l2", r"ai[cv]_(?:total|read|l2_cache)_hit_rate\(%\)"),
@@ -65,7 +72,7 @@ def read(file: ReportFile, task: Task) -> Report:
 
 def parse_table(text: str) -> Table:
     header, *rows = read_rows(text, HEADER) or [[]]
-    header = [title.replace(" (", "(") for title in header]
+    first_title, header = header[:1], list(map(_usual_spelling, header))
     width = len(header) - (header[-1:] == [""])
     cut = bool(rows) and len(rows[-1]) < width and not text.endswith("\n")
     number = number_reader(cell for row in rows[:500] for cell in row)
@@ -75,18 +82,30 @@ def parse_table(text: str) -> Table:
     def is_measurement(cells: list[str]) -> bool:
         """Not a repeated header, nor a total or a note that someone added."""
         identity = [cell for title, cell in zip(header, cells, strict=False) if title in _IDENTITY]
-        return cells[0] != header[0] and (any(identity) or not identified)
+        return cells[:1] != first_title and (any(identity) or not identified)
 
     def convert(cells: list[str]) -> Row:
         row: Row = {}
         for title, cell in zip(header, cells, strict=False):
             # msprof sometimes drops a cell, which shifts the counters at the end of that row.
-            if cell not in _ABSENT and not (len(cells) < width and title.startswith("ai")):
+            if cell.upper() not in _ABSENT and not (len(cells) < width and title.startswith("ai")):
                 value = None if title in textual else number(cell)
                 row[title] = cell if value is None else value
         return row
 
     return Table([convert(row) for row in rows[: -1 if cut else None] if is_measurement(row)], cut)
+
+
+def _usual_spelling(title: str) -> str:
+    """People retype titles in another case, with other spaces or with full-width brackets."""
+    parts = _TITLE.fullmatch(plain_width(title))
+    if parts is None:
+        return title
+    words, unit = parts[1].replace("_", " ").lower().split(), (parts[2] or "").strip()
+    unit = unit and f"({_UNITS.get(unit.lower(), unit)})"
+    if known := _KNOWN.get("".join(words) + unit):
+        return known
+    return ("_".join(words) if _COUNTER.match("_".join(words)) else parts[1].strip()) + unit
 
 
 def make_launches(tables: Sequence[Table], first_index: int, fallback_name: str) -> Iterator[Launch]:

@@ -42,6 +42,8 @@ class MsprofProfiler(Profiler):
 
 
 def _options(stage: Stage) -> list[str]:
+    if stage.options.stages == "time":
+        return [f"--output={stage.folder}", "--ai-core=off", "--task-time=on"]
     if not stage.deep:
         return [f"--output={stage.folder}", "--ai-core=on", "--aic-metrics=PipeUtilization", "--task-time=on"]
     names = dict.fromkeys(launch.name for launch in stage.launches) or dict.fromkeys(stage.options.kernels)

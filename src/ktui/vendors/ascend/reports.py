@@ -17,9 +17,10 @@ OPERATOR_TABLE = re.compile(
     re.IGNORECASE,
 )
 HEADER = re.compile(
-    r"^(?=.*\bName\b)(?=.*Duration ?\(us\))(?=.*(?:Block (?:Dim|Num)|Accelerator Core|Task Type))"
-    r"|^\"?(?:block_id\"?[,;\t]\"?sub_block_id|aic_time\(us\))",
-    re.MULTILINE,
+    r"^(?=.*Name\b)(?=.*Duration *[(\uff08] *[uµμ]s)"
+    r"(?=.*(?:Block[ _]*(?:Dim|Num)|Accelerator[ _]*Core|Task[ _]*Type))"
+    r"|^[\" ]*(?:block[ _]id[\" ]*[,;\t][\" ]*sub[ _]block[ _]id|aic[ _]time *[(\uff08])",
+    re.MULTILINE | re.IGNORECASE,
 )
 
 

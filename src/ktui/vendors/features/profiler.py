@@ -54,6 +54,10 @@ class Profiler(Feature, ABC):
     def tool(self, host: "Host", task: Task) -> str:
         """The profiler's path there. Raises `UnavailableError` if the host has none that works."""
 
+    def timer(self, host: "Host", task: Task) -> str:
+        """As `tool`, for a capture whose `options.stages` is `time`."""
+        return self.tool(host, task)
+
     @abstractmethod
     def run(self, host: "Host", stage: Stage, task: Task) -> Captured:
         """Raises an error with the cause and the next step unless a report was written."""

@@ -22,10 +22,14 @@ class ReportFile:
     """Where the file is."""
     helpers: Sequence["Host"] = ()
     """Other hosts that may have a library to read it with."""
+    packed: Location | None = None
+    """The compressed file that this one is a copy from."""
+    cut: bool = False
+    """That file is cut off or damaged, and this is what survives."""
 
     @property
     def location(self) -> Location:
-        return Location(self.probe.path, self.host.name)
+        return self.packed or Location(self.probe.path, self.host.name)
 
 
 class Reports(Feature, ABC):

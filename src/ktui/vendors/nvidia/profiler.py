@@ -10,7 +10,8 @@ from ktui.model.errors import InputError, KtuiError, SubjectError, UnavailableEr
 from ktui.model.task import Task
 from ktui.vendors.features.profiler import Captured, NoCountersError, Profiler, Stage
 from ktui.vendors.nvidia.reports.names import metrics_to_capture
-from ktui.vendors.nvidia.tools import NCU
+from ktui.vendors.nvidia.timing import time_launches
+from ktui.vendors.nvidia.tools import NCU, NSYS
 
 _SETS = {
     ("conservative", False): "basic",
@@ -24,14 +25,19 @@ _TILELANG_SYMBOL = r"^[^_].*_kernel(_[0-9]+)?$|^_[^Z].*_kernel(_[0-9]+)?$"
 _COUNTED_INVOCATIONS = 4
 _KEPT_LINES = 2000
 _PROGRESS = re.compile(r'==PROF== Profiling "([^"]*)"(?: - (\d+))?')
-_TIMING = "`ktui run SCRIPT` times kernels without counters."
+_TIMING = "`ktui run SCRIPT` and `ktui profile --stages time` time kernels without counters."
 
 
 class NcuProfiler(Profiler):
     def tool(self, host: Host, task: Task) -> str:
         return require_tool(host, NCU, task)
 
+    def timer(self, host: Host, task: Task) -> str:
+        return require_tool(host, NSYS, task)
+
     def run(self, host: Host, stage: Stage, task: Task) -> Captured:
+        if stage.options.stages == "time":
+            return time_launches(host, self.timer(host, task), stage, task)
         report = f"{stage.folder}/{'deep' if stage.deep else 'scan'}"
         # ncu expands % in the name of its output.
         argv = [self.tool(host, task), "-o", report.replace("%", "%%"), *_options(stage), *stage.argv]

@@ -2,9 +2,7 @@
 
 import fnmatch
 import os
-import re
 import shutil
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,10 +16,10 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.storage.files import write_file
-from ktui.storage.folders import data_folder
 from ktui.vendors.features.profiler import Profiler, Stage
 from ktui.vendors.registry import features, find_target, find_vendor
 from ktui.workbench.bench import Bench
+from ktui.workbench.captures import new_capture_path
 from ktui.workbench.kinds.report import SAVED_SUFFIX
 from ktui.workbench.reports import saved
 from ktui.workbench.reports.loading import detail_launches, load_report, rename_sources, with_typical_details
@@ -57,14 +55,12 @@ def profile(
     run = _Run(bench, subject, options, task or Task())
     if options.stages == "deep":
         return run.save(run.detailed(run.stage("Deep capture", deep=True)))
-    scan = run.stage("Scan" if options.stages == "scan" else "Scan, 1 of 2")
+    scan = run.stage({"scan": "Scan", "time": "Timing"}.get(options.stages, "Scan, 1 of 2"))
     if len(scan.launches) >= options.launch_limit:
-        scan = replace(
-            scan,
-            notes=(*scan.notes, f"The scan stopped at {plural(options.launch_limit, 'launch', 'launches')}."),
-        )
+        stopped = f"The scan stopped at {plural(options.launch_limit, 'launch', 'launches')}."
+        scan = replace(scan, launches=scan.launches[: options.launch_limit], notes=(*scan.notes, stopped))
     scan = with_typical_details(bench, scan, run.task, disassemble=False)
-    if options.stages == "scan":
+    if options.stages != "both":
         return run.save(scan)
     chosen = _choose(scan, options)
     kept = run.save(scan)
@@ -119,7 +115,7 @@ class _Run:
         task.report("Finding the profiler")
         if isinstance(subject, Script):
             self._host = bench.host(host_name_of(bench, subject))
-            self._profiler = _find_profiler(bench, self._host.name, subject.target, task)
+            self._profiler = _find_profiler(bench, self._host.name, subject.target, options, task)
             command = standalone_command(bench, subject, task)
             self._program = Program(command.argv, command.host, command.cwd, command.env)
             self._original = command.original
@@ -129,12 +125,11 @@ class _Run:
             if not subject.argv or subject.argv[0].startswith("-"):
                 raise InputError("Name a program to profile.", "Like this: ktui profile -- ./program ARGS")
             self._host = bench.host(subject.host)
-            self._profiler = _find_profiler(bench, self._host.name, None, task)
+            self._profiler = _find_profiler(bench, self._host.name, None, options, task)
             device = place(self._host, self._host.device, task).env if self._host.device else {}
             self._program = replace(subject, env={**device, **subject.env})
             self._shown = tuple(subject.argv)
-        stem = re.sub(r"[^\w.-]", "_", Path(self._shown[0]).stem)[:40]
-        self._name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        self._path = new_capture_path("profile", self._shown[0])
 
     def stage(self, title: str, **fields: Any) -> Report:
         """`fields` are those of a `Stage` that differ from a scan's."""
@@ -173,16 +168,14 @@ class _Run:
         return replace(report, launches=tuple(sorted(launches, key=lambda launch: launch.index)))
 
     def save(self, report: Report) -> Report:
-        folder = data_folder() / "profiles"
-        folder.mkdir(exist_ok=True)
         for path in self._captured:
             if path not in self._kept and Path(path).suffix:
-                self._kept[path] = str(folder / f"{self._name}.{Path(path).name}")
+                self._kept[path] = f"{self._path}.{Path(path).name}"
                 _copy(self._host.fetch(path, self.task), self._kept[path])
         launches = report.launches
         if original := self._original:
             launches = tuple(rename_sources(launch, original) for launch in launches)
-        location = Location(str(folder / f"{self._name}{SAVED_SUFFIX}"))
+        location = Location(f"{self._path}{SAVED_SUFFIX}")
         files = tuple(self._kept.values())
         report = replace(
             report, location=location, launches=launches, command=self._shown, files=files, stamp=None
@@ -205,13 +198,15 @@ def _copy(source: Path, target: str) -> None:
 def _check(options: CaptureOptions) -> None:
     if options.strategy not in ("conservative", "radical"):
         raise InputError(f"Unknown strategy {options.strategy!r}.", "Choose conservative or radical.")
-    if options.stages not in ("both", "scan", "deep"):
-        raise InputError(f"Unknown stages {options.stages!r}.", "Choose both, scan or deep.")
+    if options.stages not in ("both", "scan", "deep", "time"):
+        raise InputError(f"Unknown stages {options.stages!r}.", "Choose both, scan, deep or time.")
     if min(options.top, options.launch_limit) < 1:
         raise InputError("The numbers of kernels and launches must be at least 1.")
 
 
-def _find_profiler(bench: Bench, host_name: str, target: str | None, task: Task) -> Profiler:
+def _find_profiler(
+    bench: Bench, host_name: str, target: str | None, options: CaptureOptions, task: Task
+) -> Profiler:
     """The target's vendor's, or else the first that the host has."""
     host = bench.host(host_name)
     host.scratch(task)
@@ -219,7 +214,7 @@ def _find_profiler(bench: Bench, host_name: str, target: str | None, task: Task)
     errors = []
     for profiler in candidates:
         try:
-            profiler.tool(host, task)
+            (profiler.timer if options.stages == "time" else profiler.tool)(host, task)
             return profiler
         except UnavailableError as error:
             errors.append(error)
@@ -261,14 +256,19 @@ def _identity(launch: Launch) -> object:
 
 
 def _merge(scan: Report, deep: Report) -> Report:
-    """A deep launch takes the place of the scan's first launch of that kernel and shape."""
+    """A deep launch takes the place of the scan's first launch of that kernel and shape.
+
+    A launch that the scan failed to measure has no shape. What the deep one lacks, the scan's fills in.
+    """
     launches = list(scan.launches)
     taken: set[int] = set()
     for launch in (launch for launch in deep.launches if not launch.failed):
-        alike = (each.index for each in scan.launches if _identity(each) == _identity(launch))
+        alike = [each.index for each in scan.launches if _identity(each) == _identity(launch)]
+        alike += [each.index for each in scan.launches if each.failed and each.kernel == launch.kernel]
         index = next((index for index in alike if index not in taken), len(launches))
         taken.add(index)
-        launches[index : index + 1] = [replace(launch, index=index)]
+        scanned = launches[index].figures if index < len(launches) else {}
+        launches[index : index + 1] = [replace(launch, index=index, figures={**scanned, **launch.figures})]
     failed = tuple(
         f"The deep capture of {each.name} was not measured." for each in deep.launches if each.failed
     )

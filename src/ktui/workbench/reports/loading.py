@@ -23,8 +23,9 @@ from ktui.vendors.registry import features, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.documents import read_document
 from ktui.workbench.kinds import probe
-from ktui.workbench.kinds.report import is_saved
+from ktui.workbench.kinds.report import is_packed, is_saved
 from ktui.workbench.reports import saved
+from ktui.workbench.reports.unpacking import unpacked
 from ktui.workbench.watching import take_stamps
 
 DETAILED_KERNELS = 32
@@ -41,17 +42,20 @@ def load_report(
     `metrics` names raw metrics to put in each launch's `metrics`, besides those that analyzers need.
     """
     task = task or Task()
-    file = _report_file(bench, location)
+    file = _report_file(bench, location, task)
     stamp = _stamp(bench, file.location)
     if is_saved(file.probe):
-        report = saved.decode(read_bytes(bench.fetch(file.location, task)), file.location)
+        report = saved.decode(
+            read_bytes(bench.fetch(Location(file.probe.path, file.host.name), task)), file.location
+        )
     else:
         needed = {key for analyzer in all_analyzers() for key in analyzer.needs} - FIGURES.keys()
         report = _reader(file).read(file, sorted(needed.union(metrics)), task)
     if not report.launches:
         raise InputError(f"{location} holds no launches.", "The capture profiled nothing. Make it again.")
     launches = map(_with_numbers, report.launches)
-    return replace(report, launches=tuple(launches), stamp=stamp)
+    partial = report.partial or "The compressed file is truncated or damaged." * file.cut
+    return replace(report, launches=tuple(launches), stamp=stamp, partial=partial)
 
 
 def find_launch(report: Report, which: int | str | None = None) -> Launch:
@@ -103,14 +107,15 @@ def detail_launches(
             pending[launch.index] = launch
     if not pending:
         return
-    file = _origin(bench, report)
+    task = task or Task()
+    file = _origin(bench, report, task)
     if file is None:
         yield from (
             launch if launch.details else replace(launch, details=Details()) for launch in pending.values()
         )
         return
     reader = find_vendor(report.vendor).feature(Reports)
-    for index, details in reader.details(file, list(pending), disassemble, task or Task()):
+    for index, details in reader.details(file, list(pending), disassemble, task):
         yield _attributed(pending[index], _borrow_sources(bench, report.location, details))
 
 
@@ -221,21 +226,26 @@ def _with_numbers(launch: Launch) -> Launch:
     return replace(launch, metrics={**launch.metrics, **numbers}) if numbers else launch
 
 
-def _origin(bench: Bench, report: Report) -> ReportFile | None:
+def _origin(bench: Bench, report: Report, task: Task) -> ReportFile | None:
     """The file whose launches have the report's indices: itself, or the first of a saved capture's."""
     if report.stamp and _stamp(bench, report.location) != report.stamp:
         raise InputError(f"{report.location} changed since it was read.", "Open it again.")
-    file = _report_file(bench, report.location)
+    file = _report_file(bench, report.location, task)
     if not is_saved(file.probe):
         return file
     beside = Location(report.files[0], report.location.host) if report.files else None
-    return _report_file(bench, beside) if beside and _stamp(bench, beside) else None
+    return _report_file(bench, beside, task) if beside and _stamp(bench, beside) else None
 
 
-def _report_file(bench: Bench, location: Location) -> ReportFile:
-    others = dict.fromkeys(name for name in (LOCAL, bench.config.host) if name != location.host)
-    found = probe(bench, location, _FOLDER_ENTRIES)
-    return ReportFile(found, bench.host(location.host), [bench.host(name) for name in others])
+def _report_file(bench: Bench, location: Location, task: Task) -> ReportFile:
+    found, packed, cut = probe(bench, location, _FOLDER_ENTRIES), None, False
+    hosts = [location.host, LOCAL, bench.config.host]
+    if is_packed(found):
+        packed = Location(found.path, location.host)
+        copy = unpacked(bench, packed, task)
+        found, cut, hosts = probe(bench, Location(str(copy.path))), not copy.whole, [LOCAL, *hosts]
+    first, *helpers = map(bench.host, dict.fromkeys(hosts))
+    return ReportFile(found, first, helpers, packed, cut)
 
 
 def _stamp(bench: Bench, location: Location) -> str | None:
@@ -257,5 +267,5 @@ def _reader(file: ReportFile) -> Reports:
         )
     raise InputError(
         f"{file.location} {what}.",
-        "ktui reads .ncu-rep and .ncu-repz, ncu's CSV exports, msprof's CSV files, and .ktui-profile.",
+        "ktui reads .ncu-rep and .ncu-repz, the CSV files of ncu, nsys and msprof, and .ktui-profile.",
     )

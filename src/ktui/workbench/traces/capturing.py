@@ -1,10 +1,7 @@
 """Traces a script's kernel on a device, and keeps the result as a file or folder."""
 
 import contextlib
-import os
-import re
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +14,10 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.timeline import Timeline
 from ktui.model.tools import Completed
-from ktui.storage.folders import data_folder
 from ktui.vendors.features.trace_capture import CaptureRequest, TraceCapture
 from ktui.vendors.registry import features, find_target, find_vendor
 from ktui.workbench.bench import Bench
+from ktui.workbench.captures import new_capture_path
 from ktui.workbench.devices import read_devices
 from ktui.workbench.kernels import ExtensionSpec, build_script, standalone_command
 from ktui.workbench.kinds import probe
@@ -81,24 +78,16 @@ def capture_trace(
     result = capturer.capture(
         CaptureRequest(host, given, kernel or script.kernel, kernel_index, run_extended, run_under, task)
     )
+    path = new_capture_path("trace", script.location.name)
     if isinstance(result, Timeline):
-        path = _new_path(script, ".json.gz")
+        path = path.with_suffix(".json.gz")
         export_trace(result, path, task=task)
         return Captured(Location(str(path)))
-    return Captured(
-        _keep(bench, Location(result.folder, host.name), _new_path(script, ""), task), result.warnings
-    )
+    return Captured(_keep(bench, Location(result.folder, host.name), path, task), result.warnings)
 
 
 def _host_name(bench: Bench, script: Script) -> str:
     return script.host or (bench.config.host if script.location.host == LOCAL else script.location.host)
-
-
-def _new_path(script: Script, suffix: str) -> Path:
-    folder = data_folder() / "traces"
-    folder.mkdir(exist_ok=True)
-    stem = re.sub(r"[^\w-]", "_", Path(script.location.name).stem)[:60]
-    return folder / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}{suffix}"
 
 
 def _keep(bench: Bench, folder: Location, path: Path, task: Task) -> Location:

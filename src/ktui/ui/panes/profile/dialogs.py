@@ -20,7 +20,7 @@ def ask_options(app: "KtuiApp", options: CaptureOptions, done: Callable[[Capture
         strategy, stages, top, kernels, limit, clocks, caches = (value.strip() for value in values)
         faults = {
             "The strategy is conservative or radical.": strategy not in ("conservative", "radical"),
-            "The stages are both, scan or deep.": stages not in ("both", "scan", "deep"),
+            "The stages are both, scan, deep or time.": stages not in ("both", "scan", "deep", "time"),
             "Counts are whole numbers from 1.": not all(
                 n.isdecimal() and int(n[:12]) > 0 for n in (top, limit)
             ),
@@ -56,7 +56,8 @@ def ask_options(app: "KtuiApp", options: CaptureOptions, done: Callable[[Capture
             str(options.launch_limit),
             *switches,
         ],
-        "conservative: basic, then detailed. radical: detailed, then full. Stages: both, scan or deep.",
+        "Strategy: conservative (basic, then detailed) or radical (detailed, then full).\n"
+        "Stages: both, scan, deep, or time (durations alone, with no counters).",
     )
 
 

@@ -11,6 +11,7 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.storage.files import write_file
 from ktui.ui import opener
+from ktui.ui.dialogs.captures import choose_capture
 from ktui.ui.panes.profile import dialogs
 from ktui.ui.panes.profile.state import Comparison, Opened
 from ktui.ui.panes.profile.viewer import ReportViewer
@@ -29,6 +30,8 @@ class ProfilePane(ReportViewer):
         self._options = CaptureOptions()
         self._captured: Script | reports.Program | None = None
         """What the open report was captured from."""
+        self._subject: Script | reports.Program | None = None
+        """What the last capture was of, though it failed."""
         self._last_command: tuple[str, ...] = ()
 
     @property
@@ -79,9 +82,18 @@ class ProfilePane(ReportViewer):
         dialogs.ask_options(self.ktui, self._options, accept)
 
     def action_run(self) -> None:
-        if self.workspace.script.value is None:
-            raise KtuiError("No script is open to time.", f"{self.key('open')} opens one.")
-        self.ktui.slots.bring("kernel", _run)
+        def time(argv: tuple[str, ...]) -> None:
+            self._capture_command(argv, replace(self._options, stages="time"))
+
+        if self.workspace.script.value and not isinstance(self._subject, reports.Program):
+            self.ktui.slots.bring("kernel", _run)
+        elif self._last_command:
+            time(self._last_command)
+        else:
+            dialogs.ask_command(self.ktui, (), time)
+
+    def action_captures(self) -> None:
+        choose_capture(self, "profile")
 
     def action_refresh(self) -> None:
         captured = self._captured
@@ -138,9 +150,9 @@ class ProfilePane(ReportViewer):
 
         dialogs.ask_output(self.ktui, f"{Path(report.location.name).stem}{'-diff' * bool(diff)}.md", export)
 
-    def _capture_command(self, argv: tuple[str, ...]) -> None:
+    def _capture_command(self, argv: tuple[str, ...], options: CaptureOptions | None = None) -> None:
         self._last_command = argv
-        self._capture(reports.Program(argv, self.workspace.host.value), self._options)
+        self._capture(reports.Program(argv, self.workspace.host.value), options or self._options)
 
     def _capture(
         self, subject: Script | reports.Program, options: CaptureOptions, launch: int | None = None
@@ -171,7 +183,7 @@ class ProfilePane(ReportViewer):
                 self.workspace.profiled.set(subject)
 
         name = subject.location.name if isinstance(subject, Script) else subject.argv[0]
-        self.location = None
+        self.location, self._subject = None, subject
         self._clear(
             f"Profiling {name}",
             "The program runs twice under the profiler: a quick scan, then a deep capture."
@@ -197,7 +209,7 @@ class ProfilePane(ReportViewer):
                 self.select_launch(found[namesakes.index(kernel.index) if alike else 0])
 
     def _capture_failed(self, error: KtuiError) -> None:
-        if isinstance(error, NoCountersError) and self.workspace.script.value:
+        if isinstance(error, NoCountersError):
             error.next_step += f" Here, {self.key('run')} does."
         if self.opened:
             self.ktui.say(f"Only the scan succeeded. {error}", "error")
@@ -243,7 +255,8 @@ class ProfilePane(ReportViewer):
         keys = (
             ("profile", "profile the open script's kernel"),
             ("capture", "profile any command line"),
-            ("open", "open a report: .ncu-rep, .ncu-repz, ncu or msprof CSV, .ktui-profile"),
+            ("open", "open a report: .ncu-rep, .ncu-repz, a profiler's CSV, .ktui-profile"),
+            ("profile.captures", "open or remove an earlier capture"),
             ("options", "set the capture's strategy, kernels and clocks"),
         )
         self.show_notice(title, *([(f"{self.key(k)}  ", "key"), (text, "")] for k, text in keys))

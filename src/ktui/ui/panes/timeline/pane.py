@@ -13,6 +13,7 @@ from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.model.timeline import Timeline
 from ktui.ui import opener
+from ktui.ui.dialogs.captures import choose_capture
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
 from ktui.ui.pane import Pane
@@ -317,6 +318,9 @@ class TimelinePane(Pane):
 
     def action_capture(self) -> None:
         sources.capture(self)
+
+    def action_captures(self) -> None:
+        choose_capture(self, "trace")
 
     def action_options(self) -> None:
         sources.ask_options(self)

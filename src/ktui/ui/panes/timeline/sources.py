@@ -33,6 +33,7 @@ def explain(pane: "TimelinePane") -> None:
             "opens a rocprofv3 --att folder, a raw .att file, or a Chrome-format trace.",
         ),
         way("timeline.static", "shows a .s or .co kernel in static order, with no trace."),
+        way("timeline.captures", "opens or removes an earlier capture."),
     )
 
 

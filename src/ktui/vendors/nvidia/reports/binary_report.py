@@ -9,7 +9,6 @@ from typing import Any
 from ktui.hosts.host import Host
 from ktui.hosts.job import Runtime
 from ktui.model.errors import InputError, JobCrashedError, UnavailableError
-from ktui.model.probe import Probe
 from ktui.model.report import Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
@@ -29,7 +28,7 @@ _COPY_AGAIN = "Copy it again from where it was captured, and compare the sizes."
 
 
 def read(file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
-    _refuse_impostor(file.probe)
+    _refuse_impostor(file)
     launches: list[Launch] = []
     partial = ""
     params = {"wanted": [*names.FIXED, *metrics], "families": names.FAMILIES}
@@ -79,9 +78,9 @@ def _rule(record: Mapping[str, Any]) -> RuleResult:
     )
 
 
-def _refuse_impostor(probe: Probe) -> None:
+def _refuse_impostor(file: ReportFile) -> None:
     """The library loads any of these as a report of no launches."""
-    path, head = probe.path, probe.head
+    path, head = file.location, file.probe.head
     if not head:
         raise InputError(f"{path} is empty.", "The capture or the copy failed. Make it again.")
     if head.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs"):
@@ -94,7 +93,7 @@ def _refuse_impostor(probe: Probe) -> None:
             f"{path} is not an Nsight Compute report: {what}.",
             "Write one with `ncu -o NAME PROGRAM`, or unpack this file if it is an archive.",
         )
-    if probe.size > SIZE_LIMIT:
+    if file.probe.size > SIZE_LIMIT:
         raise InputError(f"{path} is larger than the limit of {format_bytes(SIZE_LIMIT)}.")
 
 

@@ -43,6 +43,7 @@ _ABSOLUTE_ADDRESS = re.compile(r"0x[\da-f]{9,}")
 _JUMP = re.compile(r"BRA (0x[\da-f]+)")
 _FP64 = re.compile(r"\bD(?:ADD|MUL|FMA)\b|\.F64|\.f64")
 _FMA = re.compile(r"\b(?:FFMA|HFMA2)\b|\bfma\.")
+_GLOBAL_ATOMIC = re.compile(r"\b(?:ATOMG?|REDG?)\.|\b(?:atom|red)\.(?!\S*shared)")
 _LOCAL = re.compile(r"\b(?:LDL|STL)\b|\b(?:ld|st)\.local")
 
 
@@ -74,6 +75,7 @@ def read_instructions(
         }
         costs["divergence"] = times * WARP - threads[row] if threads else 0
         costs["fp64"] = times if _FP64.search(code) else 0
+        costs["atomics"] = times if _GLOBAL_ATOMIC.search(code) else 0
         costs["fma"] = times if _FMA.search(code) else 0
         costs["local-memory"] = costs["local-memory"] or (times if _LOCAL.search(code) else 0)
         stalls = {reason: each[row] for reason, each in reasons.items() if each[row]}

@@ -1,6 +1,7 @@
 """Turns one launch's metrics, in base units, into the neutral record."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -15,6 +16,8 @@ WARP = 32
 _SECTOR_BYTES = 32
 _WAVEFRONT_BYTES = 128
 _LIMITS = {"shared_mem": "shared memory", "warps": "warp slots", "blocks": "block slots"}
+# These Turing chips report an idle tensor pipe, and no metric tells that they have none.
+_WITHOUT_TENSOR_CORES = re.compile(r"\b(?:GTX 16\d\d|MX[45]\d0|T(?:[456]00|550|1[02]00|2000))\b")
 _OPCODES = {
     "fp64_instructions": ("DADD", "DMUL", "DFMA", "DSETP", "DMNMX"),
     "conversion_instructions": ("F2F",),
@@ -38,6 +41,9 @@ def complete(launch: Launch, values: Mapping[str, object], extra: Sequence[str] 
     figures = _pick(names.FIGURES, numbers)
     figures |= _accesses(figures, parts) | _instructions(launch.opcodes, figures, parts, numbers)
     figures |= _device(figures, parts)
+    device = str(values.get(names.DEVICE) or launch.device)
+    if _WITHOUT_TENSOR_CORES.search(device):
+        figures["tensor_units"] = 0
     stalls = read_stalls(numbers)
     if "samples" not in figures and stalls:
         sampled = [value for name, value in numbers.items() if names.SAMPLED_STALL.fullmatch(name)]
@@ -45,7 +51,7 @@ def complete(launch: Launch, values: Mapping[str, object], extra: Sequence[str] 
     limits, pipes, tensor_rates = _families(tuple(numbers))
     return replace(
         launch,
-        device=str(values.get(names.DEVICE) or launch.device),
+        device=device,
         duration_ns=duration,
         failed=duration is None and names.DURATION in values,
         grid=_dimensions(numbers, "grid") or launch.grid,

@@ -36,6 +36,8 @@ FIGURES: dict[str, tuple[str, ...]] = {
     "bulk_copy_bytes": ("l1tex__m_xbar2l1tex_read_bytes_mem_global_op_tma_ld.sum",),
     "shared_wavefronts": ("memory_l1_wavefronts_shared", "memory_l1_sectors_shared"),
     "shared_percent": ("l1tex__data_pipe_lsu_wavefronts_mem_shared.sum.pct_of_peak_sustained_elapsed",),
+    "atomic_percent": (f"lts__d_atomic_input_cycles_active{ELAPSED}",),
+    "busiest_atomic_percent": ("lts__d_atomic_input_cycles_active.max.pct_of_peak_sustained_elapsed",),
     "instructions": ("smsp__inst_executed.sum", "inst_executed"),
     "active_threads": (
         "smsp__thread_inst_executed_pred_on_per_inst_executed.ratio",
