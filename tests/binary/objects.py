@@ -1,12 +1,17 @@
 """Code objects of our own, built with LLVM."""
 
 import functools
+import re
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
 
+import zstandard
+
 from ktui.model.location import Location
 from ktui.model.task import Task
+from ktui.vendors.amd.binary.bundles import PLAIN
 from ktui.workbench.binary import disassemble, open_bytes
 from tests.support import needs
 
@@ -47,11 +52,13 @@ def run(*argv, cwd=None):
 
 
 @functools.cache
-def compiled(target, *flags, source=KERNELS):
+def compiled(target, *flags, source=KERNELS, link=True):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "demo.cpp").write_text(source)
         machine = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib"]
         run(llvm("clang"), *machine, "-O2", *flags, "-c", "demo.cpp", cwd=folder)
+        if not link:
+            return Path(folder, "demo.o").read_bytes()
         run(llvm("ld.lld"), "-shared", "demo.o", "-o", "demo.co", cwd=folder)
         return Path(folder, "demo.co").read_bytes()
 
@@ -77,11 +84,11 @@ def bundled(folder, objects, *flags):
     return (folder / "out.bundle").read_bytes()
 
 
-def library(folder, fatbin):
+def library(folder, fatbin, section=".hip_fatbin"):
     saved(folder, fatbin, "fatbin")
     (folder / "lib.s").write_text(
         ".globl entry\n.type entry, @function\nentry: ret\n"
-        '.section .hip_fatbin,"a"\n.p2align 12\n.incbin "fatbin"\n'
+        f'.section {section},"a"\n.p2align 12\n.incbin "fatbin"\n'
     )
     run(llvm("clang"), "-target", "x86_64-linux-gnu", "-c", "lib.s", cwd=folder)
     run(llvm("ld.lld"), "-shared", "lib.o", "-o", "lib.so", cwd=folder)
@@ -131,3 +138,68 @@ def texts_of(bench, data):
 
 def patched(data, offset, replacement):
     return data[:offset] + replacement + data[offset + len(replacement) :]
+
+
+def in_a_bundle(data):
+    name = b"hipv4-amdgcn-amd-amdhsa--gfx942"
+    return (PLAIN + struct.pack("<4Q", 1, 128, len(data), len(name)) + name).ljust(128, b"\0") + data
+
+
+def compressed_bundle(raw, stated=None):
+    packed = zstandard.compress(raw)
+    return b"CCOB" + struct.pack("<HHQQQ", 3, 1, 32 + len(packed), stated or len(raw), 0) + packed
+
+
+def with_section(data, name, content):
+    """The content goes at the end of the file."""
+    elf = subject_of(data).code.elf
+    header = elf.header["shoff"] + 64 * elf.section(name).number
+    return patched(data, header + 24, struct.pack("<2Q", len(data), len(content))) + content
+
+
+def with_metadata(packed):
+    note = struct.pack("<3I", 7, len(packed), 32) + b"AMDGPU\0\0" + packed
+    return with_section(SAXPY.read_bytes(), ".note", note)
+
+
+@functools.cache
+def cubin():
+    needs.module("cuda")
+    from cuda.bindings import nvrtc
+
+    source = b"""__global__ void __launch_bounds__(128) scale(float *a, int n, double z) {
+        __shared__ float s[256];
+        for (int i = 0; i < n; i++) s[i] = a[i];
+        __syncthreads();
+        a[threadIdx.x] = s[n];
+    }"""
+    _, program = nvrtc.nvrtcCreateProgram(source, b"scale.cu", 0, [], [])
+    nvrtc.nvrtcCompileProgram(program, 2, [b"-arch=sm_90a", b"-lineinfo"])
+    data = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
+    nvrtc.nvrtcGetCUBIN(program, data)
+    return data
+
+
+def lz4_block(data):
+    """Its only matches are runs of zeros."""
+
+    def length(count):
+        return b"\xff" * ((count - 15) // 255) + bytes([(count - 15) % 255]) if count >= 15 else b""
+
+    block = b""
+    for literal, zeros in re.findall(rb"(.*?\0)(\0{4,})", data + b"\0" * 8, re.DOTALL):
+        token = min(len(literal), 15) << 4 | min(len(zeros) - 4, 15)
+        block += bytes([token]) + length(len(literal)) + literal + b"\1\0" + length(len(zeros) - 4)
+    return block
+
+
+def fatbin(data, method=None, stated=None):
+    """PTX, and then one cubin for sm_90a, laid out as nvcc 13 does."""
+    flag, pack = {None: (0, bytes), "zstd": (0x8000, zstandard.compress), "lz4": (0x2000, lz4_block)}[method]
+    entries = b""
+    for kind, flags, payload in ((1, 0x11, b".version 9.0"), (2, 0x100011 | flag, pack(data))):
+        padded, sizes = payload + bytes(-len(payload) % 8), (len(payload), stated or len(data))
+        packed_size, raw_size = sizes if flags & flag else (0, 0)
+        fields = (kind, 0x101, 64, len(padded), packed_size, 90, flags, raw_size)
+        entries += struct.pack("<HHIQI8xI8xQ8xQ", *fields) + padded
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries

@@ -1,27 +1,20 @@
-import contextlib
-import functools
 import random
 import struct
 import zlib
 
 import pytest
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fuzz.targets import TARGETS
 from ktui.analysis.blob import Blob
-from ktui.analysis.elf.views import section_table, segment_table, symbol_table
-from ktui.model.errors import InputError
-from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.vendors.amd.binary.bundles import PLAIN
-from ktui.workbench.binary import export_assembly, open_bytes
-from ktui.workbench.binary.details import header_fields
-from ktui.workbench.binary.structure import Structure
-from ktui.workbench.binary.survey import summarise
+from ktui.workbench.binary import export_assembly
 from tests.binary.objects import (
     SAXPY,
     assembled,
+    compressed_bundle,
+    in_a_bundle,
     kernel_source,
     listings_of,
     patched,
@@ -31,50 +24,13 @@ from tests.binary.objects import (
 )
 
 WHOLE = SAXPY.read_bytes()
-
-
-def plain_bundle(data=WHOLE):
-    name = b"hipv4-amdgcn-amd-amdhsa--gfx942"
-    return (PLAIN + struct.pack("<4Q", 1, 128, len(data), len(name)) + name).ljust(128, b"\0") + data
-
-
-def compressed(raw, stated=None):
-    packed = zstandard.compress(raw)
-    return b"CCOB" + struct.pack("<HHQQQ", 3, 1, 32 + len(packed), stated or len(raw), 0) + packed
-
-
-def look_at_everything(data):
-    file = open_bytes(Location("x"), data)
-    for index in range(len(file.members)):
-        with contextlib.suppress(InputError):
-            subject = file.load(index, Task())
-            structure = Structure(subject)
-            assert all(structure.path(offset) for offset in range(0, subject.blob.size, 53))
-            assert isinstance(subject.problem, str) and isinstance(header_fields(subject), list)
-            if code := subject.code:
-                section_table(code.elf), segment_table(code.elf), symbol_table(code.elf, {})
-                for function in code.functions:
-                    assert function.offset + function.size <= subject.blob.size or not function.size
-                    code.descriptor(function), code.metadata(function), summarise(subject, function)
-
-
-def mutations(data):
-    edit = st.tuples(st.integers(0, len(data) - 1), st.binary(min_size=1, max_size=4))
-    return st.lists(edit, min_size=1, max_size=8).map(
-        lambda edits: functools.reduce(lambda d, e: patched(d, *e), edits, data)
-    )
-
-
-@given(st.one_of(*map(mutations, (WHOLE, plain_bundle(), compressed(plain_bundle())))))
-@settings(max_examples=120)
-def test_no_corruption_is_an_internal_error(data):
-    look_at_everything(data)
+BUNDLE = in_a_bundle(WHOLE)
 
 
 @given(st.integers(4, len(WHOLE) - 1))
 def test_any_cut_is_found_where_it_is(size):
     assert subject_of(WHOLE[:size]).damage[0].offset == size
-    look_at_everything(WHOLE[:size])
+    TARGETS["binary"].run(WHOLE[:size])
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1250"])
@@ -116,12 +72,12 @@ BAD = {
     "section": (patched(WHOLE, TEXT_HEADER + 35, b"\x7f"), f"offset {TEXT_HEADER:#x}"),
     "metadata": (patched(WHOLE, NOTE + 16, b"\xc1"), f"offset {NOTE + 16:#x}"),
     "nesting": (patched(WHOLE, NOTE, b"\x91" * 200), "limit of 32 levels"),
-    "entries": (patched(plain_bundle(), 24, b"\xff" * 8), "limit of 1,024"),
-    "cut bundle": (plain_bundle()[:1000], "offset 0x3e8"),
-    "cut table": (plain_bundle()[:40], "offset 0x28"),
-    "huge": (compressed(plain_bundle(), stated=2**40), "past the limit of 2 GiB"),
-    "understated": (compressed(plain_bundle(bytes(2**24)), stated=4096), "limit of 4,096 bytes"),
-    "zstd": (patched(compressed(plain_bundle()), 32, b"junk"), "zstd data is corrupt"),
+    "entries": (patched(BUNDLE, 24, b"\xff" * 8), "limit of 1,024"),
+    "cut bundle": (BUNDLE[:1000], "offset 0x3e8"),
+    "cut table": (BUNDLE[:40], "offset 0x28"),
+    "huge": (compressed_bundle(BUNDLE, stated=2**40), "past the limit of 2 GiB"),
+    "understated": (compressed_bundle(in_a_bundle(bytes(2**24)), stated=4096), "limit of 4,096 bytes"),
+    "zstd": (patched(compressed_bundle(BUNDLE), 32, b"junk"), "zstd data is corrupt"),
 }
 
 
@@ -133,7 +89,7 @@ def test_bad_files_are_named_with_their_fault(ktui, tmp_path, name):
 
 
 def test_older_compressed_bundles():
-    raw = plain_bundle()
+    raw = BUNDLE
     packed = zlib.compress(raw)
     for header in (
         struct.pack("<HHIQ", 1, 0, len(raw), 0),

@@ -101,6 +101,8 @@ def test_code_object_version_3(bench):
     )
     export = export_assembly(bench, subject, exact=True)
     assert export.verified and any("version 3" in note for note in export.notes)
+    rebuilt = subject_of(assembled(bench, export.text))
+    assert rebuilt.code.identity() == subject.code.identity()
 
 
 def disassemblers():

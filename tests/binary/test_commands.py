@@ -96,20 +96,7 @@ def test_host_code(ktui, tmp_path, triple, call):
 
 
 def test_a_cubin(ktui, tmp_path):
-    needs.module("cuda")
-    from cuda.bindings import nvrtc
-
-    source = b"""__global__ void __launch_bounds__(128) scale(float *a, int n, double z) {
-        __shared__ float s[256];
-        for (int i = 0; i < n; i++) s[i] = a[i];
-        __syncthreads();
-        a[threadIdx.x] = s[n];
-    }"""
-    _, program = nvrtc.nvrtcCreateProgram(source, b"scale.cu", 0, [], [])
-    nvrtc.nvrtcCompileProgram(program, 2, [b"-arch=sm_90a", b"-lineinfo"])
-    cubin = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
-    nvrtc.nvrtcGetCUBIN(program, cubin)
-    path = objects.saved(tmp_path, cubin, "scale.cubin")
+    path = objects.saved(tmp_path, objects.cubin(), "scale.cubin")
     (found,) = ktui("binary", path, "--json", "--no-mix").json["objects"]
     (kernel,) = found["kernels"]
     assert (found["target"], kernel["demangled"]) == ("sm_90a", "scale(float*, int, double)")

@@ -83,6 +83,16 @@ class Blob:
                 return offset + found
         return None
 
+    def skip_zeros(self, offset: int, task: Task) -> int | None:
+        """The first byte from `offset` on that is no padding."""
+        size = 64
+        while chunk := self.read(offset, size):
+            task.check()
+            if rest := chunk.lstrip(b"\0"):
+                return offset + len(chunk) - len(rest)
+            offset, size = offset + len(chunk), min(16 * size, _CHUNK)
+        return None
+
     def _chunk(self, offset: int, size: int, needle: bytes, lower: bool) -> bytes:
         chunk = self.read(offset, size + len(needle) - 1)
         return chunk.lower() if lower else chunk

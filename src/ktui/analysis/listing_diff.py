@@ -55,7 +55,7 @@ def line_of(listing: Listing, address: int, source: str) -> int | None:
     ids: dict[str, int] = {}
     listed = [ids.setdefault(found.text, len(ids)) for found in listing.instructions]
     # Further on, other functions would offer matches of their own.
-    written = [ids.get(_written(line), -1) for line in lines[start : start + 2 * len(listed) + _SPARE_LINES]]
+    written = [ids.get(_written(line), -1) for line in lines[start : start + 3 * len(listed) + _SPARE_LINES]]
     pairs = [(-1, 0), *_align(listed, written)]
     before, line = max(pair for pair in pairs if pair[0] <= index)
     after = next((j for i, j in pairs if i > index), len(written))

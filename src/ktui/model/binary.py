@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ktui.model.errors import InputError
+
 
 @dataclass(frozen=True, order=True)
 class Damage:
@@ -16,6 +18,12 @@ class Damage:
 
     def __str__(self) -> str:
         return f"offset {self.offset:#x} ({self.offset}): {self.message}"
+
+
+class DamagedError(InputError):
+    def __init__(self, offset: int, message: str) -> None:
+        self.damage = Damage(offset, message)
+        super().__init__(str(self.damage))
 
 
 @dataclass(frozen=True)

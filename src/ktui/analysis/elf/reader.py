@@ -4,12 +4,13 @@ pyelftools stops at the first fault and keeps no offsets, and a viewer needs bot
 """
 
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
 from ktui.analysis.blob import Blob
 from ktui.analysis.elf import records as elf
-from ktui.analysis.elf.records import Note, Relocation, Section, Segment, Symbol
+from ktui.analysis.elf.records import Note, Relocation, Section, Segment, Symbol, Unapplied
 from ktui.model.binary import Damage
 from ktui.model.text import format_bytes
 
@@ -17,6 +18,7 @@ TABLE_LIMIT = 256 * 2**20
 """Bytes of one table of sections, symbols, strings or notes."""
 NAME_LIMIT = 65536
 _DAMAGE_LIMIT = 100
+_LOADER_TABLES = 4
 
 _HEADER = {
     "class": (4, "B"), "data": (5, "B"), "ident_version": (6, "B"), "os_abi": (7, "B"),
@@ -55,6 +57,11 @@ class Elf:
         if self.inferred:
             self.sections = self._infer_sections()
 
+    @property
+    def linked(self) -> bool:
+        """If not, every section starts at address 0."""
+        return self.header["type"] != elf.ET_REL
+
     def layout(self, fields: str) -> struct.Struct:
         """`W` stands for the class's word."""
         return struct.Struct(self.order + fields.replace("W", "Q" if self.wide else "I"))
@@ -68,6 +75,11 @@ class Elf:
 
     def section_at(self, address: int) -> Section | None:
         return next((s for s in self.sections if s.flags & elf.SHF_ALLOC and s.holds(address)), None)
+
+    def section_holding(self, offset: int) -> Section | None:
+        index = bisect_right(self._by_offset, offset, key=lambda section: section.offset) - 1
+        found = self._by_offset[index] if index >= 0 else None
+        return found if found and offset < found.offset + found.file_size else None
 
     def section_of(self, symbol: Symbol) -> Section | None:
         return self.sections[symbol.section] if 0 < symbol.section < len(self.sections) else None
@@ -104,17 +116,44 @@ class Elf:
     def relocations(self) -> list[Relocation]:
         """Those that the loader applies."""
         names = {(symbol.table, symbol.number): symbol.name for symbol in self.symbols}
-        shift = 32 if self.wide else 8
+        # Objects have one table for data and one for calls. More could only be the same bytes again.
+        tables = [s for s in self.sections if s.type == elf.SHT_RELA and s.flags & elf.SHF_ALLOC]
         return [
-            Relocation(
-                address, info & ((1 << shift) - 1), names.get((section.link, info >> shift), ""), addend
-            )
-            for section in self.sections
-            if section.type == elf.SHT_RELA and section.flags & elf.SHF_ALLOC
-            for address, info, addend in _entries(
-                self.layout("QQq" if self.wide else "IIi"), self.content(section)
-            )
+            Relocation(address, kind, names.get((table.link, number), ""), addend)
+            for table in tables[:_LOADER_TABLES]
+            for address, kind, number, addend in self._relocations(table)
         ]
+
+    def unapplied(self, section: Section) -> list[Unapplied]:
+        """What the linker has yet to fill in there."""
+        table = None if self.linked else self._relocation_tables.get(section.number)
+        symbols = self.symbols
+        return [
+            Unapplied(address, kind, symbols[number], addend)
+            for address, kind, number, addend in (self._relocations(table) if table else ())
+            if number < len(symbols)
+        ]
+
+    def destination(self, relocation: Unapplied) -> str:
+        """A place that has no symbol of its own goes by its section and the addend."""
+        home = self.section_of(relocation.symbol)
+        if relocation.symbol.type == elf.STT_SECTION and home:
+            return f"{home.name}{relocation.addend:+#x}"
+        return relocation.symbol.name
+
+    @cached_property
+    def _by_offset(self) -> list[Section]:
+        return sorted((section for section in self.sections if section.file_size), key=lambda s: s.offset)
+
+    @cached_property
+    def _relocation_tables(self) -> dict[int, Section]:
+        return {section.info: section for section in self.sections if section.type == elf.SHT_RELA}
+
+    def _relocations(self, table: Section) -> Iterator[tuple[int, int, int, int]]:
+        """The address, the type, the symbol's number and the addend."""
+        shift, layout = (32, self.layout("QQq")) if self.wide else (8, self.layout("IIi"))
+        for address, info, addend in _entries(layout, self.content(table)):
+            yield address, info & (1 << shift) - 1, info >> shift, addend
 
     def _read_header(self) -> None:
         data, position = self.blob.read(0, 64), 0

@@ -8,8 +8,8 @@ ET_REL = 1
 PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
 PF_X, PF_W = 1, 2
 SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 1, 2, 3, 4, 7, 8, 11
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR = 1, 2, 4
-STT_NOTYPE, STT_OBJECT, STT_FUNC = 0, 1, 2
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_SECTION = 0, 1, 2, 3
 STB_LOCAL, STB_WEAK = 0, 2
 SHN_UNDEF, SHN_ABS = 0, 0xFFF1
 
@@ -75,4 +75,13 @@ class Relocation(NamedTuple):
     address: int
     type: int
     symbol: str
+    addend: int
+
+
+class Unapplied(NamedTuple):
+    """A relocation of an object that is not linked yet."""
+
+    address: int
+    type: int
+    symbol: Symbol
     addend: int

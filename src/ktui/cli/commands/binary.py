@@ -11,7 +11,7 @@ from ktui.model.errors import InputError
 from ktui.model.text import Span, one_line, plural, printable
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import Survey, open_binary, survey, survey_record
-from ktui.workbench.binary.details import VIEWS, detail_record, details
+from ktui.workbench.binary.details import VIEWS, detail_record, details, subject_for
 from ktui.workbench.binary.listings import short_name
 from ktui.workbench.binary.survey import (
     ObjectSummary,
@@ -21,6 +21,7 @@ from ktui.workbench.binary.survey import (
     occupancy_parts,
     usage_parts,
 )
+from ktui.workbench.within import file_within
 
 _CARD_LIMIT = 4
 
@@ -43,10 +44,10 @@ def command(
     as_json: bool,
 ) -> None:
     """List the kernels of a code object, a library or a folder, with what each needs."""
-    location = bench.locate(file)
+    location = file_within(bench, bench.locate(file), "binary")
     if show:
         with progress_task() as task:
-            subject = open_binary(bench, location, task).only(target, task, whole=False)
+            subject = subject_for(open_binary(bench, location, task), show, target, task)
             parts = list(details(bench, subject, show, kernel, task))
         if as_json:
             print_json({"target": subject.target, show: [detail_record(part) for part in parts]})

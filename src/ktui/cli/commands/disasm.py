@@ -6,6 +6,7 @@ from ktui.model.text import printable
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import export_assembly, export_record, open_binary
 from ktui.workbench.binary.assembly import export_remarks, export_verdict
+from ktui.workbench.within import file_within
 
 
 @click.command("disasm")
@@ -23,7 +24,7 @@ def command(
     source = bench.locate(file)
     destination = bench.locate_output(output, source) if output and output != "-" else None
     with progress_task() as task:
-        subject = open_binary(bench, source, task).only(target, task)
+        subject = open_binary(bench, file_within(bench, source, "binary", task), task).only(target, task)
         export = export_assembly(bench, subject, destination, exact=exact, overwrite=force, task=task)
     remarks = [export_verdict(export), *export_remarks(export)]
     if as_json:

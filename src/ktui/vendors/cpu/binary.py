@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ktui.analysis.elf import Elf, Section
-from ktui.analysis.elf.records import ET_REL, STT_FUNC
+from ktui.analysis.elf.records import STT_FUNC
 from ktui.analysis.elf.views import machine_name
 from ktui.hosts.host import Host
 from ktui.model.binary import Function, Instruction, Listing
@@ -49,7 +49,7 @@ class CpuCodeObject(CodeObject):
     @cached_property
     def _names(self) -> dict[int, str]:
         """Until it is linked, code does not say where it goes outside itself."""
-        return {} if self.elf.header["type"] == ET_REL else {s.value: s.name for s in self.elf.defined}
+        return {s.value: s.name for s in self.elf.defined} if self.elf.linked else {}
 
     def _divide(self, section: Section, names: dict[int, str]) -> Iterator[Function]:
         starts = sorted({section.address, *names})
@@ -64,10 +64,13 @@ class CpuCodeObject(CodeObject):
     def _listing(self, engine: Any, function: Function, task: Task) -> Listing:
         task.check()
         instructions, labels = [], {function.address: function.name}
-        end = function.address + function.size
+        end, section = function.address + function.size, self.elf.section_holding(function.offset)
+        blanks = {relocation.address for relocation in self.elf.unapplied(section)} if section else set()
         for address, size, mnemonic, operands in engine.disasm_lite(self.code(function), function.address):
             kind, target, note = _kind(mnemonic, operands), None, ""
-            if kind == "branch" and (destination := _DESTINATION.search(operands)):
+            if blanks and not blanks.isdisjoint(range(address, address + size)):
+                operands = _DESTINATION.sub("?", operands) if kind == "branch" else operands
+            elif kind == "branch" and (destination := _DESTINATION.search(operands)):
                 target = int(destination[1], 0)
                 if target in self._names or function.address <= target < end:
                     label = labels.setdefault(target, self._names.get(target, f".L{target:x}"))
@@ -78,7 +81,8 @@ class CpuCodeObject(CodeObject):
             instructions.append(
                 Instruction(address, size, f"{mnemonic} {operands}".rstrip(), kind, target, note)
             )
-        return Listing(function, instructions, labels)
+        listing = Listing(function, instructions, labels)
+        return listing if self.elf.linked else self.with_relocations(listing)
 
 
 def _kind(mnemonic: str, operands: str) -> str:

@@ -5,17 +5,21 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ktui.analysis.blob import Blob
 from ktui.analysis.elf import Elf
-from ktui.analysis.elf.lines import LineTable
 from ktui.hosts.host import Host
-from ktui.model.binary import Assembled, Damage, Export, Field, Function, Listing, Metadata
+from ktui.model.binary import Assembled, Damage, DamagedError, Export, Field, Function, Listing, Metadata
 from ktui.model.errors import InputError
 from ktui.model.occupancy import Residency
 from ktui.model.task import Task
 from ktui.vendors.vendor import Feature
+
+if TYPE_CHECKING:
+    from ktui.analysis.elf.lines import LineTable
+
+OBJECT_COUNT_LIMIT = 100_000
 
 
 class CodeObject:
@@ -58,12 +62,30 @@ class CodeObject:
         raise InputError(self.unsupported or f"ktui cannot disassemble code for {self.target}.")
 
     def with_source_lines(self, listing: Listing, task: Task) -> Listing:
+        lines = self.line_table(task).of(listing.function)
+        return dataclasses.replace(listing, lines=lines) if lines else listing
+
+    def line_table(self, task: Task) -> "LineTable":
         """Slow the first time, for an object with much DWARF."""
+        from ktui.analysis.elf.lines import LineTable
+
         with self._reading_lines:
             self._line_table = self._line_table or LineTable(self.elf, task)
-        function = listing.function
-        lines = self._line_table.between(function.address, function.address + function.size)
-        return dataclasses.replace(listing, lines=lines) if lines else listing
+        return self._line_table
+
+    @property
+    def lines_problem(self) -> str:
+        """Why source lines that were asked for are missing, although it has some."""
+        return self._line_table.problem if self._line_table else ""
+
+    def with_relocations(self, listing: Listing) -> Listing:
+        """Until it is linked, code holds zeros for an address. This names what the linker will put there."""
+        section, instructions = self.elf.section_holding(listing.function.offset), list(listing.instructions)
+        for relocation in self.elf.unapplied(section) if section else ():
+            if (index := listing.index_at(relocation.address)) is not None:
+                note = f"to be linked to {self.elf.destination(relocation)}"
+                instructions[index] = instructions[index]._replace(target=None, note=note)
+        return dataclasses.replace(listing, instructions=instructions)
 
     def identity(self) -> Sequence[Field]:
         """What the vendor packs into the ELF header."""
@@ -99,12 +121,21 @@ class Member:
     load: Callable[[Task], Blob]
     compressed: bool = False
 
+    @classmethod
+    def plain(cls, label: str, blob: Blob) -> "Member":
+        return cls(label, blob.start, blob.size, lambda _: blob)
+
 
 @dataclass(frozen=True)
 class Container:
     members: Sequence[Member]
     fields: Sequence[Field] = ()
     damage: Sequence[Damage] = ()
+
+
+def check_count(fields: Sequence[Field], members: Sequence[Member], offset: int) -> None:
+    if max(len(fields), len(members)) >= OBJECT_COUNT_LIMIT:
+        raise DamagedError(offset, f"the file holds more objects than the limit of {OBJECT_COUNT_LIMIT:,}")
 
 
 class Binaries(Feature):

@@ -8,10 +8,11 @@ from ktui.model.binary import Field, Table
 from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.binary.files import BinaryObject
+from ktui.workbench.binary.files import BinaryFile, BinaryObject
 from ktui.workbench.binary.listings import disassemble, listing_lines, readable_names
 
 VIEWS = ("disassembly", "descriptor", "metadata", "header", "segments", "sections", "symbols")
+_OF_THE_FILE = VIEWS[VIEWS.index("header") :]
 
 Detail = Table | list[str]
 
@@ -19,6 +20,13 @@ Detail = Table | list[str]
 def header_fields(subject: BinaryObject) -> list[Field]:
     code = subject.code
     return [*(header_tree(code.elf, code.identity()) if code else ()), *subject.bundles]
+
+
+def subject_for(file: BinaryFile, view: str, target: str | None, task: Task) -> BinaryObject:
+    """Unless one of its several objects is named, a file shows its own structure."""
+    if target is None and len(file.contents) > 1 and view in _OF_THE_FILE:
+        return file.load(len(file.members) - 1, task)
+    return file.only(target, task, whole=False)
 
 
 def details(
@@ -47,6 +55,8 @@ def details(
     if view == "disassembly":
         for listing in disassemble(bench, subject, functions, task):
             yield list(listing_lines(code.with_source_lines(listing, task), readable))
+        if code.lines_problem:
+            yield [f"// {code.lines_problem}"]
         return
     for function in (function for function in functions if function.usage):
         title = f"{readable.get(function.name, function.name)}:"

@@ -14,6 +14,8 @@ from ktui.vendors.features.binary import Binaries, CodeObject, Container, Member
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 
+_LOOKED_AT = 4
+
 
 @dataclass(frozen=True, eq=False)
 class BinaryObject:
@@ -72,7 +74,7 @@ class BinaryFile:
         label = self._code.target if self._code else "bundle" if self.container else "data"
         self.members = [
             *(self.container.members if self.container else ()),
-            Member(label, 0, blob.size, lambda _: blob),
+            Member.plain(label, blob),
         ]
         """What it carries, and last of all the whole file."""
 
@@ -101,12 +103,12 @@ class BinaryFile:
         return BinaryObject(self, index, blob, code)
 
     def matching(self, target: str | None) -> list[int]:
-        """The contents for a full target id, for a processor, or with a number counted from 1."""
+        """The members for a full target id, for a processor, or with a number counted from 1."""
         if target is None:
             return list(self.contents)
-        if target.isdecimal() and int(target) - 1 in self.contents:
+        if target.isdecimal() and len(target) < 10 and 0 < int(target) <= len(self.members):
             return [int(target) - 1]
-        labels = [self.members[index].label for index in self.contents]
+        labels = [member.label for member in self.members]
         found = [i for i, label in enumerate(labels) if label == target]
         found = found or [i for i, label in enumerate(labels) if label.partition(":")[0] == target]
         if not found:
@@ -119,6 +121,8 @@ class BinaryFile:
         """The one object that is meant. With `whole`, a damaged one is an error."""
         self.require_recognised()
         found = self.matching(target)
+        if 1 < len(found) <= _LOOKED_AT:
+            found = [index for index in found if self._has_code(index, task)] or found
         if len(found) > 1:
             listed = [f"{index + 1} ({self.members[index].label})" for index in found[:12]]
             raise InputError(
@@ -130,9 +134,21 @@ class BinaryFile:
             raise InputError(chosen.problem)
         return chosen
 
+    def first_with_code(self, task: Task) -> int:
+        """A CUDA program starts with a cubin that is empty."""
+        looked_at = self.contents[:_LOOKED_AT] if len(self.contents) > 1 else ()
+        return next((index for index in looked_at if self._has_code(index, task)), 0)
+
+    def _has_code(self, index: int, task: Task) -> bool:
+        try:
+            code = self.load(index, task).code
+        except InputError:
+            return False
+        return bool(code and code.functions)
+
     def require_recognised(self) -> None:
         if not self.recognised:
-            what = "this is no ELF file and no offload bundle" if self.blob.size else "the file is empty"
+            what = "this is no ELF file, offload bundle or fatbin" if self.blob.size else "the file is empty"
             raise InputError(f"{self.location}: {Damage(0, what)}", "`ktui FILE` shows any file as hex.")
 
 

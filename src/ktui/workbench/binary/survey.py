@@ -123,7 +123,8 @@ def survey(
             problems += filter(None, [subject.problem])
     if found.is_folder and not (objects or problems):
         raise InputError(
-            f"{location} holds no code objects.", "ktui looks for .co, .hsaco, .cubin and .out files."
+            f"{location} holds no code objects.",
+            "ktui looks for .co, .hsaco, .cubin, .fatbin and .out files.",
         )
     names = [kernel.function.name for summary in objects for kernel in summary.kernels]
     return Survey(

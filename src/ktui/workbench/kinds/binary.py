@@ -7,7 +7,7 @@ from ktui.model.probe import Probe
 
 # A .out file is a code object unless it is a batch job's log.
 _CODE_OBJECT = re.compile(
-    r".*\.(?:co|hsaco|cubin|hipfb)|(?!(?:.*/)?(?:slurm-|nohup\.)).*\.out", re.IGNORECASE
+    r".*\.(?:co|hsaco|cubin|hipfb|fatbin)|(?!(?:.*/)?(?:slurm-|nohup\.)).*\.out", re.IGNORECASE
 )
 # Traces and dumps keep code objects beside their own files.
 _RIVALS = ("report", "passes", "trace")

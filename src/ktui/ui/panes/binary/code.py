@@ -128,6 +128,9 @@ class CodeLoader:
         if len(self._kept) >= _KEPT_LISTINGS:
             del self._kept[next(iter(self._kept))]
         self._kept[sourced.listing.function] = sourced
+        code = self._opened.subject.code if self._opened else None
+        if code and code.lines_problem and len(self._kept) == 1:
+            self._pane.ktui.say(code.lines_problem, "warning")
         if sourced.listing.lines:
             self._redraw(sourced)
             self._changed()

@@ -86,15 +86,17 @@ class Exporter:
         self._work("Reading", find_line, lambda line: self._hand_over(output, line))
 
     def _write(self, subject: BinaryObject, output: Location, overwrite: bool = False) -> None:
-        pane = self._pane
+        pane, cursor = self._pane, self._cursor
 
-        def write(task: Task) -> Export:
-            return export_assembly(pane.bench, subject, output, exact=True, overwrite=overwrite, task=task)
+        def write(task: Task) -> tuple[Export, int | None]:
+            export = export_assembly(pane.bench, subject, output, exact=True, overwrite=overwrite, task=task)
+            return export, cursor and (export.line_at.get(cursor[1]) or line_of(*cursor, export.text))
 
-        def written(export: Export) -> None:
+        def written(found: tuple[Export, int | None]) -> None:
+            export, line = found
             pane.exports[self._location] = output
             if self._edit:
-                self._hand_over(output, self._cursor and export.line_at.get(self._cursor[1]))
+                self._hand_over(output, line)
             report = "\n".join([f"Wrote {output.name}.", export_verdict(export), *export_remarks(export)])
             pane.ktui.say(report, "information" if export.verified and not export.notes else "warning")
 

@@ -26,8 +26,9 @@ class Opened:
     """The Kernel pane's kernel, if this is its binary."""
 
     @classmethod
-    def read(cls, file: BinaryFile, index: int, task: Task, built: "Kernel | None" = None) -> "Opened":
-        subject = file.load(min(index, len(file.members) - 1), task)
+    def read(cls, file: BinaryFile, index: int | None, task: Task, built: "Kernel | None" = None) -> "Opened":
+        index = file.first_with_code(task) if index is None else min(index, len(file.members) - 1)
+        subject = file.load(index, task)
         functions = subject.code.functions if subject.code else ()
         launch = (built.resources.threads, built.resources.shared_bytes) if built else (None, None)
         kernels = {

@@ -87,7 +87,7 @@ class BinaryPane(Pane):
         self.background.cancel("watch")
 
         def read(task: Task) -> tuple[BinaryFile, Opened, Stamps]:
-            return open_binary(self.bench, before, task), *self._open(after, 0, task)
+            return open_binary(self.bench, before, task), *self._open(after, None, task)
 
         def show(found: tuple[BinaryFile, Opened, Stamps]) -> None:
             self._show_file(*found[1:], *self.objects.position)
@@ -219,7 +219,7 @@ class BinaryPane(Pane):
             self._switch_to(self.objects)
             self.objects.go_to(place)
 
-    def _open(self, location: Location, index: int, task: Task) -> tuple[Opened, Stamps]:
+    def _open(self, location: Location, index: int | None, task: Task) -> tuple[Opened, Stamps]:
         stamps = take_stamps(self.bench, location.host, [location.path])
         return Opened.read(open_binary(self.bench, location, task), index, task), stamps
 
@@ -231,7 +231,7 @@ class BinaryPane(Pane):
         def read(task: Task) -> Survey | tuple[Opened, Stamps]:
             if probe(self.bench, location, limit=0).is_folder:
                 return survey(self.bench, location, task=task)
-            return self._open(location, before.subject.index if before else 0, task)
+            return self._open(location, before.subject.index if before else None, task)
 
         def show(found: Survey | tuple[Opened, Stamps]) -> None:
             if isinstance(found, Survey):

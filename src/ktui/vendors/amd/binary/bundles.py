@@ -1,18 +1,16 @@
 """Clang's offload bundles: plain or compressed, alone or one after another in a library's .hip_fatbin."""
 
-import io
 import struct
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from ktui.analysis.blob import Blob
 from ktui.analysis.elf import Elf
-from ktui.model.binary import Damage, Field
-from ktui.model.errors import InputError
+from ktui.analysis.packed import Method, Packed
+from ktui.model.binary import Damage, DamagedError, Field
 from ktui.model.task import Task
 from ktui.model.text import format_bytes, plural
-from ktui.vendors.features.binary import Container, Member
+from ktui.vendors.features.binary import Container, Member, check_count
 
 PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED = b"CCOB"
@@ -20,21 +18,12 @@ COMPRESSED = b"CCOB"
 ENTRY_LIMIT = 1024
 BUNDLE_LIMIT = 2 * 2**30
 """Decompressed bytes of one bundle."""
-MEMBER_LIMIT = 2**30
-"""Decompressed bytes of one object, which is held in memory."""
 
 _ID_LIMIT = 1024
 _TABLE_BYTES = 64 * 1024
-_CHUNK = 2**20
 # After the magic, the version and the method: the total size (not in version 1), the raw size and a hash.
 _COMPRESSED_HEADERS = {1: struct.Struct("<8xI8x"), 2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}
-_METHODS = {0: "zlib", 1: "zstd"}
-
-
-class _DamagedError(InputError):
-    def __init__(self, offset: int, message: str) -> None:
-        self.damage = Damage(offset, message)
-        super().__init__(str(self.damage))
+_METHODS: dict[int, Method] = {0: "zlib", 1: "zstd"}
 
 
 def unpack_bundles(blob: Blob, elf: Elf | None, task: Task) -> Container | None:
@@ -66,6 +55,7 @@ class _Bundles:
             bundle = self._area.part(position, self._area.size)
             head = bundle.read(0, len(PLAIN))
             try:
+                check_count(self._fields, self._members, bundle.start)
                 if head.startswith(COMPRESSED):
                     position += self._compressed(bundle)
                 elif PLAIN.startswith(head):
@@ -73,20 +63,12 @@ class _Bundles:
                 elif stop_at_other_data:
                     break
                 else:
-                    raise _DamagedError(bundle.start, "no offload bundle starts here")
-            except _DamagedError as error:
+                    raise DamagedError(bundle.start, "no offload bundle starts here")
+            except DamagedError as error:
                 self._damage.append(error.damage)
                 break
-            position = self._after_padding(position)
+            position = self._area.skip_zeros(position, self._task)
         return Container(self._members, self._fields, self._damage)
-
-    def _after_padding(self, position: int) -> int | None:
-        while chunk := self._area.read(position, 65536):
-            self._task.check()
-            if rest := chunk.lstrip(b"\0"):
-                return position + len(chunk) - len(rest)
-            position += len(chunk)
-        return None
 
     def _plain(self, bundle: Blob) -> int:
         fields, end = [], len(PLAIN) + 8
@@ -100,9 +82,7 @@ class _Bundles:
                 )
                 self._damage.append(Damage(bundle.start + bundle.size, message))
             if (part := bundle.part(offset, size)).size:
-                self._members.append(
-                    Member(_label(identifier), start, part.size, partial(_already_read, part))
-                )
+                self._members.append(Member.plain(_label(identifier), part))
         self._describe("Offload bundle", bundle, end, fields)
         return end
 
@@ -111,28 +91,28 @@ class _Bundles:
         version, method = struct.unpack_from("<4xHH", head.ljust(8, b"\0"))
         layout = _COMPRESSED_HEADERS.get(version)
         if len(head) < (layout.size if layout else 8):
-            raise _DamagedError(bundle.start + len(head), "the data ends inside a compressed bundle's header")
+            raise DamagedError(bundle.start + len(head), "the data ends inside a compressed bundle's header")
         if layout is None:
-            raise _DamagedError(bundle.start + 4, f"compressed bundles of version {version} are unknown")
+            raise DamagedError(bundle.start + 4, f"compressed bundles of version {version} are unknown")
         if method not in _METHODS:
-            raise _DamagedError(bundle.start + 6, f"compression method {method} is unknown")
+            raise DamagedError(bundle.start + 6, f"compression method {method} is unknown")
         *stated, raw_size = layout.unpack_from(head)
         total = stated[0] if stated else bundle.find(head[:8], layout.size, self._task) or bundle.size
         if raw_size > BUNDLE_LIMIT:
-            raise _DamagedError(
+            raise DamagedError(
                 bundle.start,
                 f"the bundle would decompress to {format_bytes(raw_size)}, "
                 f"past the limit of {format_bytes(BUNDLE_LIMIT)}",
             )
         if total <= layout.size:
-            raise _DamagedError(bundle.start + 8, f"a compressed bundle cannot be {total} bytes long")
+            raise DamagedError(bundle.start + 8, f"a compressed bundle cannot be {total} bytes long")
         if total > bundle.size:
             message = f"the data ends, but the compressed bundle runs to {bundle.start + total:#x}"
             self._damage.append(Damage(bundle.start + bundle.size, message))
-        packed = _Packed(bundle.part(layout.size, total - layout.size), _METHODS[method])
+        packed = Packed(bundle.part(layout.size, total - layout.size), _METHODS[method])
         table = packed.read(0, min(raw_size, _TABLE_BYTES), self._task)
         if not table.startswith(PLAIN):
-            raise _DamagedError(packed.blob.start, "this does not decompress to an offload bundle")
+            raise DamagedError(packed.blob.start, "this does not decompress to an offload bundle")
         fields = [
             Field(
                 "compression", f"{_METHODS[method]}, {format_bytes(raw_size)} raw", bundle.start, layout.size
@@ -141,7 +121,7 @@ class _Bundles:
         for identifier, offset, size, _ in _entries(Blob.of(table), packed.blob.start, compressed=True):
             if offset + size > raw_size:
                 message = f"{identifier} lies past the bundle's stated size, its limit of {raw_size:,} bytes"
-                raise _DamagedError(bundle.start, message)
+                raise DamagedError(bundle.start, message)
             fields.append(Field(identifier, format_bytes(size), packed.blob.start, packed.blob.size))
             if size:
                 load = partial(packed.member, offset, size)
@@ -154,10 +134,6 @@ class _Bundles:
         self._fields.append(Field(title, format_bytes(size), bundle.start, size, children=tuple(fields)))
 
 
-def _already_read(blob: Blob, _: Task) -> Blob:
-    return blob
-
-
 def _label(identifier: str) -> str:
     """`gfx90a:xnack-` of `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`."""
     start = identifier.find("gfx")
@@ -168,8 +144,8 @@ def _entries(bundle: Blob, start: int, compressed: bool = False) -> Iterator[tup
     """The id, offset and size of each entry, and where its record ends."""
     position = len(PLAIN)
 
-    def fault(position: int, message: str) -> _DamagedError:
-        return _DamagedError(start if compressed else start + position, message)
+    def fault(position: int, message: str) -> DamagedError:
+        return DamagedError(start if compressed else start + position, message)
 
     def take(size: int) -> bytes:
         nonlocal position
@@ -186,46 +162,3 @@ def _entries(bundle: Blob, start: int, compressed: bool = False) -> Iterator[tup
         if id_size > _ID_LIMIT:
             raise fault(position - 8, f"an id of {id_size:,} bytes passes the limit of {_ID_LIMIT:,}")
         yield take(id_size).decode(errors="replace"), offset, size, position
-
-
-class _Packed:
-    """Decompresses as a stream, and keeps only the part that is asked for."""
-
-    def __init__(self, blob: Blob, method: str) -> None:
-        self.blob = blob
-        self._method = method
-
-    def member(self, offset: int, size: int, task: Task) -> Blob:
-        if size > MEMBER_LIMIT:
-            message = f"an object would decompress to {format_bytes(size)}, past the limit of "
-            raise _DamagedError(self.blob.start, message + format_bytes(MEMBER_LIMIT))
-        data = self.read(offset, size, task)
-        if len(data) < size:
-            raise _DamagedError(self.blob.start + self.blob.size, "the compressed data ends inside an object")
-        return Blob.of(data)
-
-    def read(self, offset: int, size: int, task: Task) -> bytes:
-        import zstandard
-
-        source = self.blob.stream()
-        if self._method == "zstd":
-            more: Callable[[int], bytes] = zstandard.ZstdDecompressor().stream_reader(source).read
-        else:
-            more = partial(_inflate, zlib.decompressobj(), source)
-        kept, position = io.BytesIO(), 0
-        try:
-            while position < offset + size and (chunk := more(min(_CHUNK, offset + size - position))):
-                task.check()
-                kept.write(chunk[max(0, offset - position) :])
-                position += len(chunk)
-        except (zstandard.ZstdError, zlib.error) as error:
-            raise _DamagedError(self.blob.start, f"the {self._method} data is corrupt ({error})") from error
-        return kept.getvalue()
-
-
-def _inflate(inflater: "zlib._Decompress", source: io.BufferedReader, size: int) -> bytes:
-    while not inflater.eof:
-        packed = inflater.unconsumed_tail or source.read(_CHUNK)
-        if (data := inflater.decompress(packed, size)) or not packed:
-            return data
-    return b""

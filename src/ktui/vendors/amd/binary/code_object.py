@@ -15,7 +15,7 @@ from ktui.vendors.amd.binary import descriptor as descriptors
 from ktui.vendors.amd.binary.descriptor import Descriptor
 from ktui.vendors.amd.binary.listing import ListingBuilder, is_padding
 from ktui.vendors.amd.binary.metadata import KernelEntry, MetadataNote, read_metadata
-from ktui.vendors.amd.llvm.disassembler import decode
+from ktui.vendors.amd.llvm.disassembler import Decoded, decode
 from ktui.vendors.amd.occupancy import residency
 from ktui.vendors.amd.processors import KNOWN_RANGE, Processor, TargetId
 from ktui.vendors.features.binary import CodeObject
@@ -48,6 +48,7 @@ class AmdCodeObject(CodeObject):
         self.version = elf.header["abi_version"] + 2 if is_hsa else 3
         self.target_id = TargetId.from_flags(elf.header["flags"], self.version)
         super().__init__(elf, str(self.target_id))
+        self._builders: dict[Section | None, ListingBuilder] = {}
         if self.target_id.processor is None and "flags" in elf.places:
             self.unsupported = (
                 f"unknown target: machine {self.target_id.machine:#04x} in the flags at offset "
@@ -113,10 +114,11 @@ class AmdCodeObject(CodeObject):
             raise InputError(f"{large.name} has more code than the limit of {FUNCTION_LIMIT >> 20} MiB.")
         pieces = [(self.code(function), self.wave_size(function)) for function in functions]
         decoded = decode(host, self.processor, pieces, task)
-        return [
-            self._listings.build(function, code, result)
-            for function, (code, _), result in zip(functions, pieces, decoded, strict=True)
-        ]
+        return [self.listing(function, result) for function, result in zip(functions, decoded, strict=True)]
+
+    def listing(self, function: Function, decoded: Decoded) -> Listing:
+        listing = self._builder(function).build(function, self.code(function), decoded)
+        return listing if self.elf.linked else self.with_relocations(listing)
 
     def identity(self) -> Sequence[Field]:
         if "flags" not in self.elf.places:
@@ -165,13 +167,20 @@ class AmdCodeObject(CodeObject):
         )
 
     def export(self, host: Host, exact: bool, task: Task) -> Export:
-        from ktui.vendors.amd.binary.round_trip import RoundTrip
+        from ktui.vendors.amd.binary.round_trip import export
 
-        return RoundTrip(self, host, exact, task).run()
+        return export(self, host, exact, task)
 
-    @cached_property
-    def _listings(self) -> ListingBuilder:
-        return ListingBuilder(self.elf, self.processor, self.functions)
+    def _builder(self, function: Function) -> ListingBuilder:
+        """Until it is linked, each section has addresses of its own."""
+        home = None if self.elf.linked else self.elf.section_holding(function.offset)
+        if home not in self._builders:
+            functions, symbols = self.functions, self.elf.defined
+            if home:
+                functions = [f for f in functions if 0 <= f.offset - home.offset < home.size]
+                symbols = [symbol for symbol in symbols if symbol.section == home.number]
+            self._builders[home] = ListingBuilder(self.elf, self.processor, functions, symbols)
+        return self._builders[home]
 
     def _is_kernel(self, name: str) -> bool:
         return name in self.descriptors or name in self.entries
@@ -182,7 +191,7 @@ class AmdCodeObject(CodeObject):
 
     def _add_entry_points(self, starts: dict[int, dict[int, tuple[str, int]]]) -> None:
         """Until it is linked, a descriptor does not point at its code."""
-        if self.elf.header["type"] == elf_records.ET_REL:
+        if not self.elf.linked:
             return
         for name, descriptor in self.descriptors.items():
             section = next((s for s in self.code_sections if s.holds(descriptor.entry)), None)

@@ -6,8 +6,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
 
-from ktui.analysis.elf import Elf
-from ktui.analysis.elf.records import ET_REL, STT_NOTYPE
+from ktui.analysis.elf import Elf, Symbol
+from ktui.analysis.elf.records import STT_NOTYPE
 from ktui.model.binary import Function, Instruction, Listing
 from ktui.vendors.amd.binary.references import find_references
 from ktui.vendors.amd.binary.register_banks import real_registers
@@ -48,12 +48,14 @@ def _kind(mnemonic: str) -> tuple[str, bool]:
 
 
 class ListingBuilder:
-    def __init__(self, elf: Elf, processor: Processor, functions: Sequence[Function]) -> None:
+    def __init__(
+        self, elf: Elf, processor: Processor, functions: Sequence[Function], symbols: Sequence[Symbol]
+    ) -> None:
+        """The functions and the symbols are those of one space of addresses."""
         self._elf = elf
         self._processor = processor
         self._slots = {relocation.address: relocation.symbol for relocation in elf.relocations}
-        self._linked = elf.header["type"] != ET_REL
-        self._symbols = sorted((s for s in elf.defined if s.name != "_DYNAMIC"), key=lambda s: s.value)
+        self._symbols = sorted((s for s in symbols if s.name != "_DYNAMIC"), key=lambda s: s.value)
         self._names = {s.value: s.name for s in self._symbols if elf.sections[s.section].is_code}
         self._names |= {function.address: function.name for function in functions if function.size}
         self._labels = [s for s in self._symbols if s.type == STT_NOTYPE and elf.sections[s.section].is_code]
@@ -75,7 +77,7 @@ class ListingBuilder:
                 instructions[position] = branch._replace(text=parts[1] + label, target=target)
             else:
                 instructions[position] = branch._replace(note=f"to {target:#x}, where no instruction starts")
-        for reference in find_references(instructions) if self._linked else ():
+        for reference in find_references(instructions) if self._elf.linked else ():
             if reference.target in addresses:
                 labels.setdefault(reference.target, self._name(reference.target))
             note = (

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from ktui.model.binary import Instruction
 
 _READS_PC = re.compile(r"s_get_?pc_[bi]64 s\[(\d+):(\d+)\]")
-_CONSTANT = r"(?:lit(?:64)?\()?(-?(?:0x[0-9a-f]+|\d+))\)?"
+_CONSTANT = r"(?:lit(?:64)?\()?(-?(?:0x[0-9a-f]{1,16}|0|[1-9][0-9]{0,19}))\)?"
 _ADDS = re.compile(rf"s_add(c_u32|_co_ci_u32|_u32|_co_u32|_nc_u64) \S+, (s\d+|s\[\d+:\d+\]), {_CONSTANT}")
 _JUMPS = re.compile(rf"s_add_pc_i64 {_CONSTANT}")
 _WINDOW = 24

@@ -7,7 +7,8 @@ from functools import lru_cache
 from ktui.model.binary import Instruction
 
 _SRC0, _SRC1, _SRC2, _DST = range(4)
-_VGPR = re.compile(r"(?<![\w.])v(?:(\d+)|\[(\d+):(\d+)\])")
+_VGPR = re.compile(r"(?<![\w.])v(?:(\d{1,4})\b|\[(\d{1,4}):(\d{1,4})\])")
+_SETS_MODE = re.compile(r"s_set_vgpr_msb (0x[0-9a-f]{1,4}|0|[1-9][0-9]{0,4})\b")
 _CARRY_OUT = re.compile(r"v_(?:(?:add|sub|subrev)_co_|div_scale|mad_co_)")
 _DS_RESULT = re.compile(r"ds_(?:load|read|swizzle|b?permute|append|consume)|_rtn")
 
@@ -26,8 +27,8 @@ def real_registers(instructions: Sequence[Instruction]) -> Iterator[tuple[int, s
         falls_through = not instruction.text.startswith(("s_branch", "s_endpgm", "s_set_pc"))
         if instruction.target is not None:
             mode_at.setdefault(instruction.target, mode)
-        elif instruction.text.startswith("s_set_vgpr_msb "):
-            mode = int(instruction.text.split()[1], 0) & 0xFF
+        elif setting := _SETS_MODE.match(instruction.text):
+            mode = int(setting[1], 0) & 0xFF
         elif mode and (registers := _renamed(instruction.text, mode)):
             yield position, registers
 

@@ -6,7 +6,6 @@ from itertools import islice
 
 from ktui.analysis.blob import Blob
 from ktui.analysis.elf import Elf
-from ktui.analysis.elf.records import ET_REL
 from ktui.hosts.host import Host
 from ktui.model.binary import Assembled, Export
 from ktui.model.errors import InputError, UnavailableError
@@ -15,7 +14,7 @@ from ktui.vendors.amd.binary.code_object import AmdCodeObject
 from ktui.vendors.amd.binary.comparison import Comparison
 from ktui.vendors.amd.binary.listing import REPAIRED
 from ktui.vendors.amd.binary.source import OLDEST_WRITABLE_VERSION, Plan, Source, preamble
-from ktui.vendors.amd.llvm.assembler import assemble
+from ktui.vendors.amd.llvm.assembler import assemble, link_alone
 from ktui.vendors.amd.llvm.disassembler import decode
 
 _ROUNDS = 12
@@ -25,20 +24,33 @@ _FILL = b"\xa5"
 _DIFFERENCES = 20
 
 
-class RoundTrip:
+def export(subject: AmdCodeObject, host: Host, exact: bool, task: Task) -> Export:
+    if subject.unsupported:
+        raise InputError(f"Cannot export an object of an {subject.unsupported}.")
+    if subject.elf.linked:
+        return _RoundTrip(subject, host, exact, task).run()
+    blob = subject.elf.blob
+    linked = AmdCodeObject(Elf(Blob.of(link_alone(host, blob.read(0, blob.size), task))))
+    found = _RoundTrip(linked, host, exact, task).run()
+    line_at: dict[int, int] = {}
+    # With several sections of code, one address would stand for several instructions.
+    if len(subject.code_sections) == len(linked.code_sections) == 1:
+        shift = subject.code_sections[0].address - linked.code_sections[0].address
+        line_at = {address + shift: line for address, line in found.line_at.items()}
+    note = "The object was not linked yet. The export is of what `ld.lld -shared` makes of it."
+    return replace(found, notes=(note, *found.notes), line_at=line_at)
+
+
+class _RoundTrip:
     def __init__(self, subject: AmdCodeObject, host: Host, exact: bool, task: Task) -> None:
-        if subject.unsupported:
-            raise InputError(f"Cannot export an object of an {subject.unsupported}.")
-        if subject.elf.header["type"] == ET_REL:
-            raise InputError(
-                "This object is not linked yet.", "Run `ld.lld -shared` on it, and export the result."
-            )
         self._subject = subject
         self._host = host
         self._exact = exact
         self._task = task
         functions = [function for function in subject.functions if function.size]
-        self._listings = subject.disassemble(host, functions, task)
+        self._listings = [
+            subject.with_source_lines(listing, task) for listing in subject.disassemble(host, functions, task)
+        ]
         self._wave_size = subject.wave_size(functions[0]) if functions else subject.processor.wave_size
         self._plan = Plan()
         self._probed = False
@@ -176,9 +188,16 @@ class RoundTrip:
     def _losses(self) -> Iterator[str]:
         subject = self._subject
         if subject.version < OLDEST_WRITABLE_VERSION:
-            yield f"LLVM no longer writes code object version {subject.version}: the export builds version 4."
+            yield "`ktui asm` builds this as code object version 3 again. Plain clang builds version 4."
         if subject.processor.llvm_name != subject.processor.name:
             name, successor = subject.processor.name, subject.processor.llvm_name
             yield f"LLVM no longer knows {name}: the export is for {successor}."
-        if subject.elf.section(".debug_line"):
-            yield "Debug information is not exported."
+        if subject.lines_problem:
+            yield subject.lines_problem
+        if subject.elf.section(".debug_str") or subject.elf.section(".debug_frame"):
+            kept = any(listing.lines for listing in self._listings)
+            yield (
+                "Of the debug information, only source lines are exported."
+                if kept
+                else "Debug information is not exported."
+            )

@@ -15,8 +15,9 @@ from ktui.vendors.amd.binary.descriptor import Descriptor
 from ktui.vendors.amd.binary.listing import REPAIRED, S_NOP, as_data
 from ktui.vendors.amd.binary.metadata import NOTE_OWNER, NOTE_TYPE, yaml_lines
 from ktui.vendors.amd.binary.references import Reference, find_references
+from ktui.vendors.amd.binary.source_lines import END, START, SourceLines
 from ktui.vendors.amd.binary.source_symbols import SourceSymbols, quoted
-from ktui.vendors.amd.llvm.assembler import target_flags
+from ktui.vendors.amd.llvm.assembler import VERSION_3_MARK, target_flags
 
 OLDEST_WRITABLE_VERSION = 4
 GAP_PREFIX = ".gap."
@@ -57,6 +58,7 @@ def exported_sections(subject: AmdCodeObject) -> list[Section]:
 def preamble(subject: AmdCodeObject) -> list[str]:
     return [
         f'.amdgcn_target "amdgcn-amd-amdhsa--{subject.processor.llvm_name}{subject.target_id.features}"',
+        *[VERSION_3_MARK] * (subject.version < OLDEST_WRITABLE_VERSION),
         f".amdhsa_code_object_version {max(subject.version, OLDEST_WRITABLE_VERSION)}",
     ]
 
@@ -78,6 +80,7 @@ class Source:
         self._plan = plan
         self._sections = exported_sections(subject)
         self._symbols = SourceSymbols(subject, self._sections)
+        self._source_lines = SourceLines(listings)
         self._relocations = {relocation.address: relocation for relocation in subject.elf.relocations}
         self._fixed_distances: list[int] = []
         self._keep_distance = plan.keep_distance
@@ -101,7 +104,7 @@ class Source:
         if any(r.symbol and r.symbol not in defined for r in self._relocations.values()):
             flags += " -Wl,-z,undefs"
         self.lines += [f"// Build with `ktui asm`, or: clang -x assembler {flags} FILE.s -o FILE.co", ""]
-        self.lines += preamble(subject)
+        self.lines += [*preamble(subject), *self._source_lines.files()]
         for section in subject.code_sections:
             self._code(section, [listing for listing in listings if section.holds(listing.function.address)])
         data = [section for section in self._sections if not section.is_code]
@@ -113,6 +116,7 @@ class Source:
             if self._keep_distance and section in constant[-1:]:
                 self._gap("after", self._gap_to_code(section.address + section.size), 1)
         self._metadata()
+        self.lines += self._source_lines.unit()
         if self._fixed_distances:
             self.notes.append(
                 f"{plural(len(self._fixed_distances), 'address', 'addresses')} computed from the PC, "
@@ -207,6 +211,8 @@ class Source:
 
     def _code(self, section: Section, listings: list[Listing]) -> None:
         self._open(section)
+        described = self._source_lines and section is max(self._subject.code_sections, key=lambda s: s.size)
+        self.lines += [f"{START}:"] if described else []
         position = section.address
         for listing in listings:
             function = listing.function
@@ -217,6 +223,7 @@ class Source:
             position = function.address + function.size
         end = section.address + section.size
         self._padding(section, position, end, 1)
+        self.lines += [f"{END}:"] if described else []
         if not any(other.holds(end) for other in self._sections):
             self._define(end)
         # What is left lies inside an instruction or in padding.
@@ -230,6 +237,8 @@ class Source:
         for address, size, text, _, _, note in listing.instructions:
             if address in self._defined:
                 self._define(address)
+            if address in listing.lines:
+                lines.append(self._source_lines.location(listing.lines[address]))
             if address in self._symbolic:
                 text, note = self._symbolic[address], ""
             elif raw_encodings and (raw := code[address - start : address - start + size]) in raw_encodings:

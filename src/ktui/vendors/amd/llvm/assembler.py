@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
@@ -11,9 +12,16 @@ from ktui.model.task import Task
 from ktui.vendors.amd.processors import KNOWN_RANGE, find_processor
 from ktui.vendors.amd.tools import CLANG, LLD, ZIG
 
+VERSION_3_MARK = "// `ktui asm` writes code object version 3, as the original was. LLVM itself no longer can."
+
 _SECONDS = 600
-_TARGET = r"(gfx[0-9a-f]+(?:(?:-\d)?-generic)?(?::(?:xnack|sramecc)[+-])*)"
-_TARGET_DIRECTIVE = re.compile(rf'^([ \t]*\.amdgcn_target[ \t]+)"[^"\n]*?{_TARGET}[^"\n]*"', re.MULTILINE)
+_SEARCHES = 100
+_ABI_VERSION, _MODES = 8, 49
+"""Offsets in the ELF header."""
+_TARGET = r"(gfx[0-9a-f]{1,8}(?:(?:-\d)?-generic)?(?::(?:xnack|sramecc)[+-]){0,2})"
+_TARGET_DIRECTIVE = re.compile(
+    rf'^([ \t]*\.amdgcn_target[ \t]+)"[^"\n]{{0,99}}?{_TARGET}[^"\n]{{0,99}}"', re.MULTILINE
+)
 _OTHER_TARGETS = (
     re.compile(rf"^[ \t]*amdhsa\.target:[^\n]*?{_TARGET}", re.MULTILINE),
     re.compile(rf"(?:-mcpu|--offload-arch)={_TARGET}"),
@@ -25,8 +33,10 @@ _PREPROCESSED = re.compile(
 _WAVE_SIZE = re.compile(
     r"^[ \t-]*\.(?:amdhsa_wavefront_size32[ \t]+([01])|wavefront_size:[ \t]*(32|64))\b", re.MULTILINE
 )
-_MESSAGE = re.compile(r"^(.*?):(?:(\d+):(?:(\d+):)?)? (?:fatal )?(error|warning|note): (.*)$", re.MULTILINE)
-_UNDEFINED = re.compile(r"(?:[Uu]ndefined (?:\w+ )*?(?:symbol|label):?|against symbol) '?([\w.$]+)")
+_MESSAGE = re.compile(
+    r"^(.*?):(?:(\d{1,9}):(?:(\d{1,9}):)?)? (?:fatal )?(error|warning|note): (.*)$", re.MULTILINE
+)
+_UNDEFINED = re.compile(r"(?:[Uu]ndefined (?:\w+ ){0,3}?(?:symbol|label):?|against symbol) '?([\w.$]+)")
 _OUT_OF_DATE = re.compile(
     r"invalid target ID|not a recognized processor|unknown target (?:triple|CPU)|No available targets"
     r"|unknown directive\n\s*\.amdhsa_code_object_version|unknown abi version"
@@ -84,12 +94,35 @@ def assemble(
         done = host.call(job, {**params, **places}, task=task, timeout=_SECONDS)
         if done["data"] is not None or not _OUT_OF_DATE.search(done["output"]):
             break
-    diagnostics = _diagnostics(done["output"], done["path"], source)
+    diagnostics = read_diagnostics(done["output"], done["path"], source)
     if done["data"] is None and not any(found.severity == "error" for found in diagnostics):
         first_line = done["output"].strip().partition("\n")[0]
         diagnostics.append(Diagnostic("error", first_line or "The assembler failed and printed nothing."))
     output = done["output"].replace(f"{done['path']}:", f"{path}:") if path else done["output"]
-    return Assembled(target, done["data"], tuple(map(tuple, done["commands"])), output, tuple(diagnostics))
+    data = done["data"]
+    if data and f"{VERSION_3_MARK}\n.amdhsa_code_object_version 4\n" in source:
+        data = _as_version_3(data, target)
+    return Assembled(target, data, tuple(map(tuple, done["commands"])), output, tuple(diagnostics))
+
+
+def link_alone(host: Host, data: bytes, task: Task) -> bytes:
+    """One unlinked object, on its own."""
+    for _, linker in _toolchains(host, task):
+        job = "ktui.vendors.amd.onhost.assembler:link"
+        done = host.call(job, {"data": data, "linker": linker}, task=task, timeout=_SECONDS)
+        if done["data"] is not None:
+            return bytes(done["data"])
+    reason = done["output"].strip().partition("\n")[0].rpartition("error: ")[2]
+    raise InputError(
+        f"This object is not linked yet, and does not link on its own: {reason}",
+        "Run `ld.lld -shared` on it and the objects that it needs, and export the result.",
+    )
+
+
+def _as_version_3(data: bytes, target: str) -> bytes:
+    """Version 4 changed nothing else that the source does not spell out."""
+    modes = (":xnack+" in target) | (":sramecc+" in target) << 1
+    return data[:_ABI_VERSION] + b"\1" + data[_ABI_VERSION + 1 : _MODES] + bytes([modes]) + data[_MODES + 1 :]
 
 
 def _toolchains(host: Host, task: Task | None) -> Iterator[tuple[list[str], list[str]]]:
@@ -114,8 +147,17 @@ def _toolchains(host: Host, task: Task | None) -> Iterator[tuple[list[str], list
         yield [zig, "clang"], [zig, "ld.lld"]
 
 
-def _diagnostics(output: str, path: str, source: str) -> list[Diagnostic]:
+def read_diagnostics(output: str, path: str, source: str) -> list[Diagnostic]:
     found: list[Diagnostic] = []
+
+    @cache
+    def line_with(pattern: str) -> int | None:
+        """Each search reads the whole source, and a source can have an error on every line."""
+        if line_with.cache_info().misses > _SEARCHES:
+            return None
+        match = re.search(pattern, source, re.MULTILINE)
+        return source.count("\n", 0, match.start()) + 1 if match else None
+
     for file, line, column, severity, message in _MESSAGE.findall(output):
         here = file == path and bool(line)
         if severity == "note":
@@ -125,18 +167,12 @@ def _diagnostics(output: str, path: str, source: str) -> list[Diagnostic]:
         elif here:
             found.append(Diagnostic(severity, message, int(line), int(column or 1)))
         elif line and not file.startswith("<"):
-            including = _line_with(source, rf'include[ \t]*["<][^\n]*{re.escape(file.rpartition("/")[2])}')
+            name = re.escape(file.rpartition("/")[2][:255])
+            including = line_with(rf'include[ \t]*["<][^\n]{{0,4096}}{name}')
             found.append(Diagnostic(severity, f"{file}:{line}: {message}", including))
         else:
             # The linker, and the assembler at its very end, name a symbol but no line.
             symbol = _UNDEFINED.search(message)
-            used = symbol and _line_with(
-                source, rf"^[ \t]*[^/;#\s][^/;\n]*[\s,(]{re.escape(symbol[1])}(?![\w.$])"
-            )
+            used = symbol and line_with(rf"^[ \t]*[^/;#\s][^/;\n]*[ \t,(]{re.escape(symbol[1])}(?![\w.$])")
             found.append(Diagnostic(severity, message, used))
     return found
-
-
-def _line_with(source: str, pattern: str) -> int | None:
-    match = re.search(pattern, source, re.MULTILINE)
-    return source.count("\n", 0, match.start()) + 1 if match else None

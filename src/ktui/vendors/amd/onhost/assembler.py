@@ -3,6 +3,7 @@
 import contextlib
 import os
 import tempfile
+from pathlib import Path
 from typing import Any
 
 from ktui.worker.commands import run_logged
@@ -39,6 +40,14 @@ def build(
             with open(os.path.join(folder, steps[-1][-1]), "rb") as file:
                 data = file.read()
     return {"data": data, "commands": ran, "output": output, "path": path}
+
+
+def link(context: JobContext, data: bytes, linker: list[str]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="ktui-link-") as folder:
+        Path(folder, "kernel.o").write_bytes(data)
+        done = run_logged(context, [*linker, "-shared", "kernel.o", "-o", "kernel.co"], cwd=folder)
+        linked = None if done.returncode else Path(folder, "kernel.co").read_bytes()
+    return {"data": linked, "output": (done.stdout + done.stderr).decode(errors="replace")}
 
 
 def _absolute(path: str) -> str:

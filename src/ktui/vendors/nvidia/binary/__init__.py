@@ -1,7 +1,10 @@
-"""Cubins."""
+"""Cubins, and the fatbins that carry them."""
 
+from ktui.analysis.blob import Blob
 from ktui.analysis.elf import Elf
-from ktui.vendors.features.binary import Binaries, CodeObject
+from ktui.model.task import Task
+from ktui.vendors.features.binary import Binaries, CodeObject, Container
+from ktui.vendors.nvidia.binary.fatbins import unpack_fatbins
 
 _EM_CUDA = 190
 
@@ -13,6 +16,9 @@ class NvidiaBinaries(Binaries):
         from ktui.vendors.nvidia.binary.cubin import Cubin
 
         return Cubin(elf)
+
+    def unpack(self, blob: Blob, elf: Elf | None, task: Task) -> Container | None:
+        return unpack_fatbins(blob, elf, task)
 
 
 FEATURE = NvidiaBinaries

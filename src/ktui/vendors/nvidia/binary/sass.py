@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from ktui.model.binary import Function, Instruction, Listing, SourceLine
 
-_SECTION = re.compile(r"^\s*\.section\s+\.text\.([^,\n]+),.*$", re.MULTILINE)
+_SECTION = re.compile(r"^[ \t]*\.section[ \t]+\.text\.([^,\n]+),.*$", re.MULTILINE)
 _LINE = re.compile(
-    r"^(?:\s+/\*(?P<address>[0-9a-f]+)\*/\s+(?P<text>.*?)\s*;?\s*|(?P<label>\S+):"
-    r'|\s*//## File .*"(?P<file>[^"]*)", line (?P<line>\d+).*)$',
+    r"^(?:[ \t]+/\*(?P<address>[0-9a-f]{1,16})\*/(?P<text>.*)|(?P<label>\S+):"
+    r'|[ \t]*//## File .*"(?P<file>[^"\n]*)", line (?P<line>[0-9]{1,10})\b.*)$',
     re.MULTILINE,
 )
-_LABEL_USE = re.compile(r"`\((.*?)\)")
+_LABEL_USE = re.compile(r"`\(([^()]*)\)")
 _OPCODE = re.compile(r"(?:\{\s*)?(?:@\S+ )?(\w*)")
 _KINDS = (
     ("tensor", r"\w*MMA|UTC(?!BAR)\w+|LDTM|STTM"),
@@ -51,7 +51,9 @@ def read_listing(function: Function, text: str) -> Listing:
             source = SourceLine(match["file"], int(match["line"]))
         else:
             address = function.address + int(match["address"], 16)
-            rows.append((address, " ".join(match["text"].split())))
+            if (rows and address <= rows[-1][0]) or address >= function.address + function.size:
+                continue
+            rows.append((address, " ".join(match["text"].split()).removesuffix(";").rstrip()))
             addresses |= dict.fromkeys(waiting, address)
             if source and source != shown:
                 lines[address] = shown = source

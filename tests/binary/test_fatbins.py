@@ -1,0 +1,62 @@
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ktui.analysis.blob import Blob
+from ktui.analysis.packed import Packed
+from ktui.model.location import Location
+from ktui.model.task import Task
+from ktui.workbench.binary import open_bytes
+from tests.binary import objects
+from tests.binary.objects import cubin, fatbin, patched, saved, subject_of
+
+
+def whole(subject):
+    return subject.blob.read(0, subject.blob.size)
+
+
+@pytest.mark.parametrize("method", [None, "zstd", "lz4"])
+def test_fatbins_alone_and_in_a_library(ktui, tmp_path, method):
+    data = fatbin(cubin(), method)
+    assert whole(subject_of(data)) == cubin()
+    library = objects.library(tmp_path, data + bytes(8) + data, section=".nv_fatbin")
+    found = ktui("binary", library, "--json").json["objects"]
+    assert [(o["target"], o["kernels"][0]["name"]) for o in found] == [("sm_90a", "_Z5scalePfid")] * 2
+    if method is None:
+        assert "PTX for compute_90" in ktui("binary", library, "--show", "header").stdout
+        assert "entry:" in ktui("binary", library, "--show", "disassembly", "--target", "x86-64").stdout
+
+
+@given(st.lists(st.binary(max_size=300) | st.integers(0, 600).map(bytes)).map(b"".join), st.integers(0, 50))
+def test_lz4_gives_back_what_was_packed(data, offset):
+    packed = Packed(Blob.of(objects.lz4_block(data)), "lz4")
+    assert packed.read(offset, max(0, len(data) - offset), Task()) == data[offset:]
+
+
+def test_lz4_repeats_a_stretch_longer_than_its_distance():
+    assert Packed(Blob.of(b"\x34abc\3\0\x10d"), "lz4").read(0, 99, Task()) == b"abcabcabcabd"
+
+
+@given(st.data())
+def test_any_cut_is_found_where_it_is(data):
+    packed = fatbin(cubin(), "zstd")
+    size = data.draw(st.integers(4, len(packed) - 1))
+    assert open_bytes(Location("x"), packed[:size]).damage[0].offset == size
+
+
+def test_bad_fatbins_are_named_with_their_fault(ktui, tmp_path):
+    empty = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 0)
+    for data, message in (
+        (fatbin(cubin(), "lz4", stated=2**40), "past the limit of 1 GiB"),
+        (fatbin(cubin(), "zstd", stated=2**20), "ends inside an object"),
+        (
+            patched(fatbin(cubin()), 20, bytes(4)),
+            "offset 0x14 (20): the header of a fatbin's entry cannot be 0",
+        ),
+        (fatbin(cubin()) + b"junk", "no fatbin starts here"),
+        (empty * 100_001, "more objects than the limit of 100,000"),
+    ):
+        outcome = ktui("binary", saved(tmp_path, data, "bad.fatbin"), "--no-mix")
+        assert outcome.status == 2 and "bad.fatbin" in outcome.stderr and message in outcome.stderr
