@@ -15,6 +15,7 @@ import msgspec
 
 from ktui.model.errors import InputError
 from ktui.storage.files import read_bytes, read_text, write_file
+from ktui.worker.renaming import is_temporary, temporary_beside
 
 GUIDES = Path(__file__).parent / "guides"
 AGENT_FOLDERS = {"agents": ".agents/skills", "claude": ".claude/skills", "cursor": ".cursor/skills"}
@@ -110,9 +111,7 @@ class SkillFolder:
         packaged = _digests(GUIDES / name)
         found = {file: _digest(place / file) for file in (*entry.files, *packaged)}
         # A file that is already the packaged one is no edit: an update may have been cut short.
-        if any(
-            digest not in (entry.files.get(file), packaged.get(file, "")) for file, digest in found.items()
-        ):
+        if any(digest not in (entry.files.get(file), packaged.get(file)) for file, digest in found.items()):
             return "edited"
         return "current" if entry.files == packaged == found else "outdated"
 
@@ -156,7 +155,7 @@ class SkillFolder:
     def _clear(self, name: str) -> bool:
         """Makes way for a new copy or link, unless that would cost a file that is not ours."""
         place, entry = self.path / name, self._manifest.skills.get(name)
-        if entry and place.is_dir() and not place.is_symlink() and set(os.listdir(place)) - set(entry.files):
+        if entry and place.is_dir() and not place.is_symlink() and self._added_files(name):
             return False
         if entry:
             self._delete(name)
@@ -166,11 +165,22 @@ class SkillFolder:
         place = self.path / name
         if place.is_symlink():
             place.unlink()
-        elif place.is_dir():
-            for file in self._manifest.skills[name].files:
+        elif place.is_dir() and self._added_files(name):
+            for file in self._our_files(name):
                 (place / file).unlink(missing_ok=True)
-            with contextlib.suppress(OSError):
-                place.rmdir()
+        elif place.is_dir():
+            # In one step, since half a copy would read as edited.
+            shutil.rmtree(place.rename(temporary_beside(place)))
+
+    def _our_files(self, name: str) -> set[str]:
+        """Also those of an update that was cut short."""
+        place, packaged = self.path / name, _digests(GUIDES / name)
+        renewed = (file for file, digest in packaged.items() if _digest(place / file) == digest)
+        files = {*self._manifest.skills[name].files, *renewed, *filter(is_temporary, os.listdir(place))}
+        return {file for file in files if (place / file).is_symlink() or not (place / file).is_dir()}
+
+    def _added_files(self, name: str) -> set[str]:
+        return set(os.listdir(self.path / name)) - self._our_files(name)
 
     def _create(self, name: str, mode: Mode) -> None:
         """The manifest comes first, so that a kill leaves nothing of ours unrecorded."""
@@ -186,7 +196,7 @@ class SkillFolder:
         if not copies:
             place.symlink_to(guide, target_is_directory=True)
             return
-        staged = self.path / f".{name}.{os.urandom(4).hex()}.tmp"
+        staged = Path(temporary_beside(place))
         staged.mkdir()
         try:
             for file in self._manifest.skills[name].files:

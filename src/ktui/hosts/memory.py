@@ -2,17 +2,15 @@
 
 import contextlib
 import json
-import threading
 from pathlib import Path
 from typing import Any
 
 from ktui.model.errors import InputError
 from ktui.storage.files import read_text, write_file
 from ktui.storage.folders import state_folder
+from ktui.storage.locks import locked
 
 VERSION = 1
-
-_writing = threading.Lock()
 
 
 def known_hosts() -> list[str]:
@@ -25,7 +23,7 @@ def recall(host: str, key: str) -> str | None:
 
 
 def remember(host: str, **values: str | None) -> None:
-    with _writing, contextlib.suppress(InputError, OSError):
+    with contextlib.suppress(InputError, OSError), locked(state_folder()):
         stored = _read()
         entry = {**stored["hosts"].get(host, {}), **values}
         # A newer ktui's file is left as it is.

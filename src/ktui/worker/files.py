@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from ktui.worker.context import JobContext, JobError
+from ktui.worker.renaming import replacing
 
 HEAD_BYTES = 64 * 1024
 READ_LIMIT = 256 * 2**20
@@ -20,22 +21,9 @@ _SETTLE_SECONDS = 0.01
 
 
 def replace_file(path: str, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
-    """Writes by rename, keeping the file's mode and any link to it. `last_check` may raise to prevent it."""
-    path = os.path.realpath(path)
-    folder, name = os.path.split(path)
-    temporary = os.path.join(folder, f".{name[:64]}.{os.urandom(6).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
-            file.write(data)
-        last_check()
-        os.replace(temporary, path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from error
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
+    """`last_check` may raise to prevent it."""
+    with replacing(path, last_check) as file:
+        file.write(data)
 
 
 def stamp(path: str) -> str | None:

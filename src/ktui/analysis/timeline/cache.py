@@ -17,6 +17,7 @@ import numpy as np
 from ktui import __version__
 from ktui.model.timeline import Array, Timeline
 from ktui.storage.folders import cache_folder
+from ktui.worker.renaming import replacing
 
 SIZE_LIMIT = 4 * 2**30
 _MAGIC = b"ktuiTL02"
@@ -62,9 +63,8 @@ def _load(path: Path) -> Timeline:
 
 
 def _store(path: Path, timeline: Timeline) -> None:
-    temporary = path.with_suffix(f".{os.getpid()}.tmp")
     with contextlib.suppress(OSError, OverflowError, UnicodeError):
-        with temporary.open("wb") as file:
+        with replacing(path) as file:
 
             def place(array: Array) -> tuple[str, tuple[int, ...], int]:
                 offset = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
@@ -73,10 +73,7 @@ def _store(path: Path, timeline: Timeline) -> None:
 
             header = msgspec.msgpack.encode(timeline, enc_hook=place)
             file.write(header + _TRAILER.pack(file.tell(), _MAGIC))
-        temporary.replace(path)
         _evict(path.parent)
-    with contextlib.suppress(OSError):
-        temporary.unlink()
 
 
 def _evict(folder: Path) -> None:

@@ -24,6 +24,7 @@ from ktui.cli.options import Handler, json_option
 from ktui.cli.output import print_json, print_table, print_text
 from ktui.model.text import one_line
 from ktui.storage.files import read_text
+from ktui.storage.locks import locked
 
 _names = click.argument("names", nargs=-1)
 _force = click.option("--force", is_flag=True, help="Even if a copy was edited.")
@@ -49,10 +50,10 @@ def _with_folders(handler: Handler) -> Handler:
         # One agent's folder is often a link to another's.
         opened: dict[str, SkillFolder] = {}
         paths = {agent: root / AGENT_FOLDERS[agent] for agent in agents or AGENT_FOLDERS}
-        for path in paths.values():
-            real = os.path.realpath(path)
-            opened.setdefault(real, SkillFolder(Path(real)))
-        handler({agent: opened[os.path.realpath(path)] for agent, path in paths.items()}, **options)
+        with locked(root):
+            for real in map(os.path.realpath, paths.values()):
+                opened.setdefault(real, SkillFolder(Path(real)))
+            handler({agent: opened[os.path.realpath(path)] for agent, path in paths.items()}, **options)
 
     return run
 

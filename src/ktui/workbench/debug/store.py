@@ -11,6 +11,7 @@ from ktui.model.debug import Watch
 from ktui.model.errors import InputError
 from ktui.storage.files import read_text, write_file
 from ktui.storage.folders import data_folder
+from ktui.storage.locks import locked
 
 FORMAT_VERSION = 1
 SIZE_LIMIT = 2**20
@@ -55,14 +56,16 @@ def recall() -> Remembered:
 
 
 def remember(**changes: Any) -> None:
-    _write(replace(recall(), **changes))
+    with locked(data_folder()):
+        _write(replace(recall(), **changes))
 
 
 def store_watch(old: str | None, new: Watch | None) -> tuple[Watch, ...]:
     """Adds, replaces or removes one watch, so that those of another running ktui stay. Returns them all."""
-    stored = recall()
-    watches = edit_watches(stored.watches, old, new)
-    _write(replace(stored, watches=watches))
+    with locked(data_folder()):
+        stored = recall()
+        watches = edit_watches(stored.watches, old, new)
+        _write(replace(stored, watches=watches))
     return watches
 
 

@@ -23,6 +23,7 @@ from ktui.workbench.captures import new_capture_path
 from ktui.workbench.kinds.report import SAVED_SUFFIX
 from ktui.workbench.reports import saved
 from ktui.workbench.reports.loading import detail_launches, load_report, rename_sources, with_typical_details
+from ktui.worker.renaming import replacing
 
 _PYTHON_LINES = {"TILELANG_EMIT_LINE_DIRECTIVES": "2"}
 _SHAPES_PER_KERNEL = 3
@@ -189,8 +190,8 @@ class _Run:
 
 def _copy(source: Path, target: str) -> None:
     try:
-        shutil.copyfile(source, f"{target}.tmp")
-        os.replace(f"{target}.tmp", target)
+        with source.open("rb") as original, replacing(target) as copy:
+            shutil.copyfileobj(original, copy)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}.") from error
 

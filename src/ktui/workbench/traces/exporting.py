@@ -1,6 +1,5 @@
 """Writes a timeline in Chrome format."""
 
-import contextlib
 import gzip
 import os
 from pathlib import Path
@@ -9,6 +8,7 @@ from ktui.analysis.timeline.chrome_export import chrome_chunks
 from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.model.timeline import Timeline
+from ktui.worker.renaming import replacing
 
 
 def export_trace(
@@ -19,17 +19,12 @@ def export_trace(
         raise InputError(f"{timeline.name} has counts and no times, so there is no timeline to export.")
     if not overwrite and os.path.lexists(path):
         raise InputError(f"{path} already exists.", "Choose another name, or pass --force.")
-    temporary = path.parent / f".{path.name[:64]}.{os.urandom(6).hex()}.tmp"
     try:
         # In pieces, because the text of a long trace is many times the size of its arrays.
-        with temporary.open("xb") as plain:
+        with replacing(path) as plain:
             packed = path.suffix.lower() == ".gz"
             with gzip.GzipFile("", "wb", 6, plain, mtime=0) if packed else plain as file:
                 for chunk in chrome_chunks(timeline, task or Task()):
                     file.write(chunk)
-        temporary.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
