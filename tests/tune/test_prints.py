@@ -153,7 +153,16 @@ def cached(pass_configs):
         folder.mkdir(parents=True)
         (folder / "main_kernel.custom.20261225").write_bytes(bytes.fromhex("803f004040408040"))
         raise RuntimeError("AI Core exception")
-jit = sys.modules["tilelang.jit"] = types.SimpleNamespace(cached=cached)
+module = sys.modules["tilelang.jit"] = types.SimpleNamespace(cached=cached)
+def jit(function=None, **options):
+    return (lambda *a, **k: function(*a, **k) or module.cached(pass_configs=None)) if function else jit
+"""
+_SCRIPT = """
+import tilelang
+@tilelang.jit(out_idx=[-1])
+def k(rows, block=1, order=(0, 1)):
+    print("built with", rows, block, order)
+k(64, block=2)
 """
 _MSAICERR = """
 import os, shutil, sys
@@ -167,12 +176,16 @@ def test_the_exception_dump(tmp_path, monkeypatch):
     (tmp_path / "tools/msaicerr").mkdir(parents=True)
     (tmp_path / "tools/msaicerr/msaicerr.py").write_text(_MSAICERR)
     (tmp_path / "tilelang.py").write_text(_TILELANG)
-    (tmp_path / "k.py").write_text("import tilelang\ntilelang.jit.cached(pass_configs=None)")
+    (tmp_path / "k.py").write_text(_SCRIPT)
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
-    script = Script(Location(str(tmp_path / "k.py")), python=sys.executable)
+    script = Script(
+        Location(str(tmp_path / "k.py")), python=sys.executable, overrides={"rows": 8, "order": (1, 0)}
+    )
     kernel = Kernel(0, "k", "ascend", parameters=(Parameter("a", "bfloat16", (2, 2)),))
     with Bench() as bench:
-        a, workspace, dumped = run_with_dump(bench, script, kernel).groups
+        found = run_with_dump(bench, script, kernel)
+        assert "built with 8 2 (1, 0)" in [message.text for message in found.messages]
+        a, workspace, dumped = found.groups
         assert (a.buffer, rows(grids(a)[0])) == ("a", [[1, 2], [3, 4]])
         assert list(workspace.values) == np.frombuffer(bytes.fromhex("803f004040408040"), "<i2").tolist()
         assert list(dumped.values) == [7, 8]

@@ -10,7 +10,7 @@ from ktui.model.location import Location
 from ktui.model.prints import Message, PrintGroup, Prints
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.vendors.features.crash_dump import CrashDump, DumpedTensor
+from ktui.vendors.features.crash_dump import CrashDump, DumpedTensor, DumpRequest
 from ktui.vendors.registry import features, find_target, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernels.placement import place
@@ -29,7 +29,10 @@ def run_with_dump(
     host = staged.host
     python = host.interpreter(posixpath.dirname(staged.path), script.python, task=task).path
     env = place(host, script.device or host.device, task).env
-    done = dumper.run(host, python, [staged.path, *script.args], staged.cwd, env, task)
+    request = DumpRequest(
+        python, [staged.path, *script.args], staged.cwd, env, script.overrides, script.kernel
+    )
+    done = dumper.run(host, request, task)
     prints = read_prints(bench, Location(done.log, host.name), task)
     groups = tuple(_group(tensor, _parameter(tensor, kernel)) for tensor in done.tensors)
     ending = f"The script exited with status {done.status}"

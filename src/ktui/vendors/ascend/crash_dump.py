@@ -1,13 +1,12 @@
 """The AI Core exception dump of TileLang-Ascend."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ktui.hosts.host import Host
 from ktui.model.task import Task
-from ktui.vendors.features.crash_dump import CrashDump, DumpedRun, DumpedTensor
+from ktui.vendors.features.crash_dump import CrashDump, DumpedRun, DumpedTensor, DumpRequest
 
 _JOB = "ktui.vendors.ascend.onhost.crash_dump:run"
 _SECONDS = 1800
@@ -30,22 +29,11 @@ def _decode(record: dict[str, Any]) -> DumpedTensor:
 
 
 class ExceptionDump(CrashDump):
-    def run(
-        self,
-        host: Host,
-        python: str,
-        argv: Sequence[str],
-        cwd: str | None,
-        env: Mapping[str, str],
-        task: Task,
-    ) -> DumpedRun:
-        params = {
-            "python": python,
-            "argv": list(argv),
-            "cwd": cwd,
-            "env": dict(env),
-            "scratch": host.scratch(task),
-        }
+    def run(self, host: Host, request: DumpRequest, task: Task) -> DumpedRun:
+        # As Python, since JSON would turn a tuple into a list.
+        settings = repr((dict(request.overrides), request.kernel))
+        command = {name: getattr(request, name) for name in ("python", "argv", "cwd", "env")}
+        params = {**command, "settings": settings, "scratch": host.scratch(task)}
         done = host.call(_JOB, params, task=task, timeout=_SECONDS)
         return DumpedRun(done["status"], done["log"], tuple(map(_decode, done["tensors"])))
 

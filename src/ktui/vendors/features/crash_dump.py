@@ -3,10 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ktui.hosts.host import Host
 from ktui.model.task import Task
 from ktui.vendors.vendor import Feature
+
+
+@dataclass(frozen=True)
+class DumpRequest:
+    python: str
+    argv: Sequence[str]
+    """The script's path on the host, then its arguments."""
+    cwd: str | None
+    env: Mapping[str, str]
+    overrides: Mapping[str, Any]
+    kernel: str | None
+    """The one jit function that `overrides` apply to."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +47,5 @@ class CrashDump(Feature, ABC):
     description = "dump a kernel's tensors on a hardware exception"
 
     @abstractmethod
-    def run(
-        self,
-        host: Host,
-        python: str,
-        argv: Sequence[str],
-        cwd: str | None,
-        env: Mapping[str, str],
-        task: Task,
-    ) -> DumpedRun:
-        """Runs a script, which is `argv[0]`, with the dump and device prints switched on."""
+    def run(self, host: Host, request: DumpRequest, task: Task) -> DumpedRun:
+        """Runs a script with the dump and device prints switched on."""

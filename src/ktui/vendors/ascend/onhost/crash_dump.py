@@ -17,10 +17,12 @@ _ORDER = ("input", "output", "workspace")
 
 # TileLang-Ascend is another code base than the one that ktui's runner hooks, so this asks little of it.
 _START = f"""\
-import os, runpy, sys
+import functools, inspect, os, runpy, sys
+from math import inf, nan
 log = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
 os.dup2(log, 1); os.dup2(log, 2)
-sys.argv = sys.argv[2:]
+overrides, only = eval(sys.argv[2])
+sys.argv = sys.argv[3:]
 sys.path[0] = os.path.dirname(sys.argv[0])
 import tilelang
 switch = getattr(tilelang.PassConfigKey, "TL_ASCEND_EXCEPTION_DUMP", None) or sys.exit({_NO_SWITCH})
@@ -29,13 +31,45 @@ build = jit.cached
 def cached(*args, pass_configs=None, **options):
     return build(*args, pass_configs={{**(pass_configs or {{}}), switch: True}}, **options)
 jit.cached = cached
+
+class Overridden:
+    def __init__(self, jitted, names, changes):
+        self._jitted, self._names, self._changes = jitted, names, changes
+    def _through(self, call, /, *args, **kwargs):
+        given = dict(zip(self._names, args))
+        rest = {{name: value for name, value in self._changes.items() if name not in given}}
+        args = [*(self._changes.get(name, value) for name, value in given.items()), *args[len(given):]]
+        return call(*args, **{{**kwargs, **rest}})
+    def __call__(self, *args, **kwargs):
+        return self._through(self._jitted, *args, **kwargs)
+    def __getattr__(self, name):
+        found = getattr(self._jitted, name)
+        return functools.partial(self._through, found) if name in ("compile", "get_tir") else found
+
+def overriding(decorate, function=None, /, **options):
+    if function is None:
+        return functools.partial(overriding, decorate(**options))
+    jitted = decorate(function, **options)
+    names = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []
+    changes = {{name: overrides[name] for name in names if name in overrides}}
+    return Overridden(jitted, names, changes) if changes and only in (None, function.__name__) else jitted
+
+if overrides:
+    tilelang.jit = functools.partial(overriding, tilelang.jit)
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
 def run(
-    context: JobContext, python: str, argv: list[str], cwd: str | None, env: dict[str, str], scratch: str
+    context: JobContext,
+    python: str,
+    argv: list[str],
+    cwd: str | None,
+    env: dict[str, str],
+    settings: str,
+    scratch: str,
 ) -> dict[str, Any]:
+    """`settings` is the Python text of the overrides, and of the one jit function that they are for."""
     folder = Path(tempfile.mkdtemp(prefix="dump-", dir=scratch))
     log = str(folder / "output.log")
     # CANN reads these once, when torch is imported.
@@ -46,7 +80,7 @@ def run(
     }
     context.progress("Running with the exception dump on")
     status = run_logged(
-        context, [python, "-c", _START, log, *argv], cwd=cwd, env={**env, **switches}
+        context, [python, "-c", _START, log, settings, *argv], cwd=cwd, env={**env, **switches}
     ).returncode
     if status == _NO_SWITCH:
         next_step = "It needs TileLang-Ascend and CANN 9.3 or newer. Name that interpreter with --python."
