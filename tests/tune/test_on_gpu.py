@@ -2,7 +2,7 @@ import runpy
 
 import pytest
 
-from ktui.analysis.ranking import winners
+from ktui.analysis.ranking import by_shape, winners
 from ktui.model.location import Location
 from ktui.workbench.diagnosis import diagnose_kernel, run_experiments
 from ktui.workbench.kernels import build_script
@@ -40,6 +40,16 @@ def test_a_sweep_gives_every_row_its_status(bench, tmp_path):
     choose = runpy.run_path(str(module))["best"]
     assert choose(M=2048, N=2048, K=2048)[:2] == (best.config, True)
     assert not choose(M=2048, N=2048, K=1024).checked
+
+
+def test_one_sweep_tunes_several_shapes(bench):
+    subject = script(PLANTED, "--size", "1024", "-k", "512")
+    sweep = run_sweep(bench, subject, SweepOptions({"M": [1024, 256], "block": [32, 64]}))
+    assert [(trial.status, trial.check.status) for trial in sweep.trials] == [("ok", "pass")] * 4, (
+        sweep.trials
+    )
+    assert [len(group) for group in by_shape(sweep.rows)] == [2, 2]
+    assert [entry["shape"]["M"] for entry in freeze_configs(bench, subject.location).entries] == [1024, 256]
 
 
 def test_counters_become_columns(bench):

@@ -11,6 +11,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.tuning.options import SweepOptions
 from ktui.workbench.tuning.records import sweep_failed, sweep_record
 from ktui.workbench.tuning.sweep import run_sweep
+from tests.api import examples
 from tests.support import needs
 from tests.support.slurm import slurm  # noqa: F401
 from tests.tune.support import PLANTED, line_with, script
@@ -38,6 +39,43 @@ def scale(factor=None):
 x = torch.randn(1000, device="cuda")
 scale()(x, torch.empty_like(x))
 """
+
+
+SPLIT = """
+import tilelang, tilelang.language as T, torch
+
+@tilelang.jit(out_idx=[-1])
+def picked_sums(rows, splits=2):
+    @T.prim_func
+    def main(x: T.Tensor((rows, 64), "float32"), order: T.Tensor((rows,), "int32"),
+             partial: T.Tensor((rows, splits), "float32"), y: T.Tensor((rows,), "float32")):
+        with T.Kernel(rows) as row:
+            for part in T.serial(splits):
+                partial[row, part] = 0
+                for k in T.serial(64 // splits):
+                    partial[row, part] += x[row, part * (64 // splits) + k]
+            y[order[row]] = 0
+            for part in T.serial(splits):
+                y[order[row]] += partial[row, part]
+
+    return main
+
+rows = 64
+x, order = torch.randn(rows, 64).cuda(), torch.randperm(rows).int().cuda()
+y = picked_sums(rows)(x, order, torch.empty(rows, 2).cuda())
+expected = torch.empty(rows).cuda()
+expected[order.long()] = x.sum(1)
+torch.testing.assert_close(y, expected, rtol=1e-3, atol=1e-3)
+"""
+
+
+def test_configs_may_change_a_scratch_tensor_or_the_whole_shape(bench, tmp_path):
+    (tmp_path / "split.py").write_text(SPLIT)
+    options = SweepOptions(configs=({"splits": 4}, {"rows": 40}, {"rows": 96, "splits": 3}))
+    sweep = run_sweep(bench, replace(script(tmp_path / "split.py"), target="cpu"), options)
+    assert [(t.status, t.check.elements) for t in sweep.trials] == [("ok", 64), ("ok", 40), ("wrong", 96)]
+    assert "on generated inputs" in sweep.trials[2].cause
+    assert sweep.study.shape == {"rows": 64}
 
 
 def test_a_hang_a_fault_and_a_wrong_config_each_cost_one_row(bench):
@@ -79,7 +117,8 @@ def test_a_killed_sweep_resumes_and_an_edit_starts_afresh(bench, tmp_path):
     assert not any(trial.resumed for trial in run_sweep(bench, subject, options).trials)
 
 
-def test_will_it_fit(ktui):
+def test_will_it_fit(ktui, bench, monkeypatch):
+    examples.lend(bench, monkeypatch)
     outcome = ktui("tune", PLANTED, "--set", "stages=2,64", "--target", "sm_90a", "--compile-only", "--json")
     fits, too_large = outcome.json["trials"]
     assert (outcome.status, fits["config"], fits["status"], too_large["status"]) == (

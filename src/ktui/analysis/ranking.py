@@ -22,13 +22,31 @@ def _timed(trials: Iterable[Trial]) -> list[tuple[Timing, Trial]]:
     return sorted(comparable, key=lambda pair: pair[0].median_ms)
 
 
+def by_shape(trials: Iterable[Trial]) -> list[list[Trial]]:
+    """The timed trials in groups whose times can be compared. That of the first trial comes first."""
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        if trial.timing:
+            groups.setdefault(trial.timing.inputs, []).append(trial)
+    return list(groups.values())
+
+
+def in_order(trials: Sequence[Trial]) -> list[Trial]:
+    """Shape by shape, the winners and then the others by time. Those with no time come last."""
+    ordered = []
+    for group in by_shape(trials):
+        leading = {trial.key for trial in winners(group)}
+        ordered += sorted(group, key=lambda trial: (trial.key not in leading, trial.median_ms or 0))
+    return [*ordered, *(trial for trial in trials if not trial.timing)]
+
+
 def leaders(trials: Iterable[Trial]) -> list[Trial]:
     timed = _timed(trials)
     return [trial for timing, trial in timed[:LEADERS] if timing.median_ms <= _LEAD * timed[0][0].median_ms]
 
 
 def winners(trials: Iterable[Trial]) -> list[Trial]:
-    """The fastest trial, then those within noise of it."""
+    """The fastest trial at the first one's shape, then those within noise of it."""
     timed = _timed(trials)
     if timed and timed[0][1].retiming:
         timed = sorted(((t.retiming, t) for _, t in timed if t.retiming), key=lambda pair: pair[0].median_ms)

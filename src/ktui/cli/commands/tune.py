@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ktui.analysis.ranking import group_failures
+from ktui.analysis.ranking import group_failures, in_order
 from ktui.cli.options import CommandWithTail, json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.script import Script
@@ -81,7 +81,7 @@ def _print_sweep(sweep: Sweep) -> None:
             *(figure.text(trial) for figure in shown),
             " ".join(filter(None, (standing.get(trial.key), "baseline" * (trial is sweep.baseline)))),
         )
-        for trial in sorted(sweep.rows, key=lambda trial: trial.median_ms or float("inf"))
+        for trial in in_order(sweep.rows)
     ]
     headings = (*names, "status", *(figure.title for figure in shown), "")
     print_table(headings, rows, right=[i for i in range(len(headings) - 1) if i != len(names)])

@@ -1,6 +1,7 @@
 """Writes the best config for each shape as a Python module that needs no ktui."""
 
 import pprint
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -17,6 +18,7 @@ from ktui.workbench.tuning.history import StoredStudy, stored_studies
 
 FORMAT = 1
 
+_NOT_FINITE = re.compile(r"\b(?:inf|nan)\b")
 _MODULE = '''\
 """Tuned configs for one kernel, written by `ktui freeze`.
 
@@ -27,7 +29,7 @@ _MODULE = '''\
 """
 
 import math
-from typing import NamedTuple, Optional
+{constants}from typing import NamedTuple, Optional
 
 FORMAT = {format}
 KERNEL = {kernel!r}
@@ -88,8 +90,12 @@ class Frozen:
 
 
 def freeze_configs(bench: Bench, script: Location, kernel: str | None = None) -> Frozen:
-    """The family is every stored shape that shares the latest timed sweep's source, device and compiler."""
-    stored = stored_studies(bench, script, kernel)
+    return freeze_studies(stored_studies(bench, script, kernel))
+
+
+def freeze_studies(stored: Sequence[StoredStudy]) -> Frozen:
+    """The family is every shape that shares the latest timed sweep's source, device and compiler."""
+    script = stored[0].study.script
     timed = [entry for entry in stored if winners(entry.trials)]
     if not timed:
         cause = f"No stored config of {script} is both right and timed."
@@ -107,7 +113,9 @@ def freeze_configs(bench: Bench, script: Location, kernel: str | None = None) ->
     notes = [f"Left out {plural(count, 'sweep')} {why}." for why, count in left_out.items() if count]
     if not all(entry["checked"] for entry in entries):
         notes.append("Some shapes had no reference to check against, and read as unchecked.")
+    listed = "[\n" + "".join(map(_entry_text, entries)) + "]"
     module = _MODULE.format(
+        constants="".join(f"from math import {name}\n" for name in sorted(set(_NOT_FINITE.findall(listed)))),
         example=", ".join(f"{name}=..." for name in entries[0]["shape"] if name.isidentifier()),
         format=FORMAT,
         kernel=latest.kernel,
@@ -115,7 +123,7 @@ def freeze_configs(bench: Bench, script: Location, kernel: str | None = None) ->
         target=latest.target,
         versions=_literal({**latest.versions, "ktui": __version__}),
         frozen_at=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        entries="[\n" + "".join(_entry_text(entry) for entry in entries) + "]",
+        entries=listed,
     )
     return Frozen(latest, tuple(entries), module, tuple(notes))
 
@@ -129,6 +137,11 @@ def _family(study: Study) -> object:
     return study.kernel, study.device, study.target, study.versions
 
 
+def _shape(study: Study, trial: Trial) -> dict[str, Any]:
+    """A sweep may vary the arguments that set it."""
+    return {name: trial.arguments.get(name, size) for name, size in study.shape.items()}
+
+
 def _fixed(study: Study, trial: Trial) -> dict[str, Any]:
     return {k: v for k, v in trial.arguments.items() if k not in trial.config and k not in study.shape}
 
@@ -140,7 +153,7 @@ def _entries(family: Sequence[StoredStudy]) -> list[dict[str, Any]]:
         # Arguments that no sweep varied, such as a causal flag, make different problems of one shape.
         problems: dict[str, list[Trial]] = {}
         for trial in stored.trials:
-            problems.setdefault(canonical([study.shape, _fixed(study, trial)]), []).append(trial)
+            problems.setdefault(canonical([_shape(study, trial), _fixed(study, trial)]), []).append(trial)
         for key, trials in problems.items():
             if key not in entries and (best := winners(trials)):
                 entries[key] = _entry(study, best[0], ties=len(best) - 1)
@@ -150,11 +163,12 @@ def _entries(family: Sequence[StoredStudy]) -> list[dict[str, Any]]:
 def _entry(study: Study, trial: Trial, ties: int) -> dict[str, Any]:
     timing = trial.retiming or trial.timing
     assert timing
+    shape = _shape(study, trial)
     return {
-        "shape": _tuples(study.shape),
+        "shape": _tuples(shape),
         "config": _tuples({name: value for name, value in trial.config.items() if name not in study.shape}),
         "arguments": _tuples(_fixed(study, trial)),
-        "tensors": dict(study.inputs),
+        "tensors": dict(study.inputs) if shape == study.shape else {},
         "checked": trial.check.status == "pass",
         "median_ms": float(f"{timing.median_ms:.5g}"),
         "ties": ties,

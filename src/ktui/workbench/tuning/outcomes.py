@@ -48,6 +48,7 @@ def after_run(trial: Trial, report: Report, has_reference: bool) -> Trial:
     counts = {name: found.get(name) for name in ("mismatches", "elements", "max_abs_error", "rtol", "atol")}
     if found["wrong"]:
         other = "the reference" if has_reference else "the baseline"
+        other += " on generated inputs" * report["generated"]
         cause = f"{found['mismatches']:,} of {plural(found['elements'], 'element')} differ from {other}"
         cause += f"; {found['not_finite']:,} are NaN, Inf or never written." if found["not_finite"] else "."
         return replace(trial, status="wrong", check=Check("fail", **counts), cause=cause)

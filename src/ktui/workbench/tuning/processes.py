@@ -37,7 +37,7 @@ class Builder:
         self._session.answer(kernel.index)
 
     def describe(self) -> Question:
-        """The `size_arguments` of the selected kernel, and the `compiler`."""
+        """The `size_arguments` of the selected kernel, whether it is `eager`, and the `compiler`."""
         return self._session.question()
 
     def serve(self, board: Board, kernel: Kernel, mode: Mode) -> None:
@@ -78,6 +78,8 @@ class Baseline:
     not_run: str
     has_reference: bool
     shapes: dict[str, list[int]]
+    scratch: list[str]
+    """The tensors that it writes and no check looks at."""
     seconds: float
 
     @property
@@ -135,6 +137,7 @@ class Runner:
             ready.get("not_run", ""),
             has_reference,
             ready.get("shapes", {}),
+            ready.get("scratch", []),
             ready.get("seconds", 0),
         )
         return self.baseline
@@ -190,16 +193,14 @@ class Runner:
     def _run(self, order: Order) -> Report:
         session = self._session
         assert session
-        limit = self._seconds or round(
-            _LEAST_SECONDS + _SLOWDOWNS[self.baseline.mode] * self.baseline.seconds
-        )
+        usual = _SLOWDOWNS[self.baseline.mode] * self.baseline.seconds
         try:
             session.question()
             session.answer(order)
             asked = session.question(BUILD_SECONDS)
             while asked["question"] == "launching":
                 session.answer()
-                asked = session.question(limit)
+                asked = session.question(self._seconds or round(_LEAST_SECONDS + usual * asked["growth"]))
         except (JobCrashedError, JobTimeoutError):
             self.close()
             raise

@@ -2,14 +2,15 @@
 
 import csv
 import io
-import json
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Literal
 
-from ktui.analysis.ranking import group_failures, speedup, winners
+import msgspec
+
+from ktui.analysis.ranking import by_shape, group_failures, speedup, winners
 from ktui.model.text import format_seconds, plural
 from ktui.model.tuning import PENDING, Study, Sweep, Trial, format_config
 from ktui.workbench.tuning.history import StoredStudy
@@ -21,9 +22,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def standings(trials: Sequence[Trial]) -> dict[str, str]:
-    """`best`, or `tie` for each of several that noise cannot tell apart, by `Trial.key`."""
-    leading = winners(trials)
-    return {trial.key: "tie" if len(leading) > 1 else "best" for trial in leading}
+    """`best`, or `tie` for each of several that noise cannot tell apart, at each shape, by `Trial.key`."""
+    groups = map(winners, by_shape(trials))
+    return {trial.key: "tie" if len(leading) > 1 else "best" for leading in groups for trial in leading}
 
 
 def trial_record(trial: Trial, standing: str | None = None) -> dict[str, Any]:
@@ -113,7 +114,8 @@ def conclusion(sweep: Sweep) -> str:
         text += " (the baseline)"
     elif gain := speedup(best, sweep.baseline):
         text += f", {gain:.2f}× the baseline's speed"
-    return text + (f"; ties with {plural(len(leading) - 1, 'other')}." if leading[1:] else ".")
+    text += f"; ties with {plural(len(leading) - 1, 'other')}." if leading[1:] else "."
+    return text + " Each other shape has its own best." * (len(by_shape(sweep.rows)) > 1)
 
 
 def export_record(studies: Sequence[StoredStudy]) -> dict[str, Any]:
@@ -132,7 +134,7 @@ def format_for(path: str) -> ExportFormat:
 def export_text(studies: Sequence[StoredStudy], format: ExportFormat) -> str:
     record = export_record(studies)
     if format == "json":
-        return json.dumps(record, indent=1) + "\n"
+        return msgspec.json.format(msgspec.json.encode(record), indent=1).decode() + "\n"
     rows = [_flat(sweep, trial) for sweep in record["sweeps"] for trial in sweep["trials"]]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     text = io.StringIO()

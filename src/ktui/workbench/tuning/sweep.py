@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ktui.analysis.ranking import combine_rounds, leaders
 from ktui.model.errors import SubjectError
-from ktui.model.kernel import Build, Kernel
+from ktui.model.kernel import Build, Kernel, Parameter
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.tuning import Study, Sweep, Trial
@@ -76,15 +76,18 @@ def _ending_with(task: Task) -> Iterator[Task]:
 
 
 def _study(name: str, build: Build, kernel: Kernel, described: Question, baseline: Baseline | None) -> Study:
-    script, sizes = build.script, described["size_arguments"]
+    script, scratch = build.script, set(baseline.scratch if baseline else ())
+    sizes = {name: sized for name, sized in described["size_arguments"].items() if set(sized) - scratch}
     tensors = [parameter for parameter in kernel.parameters if parameter.shape is not None]
     known = baseline.shapes if baseline else {}
     shapes = {tensor.name: list(known.get(tensor.name, tensor.shape or ())) for tensor in tensors}
-    self_sized = [
-        tensor.name
-        for tensor in tensors
-        if not tensor.output and (not sizes or any(isinstance(size, str) for size in tensor.shape or ()))
-    ]
+
+    def sets_own_size(tensor: Parameter) -> bool:
+        is_dynamic = any(isinstance(size, str) for size in tensor.shape or ())
+        is_sized = any(tensor.name in sized for sized in sizes.values())
+        return not sizes or is_dynamic or (described["eager"] and not is_sized)
+
+    self_sized = [tensor.name for tensor in tensors if not tensor.output and sets_own_size(tensor)]
     mode = baseline.mode if baseline else "compiled"
     return Study(
         name,
@@ -103,8 +106,8 @@ def _study(name: str, build: Build, kernel: Kernel, described: Question, baselin
 
 
 def _resumed(trial: Trial, stored: Trial | None, options: SweepOptions) -> Trial:
-    """A config that ran out of time gets another try under a new limit."""
-    if stored is None:
+    """A config that could not be run gets another try, and so does one that timed out under another limit."""
+    if stored is None or (stored.status == "compiled" and stored.cause):
         return trial
     if stored.status == "timeout" and options.timeout and f" {options.timeout:.3g} s" not in stored.cause:
         return trial

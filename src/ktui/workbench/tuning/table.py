@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ktui.analysis.ranking import speedup
-from ktui.model.tuning import Sweep, Trial, format_config
+from ktui.model.tuning import Config, Sweep, Trial, format_config
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def figures(sweep: Sweep) -> list[Figure]:
     offered = [
         Figure("ms", lambda trial: trial.median_ms, "#.4g"),
         Figure("×base", lambda trial: speedup(trial, sweep.baseline), ".2f"),
-        *(Figure(name, partial(_counter, name), ",.4g") for name in counters),
+        *(Figure(_counter_title(name), partial(_counter, name), ",.4g") for name in counters),
         *(
             Figure(f"{_SHORT.get(memory, memory)} KiB", partial(_kibibytes, memory), ".4g", limit / 1024)
             for memory, limit in sweep.memory_limits.items()
@@ -50,11 +50,21 @@ def setting(sweep: Sweep) -> str:
     """What the figures are of, and where they came from."""
     study = sweep.study
     return " · ".join(
-        filter(None, (study.kernel, format_config(study.shape), study.device or study.target, study.mode))
+        filter(None, (study.kernel, _shape_text(study.shape), study.device or study.target, study.mode))
     )
 
 
-_SHORT = {"shared": "smem"}
+_SHORT = {"shared": "smem", "shared_ratio": "smem ×ideal", "achieved_occupancy_percent": "real occ %"}
+
+
+def _shape_text(shape: Config) -> str:
+    return format_config(
+        {name: "×".join(map(str, size)) if isinstance(size, list) else size for name, size in shape.items()}
+    )
+
+
+def _counter_title(name: str) -> str:
+    return _SHORT.get(name) or name.replace("_percent", " %")
 
 
 def _counter(name: str, trial: Trial) -> float | None:

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.message import Message
 from textual.widget import Widget
 
-from ktui.analysis.ranking import group_failures
+from ktui.analysis.ranking import group_failures, in_order
 from ktui.model.errors import KtuiError
 from ktui.model.text import Span, bar, format_bytes, plural
 from ktui.model.tuning import FAILED, PENDING, Sweep, Trial, format_config
@@ -101,10 +101,7 @@ class TrialTable(TableView[Trial]):
         # The time comes before the parameters, so that a narrow screen never cuts it off.
         lead = int(bool(shown) and shown[0].title == "ms")
         columns = [Column("", remark), Column("status", _status), *shown[:lead], *settings, *shown[lead:]]
-        rows = sorted(
-            sweep.rows, key=lambda trial: (trial.key not in standing, trial.median_ms or float("inf"))
-        )
-        self.set_items(rows, columns=columns)
+        self.set_items(in_order(sweep.rows), columns=columns)
         if current:
             self.select(lambda trial: trial.key == current.key)
 

@@ -20,7 +20,7 @@ from ktui.worker.tilelang.patching import wrap
 from ktui.worker.tilelang.run import ScriptRun, plain
 from ktui.worker.tilelang.tuning.print_log import prints
 from ktui.worker.tilelang.tuning.replay import taking_outputs
-from ktui.worker.tilelang.tuning.shapes import size_arguments
+from ktui.worker.tilelang.tuning.shapes import is_eager, size_arguments
 
 Record = dict[str, Any]
 
@@ -92,7 +92,8 @@ class Builder(Extension):
             # Names the compiler, and leaves it the precompiled headers that the configs will share.
             self.run.build(kernel)
         compiler = kernel.binary["compiler"] if kernel.binary else ""
-        mode = ask(context, "mode", size_arguments=size_arguments(self.run, kernel), compiler=compiler)
+        sizes = size_arguments(self.run, kernel)
+        mode = ask(context, "mode", size_arguments=sizes, eager=is_eager(kernel), compiler=compiler)
         while True:
             while len(self._children) < self._jobs and (
                 order := ask(context, "next", idle=not self._children)

@@ -11,15 +11,15 @@ from ktui.worker.tilelang import timing
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.run import ScriptRun
 from ktui.worker.tilelang.tuning.anatomy import Anatomy, without_pipelining
-from ktui.worker.tilelang.tuning.own_reference import CheckSite, Reference
+from ktui.worker.tilelang.tuning.inputs import Sizes, inputs_for
+from ktui.worker.tilelang.tuning.own_reference import NO_REFERENCE, CheckSite, Reference
 from ktui.worker.tilelang.tuning.replay import Expectation, Launch, runnable, synchronize
-from ktui.worker.tilelang.tuning.shapes import Reshaper, Sizes
+from ktui.worker.tilelang.tuning.shapes import Reshaper
 
 Record = dict[str, Any]
 
 _RUNS = 4
 _SECOND_POISON = 12.0
-_NO_REFERENCE = "The script's reference could not be recovered as a function. Name one with --reference."
 
 
 def observe(kernel: CapturedKernel, output: int | None, errors: Errors, sizes: set[int]) -> Record:
@@ -64,12 +64,12 @@ class Experiments:
         if not sizes:
             return {**record, "not_run": "No size of its tensors can be changed through the jit function."}
         if self._reference is None:
-            return {**record, "not_run": _NO_REFERENCE}
+            return {**record, "not_run": NO_REFERENCE}
         self._run.context.progress(f"Checking at {record['change']}")
         try:
             kernel = self.reshaper.kernel_at(sizes)
-            launch = Launch(kernel, self.reshaper.inputs_for(kernel, sizes))
-            expected = self._reference(timing.copies(launch.inputs), sizes)
+            launch = Launch(kernel, inputs_for(kernel, self._launch.inputs, sizes))
+            expected = self._reference(timing.copies(launch.inputs), sizes, {})
             known = self._launch.expected[self._output]
             launch.expected[self._output] = Expectation(expected, known.rtol, known.atol)
             built = runnable(self._run, kernel)

@@ -22,8 +22,10 @@ from ktui.worker.tilelang.run import ScriptRun
 from ktui.worker.tilelang.timing import copies
 from ktui.worker.tilelang.tuning.replay import Launch, output_parameters
 
-Reference = Callable[[list[Any], Mapping[int, int]], Any]
-"""Takes a launch's arguments, and the new size for each old one that changed."""
+Reference = Callable[[list[Any], Mapping[int, int], Mapping[str, tuple[Any, Any]]], Any]
+"""Takes a launch's arguments, the new size for each old one that changed, and jit arguments old and new."""
+
+NO_REFERENCE = "The script's reference could not be recovered as a function. Name one with --reference."
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
@@ -55,9 +57,10 @@ class CheckSite:
 
     def reference(self, launch: Launch, output: int) -> Reference | None:
         expectation = launch.expected[output]
-        for candidate in self._candidates(launch, output):
+        found = self._candidates(launch, output)
+        for candidate in (way for one in found for way in (one, _as_in_the_script(one))):
             try:
-                if not expectation.errors(candidate(copies(launch.inputs), {})).wrong.any():
+                if not expectation.errors(candidate(copies(launch.inputs), {}, {})).wrong.any():
                     return candidate
             except Exception:  # The user's own code, on a guess of ours.
                 continue
@@ -67,16 +70,26 @@ class CheckSite:
         kernel, given = launch.kernel, self._run.request.reference
         position = output_parameters(kernel).index(output)
         if given:
-            yield lambda args, _: expected_outputs(given, vars(self._run.script.module), kernel, args)[
+            yield lambda args, *_: expected_outputs(given, vars(self._run.script.module), kernel, args)[
                 position
             ]
         for program in self._programs:
-            yield lambda args, _, program=program: list(tensors_in(program(*args)))[position]  # type: ignore[misc]
+            yield lambda args, *_, program=program: list(tensors_in(program(*args)))[position]
         for caller in self._callers:
             statements = _statements(caller)
             for operand in _operands(statements, caller.line):
                 if candidate := _slice(caller, statements, operand, launch):
                     yield candidate
+
+
+def _as_in_the_script(reference: Reference) -> Reference:
+    """With the stand-in for a device, which a reference that says `.cuda()` needs in a CPU preview."""
+
+    def observed(*args: Any) -> Any:
+        with torch._C._EnableTorchFunction():
+            return reference(*args)
+
+    return observed
 
 
 def _statements(caller: _Caller) -> list[ast.stmt]:
@@ -159,12 +172,10 @@ def _slice(
     body = compile(ast.Module(steps, []), caller.file, "exec")
     result = compile(ast.Expression(operand), caller.file, "eval")
 
-    def reference(args: list[Any], sizes: Mapping[int, int]) -> Any:
-        resized = {
-            name: sizes[value]
-            for name, value in caller.names.items()
-            if type(value) is int and value in sizes
-        }
+    def reference(args: list[Any], sizes: Mapping[int, int], arguments: Mapping[str, tuple[Any, Any]]) -> Any:
+        numbers = {name: value for name, value in caller.names.items() if type(value) is int}
+        resized = {name: sizes[value] for name, value in numbers.items() if value in sizes}
+        resized |= {name: new for name, (old, new) in arguments.items() if numbers.get(name) == old}
         names = {**caller.names, **resized, **{name: args[position] for name, position in inputs.items()}}
         exec(body, names)
         return torch.as_tensor(eval(result, names))

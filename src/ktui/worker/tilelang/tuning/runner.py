@@ -5,6 +5,7 @@ import random
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy
@@ -13,9 +14,13 @@ from tilelang import tvm
 
 from ktui.worker.tilelang import timing
 from ktui.worker.tilelang.driver import launch_on_generated_inputs
+from ktui.worker.tilelang.extension import Comparison
 from ktui.worker.tilelang.kernel import CapturedKernel
+from ktui.worker.tilelang.provenance import tensors_in
 from ktui.worker.tilelang.run import ScriptRun
 from ktui.worker.tilelang.tuning.builder import Record, ask, configured, fingerprint
+from ktui.worker.tilelang.tuning.own_reference import CheckSite, Reference
+from ktui.worker.tilelang.tuning.refitting import is_another_problem, refit, scratch_parameters
 from ktui.worker.tilelang.tuning.replay import Expectation, Launch, Recorder, runnable, synchronize
 
 _ROUNDS = 5
@@ -27,12 +32,31 @@ class _NotRunError(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class _Loaded:
+    launcher: Callable[..., Any]
+    args: list[Any]
+    launch: Launch
+    problem: Launch
+    """The one whose inputs describe its time: the script's own, if only scratch tensors differ."""
+
+    def run(self) -> None:
+        self.launcher(*self.args)
+
+
 class Runner(Recorder):
     def __init__(self, run: ScriptRun) -> None:
         super().__init__(run)
         # A runner that replaces a crashed one, or sits on another host, must draw the same inputs.
         for seed in (random.seed, numpy.random.seed, torch.manual_seed):
             seed(0)
+        self._sites: dict[tuple[CapturedKernel, int], CheckSite] = {}
+        self._references: dict[int, Reference | None] = {}
+
+    def checked(self, kernel: CapturedKernel, comparison: Comparison) -> None:
+        found = self.match(kernel, comparison)
+        if found and found[0] is self.subject(kernel):
+            self._sites[kernel, found[1]] = CheckSite(self.run)
 
     def finished(self) -> None:
         # TVM's own handler spends seconds on a backtrace, which would make a fault look like a hang.
@@ -56,7 +80,9 @@ class Runner(Recorder):
         shapes = {
             name: arg.shape for name, arg in zip(names, launch.inputs, strict=False) if hasattr(arg, "shape")
         }
-        ask(context, "ready", against=against, shapes=shapes, seconds=_seconds_per_launch(launch))
+        scratch = [kernel.tiles["parameters"][index]["name"] for index in scratch_parameters(launch)]
+        seconds = _seconds_per_launch(launch)
+        ask(context, "ready", against=against, shapes=shapes, scratch=scratch, seconds=seconds)
         while order := ask(context, "next"):
             answer = self._attempt(
                 functools.partial(self._retime if "leaders" in order else self._try, launch, order)
@@ -74,47 +100,61 @@ class Runner(Recorder):
         except Exception as error:
             return {"fault": self.run.script.describe(error)["message"].partition("\n")[0]}
 
-    def _try(self, launch: Launch, order: Record) -> Record:
-        launcher, args = self._load(launch, order)
-        ask(self.run.context, "launching")
-        launcher(*args)
-        synchronize(launch.device)
-        record: Record = {"check": _check(launch, args)}
+    def _try(self, base: Launch, order: Record) -> Record:
+        loaded = self._load(base, order)
+        ask(self.run.context, "launching", growth=_growth(base, loaded.launch))
+        loaded.run()
+        synchronize(base.device)
+        record: Record = {
+            "check": _check(loaded.launch, loaded.args),
+            "generated": loaded.problem is not base,
+        }
         if order["timed"] and not record["check"]["wrong"]:
-            record["timing"] = self._time(launch, launcher, args)
+            record["timing"] = self._time(loaded)
         return record
 
-    def _retime(self, launch: Launch, order: Record) -> Record:
+    def _retime(self, base: Launch, order: Record) -> Record:
         """Each round starts with another leader, so that drift falls on all alike."""
-        loaded = [self._load(launch, leader) for leader in order["leaders"]]
+        loaded = [self._load(base, leader) for leader in order["leaders"]]
         rounds: list[list[Record]] = [[] for _ in loaded]
         for turn in range(_ROUNDS):
             for step in range(len(loaded)):
-                ask(self.run.context, "launching")
                 index = (turn + step) % len(loaded)
-                rounds[index].append(self._time(launch, *loaded[index]))
+                ask(self.run.context, "launching", growth=_growth(base, loaded[index].launch))
+                rounds[index].append(self._time(loaded[index]))
         return {"rounds": rounds}
 
-    def _load(self, launch: Launch, order: Record) -> tuple[Callable[..., Any], list[Any]]:
-        kernel = configured(self.run, launch.kernel, order["config"])
-        if _signature(kernel) != _signature(launch.kernel):
-            raise _NotRunError(
-                "It takes other tensors than the script's. Sweep each shape with script arguments of its own."
-            )
-        # A kernel that asks the device about itself can differ from the one built without a device.
-        if order["library"] and order["fingerprint"] == fingerprint(kernel):
-            launcher = tvm.runtime.load_module(order["library"])
-        else:
-            try:
+    def _load(self, base: Launch, order: Record) -> _Loaded:
+        kernel = configured(self.run, base.kernel, order["config"])
+        try:
+            # A kernel that asks the device about itself can differ from the one built without a device.
+            if order["library"] and order["fingerprint"] == fingerprint(kernel):
+                launcher = tvm.runtime.load_module(order["library"])
+            else:
                 launcher = runnable(self.run, kernel).launcher
-            except ValueError as error:
-                raise _NotRunError(str(error)) from error
-        return launcher, launch.arguments(kernel)
+            launch = refit(base, kernel, functools.partial(self._reference, base))
+        except ValueError as error:
+            raise _NotRunError(str(error)) from error
+        problem = launch if is_another_problem(base, kernel) else base
+        return _Loaded(launcher, launch.arguments(kernel), launch, problem)
 
-    def _time(self, launch: Launch, launcher: Callable[..., Any], args: list[Any]) -> Record:
-        record = timing.measure(lambda: launcher(*args), launch.inputs, launch.device.type)
-        contended = self.run.backend(launch.kernel).device_is_shared()
-        return {**record, "flops": launch.kernel.tiles["flops"], "contended": contended}
+    def _reference(self, base: Launch, output: int) -> Reference | None:
+        if output not in self._references:
+            site = self._sites.get((base.kernel, output))
+            self._references[output] = site.reference(base, output) if site else None
+        return self._references[output]
+
+    def _time(self, loaded: _Loaded) -> Record:
+        problem = loaded.problem
+        record = timing.measure(loaded.run, problem.inputs, problem.device.type)
+        contended = self.run.backend(problem.kernel).device_is_shared()
+        return {**record, "flops": problem.kernel.tiles["flops"], "contended": contended}
+
+
+def _growth(base: Launch, launch: Launch) -> float:
+    """How many times the baseline's work it may be. A product's grows faster than its inputs."""
+    before, after = (sum(tensor.numel() for tensor in tensors_in(one.inputs)) for one in (base, launch))
+    return float(max(1, after / max(before, 1)) ** 2)
 
 
 def _seconds_per_launch(launch: Launch) -> float:
@@ -123,10 +163,6 @@ def _seconds_per_launch(launch: Launch) -> float:
     launch.kernel.launcher(*args)
     synchronize(launch.device)
     return time.monotonic() - started
-
-
-def _signature(kernel: CapturedKernel) -> list[tuple[Any, ...]]:
-    return [(parameter["dtype"], parameter["shape"]) for parameter in kernel.tiles["parameters"]]
 
 
 def _own_outputs(launch: Launch) -> dict[int, Expectation]:

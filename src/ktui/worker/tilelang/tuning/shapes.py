@@ -1,7 +1,6 @@
 """Builds a kernel at other shapes, with inputs like the script's."""
 
 import math
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +9,8 @@ import torch
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.run import ScriptRun
 from ktui.worker.tilelang.tuning.anatomy import Anatomy
+from ktui.worker.tilelang.tuning.inputs import Sizes
 from ktui.worker.tilelang.tuning.replay import Launch
-
-Sizes = Mapping[int, int]
-"""A new size for each old one. Equal sizes change together, since a reference may rely on that."""
 
 _LEAST_TILED = 32
 """Smaller sizes count batches, heads or taps."""
@@ -21,22 +18,30 @@ _ALIGNMENT_BYTES = 16
 """Rows that bulk copies move must be a multiple of this."""
 
 
-def size_arguments(run: ScriptRun, kernel: CapturedKernel) -> list[str]:
-    """The jit arguments that set the shapes of the tensors that it takes."""
+def size_arguments(run: ScriptRun, kernel: CapturedKernel) -> dict[str, list[str]]:
+    """The jit arguments that set the shapes of the tensors that it takes, each with those tensors."""
 
-    def shapes(built: CapturedKernel) -> list[Any]:
-        return [parameter["shape"] for parameter in built.passed_parameters]
+    def shapes(built: CapturedKernel) -> dict[str, Any]:
+        return {parameter["name"]: parameter["shape"] for parameter in built.passed_parameters}
 
-    found = []
+    found = {}
     for name, value in kernel.recipe.arguments.items() if kernel.recipe else ():
         if type(value) is int or (isinstance(value, tuple) and all(type(size) is int for size in value)):
             for other in _nearby(value):
                 try:
-                    found += [name] * (shapes(run.variant(kernel, {name: other})) != shapes(kernel))
-                    break
+                    changed = shapes(run.variant(kernel, {name: other}))
                 except Exception:  # The user's function refuses that value.
                     continue
-    return found
+                found[name] = [
+                    tensor for tensor, shape in shapes(kernel).items() if shape != changed.get(tensor)
+                ]
+                break
+    return {name: tensors for name, tensors in found.items() if tensors}
+
+
+def is_eager(kernel: CapturedKernel) -> bool:
+    """Whether its jit function can take its sizes from its tensors."""
+    return kernel.recipe is not None and kernel.recipe.name == str(kernel.func.attrs["global_symbol"])
 
 
 def _nearby(value: Any) -> list[Any]:
@@ -46,6 +51,8 @@ def _nearby(value: Any) -> list[Any]:
 
 
 class Reshaper:
+    """Equal sizes change together, since a reference may rely on that."""
+
     def __init__(self, run: ScriptRun, launch: Launch) -> None:
         self._run = run
         self._launch = launch
@@ -54,7 +61,7 @@ class Reshaper:
 
     @cached_property
     def _size_arguments(self) -> list[str]:
-        return size_arguments(self._run, self._kernel)
+        return list(size_arguments(self._run, self._kernel))
 
     @cached_property
     def _free(self) -> list[int]:
@@ -108,33 +115,14 @@ class Reshaper:
             name: _resized(kernel.recipe.arguments[name], sizes) for name in self._changed_arguments(sizes)
         }
         built = self._run.variant(kernel, changes)
-        if changes or kernel.recipe.name != str(kernel.func.attrs["global_symbol"]):
+        if changes or not is_eager(kernel):
             return built
-        # An eager function takes its sizes from its tensors.
         tensors = {
             parameter["name"]: torch.empty(_resized(tuple(arg.shape), sizes), dtype=arg.dtype, device="meta")
             for parameter, arg in zip(kernel.passed_parameters, self._launch.inputs, strict=False)
             if isinstance(arg, torch.Tensor)
         }
         return self._run.variant(kernel, tensors)
-
-    def inputs_for(self, kernel: CapturedKernel, sizes: Sizes) -> list[Any]:
-        """Drawn from the script's own values, which keeps their range, sign and sparsity."""
-        random = torch.Generator().manual_seed(0)
-        inputs = []
-        for parameter, arg in zip(kernel.passed_parameters, self._launch.inputs, strict=False):
-            if isinstance(arg, torch.Tensor):
-                if arg.dtype in (torch.int32, torch.int64) and not parameter["output"]:
-                    raise ValueError(
-                        f"{parameter['name']} may hold indices, which cannot be made up for another shape."
-                    )
-                pairs = zip(parameter["shape"], arg.shape, strict=True)
-                shape = [new if isinstance(new, int) else sizes.get(old, old) for new, old in pairs]
-                picks = torch.randint(arg.numel(), shape, generator=random).to(arg.device)
-                as_bits = arg.contiguous().view(torch.uint8) if arg.element_size() == 1 else arg
-                arg = as_bits.reshape(-1)[picks].view(arg.dtype)
-            inputs.append(arg)
-        return inputs
 
     def _changed_arguments(self, sizes: Sizes) -> list[str]:
         arguments = self._kernel.recipe.arguments if self._kernel.recipe else {}
