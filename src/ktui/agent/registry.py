@@ -21,6 +21,10 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ECHOED = 80
 
 
+class Group:
+    """Arguments that several tools take. A model sees the fields of such a dataclass as the tool's own."""
+
+
 @dataclass(frozen=True)
 class _Tool:
     name: str
@@ -28,6 +32,7 @@ class _Tool:
     function: Callable[..., Any]
     types: Mapping[str, Any]
     schema: Schema
+    groups: Mapping[str, type]
     takes_task: bool
     read_only: bool
 
@@ -91,6 +96,9 @@ def execute_with(
         known = difflib.get_close_matches(name, registry.names) or registry.names
         raise InputError(f"There is no tool named {_echo(name)}.", f"Use one of: {', '.join(known)}.")
     values = _checked(tool, _as_mapping(tool, arguments))
+    for parameter, group in tool.groups.items():
+        fields = values.keys() & inspect.signature(group).parameters
+        values[parameter] = group(**{field: values.pop(field) for field in fields})
     try:
         return tool.function(**values, **({"task": task} if tool.takes_task else {}))
     except BaseException:
@@ -104,7 +112,14 @@ def _define(name: str, function: Callable[..., Any], read_only: bool) -> _Tool:
         raise InputError(f"The tool {name} has no docstring.", "A model chooses tools by their descriptions.")
     hints = typing.get_type_hints(function, include_extras=True)
     takes_task = hints.get("task") is Task
-    parameters = [p for p in inspect.signature(function).parameters.values() if hints.get(p.name) is not Task]
+    groups = {key: hint for key, hint in hints.items() if hint in Group.__subclasses__()}
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(function).parameters.values():
+        if group := groups.get(parameter.name):
+            parameters += inspect.signature(group).parameters.values()
+            hints |= typing.get_type_hints(group, include_extras=True)
+        elif hints.get(parameter.name) is not Task:
+            parameters.append(parameter)
     types = {}
     for parameter in parameters:
         if parameter.name not in hints or parameter.kind not in (
@@ -129,7 +144,7 @@ def _define(name: str, function: Callable[..., Any], read_only: bool) -> _Tool:
         **({"$defs": definitions} if definitions else {}),
     }
     unwrapped = re.sub(r"(?<!\n)\n(?!\n)", " ", description)
-    return _Tool(name, unwrapped, function, types, schema, takes_task, read_only)
+    return _Tool(name, unwrapped, function, types, schema, groups, takes_task, read_only)
 
 
 def _own_hint(parameter: inspect.Parameter, hint: Any) -> Any:

@@ -1,5 +1,6 @@
 """Tools for a host and for TileLang scripts. Most of them run the user's code."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -7,6 +8,8 @@ import msgspec
 from ktui.agent.access import ConfinedBench
 from ktui.agent.answers import Answer, Limit, Offset, paged, without
 from ktui.agent.recent import Recent
+from ktui.agent.registry import Group
+from ktui.analysis.ranking import in_order
 from ktui.model.errors import InputError, KtuiError, SubjectError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.location import LOCAL, Location
@@ -21,16 +24,23 @@ from ktui.workbench.within import passes_within
 
 NEEDS_PERMISSION = "It runs code, which the user must allow: `ktui mcp --allow-run`, or allow_run=True."
 
-ScriptPath = Annotated[str, "A Python script that builds TileLang kernels."]
 Target = Annotated[str | None, "Such as sm_90a, gfx942, ascend or cpu. By default the device's."]
 Overrides = Annotated[dict[str, Any] | None, 'Values for arguments of its jit functions: {"block_M": 64}.']
 Arguments = Annotated[tuple[str, ...], "The script's command-line arguments."]
-JitFunction = Annotated[str | None, "Narrows this to one jit function."]
 Call = Annotated[str | None, "For a module that builds no kernel itself: matmul(1024, 1024, 1024)."]
 Reference = Annotated[str | None, "For a script with no check: a function, or an expression such as a @ b."]
 
 _OUTPUT_TAIL = 1500
 _NAMED = 5
+
+
+@dataclass(frozen=True)
+class _Subject(Group):
+    path: Annotated[str, "A Python script that builds TileLang kernels."]
+    target: Target = None
+    args: Arguments = ()
+    kernel: Annotated[str | None, "Narrows this to one jit function."] = None
+    call: Call = None
 
 
 class ScriptTools:
@@ -66,21 +76,11 @@ class ScriptTools:
         )
 
     def compile_script(
-        self,
-        task: Task,
-        path: ScriptPath,
-        target: Target = None,
-        overrides: Overrides = None,
-        args: Arguments = (),
-        kernel: JitFunction = None,
-        call: Call = None,
-        offset: Offset = 0,
-        limit: Limit = 5,
+        self, task: Task, script: _Subject, overrides: Overrides = None, offset: Offset = 0, limit: Limit = 5
     ) -> Answer:
         """Compile a script's kernels with its launches stubbed, which needs no GPU. Gives each kernel's
         shared memory, registers and spills, or the pass and line at which it failed."""
-        script = self._script(path, args, overrides, target=target, kernel=kernel, call=call)
-        build = self._build(script, task, again=offset == 0)
+        build = self._build(self._script(script, overrides), task, again=offset == 0)
         record = steps.outcome_record(build)
         kernels = [
             without(one, "source", "passes", "buffers") | {"passes": len(one["passes"])}
@@ -112,7 +112,7 @@ class ScriptTools:
         from ktui.analysis.steps import steps_of
         from ktui.workbench import passes
 
-        build = self._passes(self._script(path, args, overrides, target=target, call=call), task)
+        build = self._passes(self._script(_Subject(path, target, args, call=call), overrides), task)
         chosen = _choose(build, kernel)
         story, title = steps_of(chosen), f"{chosen.name} for {chosen.target}"
         failure = f" {passes.describe_failure(chosen.error)}" if chosen.error else ""
@@ -143,12 +143,8 @@ class ScriptTools:
     def run_script(
         self,
         task: Task,
-        path: ScriptPath,
-        target: Target = None,
+        script: _Subject,
         overrides: Overrides = None,
-        args: Arguments = (),
-        kernel: JitFunction = None,
-        call: Call = None,
         reference: Reference = None,
         offset: Offset = 0,
         limit: Limit = 5,
@@ -157,11 +153,9 @@ class ScriptTools:
         checked on the CPU (evidence cpu-preview) and there is no time."""
         from ktui.workbench.runs import run_record, run_script
 
-        script = self._script(
-            path, args, overrides, target=target, kernel=kernel, call=call, reference=reference
-        )
+        subject = self._script(script, overrides, reference)
         build = steps.require_kernels(
-            run_script(self._bench.whole, script, task, passes=False, binaries=False)
+            run_script(self._bench.whole, subject, task, passes=False, binaries=False)
         )
         record = run_record(build)
         output = record["output"] and record["output"][-_OUTPUT_TAIL:]
@@ -172,16 +166,12 @@ class ScriptTools:
     def tune_script(
         self,
         task: Task,
-        path: ScriptPath,
+        script: _Subject,
         space: Annotated[
             dict[str, list[Any]] | None,
             'Values to try: {"block_M": [64, 128]}. By default its @autotune configs.',
         ] = None,
         compile_only: Annotated[bool, "Only say whether each config fits, which needs no GPU."] = False,
-        target: Target = None,
-        args: Arguments = (),
-        kernel: JitFunction = None,
-        call: Call = None,
         reference: Reference = None,
         offset: Offset = 0,
         limit: Limit = 10,
@@ -192,13 +182,12 @@ class ScriptTools:
         from ktui.workbench.tuning.records import sweep_record
         from ktui.workbench.tuning.sweep import run_sweep
 
-        script = self._script(path, args, None, target=target, kernel=kernel, call=call, reference=reference)
         options = SweepOptions(steps.axes_of(space or {}), compile_only=compile_only)
-        sweep = run_sweep(self._bench.whole, script, options, task)
+        sweep = run_sweep(self._bench.whole, self._script(script, None, reference), options, task)
         record = sweep_record(sweep)
-        ranked = sorted(
-            record["trials"], key=lambda one: (one["median_ms"] or float("inf"), bool(one["cause"]))
-        )
+        records = {trial.key: one for trial, one in zip(sweep.trials, record["trials"], strict=True)}
+        usable_first = sorted(sweep.rows, key=lambda trial: bool(trial.cause))
+        ranked = [records[trial.key] for trial in in_order(usable_first) if trial.key in records]
         about = {key: record[key] for key in ("evidence", "device", "target", "best", "ties")}
         more = "`ktui export` gives every field of every trial."
         trials, baseline = list(map(_trial, ranked)), _trial(record["baseline"])
@@ -229,7 +218,11 @@ class ScriptTools:
         first, configured = self._bench.folders[0], self._bench.config.host
         host = first.host if configured == LOCAL else configured
         cwd = next((folder.path for folder in self._bench.folders if folder.host == host), None)
-        subject = self._script(path, args, overrides) if path else reports.Program(command, host, cwd)
+        subject = (
+            self._script(_Subject(path, args=args), overrides)
+            if path
+            else reports.Program(command, host, cwd)
+        )
         report = reports.profile(
             self._bench.whole, subject, CaptureOptions(strategy, stages, top, only), task
         )
@@ -240,10 +233,11 @@ class ScriptTools:
         about = {"path": report.location.path, "evidence": report.evidence, "notes": report.notes}
         return paged(summary, "kernels", reports.kernel_records(report)[:_NAMED], 0, _NAMED, more, **about)
 
-    def _script(
-        self, path: str, args: tuple[str, ...], overrides: dict[str, Any] | None, **options: str | None
-    ) -> Script:
-        return Script(self._bench.locate(path), args=args, overrides=overrides or {}, **options)
+    def _script(self, subject: _Subject, overrides: Overrides, reference: Reference = None) -> Script:
+        fields = without(vars(subject), "path")
+        return Script(
+            self._bench.locate(subject.path), overrides=overrides or {}, reference=reference, **fields
+        )
 
     def _passes(self, script: Script, task: Task) -> Build:
         from ktui.workbench.passes import load_passes
