@@ -5,12 +5,16 @@ import os
 import shutil
 import zipfile
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fuzz.targets.share import saved_records
 from ktui.model.errors import InputError
 from ktui.model.kernel import Build, Check, Kernel
 from ktui.model.location import LOCAL, Location
@@ -21,8 +25,10 @@ from ktui.model.task import Task
 from ktui.workbench import share
 from ktui.workbench.kinds import kind_of, probe
 from ktui.workbench.share import archive, opening, parts
+from ktui.workbench.share.records import read_record
 from tests.api import examples
 from tests.support import needs
+from tests.tune.support import timing
 
 SMALL = Share((Part("prints", "log.txt", "a log", {"log.txt": b"line\n" * 50}),), {"ktui": "0"}, "2026-01-01")
 
@@ -154,6 +160,37 @@ def test_a_bad_file_is_refused_with_its_cause(bench, tmp_path, data, words):
     (tmp_path / "bad.ktui").write_bytes(data)
     with pytest.raises(InputError, match=words):
         share.open_share(bench, Location(str(tmp_path / "bad.ktui")))
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "value"),
+    [
+        ("build", "check.mismatches", None),
+        ("build", "extras.observation", 0),
+        ("build", "extras.observation.reduction.length", -1),
+        ("build", "extras.observation.comparison.elements", 0),
+        ("build", "extras.observation.comparison.tile", [0, 32]),
+        ("build", "extras.observation.comparison.histogram", [0]),
+        ("build", "extras.observation.comparison.spread.worst_tile", []),
+        ("build", "extras.observation.comparison.worst.index", [0, 2**64 - 1]),
+        ("build", "extras.observation.comparison.map.axes", [0]),
+        ("build", "extras.observation.comparison.map.columns", 0),
+        ("build", "extras.observation.comparison.map.cell", [1, 2**63]),
+        ("build", "extras.observation.comparison.map.window_actual", b""),
+        ("build", "timing", vars(timing(0.0))),
+        ("sweep", "arguments.M", {1: 2, "a": 1}),
+        ("sweep", "config.block", b"bytes"),
+        ("sweep", "occupancy", math.nan),
+        ("sweep", "timing", vars(timing(math.inf))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_record_whose_figures_disagree_is_refused(kind, path, value):
+    record = msgspec.msgpack.decode(saved_records(kind)[-1])
+    *above, name = path.split(".")
+    reduce(getitem, above, record["kernels" if kind == "build" else "trials"][0])[name] = value
+    with pytest.raises(InputError, match=f"The {kind} in a.ktui is damaged"):
+        read_record(Part(kind, "k", "", {"k": msgspec.msgpack.encode(record)}), Location("a.ktui"))
 
 
 def test_the_limit_is_checked_before_anything_is_unpacked(monkeypatch):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import sqlite3
 import subprocess
 import sys
@@ -12,9 +13,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktui.analysis.ranking import combine_rounds, group_failures, leaders, speedup, winners
+from ktui.analysis.ranking import combine_rounds, group_failures, in_order, leaders, speedup, winners
 from ktui.model.errors import InputError
 from ktui.model.kernel import Check, Kernel
+from ktui.workbench.tuning.freeze import freeze_studies
+from ktui.workbench.tuning.history import StoredStudy
+from ktui.workbench.tuning.records import standings
 from ktui.workbench.tuning.space import choose_kernel, expand, parse_axes, parse_values, plan_trials
 from ktui.workbench.tuning.store import TuningStore
 from tests.tune.support import study, timing, trial
@@ -141,6 +145,28 @@ def test_a_frozen_module_needs_no_ktui_and_knows_what_was_checked(ktui, source, 
         assert not any(choice.checked for choice in others)
     """
     subprocess.run([sys.executable, "-S", "-E", "-c", program], cwd=tmp_path, check=True)
+
+
+def test_each_shape_of_one_sweep_has_its_own_best_and_its_own_frozen_entry(source):
+    def at(size, block, median_ms):
+        return replace(trial(M=size, block=block), timing=replace(timing(median_ms), inputs=str(size)))
+
+    trials = [at(64, 16, 2.0), at(8, 16, 0.1), at(64, 32, 1.0), at(8, 32, 0.2)]
+    assert [t.median_ms for t in in_order(trials)] == [1.0, 2.0, 0.1, 0.2]
+    assert list(standings(trials)) == [trials[2].key, trials[1].key]
+    entries = freeze_studies([StoredStudy(study(source), tuple(trials), True)]).entries
+    assert [(e["shape"], e["config"]) for e in entries] == [
+        ({"M": 64}, {"block": 32}),
+        ({"M": 8}, {"block": 16}),
+    ]
+
+
+def test_an_infinite_argument_is_stored_exported_and_frozen(ktui, source):
+    TuningStore().save(study(source), saved := [trial(1.0, fill=-math.inf)])
+    assert TuningStore().trials(study(source)) == saved
+    assert "Infinity" not in ktui("export", source, "--format", "json").stdout
+    exec(ktui("freeze", source).stdout, module := {})
+    assert module["best"](M=64).config == {"fill": -math.inf}
 
 
 def test_freeze_refuses_what_it_cannot_vouch_for(ktui, source):

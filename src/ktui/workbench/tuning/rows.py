@@ -1,5 +1,6 @@
 """Work on chosen rows of a sweep."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -61,7 +62,7 @@ def add_counters(
     for done, trial in enumerate(usable):
         task.report(f"Profiling {format_config(trial.config)}", done / len(usable))
         values = measure_counters(bench, script_for(script, sweep, trial), names, symbols=symbols, task=task)
-        known = {name: value for name, value in values.items() if value is not None}
+        known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
         if not known:
             raise SubjectError(f"The profiler gave no value for {', '.join(names)}.", "Check the names.")
         profiled[trial.key] = replace(trial, counters={**trial.counters, **known})

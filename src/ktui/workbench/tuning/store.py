@@ -1,21 +1,21 @@
 """The SQLite store of trials. Each is committed as it arrives, so a killed sweep loses none."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
+from ktui.analysis.soundness import check_trial
 from ktui.model.errors import InputError
 from ktui.model.tuning import Step, Study, Trial, digest
 from ktui.storage.folders import data_folder
 
 VERSION = 1
-
-T = TypeVar("T")
 
 _BUSY_SECONDS = 30
 _SCHEMA = f"""
@@ -57,13 +57,17 @@ class TuningStore:
             )
 
     def trials(self, study: Study) -> list[Trial]:
-        return self._select(Trial, "SELECT record FROM trials WHERE study = ? ORDER BY rowid", study.key)
+        query = "SELECT arguments, record FROM trials WHERE study = ? ORDER BY rowid"
+        with self._transaction() as database:
+            return [_trial(*row) for row in database.execute(query, (study.key,))]
 
     def studies(self, script: str) -> list[Study]:
         """The most recently used first."""
-        return self._select(
-            Study, "SELECT record FROM studies WHERE script = ? ORDER BY updated DESC", script
-        )
+        with self._transaction() as database:
+            rows = database.execute(
+                "SELECT record FROM studies WHERE script = ? ORDER BY updated DESC", (script,)
+            )
+            return [msgspec.json.decode(record, type=Study) for (record,) in rows]
 
     def save_step(self, kernel_key: str, name: str, step: Step) -> None:
         with self._transaction() as database:
@@ -75,11 +79,6 @@ class TuningStore:
         with self._transaction() as database:
             rows = database.execute("SELECT name, record FROM steps WHERE kernel = ?", (kernel_key,))
             return {name: msgspec.json.decode(record, type=Step) for name, record in rows}
-
-    def _select(self, kind: type[T], query: str, parameter: str) -> list[T]:
-        with self._transaction() as database:
-            rows = database.execute(query, (parameter,))
-            return [msgspec.json.decode(record, type=kind) for (record,) in rows]
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -94,9 +93,23 @@ class TuningStore:
                     database.executescript(_SCHEMA)
                 with database:
                     yield database
-        except (sqlite3.Error, msgspec.DecodeError) as error:
+        except (sqlite3.Error, msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
             next_step = "If it is damaged, move it aside; ktui then starts a new one."
             raise InputError(f"Cannot use the tuning store {self.path}: {error}.", next_step) from error
+
+
+def _trial(key: str, record: str) -> Trial:
+    trial = msgspec.json.decode(record, type=Trial)
+    if "Infinity" in key or "NaN" in key:
+        # The record has null for these, and the key has them as they were.
+        exact = dict(json.loads(key))
+        config, arguments = (
+            {name: exact.get(name, value) for name, value in values.items()}
+            for values in (trial.config, trial.arguments)
+        )
+        trial = replace(trial, config=config, arguments=arguments)
+    check_trial(trial)
+    return trial
 
 
 def _encode(record: object) -> str:

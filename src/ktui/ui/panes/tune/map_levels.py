@@ -67,6 +67,8 @@ class Levels:
         found_rows, found_columns = (
             np.nonzero(self._coarse >= PASSING_BINS)[i] * size for i, size in enumerate((height, width))
         )
+        if not len(found_rows):
+            return rows[0], columns[0]
         beside = (found_rows + height > rows[0]) & (found_rows < rows[1])
         if step > 0:
             tiers = (beside & (found_columns >= columns[1]), found_rows >= rows[1])

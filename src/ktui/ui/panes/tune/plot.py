@@ -18,7 +18,7 @@ _LOG_RATIO = 8
 _TICK_CELLS = 14
 
 
-class _Strips(SpanLines):
+class Strips(SpanLines):
     def __init__(self, sweep: Sweep, name: str, figure: Figure) -> None:
         super().__init__()
         self._name, self._figure = name, figure
@@ -29,10 +29,10 @@ class _Strips(SpanLines):
         self._points: dict[str, list[tuple[float, Trial]]] = {}
         for trial in sorted(sweep.rows, key=lambda trial: value_order(trial.config.get(name))):
             points = self._points.setdefault(str(trial.config.get(name))[:_LABEL_LIMIT], [])
-            if (value := figure.value(trial)) is not None:
+            if (value := figure.value(trial)) is not None and math.isfinite(value):
                 points.append((value, trial))
         values = [value for points in self._points.values() for value, _ in points]
-        self._low, self._high = min(values), max(values)
+        self._low, self._high = min(values, default=0), max(values, default=0)
         self._logarithmic = self._low > 0 and self._high > _LOG_RATIO * self._low
 
     def header(self) -> Sequence[Span]:
@@ -96,7 +96,7 @@ class PlotView(LineView):
         self._sweep = sweep
         names, shown = list(sweep.baseline.config), figures(sweep)
         if names and shown:
-            self.show(_Strips(sweep, names[self._turn % len(names)], shown[0]), keep_position=True)
+            self.show(Strips(sweep, names[self._turn % len(names)], shown[0]), keep_position=True)
         else:
             self.show(SpanLines([[("No config has a result yet.", "muted")]]))
 
