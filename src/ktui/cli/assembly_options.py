@@ -12,6 +12,7 @@ from ktui.model.task import Task
 from ktui.workbench.assembly import AssemblyFile, open_assembly
 from ktui.workbench.assembly.settings import parse_assignment
 from ktui.workbench.bench import Bench
+from ktui.workbench.within import file_within
 
 
 def source_options(handler: Handler) -> Handler:
@@ -33,7 +34,7 @@ def source_options(handler: Handler) -> Handler:
 def open_source(
     bench: Bench, task: Task, path: str, folders: tuple[str, ...], defines: tuple[str, ...], **fields: Any
 ) -> AssemblyFile:
-    location = bench.locate(path)
+    location = file_within(bench, bench.locate(path), "assembly", task)
     if location.host == LOCAL:
         folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
     values = dict(parse_assignment(text if "=" in text else f"{text}=1") for text in defines)

@@ -45,8 +45,10 @@ class Bench:
 
     def locate(self, text: str) -> Location:
         """A path as the user typed it. One that does not exist here is on the configured host."""
-        if os.path.lexists(os.path.expanduser(text)):
-            return Location(os.path.abspath(os.path.expanduser(text)))
+        path = os.path.expanduser(text)
+        # Below a file is a part of it, as in `review.ktui/2`.
+        if os.path.lexists(path) or os.path.isfile(os.path.dirname(path)):
+            return Location(os.path.abspath(path))
         location = Location.parse(text)
         return Location(text, self.config.host) if location.path == text else location
 

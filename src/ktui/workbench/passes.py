@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from ktui.analysis.diff import diff_texts, unified_text
@@ -21,10 +22,15 @@ from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.dumps import list_runs, read_run
 from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.within import passes_within
 
 
 def load_passes(bench: Bench, script: Script, *, run: int = 1, task: Task | None = None) -> Build:
-    """Lowers a script, or reads the dump at `script.location`; `run` 1 is the newest in it."""
+    """Lowers a script, or reads a dump or a `.ktui` file; `run` 1 is the newest in a dump."""
+    inner = passes_within(bench, script.location, task)
+    if isinstance(inner, Build):
+        return inner
+    script = replace(script, location=inner)
     found = probe(bench, script.location)
     kind = kind_of(found)
     if kind == "passes" or found.is_folder:

@@ -13,7 +13,7 @@ ACTIONS = (
     ),
     Action("tune", "why", "why", "Say why the output is wrong", ("w",), footer=True),
     Action(
-        "tune", "options", "space", "Set the space, the reference, the hosts and the devices", footer=True
+        "tune", "options", "options", "Set the space, the reference, the hosts and the devices", footer=True
     ),
     Action("tune", "build", "will it fit", "Only compile each config, to see whether it fits"),
     Action("tune", "run", "baseline", "Run the script as it is, and check and time its kernel"),
