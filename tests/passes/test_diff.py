@@ -118,3 +118,10 @@ def test_hunks_apply(tmp_path):
     patch = f"--- a/ir\n+++ b/ir\n{unified_text(diff_texts(before, after))}"
     subprocess.run([needs.tool("git"), "apply"], input=patch, text=True, cwd=tmp_path, check=True)
     assert (tmp_path / "ir").read_text() == after
+
+
+def test_two_variables_that_change_places_are_not_renamed():
+    before = "total = T.Buffer((1,))\ntile = T.Buffer((8,))\nT.attr({total: 0, tile: 1})"
+    after = "tile = T.Buffer((64,))\ntotal = T.Buffer((2,))\nT.attr({tile: 0, total: 1})"
+    found = diff_texts(before, after)
+    assert (found.renames, found.added, found.removed) == ({}, 3, 3)

@@ -21,6 +21,7 @@ _SIMILAR_ENOUGH = 0.55
 _PAIRING_LIMIT = 20_000
 """Comparisons spent on one block of changed lines. A larger block is paired in order."""
 _COMPARED_COLUMNS = 4000
+_NUMBERING = "_0123456789"
 _TOKEN = re.compile(r"\w+|\S")
 
 
@@ -120,6 +121,10 @@ class _Text:
     def variables(self) -> list[list[Variable]]:
         return resolve(self.scanned)
 
+    @functools.cached_property
+    def names(self) -> set[str]:
+        return {name for line in self.scanned for name in line.names}
+
     def enclosing(self, kept: set[int]) -> list[int | None]:
         """For each row, the innermost of the `kept` rows whose block holds it."""
         found: list[int | None] = []
@@ -179,7 +184,7 @@ def _consistently_named(old: _Text, new: _Text, pairs: list[Pair]) -> list[Pair]
     partner: dict[Variable, Variable] = {}
     taken: set[Variable] = set()
     for was, now in (*bindings, *unrenamed, *every):
-        if was not in partner and now not in taken and UNBOUND not in (was[1], now[1]):
+        if was not in partner and now not in taken and _may_be_renamed(was, now, old, new):
             partner[was] = now
             taken.add(now)
     # Swapping two loops looks like swapping their names, except that their bodies keep the old ones.
@@ -191,6 +196,14 @@ def _consistently_named(old: _Text, new: _Text, pairs: list[Pair]) -> list[Pair]
         for pair, line in zip(pairs, uses, strict=True)
         if all(was[0] == now[0] or partner.get(was) == now for was, now in line)
     ]
+
+
+def _may_be_renamed(was: Variable, now: Variable, old: _Text, new: _Text) -> bool:
+    """Two names that both texts have are two variables that changed places, unless only a number differs."""
+    if UNBOUND in (was[1], now[1]):
+        return False
+    same_stem = was[0].rstrip(_NUMBERING) == now[0].rstrip(_NUMBERING)
+    return same_stem or was[0] not in new.names or now[0] not in old.names
 
 
 def _common(old: Sequence[str], new: Sequence[str]) -> list[Pair]:
