@@ -11,6 +11,7 @@ from ktui.ui import highlight
 from ktui.ui.dialogs.picker import Choice, rank
 from ktui.ui.themes import Palette, theme_files
 from ktui.ui.widgets.lines import fit, mark, span_width
+from ktui.ui.widgets.wrapping import hang, wrap
 from ktui.workbench.settings import parse_setting, parse_value
 
 
@@ -89,3 +90,23 @@ def test_a_users_theme_need_only_hold_its_changes():
     assert Palette("mine").style("added") == Palette("dark").style("added")
     with pytest.raises(InputError, match=r"broken\.toml.*reddish"):
         Palette("broken")
+
+
+@given(
+    st.lists(st.tuples(st.text("ab 漢\t", max_size=60), st.sampled_from(["", "key"]))), st.integers(24, 60)
+)
+def test_wrapping_keeps_every_letter_with_its_role_and_fits(spans, width):
+    def letters(parts):
+        return [(letter, role) for text, role in parts for letter in text if not letter.isspace()]
+
+    rows = wrap(spans, width, lead=[("    ", "")])
+    assert letters(span for row in rows for span in row) == letters(spans)
+    assert max(map(span_width, rows)) <= width
+
+
+def test_the_last_span_hangs_under_its_own_start():
+    rows = hang([("key  ", "key"), ("one two three four five six seven", "")], 26)
+    assert ["".join(text for text, _ in row) for row in rows] == [
+        "key  one two three four",
+        "     five six seven",
+    ]

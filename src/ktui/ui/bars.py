@@ -1,21 +1,19 @@
 """The lines above and below the panes."""
 
-from rich.cells import cell_len
 from rich.text import Text
 from textual import events
 from textual.widget import Widget
 
 from ktui.model.text import Span
 from ktui.ui.access import app_of
-from ktui.ui.actions import Action, key_label
+from ktui.ui.actions import BY_ID, Action, key_label
 from ktui.ui.dispatch import reachable
 from ktui.ui.panes import PANES
+from ktui.ui.widgets.lines import span_width
+from ktui.ui.widgets.text import Notice
 
 _ALWAYS_SHOWN = ("help", "quit")
-
-
-def _width(spans: list[Span]) -> int:
-    return sum(cell_len(text) for text, _ in spans)
+_NEED_TWO_PANES = ("split", "zoom")
 
 
 class Bar(Widget):
@@ -28,10 +26,10 @@ class StatusBar(Bar):
         app = app_of(self)
         host, script = app.workspace.host_status.value, app.workspace.script_status.value
         right = [(" ", ""), *app.workspace.watch_status.value, (" ", "")]
-        room = max(1, self.size.width - _width(right))
+        room = max(1, self.size.width - span_width(right))
         line = app.palette.text([(" ktui  ", "heading"), *host], "bar")
         if script:
-            line.truncate(max(16, room - _width(script) - 3), overflow="ellipsis")
+            line.truncate(max(16, room - span_width(script) - 3), overflow="ellipsis")
             line += app.palette.text([(" · ", "muted"), *script], "bar")
         line.truncate(room, overflow="ellipsis", pad=True)
         return line + app.palette.text(right, "bar")
@@ -44,7 +42,7 @@ class PaneBar(Bar):
     def on_click(self, event: events.Click) -> None:
         right_edge = 0
         for name, spans in self._tabs():
-            right_edge += _width(spans)
+            right_edge += span_width(spans)
             if event.x < right_edge:
                 app_of(self).slots.show(name)
                 return
@@ -60,12 +58,16 @@ class PaneBar(Bar):
                 key = app.keymap.label(f"show_{pane.name}")
                 title = pane.title if gap else pane.short_title or pane.title
                 if pane.name == focused:
-                    spans = [(f" {key} {title}{gap}", "active")]
+                    spans = [(f" {key} {title} ", "active")]
                 else:
                     role = "strong" if pane.name in placed else "muted"
-                    spans = [(f" {key}", "key"), (f" {title[:letters]}".rstrip() + gap, role)]
+                    follows_active = bool(tabs) and tabs[-1][0] == focused
+                    spans = [
+                        ((gap if follows_active else " ") + key, "key"),
+                        (f" {title[:letters]}".rstrip() + gap, role),
+                    ]
                 tabs.append((pane.name, spans))
-            if sum(_width(spans) for _, spans in tabs) <= self.size.width:
+            if sum(span_width(spans) for _, spans in tabs) <= self.size.width:
                 break
         return tabs
 
@@ -80,9 +82,11 @@ class KeyBar(Bar):
         if hint := getattr(focused, "key_hint", None):
             return app.palette.text(hint, "bar")
         by_key: dict[str, Action] = {}
-        pane_keys = []
+        # With nothing to show yet, opening a file comes first.
+        pane_keys = list(app.keymap.keys(BY_ID["open"])[:1]) if isinstance(focused, Notice) else []
+        useless = () if app.slots.has_room else _NEED_TWO_PANES
         for node, action in reachable(focused):
-            if action.footer and (keys := app.keymap.keys(action)):
+            if action.footer and action.id not in useless and (keys := app.keymap.keys(action)):
                 by_key.setdefault(keys[0], action)
                 if node is pane:
                     pane_keys.append(keys[0])
@@ -90,8 +94,9 @@ class KeyBar(Bar):
         entries = [
             (by_key[key], [(f" {key_label(key)}", "key"), (f" {by_key[key].label} ", "")])
             for key in dict.fromkeys([*pane_keys, *by_key])
+            if key in by_key
         ]
-        while sum(_width(spans) for _, spans in entries) > self.size.width:
+        while sum(span_width(spans) for _, spans in entries) > self.size.width:
             optional = [entry for entry in entries if entry[0].id not in _ALWAYS_SHOWN]
             if not optional:
                 break

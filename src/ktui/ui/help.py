@@ -11,6 +11,7 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.reader import read
 from ktui.ui.dispatch import perform, reachable
 from ktui.ui.widgets.lines import SpanLines
+from ktui.ui.widgets.wrapping import WrappedLines
 
 if TYPE_CHECKING:
     from ktui.ui.app import KtuiApp
@@ -34,7 +35,7 @@ def keys(app: "KtuiApp") -> None:
             scope = action.scope
             rows += [[], [(scope_title(scope), "heading")]]
         rows.append([(f"{_keys(app, action):>11}  ", "key"), (action.help, "")])
-    read(app, "Keys", SpanLines(rows[1:]))
+    read(app, "Keys", WrappedLines(rows[1:]))
 
 
 def palette(app: "KtuiApp") -> None:

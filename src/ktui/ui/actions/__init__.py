@@ -17,6 +17,8 @@ TABLE: tuple[Action, ...] = tuple(
     for module in pkgutil.iter_modules(__path__)
     for action in getattr(importlib.import_module(f"{__name__}.{module.name}"), "ACTIONS", ())
 )
+BY_ID = {action.id: action for action in reversed(TABLE)}
+"""Of the actions that share an id, the first."""
 
 _KEY_LABELS = {"escape": "Esc", "pagedown": "PgDn", "pageup": "PgUp", "backspace": "Bksp"}
 _KEY_LABELS |= {"up": "↑", "down": "↓", "left": "←", "right": "→"}
@@ -36,9 +38,8 @@ def key_label(key: str) -> str:
 class Keymap:
     def __init__(self, config: Config) -> None:
         rebound = config.keys
-        ids = {action.id for action in TABLE}
-        for unknown in rebound.keys() - ids:
-            close = difflib.get_close_matches(unknown, ids)
+        for unknown in rebound.keys() - BY_ID:
+            close = difflib.get_close_matches(unknown, BY_ID)
             hint = f"Did you mean {' or '.join(close)}?" if close else "`ktui keys` lists the actions."
             raise InputError(
                 f"{config.origin('keys', unknown)}: keys.{unknown}: there is no such action.", hint
@@ -54,8 +55,8 @@ class Keymap:
 
     def label(self, action_id: str) -> str:
         """The first key of an action, for a hint in a message."""
-        keys = self.keys(next(action for action in TABLE if action.id == action_id))
+        keys = self.keys(BY_ID[action_id])
         return key_label(keys[0]) if keys else "(unbound)"
 
 
-__all__ = ["TABLE", "Action", "Keymap", "key_label", "scope_title"]
+__all__ = ["BY_ID", "TABLE", "Action", "Keymap", "key_label", "scope_title"]

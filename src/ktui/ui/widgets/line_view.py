@@ -162,10 +162,12 @@ class LineView(Widget, can_focus=True):
         head, body, tail = strip([(pointer, "key"), *gutter]), strip(spans), strip(margin)
         width = self.text_width + 1
         room = max(1, width - head.cell_length - tail.cell_length)
-        if body.cell_length > self.left + room:
+        if body.cell_length > self.left + room and body.crop(self.left + room).text.strip():
             body = Strip.join([body.crop(self.left, self.left + room - 1), strip([("…", "muted")])])
         else:
-            body = body.crop(self.left).extend_cell_length(room, palette.style(f"{under} {over}"))
+            body = body.crop(self.left, self.left + room).extend_cell_length(
+                room, palette.style(f"{under} {over}")
+            )
         return Strip.join([head, body, tail]).crop(0, width).simplify()
 
     def _scroll_bar(self, y: int) -> Segment:

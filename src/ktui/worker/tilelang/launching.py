@@ -15,9 +15,10 @@ from ktui.worker.tilelang.timing import copies
 if TYPE_CHECKING:
     from ktui.worker.tilelang.run import ScriptRun
 
-_NO_VALUES = (
-    f"Its inputs have no real values: they come from a skipped launch, or pass the CPU preview's limit of "
-    f"{PREVIEW_ELEMENTS:,} elements. Run it at a smaller size."
+_SKIPPED_INPUTS = "Its inputs come from a kernel that could not run, so they have no real values."
+_LARGE_INPUTS = (
+    f"The script's tensors are too large for the CPU preview, which holds {PREVIEW_ELEMENTS:,} elements "
+    "in each. Run it at a smaller size."
 )
 
 
@@ -39,7 +40,8 @@ class Launches:
         with unobserved():
             read = [a for a, p in zip(args, kernel.passed_parameters, strict=False) if not p["output"]]
             fed_by = origin_of(tensors_in(read))
-            real = self._can_launch(kernel, fed_by.fake or any(t.is_meta for t in tensors_in(args)))
+            shapes_only = any(tensor.is_meta for tensor in tensors_in(args))
+            real = self._can_launch(kernel, _SKIPPED_INPUTS if fed_by.fake else _LARGE_INPUTS * shapes_only)
             returned = self._launch(kernel, args, kwargs) if real else self._skip(kernel, list(args))
             assert kernel.index is not None
             origin = Origin(
@@ -48,14 +50,15 @@ class Launches:
             tag(tensors_in(kernel.outputs(list(args), returned)), origin)
         return returned
 
-    def _can_launch(self, kernel: CapturedKernel, fake_inputs: bool) -> bool:
+    def _can_launch(self, kernel: CapturedKernel, fake_inputs: str) -> bool:
+        """`fake_inputs` says why they have no real values, if they have none."""
         if self._run.request.mode == "compile":
             return False
         if not fake_inputs:
             with self._run.own_time():
                 self._run.make_runnable(kernel)
         elif kernel.inputs is None:
-            kernel.not_run = kernel.not_run or _NO_VALUES
+            kernel.not_run = kernel.not_run or fake_inputs
         return kernel.launcher is not None and not fake_inputs
 
     def _launch(self, kernel: CapturedKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -82,7 +85,7 @@ class Launches:
         self.skipped = True
         observer = self._run.observer
         if isinstance(observer, StandIn):
-            if "too large" in kernel.not_run or kernel.not_run == _NO_VALUES:
+            if "too large" in kernel.not_run or kernel.not_run == _SKIPPED_INPUTS:
                 # The script's reference would be slow too, and nothing can be checked against it.
                 observer.real_elements = STUB_ELEMENTS
             return made_up_outputs(kernel, args, observer.place)

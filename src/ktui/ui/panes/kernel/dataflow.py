@@ -74,11 +74,11 @@ class Dataflow(LineSource):
         return [*lead, *left_spans, *shaft, (right, _role(self._lanes[max(source, target)]))]
 
     def _buffer_rows(self) -> list[tuple[int | None, list[Span]]]:
-        table = [["buffer", "in", "bytes", "stages", "live lines", "life", "shape"]]
+        table = [["buffer", "in", "bytes", "stages", "lines", "life", "shape"]]
         for buffer in sorted(self._buffers, key=lambda buffer: self._lanes.index(buffer.space)):
             size = "?" if buffer.stage_bytes is None else format_bytes(buffer.stage_bytes * buffer.stages)
-            live = "–".join(map(str, buffer.live_lines or ()))
-            shape = f"{buffer.dtype}[{'×'.join(map(str, buffer.shape))}]"
+            live = "–".join(map(str, dict.fromkeys(buffer.live_lines or ())))
+            shape = f"{buffer.dtype.replace('float', 'f')}[{'×'.join(map(str, buffer.shape))}]"
             table.append(
                 [buffer.name, buffer.space, size, str(buffer.stages), live, self._life(buffer), shape]
             )

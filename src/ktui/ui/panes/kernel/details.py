@@ -1,12 +1,11 @@
 """The rows of the Kernels and Output tabs."""
 
-import textwrap
 from collections.abc import Sequence
 
 from ktui.model.kernel import Build, Failure, Kernel
 from ktui.model.text import Span, format_seconds
-from ktui.ui.widgets.lines import LineSource
 from ktui.ui.widgets.table import Column
+from ktui.ui.widgets.wrapping import WrappedLines
 
 _MARKS = {"pass": ("✓ pass", "good"), "fail": ("✗ fail", "error"), "unchecked": ("unchecked", "muted")}
 
@@ -34,32 +33,7 @@ KERNEL_COLUMNS: list[Column[Kernel]] = [
 ]
 
 
-class Wrapped(LineSource):
-    """Paragraphs of one role each, folded to the view."""
-
-    def __init__(self, paragraphs: Sequence[Span]) -> None:
-        self._paragraphs = paragraphs
-        self._rows: list[Span] = []
-        self._width = 0
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def spans(self, row: int) -> Sequence[Span]:
-        return [self._rows[row]]
-
-    def resize(self, width: int) -> None:
-        if width != self._width:
-            self._width = width = max(width, 20)
-            self._rows = [
-                (row, role)
-                for text, role in self._paragraphs
-                for line in text.split("\n")
-                for row in (textwrap.wrap(line[:2000], width) if len(line) > width else [line])
-            ]
-
-
-def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) -> Wrapped:
+def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) -> WrappedLines:
     versions = ", ".join(f"{name} {version}" for name, version in build.versions.items())
     paragraphs: list[Span] = [(" · ".join(filter(None, (build.host, build.python, versions))), "muted")]
     for kernel in build.kernels:
@@ -77,4 +51,4 @@ def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) 
             ("Launches and timers were stubbed: a check or a time below means nothing.", "warning")
         )
     paragraphs.append((build.output.rstrip() or "Nothing.", "muted" if build.stubbed else ""))
-    return Wrapped(paragraphs)
+    return WrappedLines.of_text(*paragraphs)

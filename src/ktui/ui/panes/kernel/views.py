@@ -7,12 +7,13 @@ from ktui.model.kernel import Kernel
 from ktui.model.text import Span
 from ktui.ui.pane import Pane
 from ktui.ui.panes.kernel.dataflow import Dataflow
-from ktui.ui.panes.kernel.details import Wrapped, output_lines
+from ktui.ui.panes.kernel.details import output_lines
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.sources import LinkedLines
 from ktui.ui.panes.kernel.status import current_failure
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
+from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.vendors import all_targets
 from ktui.workbench.kernels import summary
 from ktui.workbench.kernels.machine_code import linked_listing, machine_code
@@ -51,7 +52,7 @@ class BuildViews:
             self._disassemble(view, live, kernel)
         else:
             reason = _why_nothing(title, live, kernel)
-            self._show(title, view, reason, lambda: Wrapped([reason]))
+            self._show(title, view, reason, lambda: WrappedLines.of_text(reason))
 
     def _show(self, title: str, view: LineView, origin: object, make: Callable[[], LineSource]) -> None:
         if self._filled_from.get(title) != origin:
@@ -65,10 +66,10 @@ class BuildViews:
         host = live.shown.host if live.shown and not live.frozen else ""
 
         def fail(error: "KtuiError") -> None:
-            view.show(Wrapped([(str(error), "warning")]))
+            view.show(WrappedLines.of_text((str(error), "warning")))
 
         if not isinstance(view.source, LinkedLines):
-            view.show(Wrapped([("Disassembling…", "muted")]))
+            view.show(WrappedLines.of_text(("Disassembling…", "muted")))
         self._pane.work(
             "Disassembling",
             lambda task: machine_code(self._pane.bench, host, kernel, task),

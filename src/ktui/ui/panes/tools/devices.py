@@ -10,10 +10,10 @@ from ktui.model.inventory import HostInventory
 from ktui.model.text import Span, format_bytes
 from ktui.ui.device_status import DeviceMonitor
 from ktui.ui.panes.tools import graphs
-from ktui.ui.panes.tools.paragraphs import Paragraph, Paragraphs
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.table import Column, TableView
+from ktui.ui.widgets.wrapping import Line, WrappedLines, hang, paragraph
 from ktui.workbench import devices
 from ktui.workbench.inventory.report import vendor_title
 
@@ -77,7 +77,7 @@ class DevicesTab(Vertical):
         elif inventory.devices or monitor.devices.value:
             source = SpanLines([[("No row matches the filter.", "muted")]])
         else:
-            source = Paragraphs(_why_none(inventory))
+            source = WrappedLines(_why_none(inventory))
         self._detail.show(source, keep_position=True)
 
     def _describe(self, device: Device, monitor: DeviceMonitor) -> list[list[Span]]:
@@ -85,7 +85,7 @@ class DevicesTab(Vertical):
         above: list[list[Span]] = [[(device.name, "strong"), (f"  measured by {device.source}", "muted")]]
         above += _flow(devices.device_properties(device), width)
         if problem := monitor.problems.get(device.vendor):
-            above += Paragraph([("✗ ", "error")], f"These figures are old. {problem}", "error").rows(width)
+            above += hang([("✗ ", "error"), (f"These figures are old. {problem}", "error")], width)
         above += [[(f"! {warning}", "warning")] for warning in device.warnings]
         below = _users(device)
         table_rows = min(len(self.table.items) + 1, self.size.height // 2)
@@ -118,20 +118,20 @@ def _users(device: Device) -> list[list[Span]]:
     return rows
 
 
-def _why_none(inventory: HostInventory) -> list[Paragraph]:
+def _why_none(inventory: HostInventory) -> list[Line]:
     if not inventory.complete:
-        return [Paragraph(text="Looking for devices…", role="muted")]
+        return [paragraph("Looking for devices…", role="muted")]
     reasons = (
-        Paragraph([(f"{vendor_title(vendor):<8}", "strong")], problem)
+        [(f"{vendor_title(vendor):<8}", "strong"), (problem, "")]
         for vendor, problem in sorted(inventory.device_problems.items())
     )
     advice = (
         "Kernels can still be lowered, and previewed on the CPU. To use a device, connect to a host with one."
     )
     return [
-        Paragraph(text=f"No device can be seen on {inventory.host}.", role="heading"),
-        Paragraph(),
+        paragraph(f"No device can be seen on {inventory.host}.", role="heading"),
+        [],
         *reasons,
-        Paragraph(),
-        Paragraph(text=advice),
+        [],
+        paragraph(advice),
     ]

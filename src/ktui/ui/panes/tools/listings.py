@@ -10,10 +10,10 @@ from textual.containers import Vertical
 from ktui.model.inventory import EntryPoint, HostInventory
 from ktui.model.text import Span
 from ktui.model.tools import Tool
-from ktui.ui.panes.tools.paragraphs import Paragraph, Paragraphs
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
+from ktui.ui.widgets.wrapping import Line, WrappedLines, hang, paragraph
 from ktui.workbench.inventory import report
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class _Listing(Vertical, Generic[T]):
     def items(self) -> tuple[T, ...]: ...
 
     @abstractmethod
-    def describe(self, item: T) -> list[Paragraph]: ...
+    def describe(self, item: T) -> list[Line]: ...
 
     def compose(self) -> ComposeResult:
         yield from (self.table, self._detail)
@@ -67,15 +67,15 @@ class _Listing(Vertical, Generic[T]):
     def _explain(self) -> None:
         item, height = self.table.current, max(self.detail_rows, min(8, self.size.height // 6))
         waiting = "No row matches the filter." if self.items() else "Looking…"
-        paragraphs = [Paragraph(text=waiting, role="muted")] if item is None else self.describe(item)
-        rows = [row for paragraph in paragraphs for row in paragraph.rows(self.size.width - 2)]
+        paragraphs = [paragraph(waiting, role="muted")] if item is None else self.describe(item)
+        rows = [row for line in paragraphs for row in hang(line, self.size.width - 2)]
         if len(rows) > height:
             rows[height - 1 :] = [[("… Enter shows the rest", "muted")]]
         self._detail.show(*rows, *[[]] * (height - len(rows)))
 
 
-def _labelled(label: str, text: str, role: str = "") -> Paragraph:
-    return Paragraph([(label.ljust(_LABEL_WIDTH), "muted")], text, role)
+def _labelled(label: str, text: str, role: str = "") -> Line:
+    return [(label.ljust(_LABEL_WIDTH), "muted"), (text, role)]
 
 
 class ToolsTab(_Listing[Tool]):
@@ -96,12 +96,12 @@ class ToolsTab(_Listing[Tool]):
             Column("Path", _path, shrink_to=10),
         ]
 
-    def describe(self, item: Tool) -> list[Paragraph]:
+    def describe(self, item: Tool) -> list[Line]:
         path = [_labelled("Path", item.path)] if item.found and item.path else []
         notes = (
             _labelled(*note, "error" if note[0] == "Problem" else "") for note in report.tool_notes(item)
         )
-        return [Paragraph([(f"{item.name}  ".ljust(_LABEL_WIDTH), "strong")], item.use), *path, *notes]
+        return [[(f"{item.name}  ".ljust(_LABEL_WIDTH), "strong"), (item.use, "")], *path, *notes]
 
 
 def _version(tool: Tool) -> list[Span]:
@@ -138,22 +138,22 @@ class EntryPointsTab(_Listing[EntryPoint]):
         ]
         return columns if wide else columns[1:3]
 
-    def describe(self, item: EntryPoint) -> list[Paragraph]:
+    def describe(self, item: EntryPoint) -> list[Line]:
         tilelang = self.inventory.tool("tilelang")
         if item.found:
-            where = Paragraph(text=f"{item.file}:{item.line}", role="accent")
+            where = paragraph(f"{item.file}:{item.line}", role="accent")
         elif tilelang.found:
             text = f"Not in {tilelang.path}. Look for it in another release of {item.project}."
-            where = Paragraph(text=text, role="warning")
+            where = paragraph(text, role="warning")
         else:
-            where = Paragraph(text=f"TileLang is not installed. {tilelang.install}", role="warning")
+            where = paragraph(f"TileLang is not installed. {tilelang.install}", role="warning")
         hint = [("  Enter opens the source", "muted")] if item.found else []
-        return [Paragraph([(item.name, "strong"), *hint]), Paragraph(text=item.use), where]
+        return [[(item.name, "strong"), *hint], paragraph(item.use), where]
 
 
 class AbilitiesTab(LineView):
     def present(self, inventory: HostInventory) -> None:
-        paragraphs: list[Paragraph] = []
+        paragraphs: list[Line] = []
         for vendor, group in itertools.groupby(inventory.abilities, lambda ability: ability.vendor):
             abilities = list(group)
             heading: list[Span] = [(f"{report.vendor_title(vendor):<8}", "heading")]
@@ -163,13 +163,11 @@ class AbilitiesTab(LineView):
                     (mark, _MARK_ROLES[mark]),
                     (f" {ability.name}  ", "strong" if ability.available else ""),
                 ]
-            paragraphs.append(Paragraph(heading))
+            paragraphs.append(heading)
             for names, text, blocks in report.obstacle_notes(abilities):
-                lead = [("  ✗ ", "error") if blocks else ("  ! ", "warning")]
-                paragraphs.append(Paragraph(lead, f"{', '.join(names)}: {text}"))
-            paragraphs.append(Paragraph())
+                lead = ("  ✗ ", "error") if blocks else ("  ! ", "warning")
+                paragraphs.append([lead, (f"{', '.join(names)}: {text}", "")])
+            paragraphs.append([])
         if not inventory.complete:
-            paragraphs.append(
-                Paragraph(text="A vendor appears here once its tools have answered.", role="muted")
-            )
-        self.show(Paragraphs(paragraphs), keep_position=True)
+            paragraphs.append(paragraph("A vendor appears here once its tools have answered.", role="muted"))
+        self.show(WrappedLines(paragraphs), keep_position=True)

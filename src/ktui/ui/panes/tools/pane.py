@@ -15,10 +15,10 @@ from ktui.ui.editing import edit_externally
 from ktui.ui.pane import Pane
 from ktui.ui.panes.tools.devices import DevicesTab
 from ktui.ui.panes.tools.listings import AbilitiesTab, EntryPointsTab, ToolsTab
-from ktui.ui.panes.tools.paragraphs import Paragraphs
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import TextLines
 from ktui.ui.widgets.tabs import Tabs
+from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.documents import read_document
 from ktui.workbench.inventory import take_inventory
 
@@ -81,7 +81,7 @@ class ToolsPane(Pane):
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         if event.view is self._tools.table and (tool := self._tools.table.current):
-            read(self.app, tool.name, Paragraphs(self._tools.describe(tool)))
+            read(self.app, tool.name, WrappedLines(self._tools.describe(tool)))
         elif event.view is self._entry_points.table and (point := self._entry_points.table.current):
             try:
                 self._open_source(point)
