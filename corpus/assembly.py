@@ -17,6 +17,7 @@ from corpus.compiled_kernels import (
     random_kernel,
     without_each_wait,
 )
+from corpus.path_replay import hazardous_lines
 from ktui.model.assembly import CheckReport, SourceOptions
 from ktui.model.location import Location
 from ktui.model.task import Task
@@ -70,6 +71,15 @@ def _kind_of(wait: str) -> str:
     return next((f"{field} waits" for field in ("va_vdst", "vm_vsrc") if field in wait), "memory waits")
 
 
+def _outcome(whole: str, text: str, line: int) -> str:
+    report = check_text(text)
+    if report.hazards:
+        return "caught"
+    if any(finding.wait for finding in report.findings):
+        return "remarked on"
+    return "MISSED" if hazardous_lines(text, line) - hazardous_lines(whole, line) else "needed by no register"
+
+
 def survey_compiler(clang: str) -> bool:
     clean = True
     for target, flags in (("gfx1250", EXPERT_MODE), ("gfx1201", ()), ("gfx1100", ()), ("gfx942", ())):
@@ -78,14 +88,15 @@ def survey_compiler(clang: str) -> bool:
         passed = sum(check_text(output).status == "checked" for output in outputs)
         print(f"{target}: compiled kernels that check clean: {share(passed, len(outputs))}")
         clean = clean and passed == len(outputs)
-        outcomes = Counter(
-            (_kind_of(wait), bool(check_text(text).hazards))
-            for output in outputs
-            for _, wait, text in without_each_wait(output)
-        )
-        for kind in sorted({kind for kind, _ in outcomes}):
-            caught = outcomes[kind, True]
-            print(f"  {kind} whose removal is caught: {share(caught, caught + outcomes[kind, False])}")
+        outcomes: dict[str, Counter] = {}
+        for output in outputs:
+            for line, wait, text in without_each_wait(output):
+                outcomes.setdefault(_kind_of(wait), Counter())[_outcome(output, text, line)] += 1
+        for kind, counts in sorted(outcomes.items()):
+            print(
+                f"  {kind} whose removal is caught: {share(counts['caught'], counts.total())}", dict(counts)
+            )
+            clean = clean and not counts["MISSED"]
     return clean
 
 

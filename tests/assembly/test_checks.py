@@ -1,7 +1,10 @@
+import subprocess
+
 import pytest
 
 from corpus.compiled_kernels import EXPERT_MODE, MATRIX_KERNEL, random_kernel, without_each_wait
 from tests.assembly.sources import MODE_2, check, compiled
+from tests.support import needs
 
 WMMA = "v_wmma_f32_16x16x32_f16 v[8:15], v[16:23], v[24:31], v[8:15]"
 
@@ -88,6 +91,90 @@ def test_a_load_needs_its_wait(target, code, wait):
 
 
 @pytest.mark.parametrize(
+    ("later", "use", "status"),
+    [
+        (15, "v_mov_b32 v3, v1", "checked"),
+        (14, "v_mov_b32 v3, v1", "review"),
+        (14, "ds_write_b32 v0, v1", "checked"),
+        (13, "ds_write_b32 v0, v1", "review"),
+    ],
+)
+def test_a_full_counter_stalls_until_the_oldest_has_finished(later, use, status):
+    code = "ds_read_b32 v1, v0 / " + "ds_write_b32 v0, v2 / " * later + use
+    assert check(code, "gfx942").status == status
+    assert check(code, "gfx942", strict=True).status == "review"
+    assert (
+        check(code.replace("ds_read_b32 v1, v0", "flat_load_dword v1, v[4:5]"), "gfx942").status == "review"
+    )
+
+
+@pytest.mark.parametrize(
+    ("skips_the_load", "skips_the_wait", "severity"),
+    [
+        ("s_cmp_eq_u32 s4, 0", "s_cmp_eq_u32 s4, 0", "info"),
+        ("s_cmp_lt_u32 s4, 2", "s_cmpk_eq_u32 s4, 1", "info"),
+        ("s_cmp_le_i32 s4, s5", "s_cmp_lt_i32 s4, s5", "info"),
+        ("s_cmp_lt_i32 s4, s5", "s_cmp_le_i32 s4, s5", "critical"),
+        ("s_cmp_lt_i32 s4, s5", "s_cmp_lt_i32 s5, s4", "critical"),
+        ("s_cmp_lt_u32 s4, 2", "s_cmp_lt_i32 s4, 2", "critical"),
+        ("s_cmp_eq_u32 s4, 0", "s_add_u32 s4, s4, 1 / s_cmp_eq_u32 s4, 0", "critical"),
+        ("s_cmp_eq_u32 s4, 0 / s_mov_b32 s4, s5", "s_cmp_eq_u32 s4, 0", "critical"),
+        ("s_cmp_eq_u32 s4, 0", "s_cmp_eq_u32 s4, 0 / s_and_b32 s6, s6, 1", "critical"),
+    ],
+)
+def test_a_path_that_its_branches_rule_out_is_only_a_remark(skips_the_load, skips_the_wait, severity):
+    code = f"{skips_the_load} / s_cbranch_scc1 a / ds_read_b32 v1, v0 / a: "
+    code += f"{skips_the_wait} / s_cbranch_scc1 b / s_waitcnt 0 / b: v_mov_b32 v2, v1"
+    assert [finding.severity for finding in check(code, "gfx942").findings] == [severity]
+    assert check(code, "gfx942", strict=True).status == "review"
+
+
+def test_a_long_jump_with_a_case_for_each_sign():
+    code = (
+        "ds_read_b32 v1, v0 / s_getpc_b64 s[4:5] / s_add_i32 s6, far, 4 / s_cmp_ge_i32 s6, 0"
+        " / s_cbranch_scc1 up / s_abs_i32 s6, s6 / s_sub_u32 s4, s4, s6 / s_subb_u32 s5, s5, 0"
+        " / s_setpc_b64 s[4:5] / up: s_add_u32 s4, s4, s6 / s_addc_u32 s5, s5, 0 / s_setpc_b64 s[4:5]"
+        " / s_waitcnt 0 / far: v_mov_b32 v2, v1"
+    )
+    report = check(code, "gfx942")
+    assert (len(report.hazards), report.gaps) == (1, ())
+
+
+def test_a_finding_in_a_macro_names_its_own_lines():
+    (finding,) = check(".macro m / ds_read_b32 v1, v0 / v_mov_b32 v2, v1 / .endm / m", "gfx942").findings
+    assert (finding.line, finding.written_at, "line 5 (k.s:2)" in finding.title) == (5, "k.s:3", True)
+
+
+def test_objdumps_listing_checks_like_its_source(tmp_path):
+    source = tmp_path / "k.s"
+    source.write_text(
+        "k: ds_read_b32 v1, v0\ns_cbranch_scc0 1f\ns_waitcnt 0\n"
+        "1: v_mov_b32 v2, v1\ns_cbranch_vccz 1b\ns_endpgm\n"
+    )
+    flags = ("-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", "-o", tmp_path / "k.o")
+    subprocess.run([needs.tool("llvm-mc-22"), *flags, source], check=True)
+    report = check(
+        subprocess.check_output([needs.tool("llvm-objdump-22"), "-d", flags[-1]], text=True), "gfx942"
+    )
+    assert (needed(report), report.gaps) == ([("v1", "s_waitcnt lgkmcnt(0)")], ())
+
+
+def test_a_far_producer_is_said_to_be_so():
+    far = "ds_read_b32 v1, v0 / s_cbranch_scc0 a / " + "s_nop 0 / " * 9 + "a: " + "s_nop 0 / " * 40
+    assert "At least 41 instructions" in check(far + "v_mov_b32 v2, v1", "gfx942").findings[0].action
+    assert "At least" not in check("ds_read_b32 v1, v0 / v_mov_b32 v2, v1", "gfx942").findings[0].action
+
+
+@pytest.mark.parametrize(
+    "indexed", ["s_set_gpr_idx_on s4, gpr_idx(SRC0) / v_add_u32 v2, v9, v3", "v_movrels_b32 v2, v9"]
+)
+def test_indexing_matters_only_if_it_can_reach_a_running_load(indexed):
+    assert check(f"ds_read_b32 v7, v0 / {indexed}", "gfx942").status == "checked"
+    assert check(f"ds_read_b32 v20, v0 / s_waitcnt 0 / {indexed}", "gfx942").status == "checked"
+    assert "indexed" in check(f"ds_read_b32 v20, v0 / {indexed}", "gfx942").gaps[0].title
+
+
+@pytest.mark.parametrize(
     ("code", "assumed"),
     [
         ("v_fma_f32 v0, v4, v8, v12", [True]),
@@ -109,7 +196,11 @@ def test_register_banks(code, assumed):
         ("s_cbranch_scc0 a / s_set_vgpr_msb 1 / a: v_mov_b32 v0, v1", "high bits"),
         ("s_branch nowhere", "nowhere"),
         ("load_tile 4", "load_tile"),
+        ("s_nop 0 / .load_tile 4", "not a directive or a macro"),
         ("v_mov_b32 v[v_a], 0", "v_a"),
+        ("s_wait_loadcnt \uff10", "U+FF10 fullwidth digit zero"),
+        ("v_mov_b32 v\u0661, 0", "U+0661"),
+        ("v_mov_b32\u00a0v1, 0", "no-break space"),
         ("s_swap_pc_i64 s[30:31], s[0:1]", "Calls"),
     ],
 )

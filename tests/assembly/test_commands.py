@@ -37,10 +37,23 @@ def test_files_as_people_save_them(ktui, tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    "flags", [("--grid", "0"), ("--line", "1"), ("--kernel", "x"), ("--target", "sm_90"), ("--arg", "n")]
+    "flags", ["--grid=0", "--grid=\uff18", "--line=1", "--kernel=x", "--target=sm_90", "--arg=n"]
 )
 def test_bad_usage(ktui, flags):
-    assert ktui("layout", SAMPLES / "transpose.s", *flags).status == 2
+    assert ktui("layout", SAMPLES / "transpose.s", flags).status == 2
+
+
+@pytest.mark.parametrize("text", ["", "; nothing yet\n", "main:\n  pushq %rbp\n  ret\n"])
+def test_a_file_without_instructions_is_bad_input(ktui, tmp_path, text):
+    (tmp_path / "k.s").write_text(text)
+    for command in ("check", "layout"):
+        outcome = ktui(command, tmp_path / "k.s")
+        assert (outcome.status, "holds no GPU instructions" in outcome.stderr) == (2, True)
+
+
+def test_instructions_behind_a_missing_include_are_incomplete(ktui, tmp_path):
+    (tmp_path / "k.s").write_text('.include "body.inc"\n')
+    assert ktui("check", tmp_path / "k.s", "--json").json["status"] == "incomplete"
 
 
 @pytest.mark.parametrize("name", ["transpose", "transpose_padded", "tiled_load", "hazard_gfx1250"])

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ktui.analysis.banks import contended_segments, find_fixes
-from ktui.analysis.footprint import coalescing
+from ktui.analysis.banks import contended_segments, extent, find_fixes
+from ktui.analysis.footprint import bytes_used, coalescing
 from ktui.analysis.memory_map import Window
 from ktui.model.assembly import LaunchOptions
 from ktui.model.location import Location
@@ -122,6 +122,22 @@ def test_unknown_addresses_say_why(code, reason):
     assert reason in access.reason
 
 
+@pytest.mark.parametrize(
+    ("pattern", "source"),
+    [
+        ("swizzle(SWAP,4)", lambda t: t ^ 4),
+        ("swizzle(REVERSE,8)", lambda t: t ^ 7),
+        ("swizzle(BROADCAST,16,3)", lambda t: t & ~15 | 3),
+        ("swizzle(QUAD_PERM,1,1,3,0)", lambda t: t & ~3 | (1, 1, 3, 0)[t % 4]),
+        ('swizzle(BITMASK_PERM,"01pip")', lambda t: t & ~24 ^ 2 | 8),
+        ("0x041f", lambda t: t ^ 1),
+    ],
+)
+def test_swizzles(pattern, source):
+    (access,) = accesses(f"ds_swizzle_b32 v1, v0 offset:{pattern} / ds_read_u8 v2, v1")
+    assert by_thread(access) == {t: source(t) for t in range(256)}
+
+
 def test_each_wave_takes_its_own_branch():
     code = "v_readfirstlane_b32 s8, v0 / v_mov_b32 v1, 4 / s_cmp_eq_u32 s8, 0"
     code += " / s_cbranch_scc1 a / v_mov_b32 v1, 8 / a: ds_read_b32 v2, v1"
@@ -135,6 +151,41 @@ def test_a_pointer_is_found_without_metadata():
     (access,) = accesses(code, space="global")
     assert access.addresses.buffer == "arg@8"
     assert {(wave.lines, wave.efficiency) for wave in coalescing(access, 128)} == {(4, 0.5)}
+
+
+TENSOR_KERNEL = """
+typedef int i4 __attribute__((ext_vector_type(4)));
+typedef int i8 __attribute__((ext_vector_type(8)));
+kernel SIZE(64, 1) void k(global short *in, unsigned pitch, unsigned height) {
+    unsigned wave = __builtin_amdgcn_readfirstlane(TX / 32);
+    unsigned long start = (unsigned long)(in + (GY * 16 + wave * 8) * pitch + GX * 64);
+    // Tiles of 64 by 8 halves; in LDS, 16 bytes follow each 128.
+    i4 where = {1, wave * 2048, start, start >> 32 | 1u << 31};
+    int format = 1 << 16 | 1 << 20 | 4 << 22 | 3 << 25;
+    i8 shape = {format, 64 << 16, height << 16, height >> 16 | 64 << 16, 8, pitch, 0, 0};
+    __builtin_amdgcn_tensor_load_to_lds_d2(where, shape, 0);
+}
+"""
+
+
+def test_tensor_copies_follow_their_descriptor(bench, tmp_path):
+    (tmp_path / "k.s").write_text(compiled(TENSOR_KERNEL, "gfx1250"))
+    file = open_assembly(bench, Location(str(tmp_path / "k.s")))
+    source, tile = find_layouts(file)[0].accesses
+    assert (source.needs, source.addresses) == (("arg@8",), None)
+    assert (tile.formula.endswith("144*row, 8 rows of 128 B"), tile.conflict_ways) == (True, 1)
+    assert (extent(tile), bytes_used(tile)) == ((0, 2048 + 7 * 144 + 128), 2048)
+
+    layout = find_layouts(file, LaunchOptions(grid=(4, 2, 1), arguments={"arg@8": 256, "arg@12": 8}))[0]
+    source = layout.accesses[0]
+    assert by_thread(source) == {0: 0, 32: 8 * 512}
+    assert {(wave.lines, wave.efficiency) for wave in coalescing(source, 64)} == {(16, 1)}
+    drawn = map_memory(file, layout, source).draw(Window(512, 64, 1, 0, 0, 32, 8))
+    rows, columns = np.mgrid[:32, :8]
+    assert (drawn.owners == rows // 16 * 4 + columns // 2).all()
+
+    layout = find_layouts(file, LaunchOptions(arguments={"arg@8": 256, "arg@12": 3}))[0]
+    assert [bytes_used(access) for access in layout.accesses] == [2 * 3 * 128, 2048]
 
 
 def tile_map(bench, **launch):

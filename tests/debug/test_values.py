@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from ktui.analysis.lanes import across_lanes, changed_entries, format_bits, parse_value
 from ktui.hosts.gdb import parse_line
-from ktui.model.debug import FORMATS, Value, Watch
+from ktui.model.debug import FORMATS, Reading, Value, Watch, WatchResult
 from ktui.model.errors import InputError
+from ktui.ui.panes.debug.watch_lines import WatchLines
 from ktui.workbench.debug import store
 
 
@@ -46,10 +47,18 @@ def test_reads_what_gdb_prints(text, type_name, size, bits, natural):
 
 
 @pytest.mark.parametrize(
-    "text", ["<optimized out>", "{x = 1, y = 2}", "{0, 1...}", "{0 <repeats 99999 times>}"]
+    "text",
+    ["<optimized out>", "{x = 1, y = 2}", "{0, 1...}", "{0 <repeats 99999 times>}", "\uff11\uff12", ""],
 )
 def test_what_is_not_numbers_stays_text(text):
     assert parse_value(text) == Value(text=text)
+    lines = WatchLines([Watch("x")], {"x": WatchResult((Reading("x", Value(text=text)),))}, None, [])
+    lines.resize(80)
+    assert lines.text(0).strip() == f"x = {text}".strip()
+
+
+def test_a_float_of_no_known_size_stays_text():
+    assert parse_value("16320", "__nv_bfloat16", 1) == Value(text="16320")
 
 
 @given(st.integers(0, 2**32 - 1))

@@ -86,7 +86,8 @@ def contended_segments(access: Access) -> dict[int, list[int]]:
         return {}
     users: dict[int, list[int]] = {}
     for wave, (values, active) in enumerate(zip(addresses.values, addresses.active, strict=True)):
-        for segment in np.unique((values[active, None] + access.offsets) // banks.segment_bytes).tolist():
+        first = values[active, None] + access.offsets
+        for segment in np.unique(np.array([first, first + access.width - 1]) // banks.segment_bytes).tolist():
             users.setdefault(segment, []).append(wave)
     return {s: waves for s, waves in sorted(users.items()) if len({wave % banks.ports for wave in waves}) > 1}
 
@@ -119,7 +120,7 @@ def _neighbours(access: Access, others: Sequence[Access]) -> list[Access]:
     found: dict[tuple[str, int], Access] = {}
     for other in others:
         key = ((other.formula or "").rsplit(" + ", 1)[0], other.width)
-        if other is not access and other.addresses and other.banks and key not in found:
+        if other is not access and other.addresses and other.banks and not other.is_tile and key not in found:
             low, high = extent(other)
             if low < end and start < high:
                 found[key] = other

@@ -29,7 +29,9 @@ def touches(access: Access) -> Iterator[Touch]:
         return
     values, words = access.addresses.values, -(-access.width // 4)
     for number, offset in enumerate(access.offsets):
-        ways = conflicting_lanes(access, offset) if access.banks else np.ones_like(values)
+        ways = (
+            conflicting_lanes(access, offset) if access.banks and not access.is_tile else np.ones_like(values)
+        )
         for wave, lane in np.argwhere(access.addresses.active).tolist():
             for word in range(words):
                 position = number * words + word
@@ -55,7 +57,8 @@ def coalescing(access: Access, line_bytes: int) -> list[Coalescing]:
     found = []
     for wave in np.flatnonzero(access.addresses.active.any(axis=1)).tolist() if access.addresses else ():
         ordered, used = starts(access, wave), bytes_used(access, wave)
-        lines = len(np.union1d(ordered // line_bytes, (ordered + access.width - 1) // line_bytes))
+        first, last = ordered // line_bytes, (ordered + access.width - 1) // line_bytes
+        lines = int(np.minimum(last - first + 1, np.diff(last, prepend=first[0] - 1)).sum())
         found.append(Coalescing(wave, used, lines, used / (lines * line_bytes)))
     return found
 

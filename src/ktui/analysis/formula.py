@@ -35,6 +35,10 @@ class Renderer:
     def render(self, formula: Formula) -> str:
         return _text(self._simplify(formula))
 
+    def constant(self, formula: Formula) -> int | None:
+        """Its value, if that is the same whatever its names stand for."""
+        return _as_constant(self._simplify(formula))
+
     def _simplify(self, formula: Formula) -> _Sum:
         if isinstance(formula, int):
             return _constant(formula)

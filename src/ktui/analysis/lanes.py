@@ -10,13 +10,14 @@ from ktui.model.debug import Format, Value
 ELEMENT_LIMIT = 1024
 
 _FLOAT_CODES = {2: "<e", 4: "<f", 8: "<d"}
+_FLOAT_FORMATS = ("fp32", "fp16", "bf16")
 _FLOAT_TYPE = re.compile(r"\b(?:float|double|_Float\d+|__fp16|__?bf16|__?bfloat16|__half|__nv_bfloat16)\b")
 _WRAPPER = re.compile(r"\{\w+ = ([^{},]+)\}")
 _CHARACTER = re.compile(r" '(?:[^'\\]|\\.\d*)'")
 _ELEMENT = re.compile(
     r"(?:\([^=]*\) )?(?P<number>-?(?:0x[\da-f]+|\d{1,40}(?:\.\d*)?(?:e[-+]?\d+)?"
     r"|inf|nan(?:\(0x[\da-f]+\))?)|true|false)"
-    r"(?: <repeats (?P<repeats>\d{1,9}) times>| <.*>)?",
+    r"(?: <repeats (?P<repeats>[1-9]\d{0,8}) times>| <.*>)?",
     re.ASCII,
 )
 
@@ -31,14 +32,15 @@ def parse_value(text: str, type_name: str = "", total_bytes: int | None = None) 
         if match is None or len(numbers) + int(match["repeats"] or 1) > ELEMENT_LIMIT:
             return Value(text=text)
         numbers += [match["number"]] * int(match["repeats"] or 1)
-    size = total_bytes // len(numbers) if total_bytes and numbers else 4
+    size = total_bytes // len(numbers) if total_bytes else 4
     natural = _natural_format(type_name, size)
-    if size not in (1, 2, 4, 8) or not numbers or ("repeats" in bare and bare.count("{") > 1):
+    sizes = _FLOAT_CODES if natural in _FLOAT_FORMATS else (1, 2, 4, 8)
+    if size not in sizes or ("repeats" in bare and bare.count("{") > 1):
         return Value(text=text)
-    is_float = natural in ("fp32", "fp16", "bf16") and not (unwrapped and size == 2)
+    is_float = natural in _FLOAT_FORMATS and not (unwrapped and size == 2)
     try:
         bits = [_float_bits(one, size, natural) if is_float else _integer_bits(one, size) for one in numbers]
-    except (ValueError, OverflowError, KeyError):
+    except (ValueError, OverflowError):
         return Value(text=text)
     return Value(tuple(bits), size, natural)
 

@@ -59,7 +59,8 @@ class MemoryMap:
             raise InputError(f"The map takes up to {GRID_LIMIT:,} workgroups.", "Set a smaller grid.")
         self._access = access
         self._run = run
-        self._budget = max(1, THREAD_BUDGET // access.addresses.values.size)
+        pieces = np.count_nonzero(access.addresses.active) * len(access.offsets)
+        self._budget = max(1, THREAD_BUDGET // max(access.addresses.values.size, int(pieces)))
         self._everything: tuple[Array, Array] | None = None
         active = np.flatnonzero(access.addresses.active)
         anchor = access.addresses.values.flat[active[0]]
@@ -134,9 +135,10 @@ class MemoryMap:
         if not len(numbers):
             return numbers, numbers
         found = self._run(self._positions(numbers), None)
-        addresses = found.values[found.active]
+        offsets = self._access.offsets
+        addresses = (found.values[found.active, None] + offsets).ravel()
         order = np.argsort(addresses, kind="stable")
-        return addresses[order], np.repeat(numbers, found.active.sum(axis=1))[order]
+        return addresses[order], np.repeat(numbers, found.active.sum(axis=1) * len(offsets))[order]
 
     def _paint(self, window: Window, addresses: Array, owners: Array, exact: bool) -> Tile:
         pitch, width = window.pitch, self._access.width

@@ -82,6 +82,8 @@ class Problem:
     kernel: str | None = None
     assumed: bool = False
     """The rule has no public source or measurement behind it."""
+    written_at: str | None = None
+    """`FILE:LINE` of the consumer's own text, if that is in a macro or an included file."""
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,8 @@ class Access:
     banks: Banks | None
     conflict_ways: int | None
     """1 is none. `None` is unknown."""
+    is_tile: bool = False
+    """Each wave copies a tile as a whole. Its first thread holds the address, and `offsets` are the rows."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,10 +22,11 @@ from ktui.workbench.bench import Bench
 def command(bench: Bench, as_json: bool, **options: Any) -> None:
     """Check assembly or a code object for missing waits and register bank conflicts.
 
-    Exits with 1 unless the verdict is `checked`.
+    Exits with 1 unless the verdict is `checked`, and with 2 if FILE holds no instructions.
     """
     with progress_task() as task:
         file = open_source(bench, task, **options)
+        file.require_instructions()
         report = check_assembly(file, task)
     if as_json:
         print_json(check_record(report))
@@ -34,7 +35,8 @@ def command(bench: Bench, as_json: bool, **options: Any) -> None:
         for problem in (*report.findings, *report.gaps):
             label = "unchecked" if problem in report.gaps else problem.severity
             print_text(f"{name}:{problem.line}: {label}: {problem.title}{' (assumed)' * problem.assumed}")
-            print_text("\n".join(f"    {text}" for text in (problem.instruction, problem.action) if text))
+            instruction = problem.instruction + (f"  ({problem.written_at})" if problem.written_at else "")
+            print_text("\n".join(f"    {text}" for text in (instruction, problem.action) if text))
         for note in report.notes:
             print_text(f"note: {note}")
         print_text(f"{check_verdict(report)} ({report.target}, {plural(report.instructions, 'instruction')})")

@@ -40,7 +40,7 @@ ACTIONS = (
         footer=True,
     ),
     Action(
-        "assembly_layout", "options", "launch", "Set the sizes, arguments and loop iteration", footer=True
+        "assembly_layout", "options", "options", "Set the sizes, arguments and loop iteration", footer=True
     ),
     Action("assembly_layout", "choose", "threads", "Show the threads of the workgroup under the cursor"),
     Action("assembly_layout", "back", "map", "Go back from a workgroup's threads to the map"),

@@ -31,7 +31,7 @@ ACTIONS = (
     ),
     Action("debug", "edit", "edit watch", "Edit this watch"),
     Action("debug", "remove", "remove", "Remove this watch or breakpoint", ("D", "delete")),
-    Action("debug", "options", "start", "Start another program, or with other options"),
+    Action("debug", "options", "options", "Start another program, or with other options"),
     Action("debug", "attach", "attach", "Attach to a running process", ("A",)),
     Action("debug", "command", "command", "Type a command for the debugger", ("C",)),
     Action("debug", "refresh", "refresh", "Read everything again, with the watches that timed out"),

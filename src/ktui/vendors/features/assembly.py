@@ -65,6 +65,8 @@ class Program(ABC):
     constants: Mapping[str, int]
     """As they stand at the end."""
     kernels: Sequence[str]
+    is_empty: bool = False
+    """It holds none of the vendor's instructions, and lacks no include that might."""
     faults: Sequence[str]
     """What could not be read, each with its line."""
 

@@ -44,6 +44,11 @@ class AssemblyFile:
         start = self.function_addresses.get(function)
         return None if start is None or offset is None else self.lines_by_address.get(start + offset)
 
+    def require_instructions(self) -> None:
+        if self.program.is_empty:
+            hint = "".join(self.program.faults[:1]) or "Name AMDGPU assembly or a code object."
+            raise InputError(f"{self.location} holds no GPU instructions.", hint)
+
     @property
     def origin(self) -> Location | None:
         """The code object that it was disassembled from."""

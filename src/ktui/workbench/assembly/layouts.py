@@ -28,6 +28,7 @@ def find_layouts(
 ) -> list[Layout]:
     """One for each kernel, or for the one that is named."""
     program, task = file.program, task or Task()
+    file.require_instructions()
     if not program.kernels:
         raise InputError(f"{file.location} holds no instructions.", " ".join(program.faults[:1]))
     if kernel is not None and kernel not in program.kernels:
@@ -141,7 +142,7 @@ def _lds_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator
     yield [
         ("banks   ", "muted"),
         verdict_span(layout, access),
-        (f" · {phases}", ""),
+        (" · each wave copies its tile as a whole" if access.is_tile else f" · {phases}", ""),
         (" (assumed)" * bool(banks.assumed), "warning"),
     ]
     used: list[Span] = [
@@ -172,13 +173,8 @@ def _global_lines(layout: Layout, access: Access) -> Iterator[list[Span]]:
 
     assert access.addresses
     (start, end), waves = extent(access), coalescing(access, layout.cache_line_bytes)
-    yield [
-        ("uses    ", "muted"),
-        (
-            f"{format_bytes(bytes_used(access))} from {access.addresses.buffer}{start:+} to {end - 1:+}",
-            "",
-        ),
-    ]
+    used = f"{format_bytes(bytes_used(access))} within bytes {start}–{end - 1} of {access.addresses.buffer}"
+    yield [("uses    ", "muted"), (used, "")]
     groups: dict[tuple[int, int], list[int]] = {}
     for wave in waves:
         groups.setdefault((wave.lines, round(wave.efficiency * 100)), []).append(wave.wave)

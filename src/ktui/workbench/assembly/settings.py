@@ -10,7 +10,7 @@ _NUMBER_LIMIT = 2**64
 
 def parse_number(text: str, what: str, lowest: int | None = 0) -> int:
     try:
-        number = int(text, 10 if text.strip().isdecimal() else 0)
+        number = int(text.encode("ascii"), 10 if text.strip().isdecimal() else 0)
     except ValueError:
         raise InputError(f"{what} must be a whole number, not {text!r}.") from None
     if abs(number) >= _NUMBER_LIMIT or (lowest is not None and number < lowest):

@@ -71,8 +71,12 @@ def mention_columns(main: str, title: str) -> list[Column[Mention]]:
 
 
 def problem_lines(problem: Problem) -> list[list[Span]]:
+    where = f" It is written at {problem.written_at}." if problem.written_at else ""
     mark, role = SEVERITY_MARKS[problem.severity]
-    return [[(f"{mark} {problem.title}{' (assumed)' * problem.assumed}", role)], [(problem.action, "")]]
+    return [
+        [(f"{mark} {problem.title}{' (assumed)' * problem.assumed}", role)],
+        [(problem.action, ""), (where, "muted")],
+    ]
 
 
 class ProblemTable(TableView[Problem]):

@@ -55,7 +55,7 @@ class WatchLines(LineSource):
         if result is None or result.error:
             return [[*title, (f"  {result.error}", "error") if result else ("  not read", "muted")]]
         shown_as = shown_format(watch, result)
-        if not result.readings[0].value.text:
+        if result.readings[0].value.bits:
             title.append((f" {shown_as}", "muted"))
         rows = [title]
         for reading in result.readings:
@@ -74,9 +74,7 @@ class WatchLines(LineSource):
     def _cells(self, reading: Reading, shown_as: Format) -> list[Span]:
         """A changed value ends in a star, and an inactive lane's is in brackets."""
         value = reading.value
-        texts = (
-            [value.text] if value.text else [format_bits(bits, value.size, shown_as) for bits in value.bits]
-        )
+        texts = [format_bits(bits, value.size, shown_as) for bits in value.bits] or [value.text]
         cells: list[Span] = []
         for index, text in enumerate(texts):
             is_idle = (

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -64,6 +65,16 @@ class Code:
 
     def line(self, index: int) -> int:
         return self.statements[index].line
+
+    def written_at(self, index: int) -> str | None:
+        """`FILE:LINE`, if it comes from a macro or an included file."""
+        _, line, written = self.statements[index]
+        is_here = (written.file, written.number) == (self.path, line)
+        return None if is_here else f"{posixpath.basename(written.file)}:{written.number}"
+
+    def place(self, index: int) -> str:
+        written_at = self.written_at(index)
+        return f"line {self.line(index)}" + (f" ({written_at})" if written_at else "")
 
 
 def split_kernels(source: Source, arch: Arch, entry_mode: int) -> list[Code]:

@@ -1,5 +1,6 @@
 """A kernel's basic blocks and loops."""
 
+import bisect
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +17,8 @@ S = TypeVar("S")
 CALLS = ("s_swappc", "s_swap_pc", "s_call")
 LOOP_NESTING_LIMIT = 32
 _COMPUTED_JUMPS = ("s_setpc", "s_set_pc", "s_add_pc")
-_LONG_JUMP_REACH = 6
+_LONG_JUMP_REACH, _SIGNED_JUMP_REACH = 6, 16
+_SEARCHED_BLOCKS = 256
 _NAMES = re.compile(NAME)
 
 
@@ -63,17 +65,28 @@ def build_blocks(instructions: Sequence[Instruction], labels: Mapping[str, int])
             target = jumps[block.end - 1]
             block.taken, block.lost = None if target is None else blocks.get(target), target is None
     if blocks:
-        for rank, block in enumerate(reversed(list(_postorder(blocks[0], set())))):
-            block.rank = rank
+        rank_blocks(blocks[0])
     return list(blocks.values())
+
+
+def rank_blocks(entry: Block) -> list[Block]:
+    """Numbers those that `entry` reaches, and returns them in that order."""
+    ranked = list(_postorder(entry, set()))[::-1]
+    for rank, block in enumerate(ranked):
+        block.rank = rank
+    return ranked
 
 
 def _target(instructions: Sequence[Instruction], index: int, labels: Mapping[str, int]) -> int | None:
     jump = instructions[index]
     if not jump.name.startswith(_COMPUTED_JUMPS):
         return labels.get(jump.operands[-1].text.strip('"')) if jump.operands else None
-    # A long jump adds the distance to a label onto the program counter just before.
-    for instruction in reversed(instructions[max(0, index - _LONG_JUMP_REACH) : index + 1]):
+    # A long jump adds the distance to a label onto the program counter, with a case for each sign in Tensile.
+    recent = instructions[max(0, index - _SIGNED_JUMP_REACH) : index + 1]
+    reads_counter = any(
+        other.name.startswith(("s_getpc", "s_get_pc")) and other.operands == jump.operands for other in recent
+    )
+    for instruction in reversed(recent if reads_counter else recent[-_LONG_JUMP_REACH - 1 :]):
         if instruction.name.startswith(("s_add", "s_mov")):
             for operand in instruction.operands:
                 for name in _NAMES.findall(operand.text) if operand.kind == "other" else ():
@@ -129,6 +142,25 @@ def _reverse_postorder(members: list[Block]) -> list[Block]:
     seen = {other for block in members for other in block.successors if other not in inside}
     order = [found for block in members if block not in seen for found in _postorder(block, seen)]
     return order[::-1]
+
+
+def instructions_between(blocks: Sequence[Block], first: int, second: int) -> int:
+    """The fewest that run after `first` and before `second`; 0 if no path of a few blocks joins them."""
+    origin, goal = (
+        blocks[bisect.bisect(blocks, index, key=lambda block: block.start) - 1] for index in (first, second)
+    )
+    if origin is goal and first < second:
+        return second - first - 1
+    # Each block with the distance to its end.
+    queue, seen = [(origin.end - first - 1, origin.start, origin)], {origin}
+    while queue and len(seen) < _SEARCHED_BLOCKS:
+        distance, _, block = heappop(queue)
+        if goal in block.successors:
+            return distance + second - goal.start
+        for successor in set(block.successors) - seen:
+            seen.add(successor)
+            heappush(queue, (distance + successor.end - successor.start, successor.start, successor))
+    return 0
 
 
 def flow_forward(

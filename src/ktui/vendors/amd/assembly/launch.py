@@ -35,9 +35,9 @@ _SIZE_NAMES = {
     "workgroup": r"(?:work_?group|wg|block)(?:[_ ]?(?:size|dims?))",
     "grid": r"(?:grid(?:[_ ]?(?:size|dims?))?|num_(?:work_?groups|wgs?|blocks))",
 }
-_SIZE = r"\s*[=:]\s*[(\[]?\s*(\d{1,10})(?:\s*[,x×]\s*(\d{1,10}))?(?:\s*[,x×]\s*(\d{1,10}))?"
+_SIZE = r"\s*[=:]\s*[(\[]?\s*([0-9]{1,10})(?:\s*[,x×]\s*([0-9]{1,10}))?(?:\s*[,x×]\s*([0-9]{1,10}))?(?!\d)"
 _SETTINGS_COMMENT = re.compile(r"(?://|;|#)[ \t]*ktui:(.*)")
-_SETTING = re.compile(r"([\w.@+]+)=(-?(?:0x[\da-fA-F]{1,16}|[1-9]\d{0,19}|0))(?![\w,])")
+_SETTING = re.compile(r"(?<![\w.@+])([\w.@+]+)=(-?(?:0x[0-9a-fA-F]{1,16}|[1-9][0-9]{0,19}|0))(?![\w,])")
 _LEADING_COMMENT_CHARACTERS = 8192
 
 
@@ -136,6 +136,8 @@ def _entry_registers(settings: Mapping[str, int]) -> dict[str, int]:
     for axis in "xyz":
         if settings.get(f"system_sgpr_workgroup_id_{axis}", axis == "x"):
             registers[f"workgroup_{axis}"], free = free, free + 1
+    if "private_segment_buffer" in registers and settings.get("system_sgpr_private_segment_wavefront_offset"):
+        registers["private_segment_offset"] = free + bool(settings.get("system_sgpr_workgroup_info"))
     return registers
 
 
@@ -154,6 +156,8 @@ def _decode(data: bytes, arch: Arch) -> dict[str, int]:
     return {
         "group_segment_fixed_size": lds,
         "user_sgpr_count": rsrc2 >> 1 & (63 if arch.is_gfx125x else 31),
+        "system_sgpr_private_segment_wavefront_offset": rsrc2 & 1,
+        "system_sgpr_workgroup_info": rsrc2 >> 10 & 1,
         "wavefront_size32": properties >> 10 & 1,
         "user_sgpr_kernarg_preload_length": preload & 127,
         "user_sgpr_kernarg_preload_offset": preload >> 7,

@@ -20,6 +20,7 @@ from ktui.vendors.amd.assembly.emulator.arguments import REGION_BITS, KernelMemo
 from ktui.vendors.amd.assembly.emulator.entry import arrange_waves, entry_state
 from ktui.vendors.amd.assembly.emulator.run import STEP_LIMIT, Run, Sighting
 from ktui.vendors.amd.assembly.emulator.slicing import Slice, slice_for
+from ktui.vendors.amd.assembly.emulator.tensor import Tile
 from ktui.vendors.amd.assembly.emulator.values import Array, Unknown
 from ktui.vendors.amd.assembly.flow import Loop
 from ktui.vendors.amd.assembly.lds_banks import banks_for, cache_line_bytes
@@ -188,12 +189,19 @@ class _Wording:
         assumptions, needs = self._assumptions(seen) if seen else ((), frozenset[int]())
         reason = self._reason(index, seen)
         addresses = _located(seen, shape.space, self._memory) if seen and reason is None else None
+        tile = seen.tile if seen and addresses else None
+        if tile:
+            shape = shape._replace(width=tile.width, offsets=tile.offsets, data=())
+            assumptions = (*tile.assumptions, *assumptions)
+        ways = None
         own_file = statement.written.file == code.path and statement.written.number != statement.line
         banks = (
             banks_for(code.arch, code.launch.wave_size, name, shape.kind, shape.width)
             if shape.space == "lds"
             else None
         )
+        if addresses:
+            ways = self._conflicts(addresses, shape, banks) if banks and not tile else 1
         return Access(
             number=index + code.span.start,
             line=statement.line,
@@ -207,17 +215,14 @@ class _Wording:
             registers=tuple(register_name(o.first + word) for o in shape.data for word in range(o.size)),
             marked=(index, shape.space) in self._marked,
             in_loop=bool(self._looping[index]),
-            formula=self._formula(seen.formula, shape.offsets) if seen else None,
+            formula=self._formula(seen.formula, shape.offsets, tile) if seen else None,
             addresses=addresses,
             reason=reason,
             needs=_names(self._memory, needs | seen.why.needs if seen and seen.why else needs),
             assumptions=assumptions,
             banks=banks,
-            conflict_ways=None
-            if addresses is None
-            else self._conflicts(addresses, shape, banks)
-            if banks
-            else 1,
+            conflict_ways=ways,
+            is_tile=tile is not None,
         )
 
     def _conflicts(self, addresses: Addresses, shape: Shape, banks: Banks) -> int:
@@ -228,10 +233,12 @@ class _Wording:
             self._ways[key] = worst_conflict(addresses, offsets, shape.width, banks, shape.kind != "atomic")
         return self._ways[key]
 
-    def _formula(self, formula: Formula, offsets: tuple[int, ...]) -> str:
+    def _formula(self, formula: Formula, offsets: tuple[int, ...], tile: Tile | None) -> str:
         if id(formula) not in self._formulas:
             self._formulas[id(formula)] = self._renderer.render(formula)
         text = self._formulas[id(formula)]
+        if tile:
+            return text + tile.formula
         if len(offsets) > 1:
             return f"{text} + {{{', '.join(map(str, offsets))}}}"
         return f"{text} + {offsets[0]}" if offsets[0] else text

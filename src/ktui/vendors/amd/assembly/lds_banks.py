@@ -39,6 +39,8 @@ def banks_for(arch: Arch, wave_size: int, name: str, kind: str, width: int) -> B
 
 
 def _assumption(arch: Arch, wave_size: int, name: str, kind: str, width: int) -> str:
+    if name.startswith("tensor_"):
+        return "a tensor copy moves consecutive bytes, and is taken to have no conflicts"
     if arch.name not in _MEASURED:
         return f"the lane phases of {arch.name} have not been measured"
     if wave_size != arch.default_wave_size:

@@ -22,9 +22,10 @@ _TOKEN = re.compile(
     r"|(?P<register>(?:(?:[vsa]|acc|ttmp)\d+|" + "|".join(NAMED) + r")(?![\w$]))"
     r"|(?P<parameter>\\(?:\(\)|[@+]|\w+))"
     rf"|(?P<name>#?{NAME})"
-    r"|(?P<number>\d[\w.]*)"
+    r"|(?P<number>\d[\w.]*)",
+    re.ASCII,
 )
-_ROLES = {"indexed": "register", "parameter": "type"}
+_ROLES = {"indexed": "register", "parameter": "type", "name": ""}
 _SYMBOL_ROLES = {"kernel": "label", "label": "label", "macro": "function", "constant": "keyword"}
 _PLAIN_NUMBER = re.compile(r"[,=\s]\s*-?\d+\s*$")
 _INSTRUCTION = re.compile(r"(?:[sv]|ds|t?buffer|global|flat|scratch|image|tensor|cluster)_\w+")
@@ -83,13 +84,7 @@ class AmdListing(Listing):
             if kind == "symbol":
                 role = _SYMBOL_ROLES[self._definitions[word][0].kind]
             else:
-                role = (
-                    classify(word)
-                    if kind == "instruction"
-                    else ""
-                    if kind == "name"
-                    else _ROLES.get(kind, kind)
-                )
+                role = classify(word) if kind == "instruction" else _ROLES.get(kind, kind)
             spans += [(text[position:start], ""), (word, role)]
             position = end
         spans.append((text[position:], ""))

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ktui.vendors.amd.assembly.flow import Block, flow_forward
-from ktui.vendors.amd.isa import Arch, Instruction
+from ktui.vendors.amd.isa import Arch, Instruction, Operand
+from ktui.vendors.amd.isa.effects import effects_of
 
-_SETTERS = ("s_setreg", "s_set_vgpr_msb", "s_set_gpr_idx_o")
+_SETTERS = ("s_setreg", "s_set_vgpr_msb", "s_set_gpr_idx_o", "s_set_gpr_idx_mode")
+_INDEXABLE = ("SRC0", "SRC1", "SRC2", "DST")
+_ALL_INDEXED = 15
 _HWREG = re.compile(r"hwreg\((\w{1,64})(?:,(\d{1,2}),(\d{1,2}))?\)")
 _REGISTER_IDS = {
     "HW_REG_MODE": 1,
@@ -25,8 +28,8 @@ class Modes(NamedTuple):
     """`None` if not known. Where paths disagree, the higher."""
     high_bits: int | None = 0
     """As `s_set_vgpr_msb` takes them. `None` if not known, or if paths disagree."""
-    indexed: bool = False
-    """Whether `s_set_gpr_idx_on` may be moving the VGPR operands."""
+    indexed: int = 0
+    """The operands that `s_set_gpr_idx_on` may be moving: a bit each for src0, src1, src2 and the result."""
 
 
 def follow_modes(
@@ -49,12 +52,25 @@ def follow_modes(
     return modes
 
 
+def indexed_operands(instruction: Instruction, modes: Modes) -> list[Operand]:
+    """Those to whose register number an index is added at run time."""
+    name = instruction.name
+    moved = modes.indexed if name.startswith("v_") else 0
+    if "movrel" in name:
+        moved = {"s": 1, "d": 8}.get(name.partition("movrel")[2].partition("_")[0], _ALL_INDEXED)
+    results = effects_of(instruction).results
+    slots = (*(3,) * results, 0, 1, 2)
+    # An accumulating instruction reads its result as src2.
+    moved |= 8 * bool(moved & 4)
+    return [operand for operand, slot in zip(instruction.operands, slots, strict=False) if moved >> slot & 1]
+
+
 def _merge(one: Modes, other: Modes) -> Modes:
     known = one.dependency is not None and other.dependency is not None
     return Modes(
         max(one.dependency or 0, other.dependency or 0) if known else None,
         one.high_bits if one.high_bits == other.high_bits else None,
-        one.indexed or other.indexed,
+        one.indexed | other.indexed,
     )
 
 
@@ -63,7 +79,9 @@ def _after(recent: Sequence[Instruction], modes: Modes, arch: Arch) -> Modes:
     if setter.name == "s_set_vgpr_msb":
         return Modes(modes.dependency, None if value is None else value & 255, modes.indexed)
     if not setter.name.startswith("s_setreg"):
-        return modes._replace(indexed=setter.name.endswith("on"))
+        named = sum(1 << bit for bit, name in enumerate(_INDEXABLE) if name in setter.text.upper())
+        is_on = setter.name.endswith("on") or (setter.name.endswith("mode") and modes.indexed)
+        return modes._replace(indexed=(named or _ALL_INDEXED) if is_on else 0)
     register, field = _field(setter)
     shift = (field & -field).bit_length() - 1
     if register == _SCHED_MODE and field & 3 and arch.major >= 12:

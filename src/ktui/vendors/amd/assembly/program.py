@@ -11,6 +11,7 @@ from ktui.model.errors import InputError
 from ktui.model.layout import Access, Addresses, Layout
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.checks import check
+from ktui.vendors.amd.assembly.checks.gaps import is_instruction
 from ktui.vendors.amd.assembly.code import split_kernels
 from ktui.vendors.amd.assembly.listing import AmdListing
 from ktui.vendors.amd.assembly.source.expressions import ExpressionError, evaluate
@@ -54,6 +55,9 @@ class AmdProgram(Program):
         self.names_target = source.target is not None
         self.files = list(source.texts)
         self.kernels = list(self._codes)
+        self.is_empty = not source.lacks_includes and not any(
+            is_instruction(statement.instruction.name) for statement in source.statements
+        )
         self.constants = source.constants
         self.symbols = [replace(s, kind="kernel") if s.name in self._codes else s for s in source.symbols]
         self.faults = [f"Line {fault.line}: {fault.message}" for fault in source.faults]

@@ -66,7 +66,7 @@ def _hazard(code: Code, producer: int, consumer: int, registers: int, missing: i
     return Problem(
         id="wmma-coexecution",
         severity="warning",
-        title=f"{names} is used while {wmma.name} on line {code.line(producer)} still runs",
+        title=f"{names} is used while {wmma.name} on {code.place(producer)} still runs",
         action=f"Put {missing} more v_nop or independent VALU instructions between them.",
         line=code.line(consumer),
         instruction=code.statements[consumer].instruction.text,
@@ -75,4 +75,5 @@ def _hazard(code: Code, producer: int, consumer: int, registers: int, missing: i
         register=names,
         wait=f"{missing} × v_nop",
         kernel=code.name,
+        written_at=code.written_at(consumer),
     )

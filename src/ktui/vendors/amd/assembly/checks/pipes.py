@@ -8,6 +8,10 @@ from ktui.vendors.amd.assembly.checks.scoreboard import Pipe
 from ktui.vendors.amd.isa import Arch, Instruction, classify, counters_of
 from ktui.vendors.amd.isa.waits import counter_limit, finishes_in_order
 
+ALU_COUNTERS = ("va_vdst", "vm_vsrc")
+READING = " reads"
+"""Ends the name of a pipe that tracks what VALU instructions read."""
+
 _TRANSCENDENTAL = re.compile(r"v_(?:s_)?(?:exp|log|rcp|rsq|sqrt|sin|cos|tanh)_")
 _FULL_PRECISION_MATRIX = re.compile(r"v_wmma_f(?:32|64)_16x16x4_")
 _CORE_F64 = re.compile(r"v_(?:dual_)?(?:add|mul|fmac|fmaak|fmamk|cvt|cmpx?)_")

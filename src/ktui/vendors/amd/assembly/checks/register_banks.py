@@ -35,7 +35,8 @@ def find_bank_conflicts(code: Code) -> Iterator[Problem]:
         if problem:
             clear.remove(id(instruction))
             text = code.statements[index].instruction.text
-            yield replace(problem, line=code.line(index), instruction=text, kernel=code.name)
+            line, written_at = code.line(index), code.written_at(index)
+            yield replace(problem, line=line, instruction=text, kernel=code.name, written_at=written_at)
 
 
 def _crowded(instruction: Instruction, reads: int) -> Problem | None:

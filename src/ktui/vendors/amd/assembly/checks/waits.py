@@ -1,33 +1,41 @@
 """Finds registers that are used before the wait that makes them safe, on any path."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from ktui.model.assembly import Problem, Severity
+from ktui.model.assembly import Problem
 from ktui.model.task import Task
-from ktui.vendors.amd.assembly.checks.pipes import Occupancy, is_matrix, occupancy_of
+from ktui.vendors.amd.assembly.checks.hazards import Hazard, Judge
+from ktui.vendors.amd.assembly.checks.paths import feasible_blocks
+from ktui.vendors.amd.assembly.checks.pipes import ALU_COUNTERS, READING, Occupancy, occupancy_of
 from ktui.vendors.amd.assembly.checks.scoreboard import Pipe, Queue, Snapshot, merge
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.flow import CALLS, Block, flow_forward
+from ktui.vendors.amd.assembly.modes import indexed_operands
 from ktui.vendors.amd.isa import wait_limits
-from ktui.vendors.amd.isa.registers import VECTOR_BITS, register_names
-from ktui.vendors.amd.isa.waits import wait_text
+from ktui.vendors.amd.isa.registers import FILES, VECTOR_BITS, register_bits
 
-_ALU_COUNTERS = ("va_vdst", "vm_vsrc")
-_BETWEEN_WAIT_AND_USE = ("s_wait", "s_delay_alu", "s_set_vgpr_msb", "s_clause", "v_nop")
-_READING = " reads"
-"""Ends the name of a pipe that tracks what VALU instructions read."""
+_ARCHITECTED_VGPRS, _SGPRS = register_bits(*FILES["v"]), register_bits(*FILES["s"])
+_RULED_OUT = "This is so only on a path whose branch conditions contradict each other."
 
 
-def find_missing_waits(code: Code, strict: bool, task: Task) -> list[Problem]:
-    walker = _Walker(code, strict, task)
-    entry: Snapshot = {}
-    flow_forward(code.decoded.blocks, entry, walker.run, merge)
-    return list(walker.findings.values())
+def find_missing_waits(code: Code, strict: bool, task: Task) -> tuple[list[Problem], set[int]]:
+    """With the instructions whose indexed registers could be among those that are still in use."""
+    walker = _Walker(code, strict, task).walk(code.decoded.blocks)
+    problems = walker.problems()
+    if problems and not strict and (feasible := feasible_blocks(code.decoded)):
+        walker = _Walker(code, strict, task).walk(feasible)
+        remarks = {
+            key: replace(problem, severity="info", action=_RULED_OUT) for key, problem in problems.items()
+        }
+        problems = remarks | walker.problems()
+    return list(problems.values()), walker.risky_indexing
 
 
 class _Walker:
     def __init__(self, code: Code, strict: bool, task: Task) -> None:
-        self.findings: dict[tuple[int, str], Problem] = {}
+        self.risky_indexing: set[int] = set()
+        self._hazards: dict[tuple[int, str], Hazard] = {}
         self._code = code
         self._strict = strict
         self._task = task
@@ -36,26 +44,40 @@ class _Walker:
         self._limits: dict[int, Mapping[str, int]] = {}
         self._released: dict[int, int] = {}
         """The loaded registers that each wait makes ready."""
+        self._indexing: set[int] = set()
         known: dict[str, Occupancy] = {}
         waits: dict[str, Mapping[str, int]] = {}
+        modes = code.decoded.modes
         for index, instruction in enumerate(code.decoded.instructions):
             name, text = instruction.name, instruction.text
-            if (occupancy := known.get(text if "atomic" in name else name)) is None:
-                occupancy = known[text if "atomic" in name else name] = occupancy_of(
-                    instruction, code.arch, strict
-                )
-            self._occupancies.append(occupancy)
+            # Only its modifiers tell whether an atomic returns.
+            key = text if "atomic" in name else name
+            if key not in known:
+                known[key] = occupancy_of(instruction, code.arch, strict)
+            self._occupancies.append(known[key])
             if name.startswith("s_wait"):
-                self._limits[index] = waits.get(text) or waits.setdefault(
-                    text, wait_limits(instruction, code.arch)
-                )
+                if text not in waits:
+                    waits[text] = wait_limits(instruction, code.arch)
+                self._limits[index] = waits[text]
+            elif "movrel" in name or (modes[index].indexed and name.startswith("v_")):
+                self._indexing.add(index)
 
-    def run(self, block: Block, before: Snapshot) -> Snapshot:
+    def walk(self, blocks: Sequence[Block]) -> "_Walker":
+        entry: Snapshot = {}
+        flow_forward(blocks, entry, self._run, merge)
+        return self
+
+    def problems(self) -> dict[tuple[int, str], Problem]:
+        """By the consumer and the counter."""
+        judge = Judge(self._code, self._strict, self._occupancies, self._limits, self._released)
+        return {key: judge.problem(hazard) for key, hazard in self._hazards.items()}
+
+    def _run(self, block: Block, before: Snapshot) -> Snapshot:
         self._task.check()
         decoded, occupancies, limits = self._code.decoded, self._occupancies, self._limits
         self._queues = {pipe: Queue(pipe, ages) for pipe, ages in before.items()}
         loading, computing, reading = self._busy()
-        effects, modes = decoded.effects, decoded.modes
+        effects, modes, indexing = decoded.effects, decoded.modes, self._indexing
         for index in range(block.start, block.end):
             reads, writes, _ = effects[index]
             memory, alu, alu_steps, sources = occupancies[index]
@@ -67,6 +89,8 @@ class _Walker:
                 self._released[index] &= ~loading
                 continue
             used = reads | writes
+            if index in indexing:
+                self._note_indexing(index, loading, expert)
             if used & loading or (expert and (writes & reading or (sources and used & computing))):
                 self._inspect(index, expert)
                 loading, computing, reading = self._busy()
@@ -78,7 +102,7 @@ class _Walker:
                 self._queue(alu).issue(index, writes, alu_steps)
                 computing |= writes
                 if self._strict:
-                    pipe = alu._replace(name=alu.name + _READING)
+                    pipe = alu._replace(name=alu.name + READING)
                     self._queue(pipe).issue(index, reads & VECTOR_BITS, alu_steps)
                     computing |= reads & VECTOR_BITS
             elif expert and sources:
@@ -107,7 +131,7 @@ class _Walker:
                 queue.wait(limits[pipe.counter])
             elif pipe.counter == "vm_vsrc" and queue.entries:
                 readers.append(queue)
-        if readers and any(counter not in _ALU_COUNTERS for counter in limits):
+        if readers and any(counter not in ALU_COUNTERS for counter in limits):
             self._retire_readers(readers)
 
     def _retire_readers(self, readers: list[Queue]) -> None:
@@ -115,7 +139,7 @@ class _Walker:
         running = {
             (pipe, index)
             for pipe, queue in self._queues.items()
-            if pipe.counter not in _ALU_COUNTERS
+            if pipe.counter not in ALU_COUNTERS
             for _, (index, _) in queue.entries
         }
         for queue in readers:
@@ -131,80 +155,37 @@ class _Walker:
         """Reports each hazard, and goes on as if its wait were there."""
         reads, writes, _ = self._code.decoded.effects[index]
         occupancy = self._occupancies[index]
+        if not self._strict:
+            self._retire_beyond_capacity(occupancy)
         # A wait for the loads may cover the rest.
-        for pipe, queue in sorted(self._queues.items(), key=lambda item: item[0].counter in _ALU_COUNTERS):
+        for pipe, queue in sorted(self._queues.items(), key=lambda item: item[0].counter in ALU_COUNTERS):
             if pipe.counter == "va_vdst":
-                at_risk = (writes if pipe.name.endswith(_READING) else reads | writes) * bool(
+                at_risk = (writes if pipe.name.endswith(READING) else reads | writes) * bool(
                     occupancy.sources
                 )
             elif pipe.counter == "vm_vsrc":
                 at_risk = writes
             else:
                 at_risk = reads if self._writes_in_order(pipe, occupancy) else reads | writes
-            if at_risk & queue.registers and (expert or pipe.counter not in _ALU_COUNTERS):
+            if at_risk & queue.registers and (expert or pipe.counter not in ALU_COUNTERS):
                 age, (producer, registers) = next(queue.touching(at_risk))
-                self._report(index, pipe, age, producer, registers & at_risk)
+                self._hazards[index, pipe.counter] = Hazard(index, producer, pipe, age, registers & at_risk)
                 self._wait({pipe.counter: min(age, pipe.limit - 1)})
+
+    def _retire_beyond_capacity(self, issuing: Occupancy) -> None:
+        """The hardware holds back an instruction that would overflow its counter, which works as a wait."""
+        own = {pipe.counter for pipe, _ in issuing.memory}
+        pipes = (pipe for pipe in self._queues if pipe.counter not in ALU_COUNTERS)
+        self._wait({pipe.counter: pipe.limit - (pipe.counter in own) for pipe in pipes})
 
     def _writes_in_order(self, pipe: Pipe, occupancy: Occupancy) -> bool:
         return occupancy.memory == ((pipe, 1),) and (pipe.name == "lds" or self._code.arch.major < 12)
 
-    def _report(self, index: int, pipe: Pipe, age: int, producer: int, registers: int) -> None:
-        code = self._code
-        reads = code.decoded.effects[index].reads & registers
-        after_read = pipe.counter == "vm_vsrc" or pipe.name.endswith(_READING)
-        order = "war" if after_read else "raw" if reads else "waw"
-        names = register_names(reads if order == "raw" else registers)
-        source = f"{code.decoded.instructions[producer].name} on line {code.line(producer)}"
-        verb = "read" if order == "raw" else "overwritten"
-        title = f"{names} is {verb} before {source} has {'read' if after_read else 'written'} it"
-        wait = wait_text(pipe.counter, min(age, pipe.limit - 1), code.arch)
-        action = f"Put {wait} before it."
-        is_load = pipe.counter not in _ALU_COUNTERS
-        severity: Severity = "warning" if is_load and order == "waw" else "critical"
-        if any("prefetch" in code.decoded.instructions[place].name for place in (index, producer)):
-            severity = "info"
-            action += " At worst, the wrong address is prefetched."
-        elif pipe.counter == "vm_vsrc" and not self._strict and self._waits_for_a_load(index, age):
-            severity = "info"
-            action += " LLVM 22 leaves it out after a wait for a load, even one on another counter."
-        elif age >= pipe.limit:
-            severity = "warning"
-            action += f" After {pipe.limit} later operations it has probably finished, but LLVM still waits."
-        elif pipe.counter == "va_vdst" and self._fenced_by_matrix(producer, index):
-            severity = "warning"
-            action += " LLVM 22 needs that; later versions count on a WMMA finishing after earlier work."
-        self.findings[index, pipe.counter] = Problem(
-            id="missing-waitcnt" if is_load else f"wait-alu-{order}",
-            severity=severity,
-            title=title,
-            action=action,
-            line=code.line(index),
-            instruction=code.statements[index].instruction.text,
-            producer_line=code.line(producer),
-            producer=code.statements[producer].instruction.text,
-            register=names,
-            wait=wait,
-            kernel=code.name,
-        )
-
-    def _waits_for_a_load(self, consumer: int, age: int) -> bool:
-        """Whether a wait just before it, for at most `age` operations, readies one of its own registers."""
-        reads, writes, _ = self._code.decoded.effects[consumer]
-        for index in range(consumer - 1, -1, -1):
-            if not self._code.decoded.instructions[index].name.startswith(_BETWEEN_WAIT_AND_USE):
-                break
-            if self._released.get(index, 0) & (reads | writes) and min(self._limits[index].values()) <= age:
-                return True
-        return False
-
-    def _fenced_by_matrix(self, producer: int, consumer: int) -> bool:
-        """Whether a wait between them is enough if wide WMMAs finish after all earlier VALU work."""
-        later, pipe = 0, self._occupancies[producer].alu
-        for index in range(producer + 1, consumer):
-            instruction = self._code.decoded.instructions[index]
-            wide = is_matrix(instruction.name) and any(o.size >= 8 for o in instruction.operands[:1])
-            later += wide or (self._occupancies[index].alu == pipe and pipe is not None)
-            if self._limits.get(index, {}).get("va_vdst", later + 1) <= later:
-                return True
-        return False
+    def _note_indexing(self, index: int, in_use: int, expert: bool) -> None:
+        """An index only adds to a register's number. In mode 2 its result may matter to later work too."""
+        instruction = self._code.decoded.instructions[index]
+        registers = _ARCHITECTED_VGPRS if instruction.name.startswith("v_") else _SGPRS
+        for operand in indexed_operands(instruction, self._code.decoded.modes[index]):
+            reach = registers >> operand.first << operand.first if operand.bits & registers else 0
+            if reach & (in_use | _ARCHITECTED_VGPRS * expert):
+                self.risky_indexing.add(index)

@@ -36,10 +36,6 @@ def address_reads(instruction: Instruction, shape: Shape, reads: int) -> int:
 
 def address_of(step: Step, instruction: Instruction, shape: Shape) -> Address:
     name = instruction.name
-    if name.startswith("tensor_"):
-        return Address(
-            unknown("comes from a tile descriptor: the tensor engine has no address for each thread")
-        )
     if shape.space == "lds":
         return Address(_lds_address(step, instruction, shape))
     if "buffer" in name:

@@ -14,8 +14,13 @@ KERNARG_REGION, DISPATCH_REGION = 254, 253
 _POINTER_LIMIT = 250
 
 
+def _in_formula(name: str) -> str:
+    """A struct's field is named by its offset, whose sign must not read as a sum."""
+    return f"[{name}]" if "+" in name else name
+
+
 def region_start(region: int, name: str) -> ops.Pair:
-    return Value(0, name), constant(region << REGION_BITS - 32)
+    return Value(0, _in_formula(name)), constant(region << REGION_BITS - 32)
 
 
 @dataclass
@@ -77,7 +82,7 @@ class KernelMemory:
         shift = (offset - argument.offset) * 8 if argument and argument.size <= 8 else 0
         if argument and (hidden := self._hidden(argument.kind)) is not None:
             return constant(hidden >> shift)
-        formula = f"high({name})" if shift else name
+        formula = f"high({name})" if shift else _in_formula(name)
         if name in self.values:
             return Value(self.values[name] >> shift & WORD, formula)
         return Value(None, formula, Unknown("", frozenset({offset})))

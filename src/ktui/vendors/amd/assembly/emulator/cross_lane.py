@@ -12,6 +12,8 @@ from ktui.vendors.amd.assembly.emulator.step import Step, UnsupportedError
 from ktui.vendors.amd.assembly.emulator.values import ZERO, Array, Data, Value
 from ktui.vendors.amd.isa import Instruction, Operand
 
+_QUAD_SWIZZLE = 0x8000
+
 
 def _gather(step: Step, operand: Operand, lanes: Data, wanted: Array, symbol: str) -> Value:
     """The operand in other lanes. `wanted` marks the results that must be known."""
@@ -103,6 +105,40 @@ def _permute(step: Step, instruction: Instruction) -> None:
     step.write(target, where)
 
 
+def _swizzle(step: Step, instruction: Instruction) -> None:
+    target, source = instruction.operands
+    lanes = _swizzled_lanes(instruction, step.state.waves.lanes)
+    step.write(target, _gather(step, source, lanes, step.state.lanes.on, "swizzle"))
+
+
+def _swizzled_lanes(instruction: Instruction, lanes: Array) -> Array:
+    pattern = instruction.modifier("offset", -1)
+    if pattern < 0:
+        pattern = _swizzle_pattern(*re.findall(r"\w+", instruction.modifiers.get("offset", ""))[1:])
+    if pattern >> 8 == _QUAD_SWIZZLE >> 8:
+        return np.asarray(lanes & ~3 | pattern >> lanes % 4 * 2 & 3)
+    if pattern >= _QUAD_SWIZZLE:
+        raise UnsupportedError
+    kept, set_bits, flipped = (pattern >> shift & 31 for shift in (0, 5, 10))
+    return np.asarray(lanes & ~31 | (lanes & kept | set_bits) ^ flipped)
+
+
+def _swizzle_pattern(mode: str, *arguments: str) -> int:
+    """The number that the assembler makes of `swizzle(MODE, ...)`."""
+    if mode == "BITMASK_PERM":
+        fields = {"0": 0, "1": 1 << 5, "p": 1, "i": 1 | 1 << 10}
+        return sum(fields[letter] << bit for bit, letter in enumerate(reversed(arguments[0])))
+    numbers = [int(argument, 0) for argument in arguments]
+    match mode:
+        case "QUAD_PERM":
+            return _QUAD_SWIZZLE | sum(lane << 2 * place for place, lane in enumerate(numbers))
+        case "SWAP" | "REVERSE":
+            return 31 | numbers[0] - (mode == "REVERSE") << 10
+        case "BROADCAST":
+            return 32 - numbers[0] | numbers[1] << 5
+    raise UnsupportedError
+
+
 def _permute_rows(step: Step, instruction: Instruction) -> None:
     target, source, low, high = instruction.operands
     lanes = step.state.waves.lanes
@@ -188,6 +224,7 @@ HANDLERS: dict[str, Handler] = {
     "readlane_b32": _read_lane,
     "writelane_b32": _write_lane,
     "ds_bpermute_b32": _permute,
+    "ds_swizzle_b32": _swizzle,
     **dict.fromkeys(("mbcnt_lo_u32_b32", "mbcnt_hi_u32_b32"), _count_below),
     **dict.fromkeys(("permlane16_b32", "permlanex16_b32"), _permute_rows),
     **dict.fromkeys(("permlane16_swap_b32", "permlane32_swap_b32"), _swap_rows),

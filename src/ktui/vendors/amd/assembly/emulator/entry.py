@@ -14,7 +14,7 @@ from ktui.vendors.amd.assembly.emulator.arguments import (
     region_start,
 )
 from ktui.vendors.amd.assembly.emulator.state import State, Waves
-from ktui.vendors.amd.assembly.emulator.values import WORD, ZERO, Array, Value, constant
+from ktui.vendors.amd.assembly.emulator.values import WORD, ZERO, Array, Value, constant, unknown
 from ktui.vendors.amd.isa.registers import EXEC, TTMP, VGPR
 
 
@@ -67,6 +67,10 @@ def entry_state(code: Code, memory: KernelMemory, waves: Waves, workgroups: Arra
     ):
         if name in launch.registers:
             registers |= dict(enumerate(region_start(region, label), launch.registers[name]))
+    scratch = unknown("is in each thread's private scratch memory", "scratch")
+    for name, size in (("private_segment_buffer", 4), ("private_segment_offset", 1)):
+        if name in launch.registers:
+            registers |= {launch.registers[name] + word: scratch for word in range(size)}
     for number, dword in enumerate(launch.preloaded, launch.registers["preload"]):
         registers[number] = memory.argument(dword * 4)
     if code.arch.major >= 12:

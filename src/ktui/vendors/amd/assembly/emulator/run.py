@@ -17,6 +17,7 @@ from ktui.vendors.amd.assembly.emulator.semantics import MALFORMED, execute
 from ktui.vendors.amd.assembly.emulator.slicing import Slice
 from ktui.vendors.amd.assembly.emulator.state import Doubt, State, because, merge
 from ktui.vendors.amd.assembly.emulator.step import Step
+from ktui.vendors.amd.assembly.emulator.tensor import Tile, tensor_copy
 from ktui.vendors.amd.assembly.emulator.values import ZERO, Array, Data, Unknown, unknown
 from ktui.vendors.amd.assembly.flow import CALLS, Block, Loop
 from ktui.vendors.amd.isa.registers import EXEC, SCC, VCC
@@ -39,6 +40,8 @@ class Sighting:
     mask_doubt: Unknown | None
     pointer_hints: frozenset[int]
     """Offsets of arguments that reach only the high word of an unknown address."""
+    tile: Tile | None = None
+    """Of a tensor copy. Its address is that of each wave's first lane."""
 
 
 class _OutOfStepsError(Exception):
@@ -116,7 +119,7 @@ class Run:
                 state.registers = {EXEC + word: state.raw(EXEC + word) for word in range(2)}
                 state.unset = f"uses {{}}, which the call on line {step.line} may have changed"
             elif needed:
-                execute(step, instruction, decoded.effects[index].writes, decoded.modes[index].indexed)
+                execute(step, instruction, decoded.effects[index].writes, bool(decoded.modes[index].indexed))
         self._leave(block, state)
 
     def _leave(self, block: Block, state: State) -> None:
@@ -226,15 +229,20 @@ class Run:
         self._arrived.add(index)
         instruction = self._code.decoded.instructions[index]
         for shape in self._shapes[index]:
+            tile, active = None, state.lanes.on if everyone else state.lanes.on & due
             try:
-                address = address_of(step, instruction, shape)
+                if instruction.name.startswith("tensor_"):
+                    pair, tile, waves = tensor_copy(step, instruction, shape.space, due)
+                    address, active = Address(*pair), waves & (state.waves.lanes == 0)
+                else:
+                    address = address_of(step, instruction, shape)
             except MALFORMED:
                 address = Address(unknown("cannot be read from these operands"))
-            self._note(
-                (index, shape.space), address, state, state.lanes.on if everyone else state.lanes.on & due
-            )
+            self._note((index, shape.space), address, state, active, tile)
 
-    def _note(self, key: tuple[int, str], address: Address, state: State, active: Array) -> None:
+    def _note(
+        self, key: tuple[int, str], address: Address, state: State, active: Array, tile: Tile | None
+    ) -> None:
         low, high, in_range = address
         why, data, hints = None, None, frozenset[int]()
         if low.data is None or high.data is None:
@@ -244,10 +252,13 @@ class Run:
             data = low.data if high is ZERO else np.asarray(high.data, np.int64) << 32 | low.data
         active = active if in_range is True else active & in_range
         if earlier := self.sightings.get(key):
+            if earlier.tile and earlier.active.any():
+                active, tile = active & (tile is not None and tile[:2] == earlier.tile[:2]), earlier.tile
             why = why or earlier.why
             data = None if why else np.where(active, data, earlier.address)
             active = active | earlier.active
-        self.sightings[key] = Sighting(data, active, low.formula, why, state.doubts, state.lanes.why, hints)
+        mask_doubt = None if tile else state.lanes.why
+        self.sightings[key] = Sighting(data, active, low.formula, why, state.doubts, mask_doubt, hints, tile)
 
 
 def _union(sets: Iterable[int]) -> int:

@@ -1,7 +1,9 @@
-"""Takes the comments out of a file."""
+"""The lines of a file without their comments, and the blocks that they form."""
 
 import re
+from collections.abc import Iterator, Sequence
 
+from ktui.vendors.amd.assembly.source.expressions import ExpressionError
 from ktui.vendors.amd.assembly.source.records import Line
 
 LINE_LIMIT = 20_000
@@ -30,6 +32,19 @@ def code_lines(text: str, file: str) -> list[Line]:
     """The lines that hold something. Bytes whose comment is an instruction are read as that instruction."""
     lines = without_comments(_RAW_INSTRUCTION.sub("", text))
     return [Line(code, file, number) for number, line in enumerate(lines, 1) if (code := line.strip())]
+
+
+def take_block(rest: Iterator[Line], openers: Sequence[str], closers: Sequence[str]) -> list[Line]:
+    """Takes the lines up to the matching closer."""
+    body: list[Line] = []
+    depth = 0
+    for line in rest:
+        word = line.text.split(None, 1)[0].lower() if line.text.startswith(".") else ""
+        if word in closers and depth == 0:
+            return body
+        depth += (word in openers) - (word in closers)
+        body.append(line)
+    raise ExpressionError(f"{closers[0]} is missing")
 
 
 def continued_comments(text: str) -> set[int]:

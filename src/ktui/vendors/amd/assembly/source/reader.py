@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-import struct
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
@@ -10,10 +10,11 @@ from typing import Literal
 from ktui.model.assembly import SourceOptions, Symbol
 from ktui.model.errors import InputError
 from ktui.model.task import Task
-from ktui.vendors.amd.assembly.source import macros
+from ktui.vendors.amd.assembly.source import macros, objdump
 from ktui.vendors.amd.assembly.source.conditions import Conditions
+from ktui.vendors.amd.assembly.source.declarations import DATA_FORMATS, Declarations
 from ktui.vendors.amd.assembly.source.expressions import NAME, ExpressionError
-from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT, code_lines
+from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT, code_lines, take_block
 from ktui.vendors.amd.assembly.source.operands import is_plain, resolve
 from ktui.vendors.amd.assembly.source.preprocessor import Preprocessor, needs_preprocessing
 from ktui.vendors.amd.assembly.source.records import Fault, LimitError, Line, Source, Statement
@@ -31,10 +32,9 @@ FAULT_LIMIT = 200
 _HEAD = re.compile(rf"""({NAME}|\d+|"[^"]*")(?:\s*(:)(?!:)|\s*(=)(?!=)|)\s*(.*)""", re.DOTALL | re.ASCII)
 _MARK = re.compile(r"""["']layout\s+(lds|global)\b""", re.IGNORECASE)
 _LOCAL_LABEL = re.compile(r"(?<=[\s,])(\d+)([bf])$")
-_TARGET = re.compile(r"gfx\d[\w-]*")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _REPEATS = (".rept", ".rep", ".irp", ".irpc")
 _MACRO_ENDS = (".endm", ".endmacro")
-_DATA_FORMATS = {".byte": "B", ".short": "H", ".long": "I", ".int": "I", ".inst": "I", ".quad": "Q"}
 _NUMERIC_TESTS: dict[str, Callable[[int], bool]] = {
     ".if": bool,
     ".ifne": bool,
@@ -83,10 +83,7 @@ class _Reader:
         self._expanded = 0
         self._bare_names = False
         self._in_code = True
-        self._last_label = ""
-        self._settings: list[tuple[str, str, str]] = []
-        """The kernel, name and expression of each descriptor setting. They may name later symbols."""
-        self._kernel = ""
+        self._declarations = Declarations(self._source, self._symbols, options.target)
 
     def read(self, text: str) -> Source:
         source = self._source
@@ -102,6 +99,8 @@ class _Reader:
         return source
 
     def _main_lines(self, text: str) -> list[Line]:
+        if objdump.is_listing(text):
+            text, self._source.functions = objdump.as_assembly(text)
         lines = code_lines(text, self._source.path)
         if not needs_preprocessing(self._source.path, text):
             return lines
@@ -126,9 +125,7 @@ class _Reader:
             with suppress(ExpressionError):
                 instruction = resolve(statement.instruction.text, symbols.first_value)
                 source.statements[index] = statement._replace(instruction=instruction)
-        for kernel, name, expression in self._settings:
-            with suppress(ExpressionError):
-                source.descriptors[kernel][name] = symbols.evaluate(expression)
+        self._declarations.finish()
         source.constants.update(symbols.values())
 
     def _run(self, lines: Sequence[Line], depth: int) -> None:
@@ -178,6 +175,12 @@ class _Reader:
     def _instruction(self, text: str, line: Line) -> None:
         statements = self._source.statements
         self._task.check()
+        if not text.isascii() and (foreign := _NOT_ASCII.search(text.partition('"')[0])):
+            # Python would read a full-width digit as a number, and a no-break space as a space.
+            self._fault(f"{text[:60]}: the assembler refuses {_character_name(foreign[0])}.")
+            text = _NOT_ASCII.sub("?", text)
+            statements.append(Statement(parse_instruction(text), self._line, line))
+            return
         instruction = parse_instruction(text)
         if is_plain(instruction):
             self._plain[text] = instruction
@@ -194,12 +197,12 @@ class _Reader:
         return f".L{match[1]}${self._local_labels.get(match[1], 0) + (match[2] == 'f')}"
 
     def _label(self, name: str, line: Line) -> None:
-        if name.isdigit():
+        if name.isascii() and name.isdigit():
             self._local_labels[name] = self._local_labels.get(name, 0) + 1
             name = f".L{name}${self._local_labels[name]}"
         else:
             self._note_symbol(name, "label", line)
-        self._last_label = name
+        self._declarations.last_label = name
         if self._in_code:
             self._source.labels[name] = len(self._source.statements)
 
@@ -279,6 +282,7 @@ class _Reader:
             if text is not None:
                 source.texts[path], source.includes[name] = text, path
                 return code_lines(text, path)
+        source.lacks_includes = True
         raise ExpressionError(f"{name} is not beside the file or in an include folder")
 
     def _directive(self, word: str, arguments: str, line: Line, rest: Iterator[Line], depth: int) -> None:
@@ -287,7 +291,7 @@ class _Reader:
             name, _, expression = arguments.partition(",")
             self._assign(name.strip(), expression.strip(), line)
         elif word == ".macro":
-            macro = macros.Macro.define(arguments, _block(rest, (word,), _MACRO_ENDS))
+            macro = macros.Macro.define(arguments, take_block(rest, (word,), _MACRO_ENDS))
             self._macros[macro.name] = macro
             self._plain.clear()
             self._note_symbol(macro.name, "macro", line)
@@ -298,7 +302,7 @@ class _Reader:
         elif word == ".end" or (word == ".exitm" and depth):
             raise _ExitMacroError
         elif word in _REPEATS:
-            self._repeat(word, arguments, _block(rest, _REPEATS, (".endr",)), depth)
+            self._repeat(word, arguments, take_block(rest, _REPEATS, (".endr",)), depth)
         elif word == ".include":
             self._run(self._spend(self._include(macros.unquoted(arguments), line)), depth + 1)
         elif word in (".error", ".err", ".abort"):
@@ -308,55 +312,10 @@ class _Reader:
                 source.marks.add((len(source.statements) - 1, mark[1].lower()))
         elif word in (".text", ".data", ".rodata", ".bss", ".section"):
             self._in_code = word == ".text" or arguments.lstrip('"').startswith(".text")
-        elif word in _DATA_FORMATS or word in (".zero", ".fill"):
-            self._data(word, arguments, line)
+        elif word in DATA_FORMATS and self._in_code and not self._declarations.in_descriptor:
+            source.statements.append(Statement(parse_instruction(line.text), self._line, line))
         else:
-            self._describe_kernel(word, arguments, rest)
-
-    def _data(self, word: str, arguments: str, line: Line) -> None:
-        if self._last_label.endswith(".kd"):
-            data = self._source.data.setdefault(self._last_label, bytearray())
-            if word not in _DATA_FORMATS:
-                data += bytes(max(0, min(64, self._symbols.evaluate(arguments.partition(",")[0]))))
-                return
-            layout = struct.Struct("<" + _DATA_FORMATS[word])
-            for item in arguments.split(","):
-                data += layout.pack((self._symbols.try_evaluate(item) or 0) % 256**layout.size)
-        elif self._in_code and word in _DATA_FORMATS:
-            self._source.statements.append(Statement(parse_instruction(line.text), self._line, line))
-
-    def _describe_kernel(self, word: str, arguments: str, rest: Iterator[Line]) -> None:
-        source = self._source
-        if word == ".amdgcn_target" and (target := _TARGET.search(arguments)):
-            self._set_target(target[0])
-        elif word == ".hsa_code_object_isa" and (version := re.match(r"(\d+)\W+(\d)\W+(\d\d?)", arguments)):
-            self._set_target(f"gfx{version[1]}{version[2]}{int(version[3]):x}")
-        elif (word == ".type" and "function" in arguments) or word == ".amdgpu_hsa_kernel":
-            source.functions.add(macros.unquoted(arguments.partition(",")[0].strip()))
-        elif word == ".amdhsa_kernel":
-            self._kernel = macros.unquoted(arguments)
-            source.descriptors[self._kernel] = {}
-        elif word.startswith(".amdhsa_") and self._kernel:
-            value = self._symbols.try_evaluate(arguments)
-            self._settings.append((self._kernel, word[8:], arguments if value is None else str(value)))
-        elif word == ".amd_kernel_code_t":
-            source.descriptors[self._last_label] = {}
-            for setting in _block(rest, (), (".end_amd_kernel_code_t",)):
-                name, _, expression = setting.text.partition("=")
-                self._settings.append((self._last_label, name.strip(), expression))
-        elif word == ".amdgpu_metadata":
-            body = _block(rest, (), (".end_amdgpu_metadata",))
-            if body:
-                # YAML needs its indentation back.
-                written = source.texts[body[0].file].split("\n")
-                own = (line for line in body if line.file == body[0].file)
-                source.metadata = "\n".join(_indent(written[line.number - 1]) + line.text for line in own)
-        elif word == ".amd_amdgpu_hsa_metadata":
-            _block(rest, (), (".end_amd_amdgpu_hsa_metadata",))
-
-    def _set_target(self, name: str) -> None:
-        self._source.target = name
-        self._symbols.define_target(self._options.target or name)
+            self._declarations.take(word, arguments, rest)
 
     def _fault(self, message: str) -> None:
         if len(self._source.faults) >= FAULT_LIMIT:
@@ -364,18 +323,5 @@ class _Reader:
         self._source.faults.append(Fault(self._line, message))
 
 
-def _block(rest: Iterator[Line], openers: Sequence[str], closers: Sequence[str]) -> list[Line]:
-    """Takes the lines up to the matching closer."""
-    body: list[Line] = []
-    depth = 0
-    for line in rest:
-        word = line.text.split(None, 1)[0].lower() if line.text.startswith(".") else ""
-        if word in closers and depth == 0:
-            return body
-        depth += (word in openers) - (word in closers)
-        body.append(line)
-    raise ExpressionError(f"{closers[0]} is missing")
-
-
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip())]
+def _character_name(character: str) -> str:
+    return f"U+{ord(character):04X} {unicodedata.name(character, '').lower()}".strip()

@@ -58,4 +58,5 @@ class Source:
     """The statement and the memory space of each `print "layout ..."`."""
     includes: dict[str, str] = field(default_factory=dict)
     """The path of each included file, by its name as written."""
+    lacks_includes: bool = False
     faults: list[Fault] = field(default_factory=list)
