@@ -75,7 +75,6 @@ class Replay(Gdb):
         self._records = map(parse_line, transcript.decode(errors="replace").split("\n"))
 
     def ask_all(self, commands, timeout=None):
-        assert not any("\n" in command for command in commands if command.startswith("-data-evaluate"))
         return [self._next_reply() for _ in commands]
 
     def _next_reply(self) -> Reply:

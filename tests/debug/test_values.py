@@ -97,6 +97,11 @@ def test_any_answer_is_read_and_shown(text, type_name, size):
     assert all(format_bits(bits, value.size, shown_as) for bits in value.bits for shown_as in FORMATS)
 
 
+@pytest.mark.parametrize("line", ["=a,b", "^done,x=[", '*stopped,frame={args=[{name="a"', "=====, done"])
+def test_a_line_that_stops_short_is_plain_output(line):
+    assert parse_line(line) == {"type": "output", "payload": line}
+
+
 def test_an_unread_lane_is_not_zero():
     merged = across_lanes([Value((5,)), None])
     assert [format_bits(bits, 4, "int32") for bits in merged.bits] == ["5", "?"]

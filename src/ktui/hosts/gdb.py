@@ -5,7 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsIndex
 
 from pygdbmi.gdbmiparser import parse_response
 
@@ -14,6 +14,7 @@ from ktui.model.errors import InputError, JobTimeoutError, KtuiError, SubjectErr
 
 Record = dict[str, Any]
 
+_OVERRUN = 64
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": " ", "\r": " "})
 
 
@@ -32,11 +33,20 @@ def quoted(text: str) -> str:
     return f'"{text.translate(_ESCAPES)}"'
 
 
+class _Ending(str):
+    """pygdbmi reads on for ever past the end of a line that stops inside a value, so that must raise."""
+
+    def __getitem__(self, key: SupportsIndex | slice) -> str:
+        if isinstance(key, slice) and (key.start or 0) > len(self) + _OVERRUN:
+            raise IndexError(key)
+        return super().__getitem__(key)
+
+
 def parse_line(line: str) -> Record:
     """Anything that is not MI, such as what a `shell` command prints, comes back as `output`."""
     try:
-        record: Record = parse_response(line)
-    except (ValueError, IndexError, RecursionError):
+        record: Record = parse_response(_Ending(line))
+    except (ValueError, IndexError, TypeError, RecursionError):
         return {"type": "output", "payload": line}
     return record
 
@@ -79,8 +89,8 @@ class Gdb:
 
     def ask_all(self, commands: Sequence[str], timeout: float | None = None) -> list[Reply]:
         """Sent together, so that a slow link is crossed once. The time limit is for each answer."""
-        if any("\n" in command or "\r" in command for command in commands):
-            raise InputError("A debugger command must be one line.")
+        if any(character in command for command in commands for character in "\n\r\0"):
+            raise InputError("A debugger command must be one line of text.")
         if self.running:
             raise KtuiError("The program is running.", "Pause it first.")
         timeout = timeout or self.timeout
@@ -103,6 +113,14 @@ class Gdb:
         if any(reply.error == "" for reply in answered):
             self._check_alive()
         return answered
+
+    def attach(self, pid: int, timeout: float) -> None:
+        """A GPU's debugger may run the process meanwhile, and not say that it has stopped again."""
+        # It takes the second command only once it has.
+        attached, _ = self.ask_all([f"-target-attach {pid}", "-thread-list-ids"], timeout)
+        if attached.error is not None:
+            raise GdbError(attached.error)
+        self.running = False
 
     def interrupt(self) -> None:
         self._job.send(None)

@@ -223,20 +223,12 @@ class DebugSession:
             except GdbError as error:
                 raise InputError(f"The start-up command {command!r} failed: {error.cause}") from error
         if request.pid is not None:
-            self._attach(request.pid)
+            gdb.attach(request.pid, LOADING_SECONDS)
+            self._status, self._reason = "stopped", "attached"
         for location in request.breakpoints:
             self.add_breakpoint(location)
         if request.command and not request.breakpoints:
             self.debugger.stop_at_first_kernel(gdb, kernels)
-
-    def _attach(self, pid: int) -> None:
-        # A GPU's debugger may run the process while it attaches, and not say that it has stopped again.
-        # It takes the second command only once it has.
-        attached, _ = self._gdb.ask_all([f"-target-attach {pid}", "-thread-list-ids"], LOADING_SECONDS)
-        if attached.error is not None:
-            raise GdbError(attached.error)
-        self._gdb.running = False
-        self._status, self._reason = "stopped", "attached"
 
     def _with_interpreter(self, command: Sequence[str]) -> Sequence[str]:
         if not command[0].lower().endswith(".py"):
