@@ -1,8 +1,9 @@
-"""Which of TileLang's own examples give a full pass list, unedited and with no GPU."""
+"""Which of TileLang's own examples give a full pass list unedited, or with `--run` a verdict."""
 
 import argparse
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -38,30 +39,52 @@ def outcome(build: Build) -> tuple[str, str]:
     ) else "failed", detail
 
 
+def verdict(build: Build) -> tuple[str, str]:
+    kind, detail = outcome(build)
+    if kind != "full":
+        return kind, detail
+    kernels = build.kernels
+    detail += " ".join(dict.fromkeys(kernel.not_run for kernel in kernels))
+    if build.error or any(kernel.error for kernel in kernels):
+        return "run failed", detail
+    statuses = {kernel.check.status for kernel in kernels}
+    ran = any(kernel.evidence != "compiled" for kernel in kernels)
+    return next(
+        (one for one in ("fail", "pass") if one in statuses), "unchecked" if ran else "not run"
+    ), detail
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("parts", nargs="*", help="only paths that hold one of these")
     parser.add_argument("--kernels", type=int, default=32, help="stop a script after this many")
+    parser.add_argument("--run", action="store_true", help="on the device, or else as a CPU preview")
+    parser.add_argument("--jobs", type=int, default=1, help="scripts at a time")
     options = parser.parse_args()
     root = options.checkout.resolve() / "examples"
-    counts: Counter[str] = Counter()
-    with Bench() as bench:
-        for path in sorted(root.rglob("*.py")):
-            wanted = any(part in str(path) for part in options.parts or [""])
-            if not (wanted and _DEFINES_KERNEL.search(path.read_text())):
-                continue
-            script = Script(Location(str(path)))
-            try:
-                kind, detail = outcome(
-                    build_script(bench, script, binaries=False, kernel_limit=options.kernels)
-                )
-            except KtuiError as error:
-                kind, detail = "failed", str(error)
-            counts[kind] += 1
-            print(f"{kind:16} {path.relative_to(root)}  {detail}", flush=True)
-    eligible = counts["full"] + counts["failed"]
-    print(f"\n{counts['full']} of {eligible} ({counts['full'] / eligible:.1%}) are full: {dict(counts)}")
+    paths = [
+        path
+        for path in sorted(root.rglob("*.py"))
+        if any(part in str(path) for part in options.parts or [""])
+        and _DEFINES_KERNEL.search(path.read_text())
+    ]
+
+    def attempt(path: Path) -> str:
+        script = Script(Location(str(path)))
+        try:
+            build = build_script(bench, script, run=options.run, binaries=False, kernel_limit=options.kernels)
+            kind, detail = (verdict if options.run else outcome)(build)
+        except KtuiError as error:
+            kind, detail = "failed", str(error)
+        print(f"{kind:16} {path.relative_to(root)}  {detail}\n", end="", flush=True)
+        return kind
+
+    with Bench() as bench, ThreadPoolExecutor(options.jobs) as pool:
+        counts = Counter(pool.map(attempt, paths))
+    print(f"\n{dict(counts)}")
+    if eligible := not options.run and counts["full"] + counts["failed"]:
+        print(f"{counts['full']} of {eligible} ({counts['full'] / eligible:.1%}) are full.")
 
 
 if __name__ == "__main__":
