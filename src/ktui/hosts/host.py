@@ -113,7 +113,7 @@ class Host:
     ) -> Any:
         """Runs `"module:function"` there and returns its result. What it prints comes as `output` events."""
         task = task or Task()
-        return _finish(self.start(job, params, runtime=runtime, timeout=timeout, task=task), task, on_event)
+        return self.start(job, params, runtime=runtime, timeout=timeout, task=task).follow(task, on_event)
 
     def run(
         self,
@@ -189,7 +189,7 @@ class Host:
         task = task or Task()
         link = self._connection.link(task)
         if link.scratch is None:
-            link.scratch = _finish(link.request("scratch", {}), task)
+            link.scratch = link.request("scratch", {}).follow(task)
         return link.scratch
 
     def fetch(self, path: str, task: Task | None = None) -> Path:
@@ -232,18 +232,3 @@ class Host:
         silence_limit = None if route.is_direct else limits.silence_seconds
         terms = Terms(self.name, self.settings.env, not route.is_direct, silence_limit)
         return Plan(terms, route, pack(self._packages), limits.connect_seconds, self.settings.reconnect)
-
-
-def _finish(job: Job, task: Task, on_event: EventListener | None = None) -> Any:
-    try:
-        with task.stopping_with(job.cancel):
-            for event, fields in job.events():
-                task.check()
-                if event == "progress":
-                    task.report(**fields)
-                elif on_event:
-                    on_event(event, fields)
-    except BaseException:
-        job.cancel()
-        raise
-    return job.result

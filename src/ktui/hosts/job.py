@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ktui.model import errors
+from ktui.model.task import Task
 from ktui.worker.wire import Message
 
 EventListener = Callable[[str, dict[str, Any]], None]
@@ -60,6 +61,21 @@ class Job:
         if message["type"] == "failure":
             raise self._error(message)
         self.result = message["value"]
+
+    def follow(self, task: Task, on_event: EventListener | None = None) -> Any:
+        """Waits for the result. Progress goes to `task`, and a cancel or any exception ends the job."""
+        try:
+            with task.stopping_with(self.cancel):
+                for event, fields in self.events():
+                    task.check()
+                    if event == "progress":
+                        task.report(**fields)
+                    elif on_event:
+                        on_event(event, fields)
+        except BaseException:
+            self.cancel()
+            raise
+        return self.result
 
     def send(self, data: Any) -> None:
         """For the job's `context.receive()`."""

@@ -91,21 +91,15 @@ def _run_job(
     )
     if on_job:
         on_job(job)
-    try:
-        with task.stopping_with(job.cancel):
-            for event, fields in job.events():
-                task.check()
-                if event == "progress":
-                    task.report(**fields)
-                elif not events.handles(event):
-                    if on_event:
-                        on_event(event, fields)
-                elif events.take(event, fields) and on_update:
-                    on_update(events.build)
-    except BaseException:
-        job.cancel()
-        raise
-    return dict(job.result)
+
+    def take(event: str, fields: dict[str, Any]) -> None:
+        if not events.handles(event):
+            if on_event:
+                on_event(event, fields)
+        elif events.take(event, fields) and on_update:
+            on_update(events.build)
+
+    return dict(job.follow(task, take))
 
 
 @dataclass(frozen=True)

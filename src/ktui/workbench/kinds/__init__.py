@@ -4,7 +4,6 @@ Each module here is one kind, with `recognises(probe) -> bool`, and is quick to 
 """
 
 import importlib
-import importlib.util
 
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
@@ -34,7 +33,6 @@ def probe(
 
 def kind_of(found: Probe) -> str:
     for kind in KINDS:
-        module = f"{__name__}.{kind}"
-        if importlib.util.find_spec(module) and importlib.import_module(module).recognises(found):
+        if importlib.import_module(f"{__name__}.{kind}").recognises(found):
             return kind
     return "folder" if found.is_folder else "binary"

@@ -1,7 +1,6 @@
 """Profiles a script or any program: a quick scan of all launches, then a deep capture of a few kernels."""
 
 import fnmatch
-import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
