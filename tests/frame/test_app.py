@@ -182,3 +182,8 @@ async def test_a_message_taller_than_its_pane_can_be_read_to_its_end(bench, empt
         await screen.see("Install it.")
         await screen.press("k", "k")
         await screen.see("Not found.")
+
+
+def test_a_misspelt_command_is_not_taken_for_a_file(ktui):
+    outcome = ktui("complie", "gemm.py")
+    assert outcome.status == 2 and "Did you mean `ktui compile`?" in outcome.stderr

@@ -110,3 +110,11 @@ def test_the_last_span_hangs_under_its_own_start():
         "key  one two three four",
         "     five six seven",
     ]
+
+
+@pytest.mark.parametrize("name", ["primary", "foreground"])
+def test_a_theme_with_a_colour_that_is_none_names_its_file(name):
+    (config_folder() / "themes").mkdir(parents=True)
+    (config_folder() / "themes" / "mine.toml").write_text(f'[palette]\n{name} = "blurple"')
+    with pytest.raises(InputError, match=r"mine\.toml.*blurple"):
+        Palette("mine")

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import pkgutil
 import sys
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,7 @@ class _Commands(click.Group):
         if len(args) > 2 and args[0] == "--host" and args[2] in names:
             args = [args[2], *args[:2], *args[3:]]
         elif not ctx.resilient_parsing and (not args or args[0] not in (*names, *_OWN_OPTIONS)):
+            _refuse_misspelt(args, names)
             args = [_DEFAULT, *args]
         ctx.meta["json"] = "--json" in args[: args.index("--") if "--" in args else None]
         return super().parse_args(ctx, args)
@@ -57,6 +59,17 @@ class _Commands(click.Group):
             ctx.exit(error.exit_status)
         except KeyboardInterrupt:
             ctx.exit(130)
+
+
+def _refuse_misspelt(args: list[str], commands: list[str]) -> None:
+    """A bare word that is no file, and is nearly a command. With a host, it may be a file there."""
+    if args and args[0].isalpha() and not os.path.lexists(args[0]) and "--host" not in args:
+        import difflib
+
+        if close := difflib.get_close_matches(args[0], commands, 1, 0.75):
+            raise click.UsageError(
+                f"{args[0]!r} is neither a command nor a file. Did you mean `ktui {close[0]}`?"
+            )
 
 
 @click.group(

@@ -217,6 +217,8 @@ class KtuiApp(App[None], inherit_bindings=False):
         theme = self.palette.textual_theme()
         self.register_theme(theme)
         self.theme = theme.name
+        if self.slots.is_mounted:
+            self.slots.show_focus()
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual ends the app on any exception. Here one inside a pane costs only that pane."""

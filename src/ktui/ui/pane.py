@@ -34,8 +34,7 @@ class Pane(Vertical):
     """Its name in `PANES`, and the scope of its actions."""
 
     DEFAULT_CSS = """
-    Pane { border: round $border-blurred; border-title-color: $foreground; border-subtitle-color: $warning; }
-    Pane:focus-within { border: round $primary; border-title-color: $primary; border-title-style: bold; }
+    Pane { border: round $border-blurred; border-subtitle-color: $warning; }
     Pane > .body { height: 1fr; }
     """
 
@@ -136,6 +135,13 @@ class Pane(Vertical):
     def take_focus(self) -> None:
         usable = [w for w in self.query("*") if w.can_focus and all(n.display for n in w.ancestors_with_self)]
         self.screen.set_focus(self._last_focus if self._last_focus in usable else next(iter(usable), None))
+
+    def show_focus(self, focused: bool) -> None:
+        """Not by `:focus-within`, for which Textual restyles every widget inside at each move."""
+        colours = self.ktui.palette.colours
+        self.styles.border = ("round", colours["primary" if focused else "border"])
+        self.styles.border_title_color = colours["primary" if focused else "foreground"]
+        self.styles.border_title_style = "bold" if focused else "none"
 
     def catch_up(self) -> None:
         place = self.workspace.cursor.value

@@ -105,6 +105,11 @@ class Slots(Horizontal):
     def focus_entered(self, pane: Pane) -> None:
         if pane in self.placed:
             self._focus = self.placed.index(pane)
+        self.show_focus()
+
+    def show_focus(self) -> None:
+        for pane in self.placed:
+            pane.show_focus(pane is self.focused_pane)
         app_of(self).refresh_bars()
 
     def replace(self, broken: Pane) -> Pane:
@@ -148,4 +153,4 @@ class Slots(Horizontal):
             # Until it is ready, no key may reach the pane that it replaces.
             self.screen.set_focus(None)
             focused.call_later(lambda: focused.take_focus() if self.focused_pane is focused else None)
-        app_of(self).refresh_bars()
+        self.show_focus()

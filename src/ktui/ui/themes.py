@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import rich.color
 from rich.errors import StyleSyntaxError
 from rich.style import Style
 from rich.text import Text
+from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
 from ktui.model.errors import InputError
@@ -41,9 +43,11 @@ class Palette:
         self.dark = chosen.dark
         self.colours = {**base.palette, **chosen.palette}
         try:
+            for colour in self.colours.values():
+                Color.parse(colour)
             self._plain = Style(color=self.colours["foreground"], bgcolor=self.colours["background"])
             self._roles = {role: Style.parse(text) for role, text in {**base.styles, **chosen.styles}.items()}
-        except StyleSyntaxError as error:
+        except (ColorParseError, rich.color.ColorParseError, StyleSyntaxError) as error:
             raise InputError(f"{files[name]}: {error}") from error
         self._styles: dict[str, Style] = {}
 
