@@ -198,3 +198,10 @@ def test_captures_are_listed_and_removed_only_when_asked(ktui, tmp_path, monkeyp
     assert ktui("captures", "--remove", "--older-than", "7").stdout == "Removed 1 capture, 10 B.\n"
     assert ktui("captures", "--remove", folder).status == 0
     assert {path.name for path in tmp_path.glob("ktui/*/*")} == {f"{new.name}.ktui-profile", own.name}
+
+
+def test_a_launch_number_of_thousands_of_digits_is_only_progress():
+    seen = []
+    log = profiler._Log(Stage("Scan", (), "", CaptureOptions()), Task(lambda text, _: seen.append(text)))
+    log.feed('==PROF== Profiling "k" - ' + "1" * 5000 + "\n")
+    assert seen[0].startswith("Scan: k")

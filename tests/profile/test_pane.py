@@ -87,6 +87,18 @@ async def test_a_pinned_baseline_follows_to_the_next_report_and_exports(bench, t
         await screen.until(lambda: "-53.3%" not in screen.text())
 
 
+async def test_two_reports_side_by_side_show_the_same_kernel_and_tab(bench):
+    async with running(bench, BEFORE, AFTER, size=(130, 24)) as screen:
+        await screen.until(lambda: screen.text().count("row_sums") == 2)
+        left, right = screen.app.slots.placed
+        await screen.press("j", "]", "d")
+        await screen.see("Baseline: before")
+        assert (
+            (left.current.name, left.tabs.active) == (right.current.name, "Summary") != ("product", "Summary")
+        )
+        assert "after.ktui-profile · imported ─" in screen.text()
+
+
 async def test_capture_then_a_failure_leaves_no_older_report(capturing, ncu, recorded):
     async with running(capturing, BEFORE) as screen:
         await screen.see("product")

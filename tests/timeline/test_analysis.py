@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -109,9 +111,12 @@ def test_ranges_count_what_lies_inside_them(ktui, tmp_path):
 def test_places_go_both_ways(read, tmp_path):
     timeline = read(write_trace(tmp_path, unroll=2))
     assert places.place_of(timeline, 3) == Place("/src/kernel.py", 12, "kernel", 8)
-    assert (
-        places.place_of(timeline, 3, ["/home/me/other.py", "/home/me/kernel.py"]).file == "/home/me/kernel.py"
-    )
+    then = "".join(f"line {n}\n" for n in range(1, 20))
+    open_now = {"/home/me/other.py": "", "/home/me/kernel.py": f"# new\n{then}"}
+    script = places.script_lines(replace(timeline, sources={"/src/kernel.py": then}), open_now)
+    assert places.place_of(timeline, 3, script) == Place("/home/me/kernel.py", 13, "kernel", 8)
+    moved = places.sites_at(timeline, Place("/home/me/kernel.py", 13), script)
+    assert np.flatnonzero(moved).tolist() == [3, 10]
     assert np.flatnonzero(places.sites_at(timeline, places.place_of(timeline, 3))).tolist() == [3]
     assert np.flatnonzero(places.sites_at(timeline, Place("/home/me/kernel.py", 12))).tolist() == [3, 10]
 

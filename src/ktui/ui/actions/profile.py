@@ -18,7 +18,7 @@ ACTIONS = (
         footer=True,
     ),
     Action("profile", "pin", "pin", "Pin this as the baseline, or unpin it", footer=True),
-    Action("profile", "diff", "diff", "Compare with the report beside, or with a file", footer=True),
+    Action("profile", "diff", "diff", "Compare with the other report, the last one, or a file", footer=True),
     Action("profile", "capture", "command", "Profile any command line"),
     Action("profile", "deepen", "deep capture", "Capture this launch's kernel again, deeply", ("D",)),
     Action("profile", "options", "options", "Set the strategy, the kernels to take and the clocks"),

@@ -24,7 +24,7 @@ _EXTRA_SECTIONS = ("InstructionStats", "WarpStateStats")
 _TILELANG_SYMBOL = r"^[^_].*_kernel(_[0-9]+)?$|^_[^Z].*_kernel(_[0-9]+)?$"
 _COUNTED_INVOCATIONS = 4
 _KEPT_LINES = 2000
-_PROGRESS = re.compile(r'==PROF== Profiling "([^"]*)"(?: - (\d+))?')
+_PROGRESS = re.compile(r'==PROF== Profiling "([^"]*)"(?: - ([0-9]{1,9}))?')
 _TIMING = "`ktui run SCRIPT` and `ktui profile --stages time` time kernels without counters."
 
 

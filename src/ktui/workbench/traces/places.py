@@ -1,10 +1,12 @@
 """Between the sites of a timeline and the one cursor."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from ktui.analysis.captured_lines import CapturedLines
 from ktui.model.location import Place
 from ktui.model.text import Span
 from ktui.model.timeline import Array, Site, Timeline
@@ -22,12 +24,21 @@ def _starts_kernel(site: Site) -> bool:
     return site.heading and site.address is not None
 
 
-def place_of(timeline: Timeline, index: int, open_files: Sequence[str] = ()) -> Place:
-    """A file of the same name among `open_files` stands for the one that the trace names."""
+def script_lines(timeline: Timeline, open_sources: Mapping[str, str | None]) -> CapturedLines | None:
+    """For the first of the open files that the timeline knows."""
+    one_of_each = {site.source: site for site in timeline.sites}.values()
+    named = dict.fromkeys(site.frames[-1][0] for site in one_of_each if site.frames)
+    reported = next((path for file in open_sources for path in named if same_file(path, file)), None)
+    return (
+        None if reported is None else CapturedLines.of(reported, timeline.sources.get(reported), open_sources)
+    )
+
+
+def place_of(timeline: Timeline, index: int, script: CapturedLines | None = None) -> Place:
     site = timeline.sites[index]
     file, line = site.frames[-1] if site.frames else (None, None)
-    if file and file not in open_files:
-        file = next((other for other in open_files if same_file(other, file)), file)
+    if script and line and file == script.reported_file:
+        file, line = script.file, script.now(line)
     earlier = (timeline.sites[row] for row in range(index, -1, -1)) if site.address is not None else ()
     kernel = next(filter(_starts_kernel, earlier), None)
     if kernel is None or kernel.address is None or site.address is None:
@@ -35,9 +46,11 @@ def place_of(timeline: Timeline, index: int, open_files: Sequence[str] = ()) -> 
     return Place(file, line, kernel.text, site.address - kernel.address, site.exact)
 
 
-def sites_at(timeline: Timeline, place: Place) -> Array:
+def sites_at(timeline: Timeline, place: Place, script: CapturedLines | None = None) -> Array:
     """By site, whether it is the place's instruction or, failing that, comes from its line."""
     found = np.zeros(len(timeline.sites), bool)
+    if script and place.line and place.file == script.file:
+        place = replace(place, line=script.then(place.line))
     if place.kernel and place.address is not None:
         wanted = None
         for index, site in enumerate(timeline.sites):
@@ -55,15 +68,14 @@ def sites_at(timeline: Timeline, place: Place) -> Array:
     return found
 
 
-def line_shares(study: Study, files: Mapping[str, str]) -> tuple[str, dict[int, Span]] | None:
-    """For the first of `files` that the timeline knows with that text, each line's share of the time."""
+def line_shares(study: Study, script: CapturedLines) -> dict[int, Span]:
+    """Each line's share of the time, where that line is now."""
     total = max(1, int(study.totals.latency.sum()))
-    for file, text in files.items():
-        if any(same_file(path, file) and then != text for path, then in study.timeline.sources.items()):
-            continue
-        shares = {line.line: line.latency / total for line in study.lines if same_file(line.file, file)}
-        if shares:
-            return file, {
-                line: (f"{share:.0%}", "accent") for line, share in shares.items() if share >= _LEAST_SHARE
-            }
-    return None
+    shares = {
+        script.now(line.line): line.latency / total
+        for line in study.lines
+        if line.file == script.reported_file
+    }
+    return {
+        line: (f"{share:.0%}", "accent") for line, share in shares.items() if line and share >= _LEAST_SHARE
+    }

@@ -79,7 +79,8 @@ def short_source(site: Site, longest_name: int = 60) -> str:
         return ""
     path, line = site.frames[-1]
     name = posixpath.basename(path)
-    name = name if len(name) <= longest_name else name[: longest_name - 1] + "…"
+    if len(name) > longest_name:
+        name = f"{name[: longest_name - 1]}…" if longest_name else ""
     return f"{'' if site.exact else '≈'}{name}:{line}"
 
 
@@ -136,7 +137,8 @@ def headline(timeline: Timeline, modes: Sequence[str] = ()) -> list[Line]:
         (f" · {timeline.evidence}", "accent"),
         (f" · {timeline.origin}", "muted"),
     ]
-    second: Line = [(timeline.losses[0], "warning")] if timeline.losses else [(timeline.verdict, "strong")]
+    verdict: Line = [(phrase, "strong") for phrase in re.split("(?= · )", timeline.verdict)]
+    second: Line = [(timeline.losses[0], "warning")] if timeline.losses else verdict
     return [first, second] if second[0][0] else [first]
 
 
@@ -244,30 +246,23 @@ def about_fields(timeline: Timeline) -> list[tuple[str, str]]:
     return [*fields, *(("Note", note) for note in timeline.notes)]
 
 
-def range_lines(study: Study) -> list[Line]:
+def range_lines(study: Study, width: int = 110) -> list[Line]:
     timeline, summary = study.timeline, study.summary
 
-    def title(name: str, one: RangeSummary) -> Line:
+    def overview(name: str, one: RangeSummary, *more: str) -> list[Line]:
         facts = [length(timeline, one.span)] * (timeline.unit != "samples")
-        facts += (
-            [format_seconds(one.span / one.hertz), f"mean clock {one.hertz / 1e6:,.0f} MHz"]
-            if one.hertz
-            else []
-        )
-        noun = "sample" if timeline.unit == "samples" else "event"
-        return [(f"{name}  ", "heading"), (" · ".join([*facts, plural(one.events, noun)]), "")]
-
-    def counts(one: RangeSummary) -> Line:
-        return [
-            span
-            for kind, n in sorted(one.by_kind.items(), key=lambda pair: -pair[1])
-            for span in ((f"{kind} ", kind), (f"{n:,}  ", ""))
+        if one.hertz:
+            facts += [format_seconds(one.span / one.hertz), f"mean clock {one.hertz / 1e6:,.0f} MHz"]
+        facts += [plural(one.events, "sample" if timeline.unit == "samples" else "event"), *more]
+        title = [
+            [(f"{name}  ", "heading")],
+            *([(f"{fact} · ", "")] for fact in facts[:-1]),
+            [(facts[-1], "")],
         ]
+        counts = sorted(one.by_kind.items(), key=lambda pair: -pair[1])
+        return _flow(title, width) + _flow([[(f"{k} ", k), (f"{n:,}  ", "")] for k, n in counts], width)
 
-    lines = [
-        title(plural(len(study.ranges), "range") if study.ranges else "Whole trace", summary),
-        counts(summary),
-    ]
+    lines = overview(plural(len(study.ranges), "range") if study.ranges else "Whole trace", summary)
     causes = summary.stall_by_cause if timeline.measures_stall else {}
     for cause, stall in causes.items():
         share, text = (
@@ -276,8 +271,18 @@ def range_lines(study: Study) -> list[Line]:
         )
         lines.append([(f"{share:>4.0%} ", ""), (bar(share, 10), "stall"), (f" {text} stalled: {cause}", "")])
     for (low, _), one in zip(study.ranges, study.each_range, strict=False):
-        stalled = [(f" · {figure(timeline, one.stall)} stalled", "")] * timeline.measures_stall
-        lines += [title(f"From {moment(timeline, low)}", one) + stalled, counts(one)]
+        stalled = [f"{figure(timeline, one.stall)} stalled"] * timeline.measures_stall
+        lines += overview(f"From {moment(timeline, low)}", one, *stalled)
+    return lines
+
+
+def _flow(phrases: Sequence[Line], width: int) -> list[Line]:
+    """Breaks lines only between phrases."""
+    lines: list[Line] = [[]]
+    for phrase in phrases:
+        if lines[-1] and sum(len(text) for text, _ in (*lines[-1], *phrase)) > width:
+            lines.append([])
+        lines[-1] += phrase
     return lines
 
 

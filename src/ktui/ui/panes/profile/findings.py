@@ -65,7 +65,7 @@ def _title(finding: Finding) -> list[Span]:
 
 
 def _checks(analysis: Analysis, hint: str, width: int) -> Iterator[Row]:
-    if passed := [check.analyzer for check in analysis.checks if check.status == "passed"]:
+    if passed := sorted(check.analyzer for check in analysis.checks if check.status == "passed"):
         yield from wrap([(", ".join(passed), "muted")], width, [("✓ passed ", "good")])
     gaps = unchecked(analysis)
     for gap in gaps:

@@ -10,13 +10,11 @@ from ktui.model.finding import Analysis, ReportDiff
 from ktui.model.report import Launch
 from ktui.ui.panes.profile import findings
 from ktui.ui.panes.profile.figures import Figures, report_comparison
+from ktui.ui.panes.profile.metrics_tab import MetricsTab
 from ktui.ui.panes.profile.roofline import roofline
 from ktui.ui.panes.profile.sheet import Layout, Row, Sheet, heading, note
 from ktui.ui.panes.profile.source import Listing
 from ktui.ui.panes.profile.source_tab import SourceTab
-from ktui.ui.panes.profile.tables import NamedMetric, metric_columns
-from ktui.ui.widgets.lines import SpanLines
-from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.tabs import Tabs
 
 TITLES = ("Findings", "Summary", "Memory", "Roofline", "Stalls", "Mix", "Source", "Metrics", "Rules", "Diff")
@@ -40,7 +38,7 @@ class Subject:
 class LaunchTabs(Tabs):
     def __init__(self) -> None:
         self.source = SourceTab()
-        self.metrics: TableView[NamedMetric] = TableView(metric_columns(None))
+        self.metrics = MetricsTab()
         special: dict[str, Widget] = {"Source": self.source, "Metrics": self.metrics}
         super().__init__({title: special.get(title) or Sheet() for title in TITLES})
         self.as_tree = False
@@ -59,11 +57,12 @@ class LaunchTabs(Tabs):
             view.lay_out(self._layout(subject, view), keep_position=same)
         elif view is self.metrics:
             baseline = subject.baseline.details if subject.baseline else None
-            columns = metric_columns(baseline.metrics if baseline else None)
-            items = list(launch.details.metrics.items()) if launch.details else []
-            self.metrics.set_items(items, columns=columns)
-            if not items:
-                self.metrics.show(SpanLines([[(self._absent(subject, "Raw metrics"), "")]]))
+            if launch.details and launch.details.metrics:
+                self.metrics.present(
+                    launch.details.metrics, baseline.metrics if baseline else None, self.size.width
+                )
+            else:
+                self.metrics.explain(self._absent(subject, "Raw metrics"))
         elif launch.details and launch.details.instructions:
             self.source.present(subject.listings, same)
         else:

@@ -32,6 +32,8 @@ class ProfilePane(ReportViewer):
         """What the open report was captured from."""
         self._subject: Script | reports.Program | None = None
         """What the last capture was of, though it failed."""
+        self._earlier: Opened | None = None
+        """The report that the pane showed before this one."""
         self._last_command: tuple[str, ...] = ()
 
     @property
@@ -115,18 +117,15 @@ class ProfilePane(ReportViewer):
         self.show_launch()
 
     def action_diff(self) -> None:
-        self.need_report()
-        twins = (
-            pane for pane in self.ktui.slots.placed if isinstance(pane, ProfilePane) and pane is not self
-        )
-        if other := next((pane.opened for pane in twins if pane.opened), None):
-            self._compare_with(lambda _: other)
-            return
-
         def choose(location: Location) -> None:
             self._compare_with(lambda task: Opened.of(reports.load_report(self.bench, location, task)))
 
-        opener.choose_path(self.ktui, "Baseline", choose)
+        self.need_report()
+        other = self.twin.opened if self.twin else self._earlier
+        if other and not (self.comparison and self.comparison.baseline is other):
+            self._compare_with(lambda _: other)
+        else:
+            opener.choose_path(self.ktui, "Baseline", choose)
 
     def action_export(self) -> None:
         report, diff = self.need_report().report, self.comparison.diff if self.comparison else None
@@ -231,7 +230,7 @@ class ProfilePane(ReportViewer):
     def _clear(self, title: str, *paragraphs: str) -> None:
         """An older report is never left standing for a newer one that has not come."""
         self.background.cancel("details")
-        self.opened = None
+        self._earlier, self.opened = self.opened or self._earlier, None
         self.publish_notes()
         self.set_title()
         self.show_notice(title, *paragraphs)

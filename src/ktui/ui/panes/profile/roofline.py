@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from ktui.model.figures import format_value
 from ktui.model.report import Launch, Roof
 from ktui.model.text import Span
-from ktui.ui.panes.profile.sheet import Row, note
+from ktui.ui.panes.profile.sheet import Row, note, wrap
 
 _AXIS = 8
 _DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
@@ -95,11 +95,11 @@ def roofline(launch: Launch, baseline: Launch | None, hint: str, width: int, hei
         canvas.mark(x, roof.achieved, ("○", "strong"))
     for roof, x in points:
         canvas.mark(x, roof.achieved, _mark(roof, roofs))
-    slope = f"slope: device memory, {format_value(bandwidth, 'B/s')}"
+    slope = f"slope: memory, {format_value(bandwidth, 'B/s')}"
     flats = (
-        (f"  {r.name}: {format_value(r.peak, 'FLOP/s')}", f"series-{i % 8}") for i, r in enumerate(roofs)
+        (f"· {r.name}: {format_value(r.peak, 'FLOP/s')}", f"series-{i % 8}") for i, r in enumerate(roofs)
     )
-    yield Row([(slope, "muted"), *flats])
+    yield from wrap([(slope, "muted"), *flats], width)
     yield from canvas.lines()
     yield from legend
 

@@ -11,6 +11,7 @@ from ktui.model.text import Span, bar, plural
 from ktui.ui import highlight
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LINE_LIMIT, LineSource
+from ktui.ui.widgets.phrases import whole_phrases
 from ktui.workbench.reports.summaries import sample_note, stall_shares
 
 SOURCE, INTERMEDIATE, MACHINE = range(3)
@@ -100,16 +101,17 @@ class Listing(LineSource):
         if hotspot is None or not hotspot.instructions:
             return [("No instruction comes from this line.", "muted")]
         executed = sum(each.executed or 0 for each in hotspot.instructions)
-        counts = f"{plural(len(hotspot.instructions), 'instruction')}, {executed:,} executed"
         reported = hotspot.instructions[0].reported
-        if self.level and reported and reported != hotspot.source:
-            counts += f", reported at {reported}"
-        stalls = stall_shares(hotspot, 4)
-        return [
+        elsewhere = bool(self.level and reported and reported != hotspot.source)
+        stalls = stall_shares(hotspot, 2 if self._width < _ROOMY else 4)
+        phrases = [
             (plural(hotspot.samples, "sample"), "strong"),
             (f": {stalls}" * bool(stalls), "stall"),
-            (f" · {counts}", "muted"),
+            (f" · reported at {reported}" * elsewhere, "muted"),
+            (f" · {executed:,} executed", "muted"),
+            (f" · {plural(len(hotspot.instructions), 'instruction')}" * (self.level != MACHINE), "muted"),
         ]
+        return whole_phrases(phrases, self._width)
 
     def row_of_address(self, address: int) -> int | None:
         rows = (
@@ -146,7 +148,7 @@ class SourceView(LineView):
     def _step_by_heat(self, step: int) -> None:
         if ranked := self.listing.hottest if self.listing else []:
             position = ranked.index(self.cursor) + step if self.cursor in ranked else 0
-            self.go_to(ranked[position % len(ranked)], by_user=True)
+            self.go_to(ranked[max(0, min(position, len(ranked) - 1))], by_user=True)
 
 
 def make_listings(details: Details) -> list[Listing]:

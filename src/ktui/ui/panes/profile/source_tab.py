@@ -71,6 +71,9 @@ class SourceTab(Vertical):
     def on_line_view_moved(self) -> None:
         self._describe()
 
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._describe)
+
     def _switch(self, listing: Listing) -> None:
         instruction = self.view.instruction
         row = listing.row_of_address(instruction.address) if instruction else None

@@ -1,17 +1,16 @@
-"""The columns of the launch list and of the raw metrics."""
+"""The columns of the launch list."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from ktui.model.figures import format_change, format_value
 from ktui.model.finding import SEVERITIES, Analysis, KernelDiff
-from ktui.model.report import KernelGroup, Launch, Metric
+from ktui.model.report import KernelGroup, Launch
 from ktui.model.text import Span
 from ktui.ui.panes.profile.figures import verdict_role
 from ktui.ui.panes.profile.sheet import SEVERITY_MARKS
 from ktui.ui.widgets.table import Column
 from ktui.workbench.reports.summaries import display_name, headline, shape
 
-NamedMetric = tuple[str, Metric]
 _WIDE = 120
 
 
@@ -49,29 +48,6 @@ def launch_columns(
     return [*columns, Column("Finding", finding, gravity, shrink_to=22)]
 
 
-def metric_columns(baseline: Mapping[str, Metric] | None) -> list[Column[NamedMetric]]:
-    def number(metric: Metric | None) -> float | None:
-        return metric.value if metric and isinstance(metric.value, int | float) else None
-
-    columns: list[Column[NamedMetric]] = [Column("Metric", lambda m: m[0], shrink_to=30)]
-    value: Column[NamedMetric] = Column("Value", lambda m: _raw(m[1]), lambda m: number(m[1]), True)
-    if baseline is None:
-        columns.append(value)
-    else:
-
-        def change(named: NamedMetric) -> str:
-            return format_change(number(baseline.get(named[0])), number(named[1]), named[1].unit)
-
-        def size(named: NamedMetric) -> float | None:
-            before, after = number(baseline.get(named[0])), number(named[1])
-            return abs(after - before) / abs(before) if before and after is not None else None
-
-        columns += [Column("Baseline", lambda m: _raw(baseline.get(m[0])), None, True), value]
-        columns.append(Column("Change", change, size, right=True))
-    unit: Column[NamedMetric] = Column("Unit", lambda m: [(m[1].unit, "muted")], shrink_to=6)
-    return [*columns, unit, Column("Label", lambda m: [(m[1].label, "muted")], shrink_to=5)]
-
-
 def _time(nanoseconds: float | None) -> str:
     return "-" if nanoseconds is None else format_value(nanoseconds, "ns")
 
@@ -99,10 +75,3 @@ def _change_column(compared: Callable[[Launch], KernelDiff | None]) -> Column[Ke
         )
 
     return Column("Change", cell, ratio, right=True)
-
-
-def _raw(metric: Metric | None) -> str:
-    value = metric.value if metric else None
-    if value is None or isinstance(value, str):
-        return "-" if value is None else value[:21]
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"

@@ -7,25 +7,28 @@ from textual.actions import SkipAction
 from textual.timer import Timer
 from textual.widget import Widget
 
+from ktui.analysis.captured_lines import CapturedLines
 from ktui.model.errors import KtuiError
 from ktui.model.location import Place
 from ktui.model.report import KernelGroup, Launch, SourceLine
 from ktui.model.text import Span
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.pane import Pane
+from ktui.ui.panes.profile import gutter
 from ktui.ui.panes.profile.launch_tabs import LaunchTabs, Subject
-from ktui.ui.panes.profile.script_lines import ScriptLines
 from ktui.ui.panes.profile.sheet import Sheet
 from ktui.ui.panes.profile.source import SOURCE
 from ktui.ui.panes.profile.state import Comparison, Detailed, Opened
 from ktui.ui.panes.profile.tables import launch_columns
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.phrases import title_within
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.reports.summaries import display_name, provenance
 
 _SETTLE_SECONDS = 0.15
 """Scrolling through launches reads none of their details."""
+_LOW_ROWS = 28
 
 
 class ReportViewer(Pane):
@@ -41,7 +44,7 @@ class ReportViewer(Pane):
         self._grouped = True
         self._settling: Timer | None = None
         self._details_error: KtuiError | None = None
-        self._script_lines: ScriptLines | None = None
+        self._script_lines: CapturedLines | None = None
         self._wanted: tuple[SourceLine | None, int | None] | None = None
         self._request: tuple[int, int, bool] | None = None
 
@@ -52,6 +55,14 @@ class ReportViewer(Pane):
     def current(self) -> Launch | None:
         group = self.launches.current
         return self.opened.launch(group.typical.index) if self.opened and group else None
+
+    @property
+    def twin(self) -> "ReportViewer | None":
+        """The pane in the other slot, if it shows a report too."""
+        others = (
+            pane for pane in self.ktui.slots.placed if isinstance(pane, ReportViewer) and pane is not self
+        )
+        return next((pane for pane in others if pane.opened), None)
 
     @property
     def collection_hint(self) -> str:
@@ -82,10 +93,9 @@ class ReportViewer(Pane):
         self.launches.set_items(
             items, columns=launch_columns(opened.analyses, repeats, self.size.width, compared)
         )
-        room = max(5, self.size.height // 4)
-        self.launches.styles.height = 1 + (len(items) if len(items) <= room + 1 else room)
-        name = " ".join(opened.report.command)[:40] or opened.report.location.name
-        self.set_title(f"{name} · {provenance(opened.report)}")
+        self._share_height()
+        name = " ".join(opened.report.command) or opened.report.location.name
+        self.set_title(title_within([name, *provenance(opened.report).split(" · ")], self.size.width))
         lines: list[list[Span]] = [[(text, "muted")] for text in opened.report.notes]
         if opened.report.partial:
             lines.insert(0, [("Partial: ", "error"), (opened.report.partial, "warning")])
@@ -94,7 +104,14 @@ class ReportViewer(Pane):
         self._banner.display = bool(lines)
         self._banner.show(*lines)
 
-    def show_launch(self) -> None:
+    def _share_height(self) -> None:
+        """In a low pane, the launches give way to the tab that has the focus."""
+        count, room = len(self.launches.items), max(5, self.size.height // 4)
+        if self.size.height < _LOW_ROWS and self.tabs in getattr(self.screen.focused, "ancestors", ()):
+            room = 1
+        self.launches.styles.height = 1 + (max(1, count) if count <= room + 1 else room)
+
+    def show_launch(self, following: bool = False) -> None:
         launch, opened, comparison = self.current, self.opened, self.comparison
         if launch is None or opened is None:
             return
@@ -115,6 +132,8 @@ class ReportViewer(Pane):
         if self._wanted and detailed and self.tabs.active == "Source":
             self.tabs.source.go_to(*self._wanted)
             self._wanted = None
+        elif self.screen.focused is self.tabs.source.view and not following:
+            self._share_source_line()
         if self._settling:
             self._settling.stop()
         self._settling = self.set_timer(_SETTLE_SECONDS, self._read_details)
@@ -122,10 +141,12 @@ class ReportViewer(Pane):
     def publish_notes(self) -> None:
         launch, build = self.current, self.workspace.build.value
         details = launch.details if launch else None
-        self._script_lines = ScriptLines.of(details, build.sources if build else {}) if details else None
+        self._script_lines = (
+            gutter.hottest_file_lines(details, build.sources if build else {}) if details else None
+        )
         notes = {name: each for name, each in self.workspace.line_notes.value.items() if name != self.scope}
         if details and self._script_lines:
-            notes[self.scope] = self._script_lines.notes(details)
+            notes[self.scope] = gutter.sample_notes(details, self._script_lines)
         if notes != self.workspace.line_notes.value:
             self.workspace.line_notes.set(notes)
 
@@ -136,30 +157,34 @@ class ReportViewer(Pane):
         own_kernel = place.kernel in (launch.name, launch.symbol)
         if place.kernel and not own_kernel:
             own_kernel = self.launches.select(lambda g: place.kernel in (g.typical.name, g.typical.symbol))
-            self._launch_changed()
+            self._details_error = None
         source = SourceLine(place.file, place.line) if place.file and place.line else None
         if source and lines and source.file == lines.file:
             source = SourceLine(lines.reported_file, lines.then(source.line) or 0)
         self._wanted = source, place.address if own_kernel else None
-        self.show_launch()
+        self.show_launch(following=True)
 
     def on_resize(self) -> None:
         self.show_launches()
+        if self.tabs.active == "Metrics":
+            self.show_launch()
+
+    def on_descendant_focus(self) -> None:
+        self._share_height()
 
     def on_tabs_changed(self) -> None:
         self.show_launch()
+        if (twin := self.twin) and self.has_focus_within and self.tabs.active in twin.tabs.titles:
+            twin.tabs.show(self.tabs.active)
 
     def on_line_view_moved(self, event: LineView.Moved) -> None:
         if event.view is self.launches:
             self._launch_changed()
+            self._lead_twin()
         elif isinstance(event.view, Sheet):
             self._share_cursor(event.view.source_line, None)
-        elif listing := self.tabs.source.view.listing if event.view is self.tabs.source.view else None:
-            instruction = self.tabs.source.view.instruction
-            source = listing.lines[self.tabs.source.view.cursor].source
-            if source and listing.level == SOURCE:
-                source = SourceLine(source.file, source.line)
-            self._share_cursor(source, instruction.address if instruction else None)
+        elif event.view is self.tabs.source.view:
+            self._share_source_line()
 
     def on_line_view_chosen(self, event: LineView.Chosen) -> None:
         if event.view is self.launches:
@@ -212,6 +237,7 @@ class ReportViewer(Pane):
         def choose(index: int) -> None:
             self.launches.filter_by("")
             self.select_launch(index)
+            self._lead_twin()
 
         launches = [group.typical for group in self.need_report().groups]
         pick(self.app, "Kernel", [Choice(display_name(k), k.index, f"#{k.index}") for k in launches], choose)
@@ -277,6 +303,23 @@ class ReportViewer(Pane):
                 failed=failed,
                 group="details",
             )
+
+    def _lead_twin(self) -> None:
+        """Two reports side by side show the same kernel. One report twice is for two of its launches."""
+        twin, launch = self.twin, self.current
+        if twin and twin.opened and self.opened and launch:
+            if twin.opened.report.location == self.opened.report.location:
+                return
+            if twin.launches.select(lambda group: group.typical.kernel == launch.kernel):
+                twin.show_launch()
+
+    def _share_source_line(self) -> None:
+        view = self.tabs.source.view
+        if view.listing:
+            source, instruction = view.listing.lines[view.cursor].source, view.instruction
+            if source and view.listing.level == SOURCE:
+                source = SourceLine(source.file, source.line)
+            self._share_cursor(source, instruction.address if instruction else None)
 
     def _share_cursor(self, source: SourceLine | None, address: int | None) -> None:
         launch, lines = self.current, self._script_lines

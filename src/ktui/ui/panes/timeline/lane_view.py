@@ -344,5 +344,6 @@ class LaneView(Widget, can_focus=True):
 
 
 def _curve_title(curve: Curve, value: float) -> str:
-    reading = f"{value:,.0f}" if abs(value) >= 10 or value % 1 == 0 else f"{value:.2g}".replace("nan", "–")
+    is_whole = abs(value) >= 10 or value % 1 == 0 or (curve.name == "occupancy" and value >= 1)
+    reading = f"{value:,.0f}" if is_whole else f"{value:.2g}".replace("nan", "–")
     return f"{reading} {curve.unit or curve.name}"

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from textual.widget import Widget
 
+from ktui.analysis.captured_lines import CapturedLines
 from ktui.analysis.timeline.layout import Layout, lay_out
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
@@ -23,6 +24,7 @@ from ktui.ui.panes.timeline.pairing import Pairing
 from ktui.ui.panes.timeline.tables import Tables
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
+from ktui.ui.widgets.phrases import title_within, whole_phrases
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.workspace import LineNotes
 from ktui.vendors.features.traces import TraceOptions
@@ -33,6 +35,7 @@ from ktui.workbench.traces.study import Study, study_trace
 _LAYOUTS = ("both", "lanes", "tables")
 _TABLE_SHARE = 0.3
 _LEAST_TABLE_ROWS = 5
+_FOCUSED_TABLE_ROWS = 10
 
 
 class TimelinePane(Pane):
@@ -49,6 +52,7 @@ class TimelinePane(Pane):
         self.pairing = Pairing(self)
         self._headline = SpanText(id="headline")
         self._study: Study | None = None
+        self._script: CapturedLines | None = None
         self._by_pipe = False
         self._filter = ""
         self._arrangement = _LAYOUTS[0]
@@ -68,7 +72,8 @@ class TimelinePane(Pane):
     def open(self, location: Location, part: str | None = None) -> None:
         if self.trace and self.trace.location != location:
             self.pairing.earlier = self.trace.location
-        self.location, self.trace, self._study, self._by_pipe, self._filter = location, None, None, False, ""
+        self.location, self.trace, self._study, self._script = location, None, None, None
+        self._by_pipe, self._filter = False, ""
         for group in ("layout", "study", "diff"):
             self.background.cancel(group)
         self.set_title(location.name)
@@ -98,44 +103,54 @@ class TimelinePane(Pane):
         self._show_layout(layout)
 
     def _show_trace(self, trace: OpenTrace, layout: Layout) -> None:
-        self.trace, timeline = trace, trace.timeline
-        position = (
-            f" ({trace.parts.index(trace.part) + 1} of {len(trace.parts)}, {self.key('kernel')})"
-            if len(trace.parts) > 1
-            else ""
-        )
-        file = f" · {trace.location.name}" if trace.location.name not in trace.timeline.name else ""
-        self.set_title(timeline.name + position + file)
-        self.tables.about.show(
-            SpanLines(wording.field_lines(wording.about_fields(timeline), self.size.width - 4))
-        )
+        self.trace = trace
         self._show_layout(layout)
         self._study_ranges()
         self.pairing.trace_loaded()
-        if (place := self.workspace.cursor.value) and timeline.evidence == "estimated":
-            self.follow(place)
 
     def _show_layout(self, layout: Layout) -> None:
         self.lanes.show(layout)
-        if self.trace:
-            modes = ["by pipe"] * self._by_pipe + [f"filter {self._filter}"] * bool(self._filter)
-            self._headline.show(*wording.headline(self.trace.timeline, modes))
+        self._show_texts()
         self._arrange()
         self.show_body()
+
+    def _show_texts(self) -> None:
+        """Those that depend on the pane's width."""
+        if self.trace is None:
+            return
+        trace, timeline, width = self.trace, self.trace.timeline, self.size.width
+        number = f"{trace.parts.index(trace.part) + 1} of {len(trace.parts)}, {self.key('kernel')} chooses"
+        file = trace.location.name * (trace.location.name not in timeline.name)
+        self.set_title(title_within([timeline.name or "trace", number * (len(trace.parts) > 1), file], width))
+        modes = ["by pipe"] * self._by_pipe + [f"filter {self._filter}"] * bool(self._filter)
+        self._headline.show(*(whole_phrases(line, width - 2) for line in wording.headline(timeline, modes)))
+        about = wording.field_lines(wording.about_fields(timeline), width - 4)
+        self.tables.about.show(SpanLines(about), keep_position=True)
+        if self._study:
+            self.tables.summary.show(SpanLines(wording.range_lines(self._study, width - 4)))
+            self.tables.fit_columns(width)
+
+    def _share_height(self) -> None:
+        room = self.size.height - len(self._headline.lines)
+        in_tables = self.tables in getattr(self.screen.focused, "ancestors", ())
+        least = min(_FOCUSED_TABLE_ROWS, room // 2) if in_tables else _LEAST_TABLE_ROWS
+        shared = max(1, min(self.lanes.wanted_height, room - max(least, int(room * _TABLE_SHARE))))
+        self.lanes.styles.height = "1fr" if self._arrangement == "lanes" else shared
 
     def _arrange(self) -> None:
         has_lanes = bool(self.lanes.timeline.lanes)
         self.lanes.display = has_lanes and (self._arrangement != "tables" or not self.trace)
         self.tables.display = self._study is not None and (self._arrangement != "lanes" or not has_lanes)
-        room = self.size.height - len(self._headline.lines)
-        for_tables = max(_LEAST_TABLE_ROWS, int(room * _TABLE_SHARE))
-        shared = max(1, min(self.lanes.wanted_height, room - for_tables))
-        self.lanes.styles.height = "1fr" if self._arrangement == "lanes" else shared
+        self._share_height()
         if self.ktui.slots.focused_pane is self and not (self.lanes.display and self.lanes.has_focus):
             self.take_focus()
 
     def on_resize(self) -> None:
+        self._show_texts()
         self._arrange()
+
+    def on_descendant_focus(self) -> None:
+        self._share_height()
 
     def on_lane_view_measured(self) -> None:
         self.pairing.align()
@@ -164,8 +179,9 @@ class TimelinePane(Pane):
     def _show_study(self, study: Study) -> None:
         fresh, self._study = self._study is None, study
         build = self.workspace.build.value
-        self.tables.fill(study, {**(build.sources if build else {}), **study.timeline.sources}, fresh)
-        self.tables.summary.show(SpanLines(wording.range_lines(study)))
+        texts = {**(build.sources if build else {}), **study.timeline.sources}
+        self.tables.fill(study, texts, fresh, self.size.width)
+        self._show_texts()
         if study.ranges:
             self.tables.show("Range")
         elif fresh:
@@ -173,23 +189,28 @@ class TimelinePane(Pane):
         self._arrange()
         self._show_event()
         self._note_lines()
-
-    @property
-    def _script_files(self) -> list[str]:
-        script, build = self.workspace.script.value, self.workspace.build.value
-        return [*([script.location.path] if script else ()), *(build.sources if build else ())]
+        of_open_code = self._script or study.timeline.evidence == "estimated"
+        if fresh and of_open_code and (place := self.workspace.cursor.value):
+            self.follow(place)
 
     def _note_lines(self) -> None:
-        """Each line's share of the time, for the Kernel pane's gutter, if the script is as it was traced."""
-        build, notes = self.workspace.build.value, dict(self.workspace.line_notes.value)
+        """Ties the trace to the open script, and gives the Kernel pane's gutter each line's share of time."""
+        script, build = self.workspace.script.value, self.workspace.build.value
+        # Before its first build, only the script's name is known.
+        unread = {script.location.path: None} if script else {}
+        notes = dict(self.workspace.line_notes.value)
         notes.pop(self.scope, None)
-        if self._study and build and (shares := places.line_shares(self._study, build.sources)):
-            notes[self.scope] = LineNotes(*shares, "share of traced time")
+        self._script = places.script_lines(
+            self.lanes.timeline, {**unread, **(build.sources if build else {})}
+        )
+        if self._study and build and self._script:
+            shares = places.line_shares(self._study, self._script)
+            notes[self.scope] = LineNotes(self._script.file, shares, "share of traced time")
         if notes != self.workspace.line_notes.value:
             self.workspace.line_notes.set(notes)
 
     def _announce(self, site: int) -> None:
-        self.move_cursor(places.place_of(self.lanes.timeline, site, self._script_files))
+        self.move_cursor(places.place_of(self.lanes.timeline, site, self._script))
 
     def _show_event(self) -> None:
         event, timeline = self.lanes.base_event, self.lanes.timeline
@@ -254,7 +275,7 @@ class TimelinePane(Pane):
     def follow(self, place: Place) -> None:
         if not self.trace or self.trace.timeline is not self.lanes.timeline:
             return
-        sites = places.sites_at(self.trace.timeline, place)
+        sites = places.sites_at(self.trace.timeline, place, self._script)
         if not sites.any():
             self.lanes.mark(None)
             return

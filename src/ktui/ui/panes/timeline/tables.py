@@ -22,6 +22,8 @@ T = TypeVar("T")
 _TEXT_CELLS = 20
 _FILE_CELLS = 12
 _BAR_CELLS = 6
+_NARROW, _MEDIUM, _WIDE = 0, 96, 116
+"""The widths from which the tables have more columns."""
 
 
 class Tables(Tabs):
@@ -33,6 +35,8 @@ class Tables(Tabs):
         self.loops: TableView[Loop] = TableView([])
         self.iterations: TableView[int] = TableView([])
         self._loop: Loop | None = None
+        self._study: Study | None = None
+        self._room = _WIDE
         self.changes: TableView[Change] = TableView([])
         self.summary, self.event, self.about = LineView(), LineView(), LineView()
         views: tuple[LineView, ...] = (
@@ -52,26 +56,31 @@ class Tables(Tabs):
         }
         super().__init__({**dict(zip(titles, views, strict=True)), **others})
 
-    def fill(self, study: Study, sources: Mapping[str, str], fresh: bool) -> None:
-        timeline, totals, keep = study.timeline, study.totals, not fresh
-        sites = _site_columns(timeline, totals)
-        share = _share(replace(timeline, totals=totals))
-        has_causes = timeline.measures_stall and timeline.evidence != "instrumented"
-        cause = [Column[int]("Cause", lambda i: timeline.sites[i].cause)] * has_causes
-        self.hotspots.set_items(
-            () if timeline.evidence == "estimated" else study.hotspots,
-            columns=[share, *_site_columns(timeline, totals, brief=True), *cause],
-            keep_position=False,
-        )
-        self.listing.set_items(range(len(timeline.sites)), columns=sites, keep_position=keep)
+    def fill(self, study: Study, sources: Mapping[str, str], fresh: bool, width: int) -> None:
+        timeline, keep = study.timeline, not fresh
+        self._study, self._room = study, _room(width)
+        self._fill_by_room(study, keep)
+        self.hotspots.go_to(0)
         self.lines.set_items(study.lines, columns=_line_columns(timeline, sources), keep_position=keep)
-        waits = sorted(study.waits, key=lambda index: -totals.stall[index])
+        waits = sorted(study.waits, key=lambda index: -study.totals.stall[index])
         self.waits.set_items(waits, columns=_wait_columns(study), keep_position=keep)
-        self.loops.set_items(study.loops, columns=_loop_columns(timeline), keep_position=keep)
         if fresh:
             self.iterations.set_items([])
             self.changes.set_items([])
         self._offer()
+
+    def fit_columns(self, width: int) -> None:
+        if self._study and _room(width) != self._room:
+            self._room = _room(width)
+            self._fill_by_room(self._study, keep=True)
+
+    def _fill_by_room(self, study: Study, keep: bool) -> None:
+        timeline, room = study.timeline, self._room
+        hotspots = () if timeline.evidence == "estimated" else study.hotspots
+        self.hotspots.set_items(hotspots, columns=_hotspot_columns(study, room), keep_position=keep)
+        sites = _site_columns(timeline, study.totals, room)
+        self.listing.set_items(range(len(timeline.sites)), columns=sites, keep_position=keep)
+        self.loops.set_items(study.loops, columns=_loop_columns(timeline, room), keep_position=keep)
 
     def show_iterations(self, timeline: Timeline, loop: Loop) -> None:
         self._loop, columns = loop, _iteration_columns(timeline, loop)
@@ -128,6 +137,10 @@ class Tables(Tabs):
         )
 
 
+def _room(width: int) -> int:
+    return max(room for room in (_NARROW, _MEDIUM, _WIDE) if width >= room)
+
+
 def _figure(timeline: Timeline, title: str, value: Callable[[T], Any], count: bool = False) -> Column[T]:
     def cell(item: T) -> list[Span]:
         number = value(item)
@@ -160,7 +173,16 @@ def _text(timeline: Timeline, index: int) -> list[Span]:
     return [(f"{GLYPHS[site.kind]} {name}", site.kind), (space + rest[:400], "")]
 
 
-def _site_columns(timeline: Timeline, totals: Totals, brief: bool = False) -> list[Column[int]]:
+def _hotspot_columns(study: Study, room: int) -> list[Column[int]]:
+    timeline = study.timeline
+    share = _share(replace(timeline, totals=study.totals))
+    columns = [share, *_site_columns(timeline, study.totals, room, brief=True)]
+    if timeline.measures_stall and timeline.evidence != "instrumented" and room >= _MEDIUM:
+        columns.append(Column("Cause", lambda i: timeline.sites[i].cause, shrink_to=_TEXT_CELLS))
+    return columns
+
+
+def _site_columns(timeline: Timeline, totals: Totals, room: int, brief: bool = False) -> list[Column[int]]:
     sites = timeline.sites
 
     def figure(index: int, name: str) -> int:
@@ -170,8 +192,9 @@ def _site_columns(timeline: Timeline, totals: Totals, brief: bool = False) -> li
     columns.append(Column(wording.site_name(timeline), lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS))
     columns += _figures(timeline, figure, brief)
     if any(site.source for site in sites):
-        columns.append(Column("Source", lambda i: [(wording.short_source(sites[i], _FILE_CELLS), "muted")]))
-    if not brief and any(site.address is not None for site in sites):
+        cells = _FILE_CELLS if room >= _MEDIUM else 0
+        columns.append(Column("Source", lambda i: [(wording.short_source(sites[i], cells), "muted")]))
+    if not brief and room >= _WIDE and any(site.address is not None for site in sites):
         columns.append(
             Column("Address", lambda i: [(wording.address(sites[i]), "address")], lambda i: sites[i].address)
         )
@@ -218,11 +241,11 @@ def _wait_columns(study: Study) -> list[Column[int]]:
         Column("#", lambda i: [(str(i), "address")], int, right=True),
         Column("Wait", lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS),
         *stall * timeline.measures_stall,
-        Column("Waits on", lambda i: wording.site_list(timeline, study.waits[i])),
+        Column("Waits on", lambda i: wording.site_list(timeline, study.waits[i]), shrink_to=_TEXT_CELLS),
     ]
 
 
-def _loop_columns(timeline: Timeline) -> list[Column[Loop]]:
+def _loop_columns(timeline: Timeline, room: int) -> list[Column[Loop]]:
     def over(title: str, field: str, how: str) -> Column[Loop]:
         return _figure(timeline, title, lambda loop: round(getattr(loop.iterations[field], how)()))
 
@@ -234,7 +257,8 @@ def _loop_columns(timeline: Timeline) -> list[Column[Loop]]:
         over("Most", "duration", "max"),
         over("Stall each", "stall", "mean"),
         over("Events each", "events", "mean"),
-        Column("Starts with", lambda loop: _text(timeline, loop.head), shrink_to=8),
+        *[Column[Loop]("Starts with", lambda loop: _text(timeline, loop.head), shrink_to=8)]
+        * (room >= _MEDIUM),
     ]
 
 
