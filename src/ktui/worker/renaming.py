@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import re
-import shutil
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -56,4 +55,6 @@ def _remove_abandoned(folder: str) -> None:
             with contextlib.suppress(OSError):
                 status = os.lstat(path)
                 if time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                    import shutil  # Slow to import, and seldom needed.
+
                     (shutil.rmtree if stat.S_ISDIR(status.st_mode) else os.unlink)(path)
