@@ -53,6 +53,8 @@ def test_counts_and_the_worst():
         ("ragged-edge", (72, 64), [(slice(64, 72),)]),
         ("ragged-edge", (72, 72), [(slice(64, 72),), (slice(None), slice(64, 72))]),
         ("some-tiles", (64, 64), [(slice(0, 16),)]),
+        ("lines", (64, 64), [(slice(None), 63)]),
+        ("lines", (64, 64), [(slice(15, None, 16),)]),
         ("everywhere", (72, 72), [(slice(None),)]),
         ("scattered", (64, 64), [(slice(None, None, 15), slice(None, None, 15))]),
         ("scattered", (64, 64), [(3, 3)]),
@@ -60,6 +62,13 @@ def test_counts_and_the_worst():
 )
 def test_patterns(name, shape, where):
     assert named(spoiled(shape, *where)) == name
+
+
+def test_a_constant_factor_is_named_unless_other_errors_hide_it():
+    expected = normal(128, 128)
+    assert diagnose(Observation(compare(expected * 0.25, expected), GEMM)).pattern.title.endswith(" 0.25")
+    assert named(compare(expected * 0.25 + expected.T * 0.1, expected)) == "everywhere"
+    assert named(compare(expected * 0, expected)) == "everywhere"
 
 
 def test_other_ranks():

@@ -16,11 +16,14 @@ from hypothesis import strategies as st
 from ktui.analysis.ranking import combine_rounds, group_failures, in_order, leaders, speedup, winners
 from ktui.model.errors import InputError
 from ktui.model.kernel import Check, Kernel
+from ktui.model.tuning import Sweep
+from ktui.ui.panes.tune.plot import Strips
 from ktui.workbench.tuning.freeze import freeze_studies
 from ktui.workbench.tuning.history import StoredStudy
 from ktui.workbench.tuning.records import standings
 from ktui.workbench.tuning.space import choose_kernel, expand, parse_axes, parse_values, plan_trials
 from ktui.workbench.tuning.store import TuningStore
+from ktui.workbench.tuning.table import figures
 from tests.tune.support import study, timing, trial
 
 KERNEL = Kernel(0, "gemm", "sm_90a", arguments={"block_M": 64, "stages": 2})
@@ -167,6 +170,15 @@ def test_an_infinite_argument_is_stored_exported_and_frozen(ktui, source):
     assert "Infinity" not in ktui("export", source, "--format", "json").stdout
     exec(ktui("freeze", source).stdout, module := {})
     assert module["best"](M=64).config == {"fill": -math.inf}
+
+
+@pytest.mark.parametrize("values", [(1e-320, 1e300), (-1e308, 1e308), (math.nan, math.inf)])
+def test_extreme_figures_can_be_plotted(source, values):
+    trials = tuple(replace(trial(n=n), check=Check(max_abs_error=value)) for n, value in enumerate(values))
+    sweep = Sweep(study(source), trials[0], trials)
+    strips = Strips(sweep, "n", figures(sweep)[-1])
+    strips.resize(60)
+    assert "no result" in strips.spans(3)[-1][0]
 
 
 def test_freeze_refuses_what_it_cannot_vouch_for(ktui, source):

@@ -3,14 +3,27 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from ktui.analysis.rounding import has_narrow_accumulator, judge
-from ktui.model.diagnosis import Comparison, Diagnosis, Experiment, Observation, Pattern, TileSpread
+from ktui.model.diagnosis import (
+    PASSING_BINS,
+    Comparison,
+    Diagnosis,
+    Experiment,
+    Observation,
+    Pattern,
+    TileSpread,
+)
 from ktui.model.text import plural
 from ktui.model.tolerance import Verdict
 
 _DENSE = 0.05
 """Of a tile. Fewer wrong elements than this say nothing about the tile."""
 _GROWTH = 1.4
+_LISTED = 8
+_UNEXPLAINED = 0.02
+"""Of the error, once the output is divided by its factor."""
 _NOISE = 0.1
 """Of a typical value. Larger errors are not piled-up rounding."""
 
@@ -22,6 +35,7 @@ def diagnose(observation: Observation) -> Diagnosis:
     pattern = (
         _race(observation, verdict)
         or _localised(observation.comparison, verdict)
+        or _scaled(observation.comparison, verdict)
         or _ragged_reduction(observation, verdict)
         or _accumulation(observation, verdict)
         or _unnamed(observation, verdict)
@@ -61,12 +75,56 @@ def _race(observation: Observation, verdict: Verdict) -> Pattern | None:
 
 
 def _localised(comparison: Comparison, verdict: Verdict) -> Pattern | None:
+    lines = _lines(comparison) if verdict.cause == "bug" else None
     for spread in (comparison.spread, comparison.gross_spread):
         if comparison.tile and spread and spread.elements:
             pattern = _place(comparison, comparison.tile, spread, verdict.cause == "bug")
             if pattern:
-                return pattern
+                return lines if lines and pattern.name == "some-tiles" else pattern
+    return lines
+
+
+def _lines(comparison: Comparison) -> Pattern | None:
+    """A few whole rows or columns, too few to fill a tile."""
+    folded = comparison.map
+    if folded is None or folded.cell != (1, 1) or len(comparison.shape) < 2:
+        return None
+    wrong = np.frombuffer(folded.levels, np.uint8).reshape(folded.rows, folded.columns) >= PASSING_BINS
+    sides = comparison.tile or comparison.shape
+    choices = [("column", wrong, sides[-1]), *[("row", wrong.T, sides[0])] * (len(sides) == 2)]
+    for noun, cells, side in choices:
+        found = np.flatnonzero(cells.any(axis=0))
+        is_few = 0 < len(found) <= cells.shape[1] / 4 and (len(found) < side or side == 1)
+        if is_few and len(cells) > 3 and cells[:, found].mean() > 0.5:
+            listed = ", ".join(map(str, found[:_LISTED])) + ", …" * (len(found) > _LISTED)
+            return Pattern(
+                "lines",
+                f"{plural(len(found), noun)} of {cells.shape[1]:,}",
+                f"The wrong elements keep to {noun}{'s' * (len(found) > 1)} {listed}.",
+                "Look for a loop that stops a step early or late, or an index that is off by one.",
+            )
     return None
+
+
+def _scaled(comparison: Comparison, verdict: Verdict) -> Pattern | None:
+    folded = comparison.map
+    is_widespread = comparison.mismatches >= comparison.elements / 4
+    if folded is None or verdict.cause != "bug" or not is_widespread:
+        return None
+    actual, expected = np.frombuffer(folded.window_actual), np.frombuffer(folded.window_expected)
+    with np.errstate(all="ignore"):
+        factor = float(actual @ expected / (expected @ expected))
+        unexplained = np.linalg.norm(actual - factor * expected) / np.linalg.norm(actual - expected)
+    # The window has to be typical of the whole output.
+    is_typical = math.isclose(comparison.relative_error, abs(factor - 1), rel_tol=0.1)
+    if not (factor and unexplained < _UNEXPLAINED and is_typical and len(actual) > 3):
+        return None
+    return Pattern(
+        "scaled",
+        f"Off by a factor: {factor:.4g}",
+        f"The output is {factor:.4g} times the reference (1/{1 / factor:.4g}).",
+        "Look for a scale that is missing or applied twice, or a division by the wrong size.",
+    )
 
 
 def _place(comparison: Comparison, tile: tuple[int, ...], spread: TileSpread, is_bug: bool) -> Pattern | None:

@@ -7,7 +7,16 @@ from ktui.model.evidence import Evidence
 from ktui.model.tolerance import Reduction, Verdict
 
 PatternName = Literal[
-    "race", "one-tile", "some-tiles", "ragged-edge", "accumulation", "rounding", "everywhere", "scattered"
+    "race",
+    "one-tile",
+    "some-tiles",
+    "ragged-edge",
+    "lines",
+    "accumulation",
+    "rounding",
+    "scaled",
+    "everywhere",
+    "scattered",
 ]
 
 HISTOGRAM_LABELS = ("exact", "< 0.01×", "< 0.1×", "≤ 1×", "< 10×", "< 100×", "≥ 100×", "NaN, Inf")

@@ -19,9 +19,9 @@ from ktui.model.tuning import StepName
 from ktui.ui.dialogs.questions import Field, fill_in
 from ktui.ui.panes.tune import why
 from ktui.ui.panes.tune.error_map import ErrorMapView
-from ktui.ui.panes.tune.lines import WrappedLines
 from ktui.ui.panes.tune.prints import PrintsView
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench import diagnosis
 from ktui.workbench.crash_dump import run_with_dump
 from ktui.workbench.kernels import build_script

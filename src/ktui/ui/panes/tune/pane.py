@@ -15,12 +15,12 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.pane import Pane
 from ktui.ui.panes.tune import steps as step_lines
 from ktui.ui.panes.tune.checks import PRINTS, TOLERANCE, WHY, Checks
-from ktui.ui.panes.tune.lines import WrappedLines
 from ktui.ui.panes.tune.sweeps import Sweeps
 from ktui.ui.panes.tune.trials import TrialTable
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.tabs import Tabs
 from ktui.ui.widgets.text import SpanText
+from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.ui.workspace import LineNotes
 from ktui.vendors.registry import all_targets
 from ktui.workbench.tuning import steps

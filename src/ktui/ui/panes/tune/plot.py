@@ -7,13 +7,14 @@ from typing import ClassVar
 
 from ktui.model.text import Span
 from ktui.model.tuning import Sweep, Trial, format_config
-from ktui.ui.panes.tune.lines import Line
 from ktui.ui.panes.tune.trials import value_order
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
+from ktui.ui.widgets.wrapping import Line
 from ktui.workbench.tuning.table import Figure, figures
 
 _LABEL_LIMIT = 16
+_LARGEST = 1e100
 _LOG_RATIO = 8
 _TICK_CELLS = 14
 
@@ -29,11 +30,11 @@ class Strips(SpanLines):
         self._points: dict[str, list[tuple[float, Trial]]] = {}
         for trial in sorted(sweep.rows, key=lambda trial: value_order(trial.config.get(name))):
             points = self._points.setdefault(str(trial.config.get(name))[:_LABEL_LIMIT], [])
-            if (value := figure.value(trial)) is not None and math.isfinite(value):
+            if (value := figure.value(trial)) is not None and abs(value) < _LARGEST:
                 points.append((value, trial))
         values = [value for points in self._points.values() for value, _ in points]
         self._low, self._high = min(values, default=0), max(values, default=0)
-        self._logarithmic = self._low > 0 and self._high > _LOG_RATIO * self._low
+        self._logarithmic = self._low > 1 / _LARGEST and self._high > _LOG_RATIO * self._low
 
     def header(self) -> Sequence[Span]:
         return self._title

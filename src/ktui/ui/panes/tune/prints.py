@@ -14,11 +14,11 @@ from ktui.model.prints import Message, PrintGroup, Prints
 from ktui.model.text import Span, plural
 from ktui.ui.access import app_of
 from ktui.ui.background import Background
-from ktui.ui.panes.tune.lines import WrappedLines, paragraph
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
+from ktui.ui.widgets.wrapping import WrappedLines, paragraph
 from ktui.workbench.prints import LogFile
 
 Entry = PrintGroup | Message

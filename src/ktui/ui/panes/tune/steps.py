@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from ktui.model.text import Span
 from ktui.model.tuning import STEPS, Step, StepName
-from ktui.ui.panes.tune.lines import Line, paragraph
+from ktui.ui.widgets.wrapping import Line, paragraph
 
 KeyOf = Callable[[str], str]
 

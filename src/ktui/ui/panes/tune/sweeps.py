@@ -15,10 +15,10 @@ from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.model.tuning import FAILED, PENDING, Sweep, Trial, format_config
 from ktui.ui.dialogs.questions import Field, confirm, fill_in, prompt
-from ktui.ui.panes.tune.lines import WrappedLines
 from ktui.ui.panes.tune.plot import PlotView
 from ktui.ui.panes.tune.trials import SweepView, failure_lines
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.tuning import rows, space, steps
 from ktui.workbench.tuning.freeze import freeze_configs
 from ktui.workbench.tuning.history import latest_sweep, stored_studies

@@ -15,9 +15,9 @@ from ktui.model.errors import KtuiError
 from ktui.model.text import Span, bar, format_bytes, plural
 from ktui.model.tuning import FAILED, PENDING, Sweep, Trial, format_config
 from ktui.ui.pane import NARROW_COLUMNS
-from ktui.ui.panes.tune.lines import Line, paragraph
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
+from ktui.ui.widgets.wrapping import Line, paragraph
 from ktui.workbench.tuning.records import conclusion, standings, tally
 from ktui.workbench.tuning.table import Figure, figures, status_text
 

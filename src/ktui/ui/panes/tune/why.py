@@ -12,8 +12,8 @@ from ktui.model.diagnosis import (
 )
 from ktui.model.kernel import Kernel
 from ktui.model.text import Span, bar, format_seconds, plural
-from ktui.ui.panes.tune.lines import Line, paragraph
 from ktui.ui.panes.tune.steps import KeyOf
+from ktui.ui.widgets.wrapping import Line, paragraph
 from ktui.workbench.diagnosis import conclude, count_line, worst_line
 
 _BAR_CELLS = 24

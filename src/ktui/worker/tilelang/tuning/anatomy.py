@@ -11,6 +11,7 @@ from ktui.worker.tilelang.tiles import constant
 tirx = tvm.tirx
 
 _WRITE = 2
+_FRACTION_BITS = {"bfloat16": 7, "float16": 10, "tf32": 10, "float64": 52}
 _PIPELINE_ANNOTATIONS = ("num_stages", "tl_pipeline_")
 
 
@@ -48,12 +49,15 @@ class Anatomy:
         }
 
     def reduction(self, input_sizes: set[int], output_dtype: str) -> dict[str, Any]:
-        """The fields of a `Reduction`, for the sum that gathers the most rounding error."""
+        """The fields of a `Reduction`, for the sum that gathers the most error and the coarsest terms.
+
+        Attention sums in fp32 after a product of fp16, and is only as exact as that product.
+        """
         found = max(self._sums, key=_rounding, default=Sum(output_dtype, output_dtype))
         padded = (size for size in input_sizes if 0 < abs(size - found.length) < found.step)
         length = found.length if found.length in input_sizes else max(padded, default=found.length)
         return {
-            "dtype": found.dtype,
+            "dtype": min((found.dtype, *(one.dtype for one in self._sums)), key=_fraction_bits),
             "accum": found.accum,
             "length": length,
             "ragged": length != found.length,
@@ -157,8 +161,11 @@ def _is_block_loop(loop: Any) -> bool:
 
 
 def _rounding(found: Sum) -> tuple[float, int]:
-    fraction_bits = {"float16": 10, "bfloat16": 7, "float64": 52}.get(found.accum, 23)
-    return math.sqrt(found.length - 1) * 2.0**-fraction_bits, found.length
+    return math.sqrt(found.length - 1) * 2.0 ** -_fraction_bits(found.accum), found.length
+
+
+def _fraction_bits(dtype: str) -> int:
+    return 3 if dtype.startswith("float8") else _FRACTION_BITS.get(dtype, 23)
 
 
 def without_pipelining(func: Any) -> Any | None:

@@ -61,7 +61,16 @@ class Reshaper:
 
     @cached_property
     def _size_arguments(self) -> list[str]:
-        return list(size_arguments(self._run, self._kernel))
+        """Without lists such as the sizes of groups, which cannot change one at a time."""
+        arguments = self._kernel.recipe.arguments if self._kernel.recipe else {}
+        names = size_arguments(self._run, self._kernel)
+        return [name for name in names if type(arguments[name]) is int or set(arguments[name]) <= self._sizes]
+
+    @cached_property
+    def _sizes(self) -> set[int]:
+        return self._launch.sizes | {
+            size for output in self._launch.outputs.values() for size in output.shape
+        }
 
     @cached_property
     def _free(self) -> list[int]:
@@ -76,16 +85,14 @@ class Reshaper:
             changed = built.passed_parameters != self._kernel.passed_parameters
             return (changed or symbolic) and Anatomy(built.func).on_chip == self._anatomy.on_chip
 
-        outputs = {size for output in self._launch.outputs.values() for size in output.shape}
-        return [
-            size for size in sorted(self._launch.sizes | outputs) if size >= _LEAST_TILED and is_free(size)
-        ]
+        return [size for size in sorted(self._sizes) if size >= _LEAST_TILED and is_free(size)]
 
     @cached_property
     def _tile(self) -> int:
         """A length that every tile divides."""
-        whole = self._launch.sizes - set(self._free)
-        return math.lcm(*(side for side in self._anatomy.tile_sides if side not in whole or side <= 256))
+        whole = self._sizes - set(self._free)
+        # A side that spans a whole axis is no tile, unless it also looks like one.
+        return math.lcm(*(side for side in self._anatomy.tile_sides if side not in whole or 256 % side == 0))
 
     def small(self) -> Sizes:
         return dict.fromkeys(self._free, self._tile)
