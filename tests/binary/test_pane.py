@@ -88,6 +88,15 @@ async def test_a_library_with_its_targets_kernels_and_source_lines(bench, tmp_pa
         await driver.press("t")
         await driver.answer("x86")
         await driver.see("entry:")
+        await driver.press("t")
+        await driver.answer("All kernels")
+        await driver.see("lib.so · 3 kernels")
+        await driver.press("f")
+        await driver.answer("saxpy")
+        await driver.press("enter")
+        await driver.see("gfx942 (2 of 3, t chooses)")
+        await driver.press("u")
+        await driver.see("lib.so · 3 kernels")
 
 
 async def test_browse_a_folder_edit_rebuild_and_diff(bench, tmp_path):

@@ -7,16 +7,24 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain, islice
 
 from ktui.analysis.blob import Blob
 from ktui.analysis.elf import records as elf
+from ktui.analysis.elf.inferring import infer_sections
 from ktui.analysis.elf.records import Note, Relocation, Section, Segment, Symbol, Unapplied
 from ktui.model.binary import Damage
 from ktui.model.text import format_bytes
 
 TABLE_LIMIT = 256 * 2**20
 """Bytes of one table of sections, symbols, strings or notes."""
-NAME_LIMIT = 65536
+SECTION_LIMIT = 500_000
+SYMBOL_LIMIT = 4_000_000
+NOTE_LIMIT = 65_536
+NAME_LIMIT = 65_536
+SHARING_LIMIT = 4
+"""How many times over sections may cover the file, and names their table. Real files share a little."""
+_BYTES_PER_NAME = 256
 _DAMAGE_LIMIT = 100
 _LOADER_TABLES = 4
 
@@ -27,15 +35,6 @@ _HEADER = {
     "ehsize": (None, "H"), "phentsize": (None, "H"), "phnum": (None, "H"), "shentsize": (None, "H"),
     "shnum": (None, "H"), "shstrndx": (None, "H"),
 }  # fmt: skip
-_DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_STRSZ, _DT_GNU_HASH = (
-    4,
-    5,
-    6,
-    7,
-    8,
-    10,
-    0x6FFFFEF5,
-)
 
 
 class Elf:
@@ -55,7 +54,7 @@ class Elf:
         self.inferred = not self.sections
         """Whether the sections are worked out from the segments, for want of section headers."""
         if self.inferred:
-            self.sections = self._infer_sections()
+            self.sections = self._within_sharing(infer_sections(self))
 
     @property
     def linked(self) -> bool:
@@ -74,7 +73,8 @@ class Elf:
         return next((section for section in self.sections if section.name == name), None)
 
     def section_at(self, address: int) -> Section | None:
-        return next((s for s in self.sections if s.flags & elf.SHF_ALLOC and s.holds(address)), None)
+        index = bisect_right(self._by_address, address, key=lambda section: section.address) - 1
+        return self._by_address[index] if index >= 0 and self._by_address[index].holds(address) else None
 
     def section_holding(self, offset: int) -> Section | None:
         index = bisect_right(self._by_offset, offset, key=lambda section: section.offset) - 1
@@ -108,9 +108,11 @@ class Elf:
 
     @cached_property
     def notes(self) -> list[Note]:
-        return [
-            note for section in self.sections if section.type == elf.SHT_NOTE for note in self._notes(section)
-        ]
+        sections = (section for section in self.sections if section.type == elf.SHT_NOTE)
+        notes = list(islice(chain.from_iterable(map(self._notes, sections)), NOTE_LIMIT + 1))
+        if len(notes) > NOTE_LIMIT:
+            self.report(notes.pop().offset, f"there are more notes than the limit of {NOTE_LIMIT:,}")
+        return notes
 
     @cached_property
     def relocations(self) -> list[Relocation]:
@@ -140,6 +142,14 @@ class Elf:
         if relocation.symbol.type == elf.STT_SECTION and home:
             return f"{home.name}{relocation.addend:+#x}"
         return relocation.symbol.name
+
+    @cached_property
+    def _by_address(self) -> list[Section]:
+        # Zeroed thread-local data takes no room, and shares its addresses with the next section.
+        loaded = (s for s in self.sections if s.flags & elf.SHF_ALLOC and s.size)
+        return sorted(
+            (s for s in loaded if s.file_size or not s.flags & elf.SHF_TLS), key=lambda s: (s.address, s.size)
+        )
 
     @cached_property
     def _by_offset(self) -> list[Section]:
@@ -209,6 +219,9 @@ class Elf:
         ):
             # Counts too large for the header stand in the first section.
             count, names_at = count or first[0][5], first[0][6] if names_at == 0xFFFF else names_at
+        if count > SECTION_LIMIT:
+            self.report(self.header["shoff"], f"{count:,} sections pass the limit of {SECTION_LIMIT:,}")
+            return []
         entries = self._headers("sh", layout, count, "the section headers")
         if len(entries) < count and self.segments:
             return []
@@ -220,9 +233,8 @@ class Elf:
             self.report(
                 self.places["shstrndx"][0], f"the names are said to be in section {names_at} of {count}"
             )
-        sections = [
-            Section(number, _name(names, entry[0]), *entry[1:]) for number, entry in enumerate(entries)
-        ]
+        titles = self._names(names, [entry[0] for entry in entries], self.header["shoff"])
+        sections = [Section(number, titles[number], *entry[1:]) for number, entry in enumerate(entries)]
         for section, entry in zip(sections, entries, strict=True):
             title = f"section {section.name or section.number}"
             self._check_extent(title, section.offset, section.file_size, "sh", section.number)
@@ -230,7 +242,30 @@ class Elf:
                 self.report(
                     self._entry_offset("sh", section.number), f"the name of {title} is outside its table"
                 )
+        return self._within_sharing(sections)
+
+    def _within_sharing(self, sections: list[Section]) -> list[Section]:
+        budget = SHARING_LIMIT * self.blob.size
+        for section in sections:
+            budget -= self.blob.available(section.offset, section.file_size)
+            if budget < 0:
+                message = f"the sections overlap past the limit of {SHARING_LIMIT} times the file"
+                self.report(self._entry_offset("sh", section.number), message)
+                return sections[: section.number]
         return sections
+
+    def _names(self, table: bytes, starts: list[int], offset: int) -> list[str]:
+        """Empty from where they pass the limit. `offset` is that of the table that uses them."""
+        names, budget = [], SHARING_LIMIT * len(table) + _BYTES_PER_NAME * len(starts)
+        for start in starts:
+            names.append(_name(table, start))
+            budget -= len(names[-1])
+            if budget < 0:
+                self.report(
+                    offset, f"these names overlap past the limit of {SHARING_LIMIT} times their table"
+                )
+                break
+        return names + [""] * (len(starts) - len(names))
 
     def _entry_offset(self, prefix: str, number: int) -> int:
         return self.header[f"{prefix}off"] + number * self.header[f"{prefix}entsize"]
@@ -245,67 +280,18 @@ class Elf:
                 message = f"this header puts {place}, past the file's end at {self.blob.size:#x}"
                 self.report(self._entry_offset(prefix, number), message)
 
-    def _infer_sections(self) -> list[Section]:
-        sections = [Section(0, "", 0, 0, 0, 0, 0)]
-        loads = [segment for segment in self.segments if segment.type == elf.PT_LOAD]
-
-        def add(
-            name: str, kind: int, flags: int, address: int, size: int, link: int = 0, align: int = 8
-        ) -> None:
-            load = next((s for s in loads if s.address <= address < s.address + s.memory_size), None)
-            if load and size > 0:
-                offset, flags = load.offset + address - load.address, flags | elf.SHF_ALLOC
-                # The lowest set bit of the address is the most that the section can have asked for.
-                align = min(align, address & -address)
-                sections.append(
-                    Section(len(sections), name, kind, flags, address, offset, size, link, 0, align)
-                )
-
-        tags: dict[int, int] = {}
-        for segment in self.segments[:64]:
-            if segment.type == elf.PT_NOTE:
-                add(".note", elf.SHT_NOTE, 0, segment.address, segment.size, align=segment.align)
-            elif segment.type == elf.PT_DYNAMIC:
-                entries = _entries(self.layout("WW"), self._table(segment.offset, segment.size, "DYNAMIC"))
-                tags = {entry[0]: entry[1] for entry in entries}
-        if tags.keys() >= {_DT_SYMTAB, _DT_STRTAB, _DT_STRSZ}:
-            start = tags[_DT_SYMTAB]
-            after = [tags[tag] for tag in (_DT_HASH, _DT_GNU_HASH, _DT_STRTAB) if tags.get(tag, 0) > start]
-            add(".dynstr", elf.SHT_STRTAB, 0, tags[_DT_STRTAB], tags[_DT_STRSZ])
-            add(".dynsym", elf.SHT_DYNSYM, 0, start, min(after, default=start) - start, len(sections) - 1)
-            add(
-                ".rela.dyn",
-                elf.SHT_RELA,
-                0,
-                tags.get(_DT_RELA, 0),
-                tags.get(_DT_RELASZ, 0),
-                len(sections) - 1,
-            )
-        tables_end = max(self._entry_offset("ph", len(self.segments)), *(s.offset + s.size for s in sections))
-        dynamic = next((segment for segment in self.segments if segment.type == elf.PT_DYNAMIC), None)
-        for load in loads[:64]:
-            skip = max(0, -(-tables_end // 64) * 64 - load.offset)
-            start, size = load.address + skip, load.size - skip
-            if load.flags & elf.PF_X:
-                add(".text", elf.SHT_PROGBITS, elf.SHF_EXECINSTR, start, size, align=256)
-            elif not load.flags & elf.PF_W:
-                add(".rodata", elf.SHT_PROGBITS, 0, start, size, align=64)
-            elif dynamic and start <= dynamic.address < start + size:
-                end = dynamic.address + dynamic.size
-                add(".data.rel.ro", elf.SHT_PROGBITS, elf.SHF_WRITE, start, dynamic.address - start)
-                add(".got", elf.SHT_PROGBITS, elf.SHF_WRITE, end, start + size - end)
-            else:
-                add(".data", elf.SHT_PROGBITS, elf.SHF_WRITE, start, size)
-                add(".bss", elf.SHT_NOBITS, elf.SHF_WRITE, start + size, load.memory_size - load.size)
-        return sections
-
     def _symbols(self, table: Section) -> Iterator[Symbol]:
         layout = self.layout("IBBHQQ" if self.wide else "IIIBBH")
         if not 0 < table.link < len(self.sections):
             self.report(self._entry_offset("sh", table.number), f"{table.name} links to no table of names")
             return
-        names = self.content(self.sections[table.link])
-        for number, entry in enumerate(_entries(layout, self.content(table))):
+        if (count := self.blob.available(table.offset, table.size) // layout.size) > SYMBOL_LIMIT:
+            self.report(table.offset, f"{count:,} symbols pass the limit of {SYMBOL_LIMIT:,}")
+            return
+        entries = list(_entries(layout, self.content(table)))
+        strings = self.content(self.sections[table.link])
+        names = self._names(strings, [entry[0] for entry in entries], table.offset)
+        for number, entry in enumerate(entries):
             if self.wide:
                 name, info, other, section, value, size = entry
             else:
@@ -315,19 +301,18 @@ class Elf:
                     table.offset + number * layout.size, f"the name of symbol {number} is outside its table"
                 )
             if table.type == elf.SHT_DYNSYM and 0 < section < 0xFF00 and info & 15 <= elf.STT_FUNC:
-                # Tools that remove sections leave the numbers in this table as they were.
-                listed = self.sections[section] if section < len(self.sections) else None
-                if self.inferred or not (listed and listed.holds(value)):
-                    section = (
-                        home.number
-                        if (home := self.section_at(value))
-                        else elf.SHN_ABS
-                        if self.inferred
-                        else section
-                    )
+                section = self._real_section(section, value)
             yield Symbol(
-                _name(names, name), value, size, info & 15, info >> 4, other, section, table.number, number
+                names[number], value, size, info & 15, info >> 4, other, section, table.number, number
             )
+
+    def _real_section(self, stated: int, address: int) -> int:
+        """Tools that remove sections leave the numbers in the loader's symbols as they were."""
+        if not self.inferred and stated < len(self.sections) and self.sections[stated].holds(address):
+            return stated
+        if home := self.section_at(address):
+            return home.number
+        return elf.SHN_ABS if self.inferred else stated
 
     def _notes(self, section: Section) -> Iterator[Note]:
         data, layout, position = self.content(section), self.layout("III"), 0

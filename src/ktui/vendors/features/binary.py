@@ -133,8 +133,9 @@ class Container:
     damage: Sequence[Damage] = ()
 
 
-def check_count(fields: Sequence[Field], members: Sequence[Member], offset: int) -> None:
-    if max(len(fields), len(members)) >= OBJECT_COUNT_LIMIT:
+def check_count(count: int, offset: int) -> None:
+    """Of the containers in a file and their entries, so far."""
+    if count >= OBJECT_COUNT_LIMIT:
         raise DamagedError(offset, f"the file holds more objects than the limit of {OBJECT_COUNT_LIMIT:,}")
 
 

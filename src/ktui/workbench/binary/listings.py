@@ -22,6 +22,8 @@ _QUICK_BYTES = 16 * 1024
 _LONGEST_INSTRUCTION = 32
 _DEMANGLE = "ktui.worker.demangle:demangle"
 _DEMANGLING_SECONDS = 20
+# A cubin names a function that lies inside a kernel `$kernel$function`.
+_MANGLED = re.compile(r"(?:\$[^$]*\$)?(_Z.*)")
 _BRACKETS = re.compile(r"[()]")
 _QUALIFIERS = re.compile(r"^void |(?:\b\w+|\(anonymous namespace\))::(?!~|operator)")
 
@@ -73,16 +75,15 @@ def opening(bench: Bench, subject: BinaryObject, function: Function, task: Task)
 
 def readable_names(bench: Bench, names: Iterable[str], task: Task | None = None) -> dict[str, str]:
     """For those of the names that are mangled C++."""
-    mangled = sorted({name for name in names if name.startswith("_Z")})
+    mangled = {name: found[1] for name in names if (found := _MANGLED.fullmatch(name))}
     if not mangled:
         return {}
     try:
-        readable = bench.host(LOCAL).call(
-            _DEMANGLE, {"names": mangled}, task=task, timeout=_DEMANGLING_SECONDS
-        )
+        params = {"names": list(mangled.values())}
+        readable = bench.host(LOCAL).call(_DEMANGLE, params, task=task, timeout=_DEMANGLING_SECONDS)
     except SubjectError:
         return {}
-    return {name: text for name, text in zip(mangled, readable, strict=True) if text != name}
+    return {name: text for name, text in zip(mangled, readable, strict=True) if text != mangled[name]}
 
 
 def split_name(name: str, readable: Mapping[str, str]) -> tuple[str, str]:

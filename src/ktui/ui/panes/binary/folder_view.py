@@ -1,4 +1,4 @@
-"""A folder as a table of its kernels."""
+"""A folder, or a library of many objects, as a table of its kernels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,8 @@ from textual.containers import Vertical
 
 from ktui.model.location import Location
 from ktui.model.text import Span, plural
-from ktui.ui.panes.binary.summary import Card, kernel_columns
+from ktui.ui.panes.binary.summary import Card, kernel_columns, name_spans
 from ktui.ui.widgets.table import Column, TableView
-from ktui.workbench.binary.listings import short_name
 from ktui.workbench.binary.survey import KernelSummary, ObjectSummary, Survey
 
 _BOTH_NAMES_COLUMNS = 150
@@ -61,17 +60,20 @@ class FolderView(Vertical):
         yield from (self.table, self._card)
 
     @property
-    def caption(self) -> str:
-        problems = len(self.survey.problems) if self.survey else 0
+    def title(self) -> str:
+        if self.survey is None:
+            return ""
+        name, problems = self.survey.location.name + "/" * self.survey.is_folder, len(self.survey.problems)
         kernels = plural(sum(entry.kernel is not None for entry in self._entries), "kernel")
-        return f"{kernels}, {problems} damaged" if problems else kernels
+        return f"{name} · {kernels}" + f", {problems} damaged" * bool(problems)
 
     def show(self, survey: Survey) -> None:
         again = self.survey is not None and self.survey.location == survey.location
         chosen = self.table.current if again else None
         self.survey = survey
         self._entries = [Entry(home, kernel) for home in survey.objects for kernel in home.kernels]
-        self._entries += [Entry(home, None) for home in survey.objects if not home.kernels]
+        empty = [home for home in survey.objects if not home.kernels and (survey.is_folder or home.problem)]
+        self._entries += [Entry(home, None) for home in empty]
         paths = ["", *sorted({survey.relative(home) for home in survey.objects}), ""]
         shared = [len(commonprefix(pair)) for pair in pairwise(paths)]  # noqa: RUF071 (letters are meant)
         self._telling = {path: max(pair) for path, pair in zip(paths[1:-1], pairwise(shared), strict=True)}
@@ -90,8 +92,8 @@ class FolderView(Vertical):
         if survey is None:
             return
 
-        def name(entry: Entry) -> str:
-            return short_name(entry.kernel.function.name, survey.readable) if entry.kernel else "-"
+        def name(entry: Entry) -> list[Span]:
+            return name_spans(entry.kernel.function.name, survey.readable) if entry.kernel else [("-", "")]
 
         def file(entry: Entry) -> list[Span]:
             path = survey.relative(entry.home)
@@ -112,20 +114,18 @@ class FolderView(Vertical):
         )
         named = several or width >= _BOTH_NAMES_COLUMNS
         room = max(_LEAST_ROOM, room * (2 if several else 3) // 5 if named else room)
-        columns = [
-            _FileColumn("file", file, shrink_to=room, whole=lambda entry: survey.relative(entry.home)),
-            *[Column[Entry]("kernel", name, shrink_to=_LEAST_ROOM)] * named,
-            *figures,
-        ]
+        files = _FileColumn("file", file, shrink_to=room, whole=lambda entry: survey.relative(entry.home))
+        names = Column[Entry]("kernel", name, shrink_to=_LEAST_ROOM)
+        columns = [*[files] * survey.is_folder, *[names] * (named or not survey.is_folder), *figures]
         self.table.set_items(self._entries, columns=columns, keep_position=keep_position)
         self._describe()
 
     def _describe(self) -> None:
         entry, survey = self.table.current, self.survey
         if entry is None or survey is None:
-            self._card.show([("No kernel matches the filter.", "muted")])
+            self._card.show([("No kernel matches the filter." if self._entries else "No kernels.", "muted")])
             return
-        path: list[Span] = [(survey.relative(entry.home), "heading")]
+        path: list[Span] = [(survey.relative(entry.home) or f"object {entry.home.index + 1}", "heading")]
         if entry.home.problem or entry.kernel is None:
             problem = entry.home.problem.removeprefix(f"{entry.location}: ")
             self._card.show(path, [[(problem, "error") if problem else ("No kernels.", "muted")]])

@@ -150,12 +150,17 @@ class ObjectView(Vertical):
         if self.opened is None or len(self.opened.subject.file.members) == 1:
             raise KtuiError("This file holds only one object.")
         file, name = self.opened.subject.file, self.position[0]
-        choices = [
+        choices: list[Choice[int | None]] = [
             Choice(f"{index + 1} {member.label}", index, f"{format_bytes(member.size)} at {member.offset:#x}")
             for index, member in enumerate(file.members)
         ]
+        if len(file.contents) > 1:
+            choices.insert(0, Choice("All kernels of all objects", None, "as a table"))
 
-        def load(index: int) -> None:
+        def load(index: int | None) -> None:
+            if index is None:
+                self._pane.list_kernels(file.location)
+                return
             self._pane.work(
                 "Reading", lambda task: Opened.read(file, index, task), show, failed=self._pane.warn
             )
@@ -165,7 +170,7 @@ class ObjectView(Vertical):
             self._pane.retitle()
             self._pane.take_focus()
 
-        pick(self.app, "Object", choices, load, current=self.opened.subject.index)
+        pick(self.app, "Object", choices, load, current=self.opened.subject.index + (len(file.contents) > 1))
 
     def action_go_to(self) -> None:
         from ktui.ui.dialogs.questions import prompt

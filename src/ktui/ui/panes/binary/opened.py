@@ -36,10 +36,10 @@ class Opened:
         }
         return cls(subject, Structure(subject), functions, kernels, subject.problem, built)
 
-    def title(self, width: int) -> str:
+    def title(self, width: int, target_key: str) -> str:
         subject = self.subject
         count = len(subject.file.members)
-        place = f" ({subject.index + 1} of {count})" if count > 1 else ""
+        place = f" ({subject.index + 1} of {count}, {target_key} chooses)" if count > 1 else ""
         facts = f" · {subject.target}{place}"
         return keep_end(subject.file.location.name, width - len(facts)) + facts
 

@@ -76,6 +76,16 @@ class BinaryPane(Pane):
         self.earlier, self._folder_is_stale = None, True
         self._read(location)
 
+    def list_kernels(self, location: Location) -> None:
+        """Of a folder or a library. A diff that is opened meanwhile stays on screen."""
+
+        def show(found: Survey) -> None:
+            self._show_survey(location, found, stay=self._showing is self.diffs)
+
+        self.work(
+            "Reading", lambda task: survey(self.bench, location, mix=False, task=task), show, failed=self.warn
+        )
+
     def follow(self, place: Place) -> None:
         if self._showing is self.objects:
             self.objects.follow(place)
@@ -142,7 +152,7 @@ class BinaryPane(Pane):
                 self.background.cancel(group)
             self._switch_to(self.folder)
             if self._folder_is_stale:
-                self._read(self._folder_location, again=True)
+                self.list_kernels(self._folder_location)
         elif self.location and self.workspace.kernel.value:
             self.location = self._folder_location = self.objects.opened = None
             self.background.cancel("watch")
@@ -153,7 +163,10 @@ class BinaryPane(Pane):
     def action_refresh(self) -> None:
         if self.location is None:
             raise KtuiError("This binary follows the Kernel pane's builds.")
-        self._read(self.location, again=True)
+        if self._behind is self.folder:
+            self.list_kernels(self.location)
+        else:
+            self._read(self.location, again=True)
 
     def action_pin(self) -> None:
         location, load = self.current()
@@ -181,10 +194,10 @@ class BinaryPane(Pane):
 
     def retitle(self) -> None:
         room = (self.size.width or self.app.size.width) - len("─ Binary ·  ─ ")
-        if self._showing is self.folder and self._folder_location:
-            self.set_title(f"{self._folder_location.name}/ · {self.folder.caption}")
+        if self._showing is self.folder:
+            self.set_title(self.folder.title)
         elif self._showing is self.objects and self.objects.opened:
-            self.set_title(self.objects.opened.title(room))
+            self.set_title(self.objects.opened.title(room, self.key("target")))
         elif self._showing is self.diffs:
             self.set_title(self.diffs.title(room))
 
@@ -225,7 +238,7 @@ class BinaryPane(Pane):
 
     def _read(self, location: Location, again: bool = False) -> None:
         """With `again`, it keeps its place, and a diff on screen stays there."""
-        before = self.objects.opened if again and self._behind is not self.folder else None
+        before = self.objects.opened if again else None
         self.background.cancel("watch")
 
         def read(task: Task) -> Survey | tuple[Opened, Stamps]:
@@ -235,12 +248,7 @@ class BinaryPane(Pane):
 
         def show(found: Survey | tuple[Opened, Stamps]) -> None:
             if isinstance(found, Survey):
-                self._folder_location, self._folder_is_stale = location, False
-                self.folder.show(found)
-                if not (again and self._showing is self.diffs):
-                    self._switch_to(self.folder)
-                if found.problems:
-                    self.ktui.say("\n".join(found.problems[:3]), "warning")
+                self._show_survey(location, found)
             elif before:
                 self.earlier, self._folder_is_stale = before.subject.file, True
                 self._show_file(*found, *self.objects.position, stay=self._showing is self.diffs)
@@ -259,6 +267,16 @@ class BinaryPane(Pane):
 
         self.set_timer(_NOTICE_SECONDS, still_reading)
         self.work("Reading", read, show, failed=fail)
+
+    def _show_survey(self, location: Location, found: Survey, stay: bool = False) -> None:
+        self.location = self._folder_location = location
+        self._folder_is_stale = False
+        self.background.cancel("watch")
+        self.folder.show(found)
+        if not stay:
+            self._switch_to(self.folder)
+        if found.problems:
+            self.ktui.say("\n".join(found.problems[:3]), "warning")
 
     def _show_file(
         self,

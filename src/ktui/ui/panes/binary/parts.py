@@ -22,7 +22,7 @@ _MNEMONIC = re.compile(r"(@\S+ )?(\S*)(.*)", re.DOTALL)
 _operands = highlighter(
     register=r"\b(?:U?[RPB]|[vsaxwqd]|ttmp|[xyz]mm)\d+\b|\b(?:[vsa]|ttmp)\[[\d:]*\]"
     r"|\b(?:U?RZ|U?PT|(?:vcc|exec)(?:_lo|_hi)?|m0|scc|null|[re](?:[abcd]x|[sd]i|[sbi]p)|r\d+[dwb]?|sp)\b",
-    number=r"\b(?:0x[\da-f]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?)\b",
+    number=r"(?<!\.)\b(?:0x[\da-f]+|\d+(?:\.\d+)?(?:e[-+]?\d+)?)\b",
 )
 _yaml = highlighter(
     comment=r"^\s*#.*", string=r'"(?:[^"\\]|\\.)*"', keyword=r"[\w.]+(?=:)", number=r"\b\d+\b"
@@ -150,7 +150,7 @@ class TreeLines(PartLines):
         self._name_width = min(
             34, max((2 * depth + len(field.name) for depth, field in self._rows), default=0)
         )
-        self._value_width = min(6, max((len(field.value) for _, field in self._rows), default=0))
+        self._value_width = min(13, max((len(f.value) for _, f in self._rows if f.note), default=0))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -204,10 +204,11 @@ class MetadataLines(PartLines):
                 for c in used
             ]
 
+        whole = (metadata.yaml[0].offset, metadata.yaml[0].size) if metadata.yaml else None
         self._table: list[tuple[list[Span], Extent | None]] = [
-            (line(table.columns, "heading") or [("No arguments.", "muted")], None),
+            (line(table.columns, "heading") or [("No arguments.", "muted")], whole),
             *((line(row.cells), (row.offset, row.size)) for row in table.rows),
-            ([], None),
+            ([], whole),
         ]
         self._yaml = metadata.yaml
 
@@ -239,7 +240,7 @@ def table_columns(table: Table) -> list[Column[Row]]:
             partial(cell, index),
             partial(key, index),
             right=bool(table.rows) and isinstance(table.rows[0].cells[index], int),
-            shrink_to=40 if title == "Name" else None,
+            shrink_to={"Name": 32, "Sections": 8}.get(title),
         )
         for index, title in enumerate(table.columns)
     ]

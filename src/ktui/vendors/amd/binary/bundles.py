@@ -47,6 +47,7 @@ class _Bundles:
         self._members: list[Member] = []
         self._fields: list[Field] = []
         self._damage: list[Damage] = []
+        self._count = 0
 
     def read(self, stop_at_other_data: bool = False) -> Container:
         position: int | None = 0
@@ -55,7 +56,7 @@ class _Bundles:
             bundle = self._area.part(position, self._area.size)
             head = bundle.read(0, len(PLAIN))
             try:
-                check_count(self._fields, self._members, bundle.start)
+                check_count(self._count, bundle.start)
                 if head.startswith(COMPRESSED):
                     position += self._compressed(bundle)
                 elif PLAIN.startswith(head):
@@ -131,6 +132,7 @@ class _Bundles:
 
     def _describe(self, title: str, bundle: Blob, size: int, fields: list[Field]) -> None:
         size = bundle.available(0, size)
+        self._count += 1 + len(fields)
         self._fields.append(Field(title, format_bytes(size), bundle.start, size, children=tuple(fields)))
 
 

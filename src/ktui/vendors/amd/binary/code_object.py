@@ -194,8 +194,8 @@ class AmdCodeObject(CodeObject):
         if not self.elf.linked:
             return
         for name, descriptor in self.descriptors.items():
-            section = next((s for s in self.code_sections if s.holds(descriptor.entry)), None)
-            if section is None:
+            section = self.elf.section_at(descriptor.entry)
+            if section is None or not section.is_code:
                 message = f"the descriptor of {name} points at {descriptor.entry:#x}, where there is no code"
                 self.elf.report(descriptor.offset + descriptors.ENTRY.start, message)
                 continue

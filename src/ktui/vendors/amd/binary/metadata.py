@@ -1,5 +1,6 @@
 """The MessagePack note that describes an object's kernels, and its YAML form."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -11,103 +12,26 @@ import msgspec
 from ktui.analysis.elf import Elf, Note
 from ktui.model.binary import Metadata, Row, Table, TextLine
 from ktui.model.text import format_bytes
+from ktui.vendors.amd.binary.message_pack import VALUE_LIMIT, Node, Reader, items_in
 
 NOTE_LIMIT = 64 * 2**20
-DEPTH_LIMIT = 32
+KERNEL_LIMIT = 250_000
 NOTE_OWNER, NOTE_TYPE = "AMDGPU", 32
 
 _KERNELS = "amdhsa.kernels"
+_FEW_KEYS = 256
+_SHORT_BYTES = 32
+_RAW_MAP = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
+_RAW_LIST = msgspec.msgpack.Decoder(list[msgspec.Raw])
 _PLAIN = re.compile(r"[A-Za-z_.][\w.-]*(?: \w+)*", re.ASCII)
 # LLVM gives these a type even in quotes, unless they are tagged.
 _TYPED = re.compile(r"y|n|yes|no|true|false|on|off|null|~|[-+]?(?:\.?\d.*|\.?inf\w*|\.?nan)|", re.IGNORECASE)
-_SCALAR_SIZES = {0xCA: 4, 0xCB: 8, 0xCC: 1, 0xCD: 2, 0xCE: 4, 0xCF: 8, 0xD0: 1, 0xD1: 2, 0xD2: 4, 0xD3: 8}
-_LENGTH_SIZES = {0xC4: 1, 0xC5: 2, 0xC6: 4, 0xD9: 1, 0xDA: 2, 0xDB: 4, 0xDC: 2, 0xDD: 4, 0xDE: 2, 0xDF: 4}
-
-
-class _MalformedError(Exception):
-    def __init__(self, offset: int, reason: str) -> None:
-        super().__init__(reason)
-        self.offset = offset
-
-
-@dataclass(frozen=True)
-class Node:
-    """A value with its bytes: a scalar, a list of nodes, or a map of them."""
-
-    value: Any
-    start: int
-    end: int
-
-    def plain(self) -> Any:
-        if isinstance(self.value, dict):
-            return {key: node.plain() for key, node in self.value.items()}
-        return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
-
-
-class _Reader:
-    """Slower than msgspec, but it keeps offsets, and what came before a fault."""
-
-    def __init__(self, data: bytes, base: int) -> None:
-        self._data = data
-        self._base = base
-        self._position = 0
-        self.fault: _MalformedError | None = None
-
-    def node(self, depth: int = 0) -> Node:
-        start, value = self._position, None
-        try:
-            kind, count = self._header(depth)
-            if kind == "scalar":
-                self._take(count)
-                value = self._scalar(start)
-            else:
-                value = {} if kind == "map" else []
-                while count and not self.fault:
-                    count -= 1
-                    self._add(value, depth + 1)
-        except _MalformedError as error:
-            self.fault = self.fault or error
-        return Node(value, self._base + start, self._base + self._position)
-
-    def _add(self, container: dict[str, Node] | list[Node], depth: int) -> None:
-        first = self.node(depth)
-        if isinstance(container, list):
-            container.append(first)
-        elif not self.fault:
-            if not isinstance(first.value, str):
-                raise _MalformedError(first.start, "has a key that is no text")
-            value = self.node(depth)
-            container[first.value] = Node(value.value, first.start, value.end)
-
-    def _header(self, depth: int) -> tuple[str, int]:
-        if depth > DEPTH_LIMIT:
-            raise _MalformedError(
-                self._base + self._position, f"nests past the limit of {DEPTH_LIMIT} levels"
-            )
-        (tag,) = self._take(1)
-        if 0x80 <= tag <= 0x9F:
-            return "map" if tag < 0x90 else "list", tag & 15
-        if tag in _LENGTH_SIZES:
-            count = int.from_bytes(self._take(_LENGTH_SIZES[tag]), "big")
-            return "map" if tag >= 0xDE else "list" if tag >= 0xDC else "scalar", count
-        return "scalar", tag & 31 if 0xA0 <= tag <= 0xBF else _SCALAR_SIZES.get(tag, 0)
-
-    def _scalar(self, start: int) -> Any:
-        try:
-            return msgspec.msgpack.decode(self._data[start : self._position])
-        except (msgspec.DecodeError, ValueError) as error:
-            raise _MalformedError(self._base + start, "is not valid MessagePack") from error
-
-    def _take(self, size: int) -> bytes:
-        if self._position + size > len(self._data):
-            raise _MalformedError(self._base + len(self._data), "ends inside a value")
-        self._position += size
-        return self._data[self._position - size : self._position]
 
 
 @dataclass(frozen=True)
 class KernelEntry:
     values: Mapping[str, Any]
+    """Long lists, such as that of the arguments, may be left out."""
     offset: int
     size: int
 
@@ -117,7 +41,8 @@ class KernelEntry:
 
     @property
     def name(self) -> str:
-        return str(self.values.get(".symbol") or self.values.get(".name", "")).removesuffix(".kd")
+        name = self.values.get(".symbol") or self.values.get(".name")
+        return name.removesuffix(".kd") if isinstance(name, str) else ""
 
 
 class MetadataNote:
@@ -130,10 +55,10 @@ class MetadataNote:
         if note.size > NOTE_LIMIT:
             elf.report(note.offset, f"the metadata is larger than the limit of {format_bytes(NOTE_LIMIT)}")
             return
-        try:
-            self._read_quickly()
-        except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
-            self._read_what_is_there()
+        with contextlib.suppress(msgspec.DecodeError, ValueError, TypeError, RecursionError):
+            if self._read_quickly():
+                return
+        self._read_what_is_there()
 
     def tree(self) -> Node:
         return self._walk(self.offset, len(self.data))
@@ -147,21 +72,36 @@ class MetadataNote:
         lines += yaml_lines(Node(self._others, 0, 0)) if self._others else ()
         return Metadata(_arguments(node), lines)
 
-    def _read_quickly(self) -> None:
-        kernels = []
-        for key, raw in msgspec.msgpack.decode(self.data, type=dict[str, msgspec.Raw]).items():
-            start = self.data.find(bytes(raw), max(0, self.data.find(key.encode())))
-            if key != _KERNELS:
+    def _read_quickly(self) -> bool:
+        """Whether it has the usual shape: a list of kernels, and little else."""
+        if items_in(self.data) > _FEW_KEYS:
+            return False
+        top, end = _RAW_MAP.decode(self.data), 0
+        if sum(len(raw) for key, raw in top.items() if key != _KERNELS) > VALUE_LIMIT:
+            return False
+        for key, raw in top.items():
+            start = self.data.index(bytes(raw), self.data.index(key.encode(), end) + len(key.encode()))
+            end = start + len(raw)
+            if key == _KERNELS:
+                self.kernels = list(self._kernels(raw, self.offset + end))
+            else:
                 self._others[key] = self._walk(self.offset + start, len(raw))
-                continue
-            entries = msgspec.msgpack.decode(raw, type=list[msgspec.Raw])
-            position = self.offset + start + len(raw) - sum(map(len, entries))
-            for entry in entries:
-                kernels.append(
-                    KernelEntry(msgspec.msgpack.decode(entry, type=dict[str, Any]), position, len(entry))
-                )
-                position += len(entry)
-        self.kernels = kernels
+        return True
+
+    def _kernels(self, listed: msgspec.Raw, end: int) -> Iterator[KernelEntry]:
+        if (count := items_in(memoryview(listed))) > KERNEL_LIMIT:
+            self._elf.report(end - len(listed), f"{count:,} kernels pass the limit of {KERNEL_LIMIT:,}")
+            return
+        entries = _RAW_LIST.decode(listed)
+        position = end - sum(map(len, entries))
+        for entry in entries:
+            values = {
+                key: msgspec.msgpack.decode(raw)
+                for key, raw in _RAW_MAP.decode(entry).items()
+                if len(raw) <= _SHORT_BYTES or not items_in(memoryview(raw))
+            }
+            yield KernelEntry(values, position, len(entry))
+            position += len(entry)
 
     def _read_what_is_there(self) -> None:
         top = self.tree().value
@@ -176,7 +116,7 @@ class MetadataNote:
             self._elf.report(self.offset, "the metadata is not one map with a list of kernels")
 
     def _walk(self, offset: int, size: int) -> Node:
-        reader = _Reader(self._elf.blob.read(offset, size), offset)
+        reader = Reader(self._elf.blob.read(offset, size), offset)
         node = reader.node()
         if reader.fault:
             self._elf.report(reader.fault.offset, f"the metadata {reader.fault}")

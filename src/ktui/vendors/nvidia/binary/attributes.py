@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ktui.analysis.elf import Elf, Section
 
+SECTION_LIMIT = 4 * 2**20
+
 _NAMES = {
     0x04: "CTAIDZ_USED", 0x05: "MAX_THREADS", 0x0A: "PARAM_CBANK", 0x0F: "EXTERNS", 0x10: "REQNTID",
     0x11: "FRAME_SIZE", 0x12: "MIN_STACK_SIZE", 0x17: "KPARAM_INFO", 0x19: "CBANK_PARAM_SIZE",
@@ -24,8 +26,13 @@ class Attribute(NamedTuple):
 
 
 def read_attributes(elf: Elf, section: Section | None) -> Iterator[Attribute]:
-    data, position = elf.content(section) if section else b"", 0
-    while section and position + 4 <= len(data):
+    if section is None:
+        return
+    if elf.blob.available(section.offset, section.file_size) > SECTION_LIMIT:
+        elf.report(section.offset, f"{section.name} is larger than the limit of {SECTION_LIMIT >> 20} MiB")
+        return
+    data, position = elf.content(section), 0
+    while position + 4 <= len(data):
         form, code, value = struct.unpack_from("<BBH", data, position)
         size = 4 + value if form == _SIZED else 4
         if position + size > len(data):

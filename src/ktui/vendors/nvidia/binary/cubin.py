@@ -58,7 +58,7 @@ class Cubin(CodeObject):
                 self.elf.blob.available(section.offset, section.size),
                 self._usage(name) if name in self._symbols and self._symbols[name].other & _ENTRY else None,
             )
-            for section in self.elf.sections
+            for section in self._sections.values()
             if section.is_code and (name := section.name.removeprefix(".text."))
         ]
 

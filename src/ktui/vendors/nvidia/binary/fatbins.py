@@ -51,7 +51,7 @@ class _Fatbins:
         return Container(self._members, self._fields, damage)
 
     def _fatbin(self, rest: Blob) -> int:
-        check_count(self._fields, self._members, rest.start)
+        check_count(len(self._fields) + len(self._entries), rest.start)
         if not MAGIC.startswith(rest.read(0, len(MAGIC))):
             raise DamagedError(rest.start, "no fatbin starts here")
         if rest.size < _HEADER.size:
@@ -70,7 +70,7 @@ class _Fatbins:
 
     def _entry(self, rest: Blob, data_end: int) -> int:
         self._task.check()
-        check_count(self._entries, self._members, rest.start)
+        check_count(len(self._fields) + len(self._entries), rest.start)
         if rest.size < _ENTRY.size:
             raise DamagedError(data_end, "the data ends inside a fatbin's entry")
         kind, start, size, packed_size, sm, flags, raw_size = _ENTRY.unpack(rest.read(0, _ENTRY.size))
