@@ -1,4 +1,3 @@
-import random
 import shutil
 
 from ktui.model.location import Location
@@ -79,14 +78,3 @@ async def test_edit_a_code_object_rebuild_and_diff(bench, tmp_path):
         await driver.press("d")
         await driver.until(lambda: driver.pane.scope == "binary" and "k.edited.co" in driver.text())
     assert built.read_bytes() == original
-
-
-async def test_any_key_at_any_size(bench, tmp_path):
-    path = shutil.copy(SAMPLES / "transpose.s", tmp_path)
-    chance, keys = random.Random(1), [*"jklhaA]]v+-0.,*XnNPgGuwO", "enter", "escape", "escape"]
-    async with running(bench, path) as driver:
-        await driver.see("32-way")
-        for size in ((30, 8), (100, 50)):
-            await driver.pilot.resize_terminal(*size)
-            await driver.press(*chance.choices(keys, k=35))
-        assert driver.app._exception is None

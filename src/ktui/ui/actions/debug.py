@@ -18,6 +18,7 @@ ACTIONS = (
     Action(
         "debug", "view", "format", "Show this watch as hex, uint32, int32, fp32, bf16 or fp16", footer=True
     ),
+    Action("debug_stack", "choose", "choose frame", "Show this frame's code and variables", footer=True),
     Action("debug", "step_instruction", "instruction", "Step one instruction", (".", "f7")),
     Action("debug", "step_into", "step into", "Step into a call", ("I", "f11")),
     Action("debug", "step_out", "step out", "Run until this function returns", ("U",)),

@@ -11,6 +11,8 @@ from ktui.ui.panes.assembly import forms, tables
 from ktui.ui.panes.assembly.layout_view import LayoutView
 from ktui.ui.panes.assembly.study import Study
 
+_RUNNING = "Running the address arithmetic…"
+
 
 class AccessGuide:
     def __init__(self, pane: Pane, changed: Callable[[], None]) -> None:
@@ -18,6 +20,8 @@ class AccessGuide:
         self.view = LayoutView(pane, self.ask_for_arguments)
         self.table = tables.access_table()
         self.current: tables.Located | None = None
+        self.when_found: list[Callable[[], None]] = []
+        """Keys that were pressed while the addresses were being run."""
         self._pane = pane
         self._changed = changed
         self._study: Study | None = None
@@ -26,6 +30,9 @@ class AccessGuide:
 
     def reset(self) -> None:
         self.current, self._study, self._launch, self._asked = None, None, LaunchOptions(), set()
+        self.when_found.clear()
+        self.view.show_message([(_RUNNING, "muted")])
+        tables.fill(self.table, (), _RUNNING)
 
     def follow(self, study: Study, line: int, in_view: bool) -> None:
         if study is not self._study:
@@ -34,6 +41,7 @@ class AccessGuide:
         kernel = study.file.program.kernel_at(line)
         if kernel is None:
             self.view.show_message([("There are no instructions.", "muted")])
+            tables.fill(self.table, (), "There are no instructions.")
         elif kernel not in study.layouts:
             self._find_layout(study, kernel)
         elif (chosen := self._choose(study, study.layouts[kernel], line)) is None:
@@ -47,8 +55,13 @@ class AccessGuide:
         def done(layout: Layout) -> None:
             study.add_layout(layout)
             self._changed()
+            waiting, self.when_found = self.when_found, []
+            for action in waiting if layout.accesses else ():
+                action()
 
         def failed(error: KtuiError) -> None:
+            self.when_found.clear()
+            tables.fill(self.table, (), error.cause)
             self.view.show_message(
                 [(str(error), "warning")], [(pane.key("options"), "key"), (" sets the launch.", "")]
             )
@@ -65,7 +78,8 @@ class AccessGuide:
     def _choose(self, study: Study, layout: Layout, line: int) -> tables.Located | None:
         """The one under the cursor. Elsewhere, the last one stays."""
         if self.current is None or self.current[0] is not layout:
-            self.table.set_items([(layout, access) for access in layout.accesses])
+            pairs = [(layout, access) for access in layout.accesses]
+            tables.fill(self.table, pairs, f"{layout.kernel} makes no LDS or global access.")
             old = self.current[1] if self.current and self.current[0].kernel == layout.kernel else None
             nearest = min(
                 layout.accesses,

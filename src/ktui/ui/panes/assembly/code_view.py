@@ -1,7 +1,6 @@
 """The source, with a cursor that moves from word to word."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from textual.message import Message
@@ -9,16 +8,11 @@ from textual.message import Message
 from ktui.model.assembly import Problem, Word
 from ktui.model.layout import Access, Layout
 from ktui.model.text import Span
+from ktui.ui.panes.assembly.study import SEVERITY_MARKS
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource, mark, span_width
 from ktui.vendors.features.assembly import Listing
 from ktui.workbench.assembly.layouts import verdict_span
-
-SEVERITY_MARKS: Mapping[str, Span] = {
-    "critical": ("✗", "error"),
-    "warning": ("!", "warning"),
-    "info": ("·", "muted"),
-}
 
 
 class CodeLines(LineSource):
@@ -50,11 +44,9 @@ class CodeLines(LineSource):
         column = 0
         for text, roles in mark(spans, [(end - 1, end) for end in sorted(hints)], ""):
             column += len(text)
-            hinted += (
-                [(text, roles), (f"{' ' * hints[column][0].isdigit()}‹{hints[column]}›", "muted")]
-                if column in hints
-                else [(text, roles)]
-            )
+            hinted.append((text, roles))
+            if hint := hints.get(column):
+                hinted.append((f"‹{hint}›" if hint[0].isalpha() else f" ‹{hint}›", "muted"))
         return hinted
 
     def gutter(self, row: int) -> Sequence[Span]:
@@ -74,16 +66,20 @@ class CodeLines(LineSource):
 class CodeView(LineView):
     scope: ClassVar[str] = "assembly_code"
 
-    @dataclass
-    class Asked(Message):
-        """The user wants the uses of the word, or the expansion of the line."""
+    class UsesWanted(Message):
+        pass
 
-        question: str
+    class ExpansionWanted(Message):
+        pass
 
     def __init__(self) -> None:
         super().__init__()
         self.lines: CodeLines | None = None
         self._position = 0
+
+    @property
+    def file(self) -> str:
+        return self.lines.file if self.lines else ""
 
     @property
     def line(self) -> int:
@@ -147,7 +143,7 @@ class CodeView(LineView):
             self.redraw()
 
     def action_uses(self) -> None:
-        self.post_message(self.Asked("uses"))
+        self.post_message(self.UsesWanted())
 
     def action_expand(self) -> None:
-        self.post_message(self.Asked("expansion"))
+        self.post_message(self.ExpansionWanted())

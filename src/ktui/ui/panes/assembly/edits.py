@@ -57,7 +57,7 @@ class Edits:
     def _with_own_file(self, action: Callable[[], object]) -> None:
         """An included file is first opened for itself, and a disassembly is first saved."""
         pane, file, line = self._pane, self._pane.study.file, self._code.line
-        shown = self._code.lines.file if self._code.lines else file.program.path
+        shown = self._code.file
 
         def reopen(location: Location) -> None:
             pane.open(location)

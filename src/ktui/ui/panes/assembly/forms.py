@@ -1,4 +1,4 @@
-"""The pane's two forms: how to read the file, and how to launch the kernel."""
+"""The pane's forms: how to read the file, and how to launch the kernel."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import TypeVar
 from ktui.model.assembly import LaunchOptions, SourceOptions
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.layout import Layout
+from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import Field, fill_in
 from ktui.ui.pane import Pane
 from ktui.workbench.assembly.settings import (
@@ -51,6 +52,14 @@ def ask_source_options(pane: Pane, options: SourceOptions, done: Callable[[Sourc
         Field("Newest LLVM rules", "yes" if options.strict else "no"),
     ]
     fill_in(pane.app, "Reading and checks", fields, guarded(pane, apply))
+
+
+def ask_target(pane: Pane, targets: Sequence[str], done: Callable[[str | None], object]) -> None:
+    choices = [
+        Choice[str | None]("the file's own", None),
+        *(Choice[str | None](name, name) for name in targets),
+    ]
+    pick(pane.app, "Target", choices, done, typed=str)
 
 
 def ask_launch_options(

@@ -115,7 +115,11 @@ class LayoutView(Vertical):
     def _need(self, names: tuple[str, ...]) -> None:
         self.needs = names
         if names:
-            self._remark = [(self._pane.key("options"), "key"), (f" sets {', '.join(names)}.", "")]
+            self._remark = [
+                ("In this tab, ", ""),
+                (self._pane.key("options"), "key"),
+                (f" sets {', '.join(names)}.", ""),
+            ]
         self._summarise()
         self._on_needs()
 

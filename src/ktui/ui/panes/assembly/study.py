@@ -1,16 +1,24 @@
 """What the pane knows about its file, by line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ktui.model.assembly import CheckReport, Problem
 from ktui.model.layout import Access, Layout
 from ktui.model.task import Task
 from ktui.model.text import Span
-from ktui.ui.panes.assembly.tables import Located, problem_lines
+from ktui.ui.panes.assembly.tables import Located
 from ktui.vendors.features.assembly import Listing
 from ktui.workbench.assembly import AssemblyFile, check_assembly
+from ktui.workbench.assembly.checks import check_verdict
 from ktui.workbench.assembly.layouts import verdict_span
+
+SEVERITY_MARKS: Mapping[str, Span] = {
+    "critical": ("✗", "error"),
+    "warning": ("!", "warning"),
+    "info": ("·", "muted"),
+}
+_VERDICT_ROLES = {"checked": "good", "review": "error", "incomplete": "warning"}
 
 
 @dataclass
@@ -30,6 +38,15 @@ class Study:
         study.list_problems(())
         return study
 
+    @property
+    def path(self) -> str:
+        """Of the main file."""
+        return self.file.program.path
+
+    @property
+    def verdict(self) -> Span:
+        return check_verdict(self.report), _VERDICT_ROLES[self.report.status]
+
     def list_problems(self, build_errors: Iterable[Problem]) -> None:
         report = self.report
         self.listed = [*build_errors, *report.hazards, *report.gaps, *report.findings[len(report.hazards) :]]
@@ -46,25 +63,29 @@ class Study:
     def about(self, path: str, line: int) -> list[list[Span]]:
         """A few lines on one line of the source: its problem, its access, and what its instruction does."""
         lines: list[list[Span]] = []
-        is_main = path == self.file.program.path
+        is_main = path == self.path
         if is_main and line in self.problems:
             lines += problem_lines(self.problems[line][0])
         elif is_main and line in self.accesses:
             layout, access = self.accesses[line]
-            lines.append([verdict_span(layout, access), (f" {access.reason or access.formula}", "")])
+            lines.append([verdict_span(layout, access), (f" · {access.reason or access.formula}", "")])
         if line > len(self.listing.lines(path)):
             return lines
         expansion = self.listing.expansion(path, line)
         if described := self.listing.describe(path, line):
             lines.append([(f"{described[0]} ", "accent"), (described[1], "")])
-        if (
-            expansion
-            and expansion[0].text.split()
-            != self.listing.lines(path)[line - 1].split()[: len(expansion[0].text.split())]
-        ):
+        becomes = expansion[0].text.split() if expansion else []
+        if becomes != self.listing.lines(path)[line - 1].split()[: len(becomes)]:
             more = f"  and {len(expansion) - 1} more" * (len(expansion) > 1)
             lines.append([(f"→ {expansion[0].text}{more}", "muted")])
         return lines
+
+
+def problem_lines(problem: Problem) -> list[list[Span]]:
+    mark, role = SEVERITY_MARKS[problem.severity]
+    where = f" It is written at {problem.written_at}." if problem.written_at else ""
+    title = f"{mark} {problem.title}{' (assumed)' * problem.assumed}"
+    return [[(title, role)], [(problem.action, ""), (where, "muted")]]
 
 
 def _interest(access: Access) -> tuple[bool, int, bool, int]:

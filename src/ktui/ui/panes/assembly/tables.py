@@ -1,20 +1,23 @@
-"""The lists beside the source: accesses, problems, the outline and uses."""
+"""The lists beside the source: accesses, the outline and uses."""
 
 import posixpath
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import TypeVar
 
-from textual.message import Message
-
-from ktui.model.assembly import Mention, Problem, Symbol
-from ktui.model.errors import KtuiError
+from ktui.model.assembly import Mention, Symbol
 from ktui.model.layout import Access, Layout
-from ktui.model.text import Span
-from ktui.ui.panes.assembly.code_view import SEVERITY_MARKS
+from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.table import Column, TableView
 from ktui.workbench.assembly.layouts import verdict_span
 
+T = TypeVar("T")
 Located = tuple[Layout, Access]
+
+
+def fill(table: TableView[T], items: Sequence[T], if_empty: str) -> None:
+    table.set_items(items)
+    if not items:
+        table.show(SpanLines([[(if_empty, "muted")]]))
 
 
 def place_text(file: str, line: int, main: str) -> str:
@@ -33,7 +36,11 @@ def access_table() -> TableView[Located]:
             Column("space", lambda pair: [(pair[1].space, "lds" if pair[1].space == "lds" else "memory")]),
             Column("instruction", lambda pair: pair[1].instruction.partition(" ")[0], shrink_to=14),
             Column("result", lambda pair: [verdict_span(*pair)], lambda pair: pair[1].conflict_ways),
-            Column("address", lambda pair: pair[1].reason or pair[1].formula or "", shrink_to=10),
+            Column(
+                "address (◆ marked in the source)",
+                lambda pair: pair[1].reason or pair[1].formula or "",
+                shrink_to=10,
+            ),
         ]
     )
 
@@ -68,36 +75,3 @@ def mention_columns(main: str, title: str) -> list[Column[Mention]]:
         Column("", lambda found: [(found.role, "warning" if "write" in found.role else "muted")]),
         Column(title, lambda found: found.text, shrink_to=12),
     ]
-
-
-def problem_lines(problem: Problem) -> list[list[Span]]:
-    where = f" It is written at {problem.written_at}." if problem.written_at else ""
-    mark, role = SEVERITY_MARKS[problem.severity]
-    return [
-        [(f"{mark} {problem.title}{' (assumed)' * problem.assumed}", role)],
-        [(problem.action, ""), (where, "muted")],
-    ]
-
-
-class ProblemTable(TableView[Problem]):
-    scope: ClassVar[str] = "assembly_problems"
-
-    @dataclass
-    class ProducerChosen(Message):
-        line: int
-
-    def __init__(self) -> None:
-        super().__init__(
-            [
-                Column("", lambda problem: [SEVERITY_MARKS[problem.severity]]),
-                Column("line", lambda problem: str(problem.line), lambda problem: problem.line, right=True),
-                Column("from", lambda p: str(p.producer_line or ""), lambda p: p.producer_line, right=True),
-                Column("needs", lambda problem: (problem.wait or "").removeprefix("s_wait_alu depctr_")),
-                Column("problem", lambda p: p.title + " (assumed)" * p.assumed, shrink_to=12),
-            ]
-        )
-
-    def action_producer(self) -> None:
-        if self.current is None or self.current.producer_line is None:
-            raise KtuiError("This problem has no producer.")
-        self.post_message(self.ProducerChosen(self.current.producer_line))

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
@@ -20,7 +21,22 @@ from ktui.ui.widgets.text import SpanText
 CONSOLE_LINES = 5000
 _CONSOLE_COLUMNS = 4000
 _WIDE_COLUMNS = 150
+_NOT_STOPPED = "The program is not stopped anywhere."
 _STATUS_ROLES = {"stopped": "warning bold", "running": "good bold"}
+
+
+class StackTable(TableView[tuple[int, Frame]]):
+    scope: ClassVar[str] = "debug_stack"
+
+    def __init__(self) -> None:
+        self.level = 0
+        super().__init__(
+            [
+                Column("", lambda row: [("→" * (row[0] == self.level), "warning bold")]),
+                Column("#", lambda row: str(row[0]), lambda row: row[0], right=True),
+                Column("Frame", lambda row: describe_frame(row[1]), shrink_to=20),
+            ]
+        )
 
 
 class DebugViews(Vertical):
@@ -33,14 +49,9 @@ class DebugViews(Vertical):
 
     def __init__(self) -> None:
         super().__init__()
-        self.source, self.instructions, self.console = LineView(), LineView(), LineView()
-        self.stack = TableView[tuple[int, Frame]](
-            [
-                Column("", lambda row: [("→" * (row[0] == self._level), "warning bold")]),
-                Column("#", lambda row: str(row[0]), lambda row: row[0], right=True),
-                Column("Frame (Enter chooses it)", lambda row: describe_frame(row[1]), shrink_to=20),
-            ]
-        )
+        self.source, self.instructions = LineView(), LineView()
+        self.console = LineView(_remark("What the program and the debugger print comes here."))
+        self.stack = StackTable()
         self.breakpoints = TableView[Breakpoint](
             [
                 Column("#", lambda point: point.number),
@@ -59,7 +70,6 @@ class DebugViews(Vertical):
                 "Console": self.console,
             }
         )
-        self._level = 0
         self._status = SpanText(id="status")
         self._printed: deque[str] = deque([""], maxlen=CONSOLE_LINES)
 
@@ -98,10 +108,16 @@ class DebugViews(Vertical):
 
     def show_code(self, state: DebugState, source: tuple[str, str] | None, moved: bool) -> None:
         """`source` is a path and its text. `moved` brings the cursors to where the program is."""
+        key = app_of(self).keymap.label
         self.breakpoints.set_items(state.breakpoints)
-        self._level = state.level
+        if not state.breakpoints:
+            hint = f"There are none. {key('pin')} sets one on a line, and {key('debug.break_at')} by name."
+            self.breakpoints.show(_remark(hint))
+        self.stack.level = state.level
         self.stack.set_items(list(enumerate(state.stack)))
-        if moved:
+        if not state.stack:
+            self.stack.show(_remark(_NOT_STOPPED))
+        elif moved:
             self.stack.select(lambda row: row[0] == state.level)
         file = state.frame and state.frame.file
         why = (
@@ -109,7 +125,7 @@ class DebugViews(Vertical):
             if file
             else "This code has no line information: build it with -g."
         )
-        idle = "" if state.stack else "The program is not stopped anywhere."
+        idle = "" if state.stack else _NOT_STOPPED
         for view, lines, reason in (
             (self.source, source and source_lines(*source, state), why),
             (
@@ -118,7 +134,7 @@ class DebugViews(Vertical):
                 "The debugger lists none here.",
             ),
         ):
-            view.show(lines or SpanLines([[(idle or reason, "muted")]]), keep_position=True)
+            view.show(lines or _remark(idle or reason), keep_position=True)
             if lines and moved and lines.current is not None:
                 view.go_to(lines.current)
         if moved and state.instructions and not source and self.tabs.active == "Source":
@@ -147,3 +163,7 @@ class DebugViews(Vertical):
         self.console.show(SpanLines([[(line, "")] for line in self._printed]), keep_position=True)
         if was_at_end:
             self.console.go_to(len(self._printed), centre=False)
+
+
+def _remark(text: str) -> SpanLines:
+    return SpanLines([[(text, "muted")]])
