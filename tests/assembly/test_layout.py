@@ -101,6 +101,8 @@ LOADED = "global_load_dword v9, v0, s[0:1] offset:0 / v_mov_b32 v1, 4 / v_readfi
     ("code", "reason"),
     [
         ("v_sin_f32 v1, v0", "v_sin_f32 on line 1"),
+        ("s_mov_b32 exec_lo, v0 / v_sin_f32 v1, v0", "v_sin_f32"),
+        ("s_mov_b32 s8, v0 / v_mov_b32 v1, s8", "s_mov_b32 on line 1"),
         ("s_nop 0", "v1, which nothing has set"),
         (LOADED + "s_cmp_eq_u32 s8, 0 / s_cbranch_scc1 a / v_mov_b32 v1, 8 / a:", "branch on line 5"),
         (

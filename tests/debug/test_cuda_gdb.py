@@ -92,8 +92,9 @@ def check_the_spinning_warps(session):
     functions = [frame.function for frame in session.state().stack]
     assert functions[-1] == "spin"
     session.select_frame(len(functions) - 1)
-    state, (mark,) = read(session, "mark")
-    assert mark.value.bits == tuple(range(1032, 1064))
+    print(session.execute("frame"), session.execute("info locals"))
+    state, (mark,), (flags,) = read(session, "mark", "flags")
+    assert (mark.value.bits, len(flags.value.bits)) == (tuple(range(1032, 1064)), 1)
     assert session.state().frame == state.frame == state.stack[-1]
 
 

@@ -177,7 +177,8 @@ class Gdb:
             self._halt({"reason": "exited-by-command"})
         elif kind == "console" and self._waiting:
             self._console.append(payload or "")
-        elif kind == "output":
+        elif kind == "output" and not str(payload).endswith("^running"):
+            # While it attaches, cuda-gdb prints that word after a token of stray bytes.
             self._stray = [*self._stray[-4:], str(payload)[:300]]
             self._on_text(f"{payload}\n")
         elif kind in ("console", "target") or (kind == "log" and not self._waiting):

@@ -19,7 +19,7 @@ class SourceOptions:
     entry_mode: int = 0
     """The dependency mode that a wave starts in."""
     strict: bool = False
-    """Also applies the rules that only the newest compilers follow."""
+    """Asks for every wait that the newest compilers would put in."""
 
 
 @dataclass(frozen=True)

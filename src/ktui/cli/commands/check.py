@@ -16,7 +16,7 @@ from ktui.workbench.bench import Bench
 @click.option(
     "--entry-mode", type=click.IntRange(0, 2), default=0, help="The dependency mode at the kernel's entry."
 )
-@click.option("--strict", is_flag=True, help="Also apply the rules that only the newest LLVM follows.")
+@click.option("--strict", is_flag=True, help="Ask for every wait that the newest LLVM would put in.")
 @json_option
 @with_bench
 def command(bench: Bench, as_json: bool, **options: Any) -> None:

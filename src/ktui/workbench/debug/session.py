@@ -90,6 +90,8 @@ class DebugSession:
         self._lock = threading.RLock()
         self._status: Status = "ready"
         self._reason = ""
+        self._level = 0
+        """Of the chosen frame. cuda-gdb forgets its own choice whenever it is asked about lanes."""
         self._listing: tuple[tuple[int, str], ...] = ()
         argv = [
             path,
@@ -124,6 +126,7 @@ class DebugSession:
                 self._listing = ()
                 self._gdb.ask("-exec-run", LOADING_SECONDS)
             else:
+                self._return_to_frame()
                 self._gdb.ask(_MOTIONS[motion])
 
     def wait(self, task: Task | None = None, seconds: float | None = None) -> None:
@@ -154,16 +157,24 @@ class DebugSession:
     def select_wave(self, wave: str) -> None:
         with self._lock:
             self.debugger.select(self._gdb, wave)
+            self._level = 0
 
     def select_frame(self, level: int) -> None:
         """Until the program runs again, or another wave is chosen."""
         with self._lock:
             self._gdb.ask(f"-stack-select-frame {level}")
+            self._level = level
 
     def execute(self, command: str) -> str:
         """A command as typed at the debugger's own prompt. Returns what it printed."""
         with self._lock:
-            return self._gdb.console(command)
+            self._return_to_frame()
+            printed = self._gdb.console(command)
+            if self.status == "stopped":
+                # It may have been `up` or `frame 2`.
+                (chosen,) = self._gdb.ask_all(["-stack-info-frame"])
+                self._level = number_in(record_in(chosen.fields, "frame"), "level") or 0
+            return printed
 
     def retry_watches(self) -> None:
         """A watch that timed out is left out of `state` until this is called."""
@@ -182,13 +193,13 @@ class DebugSession:
             breakpoints = records.breakpoints_of(self._gdb.ask("-break-list"))
             if self.status != "stopped":
                 return DebugState(self.status, self._reason, breakpoints=breakpoints)
-            stack, level = self._stack()
-            wave = self.debugger.current_wave(self._gdb)
+            wave, stack, level = self.debugger.current_wave(self._gdb), self._stack(), self._level
             state = DebugState("stopped", self._reason, wave and replace(wave, level=level), stack)
             instructions = self._instructions(state.frame.address) if state.frame else ()
             results = {}
             for watch in watches:
                 (task or Task()).check()
+                self._return_to_frame()
                 results[watch.expression] = self._watches.read(watch.expression, state.wave, resolve)
             return replace(state, instructions=instructions, breakpoints=breakpoints, watches=results)
 
@@ -241,15 +252,17 @@ class DebugSession:
             self._status, self._reason = "ended", ""
         else:
             self._status = "exited" if records.has_exited(stop) else "stopped"
-            self._reason = records.reason_of(stop)
+            self._reason, self._level = records.reason_of(stop), 0
             self._watches.moved_on()
         self._on_halt()
 
-    def _stack(self) -> tuple[tuple[Frame, ...], int]:
-        """With the level of the chosen frame, which a typed `up` changes too."""
-        listed, chosen = self._gdb.ask_all([f"-stack-list-frames 0 {STACK_LIMIT - 1}", "-stack-info-frame"])
-        frames = tuple(map(records.frame_of, rows_in(listed.fields, "stack")))
-        return frames, number_in(record_in(chosen.fields, "frame"), "level") or 0
+    def _return_to_frame(self) -> None:
+        if self._level and self.status == "stopped":
+            self._gdb.ask_all([f"-stack-select-frame {self._level}"])
+
+    def _stack(self) -> tuple[Frame, ...]:
+        (listed,) = self._gdb.ask_all([f"-stack-list-frames 0 {STACK_LIMIT - 1}"])
+        return tuple(map(records.frame_of, rows_in(listed.fields, "stack")))
 
     def _instructions(self, address: int | None) -> tuple[tuple[int, str], ...]:
         """Its function; or, for code with no sized symbol, as hand-written kernels are, what follows it."""

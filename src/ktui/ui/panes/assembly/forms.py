@@ -49,7 +49,7 @@ def ask_source_options(pane: Pane, options: SourceOptions, done: Callable[[Sourc
         Field("Entry mode", str(options.entry_mode), "0, or 2 if the caller has set it"),
         Field("Include folders", ":".join(options.include_folders), "a:b, from the file's folder"),
         Field("Constants", " ".join(f"{name}={value}" for name, value in options.defines.items()), "NAME=1"),
-        Field("Newest LLVM rules", "yes" if options.strict else "no"),
+        Field("Strict rules", "yes" if options.strict else "no"),
     ]
     fill_in(pane.app, "Reading and checks", fields, guarded(pane, apply))
 

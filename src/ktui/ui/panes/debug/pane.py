@@ -9,26 +9,18 @@ from textual.widget import Widget
 
 from ktui.model.debug import FORMATS, DebugRequest, DebugState, Motion, Watch, Wave
 from ktui.model.errors import KtuiError
-from ktui.model.location import Location, Place
+from ktui.model.location import Place
 from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import confirm, prompt
 from ktui.ui.pane import Pane
 from ktui.ui.panes.debug import launching
+from ktui.ui.panes.debug.orders import Order, Orders, Source
 from ktui.ui.panes.debug.views import DebugViews
 from ktui.ui.panes.debug.watch_lines import shown_format
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.debug import store
 from ktui.workbench.debug.session import DebugSession, debugger_names
-from ktui.workbench.debug.symbols import Symbols
-from ktui.workbench.documents import read_document
-
-Source = tuple[str, str]
-Order = Callable[[DebugSession], object]
-
-
-def _nothing(_: DebugSession) -> None:
-    """An order that only has the state read again."""
 
 
 class DebugPane(Pane):
@@ -40,8 +32,6 @@ class DebugPane(Pane):
         self.state = DebugState("ended")
         self.views = DebugViews()
         self._remembered = store.Remembered()
-        self._source: Source | None = None
-        self._orders: queue.SimpleQueue[tuple[Order, bool] | None] = queue.SimpleQueue()
         self._output: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._new_watch: str | None = None
 
@@ -49,8 +39,8 @@ class DebugPane(Pane):
         yield self.views
 
     def start(self) -> None:
-        self._symbols = Symbols(self.bench)
-        self.listen(self.workspace.assembly, lambda _: self._orders.put((_nothing, False)))
+        self._orders = self._new_orders()
+        self.listen(self.workspace.assembly, lambda _: self._orders.read_again())
         try:
             self._remembered = store.recall()
         except KtuiError as error:
@@ -58,7 +48,7 @@ class DebugPane(Pane):
         self._show_idle()
 
     def on_unmount(self) -> None:
-        self._orders.put(None)
+        self._orders.stop()
         if self.session:
             self.session.close()
 
@@ -223,7 +213,7 @@ class DebugPane(Pane):
         self.views.show_watches(watches, self.state, new.expression if new else None)
         if new and new.expression != old:
             self._new_watch = new.expression
-            self._order(_nothing)
+            self._orders.read_again()
 
     def _remember(self, **changes: object) -> None:
         self._remembered = replace(self._remembered, **changes)  # type: ignore[arg-type]
@@ -233,14 +223,14 @@ class DebugPane(Pane):
 
     def _launch(self, request: DebugRequest, program: str) -> None:
         def connect(task: Task) -> DebugSession:
-            self._symbols.follow(self.workspace.assembly.value, task)
-            kernels = self._symbols.kernels
+            orders.symbols.follow(self.workspace.assembly.value, task)
+            kernels = orders.symbols.kernels
             return DebugSession(
                 self.bench, request, on_text=self._hear, on_halt=halted, kernels=kernels, task=task
             )
 
         def halted() -> None:
-            orders.put((_nothing, True))
+            orders.read_again(moved=True)
 
         def connected(session: DebugSession) -> None:
             self.session = session
@@ -249,23 +239,23 @@ class DebugPane(Pane):
             )
             self._show(DebugState("ready"), None, moved=False)
             self.show_body()
-            self.work("", lambda task: self._serve(session, orders, task), lambda _: None, group="serve")
-            self._order(DebugSession.resume if request.command else _nothing, moves=True)
+            self.work("", lambda task: orders.serve(session, task), lambda _: None, group="serve")
+            orders.give(DebugSession.resume if request.command else lambda _: None, moves=True)
 
         def failed(error: KtuiError) -> None:
             again = f"Press {self.key('run')} or {self.key('debug.attach')} to try again."
             self.show_error(KtuiError(error.cause, f"{error.next_step} {again}".strip(), error.looked_in))
 
         self._end()
-        orders = self._orders = queue.SimpleQueue()
+        orders = self._orders = self._new_orders()
         choices = {"folder": request.folder or "", "debugger": request.debugger or ""}
         self._remember(program=program, breakpoints=request.breakpoints, **choices)
         self.work("Starting the debugger", connect, connected, failed=failed)
 
     def _end(self) -> None:
-        session, self.session, self._source = self.session, None, None
+        session, self.session = self.session, None
         self.state = DebugState("ended")
-        self._orders.put(None)
+        self._orders.stop()
         for group in ("serve", "running", "waves"):
             self.background.cancel(group)
         if session:
@@ -282,48 +272,16 @@ class DebugPane(Pane):
 
     def _order(self, order: Order, moves: bool = False) -> None:
         self._require_session()
-        self._orders.put((order, moves))
+        self._orders.give(order, moves)
 
-    def _serve(
-        self, session: DebugSession, orders: "queue.SimpleQueue[tuple[Order, bool] | None]", task: Task
-    ) -> None:
-        """Carries out the orders in turn, off the UI thread, and reads the state when none is waiting."""
-        moved = False
-        while entry := orders.get():
-            moved |= entry[1]
-            self._attempt(task, entry[0], session)
-            if orders.empty():
-                self._attempt(task, self._read, session, moved, task)
-                moved = False
-
-    def _attempt(self, task: Task, function: Callable[..., object], *args: object) -> None:
-        try:
-            function(*args)
-        except KtuiError as error:
-            self.background.post(task, self.warn, error)
-
-    def _read(self, session: DebugSession, moved: bool, task: Task) -> None:
-        self._symbols.follow(self.workspace.assembly.value, task)
-        state = session.state(self._remembered.watches, self._symbols.resolve, task=task)
-        source = self._source
-        if state.frame:
-            # A typed command may have chosen another frame.
-            moved = moved or state.frame != self.state.frame
-            if moved or source is None:
-                source = self._source_of(state.frame.file, session)
-        self.background.post(task, self._show, state, source, moved)
-
-    def _source_of(self, path: str | None, session: DebugSession) -> Source | None:
-        try:
-            return (path, read_document(self.bench, Location(path, session.host.name)).text) if path else None
-        except KtuiError:
-            return None
+    def _new_orders(self) -> Orders:
+        return Orders(self, lambda: self._remembered.watches, self._show)
 
     def _show(self, state: DebugState, source: Source | None, moved: bool) -> None:
         session = self._require_session()
         if state.status != "stopped":
             state = replace(state, watches=self.state.watches)
-        self.state, self._source = state, source
+        self.state = state
         self.views.show_status(state)
         self.views.show_watches(self._remembered.watches, state, self._new_watch)
         self._new_watch = None

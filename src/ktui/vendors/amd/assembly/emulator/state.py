@@ -130,6 +130,8 @@ class State:
         if number >= VGPR:
             if not (self._lanes or self.lanes).full:
                 value = blend(self.lanes.worlds, value, self.raw(number), self.lanes.why)
+        elif type(value.data) is np.ndarray and value.data.shape[-1:] not in ((), (1,)):
+            raise ValueError("A scalar register is given a value for each lane.")
         elif number in (EXEC, EXEC + 1):
             self._lanes = None
         self.registers[number] = value
