@@ -49,7 +49,7 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
             path = Path(folder, "faults.ncu-rep")
             path.write_bytes(_repeated(DATA / "faults-before.ncu-repz", scale))
             yield _opening(bench, path)
-            yield asyncio.run(_keys_while_disassembling(bench, path))
+            yield from asyncio.run(_keys_while_disassembling(bench, path))
         else:
             yield Skipped("Nsight Compute reports", "ncu-report is not installed")
         few, many = (asyncio.run(_scrolling(bench, Path(folder), count)) for count in (10, 1000 * scale))
@@ -108,7 +108,8 @@ async def _key_seconds(screen: Driver, key: str, clock: Callable[[], float] = ti
     return elapsed
 
 
-async def _keys_while_disassembling(bench: Bench, path: Path) -> Result:
+async def _keys_while_disassembling(bench: Bench, path: Path) -> list[Result]:
+    """Where cores share their units, any busy process slows a key. The second row leaves that out."""
     async with running(bench, path) as screen:
         await screen.see("faults.cu:")
         screen.pane.tabs.show("Source", focus=True)
@@ -116,15 +117,18 @@ async def _keys_while_disassembling(bench: Bench, path: Path) -> Result:
         busy = []
         while screen.pane.background.busy:
             busy.append(await _key_seconds(screen, "jk"[len(busy) % 2]))
-        idle = [await _key_seconds(screen, "jk"[count % 2]) for count in range(_KEYS)]
-    return Result(
-        "a key while SASS loads",
-        statistics.median(busy),
-        "once idle",
-        statistics.median(idle),
-        "within",
-        1.25,
-    )
+
+        async def usual() -> float:
+            return statistics.median([await _key_seconds(screen, "jk"[n % 2]) for n in range(_KEYS)])
+
+        baselines = {"once idle": await usual()}
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+            try:
+                baselines["beside any busy process"] = await usual()
+            finally:
+                neighbour.kill()
+    ours = statistics.median(busy)
+    return [Result("a key while SASS loads", ours, *each, "within", 1.25) for each in baselines.items()]
 
 
 async def _scrolling(bench: Bench, folder: Path, count: int) -> float:

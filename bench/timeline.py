@@ -22,6 +22,8 @@ from tests.support.screen import running
 from tests.timeline.synthetic import BODY, write_trace
 
 _WAVES = 32
+_SHORT_WAVES = 640
+"""As in a real vector add. Here the cost is that of opening files, not of parsing them."""
 _LISTING = 2000
 """About as long as that of a real attention kernel."""
 
@@ -107,6 +109,8 @@ def measure(scale: int) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as scratch, Bench() as bench:
         usual = 325_000 * scale
         yield from _loading(bench, _trace(Path(scratch, "usual"), usual), f"{usual:,} instructions")
+        short = write_trace(Path(scratch, "short"), _SHORT_WAVES * scale, iterations=3, seed=1)
+        yield from _loading(bench, short, f"{_SHORT_WAVES * scale:,} waves of 24 instructions")
         count = 1_000_000 * scale
         small, large = _trace(Path(scratch, "small"), 100_000), _trace(Path(scratch, "large"), count)
         _forget()

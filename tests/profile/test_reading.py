@@ -270,6 +270,15 @@ def test_numbers_survive_either_decimal_mark(value, comma):
     assert number_reader([text])(text) == pytest.approx(value, abs=1e-4)
 
 
+def test_groups_of_spaces_do_not_hide_a_decimal_comma():
+    assert number_reader(["1\u202f979,5000"])("1 979,5000") == 1979.5
+
+
+def test_tasks_without_names_stay_apart(read):
+    launches = read("a.csv", b"Op Name,Task Duration(us),Block Dim\n,1,8\n,3,8\n").launches
+    assert [launch.duration_ns for launch in launches] == [1000, 3000]
+
+
 def test_bare_names():
     assert bare_name("void at::(anonymous namespace)::fill<(int)4, a<b>>(T1, x::y)") == "fill"
 

@@ -11,6 +11,7 @@ from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.traces.exporting import export_trace
 from ktui.workbench.traces.opening import open_trace
 from ktui.workbench.traces.waits import waits_by_site
 from ktui.workbench.traces.wording import event_fields
@@ -264,7 +265,8 @@ def test_a_marker_gives_its_value_to_the_instruction_that_wrote_it(read, tmp_pat
     rewrite(folder / "filenames.json", lambda d: d.update(shaderdata_filenames={"0": [["m.json", 0, 9]]}))
     records = [[100_009, 2**63, 1, 1, 0, 0], [100_016, 255, 1, 1, 0, 0], [100_016, 7, 5, 1, 0, 0]]
     dump(folder / "m.json", {"records": records})
-    timeline = read(folder)
+    export_trace(read(folder), tmp_path / "exported.json")
+    timeline = read(tmp_path / "exported.json")
     values = {event: dict(event_fields(timeline, event, ())).get("Value") for event in range(12)}
     assert {event: text for event, text in values.items() if text} == {
         6: f"0x8000000000000000 = {2**63}",

@@ -50,10 +50,12 @@ def plain_width(cell: str) -> str:
 
 def number_reader(cells: Iterable[str]) -> NumberReader:
     """Tells from the cells whether the decimal mark is a point or a comma."""
-    sample = list(map(plain_width, itertools.islice(filter(None, cells), _VOTING_CELLS)))
+    ungrouped = str.maketrans(dict.fromkeys(" '’%", ""))
+    voting = itertools.islice(filter(None, cells), _VOTING_CELLS)
+    sample = [plain_width(cell).translate(ungrouped) for cell in voting]
     commas, points = (sum(map(bool, map(p.fullmatch, sample))) for p in (_COMMA_FRACTION, _POINT_FRACTION))
     marks = {".": "", ",": "."} if commas > points else {",": ""}
-    table = str.maketrans({**dict.fromkeys(" '’%", ""), **marks})
+    table = ungrouped | str.maketrans(marks)
 
     def read(cell: str) -> float | None:
         plain = plain_width(cell).translate(table)

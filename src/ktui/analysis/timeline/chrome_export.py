@@ -69,7 +69,8 @@ def _batches(timeline: Timeline, task: Task) -> Iterator[list[dict[str, Any]]]:
     for curve in timeline.curves:
         samples = zip(_microseconds(timeline, curve.times).tolist(), curve.values.tolist(), strict=True)
         yield [
-            {"ph": "C", "name": curve.name, "pid": 0, "ts": at, "args": {curve.unit: v}} for at, v in samples
+            {"ph": "C", "name": curve.name, "pid": 0, "ts": at, "args": {curve.unit or "count": v}}
+            for at, v in samples
         ]
 
 
@@ -112,9 +113,14 @@ def restore(name: str, file: ChromeFile) -> Timeline:
         timeline = msgspec.json.decode(file.ktui, type=_Header, dec_hook=_array).timeline
         spans = [event for event in file.events if event.ktui]
         events = Events(*np.array([event.ktui for event in spans], np.int64).reshape(-1, 4).T.copy())
-        if not timeline.is_program:
-            details = np.frombuffer(b"".join(event.args for event in spans), np.uint8)
-            events = replace(events, details=details, detail_ends=np.cumsum([len(e.args) for e in spans]))
+        details = [bytes(event.args) for event in spans]
+        if timeline.is_program:
+            # Most only repeat their figures for Perfetto.
+            figure = f'"{timeline.unit}"'.encode()
+            details = [b"" if figure in detail else detail for detail in details]
+        if any(details):
+            joined = np.frombuffer(b"".join(details), np.uint8)
+            events = replace(events, details=joined, detail_ends=np.cumsum(list(map(len, details))))
         clock = timeline.clock and make_clock(
             timeline.clock.cycles, timeline.clock.seconds, timeline.clock.assumed
         )

@@ -61,20 +61,20 @@ class ChromeFile:
 _DECODER = msgspec.json.Decoder(_Object | list[Event], float_hook=str)
 
 
-def nanoseconds(value: object) -> int | None:
+def nanoseconds(value: Any) -> int | None:
     """From microseconds."""
     try:
-        if isinstance(value, int):
+        if type(value) is int:
             result = value * 1000
-        elif not isinstance(value, str):
+        elif type(value) is not str:
             return None
-        else:
-            result = round(float(value) * 1000)
-            if 2**50 < abs(result) < TIME_LIMIT:
-                result = round(Decimal(value) * 1000)
+        elif value[-4:-3] == "." and value[-3:].isdigit():
+            result = int(value[:-4] + value[-3:])
+        elif 2**50 < abs(result := round(float(value) * 1000)) < TIME_LIMIT:
+            result = round(Decimal(value) * 1000)
     except (ValueError, ArithmeticError):
         return None
-    return result if abs(result) < TIME_LIMIT else None
+    return result if -TIME_LIMIT < result < TIME_LIMIT else None
 
 
 def parse(name: str, data: bytes) -> ChromeFile:

@@ -1,7 +1,9 @@
 """Turns the events of a Chrome-format trace into a timeline."""
 
+import bisect
 import heapq
 import math
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ktui.analysis.timeline.chrome_file import ChromeFile, Event, nanoseconds
+from ktui.analysis.timeline.chrome_file import TIME_LIMIT, ChromeFile, Event, nanoseconds
 from ktui.analysis.timeline.dialects import Dialect, Named
 from ktui.analysis.timeline.totals import complete
 from ktui.model.errors import InputError
@@ -23,29 +25,43 @@ DEPTH_LIMIT = 256
 CURVE_LIMIT = 256
 
 _DEVICES = ("GPU", "NPU")
+_SPAN_PHASES = ("X", "i", "I", "R")
+_BATCH = 8192
+_START, _FINISH = 0, 2
+"""Where they come among the phases of a flow."""
 
 Thread = tuple[str, str]
+_FlowPoint = tuple[int, int, Thread, bool]
+"""Its time, its phase, its thread, and whether as a finish it binds to the next span."""
 
 
-class _Span(NamedTuple):
-    start: int
-    duration: int
-    event: Event
+class _Spans(NamedTuple):
+    """Those of one thread, in columns: an object for each would cost more than parsing it."""
+
+    starts: list[int]
+    durations: list[int]
+    events: list[Event]
+
+    def add(self, start: int, duration: int, event: Event) -> None:
+        self.starts.append(start)
+        self.durations.append(duration)
+        self.events.append(event)
 
 
 def read_chrome(name: str, file: ChromeFile, dialect: Dialect, task: Task) -> Timeline:
     collected = _Collector(dialect)
-    for index, event in enumerate(file.events):
-        collected.take(event)
-        if index % 8192 == 0:
-            task.check()
-            task.report("Reading events", index / len(file.events))
+    for first in range(0, len(file.events), _BATCH):
+        task.check()
+        task.report("Reading events", first / len(file.events))
+        collected.take(file.events[first : first + _BATCH])
     collected.close_open_spans()
     if not collected.spans:
         raise InputError(
             f"{name} holds no timed events.", "Record again, with some work inside the profiled part."
         )
-    origin = min(span.start for spans in collected.spans.values() for span in spans)
+    origin = min(min(spans.starts) for spans in collected.spans.values())
+    if collected.end() - origin > 2**61:
+        raise InputError(f"The times in {name} lie more than 70 years apart.")
     timeline = _arrange(
         Timeline(name, dialect.origin, unit=dialect.unit, nests=dialect.nests), collected, origin, task
     )
@@ -65,30 +81,49 @@ def read_chrome(name: str, file: ChromeFile, dialect: Dialect, task: Task) -> Ti
 class _Collector:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.spans: dict[Thread, list[_Span]] = defaultdict(list)
+        self.spans: dict[Thread, _Spans] = defaultdict(lambda: _Spans([], [], []))
         self.labels: dict[tuple[str, ...], Any] = {}
         self.counters: dict[tuple[str, str, str], list[tuple[int, float]]] = defaultdict(list)
-        self.flows: dict[tuple[str, str], list[tuple[int, Thread, Event]]] = defaultdict(list)
+        self.flows: dict[tuple[str, str], list[_FlowPoint]] = defaultdict(list)
         self.unreadable = self.unfinished = 0
         self._marks: list[tuple[int, Thread, Event]] = []
 
-    def take(self, event: Event) -> None:
-        thread, phase = (str(event.pid), str(event.tid)), event.ph
+    def take(self, events: list[Event]) -> None:
+        pid = tid = object()
+        thread, spans = ("", ""), None
+        for event in events:
+            if event.tid != tid or event.pid != pid:
+                pid, tid, spans = event.pid, event.tid, None
+                thread = str(pid), str(tid)
+            time = nanoseconds(event.ts)
+            if time is None or event.ph not in _SPAN_PHASES:
+                self._take_other(event, thread, time)
+                continue
+            spans = spans or self.spans[thread]
+            duration = nanoseconds(event.dur)
+            spans.add(time, duration if duration and duration > 0 else 0, event)
+
+    def _take_other(self, event: Event, thread: Thread, time: int | None) -> None:
+        phase = event.ph
         if phase == "M":
             owner = thread if str(event.name).startswith("thread") else thread[:1]
             self.labels[(str(event.name), *owner)] = next(iter(event.arguments().values()), None)
-        elif (time := nanoseconds(event.ts)) is None:
+        elif time is None:
             self.unreadable += 1
-        elif phase in ("X", "i", "I", "R"):
-            self.spans[thread].append(_Span(time, max(0, nanoseconds(event.dur) or 0), event))
+        elif phase in ("s", "t", "f"):
+            self.flows[str(event.cat), str(event.id)].append(
+                (time, "stf".index(phase), thread, event.bp != "e")
+            )
         elif phase in ("B", "E", "b", "e"):
             self._marks.append((time, thread, event))
-        elif phase in ("s", "t", "f"):
-            self.flows[str(event.cat), str(event.id)].append((time, thread, event))
         elif phase == "C":
             for series, value in event.arguments().items():
                 if isinstance(value, int | float) and abs(value) < 1e30:
                     self.counters[thread[0], str(event.name), series].append((time, value))
+
+    def end(self) -> int:
+        ends = (max(map(operator.add, spans.starts, spans.durations)) for spans in self.spans.values())
+        return int(max(ends, default=-TIME_LIMIT))
 
     def close_open_spans(self) -> None:
         """Pairs begins with ends, which a file may hold in any order."""
@@ -103,14 +138,13 @@ class _Collector:
                 stack.append((time, thread, event))
             elif stack:
                 start, thread, opening = stack.pop()
-                self.spans[thread].append(_Span(start, time - start, opening))
+                self.spans[thread].add(start, time - start, opening)
             else:
                 self.unreadable += 1
         if unfinished := [mark for stack in pending.values() for mark in stack]:
-            ends = (span.start + span.duration for spans in self.spans.values() for span in spans)
-            end = max(self._marks[-1][0], max(ends, default=self._marks[-1][0]))
+            end = max(self._marks[-1][0], self.end())
             for start, thread, opening in unfinished:
-                self.spans[thread].append(_Span(start, end - start, opening))
+                self.spans[thread].add(start, end - start, opening)
             self.unfinished = len(unfinished)
 
     def names(self, thread: Thread) -> tuple[str, str]:
@@ -141,94 +175,101 @@ def _natural(text: str) -> list[str]:
     return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", text)]
 
 
-def _stack(spans: list[_Span]) -> list[list[_Span]]:
-    """Each span goes to the first row that is free, so a call lies under its caller."""
-    rows: list[list[_Span]] = []
+def _depths(starts: Array, ends: Array) -> Array:
+    """For spans in the order of their starts, the first row that is free. So a call lies under its caller."""
+    if (starts[1:] >= ends[:-1]).all():
+        return np.zeros(len(starts), np.int64)
+    depths: list[int] = []
     busy: list[tuple[int, int]] = []
-    free: list[int] = []
-    for span in sorted(spans, key=lambda span: (span.start, -span.duration)):
-        while busy and busy[0][0] <= span.start:
+    free = list(range(DEPTH_LIMIT))
+    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        while busy and busy[0][0] <= start:
             heapq.heappush(free, heapq.heappop(busy)[1])
-        if not free and len(rows) == DEPTH_LIMIT:
-            rows[-1].append(span)
-            continue
-        if not free:
-            free.append(len(rows))
-            rows.append([])
-        row = heapq.heappop(free)
-        rows[row].append(span)
-        heapq.heappush(busy, (span.start + span.duration, row))
-    return rows
+        if free:
+            depths.append(heapq.heappop(free))
+            heapq.heappush(busy, (end, depths[-1]))
+        else:
+            depths.append(DEPTH_LIMIT - 1)
+    return np.array(depths, np.int64)
+
+
+def _site_numbers(
+    events: list[Event], dialect: Dialect, process: str, thread: str, sites: dict[Site, int]
+) -> list[int]:
+    """For the events of one thread. New sites are added to `sites`."""
+    known: dict[tuple[str, ...], int] = {}
+    numbers, arguments = [], dict[str, Any]()
+    for event in events:
+        key: tuple[str, ...] = (str(event.name), str(event.cat or ""))
+        if dialect.site_arguments:
+            arguments = event.arguments()
+            key += tuple([str(arguments.get(name)) for name in dialect.site_arguments])
+        if (number := known.get(key)) is None:
+            site = dialect.site(Named(key[0], key[1], process, thread), arguments)
+            number = known[key] = sites.setdefault(site, len(sites))
+        numbers.append(number)
+    return numbers
 
 
 def _arrange(timeline: Timeline, collected: _Collector, origin: int, task: Task) -> Timeline:
-    dialect = collected.dialect
     lanes: list[Lane] = []
     lanes_of: dict[Thread, list[Lane]] = defaultdict(list)
-    placed: list[_Span] = []
+    columns: list[tuple[Array, Array]] = []
+    details: list[Any] = []
     sites: dict[Site, int] = {}
     site_of: list[int] = []
     for thread in sorted(collected.spans, key=collected.order):
         task.check()
-        process, name = collected.names(thread)
-        known: dict[tuple[str, ...], int] = {}
-        for depth, row in enumerate(_stack(collected.spans[thread])):
-            lanes.append(Lane(name, process, len(placed), len(placed) + len(row), depth))
-            lanes_of[thread].append(lanes[-1])
-            placed += row
-            for *_, event in row:
-                arguments = event.arguments() if dialect.site_arguments else {}
-                key = (
-                    str(event.name),
-                    str(event.cat or ""),
-                    *(str(arguments.get(a)) for a in dialect.site_arguments),
-                )
-                if key not in known:
-                    site = dialect.site(Named(key[0], key[1], process, name), arguments)
-                    known[key] = sites.setdefault(site, len(sites))
-                site_of.append(known[key])
-    end = max(span.start + span.duration for span in placed) - origin
-    if end > 2**61:
-        raise InputError(f"The times in {timeline.name} lie more than 70 years apart.")
-    duration, site_numbers = (
-        np.array([span.duration for span in placed], np.int64),
-        np.array(site_of, np.int32),
-    )
+        spans, (process, name) = collected.spans[thread], collected.names(thread)
+        starts, durations = np.array(spans.starts, np.int64) - origin, np.array(spans.durations, np.int64)
+        order = np.lexsort((-durations, starts))
+        depths = _depths(starts[order], (starts + durations)[order])
+        order = order[np.argsort(depths, kind="stable")]
+        first = len(site_of)
+        for depth, count in enumerate(np.bincount(depths).tolist()):
+            lanes_of[thread].append(Lane(name, process, first, first := first + count, depth))
+        lanes += lanes_of[thread]
+        columns.append((starts[order], durations[order]))
+        placed = [spans.events[index] for index in order.tolist()]
+        details += [event.args for event in placed]
+        site_of += _site_numbers(placed, collected.dialect, process, name, sites)
+    start, duration = (np.concatenate(column) for column in zip(*columns, strict=True))
+    site_numbers = np.array(site_of, np.int32)
     events = Events(
-        start=np.array([span.start - origin for span in placed], np.int64),
+        start=start,
         duration=duration,
         stall=duration * np.array([site.kind == "wait" for site in sites])[site_numbers],
         site=site_numbers,
-        details=np.frombuffer(b"".join(span.event.args for span in placed), np.uint8),
-        detail_ends=np.cumsum([len(span.event.args) for span in placed]),
+        details=np.frombuffer(b"".join(details), np.uint8),
+        detail_ends=np.fromiter(map(len, details), np.int64, len(details)).cumsum(),
     )
-    links = _links(collected, lanes_of, events, origin)
+    end, links = int((start + duration).max()), _links(collected, lanes_of, events, origin)
     return replace(timeline, end=end, lanes=tuple(lanes), sites=tuple(sites), events=events, links=links)
 
 
 def _links(collected: _Collector, lanes_of: dict[Thread, list[Lane]], events: Events, origin: int) -> Array:
-    def bound(time: int, thread: Thread, point: Event) -> int | None:
-        """The innermost span around a flow's point. By default an end binds to the next span."""
-        time = max(-1, min(time - origin, 2**62))
-        lanes = lanes_of.get(thread, [])
-        if lanes and point.ph == "f" and point.bp != "e":
-            following = lanes[0].first + int(events.start[lanes[0].first : lanes[0].stop].searchsorted(time))
+    # One lookup at a time is far quicker in a memoryview than through numpy.
+    starts, durations = events.start.data, events.duration.data
+
+    def bound(time: int, phase: int, thread: Thread, binds_to_next: bool) -> int | None:
+        """The innermost span around a flow's point, unless it is an end that binds to the next span."""
+        time, lanes = time - origin, lanes_of.get(thread, [])
+        if lanes and phase == _FINISH and binds_to_next:
+            following = bisect.bisect_left(starts, time, lanes[0].first, lanes[0].stop)
             if following < lanes[0].stop:
                 return following
         for lane in reversed(lanes):
-            event = lane.first + int(events.start[lane.first : lane.stop].searchsorted(time, "right")) - 1
-            if event >= lane.first and time < events.start[event] + max(1, events.duration[event]):
+            event = bisect.bisect_right(starts, time, lane.first, lane.stop) - 1
+            if event >= lane.first and time < starts[event] + (durations[event] or 1):
                 return event
         return None
 
     links = []
     for points in collected.flows.values():
         source = None
-        for point in sorted(points, key=lambda point: (point[0], "stf".index(point[2].ph))) * (
-            len(points) > 1
-        ):
+        for point in sorted(points) if len(points) > 1 else ():
             event = bound(*point)
-            if point[2].ph != "s" and source is not None and event not in (None, source):
+            if point[1] != _START and source is not None and event not in (None, source):
                 links.append((source, event))
             source = event
     return np.array(links, np.int64).reshape(-1, 2)

@@ -85,7 +85,7 @@ def parse_table(text: str) -> Table:
         return cells[:1] != first_title and (any(identity) or not identified)
 
     def convert(cells: list[str]) -> Row:
-        row: Row = {}
+        row: Row = {title: "(unnamed)" for title in _NAMES if title in header}
         for title, cell in zip(header, cells, strict=False):
             # msprof sometimes drops a cell, which shifts the counters at the end of that row.
             if cell.upper() not in _ABSENT and not (len(cells) < width and title.startswith("ai")):

@@ -261,6 +261,8 @@ def _reader(file: ReportFile) -> Reports:
         what = "holds no profiler's tables"
     elif not head.strip():
         what = "is empty"
+    elif file.probe.suffix == ".csv" and not head.startswith(b"version https://git-lfs"):
+        what = "is a table without the columns of a profiler's: a kernel's name, with its ID, time or grid"
     elif head.startswith(b"version https://git-lfs"):
         raise InputError(
             f"{file.location} is a Git LFS pointer, not the report.", "Fetch it with `git lfs pull`."

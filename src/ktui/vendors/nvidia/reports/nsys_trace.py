@@ -3,7 +3,7 @@
 import math
 import re
 
-from ktui.analysis.spreadsheet import number_reader, read_rows
+from ktui.analysis.spreadsheet import number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch
 from ktui.vendors.nvidia.reports import NSYS_HEADER
@@ -11,7 +11,7 @@ from ktui.vendors.nvidia.reports.csv_labels import bare_name
 from ktui.vendors.nvidia.reports.launch import WARP
 
 METHOD = "Nsight Systems"
-_DURATION = re.compile(r"duration ?\((ns|us|µs|μs|ms|s)(?:ec)?\)")
+_DURATION = re.compile(r"duration ?\((ns|us|μs|ms|s)(?:ec)?\)")
 _NANOSECONDS = {"ns": 1, "ms": 1e6, "s": 1e9}
 _DEVICE_NUMBER = re.compile(r" \(\d+\)$")
 
@@ -19,7 +19,7 @@ _DEVICE_NUMBER = re.compile(r" \(\d+\)$")
 def parse(text: str) -> tuple[tuple[Launch, ...], str]:
     """The launches, and why some may be missing. Copies, which have no grid, are left out."""
     titles, *rows = read_rows(text, NSYS_HEADER) or [[]]
-    header = [title.lower() for title in titles]
+    header = [plain_width(title).lower() for title in titles]
     duration = next(filter(None, map(_DURATION.fullmatch, header)), None)
     if duration is None or "name" not in header:
         raise InputError("The table lacks the Duration and Name columns of nsys's cuda_gpu_trace.")
