@@ -152,9 +152,15 @@ def compressed_bundle(raw, stated=None):
 
 def with_section(data, name, content):
     """The content goes at the end of the file."""
+    return (
+        patched(data, section_header(data, name) + 24, struct.pack("<2Q", len(data), len(content))) + content
+    )
+
+
+@functools.cache
+def section_header(data, name):
     elf = subject_of(data).code.elf
-    header = elf.header["shoff"] + 64 * elf.section(name).number
-    return patched(data, header + 24, struct.pack("<2Q", len(data), len(content))) + content
+    return elf.header["shoff"] + 64 * elf.section(name).number
 
 
 def with_metadata(packed):

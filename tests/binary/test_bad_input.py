@@ -19,6 +19,7 @@ from tests.binary.objects import (
     listings_of,
     patched,
     saved,
+    section_header,
     subject_of,
     texts_of,
 )
@@ -61,9 +62,7 @@ def test_a_cut_file_shows_what_is_left(ktui, bench, tmp_path):
 
 
 NOTE = subject_of(WHOLE).code.notes[0].offset
-TEXT_HEADER = (
-    subject_of(WHOLE).code.elf.header["shoff"] + 64 * subject_of(WHOLE).code.elf.section(".text").number
-)
+TEXT_HEADER = section_header(WHOLE, ".text")
 BAD = {
     "empty": (b"", "offset 0x0 (0): the file is empty"),
     "text": (b"hello", "no ELF file"),

@@ -11,6 +11,7 @@ from tests.binary.objects import (
     compressed_bundle,
     cubin,
     patched,
+    section_header,
     subject_of,
     with_metadata,
     with_section,
@@ -30,8 +31,7 @@ def with_headers(data, more, stated=None):
 
 
 def repeated(data, name, times):
-    elf = subject_of(data).code.elf
-    return with_headers(data, data[elf.header["shoff"] + 64 * elf.section(name).number :][:64] * times)
+    return with_headers(data, data[section_header(data, name) :][:64] * times)
 
 
 def long_list(key, count):

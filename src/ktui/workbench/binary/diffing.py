@@ -220,7 +220,7 @@ def diff_lines(diff: BinaryDiff, readable: Mapping[str, str]) -> Iterator[DiffLi
         for change in changes:
             yield DiffLine([(f"  {change_text(change)}", "")], None, change)
             for hunk in change.hunks:
-                yield DiffLine([("  ⋮", "muted")], None, change)
+                yield DiffLine([("  …", "muted")], None, change)
                 yield from (DiffLine(step_spans(step), step, change) for step in hunk)
 
 

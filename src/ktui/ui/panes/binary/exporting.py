@@ -1,5 +1,6 @@
 """Asks where to export the Binary pane's object, and hands the export to the Assembly pane."""
 
+import os
 import posixpath
 import re
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import TypeVar
 
 from ktui.analysis.listing_diff import line_of
 from ktui.model.binary import Export
-from ktui.model.location import Location, Place
+from ktui.model.location import LOCAL, Location, Place
 from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
@@ -48,7 +49,11 @@ class Exporter:
         return Location(f"{stem}.s", self._location.host) if stem != self._location.path else None
 
     def _usual_output(self, subject: BinaryObject) -> Location:
-        stem = posixpath.splitext(self._location.path)[0]
+        """Beside the object or, if that is installed where the user cannot write, in the working folder."""
+        folder, name = posixpath.split(self._location.path)
+        if self._location.host == LOCAL and not os.access(folder or ".", os.W_OK):
+            folder = os.getcwd()
+        stem = posixpath.join(folder, posixpath.splitext(name)[0])
         if len(subject.file.members) > 1:
             stem += "." + re.sub(r"[^\w+-]", "_", subject.target)
             twins = [member for member in subject.file.members if member.label == subject.member.label]
@@ -68,8 +73,10 @@ class Exporter:
                     lambda taken: (self._ask_about_existing if taken else self._write)(subject, output),
                 )
 
-        name = posixpath.relpath(suggestion.path, folder or ".")
-        prompt(self._pane.app, f"Export beside {self._location.name} as", named, name)
+        if posixpath.dirname(suggestion.path) == folder:
+            prompt(self._pane.app, f"Export beside {self._location.name} as", named, suggestion.name)
+        else:
+            prompt(self._pane.app, f"Export {self._location.name} as", named, suggestion.path)
 
     def _ask_about_existing(self, subject: BinaryObject, output: Location) -> None:
         choices = [

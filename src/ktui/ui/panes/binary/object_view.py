@@ -1,6 +1,5 @@
 """One object: a summary of its kernels, above its bytes and the tabs."""
 
-import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
@@ -10,8 +9,9 @@ from textual.containers import Horizontal, Vertical
 from ktui.model.binary import Function
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import Place
-from ktui.model.text import Span, format_bytes, plural
+from ktui.model.text import format_bytes
 from ktui.ui.panes.binary import detail_tabs as tabs
+from ktui.ui.panes.binary.captions import byte_caption, describe_function
 from ktui.ui.panes.binary.code import CodeLoader
 from ktui.ui.panes.binary.detail_tabs import DetailTabs
 from ktui.ui.panes.binary.hex_view import HexView
@@ -19,11 +19,10 @@ from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.parts import TreeLines
 from ktui.ui.panes.binary.summary import Card, StatusLine, kernel_columns, name_spans
 from ktui.ui.widgets.line_view import LineView
-from ktui.ui.widgets.lines import span_width
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.binary.listings import short_name, split_name
-from ktui.workbench.binary.survey import KernelSummary, mix_parts
+from ktui.workbench.binary.survey import KernelSummary
 
 if TYPE_CHECKING:
     from ktui.ui.panes.binary.pane import BinaryPane
@@ -31,9 +30,7 @@ if TYPE_CHECKING:
 _TAB_COLUMNS = 70
 """The hex takes what the tabs leave."""
 _TALL_ROWS = 34
-_BYTES_IN_STATUS = 16
 _LAYOUTS = ("both", "hex", "tabs")
-_PACKED_SUFFIXES = (".xz", ".gz", ".bz2", ".zst", ".zip", ".tar", ".tgz")
 
 
 class ObjectView(Vertical):
@@ -98,7 +95,7 @@ class ObjectView(Vertical):
         """Follows, and brings the disassembly forward."""
         self.follow(place)
         self.tabs.show(tabs.CODE)
-        self._enter_tabs()
+        self.enter_tabs()
 
     def go_back(self) -> bool:
         """Whether there was somewhere to go back to."""
@@ -121,11 +118,11 @@ class ObjectView(Vertical):
 
     def action_next_tab(self) -> None:
         self.tabs.action_next_tab()
-        self._enter_tabs()
+        self.enter_tabs()
 
     def action_previous_tab(self) -> None:
         self.tabs.action_previous_tab()
-        self._enter_tabs()
+        self.enter_tabs()
 
     def action_kernel(self) -> None:
         from ktui.ui.dialogs.picker import Choice, pick
@@ -140,7 +137,7 @@ class ObjectView(Vertical):
 
         def chosen(function: Function) -> None:
             self._choose(function)
-            self._enter_tabs()
+            self.enter_tabs()
 
         pick(self.app, "Kernel", choices, chosen, current=functions.index(self.function or functions[0]))
 
@@ -216,7 +213,7 @@ class ObjectView(Vertical):
         view, found = event.view, self.code.instruction
         try:
             if view is self.kernels:
-                self._enter_tabs()
+                self.enter_tabs()
             elif view is self.tabs.code:
                 if found is None or found.target is None:
                     raise KtuiError("This instruction names no address to follow.")
@@ -283,11 +280,13 @@ class ObjectView(Vertical):
         self._code_changed()
 
     def _code_changed(self) -> None:
+        assert self.opened
         self._list_kernels()
-        self._describe_function()
+        mix = self.code.lines.mix if self.code.lines else None
+        describe_function(self._card, self.opened, self.function, self.code.readable, mix)
         self._describe_byte() if self.hex.has_focus else self._light()
 
-    def _enter_tabs(self) -> None:
+    def enter_tabs(self) -> None:
         self._listing_kernels = False
         self._chosen_layout = "both" if self._chosen_layout == "hex" else self._chosen_layout
         self._arrange()
@@ -343,7 +342,7 @@ class ObjectView(Vertical):
             others = {"ELF header": tabs.HEADER, "program header": tabs.SEGMENTS}
             self.tabs.show(others.get(region.name, tabs.SECTIONS) if region else tabs.SECTIONS)
         self._byte_chosen(offset)
-        self._enter_tabs()
+        self.enter_tabs()
 
     def _byte_chosen(self, offset: int) -> None:
         assert self.opened
@@ -366,49 +365,17 @@ class ObjectView(Vertical):
         if place := self.code.place:
             self._pane.move_cursor(place)
 
-    def _describe_function(self) -> None:
-        assert self.opened
-        function, code, lines = self.function, self.opened.subject.code, self.code.lines
-        if function is None or code is None:
-            what = self.opened.subject.target if code or self.opened.subject.bundles else "Not a code object"
-            facts = f" · {format_bytes(self.opened.subject.blob.size)}"
-            if self.opened.subject.file.location.name.lower().endswith(_PACKED_SUFFIXES):
-                facts += " · unpack it to open what it holds"
-            self._card.show([(what, "heading"), (facts, "")])
-            return
-        title = name_spans(function.name, self.code.readable, "heading")
-        if len(self.opened.functions) > 1:
-            count = (
-                plural(len(self.opened.kernels), "kernel")
-                if function.usage
-                else plural(len(self.opened.functions), "function")
-            )
-            title.insert(0, (f"{count} ▸ ", "muted"))
-        mix = lines.mix if lines else None
-        size: list[Span] = [(f"{format_bytes(function.size)} of code", "")]
-        if kernel := self.opened.kernels.get(function):
-            self._card.show_kernel(title, dataclasses.replace(kernel, mix=mix), code.terms, size)
-        else:
-            self._card.show(title, mix_parts(mix) if mix else [size])
-
     def _describe_byte(self) -> None:
-        if self.opened is None or not self.opened.subject.blob.size:
-            self._status.show([("The file is empty.", "muted")])
+        if self.opened is None:
             return
         offset, lines = self.hex.byte, self.code.lines
-        blob = self.opened.subject.blob
-        size = blob.available(offset, self.hex.lit.stop - offset)
+        row = lines.row_at(offset) if lines and self.tabs.code is not self.screen.focused else None
         names = [short_name(name, self.code.readable) for name in self.opened.structure.path(offset)]
-        if lines and self.tabs.code is not self.screen.focused and (row := lines.row_at(offset)) is not None:
-            names.append(lines.instruction(row).text)
-        spans: list[Span] = [(f"{offset:#x}", "strong"), (f"+{size}" * (size > 1), "muted"), ("  ", "")]
-        if not self.hex.display and 0 < size <= _BYTES_IN_STATUS:
-            spans.append((f"{blob.read(offset, size).hex(' ', -4)}  ", "number"))
-        room = self._width // 4
-        names[:-1] = [name if len(name) <= room else f"{name[: room - 1]}…" for name in names[:-1]]
-        while len(names) > 2 and span_width(spans) + len(" ▸ ".join(names)) >= self._width:
-            del names[0]
-        self._status.show([*spans, (" ▸ ".join(names), "")])
+        names += [lines.instruction(row).text] if lines and row is not None else []
+        lit = range(offset, self.hex.lit.stop)
+        self._status.show(
+            byte_caption(self.opened.subject.blob, lit, names, self._width, not self.hex.display)
+        )
 
 
 def _itself(kernel: KernelSummary) -> KernelSummary:

@@ -8,7 +8,7 @@ from textual.widget import Widget
 
 from ktui.model.binary import Listing
 from ktui.model.errors import KtuiError
-from ktui.model.location import LOCAL, Location, Place
+from ktui.model.location import Location, Place
 from ktui.model.task import Task
 from ktui.ui.pane import Pane
 from ktui.ui.panes.binary.diff_view import DiffView, Side
@@ -16,7 +16,7 @@ from ktui.ui.panes.binary.folder_view import Entry, FolderView
 from ktui.ui.panes.binary.object_view import ObjectView
 from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.widgets.line_view import LineView
-from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, open_bytes, survey
+from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, survey
 from ktui.workbench.binary.diffing import BinaryDiff, diff_binaries
 from ktui.workbench.binary.listings import readable_names, warm_up
 from ktui.workbench.kinds import probe
@@ -46,7 +46,8 @@ class BinaryPane(Pane):
         """The assembly that each file was exported to."""
         self._folder_location: Location | None = None
         self._folder_is_stale = False
-        self._showing: Widget | None = None
+        self.showing: Widget | None = None
+        """`None` while a notice takes the place of all three views."""
         self._under_diff: Widget | None = None
 
     def compose_body(self) -> Iterable[Widget]:
@@ -80,14 +81,14 @@ class BinaryPane(Pane):
         """Of a folder or a library. A diff that is opened meanwhile stays on screen."""
 
         def show(found: Survey) -> None:
-            self._show_survey(location, found, stay=self._showing is self.diffs)
+            self._show_survey(location, found, stay=self.showing is self.diffs)
 
         self.work(
             "Reading", lambda task: survey(self.bench, location, mix=False, task=task), show, failed=self.warn
         )
 
     def follow(self, place: Place) -> None:
-        if self._showing is self.objects:
+        if self.showing is self.objects:
             self.objects.follow(place)
 
     def compare(self, before: Location, after: Location) -> None:
@@ -116,7 +117,7 @@ class BinaryPane(Pane):
         def show(found: tuple[BinaryDiff, dict[str, str]]) -> None:
             self.diffs.show_diff(*found, own)
             self._under_diff = self._behind
-            self._switch_to(self.diffs)
+            self.switch_to(self.diffs)
 
         self.work("Comparing", work, show, failed=self.warn, group="diff")
 
@@ -139,18 +140,18 @@ class BinaryPane(Pane):
     @property
     def _behind(self) -> Widget | None:
         """What is on screen, a diff aside."""
-        return self._under_diff if self._showing is self.diffs else self._showing
+        return self._under_diff if self.showing is self.diffs else self.showing
 
     def action_back(self) -> None:
-        if self._showing is self.diffs and self._under_diff:
-            self._switch_to(self._under_diff)
-        elif self._showing is self.objects and self.objects.go_back():
+        if self.showing is self.diffs and self._under_diff:
+            self.switch_to(self._under_diff)
+        elif self.showing is self.objects and self.objects.go_back():
             return
-        elif self._folder_location and self._showing is not self.folder:
+        elif self._folder_location and self.showing is not self.folder:
             self.location = self._folder_location
             for group in ("main", "watch"):
                 self.background.cancel(group)
-            self._switch_to(self.folder)
+            self.switch_to(self.folder)
             if self._folder_is_stale:
                 self.list_kernels(self._folder_location)
         elif self.location and self.workspace.kernel.value:
@@ -194,11 +195,11 @@ class BinaryPane(Pane):
 
     def retitle(self) -> None:
         room = (self.size.width or self.app.size.width) - len("─ Binary ·  ─ ")
-        if self._showing is self.folder:
+        if self.showing is self.folder:
             self.set_title(self.folder.title)
-        elif self._showing is self.objects and self.objects.opened:
+        elif self.showing is self.objects and self.objects.opened:
             self.set_title(self.objects.opened.title(room, self.key("target")))
-        elif self._showing is self.diffs:
+        elif self.showing is self.diffs:
             self.set_title(self.diffs.title(room))
 
     def on_resize(self) -> None:
@@ -214,6 +215,10 @@ class BinaryPane(Pane):
         def show(found: tuple[Opened, Stamps]) -> None:
             self.location, self.earlier = entry.location, None
             self._show_file(*found, place.kernel, place.address)
+            if place.address is not None:
+                self.objects.go_to(place)
+            elif place.kernel and self.ktui.slots.focused_pane is self:
+                self.objects.enter_tabs()
 
         self.work(
             "Reading", lambda task: self._open(entry.location, entry.home.index, task), show, failed=self.warn
@@ -229,7 +234,7 @@ class BinaryPane(Pane):
                 raise KtuiError(
                     f"This change is in the object for {target}.", "Go back, and choose that target."
                 )
-            self._switch_to(self.objects)
+            self.switch_to(self.objects)
             self.objects.go_to(place)
 
     def _open(self, location: Location, index: int | None, task: Task) -> tuple[Opened, Stamps]:
@@ -238,7 +243,8 @@ class BinaryPane(Pane):
 
     def _read(self, location: Location, again: bool = False) -> None:
         """With `again`, it keeps its place, and a diff on screen stays there."""
-        before = self.objects.opened if again else None
+        shown = self.objects.opened
+        before = shown if again and shown and shown.subject.file.location == location else None
         self.background.cancel("watch")
 
         def read(task: Task) -> Survey | tuple[Opened, Stamps]:
@@ -251,19 +257,20 @@ class BinaryPane(Pane):
                 self._show_survey(location, found)
             elif before:
                 self.earlier, self._folder_is_stale = before.subject.file, True
-                self._show_file(*found, *self.objects.position, stay=self._showing is self.diffs)
+                self._show_file(*found, *self.objects.position, stay=self.showing is self.diffs)
             else:
                 self._show_file(*found)
 
         def fail(error: KtuiError) -> None:
-            self._showing = None
+            self.showing = None
             self.show_error(error)
             if before:
                 self._watch(location)
 
         def still_reading() -> None:
-            if self._showing is None and self.background.running("main"):
-                self.show_notice(f"Reading {location.name}…")
+            if self.showing is None and self.background.running("main"):
+                keys = f"{self.key('cancel')} cancels, and {self.key('refresh')} starts again."
+                self.show_notice(f"Reading {location.name}…", keys)
 
         self.set_timer(_NOTICE_SECONDS, still_reading)
         self.work("Reading", read, show, failed=fail)
@@ -274,7 +281,7 @@ class BinaryPane(Pane):
         self.background.cancel("watch")
         self.folder.show(found)
         if not stay:
-            self._switch_to(self.folder)
+            self.switch_to(self.folder)
         if found.problems:
             self.ktui.say("\n".join(found.problems[:3]), "warning")
 
@@ -288,7 +295,7 @@ class BinaryPane(Pane):
     ) -> None:
         self.objects.show(opened, name, offset)
         if not stay:
-            self._switch_to(self.objects)
+            self.switch_to(self.objects)
         self._watch(opened.subject.file.location, stamps)
 
     def _watch(self, location: Location, stamps: Stamps | None = None) -> None:
@@ -305,49 +312,13 @@ class BinaryPane(Pane):
         )
 
     def _kernel_changed(self, kernel: "Kernel | None") -> None:
-        if self.location is not None or not self.display:
-            return
-        build, shown = self.workspace.build.value, self.objects.opened
-        same = shown.built if shown and shown.built and kernel and shown.built.name == kernel.name else None
-        if kernel and kernel.binary:
-            if same and same.binary == kernel.binary and self._showing:
-                return
-            binary = kernel.binary
-            location = Location(f"{kernel.name}.{binary.suffix.lstrip('.')}", (build and build.host) or LOCAL)
+        if self.location is None and self.display:
+            from ktui.ui.panes.binary.following import show_build
 
-            def show(opened: Opened) -> None:
-                self.earlier = shown.subject.file if shown and same else None
-                self.objects.show(
-                    opened, *(self.objects.position if same else (next(iter(kernel.symbols), kernel.name),))
-                )
-                self._switch_to(self.objects)
+            show_build(self, kernel)
 
-            self.work(
-                "Reading", lambda task: Opened.read(open_bytes(location, binary.data), 0, task, kernel), show
-            )
-        elif same and kernel and self._showing and not (kernel.no_binary or kernel.error):
-            self.set_title(f"{kernel.name} · the last build, while the next is compiled")
-        else:
-            self.background.cancel("main")
-            self._explain_absence(kernel)
-
-    def _explain_absence(self, kernel: "Kernel | None") -> None:
-        self._showing = None
-        self.set_title(kernel.name if kernel else "")
-        how = f"Press {self.key('open')} to open a code object, a cubin, a library or a folder of them."
-        if kernel is None:
-            self.show_notice(
-                "No binary is open.", how, "A kernel that the Kernel pane builds shows here too."
-            )
-        elif kernel.error:
-            self.show_notice(f"{kernel.name} did not compile.", kernel.error.message, how, role="error")
-        elif kernel.no_binary:
-            self.show_notice(f"{kernel.name} has no binary.", kernel.no_binary, how)
-        else:
-            self.show_notice(f"{kernel.name} is being compiled…")
-
-    def _switch_to(self, view: Widget) -> None:
-        arriving, self._showing = view is not self._showing, view
+    def switch_to(self, view: Widget) -> None:
+        arriving, self.showing = view is not self.showing, view
         for other in (self.folder, self.objects, self.diffs):
             other.display = other is view
         self.retitle()

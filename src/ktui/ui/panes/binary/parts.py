@@ -126,7 +126,7 @@ class ListingLines(PartLines):
     def spans(self, row: int) -> Sequence[Span]:
         found, heading, labels = self.instruction(row), self._heading(row), self.listing.labels
         if heading == "rest":
-            return [("⋮ The rest is not disassembled yet.", "muted")]
+            return [("… The rest is not disassembled yet.", "muted")]
         if heading == "label":
             return [(f"{self._name(labels[found.address])}:", "label")]
         if heading == "source":
