@@ -5,6 +5,8 @@ from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.tuning import Sweep
 from ktui.ui.actions import TABLE
+from ktui.workbench.diagnosis import diagnose_kernel
+from ktui.workbench.share import open_share
 from ktui.workbench.tuning.store import TuningStore
 from tests.support import needs
 from tests.support.screen import running
@@ -31,7 +33,7 @@ async def test_with_no_script_it_says_what_is_missing(bench):
         await driver.until(lambda: "No kernel to tune yet." in str(driver.pane.query_one("Notice").lines))
 
 
-async def test_from_a_mismatch_to_its_element(bench):
+async def test_from_a_mismatch_to_its_element_and_into_a_share(bench, tmp_path):
     async with running(bench, PLANTED, size=SMALL, script=on_cpu(bug="tile")) as driver:
         await show_tune(driver)
         await driver.press("w")
@@ -51,6 +53,13 @@ async def test_from_a_mismatch_to_its_element(bench):
         await driver.press("]")
         await driver.see("A sum of 128 fp16 products in fp32")
         await driver.see("A bug, not rounding")
+        await driver.until(lambda: driver.app.workspace.build.value.stage == "built")
+        await driver.press("S")
+        await driver.see("Leave out")
+        await driver.answer(str(tmp_path / "a.ktui"))
+        await driver.said("Saved")
+    (kernel,) = open_share(bench, Location(str(tmp_path / "a.ktui"))).parts[0].content.kernels
+    assert kernel.passes and diagnose_kernel(kernel).pattern.name == "one-tile"
 
 
 async def test_a_sweep_from_the_pane_to_the_passes(bench):

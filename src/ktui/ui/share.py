@@ -1,11 +1,12 @@
 """Saves what the panes show as a `.ktui` file, and spreads one over the panes."""
 
 import os
-import textwrap
 from collections import Counter
 from dataclasses import replace
+from functools import reduce
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build
@@ -18,9 +19,10 @@ from ktui.ui.dialogs.questions import Field, confirm, fill_in
 from ktui.ui.opener import failure_shower
 from ktui.ui.pane import Pane
 from ktui.ui.panes import BY_NAME, PANES
+from ktui.ui.widgets.wrapping import wrap
 from ktui.workbench import share
 from ktui.workbench.kinds.share import SUFFIX
-from ktui.workbench.share.gathering import Item, stored_sweeps
+from ktui.workbench.share.gathering import Item, stored_sweeps, with_results
 from ktui.workbench.share.listing import LABEL_WIDTH, PRIVACY, saving_date, version_list
 from ktui.workbench.share.parts import record_title
 
@@ -57,11 +59,13 @@ def ask(app: "KtuiApp") -> None:
 
 def _open_items(app: "KtuiApp") -> list[Item]:
     items: list[Item | None] = []
+    pane: Any
+    runs = [cast(Any, pane).run_build for pane in app.slots.named("tune")]
     for entry in PANES:
-        pane: Any
         for pane in app.slots.named(entry.name):
             if entry.name == "kernel":
-                items.append(pane.live and (pane.live.shown or pane.live.latest))
+                build = pane.live and (pane.live.shown or pane.live.latest)
+                items.append(build and reduce(with_results, runs, build))
             elif entry.name == "timeline":
                 items.append(pane.trace or pane.location)
             elif entry.opens:
@@ -106,9 +110,8 @@ def _offer(app: "KtuiApp", found: Share, name: str = "", omitted: str = "") -> N
 def _listing(app: "KtuiApp", found: Share) -> list[str]:
     """Wrapped or, if the fields would then not fit on the screen, cut to a line each."""
     lines, width = share.share_lines(found), max(2 * LABEL_WIDTH, min(app.size.width, _DIALOG_WIDTH) - 4)
-    wrapped = [
-        row for line in lines for row in textwrap.wrap(line, width, subsequent_indent=" " * LABEL_WIDTH)
-    ]
+    rows = (wrap([(line[LABEL_WIDTH:], "")], width, [(line[:LABEL_WIDTH], "")]) for line in lines)
+    wrapped = ["".join(text for text, _ in row) for row in chain.from_iterable(rows)]
     if len(wrapped) <= app.size.height - _DIALOG_ROWS:
         return wrapped
     return [line if len(line) <= width else f"{line[: width - 1]}…" for line in lines]

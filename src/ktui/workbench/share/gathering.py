@@ -67,6 +67,21 @@ def stored_sweeps(bench: Bench, build: Build) -> list[Sweep]:
     return list({sweep.study.key: sweep for sweep in found if sweep}.values())
 
 
+def with_results(build: Build, run: Build | None) -> Build:
+    """A compile has the passes and the binaries, and a run of the same kernels has the checks and times."""
+
+    def identity(one: Build) -> object:
+        return one.sources, [(kernel.name, kernel.target, kernel.arguments) for kernel in one.kernels]
+
+    if run is None or build.stage == "ran" or run.stage != "ran" or identity(run) != identity(build):
+        return build
+    kernels = tuple(
+        replace(ran, passes=built.passes, binary=built.binary, resources=built.resources, source=built.source)
+        for built, ran in zip(build.kernels, run.kernels, strict=True)
+    )
+    return replace(run, kernels=kernels)
+
+
 def _study(bench: Bench, script: Script, run: bool, task: Task | None) -> list[Item]:
     from ktui.workbench.kernels import build_script
     from ktui.workbench.runs import run_script

@@ -50,14 +50,14 @@ def setting(sweep: Sweep) -> str:
     """What the figures are of, and where they came from."""
     study = sweep.study
     return " · ".join(
-        filter(None, (study.kernel, _shape_text(study.shape), study.device or study.target, study.mode))
+        filter(None, (study.kernel, shape_text(study.shape), study.device or study.target, study.mode))
     )
 
 
 _SHORT = {"shared": "smem", "shared_ratio": "smem ×ideal", "achieved_occupancy_percent": "real occ %"}
 
 
-def _shape_text(shape: Config) -> str:
+def shape_text(shape: Config) -> str:
     return format_config(
         {name: "×".join(map(str, size)) if isinstance(size, list) else size for name, size in shape.items()}
     )

@@ -61,6 +61,7 @@ class Checks:
         }
         self.ran: Kernel | None = None
         """The kernel from the latest run of the present source."""
+        self.run_build: Build | None = None
         self.has_prints = False
         self._diagnosis: Diagnosis | None = None
         self._experiments: dict[str, Sequence[Experiment]] = {}
@@ -83,13 +84,13 @@ class Checks:
         """The source has changed."""
         for group in ("run", "prints"):
             self._pane.background.cancel(group)
-        self.ran = self._diagnosis = self._log = None
+        self.ran = self.run_build = self._diagnosis = self._log = None
         self._experiments, self._sanitizer_places = {}, []
         self.has_prints = self.has_prints and self._pane.location is not None
         self._redraw()
 
     def show_run(self, build: Build, kernel: Kernel) -> None:
-        self.ran, self._diagnosis = kernel, diagnosis.diagnose_kernel(kernel)
+        self.ran, self.run_build, self._diagnosis = kernel, build, diagnosis.diagnose_kernel(kernel)
         comparison = self._diagnosis.observation.comparison if self._diagnosis else None
         if comparison and comparison.map:
             self._map.show(comparison, comparison.map)

@@ -18,6 +18,7 @@ from ktui.ui.panes.tune.checks import PRINTS, TOLERANCE, WHY, Checks
 from ktui.ui.panes.tune.sweeps import Sweeps
 from ktui.ui.panes.tune.trials import TrialTable
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.phrases import title_within
 from ktui.ui.widgets.tabs import Tabs
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import WrappedLines
@@ -25,7 +26,7 @@ from ktui.ui.workspace import LineNotes
 from ktui.vendors.registry import all_targets
 from ktui.workbench.tuning import steps
 from ktui.workbench.tuning.space import stage_argument
-from ktui.workbench.tuning.table import setting
+from ktui.workbench.tuning.table import shape_text
 
 _STEPS = "Steps"
 _DEPTHS = (1, 2, 3, 4)
@@ -79,6 +80,11 @@ class TunePane(Pane):
     @property
     def sweep(self) -> Sweep | None:
         return self._sweeps.sweep
+
+    @property
+    def run_build(self) -> Build | None:
+        """The latest run of the present source, which the Kernel pane may not have."""
+        return self._checks.run_build
 
     def show_sweep(self, sweep: Sweep) -> None:
         """One that was saved elsewhere. It stays until a sweep is run here."""
@@ -172,6 +178,9 @@ class TunePane(Pane):
         choices.extend(Choice(target.name, target.name, target.description) for target in all_targets())
         pick(self.app, "Target", choices, choose)
 
+    def on_resize(self) -> None:
+        self._show_title()
+
     def on_tabs_changed(self, changed: Tabs.Changed) -> None:
         self._show_title()
         if changed.title == TOLERANCE:
@@ -244,7 +253,9 @@ class TunePane(Pane):
 
     def _show_title(self) -> None:
         if self._sweeps.sweep and self._tabs.active in self._sweeps.views:
-            self.set_title(setting(self._sweeps.sweep))
+            study = self._sweeps.sweep.study
+            phrases = (study.kernel, study.mode, study.device or study.target, shape_text(study.shape))
+            self.set_title(title_within(phrases, self.outer_size.width))
         elif self.kernel:
             self.set_title(f"{self.kernel.name} · {self.kernel.target}")
         else:
