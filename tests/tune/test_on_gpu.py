@@ -68,7 +68,7 @@ def test_planted_bugs_are_named(bench, pattern, overrides, args):
 
 
 def test_experiments(bench):
-    small, ragged = run_experiments(bench, script(bug="edge"), "shapes")
+    small, ragged, _ = run_experiments(bench, script(bug="edge"), "shapes")
     assert (small.passed, ragged.failed) == (True, True), (small, ragged)
     on, off = run_experiments(bench, script(PLANTED, "--size", "2048", "-k", "2048", block=64), "pipelining")
     assert on.passed and off.passed

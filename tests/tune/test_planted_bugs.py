@@ -47,8 +47,11 @@ def test_a_ragged_shape_finds_what_the_scripts_shape_hides(bench):
     assert [(e.change, e.passed) for e in experiments] == [
         ("M=32 N=32 K=32", True),
         ("M=72 N=72 K=72", False),
+        ("M=64 N=64 K=64", True),
     ]
     assert "missing mask" in conclude(experiments)
+    small, ragged, _ = experiments
+    assert "wrong with two" in conclude([small, ragged, replace(ragged, name="two tiles")])
 
 
 def test_pipelining_off_clears_the_pipeline_of_a_bad_tile(bench):

@@ -1,5 +1,6 @@
 """The tolerance model: the error that a reduction may have, and what a comparison says beside it."""
 
+import decimal
 import math
 
 import numpy as np
@@ -111,7 +112,7 @@ def _judge_tolerance(
         return "sound", f"The tolerance is {given}."
     passes = comparison.atol + comparison.rtol * typical
     needed = allowed + output.epsilon * typical
-    suggestion = f"rtol={output.epsilon:.1g}, atol={allowed:.1g} fits this arithmetic"
+    suggestion = f"rtol={output.epsilon:.1g}, atol={_rounded_up(allowed):g} fits this arithmetic"
     if passes >= _MEANINGLESS * typical and passes > 2 * needed:
         return "too-loose", (
             f"The tolerance ({given}) is too loose to mean anything: typical values are {typical:.2g}, "
@@ -122,7 +123,7 @@ def _judge_tolerance(
         if has_narrow_accumulator(reduction):
             return "too-tight", (
                 f"The tolerance ({given}) is too tight for a {reduction.accum} accumulator. "
-                f"Accumulate in float32, or accept atol={allowed:.1g}."
+                f"Accumulate in float32, or accept atol={_rounded_up(allowed):g}."
             )
         return "too-tight", f"The tolerance ({given}) is too tight: rounding alone fails it. {suggestion}."
     if reduction.length > 1 and passes < output.epsilon * typical / 2:
@@ -131,3 +132,8 @@ def _judge_tolerance(
             f"so only identical bits pass. {suggestion}."
         )
     return "sound", f"The tolerance ({given}) is sound: {passes / typical:.2%} of a typical value."
+
+
+def _rounded_up(value: float) -> float:
+    """To one digit. A suggestion that was rounded down would not cover the budget."""
+    return float(decimal.Context(prec=1, rounding=decimal.ROUND_UP).create_decimal(value))

@@ -106,7 +106,7 @@ class Experiment:
     """The kernel run again with one thing changed."""
 
     name: str
-    """`small`, `ragged`, `shorter`, `aligned`, `as written` or `pipelining off`."""
+    """`small`, `ragged`, `two tiles`, `shorter`, `aligned`, `as written` or `pipelining off`."""
     change: str = ""
     evidence: Evidence = "compiled"
     comparison: Comparison | None = None

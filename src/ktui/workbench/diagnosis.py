@@ -56,6 +56,8 @@ def run_experiments(
 def conclude(experiments: Sequence[Experiment]) -> str:
     """What a pair of experiments shows."""
     by_name = {experiment.name: experiment for experiment in experiments}
+    if "two tiles" in by_name and by_name["two tiles"].failed:
+        return "Right within one tile and wrong with two: look at what one step or block leaves for the next."
     for first, second, meanings in (
         ("small", "ragged", _SHAPES),
         ("as written", "pipelining off", _PIPELINING),

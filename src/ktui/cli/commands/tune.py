@@ -12,7 +12,14 @@ from ktui.model.text import plural
 from ktui.model.tuning import Sweep
 from ktui.workbench.bench import Bench
 from ktui.workbench.tuning.options import SweepOptions, split_list
-from ktui.workbench.tuning.records import conclusion, standings, sweep_failed, sweep_record, tally
+from ktui.workbench.tuning.records import (
+    conclusion,
+    group_cause,
+    standings,
+    sweep_failed,
+    sweep_record,
+    tally,
+)
 from ktui.workbench.tuning.space import parse_axes
 from ktui.workbench.tuning.sweep import run_sweep
 from ktui.workbench.tuning.table import figures, setting, status_text
@@ -88,7 +95,7 @@ def _print_sweep(sweep: Sweep) -> None:
     print_text()
     for group in group_failures(sweep.rows):
         where = f", at line {line}" if (line := group.trials[0].line) else ""
-        print_text(f"{group.status}, {plural(len(group.trials), 'config')}{where}: {group.cause}")
+        print_text(f"{group.status}, {plural(len(group.trials), 'config')}{where}. {group_cause(group)}")
     reasons = dict.fromkeys(f"Not run: {t.cause}" for t in sweep.rows if t.status == "compiled" and t.cause)
     for text in (*reasons, *sweep.notes, tally(sweep), conclusion(sweep)):
         print_text(text)

@@ -12,7 +12,7 @@ import msgspec
 
 from ktui.analysis.ranking import by_shape, group_failures, speedup, winners
 from ktui.model.text import format_seconds, plural
-from ktui.model.tuning import PENDING, Study, Sweep, Trial, format_config
+from ktui.model.tuning import PENDING, FailureGroup, Study, Sweep, Trial, format_config
 from ktui.workbench.tuning.history import StoredStudy
 
 EXPORT_VERSION = 1
@@ -100,8 +100,14 @@ def tally(sweep: Sweep) -> str:
     return f"{plural(len(sweep.trials), 'config')}: {', '.join(parts)}{aside}"
 
 
+def group_cause(group: FailureGroup) -> str:
+    return "The first: " * any(trial.cause != group.cause for trial in group.trials) + group.cause
+
+
 def conclusion(sweep: Sweep) -> str:
     leading = winners(sweep.rows)
+    if not any(trial.status in ("ok", "compiled", *PENDING) for trial in sweep.rows):
+        return "No config is usable."
     if not leading:
         return {
             "compiled": f"Compiled for {sweep.study.target}: nothing was run.",

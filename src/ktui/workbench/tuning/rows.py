@@ -40,6 +40,11 @@ def build_trial(bench: Bench, script: Script, sweep: Sweep, trial: Trial, task: 
     return next((kernel for kernel in named if canonical(kernel.arguments) == trial.key), named[0])
 
 
+def require_device(sweep: Sweep) -> None:
+    if sweep.study.mode != "measured":
+        raise UnavailableError("Counters need a device, and this sweep ran on none.")
+
+
 def add_counters(
     bench: Bench,
     script: Script,
@@ -53,8 +58,7 @@ def add_counters(
     from ktui.workbench.reports import measure_counters
 
     task = task or Task()
-    if sweep.study.mode != "measured":
-        raise UnavailableError("Counters need a device, and this sweep ran on none.")
+    require_device(sweep)
     usable = [trial for trial in trials if trial.status == "ok"]
     if not usable:
         raise SubjectError("Only rows that ran and were right can be profiled.")

@@ -182,6 +182,7 @@ class Sweeps:
 
     def add_counters(self) -> None:
         pane, sweep, script, table = self._pane, self._require(), self._pane.script, self._view.table
+        rows.require_device(sweep)
         if pane.background.running("sweep"):
             raise KtuiError("The sweep is using the device.", "Counters can be added when it ends.")
         trials, symbols = table.pinned or ([table.current] if table.current else []), pane.subject[1].symbols

@@ -14,14 +14,15 @@ from ktui.analysis.ranking import group_failures, in_order
 from ktui.model.errors import KtuiError
 from ktui.model.text import Span, bar, format_bytes, plural
 from ktui.model.tuning import FAILED, PENDING, Sweep, Trial, format_config
-from ktui.ui.pane import NARROW_COLUMNS
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import Line, paragraph
-from ktui.workbench.tuning.records import conclusion, standings, tally
+from ktui.workbench.tuning.records import conclusion, group_cause, standings, tally
 from ktui.workbench.tuning.table import Figure, figures, status_text
 
 _LISTED_CONFIGS = 12
+_LEADING_CELLS = 26
+"""Those of the remark and the status."""
 
 
 def _status(trial: Trial) -> list[Span]:
@@ -93,7 +94,9 @@ class TrialTable(TableView[Trial]):
             return [(" " * bool(position) + text, role) for position, (text, role) in enumerate(words)]
 
         shown = [Column(f.title, partial(_figure, f), f.value, right=True) for f in figures(sweep)]
-        title = _abbreviated if self.size.width < NARROW_COLUMNS else str
+        headings = [*sweep.baseline.config, *(column.title for column in shown)]
+        fits = _LEADING_CELLS + sum(max(len(heading), 7) + 2 for heading in headings) <= self.size.width
+        title = str if fits else _abbreviated
         settings = [
             Column(title(name), partial(_setting, name), partial(_setting_order, name), right=True)
             for name in sweep.baseline.config
@@ -204,7 +207,7 @@ def failure_lines(sweep: Sweep) -> list[Line]:
         heading = f"{group.status}, {plural(len(group.trials), 'config')}"
         lines += [
             paragraph(heading + (f", at line {line}" if line else ""), "error bold"),
-            paragraph(group.cause, "", 2),
+            paragraph(group_cause(group), "", 2),
         ]
         first = group.trials[0].config
         shared = {k: v for k, v in first.items() if all(trial.config.get(k) == v for trial in group.trials)}

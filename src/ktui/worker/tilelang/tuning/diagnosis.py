@@ -102,10 +102,12 @@ class Diagnose(Recorder):
         if self._experiment == "pipelining":
             return experiments.pipelining()
         reshaper = experiments.reshaper
-        return [
-            experiments.at_shape("small", reshaper.small()),
-            experiments.at_shape("ragged", reshaper.ragged()),
-        ]
+        small = experiments.at_shape("small", reshaper.tiles(1))
+        ragged = experiments.at_shape("ragged", reshaper.ragged())
+        if _is_wrong(small) or not _is_wrong(ragged):
+            return [small, ragged]
+        # A ragged shape also takes a second step, and that may be what goes wrong.
+        return [small, ragged, experiments.at_shape("two tiles", reshaper.tiles(2))]
 
     @contextlib.contextmanager
     def _logging(self, kernel: CapturedKernel) -> Iterator[None]:
@@ -137,6 +139,10 @@ class Diagnose(Recorder):
         backend = resolve(target.backend)(target.kind, **target.backend_options)
         getattr(torch, backend.torch_device).synchronize()
         backend.make_room_for_prints()
+
+
+def _is_wrong(experiment: Record) -> bool:
+    return bool("fault" in experiment or experiment.get("comparison", {}).get("mismatches"))
 
 
 def _follow_up(record: Record, experiments: Experiments) -> None:

@@ -94,8 +94,8 @@ class Reshaper:
         # A side that spans a whole axis is no tile, unless it also looks like one.
         return math.lcm(*(side for side in self._anatomy.tile_sides if side not in whole or 256 % side == 0))
 
-    def small(self) -> Sizes:
-        return dict.fromkeys(self._free, self._tile)
+    def tiles(self, count: int) -> Sizes:
+        return dict.fromkeys(self._free, count * self._tile)
 
     def ragged(self) -> Sizes:
         tensors = [arg for arg in self._launch.inputs if isinstance(arg, torch.Tensor)]
