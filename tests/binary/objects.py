@@ -169,7 +169,7 @@ def with_metadata(packed):
 
 
 @functools.cache
-def cubin():
+def cubin(*options):
     needs.module("cuda")
     from cuda.bindings import nvrtc
 
@@ -180,7 +180,7 @@ def cubin():
         a[threadIdx.x] = s[n];
     }"""
     _, program = nvrtc.nvrtcCreateProgram(source, b"scale.cu", 0, [], [])
-    nvrtc.nvrtcCompileProgram(program, 2, [b"-arch=sm_90a", b"-lineinfo"])
+    nvrtc.nvrtcCompileProgram(program, 2 + len(options), [b"-arch=sm_90a", b"-lineinfo", *options])
     data = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, data)
     return data

@@ -8,7 +8,7 @@ from ktui.analysis.blob import Blob
 from ktui.analysis.packed import Packed
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.workbench.binary import open_bytes
+from ktui.workbench.binary import diff_binaries, open_bytes
 from tests.binary import objects
 from tests.binary.objects import cubin, fatbin, patched, saved, subject_of
 
@@ -60,3 +60,18 @@ def test_bad_fatbins_are_named_with_their_fault(ktui, tmp_path):
     ):
         outcome = ktui("binary", saved(tmp_path, data, "bad.fatbin"), "--no-mix")
         assert outcome.status == 2 and "bad.fatbin" in outcome.stderr and message in outcome.stderr
+
+
+def test_empty_cubins_and_old_targets_do_not_come_first(bench):
+    empty = patched(cubin(), objects.section_header(cubin(), ".text._Z5scalePfid") + 8, bytes(8))
+    old = fatbin(cubin()).replace(struct.pack("<I8xQ", 90, 0x100011), struct.pack("<I8xQ", 50, 0x11))
+    several, one = (
+        open_bytes(Location("x"), data) for data in (old + fatbin(empty) + fatbin(cubin()), cubin())
+    )
+    assert several.usual(Task()) == several.only("sm_90a", Task()).index == 2
+    assert diff_binaries(bench, several, one).changes == []
+
+
+def test_an_unlinked_cubin_does_not_hold_the_systems_shared_memory_yet():
+    unlinked = cubin(b"--relocatable-device-code=true")
+    assert [subject_of(data).code.kernels[0].usage.lds_bytes for data in (cubin(), unlinked)] == [1024, 1024]

@@ -131,6 +131,8 @@ class Container:
     members: Sequence[Member]
     fields: Sequence[Field] = ()
     damage: Sequence[Damage] = ()
+    preferred: str | None = None
+    """The label of the members to show first."""
 
 
 def check_count(count: int, offset: int) -> None:

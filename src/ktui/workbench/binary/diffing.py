@@ -1,5 +1,6 @@
 """What changed between two binaries: each kernel's resources, and its instructions."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -62,7 +63,7 @@ def diff_binaries(
     task = task or Task()
     before.require_recognised()
     after.require_recognised()
-    old, new = _by_target(before), _by_target(after)
+    old, new = _by_target(before, task), _by_target(after, task)
     if len(old) == len(new) == 1:
         new = dict(zip(old, new.values(), strict=True))
     elif not old.keys() & new.keys():
@@ -107,11 +108,13 @@ def diff_objects(bench: Bench, before: BinaryObject, after: BinaryObject, task: 
     return BinaryDiff(before.file.location, after.file.location, changes, len(pairs))
 
 
-def _by_target(file: BinaryFile) -> dict[tuple[str, int], int]:
+def _by_target(file: BinaryFile, task: Task) -> dict[tuple[str, int], int]:
     found: dict[tuple[str, int], int] = {}
-    for index in file.contents:
+    seen: Counter[str] = Counter()
+    for index in file.without_empty(file.contents, task):
         label = file.members[index].label
-        found[label, sum(key[0] == label for key in found)] = index
+        found[label, seen[label]] = index
+        seen[label] += 1
     return found
 
 

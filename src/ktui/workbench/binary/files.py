@@ -14,7 +14,7 @@ from ktui.vendors.features.binary import Binaries, CodeObject, Container, Member
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 
-_LOOKED_AT = 4
+_LARGEST_EMPTY = 16 * 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +120,7 @@ class BinaryFile:
     def only(self, target: str | None, task: Task, whole: bool = True) -> BinaryObject:
         """The one object that is meant. With `whole`, a damaged one is an error."""
         self.require_recognised()
-        found = self.matching(target)
-        if 1 < len(found) <= _LOOKED_AT:
-            found = [index for index in found if self._has_code(index, task)] or found
+        found = self.without_empty(self.matching(target), task)
         if len(found) > 1:
             listed = [f"{index + 1} ({self.members[index].label})" for index in found[:12]]
             raise InputError(
@@ -134,17 +132,25 @@ class BinaryFile:
             raise InputError(chosen.problem)
         return chosen
 
-    def first_with_code(self, task: Task) -> int:
-        """A CUDA program starts with a cubin that is empty."""
-        looked_at = self.contents[:_LOOKED_AT] if len(self.contents) > 1 else ()
-        return next((index for index in looked_at if self._has_code(index, task)), 0)
+    def usual(self, task: Task) -> int:
+        """The member to show first."""
+        wanted = self.container.preferred if self.container else None
+        ordered = sorted(self.contents, key=lambda index: self.members[index].label != wanted)
+        return next((index for index in ordered if len(ordered) == 1 or not self._is_empty(index, task)), 0)
 
-    def _has_code(self, index: int, task: Task) -> bool:
+    def without_empty(self, indexes: Sequence[int], task: Task) -> Sequence[int]:
+        """Each source file without kernels leaves an empty object for each target."""
+        return [index for index in indexes if len(indexes) == 1 or not self._is_empty(index, task)] or indexes
+
+    def _is_empty(self, index: int, task: Task) -> bool:
+        if self.members[index].size > _LARGEST_EMPTY:
+            return False
+        task.check()
         try:
             code = self.load(index, task).code
         except InputError:
             return False
-        return bool(code and code.functions)
+        return bool(code and not (code.functions or code.damage))
 
     def require_recognised(self) -> None:
         if not self.recognised:

@@ -27,7 +27,7 @@ class Opened:
 
     @classmethod
     def read(cls, file: BinaryFile, index: int | None, task: Task, built: "Kernel | None" = None) -> "Opened":
-        index = file.first_with_code(task) if index is None else min(index, len(file.members) - 1)
+        index = file.usual(task) if index is None else min(index, len(file.members) - 1)
         subject = file.load(index, task)
         functions = subject.code.functions if subject.code else ()
         launch = (built.resources.threads, built.resources.shared_bytes) if built else (None, None)

@@ -138,8 +138,8 @@ class Cubin(CodeObject):
     def _usage(self, name: str) -> Usage:
         values = {found.name: found.values for found in self._attributes(name) if found.values}
         shared = section.size if (section := self._sections.get(f".nv.shared.{name}")) else 0
-        if self._capability >= 90:
-            # From Hopper on the section begins with the system's own part.
+        if self._capability >= 90 and self.elf.linked:
+            # From Hopper on, the linker puts the system's own part at the start of the section.
             shared = max(0, shared - reserved_shared_bytes(self._capability))
         block = values.get("REQNTID") or values.get("MAX_THREADS")
         stack = values.get("MIN_STACK_SIZE", values.get("FRAME_SIZE", (None,)))[0]

@@ -31,6 +31,10 @@ def unpack_fatbins(blob: Blob, elf: Elf | None, task: Task) -> Container | None:
     return _Fatbins(task).read(blob.part(section.offset, section.file_size)) if section else None
 
 
+def _number(target: str) -> int:
+    return int(target.removeprefix("sm_").rstrip("af"))
+
+
 class _Fatbins:
     def __init__(self, task: Task) -> None:
         self._task = task
@@ -48,7 +52,9 @@ class _Fatbins:
                 )
         except DamagedError as error:
             damage.append(error.damage)
-        return Container(self._members, self._fields, damage)
+        # The oldest targets come first, and a new nvdisasm no longer reads them.
+        newest = max((member.label for member in self._members), key=_number, default=None)
+        return Container(self._members, self._fields, damage, newest)
 
     def _fatbin(self, rest: Blob) -> int:
         check_count(len(self._fields) + len(self._entries), rest.start)
