@@ -6,6 +6,7 @@ python -m corpus.assembly AITER [OBJECTS]
 import random
 import re
 import shutil
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -30,6 +31,7 @@ SEED = 0
 RESOLVED_TARGET = 0.95
 DESCRIBED_TARGET = 0.99
 _KERNELS = 12
+_MNEMONIC = re.compile(r"(?:^\t(?:\.long .*?// )?|:: )([a-z]\w+)", re.MULTILINE)
 
 
 def share(part: int, whole: int) -> str:
@@ -38,11 +40,10 @@ def share(part: int, whole: int) -> str:
 
 def survey_objects(folder: Path, count: int) -> bool:
     paths = sorted(folder.rglob("*.co"))
-    accesses, reasons, mnemonics, verdicts = Counter(), Counter(), Counter(), Counter()
+    accesses, reasons, verdicts = Counter(), Counter(), Counter()
     with Bench() as bench:
         for path in random.Random(SEED).sample(paths, min(count, len(paths))):
             file = open_assembly(bench, Location(str(path)))
-            mnemonics.update(re.findall(r"^\t(?:\.long .*?// )?([a-z]\w+)", file.text, re.MULTILINE))
             verdicts[check_assembly(file).status] += 1
             for access in (access for layout in find_layouts(file) for access in layout.accesses):
                 accesses[access.space, access.addresses is not None] += 1
@@ -56,11 +57,24 @@ def survey_objects(folder: Path, count: int) -> bool:
         print(f"{space} accesses resolved with no argument given: {share(*figures)}")
     for reason, times in reasons.most_common(8):
         print(f"  {times:6,} lds: {reason}")
-    described = [name for name in mnemonics if describe(name)]
-    print(f"mnemonics described: {share(len(described), len(mnemonics))}", *(mnemonics.keys() - described))
     print("verdicts:", dict(verdicts))
     found, total = resolved["lds"]
-    return found >= RESOLVED_TARGET * total and len(described) >= DESCRIBED_TARGET * len(mnemonics)
+    return found >= RESOLVED_TARGET * total
+
+
+def survey_mnemonics(folder: Path, objdump: str) -> bool:
+    """Of every object. LLVM's own listing is quicker than an export, but misreads some of gfx1250's code."""
+    mnemonics = set()
+    with Bench() as bench:
+        for path in folder.rglob("*.co"):
+            if "gfx1250" in path.parts:
+                text = open_assembly(bench, Location(str(path))).text
+            else:
+                text = subprocess.check_output([objdump, "-d", path], text=True)
+            mnemonics.update(_MNEMONIC.findall(text))
+    described = set(filter(describe, mnemonics))
+    print(f"mnemonics described: {share(len(described), len(mnemonics))}", *(mnemonics - described))
+    return len(described) >= DESCRIBED_TARGET * len(mnemonics)
 
 
 def check_text(text: str) -> CheckReport:
@@ -103,10 +117,14 @@ def survey_compiler(clang: str) -> bool:
 def main() -> int:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    clang = shutil.which("clang-22") or sys.exit("clang-22 is not installed.")
+    clang, objdump = (
+        shutil.which(tool) or sys.exit(f"{tool} is not installed.")
+        for tool in ("clang-22", "llvm-objdump-22")
+    )
     results = [
         survey_objects(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 100),
         survey_compiler(clang),
+        survey_mnemonics(Path(sys.argv[1]), objdump),
     ]
     return 0 if all(results) else 1
 

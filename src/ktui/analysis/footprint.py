@@ -13,7 +13,7 @@ Array = NDArray[Any]
 
 
 class Touch(NamedTuple):
-    """Up to four bytes that one thread moves."""
+    """Up to four bytes that one thread moves, or a row of a tile."""
 
     address: int
     size: int
@@ -27,7 +27,8 @@ class Touch(NamedTuple):
 def touches(access: Access) -> Iterator[Touch]:
     if access.addresses is None:
         return
-    values, words = access.addresses.values, -(-access.width // 4)
+    size = access.width if access.is_tile else min(4, access.width)
+    values, words = access.addresses.values, -(-access.width // size)
     for number, offset in enumerate(access.offsets):
         ways = (
             conflicting_lanes(access, offset) if access.banks and not access.is_tile else np.ones_like(values)
@@ -37,7 +38,7 @@ def touches(access: Access) -> Iterator[Touch]:
                 position = number * words + word
                 register = access.registers[position] if position < len(access.registers) else ""
                 address, thread = int(values[wave, lane]) + offset + 4 * word, wave * values.shape[1] + lane
-                yield Touch(address, min(4, access.width), thread, wave, register, int(ways[wave, lane]))
+                yield Touch(address, size, thread, wave, register, int(ways[wave, lane]))
 
 
 def starts(access: Access, wave: int | None = None) -> Array:

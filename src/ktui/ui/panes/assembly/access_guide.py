@@ -63,7 +63,8 @@ class AccessGuide:
             self.when_found.clear()
             tables.fill(self.table, (), error.cause)
             self.view.show_message(
-                [(str(error), "warning")], [(pane.key("options"), "key"), (" sets the launch.", "")]
+                *([(line, "warning")] for line in str(error).splitlines()),
+                [(pane.key("options"), "key"), (" sets the launch.", "")],
             )
 
         if not pane.background.running("layout"):

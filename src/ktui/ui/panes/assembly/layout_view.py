@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from rich.text import Text
 from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.geometry import Size
 from textual.message import Message
 
 from ktui.analysis.footprint import row_pitch, starts
@@ -15,6 +17,7 @@ from ktui.model.errors import KtuiError
 from ktui.model.layout import Access, Fix, Layout, MissingArgumentsError
 from ktui.model.task import Task
 from ktui.model.text import Span
+from ktui.ui.access import app_of
 from ktui.ui.dialogs.questions import Field, fill_in
 from ktui.ui.pane import Pane
 from ktui.ui.panes.assembly.cells import CellGrid
@@ -22,12 +25,27 @@ from ktui.ui.panes.assembly.forms import guarded
 from ktui.ui.panes.assembly.map_cells import MapCells
 from ktui.ui.panes.assembly.thread_cells import LABELS, ThreadCells
 from ktui.ui.widgets.text import SpanText
+from ktui.ui.widgets.wrapping import wrap
 from ktui.workbench.assembly import AssemblyFile, map_memory
 from ktui.workbench.assembly.layouts import access_lines, fixes_for, in_workgroup, launch_text
 from ktui.workbench.assembly.settings import parse_number
 
 _LARGEST_CELL = 2**32
+_WIDEST_FIRST_CELL = 16
 _CELLS_ACROSS_A_WORKGROUP = 4
+
+
+class _Summary(SpanText):
+    """Each line's first span is its label, beside which the rest wraps."""
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._rows(width))
+
+    def render(self) -> Text:
+        return Text("\n").join(map(app_of(self).palette.text, self._rows(self.size.width)))
+
+    def _rows(self, width: int) -> list[list[Span]]:
+        return [row for line in self.lines for row in wrap(line[1:], width, line[:1])]
 
 
 class LayoutView(Vertical):
@@ -50,7 +68,7 @@ class LayoutView(Vertical):
         """The arguments without which there is nothing to draw."""
         self._on_needs = on_needs
         self._pane = pane
-        self._summary = SpanText().add_class("summary")
+        self._summary = _Summary().add_class("summary")
         self._grid = CellGrid()
         self._status = SpanText().add_class("status")
         self._shown: tuple[AssemblyFile, Layout, Access] | None = None
@@ -67,7 +85,7 @@ class LayoutView(Vertical):
     def show_message(self, *lines: list[Span]) -> None:
         self._pane.background.cancel("access")
         self._shown, self._map, self.needs = None, None, ()
-        self._summary.show(*lines)
+        self._summary.show(*([("", ""), *line] for line in lines))
         self._grid.show(None)
 
     def show_access(self, file: AssemblyFile, layout: Layout, access: Access) -> None:
@@ -86,10 +104,7 @@ class LayoutView(Vertical):
         if access.addresses is None:
             self._grid.show(None)
         elif access.banks:
-            cell, pitch = (
-                max(4, 1 << (access.width - 1).bit_length()),
-                access.banks.count * access.banks.bank_bytes,
-            )
+            cell, pitch = _first_cell(access), access.banks.count * access.banks.bank_bytes
             if same and isinstance(previous, ThreadCells):
                 cell, pitch = previous.cell_bytes, previous.pitch
             self._show_threads(access, cell, pitch)
@@ -116,6 +131,7 @@ class LayoutView(Vertical):
         self.needs = names
         if names:
             self._remark = [
+                ("", ""),
                 ("In this tab, ", ""),
                 (self._pane.key("options"), "key"),
                 (f" sets {', '.join(names)}.", ""),
@@ -129,6 +145,7 @@ class LayoutView(Vertical):
         _, layout, access = self._shown
         workgroup, shown = self._drilled or (layout.workgroup, access)
         where = " · workgroup ({}, {}, {})".format(*workgroup) * (any(workgroup) or bool(self._drilled))
+        where += f" · its {access.space} side" * (sum(a.number == access.number for a in layout.accesses) > 1)
         where += f" · iteration {layout.iteration}" * access.in_loop
         heading: list[Span] = [
             (f"line {access.line} ", "muted"),
@@ -153,7 +170,7 @@ class LayoutView(Vertical):
         pitch, addresses = memory.natural_pitch(), starts(access)
         across = int((addresses % pitch).max() - (addresses % pitch).min()) + access.width
         down = len({address // pitch for address in addresses.tolist()})
-        cell = max(access.width, across // _CELLS_ACROSS_A_WORKGROUP)
+        cell = max(min(access.width, _WIDEST_FIRST_CELL), across // _CELLS_ACROSS_A_WORKGROUP)
         self._show_map(memory, pitch, 1 << cell.bit_length() - 1, max(1, down // _CELLS_ACROSS_A_WORKGROUP))
 
     def _map_failed(self, error: KtuiError) -> None:
@@ -161,7 +178,7 @@ class LayoutView(Vertical):
         assert self._shown
         self._map, access = None, self._shown[2]
         self._show_threads(
-            access, max(4, access.width), row_pitch(access) or 4 * self._shown[1].cache_line_bytes
+            access, _first_cell(access), row_pitch(access) or 4 * self._shown[1].cache_line_bytes
         )
         self._remark = [("no map  ", "warning"), (str(error), "")]
         self._need(error.names if isinstance(error, MissingArgumentsError) else ())
@@ -282,7 +299,7 @@ class LayoutView(Vertical):
                 self._pane.warn(KtuiError(found.reason or ""))
                 return
             self._drilled = (workgroup, found)
-            self._show_threads(found, max(4, found.width), cells.pitch)
+            self._show_threads(found, _first_cell(found), cells.pitch)
             self._summarise()
 
         self._pane.work("Running the workgroup", find, show, failed=self._pane.warn, group="access")
@@ -305,3 +322,8 @@ class LayoutView(Vertical):
 
     def action_copy(self) -> None:
         self._pane.ktui.copy("\n".join("".join(text for text, _ in line) for line in self._summary.lines))
+
+
+def _first_cell(access: Access) -> int:
+    """Bytes: those of one thread, or a small part of a tile's row."""
+    return max(4, min(_WIDEST_FIRST_CELL, 1 << (access.width - 1).bit_length()))

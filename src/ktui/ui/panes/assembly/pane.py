@@ -254,17 +254,16 @@ class AssemblyPane(Pane):
         self._navigator.step_problem(-1)
 
     def action_next_access(self) -> None:
-        self._step_access(1)
+        self._step_access(1, self._tabs.active != "Layout")
 
     def action_previous_access(self) -> None:
-        self._step_access(-1)
+        self._step_access(-1, self._tabs.active != "Layout")
 
-    def _step_access(self, step: int) -> None:
+    def _step_access(self, step: int, from_cursor: bool) -> None:
         if self.background.running("layout"):
-            self._guide.when_found.append(lambda: self._step_access(step))
+            self._guide.when_found.append(lambda: self._step_access(step, from_cursor))
         else:
-            line = None if self._tabs.active == "Layout" else self._code.line
-            self._visit(self._guide.neighbour(step, line))
+            self._visit(self._guide.neighbour(step, self._code.line if from_cursor else None))
 
     def _reread(self, options: SourceOptions) -> None:
         self._options = options

@@ -26,9 +26,10 @@ class ThreadCells(Cells):
         self._label = LABELS[label]
         self._touches: dict[tuple[int, int], list[Touch]] = {}
         for touch in touches(access):
-            for address in range(touch.address, touch.address + touch.size, cell_bytes):
-                row, offset = divmod(address, pitch)
-                self._touches.setdefault((row, offset // cell_bytes), []).append(touch)
+            end = touch.address + touch.size
+            places = (divmod(address, pitch) for address in (*range(touch.address, end, cell_bytes), end - 1))
+            for cell in {(row, offset // cell_bytes) for row, offset in places}:
+                self._touches.setdefault(cell, []).append(touch)
         self._rows = sorted({row for row, _ in self._touches})
         banks = access.banks
         self._by_bank = banks is not None and pitch % (banks.count * banks.bank_bytes) == 0

@@ -80,7 +80,8 @@ class Launches:
         self._functions = source.functions
         self._stated = _stated_sizes(source)
         comments = " ".join(_SETTINGS_COMMENT.findall(source.texts[source.path]))
-        self._values = {name: int(value, 0) for name, value in _SETTING.findall(comments)}
+        settings = _SETTING.findall(comments)
+        self._values = {name: int(value, 0) for name, value in settings if name not in _SIZE_NAMES}
         self.by_name = dict.fromkeys((*self._descriptors, *self._metadata))
 
     def of(self, name: str) -> Launch:
