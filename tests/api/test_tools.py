@@ -67,6 +67,23 @@ def test_the_report_tools(call):
             call(tool, path=REPORT, **arguments)
 
 
+def test_a_file_of_another_kind_names_the_tool_for_it(call):
+    for tool, path, words in (
+        ("get_trace_hotspots", REPORT, "Call list_kernels"),
+        ("list_kernels", "saxpy.co", "Call get_code_object_summary"),
+        ("check_hazards", "gemm_relu_pipelined.trace.json.gz", "Call get_trace_hotspots"),
+        ("get_disassembly", "assembly", "is a folder"),
+    ):
+        with pytest.raises(api.InputError, match=words):
+            call(tool, path=path)
+
+
+def test_a_wait_comes_with_the_text_of_what_it_waited_for(workbench):
+    call = caller(workbench, needs.shared_data("traces/gfx950_vec_add"))
+    waits = [spot for spot in call("get_trace_hotspots", path=".")["hotspots"] if spot["waits_on"]]
+    assert waits and all("load" in " ".join(spot["waits_for"]) for spot in waits)
+
+
 def test_a_report_that_changed_is_read_again(call, folder):
     assert "row_sums: Shared-memory bank conflicts" in call("run_analysis", path=REPORT, kernel=1)["summary"]
     shutil.copy(folder / "profile/after.ktui-profile", folder / REPORT)

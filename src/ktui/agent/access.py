@@ -11,12 +11,20 @@ from ktui.model.share import PartKind
 from ktui.model.task import Task
 from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import probe
+from ktui.workbench.kinds import binary, kind_of, probe
 from ktui.workbench.within import file_within
 from ktui.worker.links import real_path
 
 if TYPE_CHECKING:
     from ktui.hosts.host import Host
+
+_KINDS = {
+    "report": ("a profiler's report", "list_kernels"),
+    "trace": ("a trace", "get_trace_hotspots"),
+    "binary": ("a binary", "get_code_object_summary"),
+    "assembly": ("assembly", "check_hazards or get_layout"),
+}
+_ALSO_READ = {"trace": ("binary", "assembly"), "assembly": ("binary",)}
 
 
 class ConfinedBench(Bench):
@@ -53,9 +61,17 @@ class ConfinedBench(Bench):
         return self.check(location.host, [path])[0]
 
     def file(self, text: str, kind: PartKind, task: Task) -> Location:
-        """Also reaches into a `.ktui` file."""
+        """Also reaches into a `.ktui` file. A file of another kind is refused with the tool for it."""
         named = self.locate(text)
-        return self.unpacked(named, file_within(self, named, kind, task))
+        inner = self.unpacked(named, file_within(self, named, kind, task))
+        found = probe(self, inner, limit=0, task=task)
+        # A folder may hold several kinds, and `binary` also stands for whatever nothing recognises.
+        actual = "" if found.is_folder else kind_of(found)
+        is_certain = actual in _KINDS and (actual != "binary" or binary.recognises(found))
+        if is_certain and actual not in (kind, *_ALSO_READ.get(kind, ())):
+            title, tool = _KINDS[actual]
+            raise InputError(f"{named} is {title}, which this tool does not read.", f"Call {tool} on it.")
+        return inner
 
     def unpacked(self, named: Location, inner: Location) -> Location:
         """Lets a part of a `.ktui` file be read from the cache, with the files beside it."""

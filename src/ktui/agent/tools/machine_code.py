@@ -12,6 +12,7 @@ from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.workbench.api import gists, steps
+from ktui.workbench.kinds import probe
 from ktui.workbench.watching import take_stamps
 
 if TYPE_CHECKING:
@@ -64,6 +65,10 @@ class MachineCodeTools:
         """Disassemble a binary. Each line is a label, a source line, or an address and its instruction."""
         bench = self._bench
         location = bench.file(path, "binary", task)
+        if probe(bench, location, limit=0, task=task).is_folder:
+            raise InputError(
+                f"{path} is a folder.", "Name the `file` of a kernel in get_code_object_summary."
+            )
         stamp = take_stamps(bench, location.host, [location.path])[location.path]
         every = self._listings.get(
             (location, stamp, kernel, target),
@@ -92,13 +97,13 @@ class MachineCodeTools:
     ) -> Answer:
         """Work out where the lanes of AMDGPU code point, with no GPU: each LDS access's bank conflicts
         (conflict_ways 1 is none, null unknown) with fixes, and each global access's coalescing. The worst
-        conflicts come first."""
+        conflicts come first, then the unknown."""
         from ktui.workbench.assembly import find_layouts, layout_record
 
         file = self._open(path, SourceOptions(target, include_folders), task)
         launch = LaunchOptions(_dimensions(workgroup_size), _dimensions(grid), arguments or {})
         record = layout_record(file, find_layouts(file, launch, kernel, task), line=line, everything=True)
-        accesses = sorted(record["accesses"], key=lambda access: -(access["conflict_ways"] or 0))
+        accesses = sorted(record["accesses"], key=_urgency, reverse=True)
         conflicts = [access for access in accesses if (access["conflict_ways"] or 0) > 1]
         unknown = sum(bool(access["reason"]) for access in accesses)
         counted = plural(len(accesses), "access", "accesses")
@@ -144,9 +149,14 @@ class MachineCodeTools:
         trace = open_trace(self._bench, self._bench.file(path, "trace", task), part=part, task=task)
         study = study_trace(trace.timeline, task=task)
         record = trace_record(trace, study)
+        for spot in record["hotspots"]:
+            if spot["waits_on"]:
+                spot["waits_for"] = [trace.timeline.sites[row].text for row in spot["waits_on"]]
         lists = {"instruction": "hotspots", "line": "lines", "loop": "loops"}
         more = " ".join(
-            f"by={name} ranks {len(record[key]):,} {key}." for name, key in lists.items() if name != by
+            f"by={name} ranks {len(record[key]):,} {key}."
+            for name, key in lists.items()
+            if name != by and record[key]
         )
         about = without(record, *lists.values(), "facts", "ranges")
         summary = gists.trace_gist(study, with_totals=False)
@@ -158,6 +168,10 @@ class MachineCodeTools:
         if not all(folder.isprintable() for folder in options.include_folders):
             raise InputError("include_folders holds something that is not a path.")
         return open_assembly(self._bench, self._bench.file(path, "assembly", task), options, task)
+
+
+def _urgency(access: Answer) -> tuple[int, bool]:
+    return access["conflict_ways"] or 1, bool(access["reason"])
 
 
 def _dimensions(size: list[int] | None) -> Dimensions | None:

@@ -45,6 +45,7 @@ class ReportTools:
             f"{plural(len(kernels), 'kernel')}, {troubled:,} with problems. {summaries.provenance(report)}"
         )
         more = "run_analysis explains the problems, with their source lines."
+        more = more if troubled else "get_kernel_summary says what bounds a kernel that has no problem."
         return paged(summary, "kernels", kernels, offset, limit, more, **_origin(report))
 
     def get_kernel_summary(self, task: Task, path: ReportPath, kernel: Kernel = None) -> Answer:
@@ -76,7 +77,9 @@ class ReportTools:
         metrics = reports.metric_records(details, pattern)
         others = len(details.metrics) - len(metrics)
         summary = f"{_title(launch)}: {len(metrics):,} of its {plural(len(details.metrics), 'metric')}."
-        return paged(summary, "metrics", metrics, offset, limit, f"{others:,} do not match." * bool(others))
+        more = f"{others:,} do not match." * bool(others)
+        more += " Names have no spaces: try one word, or join words with *." * (not metrics)
+        return paged(summary, "metrics", metrics, offset, limit, more)
 
     def get_rule_results(
         self, task: Task, path: ReportPath, kernel: Kernel = None, offset: Offset = 0, limit: Limit = 10

@@ -86,7 +86,7 @@ class ScriptTools:
             without(one, "source", "passes", "buffers") | {"passes": len(one["passes"])}
             for one in record["kernels"]
         ]
-        more = "get_pass_diff gives the passes, and with name=source the generated code."
+        more = "get_pass_diff gives the passes, and with name=source the generated code." * bool(kernels)
         return paged(
             gists.build_gist(build), "kernels", kernels, offset, limit, more, **_about(build, record)
         )
@@ -123,13 +123,15 @@ class ScriptTools:
             step = next((one for one in named if one.changed or one.failed), named[0])
             is_diff = step.kind == "pass" and not step.failed
             lines = (passes.step_diff(step) if is_diff else step.after.text).splitlines()
-            outcome = f"added {step.added} lines and removed {step.removed}" if is_diff else "in full"
+            outcome = (
+                f"added {plural(step.added, 'line')} and removed {step.removed}" if is_diff else "in full"
+            )
             summary = f"{title}: {step.label} {'failed on this input' if step.failed else outcome}.{failure}"
             others = ", ".join(f"{one.name}#{one.occurrence + 1}" for one in named if one is not step)
             return paged(summary, "lines", lines, offset, limit, f"It also runs as {others}." * bool(others))
         if find:
             records = [passes.sighting_record(chosen, one) for one in passes.find_text(chosen, find)]
-            summary = f"{title}: {find} comes or goes in {plural(len(records), 'step')}.{failure}"
+            summary = f"{title}: {find!r} comes or goes in {plural(len(records), 'step')}.{failure}"
         else:
             changed = [step for step in story if step.kind == "pass" and (step.changed or step.failed)]
             records = [passes.step_record(chosen, step) for step in changed]
