@@ -19,6 +19,7 @@ _SEARCHES = 100
 _ABI_VERSION, _MODES = 8, 49
 """Offsets in the ELF header."""
 _VERSION_4 = 2
+_VERSION_3 = re.compile(r"`ktui\sasm`\swrites\scode\sobject\sversion\s3")
 _TARGET = r"(gfx[0-9a-f]{1,8}(?:(?:-\d)?-generic)?(?::(?:xnack|sramecc)[+-]){0,2})"
 _TARGET_DIRECTIVE = re.compile(
     rf'^([ \t]*\.amdgcn_target[ \t]+)"[^"\n]{{0,99}}?{_TARGET}[^"\n]{{0,99}}"', re.MULTILINE
@@ -101,7 +102,7 @@ def assemble(
         diagnostics.append(Diagnostic("error", first_line or "The assembler failed and printed nothing."))
     output = done["output"].replace(f"{done['path']}:", f"{path}:") if path else done["output"]
     data = done["data"]
-    if data and VERSION_3_MARK in source and data[_ABI_VERSION] == _VERSION_4:
+    if data and _VERSION_3.search(source) and data[_ABI_VERSION] == _VERSION_4:
         data = _as_version_3(data, target)
     return Assembled(target, data, tuple(map(tuple, done["commands"])), output, tuple(diagnostics))
 
