@@ -7,6 +7,7 @@ from ktui.model.kernel import Binary, Kernel
 from ktui.model.location import Location, Place
 from ktui.model.passes import Link, Snapshot
 from ktui.workbench.binary import disassemble
+from ktui.workbench.binary.read_ahead import read_ahead
 from ktui.workbench.kinds import kind_of, probe
 from tests.binary import objects
 from tests.binary.objects import SAXPY, SAXPY_SOURCE, assembled, compiled, saved
@@ -230,3 +231,21 @@ def test_only_folders_of_code_objects_open_here(bench, tmp_path):
     assert kind() == "binary"
     saved(tmp_path, b"", "a.py"), saved(tmp_path, b"", "b.py")
     assert kind() == "folder"
+
+
+@pytest.mark.parametrize("repeats", [3, 3000])
+async def test_a_file_that_was_read_ahead_is_used_once_and_still_followed(bench, tmp_path, repeats):
+    def built(register):
+        body = f".rept {repeats}\nv_fma_f32 {register}, v2, v3, v4\n.endr"
+        return assembled(bench, objects.kernel_source("gfx942", body))
+
+    path = saved(tmp_path, built("v1"))
+    read_ahead(bench, Location(str(path)))
+    for thread in [thread for thread in threading.enumerate() if "read ahead" in thread.name]:
+        thread.join()
+    async with running(bench, path) as driver:
+        await driver.see(f"{repeats + 1:,} instructions")
+        assert driver.pane.objects.opened.start.partial == (repeats > 3)
+        saved(tmp_path, built("v9"))
+        await driver.see("v_fma_f32 v9")
+        assert driver.pane.objects.opened.start is None

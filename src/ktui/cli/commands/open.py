@@ -22,8 +22,12 @@ def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
     locations = [bench.locate(path) for path in paths]
     found = [probe(bench, location, limit=0) for location in locations if location.host == LOCAL]
     require_terminal()
-    if any(map(binary.recognises, found)):
+    if binaries := list(filter(binary.recognises, found)):
         threading.Thread(target=_start_worker, args=(bench,), daemon=True).start()
+        from ktui.workbench.binary.read_ahead import read_ahead
+
+        for file in (one for one in binaries if not one.is_folder):
+            read_ahead(bench, Location(file.path))
     from ktui.ui.app import Launch, run_app
 
     run_app(bench, Launch(tuple(locations), make_script(Location(""), **options)))

@@ -1,4 +1,4 @@
-"""What the card above an object says of the chosen function, and the line below it of the chosen byte."""
+"""What is said around an object: its title, the chosen function's card, and the chosen byte's line."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,13 +6,20 @@ from dataclasses import replace
 from ktui.analysis.blob import Blob
 from ktui.model.binary import Function
 from ktui.model.text import Span, format_bytes, plural
-from ktui.ui.panes.binary.opened import Opened
-from ktui.ui.panes.binary.summary import Card, name_spans
+from ktui.ui.panes.binary.summary import Card, keep_end, name_spans
 from ktui.ui.widgets.lines import span_width
+from ktui.workbench.binary.files import BinaryObject
+from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.survey import mix_parts
 
 _PACKED_SUFFIXES = (".xz", ".gz", ".bz2", ".zst", ".zip", ".tar", ".tgz")
 _BYTES_IN_CAPTION = 16
+
+
+def object_title(subject: BinaryObject, width: int, target_key: str) -> str:
+    count = len(subject.file.members)
+    facts = f" · {subject.target}" + f" ({subject.index + 1} of {count}, {target_key} chooses)" * (count > 1)
+    return keep_end(subject.file.location.name, width - len(facts)) + facts
 
 
 def describe_function(

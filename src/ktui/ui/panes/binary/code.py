@@ -8,10 +8,10 @@ from ktui.model.errors import InputError
 from ktui.model.location import Place
 from ktui.model.task import Task
 from ktui.ui.pane import Pane
-from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.parts import ListingLines, NoteLines
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary.listings import OPENING_BYTES, disassemble, opening, readable_names
+from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.sources import Sourced, with_sources
 
 _KEPT_LISTINGS = 16
@@ -53,6 +53,7 @@ class CodeLoader:
         if opened is not self._opened:
             self._opened, self._function, self._kept, self._named = opened, None, {}, False
             self._pane.background.cancel("names")
+            self._view.show(NoteLines(""))
         self._wanted_address = address
         shown = self.lines if self.lines and function and function == self._function else None
         if shown:
@@ -71,6 +72,12 @@ class CodeLoader:
             self._show(self._kept[function])
         elif shown:
             self._disassemble(opened, function, opening_first=False)
+        elif (start := opened.start) and start.listing.function == function:
+            if start.partial:
+                self._show(start)
+                self._disassemble(opened, function, opening_first=False)
+            else:
+                self._arrived(opened, start)
         else:
             self._view.show(NoteLines("Disassembling…"))
             self._disassemble(opened, function, address is None or address - function.address < OPENING_BYTES)

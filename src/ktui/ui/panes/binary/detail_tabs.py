@@ -4,13 +4,13 @@ from ktui.analysis.elf.views import section_table, segment_table, symbol_table
 from ktui.model.binary import Function, Row, Table
 from ktui.model.task import Task
 from ktui.ui.pane import Pane
-from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.parts import Extent, MetadataLines, NoteLines, PartLines, TreeLines, table_columns
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
 from ktui.workbench.binary.details import header_fields
 from ktui.workbench.binary.listings import readable_names, split_name
+from ktui.workbench.binary.opened import Opened
 
 CODE, DESCRIPTOR, METADATA, HEADER = "Disassembly", "Descriptor", "Metadata", "Header"
 SEGMENTS, SECTIONS, SYMBOLS = "Segments", "Sections", "Symbols"

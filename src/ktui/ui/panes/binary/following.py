@@ -2,9 +2,9 @@
 
 from ktui.model.kernel import Binary, Kernel
 from ktui.model.location import LOCAL, Location
-from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.pane import BinaryPane
 from ktui.workbench.binary import open_bytes
+from ktui.workbench.binary.opened import Opened
 
 
 def show_build(pane: BinaryPane, kernel: Kernel | None) -> None:

@@ -52,7 +52,8 @@ class _HexLines(LineSource):
         return self.digits + 1 + 4 * row_size
 
     def resize(self, width: int) -> None:
-        self.row_size = next((size for size in ROW_SIZES if self.columns(size) <= width), ROW_SIZES[-1])
+        if width > 1:  # It has none before its first layout.
+            self.row_size = next((size for size in ROW_SIZES if self.columns(size) <= width), ROW_SIZES[-1])
 
     def gutter(self, row: int) -> Sequence[Span]:
         return [(f"{row * self.row_size:0{self.digits}x} ", "address")]
@@ -98,6 +99,13 @@ class HexView(LineView):
 
     def width_for(self, row_size: int) -> int:
         return self._lines.columns(row_size) + 2
+
+    def set_width(self, columns: int | None) -> None:
+        """`None` is all that there is. The rows fit a known width from their first paint on."""
+        self.styles.width = columns or "1fr"
+        if columns and not self.size.width:
+            self._lines.resize(columns - 2)
+            self.redraw()
 
     def show_bytes(self, blob: Blob, role_at: Callable[[int], str]) -> None:
         self._lines = _HexLines(blob, role_at)

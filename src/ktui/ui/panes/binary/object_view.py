@@ -15,13 +15,13 @@ from ktui.ui.panes.binary.captions import byte_caption, describe_function
 from ktui.ui.panes.binary.code import CodeLoader
 from ktui.ui.panes.binary.detail_tabs import DetailTabs
 from ktui.ui.panes.binary.hex_view import HexView
-from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.panes.binary.parts import TreeLines
 from ktui.ui.panes.binary.summary import Card, StatusLine, kernel_columns, name_spans
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.binary.listings import short_name, split_name
+from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.survey import KernelSummary
 
 if TYPE_CHECKING:
@@ -248,7 +248,7 @@ class ObjectView(Vertical):
         )
         room = min(self._width - _TAB_COLUMNS, self._width * 2 // 5)
         fitting = (self.hex.width_for(size) for size in (16, 8) if self.hex.width_for(size) <= room)
-        self.hex.styles.width = "1fr" if layout == "hex" else next(fitting, self.hex.width_for(4))
+        self.hex.set_width(None if layout == "hex" else next(fitting, self.hex.width_for(4)))
         had_focus = self.has_focus_within
         self.hex.display, self.tabs.display = layout != "tabs", layout != "hex"
         self.kernels.display = count > 1 and (self._listing_kernels or height >= _TALL_ROWS)

@@ -11,14 +11,16 @@ from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
 from ktui.ui.pane import Pane
+from ktui.ui.panes.binary.captions import object_title
 from ktui.ui.panes.binary.diff_view import DiffView, Side
 from ktui.ui.panes.binary.folder_view import Entry, FolderView
 from ktui.ui.panes.binary.object_view import ObjectView
-from ktui.ui.panes.binary.opened import Opened
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, survey
 from ktui.workbench.binary.diffing import BinaryDiff, diff_binaries
 from ktui.workbench.binary.listings import readable_names, warm_up
+from ktui.workbench.binary.opened import Opened
+from ktui.workbench.binary.read_ahead import open_object
 from ktui.workbench.kinds import probe
 from ktui.workbench.watching import Stamps, take_stamps, wait_for_change
 
@@ -98,7 +100,7 @@ class BinaryPane(Pane):
         self.background.cancel("watch")
 
         def read(task: Task) -> tuple[BinaryFile, Opened, Stamps]:
-            return open_binary(self.bench, before, task), *self._open(after, None, task)
+            return open_binary(self.bench, before, task), *open_object(self.bench, after, None, task)
 
         def show(found: tuple[BinaryFile, Opened, Stamps]) -> None:
             self._show_file(*found[1:], *self.objects.position)
@@ -198,7 +200,7 @@ class BinaryPane(Pane):
         if self.showing is self.folder:
             self.set_title(self.folder.title)
         elif self.showing is self.objects and self.objects.opened:
-            self.set_title(self.objects.opened.title(room, self.key("target")))
+            self.set_title(object_title(self.objects.opened.subject, room, self.key("target")))
         elif self.showing is self.diffs:
             self.set_title(self.diffs.title(room))
 
@@ -221,7 +223,10 @@ class BinaryPane(Pane):
                 self.objects.enter_tabs()
 
         self.work(
-            "Reading", lambda task: self._open(entry.location, entry.home.index, task), show, failed=self.warn
+            "Reading",
+            lambda task: open_object(self.bench, entry.location, entry.home.index, task),
+            show,
+            failed=self.warn,
         )
 
     def _go_to_change(self) -> None:
@@ -237,10 +242,6 @@ class BinaryPane(Pane):
             self.switch_to(self.objects)
             self.objects.go_to(place)
 
-    def _open(self, location: Location, index: int | None, task: Task) -> tuple[Opened, Stamps]:
-        stamps = take_stamps(self.bench, location.host, [location.path])
-        return Opened.read(open_binary(self.bench, location, task), index, task), stamps
-
     def _read(self, location: Location, again: bool = False) -> None:
         """With `again`, it keeps its place, and a diff on screen stays there."""
         shown = self.objects.opened
@@ -250,7 +251,7 @@ class BinaryPane(Pane):
         def read(task: Task) -> Survey | tuple[Opened, Stamps]:
             if probe(self.bench, location, limit=0).is_folder:
                 return survey(self.bench, location, task=task)
-            return self._open(location, before.subject.index if before else None, task)
+            return open_object(self.bench, location, before.subject.index if before else None, task)
 
         def show(found: Survey | tuple[Opened, Stamps]) -> None:
             if isinstance(found, Survey):

@@ -1,4 +1,4 @@
-"""An object with all that the pane needs at once, gathered off the UI thread."""
+"""An object with all that a viewer needs at once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ktui.model.binary import Function
 from ktui.model.task import Task
-from ktui.ui.panes.binary.summary import keep_end
 from ktui.workbench.binary.files import BinaryFile, BinaryObject
+from ktui.workbench.binary.sources import Sourced
 from ktui.workbench.binary.structure import Structure
 from ktui.workbench.binary.survey import KernelSummary, summarise
 
@@ -24,6 +24,8 @@ class Opened:
     problem: str
     built: "Kernel | None"
     """The Kernel pane's kernel, if this is its binary."""
+    start: Sourced | None = None
+    """The first function's listing, or its beginning, if that is at hand."""
 
     @classmethod
     def read(cls, file: BinaryFile, index: int | None, task: Task, built: "Kernel | None" = None) -> "Opened":
@@ -35,13 +37,6 @@ class Opened:
             function: summarise(subject, function, *launch) for function in functions if function.usage
         }
         return cls(subject, Structure(subject), functions, kernels, subject.problem, built)
-
-    def title(self, width: int, target_key: str) -> str:
-        subject = self.subject
-        count = len(subject.file.members)
-        place = f" ({subject.index + 1} of {count}, {target_key} chooses)" if count > 1 else ""
-        facts = f" · {subject.target}{place}"
-        return keep_end(subject.file.location.name, width - len(facts)) + facts
 
     def first(self, name: str | None) -> Function | None:
         """The function of that name, else the one that is most likely wanted."""
