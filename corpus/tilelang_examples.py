@@ -44,7 +44,7 @@ def verdict(build: Build) -> tuple[str, str]:
     if kind != "full":
         return kind, detail
     kernels = build.kernels
-    detail += " ".join(dict.fromkeys(kernel.not_run for kernel in kernels))
+    detail = " ".join(dict.fromkeys([detail, *(kernel.not_run for kernel in kernels)]))
     if build.error or any(kernel.error for kernel in kernels):
         return "run failed", detail
     statuses = {kernel.check.status for kernel in kernels}

@@ -62,3 +62,17 @@ def test_tripping_over_a_stubbed_value_is_no_failure_but_a_real_mistake_is(bench
     assert not tripped.failed and "stubbed value" in tripped.notes[0]
     mistaken = lower(bench, write_script(tmp_path, "scale(256)(x)\nraise RuntimeError('mine')"))
     assert (mistaken.error.line, len(mistaken.kernels)) == (FIRST_FREE_LINE + 1, 1)
+
+
+def test_the_clock_stands_still_while_another_thread_builds(bench, tmp_path):
+    body = """
+        import threading, time, sys
+        lowering = sys.modules["tilelang.engine.lower"]
+        lowering.PreLowerSemanticCheck = lambda module: time.sleep(3)
+        building = threading.Thread(target=scale, args=(256,))
+        building.start()
+        building.join()
+    """
+    build = lower(bench, write_script(tmp_path, body), time_limit=2)
+    assert (build.error, build.notes) == (None, ())
+    assert build.kernels[0].source

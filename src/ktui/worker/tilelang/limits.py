@@ -2,7 +2,6 @@
 
 import faulthandler
 import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -24,28 +23,31 @@ class Clock:
 
     def __init__(self, seconds: float | None) -> None:
         self._limit = seconds
+        self._running = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
         if self._limit:
             signal.signal(signal.SIGALRM, self._expire)
+            self._running = True
             self._arm(self._limit)
         try:
             yield
         finally:
+            self._running = False
             signal.setitimer(signal.ITIMER_REAL, 0)
             faulthandler.cancel_dump_traceback_later()
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
-        is_main = threading.current_thread() is threading.main_thread()
-        left = signal.setitimer(signal.ITIMER_REAL, 0)[0] if self._limit and is_main else 0
+        """From any thread: on a device, torch runs a backward pass in one of its own."""
+        left = signal.setitimer(signal.ITIMER_REAL, 0)[0] if self._running else 0
         if left:
             faulthandler.dump_traceback_later(STEP_SECONDS, exit=True, file=2)
         try:
             yield
         finally:
-            if left:
+            if left and self._running:
                 self._arm(left)
 
     def _arm(self, seconds: float) -> None:

@@ -1,7 +1,9 @@
 """Runs a GPU kernel's maths on the CPU, through TileLang's own C backend."""
 
+import functools
 import importlib
 import re
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -55,7 +57,9 @@ def too_large(kernel: CapturedKernel) -> str:
 
 
 def compile_preview(kernel: CapturedKernel) -> Callable[..., Any]:
-    with for_cpu(kernel) as (func, config):
+    # TileLang puts the compiler's words into its error only if they were captured.
+    capturing = functools.partial(subprocess.run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    with for_cpu(kernel) as (func, config), replaced(subprocess, "run", capturing):
         compiled = cached(
             func=func,
             out_idx=kernel.out_idx or None,
