@@ -112,3 +112,62 @@ def test_reference_is_a_function_or_an_expression(bench, tmp_path, reference, st
 def test_a_broken_reference_is_bad_usage(bench, tmp_path):
     with pytest.raises(InputError, match=r"NameError.*parameters are x"):
         run(bench, write_script(tmp_path, "scale(256)(x)", reference="nope * 2"))
+
+
+TILE_MATHS = """\
+import tilelang
+import tilelang.language as T
+import torch
+
+
+@tilelang.jit
+def maths(x, narrow):
+    x: T.Tensor((32, 64), "float32")
+    out = T.empty((7, 32, 64), "float32")
+    with T.Kernel(1, threads=64):
+        flat = T.Tensor((32 * 64,), "float32", x.data)
+        tile, scanned = T.alloc_shared((32, 64), "float32"), T.alloc_shared((32, 64), "float32")
+        short, small = T.alloc_fragment((32, 64), "float16"), T.alloc_fragment((32, 64), narrow)
+        largest, total = T.alloc_fragment((32,), "float32"), T.alloc_shared((32, 64), "bfloat16")
+        T.copy(x, tile)
+        T.cumsum(tile, scanned, dim=1)
+        T.copy(scanned, out[0, :, :])
+        T.cumsum(tile, scanned, dim=0, reverse=True)
+        T.copy(scanned, out[1, :, :])
+        T.copy(tile, short)
+        T.reduce_max(short, largest, dim=1)
+        T.copy(tile, small)
+        T.copy(small, out[2, :, :])
+        T.clear(total)
+        for _ in T.serial(300):
+            for i, j in T.Parallel(32, 64):
+                total[i, j] += 1
+        for i, j in T.Parallel(32, 64):
+            out[3, i, j] = largest[i]
+            out[4, i, j] = T.cast(T.cast(tile[i, j] / 64, narrow), "float32")
+            out[5, i, j] = total[i, j]
+            out[6, i, j] = flat[i * 64 + j]
+    return out
+
+
+x = torch.randn(32, 64, generator=torch.Generator().manual_seed(0)).cuda()
+"""
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("0", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("narrow", ["bfloat16", "float8_e4m3fn"])
+def test_scans_reductions_views_and_narrow_rounding_are_as_on_a_device(bench, tmp_path, narrow, device):
+    body = f"""
+        want = [
+            x.cumsum(1),
+            x.flip(0).cumsum(0).flip(0),
+            x.to(torch.{narrow}).float(),
+            x.half().amax(1, keepdim=True).float().expand(32, 64),
+            (x / 64).to(torch.{narrow}).float(),
+            torch.full_like(x, 256),  # In bf16, 256 + 1 is 256.
+            x,
+        ]
+        torch.testing.assert_close(maths(x, "{narrow}"), torch.stack(want), rtol=0, atol=1e-5)
+    """
+    (kernel,) = run(bench, write_script(tmp_path, body, TILE_MATHS, device=device)).kernels
+    assert (kernel.error, kernel.not_run, kernel.check.status) == (None, "", "pass")

@@ -15,35 +15,28 @@ from tilelang.engine.lower import extrac_params
 
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.patching import replaced
+from ktui.worker.tilelang.plain_c import in_plain_c, transformed, with_narrow_rounding
 from ktui.worker.tilelang.tuning.host_prints import as_printf
 
 FLOP_LIMIT = 2 * 1536**3
 
 _ON_CHIP_SCOPE = re.compile(r'"(?:shared|shared\.dyn|local\.fragment)"')
 _CPU_CONFIG = {"tirx.disable_vectorize": True}
-# With no C form, and no part in the maths on one thread.
-_DROPPED = re.compile(r"debug_print|device_assert|tvm_storage_sync")
 # C has none of these types, so the preview holds them in fp32.
 _NARROW_FLOAT = re.compile(r'"(?:bfloat16|float8_e\dm\d\w*)"')
-# TileLang's C backend lowers only some of these, and none in half precision.
-_C_LIBRARY = re.compile(
-    r"(?:tirx|tl)\._*(a?(?:sin|cos|tan)h?|atan2|exp(?:2|10)?|log(?:2|10|1p)?|sqrt|pow|erf|fabs|fmod|floor|ceil"
-    r"|round|trunc|nearbyint|hypot|copysign)(?:_of_int)?"
-)
-_NEEDS_FP32 = ("tirx.rsqrt", "tirx.sigmoid")
 
 
 @contextmanager
 def for_cpu(kernel: CapturedKernel) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The kernel with its tiles in plain local memory, and the pass settings that this needs."""
-    saved, moved = _ON_CHIP_SCOPE.subn('"local"', tvm.ir.save_json(kernel.func))
-    if "reinterpret" not in saved:
-        saved = _NARROW_FLOAT.sub('"float32"', saved)
-    func = as_printf(tvm.ir.load_json(saved))
-    body = tvm.tirx.stmt_functor.ir_transform(func.body, None, _in_plain_c, ["tirx.Evaluate", "tirx.Call"])
+    func = in_plain_c(as_printf(_named_as_their_pointers(kernel.func)))
+    saved = tvm.ir.save_json(func)
+    if _NARROW_FLOAT.search(saved) and "reinterpret" not in saved:
+        saved = _NARROW_FLOAT.sub('"float32"', tvm.ir.save_json(with_narrow_rounding(func)))
+    saved, moved = _ON_CHIP_SCOPE.subn('"local"', saved)
     # That check forbids indexing a local buffer in a parallel loop, which on one thread is fine.
     with replaced(importlib.import_module("tilelang.engine.lower"), "PreLowerSemanticCheck", lambda _: None):
-        yield func.with_body(body), _CPU_CONFIG if moved else {}
+        yield tvm.ir.load_json(saved), _CPU_CONFIG if moved else {}
 
 
 def too_large(kernel: CapturedKernel) -> str:
@@ -89,33 +82,38 @@ def _widened(arg: Any, held_as: Any) -> Any:
     return arg.detach().float() if is_narrow and held_as == torch.float32 else arg
 
 
-def _in_plain_c(node: Any) -> Any:
-    """A replacement for a statement or a call, or `None` to keep it."""
+def _named_as_their_pointers(func: Any) -> Any:
+    """TileLang's C wrapper finds arguments by name, and a view of a parameter renames its pointer."""
     tirx = tvm.tirx
-    if isinstance(node, tirx.Evaluate):
-        call = node.value
+    renamed = {
+        old: tirx.decl_buffer(old.shape, old.dtype, old.data.name, old.data, old.strides, old.elem_offset)
+        for old in func.buffer_map.values()
+        if old.name != old.data.name
+    }
+
+    def swap(node: Any) -> Any:
+        if (buffer := renamed.get(node.buffer)) is None:
+            return None
+        is_load = isinstance(node, tirx.BufferLoad)
         return (
-            tirx.Evaluate(0)
-            if isinstance(call, tirx.Call) and _DROPPED.search(f"{call.op} {list(call.args)[:1]}")
-            else None
+            tirx.BufferLoad(buffer, node.indices)
+            if is_load
+            else tirx.BufferStore(buffer, node.value, node.indices)
         )
-    name = str(getattr(node.op, "name", ""))
-    function = _C_LIBRARY.fullmatch(name)
-    if str(node.dtype) not in ("float16", "float32") or not (function or name in _NEEDS_FP32):
-        return None
-    args = [tirx.Cast("float32", arg) for arg in node.args]
-    wide = (
-        tirx.call_pure_extern("float32", f"{function[1]}f", *args)
-        if function
-        else tirx.Call("float32", node.op, args)
-    )
-    return tirx.Cast(node.dtype, wide)
+
+    if not renamed:
+        return func
+    body = transformed(func, swap, "tirx.BufferLoad", "tirx.BufferStore").body
+    buffers = {param: renamed.get(buffer, buffer) for param, buffer in func.buffer_map.items()}
+    return tirx.PrimFunc(func.params, body, func.ret_type, buffers, func.attrs)
 
 
 def explain(error: Exception) -> str:
     """The one line of a compiler's output that says what it could not take."""
     if unresolved := re.search(r'Unresolved call .*?name="([^"]+)"', str(error)):
         return f"It has no C form of {unresolved[1]}."
+    if thread := re.search(r"references thread index `(\w+)`", str(error)):
+        return f"It uses the thread index {thread[1]}, and the preview has no threads."
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
     telling = next((line.partition("error:")[2] for line in lines if "error:" in line), lines[0])
     return telling.strip()[:300]
