@@ -146,6 +146,7 @@ def test_failures_name_their_cause(gdb_bench, program):
     for changes, cause in (
         ({"command": ("/no/such/program",)}, "No such file"),
         ({"startup_commands": ("frobnicate",)}, "'frobnicate' failed"),
+        ({"command": (), "pid": 2**30}, "Cannot attach to process 1073741824"),
         ({"debugger": "lldb"}, "Unknown debugger"),
         ({"args": ("--bogus",)}, "bogus"),
         ({"folder": "/no/such/folder"}, "/no/such/folder"),

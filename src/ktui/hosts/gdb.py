@@ -119,7 +119,9 @@ class Gdb:
         # It takes the second command only once it has.
         attached, _ = self.ask_all([f"-target-attach {pid}", "-thread-list-ids"], timeout)
         if attached.error is not None:
-            raise GdbError(attached.error)
+            hint = "It must be yours and under no other debugger, and kernel.yama.ptrace_scope must allow it."
+            cause = f"Cannot attach to process {pid}: {attached.error}"
+            raise GdbError(cause, hint if "not permitted" in attached.error else "")
         self.running = False
 
     def interrupt(self) -> None:
