@@ -62,6 +62,10 @@ def disarmed(build: Build, nowhere: Path, origin: str) -> Build:
     )
 
 
+def is_saved(build: Build) -> bool:
+    return any(note.startswith(_OPENED_FROM) for note in build.notes[:1])
+
+
 def build_files(build: Build) -> dict[str, bytes]:
     """Sources keep their places relative to each other, so that the script's imports work."""
     files = {name: build.sources[path].encode() for path, name in relative_names(build.sources).items()}

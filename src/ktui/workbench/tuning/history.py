@@ -53,8 +53,9 @@ def stored_studies(bench: Bench, location: Location, kernel: str | None = None) 
 
 def latest_sweep(bench: Bench, build: Build, kernel: Kernel) -> Sweep | None:
     """What the store has for this very source and shape."""
-    store, sources = TuningStore(), source_digests(build.sources)
-    for study in store.studies(script_name(bench, build.script.location)):
+    script, sources = script_name(bench, build.script.location), source_digests(build.sources)
+    store = TuningStore()
+    for study in store.studies(script):
         sizes = {parameter.name: list(parameter.shape or ()) for parameter in kernel.parameters}
         same_shape = all(
             {**sizes, **kernel.arguments}.get(name) == size for name, size in study.shape.items()

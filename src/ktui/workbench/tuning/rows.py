@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ktui.model.errors import SubjectError, UnavailableError
+from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.kernel import Kernel
 from ktui.model.script import Script
 from ktui.model.task import Task
@@ -62,6 +62,10 @@ def add_counters(
     usable = [trial for trial in trials if trial.status == "ok"]
     if not usable:
         raise SubjectError("Only rows that ran and were right can be profiled.")
+    own = sweep.baseline.timing
+    if own and any(trial.timing and trial.timing.inputs != own.inputs for trial in usable):
+        cause = "The profiler runs the script itself, so it can count only rows of the script's shape."
+        raise InputError(cause, "Sweep the other shape with script arguments of its own.")
     profiled: dict[str, Trial] = {}
     for done, trial in enumerate(usable):
         task.report(f"Profiling {format_config(trial.config)}", done / len(usable))

@@ -31,6 +31,10 @@ def note_step(key: str, name: StepName, step: Step) -> None:
 
 
 def note_run(key: str, kernel: Kernel) -> None:
+    note_step(key, "baseline", baseline_step(kernel))
+
+
+def baseline_step(kernel: Kernel) -> Step:
     """Of a kernel that was run, or that failed."""
     if kernel.error:
         step = Step(False, kernel.error.message.partition("\n")[0])
@@ -43,7 +47,7 @@ def note_run(key: str, kernel: Kernel) -> None:
     else:
         time = f" in {format_seconds(kernel.timing.median_ms / 1e3)}" if kernel.timing else ""
         step = Step(True, f"It matches the reference{time} ({kernel.evidence}).")
-    note_step(key, "baseline", step)
+    return step
 
 
 def note_experiments(key: str, name: StepName, experiments: Sequence[Experiment]) -> None:

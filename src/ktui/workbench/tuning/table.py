@@ -28,7 +28,7 @@ def figures(sweep: Sweep) -> list[Figure]:
     offered = [
         Figure("ms", lambda trial: trial.median_ms, "#.4g"),
         Figure("×base", lambda trial: speedup(trial, sweep.baseline), ".2f"),
-        *(Figure(_counter_title(name), partial(_counter, name), ",.4g") for name in counters),
+        *(Figure(counter_title(name), partial(_counter, name), ",.4g") for name in counters),
         *(
             Figure(f"{_SHORT.get(memory, memory)} KiB", partial(_kibibytes, memory), ".4g", limit / 1024)
             for memory, limit in sweep.memory_limits.items()
@@ -63,7 +63,7 @@ def shape_text(shape: Config) -> str:
     )
 
 
-def _counter_title(name: str) -> str:
+def counter_title(name: str) -> str:
     return _SHORT.get(name) or name.replace("_percent", " %")
 
 

@@ -24,6 +24,7 @@ from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.ui.workspace import LineNotes
 from ktui.vendors.registry import all_targets
+from ktui.workbench.share.records import is_saved
 from ktui.workbench.tuning import steps
 from ktui.workbench.tuning.space import stage_argument
 from ktui.workbench.tuning.table import shape_text
@@ -112,6 +113,10 @@ class TunePane(Pane):
         self._show_title()
 
     def refresh_steps(self) -> None:
+        if self._is_saved:
+            ran = self._checks.ran
+            self._show_steps({"baseline": steps.baseline_step(ran)} if ran else {})
+            return
         key = self.kernel_key
         self.work("", lambda _: steps.read_steps(key), self._show_steps, failed=self.warn, group="steps")
 
@@ -208,6 +213,11 @@ class TunePane(Pane):
             slots = self.ktui.slots
             slots.place(slots.pane("kernel"), beside=slots.has_room)
 
+    @property
+    def _is_saved(self) -> bool:
+        """What a `.ktui` file says of its kernel stays out of the user's own store."""
+        return self._build is not None and is_saved(self._build)
+
     def _follow_kernel(self) -> None:
         build, kernel = self.workspace.build.value, self.workspace.kernel.value
         if kernel is self.kernel and build is self._build:
@@ -226,7 +236,9 @@ class TunePane(Pane):
             self.refresh_steps()
         if build.stage == "ran" or kernel.check.status != "unchecked":
             self._checks.show_run(build, kernel)
-        if build.stage == "ran":
+        if self._is_saved:
+            self.refresh_steps()
+        elif build.stage == "ran":
             key = self.kernel_key
             self.work(
                 "",

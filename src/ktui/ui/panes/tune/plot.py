@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import ClassVar
 
+from ktui.analysis.ranking import by_shape
 from ktui.model.text import Span
 from ktui.model.tuning import Sweep, Trial, format_config
 from ktui.ui.panes.tune.trials import value_order
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.wrapping import Line
-from ktui.workbench.tuning.table import Figure, figures
+from ktui.workbench.tuning.table import Figure, figures, shape_text
 
 _LABEL_LIMIT = 16
 _LARGEST = 1e100
@@ -28,7 +29,14 @@ class Strips(SpanLines):
             (f"  {'measured' if figure.title == 'ms' else 'compiled; nothing was timed'}", "muted")
         ]
         self._points: dict[str, list[tuple[float, Trial]]] = {}
-        for trial in sorted(sweep.rows, key=lambda trial: value_order(trial.config.get(name))):
+        trials: Sequence[Trial] = sweep.rows
+        shapes = by_shape(trials)
+        labels = [{str(trial.config.get(name)) for trial in shape} for shape in shapes]
+        if sum(map(len, labels)) > len(set().union(*labels)):
+            # A row would mix the times of different problems.
+            trials = shapes[0]
+            self._title.append((f", at {shape_text(sweep.study.shape)}", "muted"))
+        for trial in sorted(trials, key=lambda trial: value_order(trial.config.get(name))):
             points = self._points.setdefault(str(trial.config.get(name))[:_LABEL_LIMIT], [])
             if (value := figure.value(trial)) is not None and abs(value) < _LARGEST:
                 points.append((value, trial))

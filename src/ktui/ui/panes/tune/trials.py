@@ -18,7 +18,7 @@ from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import Line, paragraph
 from ktui.workbench.tuning.records import conclusion, group_cause, standings, tally
-from ktui.workbench.tuning.table import Figure, figures, status_text
+from ktui.workbench.tuning.table import Figure, counter_title, figures, status_text
 
 _LISTED_CONFIGS = 12
 _LEADING_CELLS = 26
@@ -195,6 +195,9 @@ def detail_lines(trial: Trial, sweep: Sweep) -> list[Line]:
         spread = f"{timing.median_ms:.4g} ms ±{timing.spread_ms / (timing.median_ms or 1):.1%}"
         how = f"  {trial.evidence} on {trial.place}: {timing.method}"
         lines.append([(spread, ""), ("  contended" * timing.contended, "warning"), (how, "muted")])
+    if trial.counters:
+        counted = (f"{counter_title(name)} {value:,.4g}" for name, value in trial.counters.items())
+        lines.append([(", ".join(counted), "")])
     if trial.check.reason:
         lines.append([(trial.check.reason, "muted")])
     return lines or [[(f"{format_config(trial.config)}: {trial.status}", "muted")]]
