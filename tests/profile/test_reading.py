@@ -274,6 +274,12 @@ def test_groups_of_spaces_do_not_hide_a_decimal_comma():
     assert number_reader(["1\u202f979,5000"])("1 979,5000") == 1979.5
 
 
+def test_only_the_values_of_the_details_page_tell_its_decimal_mark(read):
+    header = "ID;Kernel Name;CC;Metric Name;Metric Unit;Metric Value"
+    (launch,) = read("a.csv", f"{header}\n0;f;9,0;Duration;us;1.5\n0;f;9,0;Grid Size;;8\n".encode()).launches
+    assert launch.duration_ns == 1500
+
+
 def test_tasks_without_names_stay_apart(read):
     launches = read("a.csv", b"Op Name,Task Duration(us),Block Dim\n,1,8\n,3,8\n").launches
     assert [launch.duration_ns for launch in launches] == [1000, 3000]

@@ -52,6 +52,7 @@ def test_torch_profiler_plain_and_gzipped(bench, read, saved):
         assert (timeline.origin, pipes.count("kernel")) == ("torch.profiler", 79)
         assert sum(pipes[target] == "kernel" for _, target in timeline.links) == 79
         assert timeline.lanes[0].group.startswith("GPU 0")
+        assert "Profiler" not in timeline.sites[int(timeline.cost.argmax())].text
 
 
 def test_ascend_profiler(ktui):

@@ -36,7 +36,7 @@ class Site(NamedTuple):
     """`path:line`, with inlined frames from the innermost, joined by ` -> `."""
     exact: bool = True
     heading: bool = False
-    """A kernel's name or a label, which never executes."""
+    """What does no work: a kernel's name, a label, or the span of the profiler itself."""
 
     @property
     def frames(self) -> list[tuple[str, int]]:

@@ -56,6 +56,8 @@ class Torch(Dialect):
 
     def site(self, event: Named, arguments: Mapping[str, Any]) -> Site:
         kind: Kind
+        if event.category == "Trace":
+            return Site(event.name, heading=True)
         if event.category in ("kernel", "gpu_memcpy", "gpu_memset"):
             kind = kind_by_name(event.name, "vector")
             kind = "vector" if kind == "wait" else kind

@@ -109,6 +109,7 @@ def _add_inner(timeline: Timeline, totals: Totals, ranges: Sequence[Range]) -> N
             for low, high in ranges:
                 inside = np.clip(end, low, high) - np.clip(start, low, high)
                 np.add.at(totals.inner, events.site[parent[held]], inside[held])
+    np.copyto(totals.inner, totals.latency, where=np.array([site.heading for site in timeline.sites], bool))
 
 
 def _add(totals: Totals, site: Array, *amounts: Array | int) -> None:

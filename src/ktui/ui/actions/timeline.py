@@ -42,6 +42,8 @@ ACTIONS = (
     Action("timeline", "capture", "capture", "Trace the Kernel pane's kernel on its device", footer=True),
     Action("timeline", "options", "options", "Set the block, CU, buffer or decoder, and capture or decode"),
     Action("timeline", "captures", "past captures", "Open or remove an earlier capture", ("P",)),
+    Action("timeline", "zoom_in", "in", "Zoom in around the crosshair"),
+    Action("timeline", "zoom_out", "out", "Zoom out"),
     Action("timeline", "filter", "filter", "Keep matching events; lane:TEXT keeps lanes; ! drops them"),
     Action("timeline", "static", "static order", "Show a .s or .co kernel in program order", ("A",)),
     Action("timeline", "kernel", "dispatch", "Choose another dispatch or kernel of this file"),

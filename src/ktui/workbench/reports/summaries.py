@@ -60,7 +60,7 @@ def unchecked(analysis: Analysis) -> list[str]:
     for check in analysis.checks:
         if check.status not in ("found", "passed"):
             names[check.status].append(check.analyzer + f" ({check.reason})" * (check.status == "failed"))
-    return [f"{', '.join(each)}: {status}" for status, each in names.items()]
+    return [f"{', '.join(sorted(each))}: {status}" for status, each in names.items()]
 
 
 def stall_shares(hotspot: Hotspot, most: int = 3) -> str:

@@ -1,6 +1,6 @@
 """The columns of the launch list."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from ktui.model.figures import format_change, format_value
 from ktui.model.finding import SEVERITIES, Analysis, KernelDiff
@@ -12,10 +12,17 @@ from ktui.ui.widgets.table import Column
 from ktui.workbench.reports.summaries import display_name, headline, shape
 
 _WIDE = 120
+_SHARES = (
+    ("Comp", "compute_percent"),
+    ("Mem", "memory_percent"),
+    ("Tensor", "tensor_percent"),
+    ("Occ", "achieved_occupancy_percent"),
+)
 
 
 def launch_columns(
     analyses: Sequence[Analysis],
+    collected: Container[str],
     grouped: bool,
     width: int,
     compared: Callable[[Launch], KernelDiff | None] | None,
@@ -39,9 +46,9 @@ def launch_columns(
     if grouped:
         columns.append(Column("Runs", lambda g: str(len(g.launches)), lambda g: len(g.launches), right=True))
         columns.append(Column("Total", lambda g: _time(g.total_ns), lambda g: g.total_ns, right=True))
-    columns += [_percent("Comp", "compute_percent"), _percent("Mem", "memory_percent")]
-    if width >= _WIDE:
-        columns += [_percent("Tensor", "tensor_percent"), _percent("Occ", "achieved_occupancy_percent")]
+    shares = _SHARES if width >= _WIDE else _SHARES[:2]
+    columns += [_percent(title, key) for title, key in shares if key in collected]
+    if width >= _WIDE or _SHARES[0][1] not in collected:
         columns.append(
             Column("Grid × block", lambda g: shape(g.typical), lambda g: g.typical.figures.get("blocks"))
         )

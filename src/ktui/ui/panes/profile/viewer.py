@@ -90,9 +90,9 @@ class ReportViewer(Pane):
         repeats = self._grouped and len(opened.groups) < len(opened.singles)
         compared = comparison.kernel if comparison and comparison.diff else None
         items = opened.groups if self._grouped else opened.singles
-        self.launches.set_items(
-            items, columns=launch_columns(opened.analyses, repeats, self.size.width, compared)
-        )
+        collected = {key for group in opened.groups for key in group.typical.figures}
+        columns = launch_columns(opened.analyses, collected, repeats, self.size.width, compared)
+        self.launches.set_items(items, columns=columns)
         self._share_height()
         name = " ".join(opened.report.command) or opened.report.location.name
         self.set_title(title_within([name, *provenance(opened.report).split(" · ")], self.size.width))

@@ -121,8 +121,15 @@ class LaneView(Widget, can_focus=True):
         drawn = None if event is None else layout.drawn_event(event)
         if drawn is not None and layout.row_of(drawn) is not None:
             self.point_at(drawn, by_user=False)
+        elif (
+            timeline is not old and self.time == timeline.begin and (first := self._first_event()) is not None
+        ):
+            self.point_at(first, by_user=False)
         else:
             self.point(self.row, self.time, by_user=False)
+
+    def _first_event(self) -> int | None:
+        return self.shown.seek(self.row, -1, 1) if self.row < len(self.shown.rows) else None
 
     def allow_for(self, partner_span: int) -> None:
         """Of two traces that are locked together, the longer one fits when they are zoomed right out."""
@@ -219,7 +226,7 @@ class LaneView(Widget, can_focus=True):
 
     def on_resize(self) -> None:
         self._measure()
-        if self.time == self.timeline.begin:
+        if self.event is None:
             self.point(self.row, self.time, by_user=False)
         self.post_message(self.Measured())
 

@@ -331,6 +331,14 @@ class TimelinePane(Pane):
     def action_diff(self) -> None:
         self.pairing.compare(self._need_trace().timeline)
 
+    def action_zoom_in(self) -> None:
+        self._need_trace()
+        self.lanes.action_zoom_in()
+
+    def action_zoom_out(self) -> None:
+        self._need_trace()
+        self.lanes.action_zoom_out()
+
     def action_next_tab(self) -> None:
         self.tables.action_next_tab()
 

@@ -19,7 +19,7 @@ from ktui.workbench.traces.study import Study
 
 T = TypeVar("T")
 
-_TEXT_CELLS = 20
+_TEXT_CELLS = 24
 _FILE_CELLS = 12
 _BAR_CELLS = 6
 _NARROW, _MEDIUM, _WIDE = 0, 96, 116
@@ -177,8 +177,11 @@ def _hotspot_columns(study: Study, room: int) -> list[Column[int]]:
     timeline = study.timeline
     share = _share(replace(timeline, totals=study.totals))
     columns = [share, *_site_columns(timeline, study.totals, room, brief=True)]
+    if timeline.nests:
+        own = study.totals.latency - study.totals.inner
+        columns.insert(2 + timeline.is_program, _figure(timeline, "Own", lambda i: int(own[i])))
     if timeline.measures_stall and timeline.evidence != "instrumented" and room >= _MEDIUM:
-        columns.append(Column("Cause", lambda i: timeline.sites[i].cause, shrink_to=_TEXT_CELLS))
+        columns.append(Column("Cause", lambda i: timeline.sites[i].cause, shrink_to=_FILE_CELLS))
     return columns
 
 

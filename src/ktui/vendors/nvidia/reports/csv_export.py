@@ -113,9 +113,11 @@ def _split(table: list[list[str]], last_line: str) -> _Export:
     cut = ends_in_row and (last_line.count('"') % 2 == 1 or len(rows[-1]) < needed)
     kept = numbered[:-1] if cut else numbered
     whole = [dict(zip(header, row, strict=False)) for row in kept if len(row) >= needed]
-    number = number_reader(cell for row in numbered[:2000] for cell in row[1:])
     if long_form:
+        # A spreadsheet may respell other columns, such as CC, and leave this mixed one as text.
+        number = number_reader(row["Metric Value"] for row in whole)
         return _Export(_from_long(whole, number), number, cut)
+    number = number_reader(cell for row in numbered[:2000] for cell in row[1:])
     unnumbered = (dict(zip(header, row, strict=False)) for row in rows[:4] if row[ids : ids + 1] == [""])
     units = next(unnumbered, {})
     if whole and names.DURATION in header and units.get(names.DURATION) not in _NANOSECONDS:
