@@ -12,7 +12,7 @@ from ktui.analysis.timeline.dialects import Dialect
 from ktui.analysis.timeline.layout import lay_out
 from ktui.model.task import Task
 from ktui.model.timeline import Timeline
-from ktui.vendors.amd.traces import decoded
+from ktui.vendors.amd.traces import decoded, wave_file
 from ktui.vendors.features.traces import TracePart, TraceRequest
 from ktui.workbench.bench import Bench
 from ktui.workbench.traces import wording
@@ -87,7 +87,9 @@ def _chrome(data: bytes) -> None:
 def _att(data: bytes) -> None:
     contents = dict(zip(ATT_FILES, data.split(SEPARATOR), strict=False))
     uncached = mock.patch.object(decoded, "cached", lambda _, read: read())
-    with tempfile.TemporaryDirectory() as folder, uncached:
+    # Small limits take small inputs along the path of long waves.
+    limits = {"_PIECE_BYTES": 40, "_SHORT_FILE_BYTES": 0, "_LONG_ARRAY_BYTES": 50} if len(data) % 2 else {}
+    with tempfile.TemporaryDirectory() as folder, uncached, mock.patch.dict(vars(wave_file), limits):
         for name, content in contents.items():
             Path(folder, name).write_bytes(content)
         request = TraceRequest(

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import simdjson
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,8 @@ from ktui.analysis.timeline import cache, clock
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.task import Task
+from ktui.vendors.amd.traces.folder import UNREADABLE
+from ktui.vendors.amd.traces.wave_file import read_wave
 from ktui.workbench.kinds import kind_of, probe
 from ktui.workbench.traces.exporting import export_trace
 from ktui.workbench.traces.opening import open_trace
@@ -272,3 +275,15 @@ def test_a_marker_gives_its_value_to_the_instruction_that_wrote_it(read, tmp_pat
         6: f"0x8000000000000000 = {2**63}",
         9: "0xff = 255",
     }
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_long_wave_is_read_in_pieces_and_any_cut_is_seen(tmp_path, indent):
+    document = json.loads(
+        (write_trace(tmp_path, waves=1, iterations=2000) / "se0_sm0_sl0_wv0.json").read_text()
+    )
+    data, parser = json.dumps(document | {"name": 'a "[1]"'}, indent=indent).encode(), simdjson.Parser()
+    assert read_wave(parser, data).records.tolist() == document["wave"]["instructions"]
+    for size in (*range(20_000, len(data), 29_989), *range(len(data) - 60, len(data))):
+        with pytest.raises(UNREADABLE):
+            read_wave(parser, data[:size])

@@ -44,8 +44,11 @@ class Builder:
         """Room that is never filled costs no memory, so `capacity` may be generous."""
         self._sites = tuple(sites)
         self._is_unknown = np.array([site.heading for site in sites] + [True])
+        self._past_headings = max((row + 1 for row, site in enumerate(sites) if site.heading), default=0)
         capacity = min(capacity, EVENT_LIMIT)
-        self._events = Events(np.empty(capacity, np.int64), *(np.empty(capacity, np.int32) for _ in range(3)))
+        # In one block, which is sooner large enough for huge pages.
+        block = np.empty((5, capacity), np.int32)
+        self._events = Events(block[:2].reshape(-1).view(np.int64), *block[2:])
         self._filled = self._unresolved = self._batch_events = 0
         self._batch: list[tuple[WaveSlot, Array | None]] = []
         self._placed: list[_Placed] = []
@@ -98,8 +101,8 @@ class Builder:
             or min(duration.min(), stall.min(), site.min()) < 0
         ):
             return False
-        unknown = self._is_unknown.take(site, mode="clip")
-        if unknown.any():
+        if site.min() < self._past_headings or site.max() >= len(self._sites):
+            unknown = self._is_unknown.take(site, mode="clip")
             category = records[unknown, _CATEGORY]
             known = (category > 0) & (category < len(UNRESOLVED))
             site[unknown] = len(self._sites) + np.where(known, category, 0)

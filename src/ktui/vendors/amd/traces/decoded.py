@@ -12,10 +12,11 @@ from ktui.analysis.timeline.cache import cached
 from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.model.timeline import Array, Timeline
+from ktui.model.timeline import Timeline
 from ktui.vendors.amd.traces import INDEX, builder, code, side_files
 from ktui.vendors.amd.traces.builder import Builder, WaveSlot
-from ktui.vendors.amd.traces.folder import UNREADABLE, Folder, table
+from ktui.vendors.amd.traces.folder import UNREADABLE, Folder
+from ktui.vendors.amd.traces.wave_file import read_wave
 from ktui.vendors.features.traces import TraceRequest
 
 _CODE = "code.json"
@@ -104,30 +105,21 @@ def _read_waves(
     """Gives the number of instructions that the decoder could not place, and each engine's traced CU."""
     parser, units = simdjson.Parser(), dict[int, int]()
     unstitched, unreported = 0, _BYTES_PER_REPORT
-
-    def parse(data: bytes, engine: int) -> tuple[Array, int]:
-        # The parser can be used again only once nothing refers to its document.
-        document: Any = parser.parse(data)
-        wave = document["wave"]
-        if engine not in units:
-            units[engine] = int(wave.get("cu", 0))
-        missed = document.get("num_insts", 0) - document.get("num_stitched", 2**62)
-        return table(wave["instructions"], builder.COLUMNS), max(0, int(missed))
-
     for done, (slot, file) in enumerate(waves):
         if unreported >= _BYTES_PER_REPORT:
             unreported = 0
             task.check()
             task.report("Loading waves", done / len(waves))
-        records: Array | None
         try:
             data = folder.read(file)
             unreported += len(data)
-            records, missed = parse(data, slot.engine)
+            wave = read_wave(parser, data)
         except UNREADABLE:
-            records, missed = None, 0
-        collected.add(slot, records)
-        unstitched += missed
+            collected.add(slot, None)
+        else:
+            collected.add(slot, wave.records)
+            unstitched += wave.unstitched
+            units.setdefault(slot.engine, wave.compute_unit)
     return unstitched, units
 
 
