@@ -119,3 +119,22 @@ def test_words_that_crash_llvm_cost_only_themselves(bench):
         "s_mov_b32 s1, 7",
         "s_endpgm",
     ]
+
+
+LONG = 200_000
+SECTION = b'.section .text.k,"ax"\n'
+TOOL_OUTPUT = {
+    "a mode that is no number": ("llvm-output", b"\ts_set_vgpr_msb 0\xff1 // 000000000000: BF860041\n"),
+    "a line number without end": ("llvm-output", b"k.s:" + b"9" * 5000 + b":1: error: x\n"),
+    "a run of words": ("llvm-output", b"ld.lld: error: " + b"undefined a " * (LONG // 12)),
+    "blank lines": ("sass", SECTION + b"\n" * LONG),
+    "a run of spaces": ("sass", SECTION + b" /*0000*/ NOP" + b" " * LONG + b"x"),
+    "a source line without end": ("sass", SECTION + b'//## File "a", line ' + b"9" * 5000),
+}
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("name", TOOL_OUTPUT)
+def test_odd_output_of_a_tool_neither_crashes_nor_hangs(name):
+    target, data = TOOL_OUTPUT[name]
+    assert TARGETS[target].read(data) is None
