@@ -160,7 +160,8 @@ NSYS = """#!{python}
 import pathlib, sys
 words = dict(word.split("=", 1) for word in sys.argv if word.startswith("--") and "=" in word)
 if sys.argv[1] == "profile":
-    pathlib.Path(words["--output"] + ".nsys-rep").write_text(sys.argv[-1])
+    suffix = ".qdstrm" if sys.argv[-1] == "no-importer" else ".nsys-rep"
+    pathlib.Path(words["--output"] + suffix).write_text(sys.argv[-1])
 elif sys.argv[1] == "stats" and pathlib.Path(sys.argv[-1]).read_text() != "true":
     pathlib.Path("%s_%s.csv" % (words["--output"], words["--report"])).write_text({table!r})
 print("NVIDIA Nsight Systems version 2025.3.2")
@@ -173,8 +174,9 @@ def test_a_program_is_timed_where_ncu_cannot_run(tmp_path):
     nsys.chmod(0o755)
     with Bench(Config(tools={"nsys": str(nsys), "ncu": str(tmp_path / "absent")})) as bench:
         report = reports.profile(bench, PROGRAM, CaptureOptions(stages="time"))
-        with pytest.raises(KtuiError, match="No kernels were timed"):
-            reports.profile(bench, reports.Program(("true",)), CaptureOptions(stages="time"))
+        for program, cause in (("true", "No kernels were timed"), ("no-importer", "lacks the importer")):
+            with pytest.raises(KtuiError, match=cause):
+                reports.profile(bench, reports.Program((program,)), CaptureOptions(stages="time"))
         reopened = reports.load_report(bench, report.location)
     assert (reopened.method, reopened.evidence) == ("Nsight Systems", "measured")
     assert [(each.name, each.duration_ns, each.grid, each.device) for each in reopened.launches] == [

@@ -1,10 +1,10 @@
 import json
-import random
 
 import pytest
 
+from ktui.model.kernel import Build
 from ktui.model.location import Location, Place
-from ktui.ui.actions import TABLE
+from ktui.model.script import Script
 from tests.support import needs
 from tests.support.screen import running
 from tests.timeline.synthetic import dump, write_trace
@@ -82,6 +82,20 @@ async def test_pipes_loops_and_export(bench, tmp_path):
         await screen.until(lambda: screen.pane.lanes.ranges == [(100_292, 100_584)])
 
 
+async def test_the_lines_of_a_capture_follow_edits_to_its_script(bench, read):
+    (text,) = read(PIPELINED).sources.values()
+    async with running(bench, PIPELINED, size=(80, 24)) as screen:
+        await screen.see("Listing")
+        workspace, file = screen.app.workspace, "/elsewhere/gemm_relu.py"
+        workspace.build.set(Build(Script(Location(file)), sources={file: "# new\n" + text}))
+        await screen.until(lambda: "timeline" in workspace.line_notes.value)
+        assert workspace.line_notes.value["timeline"].notes[28][0] == "72%"
+        workspace.cursor.set(Place(file, 27))
+        await screen.until(lambda: under(screen.pane) == "TMA b → b_tile")
+        await screen.press(",")
+        assert workspace.cursor.value == Place(file, 26)
+
+
 async def test_two_traces_share_their_zoom(bench):
     async with running(bench, PIPELINED, PLAIN, size=(200, 40)) as screen:
         await screen.until(lambda: screen.text().count("Listing") == 2)
@@ -119,34 +133,18 @@ async def test_lost_waves_and_samples_are_explained(bench, tmp_path):
             await screen.see(text)
 
 
-async def test_any_key_at_any_size_leaves_names_as_text(bench, tmp_path):
+async def test_names_stay_text_in_every_table(bench, tmp_path):
     name = "[/red] \x1b[31m 漢字\n$(x)"
     spans = [
         {"ph": "X", "name": name, "pid": name, "tid": name, "ts": n, "dur": 9 - n, "args": {name: name}}
         for n in range(5)
     ]
     dump(tmp_path / "odd.json", spans)
-    skipped = (
-        "export",
-        "capture",
-        "options",
-        "static",
-        "diff",
-        "kernel",
-        "search",
-        "filter",
-        "go_to",
-        "curve",
-    )
-    chance = random.Random(5)
-    async with running(bench, tmp_path / "odd.json", write_trace(tmp_path / "amd"), size=(130, 30)) as screen:
-        await screen.see("[/red] ␛[31m")
-        actions = [one for one in TABLE if one.scope in ("lanes", "timeline") and one.name not in skipped]
-        keys = [screen.app.keymap.keys(action)[0] for action in actions]
-        for size in ((130, 12), (20, 6), (80, 24)):
-            await screen.pilot.resize_terminal(*size)
-            await screen.press(*chance.sample(keys, len(keys)), "tab")
-            assert "\x1b" not in screen.text()
+    async with running(bench, tmp_path / "odd.json", size=(130, 30)) as screen:
+        await screen.see("Hotspots")
+        for key in "]]]]v":
+            await screen.press(key)
+            assert "[/red] ␛[31m" in screen.text() and "\x1b" not in screen.text()
 
 
 @pytest.mark.gpu

@@ -1,7 +1,7 @@
 """Times a program's launches with Nsight Systems, which needs no access to the counters."""
 
 from ktui.hosts.host import Host
-from ktui.model.errors import SubjectError
+from ktui.model.errors import SubjectError, UnavailableError
 from ktui.model.task import Task
 from ktui.model.tools import Completed
 from ktui.vendors.features.profiler import Captured, Stage
@@ -20,7 +20,13 @@ def time_launches(host: Host, nsys: str, stage: Stage, task: Task) -> Captured:
     recording, table = f"{base}.nsys-rep", f"{base}_{_REPORT}.csv"
     # nsys expands % in the name of its recording.
     done = last = run("profile", *_ONLY_CUDA, f"--output={base.replace('%', '%%')}", *stage.argv)
-    if host.stamps([recording]) != [None]:
+    converted, unconverted = host.stamps([recording, f"{base}.qdstrm"])
+    if unconverted and not converted:
+        raise UnavailableError(
+            f"{nsys} recorded the run, but lacks the importer that makes a report of it.",
+            "Install the whole of Nsight Systems, and name its nsys under [tools] in the config.",
+        )
+    if converted:
         task.report("Reading the times")
         last = run("stats", f"--report={_REPORT}", "--format=csv", f"--output={base}", recording)
     if host.stamps([table]) == [None]:

@@ -229,7 +229,7 @@ class ProfilePane(ReportViewer):
 
     def _clear(self, title: str, *paragraphs: str) -> None:
         """An older report is never left standing for a newer one that has not come."""
-        self.background.cancel("details")
+        self.reader.stop()
         self._earlier, self.opened = self.opened or self._earlier, None
         self.publish_notes()
         self.set_title()

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from textual.actions import SkipAction
-from textual.timer import Timer
 from textual.widget import Widget
 
 from ktui.analysis.captured_lines import CapturedLines
@@ -16,9 +15,10 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.pane import Pane
 from ktui.ui.panes.profile import gutter
 from ktui.ui.panes.profile.launch_tabs import LaunchTabs, Subject
+from ktui.ui.panes.profile.reader import DetailReader
 from ktui.ui.panes.profile.sheet import Sheet
 from ktui.ui.panes.profile.source import SOURCE
-from ktui.ui.panes.profile.state import Comparison, Detailed, Opened
+from ktui.ui.panes.profile.state import Comparison, Opened
 from ktui.ui.panes.profile.tables import launch_columns
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.phrases import title_within
@@ -26,8 +26,6 @@ from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.reports.summaries import display_name, provenance
 
-_SETTLE_SECONDS = 0.15
-"""Scrolling through launches reads none of their details."""
 _LOW_ROWS = 28
 
 
@@ -42,11 +40,9 @@ class ReportViewer(Pane):
         self.tabs = LaunchTabs()
         self._banner = SpanText(id="banner")
         self._grouped = True
-        self._settling: Timer | None = None
-        self._details_error: KtuiError | None = None
+        self.reader = DetailReader(self)
         self._script_lines: CapturedLines | None = None
         self._wanted: tuple[SourceLine | None, int | None] | None = None
-        self._request: tuple[int, int, bool] | None = None
 
     def compose_body(self) -> Iterable[Widget]:
         yield from (self._banner, self.launches, self.tabs)
@@ -70,8 +66,8 @@ class ReportViewer(Pane):
 
     def present(self, opened: Opened) -> None:
         previous = self.current
-        self.background.cancel("details")
-        self.opened, self._details_error, self._wanted = opened, None, None
+        self.reader.stop()
+        self.opened, self._wanted = opened, None
         self.tabs.forget()
         self.show_body()
         self.show_launches()
@@ -126,7 +122,7 @@ class ReportViewer(Pane):
                 comparison.diff if comparison else None,
                 comparison is not None,
                 self.collection_hint,
-                str(self._details_error or "Reading…"),
+                str(self.reader.error or "Reading…"),
             )
         )
         if self._wanted and detailed and self.tabs.active == "Source":
@@ -134,9 +130,7 @@ class ReportViewer(Pane):
             self._wanted = None
         elif self.screen.focused is self.tabs.source.view and not following:
             self._share_source_line()
-        if self._settling:
-            self._settling.stop()
-        self._settling = self.set_timer(_SETTLE_SECONDS, self._read_details)
+        self.reader.read_soon()
 
     def publish_notes(self) -> None:
         launch, build = self.current, self.workspace.build.value
@@ -157,7 +151,7 @@ class ReportViewer(Pane):
         own_kernel = place.kernel in (launch.name, launch.symbol)
         if place.kernel and not own_kernel:
             own_kernel = self.launches.select(lambda g: place.kernel in (g.typical.name, g.typical.symbol))
-            self._details_error = None
+            self.reader.error = None
         source = SourceLine(place.file, place.line) if place.file and place.line else None
         if source and lines and source.file == lines.file:
             source = SourceLine(lines.reported_file, lines.then(source.line) or 0)
@@ -264,45 +258,8 @@ class ReportViewer(Pane):
         self._launch_changed()
 
     def _launch_changed(self) -> None:
-        self._details_error = None
+        self.reader.error = None
         self.show_launch()
-
-    def _read_details(self) -> None:
-        """One step at a time: this launch's details, then its machine code, then the baseline's details."""
-        launch, opened, comparison = self.current, self.opened, self.comparison
-        if launch is None or opened is None or self._details_error:
-            return
-        self.publish_notes()
-        details, counterpart = launch.details, comparison.counterpart(launch) if comparison else None
-        wants_code = launch.tilelang or self.tabs.active == "Source"
-        if launch.index not in opened.detailed:
-            self._read(opened, launch.index, "Reading", disassemble=False)
-        elif details and details.instructions and not details.disassembled and wants_code:
-            self._read(opened, launch.index, "Disassembling", disassemble=True)
-        elif comparison and counterpart is not None and counterpart not in comparison.baseline.detailed:
-            self._read(comparison.baseline, counterpart, "Reading the baseline", disassemble=False)
-
-    def _read(self, opened: Opened, index: int, label: str, disassemble: bool) -> None:
-        def done(detailed: Detailed) -> None:
-            opened.keep(detailed)
-            self.publish_notes()
-            self.show_launch()
-
-        def failed(error: KtuiError) -> None:
-            self._details_error = error
-            self.warn(error)
-            self.show_launch()
-
-        request = id(opened), index, disassemble
-        if not self.background.running("details") or request != self._request:
-            self._request = request
-            self.work(
-                label,
-                lambda task: opened.read(self.bench, index, disassemble, task),
-                done,
-                failed=failed,
-                group="details",
-            )
 
     def _lead_twin(self) -> None:
         """Two reports side by side show the same kernel. One report twice is for two of its launches."""
@@ -311,7 +268,7 @@ class ReportViewer(Pane):
             if twin.opened.report.location == self.opened.report.location:
                 return
             if twin.launches.select(lambda group: group.typical.kernel == launch.kernel):
-                twin.show_launch()
+                twin._launch_changed()
 
     def _share_source_line(self) -> None:
         view = self.tabs.source.view

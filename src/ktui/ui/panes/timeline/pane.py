@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 from textual.widget import Widget
 
-from ktui.analysis.captured_lines import CapturedLines
 from ktui.analysis.timeline.layout import Layout, lay_out
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
@@ -21,14 +20,14 @@ from ktui.ui.pane import Pane
 from ktui.ui.panes.timeline import sources
 from ktui.ui.panes.timeline.lanes import Lanes
 from ktui.ui.panes.timeline.pairing import Pairing
+from ktui.ui.panes.timeline.script_link import ScriptLink
 from ktui.ui.panes.timeline.tables import Tables
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.phrases import title_within, whole_phrases
 from ktui.ui.widgets.text import SpanText
-from ktui.ui.workspace import LineNotes
 from ktui.vendors.features.traces import TraceOptions
-from ktui.workbench.traces import places, wording
+from ktui.workbench.traces import wording
 from ktui.workbench.traces.opening import OpenTrace, open_trace
 from ktui.workbench.traces.study import Study, study_trace
 
@@ -52,7 +51,7 @@ class TimelinePane(Pane):
         self.pairing = Pairing(self)
         self._headline = SpanText(id="headline")
         self._study: Study | None = None
-        self._script: CapturedLines | None = None
+        self._link = ScriptLink(self)
         self._by_pipe = False
         self._filter = ""
         self._arrangement = _LAYOUTS[0]
@@ -62,7 +61,7 @@ class TimelinePane(Pane):
 
     def start(self) -> None:
         sources.explain(self)
-        self.listen(self.workspace.build, lambda _: self._note_lines() if self._study else None)
+        self.listen(self.workspace.build, lambda _: self._link.update(self._study))
 
     def shown(self) -> None:
         if self.location is None and not self.background.busy and (code := sources.code_in_view(self)):
@@ -72,7 +71,8 @@ class TimelinePane(Pane):
     def open(self, location: Location, part: str | None = None) -> None:
         if self.trace and self.trace.location != location:
             self.pairing.earlier = self.trace.location
-        self.location, self.trace, self._study, self._script = location, None, None, None
+        self.location, self.trace, self._study = location, None, None
+        self._link.update(None)
         self._by_pipe, self._filter = False, ""
         for group in ("layout", "study", "diff"):
             self.background.cancel(group)
@@ -188,29 +188,10 @@ class TimelinePane(Pane):
             self.tables.show(self.tables.titles[0] if study.timeline.evidence == "imported" else "Listing")
         self._arrange()
         self._show_event()
-        self._note_lines()
-        of_open_code = self._script or study.timeline.evidence == "estimated"
+        self._link.update(study)
+        of_open_code = self._link.lines or study.timeline.evidence == "estimated"
         if fresh and of_open_code and (place := self.workspace.cursor.value):
             self.follow(place)
-
-    def _note_lines(self) -> None:
-        """Ties the trace to the open script, and gives the Kernel pane's gutter each line's share of time."""
-        script, build = self.workspace.script.value, self.workspace.build.value
-        # Before its first build, only the script's name is known.
-        unread = {script.location.path: None} if script else {}
-        notes = dict(self.workspace.line_notes.value)
-        notes.pop(self.scope, None)
-        self._script = places.script_lines(
-            self.lanes.timeline, {**unread, **(build.sources if build else {})}
-        )
-        if self._study and build and self._script:
-            shares = places.line_shares(self._study, self._script)
-            notes[self.scope] = LineNotes(self._script.file, shares, "share of traced time")
-        if notes != self.workspace.line_notes.value:
-            self.workspace.line_notes.set(notes)
-
-    def _announce(self, site: int) -> None:
-        self.move_cursor(places.place_of(self.lanes.timeline, site, self._script))
 
     def _show_event(self) -> None:
         event, timeline = self.lanes.base_event, self.lanes.timeline
@@ -230,7 +211,7 @@ class TimelinePane(Pane):
         if event is None:
             return
         if message.by_user and not self.tables.has_focus_within:
-            self._announce(int(timeline.events.site[event]))
+            self._link.announce(int(timeline.events.site[event]))
         if not links.knows(event):
             self.work("", lambda _: links.work_out(event), self._show_links, failed=self.warn, group="links")
 
@@ -256,7 +237,7 @@ class TimelinePane(Pane):
             self.lanes.go_to_event(int(row["event"]))
         elif (site := self.tables.site_at(message.view)) is not None and site < len(timeline.sites):
             self.lanes.go_to_sites(np.arange(len(timeline.sites)) == site, stay=True)
-            self._announce(site)
+            self._link.announce(site)
             if message.view is not self.tables.listing and message.view is not self.tables.lines:
                 self.tables.point_at(site)
 
@@ -273,18 +254,8 @@ class TimelinePane(Pane):
             self.lanes.focus()
 
     def follow(self, place: Place) -> None:
-        if not self.trace or self.trace.timeline is not self.lanes.timeline:
-            return
-        sites = places.sites_at(self.trace.timeline, place, self._script)
-        if not sites.any():
-            self.lanes.mark(None)
-            return
-        # A partner already sets what is in view, and a jump would undo that.
-        if not ((other := self.pairing.locked_partner) and other.has_focus_within):
-            self.lanes.mark(sites)
-            self.lanes.go_to_sites(sites, by_user=False, stay=True)
-        if self._study:
-            self.tables.point_at(int(np.where(sites, self.trace.timeline.cost + 1, 0).argmax()))
+        if self._study and self._study.timeline is self.lanes.timeline:
+            self._link.follow(place)
 
     def _need_trace(self) -> OpenTrace:
         if self.trace is None:
