@@ -4,11 +4,13 @@ import time
 from pathlib import Path
 
 import pytest
+from textual import events
 
 from ktui.model.location import Location
 from ktui.ui.app import KtuiApp
 from ktui.ui.dialogs.reader import read
-from ktui.ui.widgets.lines import LineSource
+from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.lines import LineSource, SpanLines
 from ktui.worker.processes import descendants
 from tests.support import processes
 from tests.support.needs import SAMPLES
@@ -187,3 +189,20 @@ async def test_a_message_taller_than_its_pane_can_be_read_to_its_end(bench, empt
 def test_a_misspelt_command_is_not_taken_for_a_file(ktui):
     outcome = ktui("complie", "gemm.py")
     assert outcome.status == 2 and "Did you mean `ktui compile`?" in outcome.stderr
+
+
+async def test_a_view_that_changed_while_hidden_comes_back_at_its_width_even_with_no_resize(bench, empty):
+    class Ruler(SpanLines):
+        def resize(self, width):
+            self.rows = [[(f"fitted to {width}.", "")]]
+
+    async with running(bench, size=(100, 30), **empty) as screen:
+        pane = screen.pane
+        await pane.query_one(".body").mount(view := LineView(Ruler()), before=0)
+        pane.show_body()
+        await screen.see("fitted to 96.")
+        view.disable_messages(events.Resize)
+        await screen.press("5", "T")
+        await screen.answer("light")
+        await screen.press("2")
+        await screen.see("fitted to 96.", seconds=5)

@@ -169,6 +169,8 @@ def test_script_sees_what_python_would_show_it(bench, tmp_path):
     path = script.location.path
     assert f"__main__ {[path, '--flag', 'a b']} {tmp_path} {needs.ROOT} True cuda:0" in build.output
     assert set(build.sources) == {path, str(tmp_path / "sizes.py")}
+    logged = bench.log.entries()[-1]
+    assert logged.command.endswith(f"{path} --flag 'a b'") and logged.status == 0
     (tmp_path / "sizes.py").write_text("N = 256\n")  # The same size, within the same second.
     assert lower(bench, script).kernels[0].arguments["n"] == 256
 

@@ -20,6 +20,7 @@ from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.widget import Widget
 
+from ktui.config import config_path
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import Location
 from ktui.model.script import Script
@@ -202,7 +203,14 @@ class KtuiApp(App[None], inherit_bindings=False):
     def action_theme(self) -> None:
         from ktui.ui.dialogs.picker import Choice, pick
 
-        pick(self, "Theme", [Choice(name, name) for name in theme_files()], self._use_theme)
+        def use(name: str) -> None:
+            self._use_theme(name)
+            if name != self.bench.config.theme:
+                self.say(f'To keep it, put theme = "{name}" in {config_path()}.')
+
+        names = list(theme_files())
+        current = names.index(self.palette.name) if self.palette.name in names else 0
+        pick(self, "Theme", [Choice(name, name) for name in names], use, current=current)
 
     def action_quit(self) -> None:  # type: ignore[override]
         from ktui.ui.dialogs.questions import confirm

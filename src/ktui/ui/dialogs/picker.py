@@ -85,7 +85,8 @@ class _Picker(Dialog, Generic[T]):
         shown = rank(self._choices, text)
         if self._typed and text and not any(choice.label == text for choice in shown):
             literal = Choice(text, self._typed(text), "as typed")
-            shown.insert(0 if text.startswith(("/", "~", ".")) else len(shown), literal)
+            is_meant = text.startswith(("/", "~", ".")) or text.isdecimal()
+            shown.insert(0 if is_meant else len(shown), literal)
         if shown != self._shown:
             self._shown = shown
             self._list.show(_Choices(shown))

@@ -18,7 +18,9 @@ LINE_LIMIT = 5000
 class QuickEditor(TextArea):
     """Hidden until `begin`. Its pane saves on `SaveRequested`, and then calls `end`."""
 
-    DEFAULT_CSS = "QuickEditor, QuickEditor:focus { border: none; padding: 0; background: $background; }"
+    DEFAULT_CSS = """
+    QuickEditor, QuickEditor:focus { border: none; padding: 0; background: $background; scrollbar-size: 0 1; }
+    """
     key_hint: ClassVar[list[Span]] = [
         (" F2 Ctrl+S", "key"),
         (" save ", ""),

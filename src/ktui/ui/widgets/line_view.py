@@ -8,7 +8,7 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual import events
 from textual.actions import SkipAction
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
@@ -60,6 +60,7 @@ class LineView(Widget, can_focus=True):
         self.top = 0
         self.left = 0
         self.pattern: re.Pattern[str] | None = None
+        self._fitted_to = Size()
         self._anchor: int | None = None
         self._strips: dict[tuple[int, str], Strip] = {}
         self._searching = Background(self)
@@ -73,6 +74,7 @@ class LineView(Widget, can_focus=True):
 
     def redraw(self) -> None:
         """Call after the source's rows change."""
+        self._fitted_to = self.size
         self.source.resize(self.text_width)
         self.cursor = max(0, min(self.cursor, len(self.source) - 1))
         self.top = max(0, min(self.top, len(self.source) - self.page))
@@ -111,6 +113,12 @@ class LineView(Widget, can_focus=True):
     @property
     def _header_rows(self) -> int:
         return self.source.header() is not None
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Under load, a view that comes back on screen can miss its Resize.
+        if self._fitted_to != self.size:
+            self.on_resize()
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         row = self.top + y - self._header_rows

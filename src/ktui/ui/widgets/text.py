@@ -9,6 +9,7 @@ from textual.widget import Widget
 
 from ktui.model.text import Span
 from ktui.ui.access import app_of
+from ktui.ui.widgets.wrapping import hang
 
 
 class SpanText(Widget):
@@ -64,10 +65,21 @@ class Notice(SpanText, can_focus=True):
         app_of(self).copy(super().render().plain)
 
     def _rows(self) -> list[Text]:
-        return list(super().render().wrap(self.app.console, max(1, self.size.width)))
+        rows = (row for line in self.lines for part in _split(line) for row in hang(part, self.size.width))
+        return [app_of(self).palette.text(row) for row in rows]
 
     def _scroll(self, direction: int) -> None:
         if len(self._rows()) <= self.size.height:
             raise SkipAction
         self._top += direction * max(1, self.size.height // 2)
         self.refresh()
+
+
+def _split(line: Sequence[Span]) -> list[list[Span]]:
+    """At the line ends inside its spans."""
+    lines: list[list[Span]] = [[]]
+    for text, role in line:
+        first, *rest = text.split("\n")
+        lines[-1].append((first, role))
+        lines += [[(part, role)] for part in rest]
+    return lines

@@ -44,8 +44,11 @@ def wrap(spans: Line, width: int, lead: Line = (), under: Line | None = None) ->
 
 def hang(line: Line, width: int) -> list[list[Span]]:
     """The last span wraps under its own start, unless that leaves it less than half the width."""
-    lead = line[:-1] if span_width(line[:-1]) <= width // 2 else ()
-    return wrap(line[len(lead) :], width, lead)
+    if len(line) < 2 or span_width(line[:-1]) > width // 2:
+        return wrap(line, width)
+    *lead, (text, role) = line
+    words = text.lstrip(" ")
+    return wrap([(words, role)], width, [*lead, (text.removesuffix(words), role)])
 
 
 class WrappedLines(SpanLines):

@@ -1,9 +1,11 @@
 """Runs a script on its host and collects its kernels."""
 
+import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,7 +62,7 @@ def build_script(
                 f"A fresh process, which is slower, since TileLang must be imported after setting {names}."
             )
         try:
-            with sampling(bench, plan.staged.host.name, device) as sensors:
+            with _logged(bench, plan, events), sampling(bench, plan.staged.host.name, device) as sensors:
                 outcome = _run_job(plan, events, task, on_update, on_event, on_job)
             if readings := sensors.summary():
                 events.note(f"During the run: {readings}.")
@@ -74,6 +76,18 @@ def build_script(
     if any(kernel.timing and kernel.timing.contended for kernel in build.kernels):
         placement.forget(plan.staged.host)
     return build
+
+
+@contextlib.contextmanager
+def _logged(bench: Bench, plan: Plan, events: BuildEvents) -> Iterator[None]:
+    """As the command that the run stands for."""
+    argv, started, status = [plan.interpreter.path, plan.staged.path, *plan.request.args], time.monotonic(), 1
+    bench.log.record(plan.staged.host.name, argv)
+    try:
+        yield
+        status = int(events.build.failed)
+    finally:
+        bench.log.record(plan.staged.host.name, argv, status, time.monotonic() - started)
 
 
 def _run_job(

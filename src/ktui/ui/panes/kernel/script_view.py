@@ -66,9 +66,8 @@ class ScriptView(Vertical):
         if kernel and kernel.line and current and self._visited != (visit := (self.path, kernel.name)):
             if self._visited or self.view.cursor == 0:
                 self.view.top = max(0, kernel.line - 3)
-                self.view.go_to(
-                    kernel.operations[0].line - 1 if kernel.operations else kernel.line - 1, centre=False
-                )
+                first = kernel.operations[0].line if kernel.operations else kernel.line
+                self.view.go_to(((own_failure and own_failure.line) or first) - 1, centre=False)
             self._visited = visit
 
     def edit_externally(self, live: LiveScript) -> None:

@@ -13,7 +13,7 @@ from ktui.ui.dialogs.reader import read
 from ktui.ui.panes.passes import comparing
 from ktui.ui.panes.passes.browser import StepBrowser
 from ktui.ui.panes.passes.story import Comparison, Story
-from ktui.ui.widgets.lines import TextLines
+from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.dumps import is_record_of, list_runs, read_run
 from ktui.workbench.passes import compare_kernels, describe_failure, describe_parting
 
@@ -113,8 +113,8 @@ class PassesPane(StepBrowser):
         failure = self._kernel and self._kernel.error
         if not failure:
             raise KtuiError("No pass failed in this build.")
-        text = f"{describe_failure(failure)}\n\n{failure.detail}"
-        read(self.app, failure.pass_name or "Error", TextLines(text, numbered=False))
+        text = WrappedLines.of_text((describe_failure(failure), "error"), (f"\n{failure.detail}", ""))
+        read(self.app, failure.pass_name or "Error", text)
 
     def action_kernel(self) -> None:
         def load(run: DumpRun | None) -> None:
