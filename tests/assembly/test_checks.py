@@ -1,4 +1,7 @@
+import operator
+import random
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -127,6 +130,42 @@ def test_a_path_that_its_branches_rule_out_is_only_a_remark(skips_the_load, skip
     code += f"{skips_the_wait} / s_cbranch_scc1 b / s_waitcnt 0 / b: v_mov_b32 v2, v1"
     assert [finding.severity for finding in check(code, "gfx942").findings] == [severity]
     assert check(code, "gfx942", strict=True).status == "review"
+
+
+def races(lines, s4):
+    """Runs the program, whose branches all go forwards."""
+    loading, scc, skipping_to = False, False, None
+    for name, *operands in (line.replace(",", "").split() for line in lines):
+        if skipping_to:
+            skipping_to = None if name == f"{skipping_to}:" else skipping_to
+        elif name.startswith("s_cmp"):
+            value = s4 % 2**32 if name.endswith("u32") else s4
+            scc = getattr(operator, name[6:8].replace("lg", "ne"))(value, int(operands[1]))
+        elif name.startswith("s_cbranch") and scc == name.endswith("1"):
+            skipping_to = operands[0]
+        elif name == "v_mov_b32" and loading:
+            return True
+        s4 += name == "s_add_u32" and not skipping_to
+        loading = loading if skipping_to else {"ds_read_b32": True, "s_waitcnt": False}.get(name, loading)
+    return False
+
+
+def test_no_path_that_can_be_taken_is_ruled_out():
+    chance, verdicts = random.Random(0), Counter()
+    work = ("ds_read_b32 v1, v0", "s_waitcnt 0", "v_mov_b32 v2, v1")
+    for _ in range(300):
+        lines, changes = [], chance.random() < 0.3
+        for label, step in enumerate([*work, *chance.choices(work, k=2)]):
+            test = f"{chance.choice(['eq', 'lg', 'lt', 'le', 'gt', 'ge'])}_{chance.choice('iu')}32"
+            lines += [
+                f"s_cmp_{test} s4, {chance.randrange(3)}",
+                f"s_cbranch_scc{chance.randrange(2)} l{label}",
+            ]
+            lines += [step, f"l{label}:", *["s_add_u32 s4, s4, 1"] * (changes and label == 1)]
+        report, truth = check(" / ".join(lines), "gfx942"), any(races(lines, s4) for s4 in range(-3, 5))
+        assert bool(report.hazards) >= truth if changes else bool(report.hazards) == truth, lines
+        verdicts[truth] += 1
+    assert min(verdicts[True], verdicts[False]) > 30
 
 
 def test_a_long_jump_with_a_case_for_each_sign():

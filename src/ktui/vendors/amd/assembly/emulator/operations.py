@@ -170,6 +170,10 @@ def _half(value: Value) -> Value:
     return field(value, 0, 16)
 
 
+def _byte_as_float(byte: int) -> Operation:
+    return lambda a: WORDS["cvt_f32_u32"](field(a, 8 * byte, 8))
+
+
 def _pack(low: Value, high: Value) -> Value:
     return bit_or(_half(low), shift_left(high, constant(16)))
 
@@ -278,7 +282,7 @@ WORDS: dict[str, Operation] = {
     "cvt_u32_u16": _half,
     "cvt_f32_u32": primitive("float", _float_bits),
     "cvt_f32_i32": primitive("float", lambda a: _float_bits(signed(a))),
-    "cvt_f32_ubyte0": primitive("float", lambda a: _float_bits(a & 255)),
+    **{f"cvt_f32_ubyte{byte}": _byte_as_float(byte) for byte in range(4)},
     "cvt_u32_f32": _truncated(0, WORD),
     "cvt_i32_f32": _truncated(-(2**31), 2**31 - 1),
     "add_f32": _float("fadd", operator.add),
