@@ -110,6 +110,7 @@ TENSOR = b"""  s_load_b64 s[6:7], s[0:1], 0
 """
 
 _LINES_LISTED = 40
+_LAYOUT_BYTES = 4096
 
 
 class _Impatient(Task):
@@ -138,7 +139,8 @@ def _assembly(data: bytes) -> None:
 
 
 def _layout(data: bytes) -> None:
-    program = _read(data)
+    # Long text tries only the reader, which has its own target.
+    program = _read(data[:_LAYOUT_BYTES])
     for kernel in program.kernels:
         layout = program.layout(kernel, LaunchOptions(workgroup_size=(40, 1, 1)), _Impatient())
         for access in layout.accesses:

@@ -29,6 +29,9 @@ class Builder:
             raise KtuiError(
                 "This is a code object already.", f"{pane.key('quick_edit')} saves it as assembly."
             )
+        if file.options.defines:
+            names = ", ".join(file.options.defines)
+            raise KtuiError(f"The assembler would not see {names}.", "Set them in the file, with .set.")
         if compare and file.origin is None:
             raise KtuiError(
                 "This file was not disassembled from a code object.", f"{pane.key('build')} builds it."

@@ -90,7 +90,7 @@ class AssemblyPane(Pane):
         if self._editor.display:
             self._editor.end()
         if self._study is None or self._study.file.location != location:
-            self._study, self._options = None, replace(self._options, target=None)
+            self._study, self._options = None, replace(self._options, target=None, defines={})
             self._navigator.history.clear()
             self._guide.reset()
             self.set_title(location.name)

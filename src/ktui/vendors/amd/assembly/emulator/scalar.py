@@ -159,6 +159,9 @@ def _extract(step: Step, instruction: Instruction) -> None:
         result = [ops.WORDS[f"bfe_{kind}"](step.read(source), start, bits)]
     elif spec.formula == 32 << 16:
         result = list(ops.widen(step.read(source), kind == "i64"))
+    elif kind == "u64":
+        shifted = ops.PAIRS["lshr_b64"](step.read_pair(source), (ops.field(spec, 0, 6), ZERO))
+        result = list(map(ops.bit_and, shifted, ops.PAIRS["bfm_b64"]((bits, ZERO), (ZERO, ZERO))))
     else:
         raise UnsupportedError
     _set_nonzero(step, *result)
