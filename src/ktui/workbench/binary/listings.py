@@ -30,7 +30,8 @@ _QUALIFIERS = re.compile(r"^void |(?:\b\w+|\(anonymous namespace\))::(?!~|operat
 
 def warm_up(bench: Bench, task: Task) -> None:
     """Starts the local worker with an empty job, so that the first real one need not wait for it."""
-    bench.host(LOCAL).call(_DEMANGLE, {"names": []}, task=task)
+    if bench.host(LOCAL).status.state != "connected":
+        bench.host(LOCAL).call(_DEMANGLE, {"names": []}, task=task)
 
 
 def with_tools(bench: Bench, subject: BinaryObject, use: Callable[[Host], T]) -> T:
