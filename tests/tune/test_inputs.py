@@ -33,6 +33,10 @@ def test_data_and_what_needs_no_change_keep_their_values():
     assert made([3, 1, 2], [3], {}) == [3, 1, 2]
 
 
+def test_no_value_comes_twice_while_there_are_others():
+    assert len(set(made(range(-500, 500), [900], {1000: 900}))) == 900
+
+
 def test_counts_that_add_up_to_a_size_are_refused():
     with pytest.raises(ValueError, match="adds up to a size"):
         made([64, 192], [2], {256: 72})

@@ -30,6 +30,29 @@ def row_sums(x, block=32):
 row_sums(torch.randn(64, 40, device="cuda"))
 """
 
+MIXED = """
+import tilelang, tilelang.language as T, torch
+
+@tilelang.jit
+def score_sums(q, k):
+    q: T.Tensor((16, 16), "float16")
+    k: T.Tensor((16, 64), "float16")
+    y = T.empty((16,), "float32")
+    with T.Kernel(1):
+        a, b = T.alloc_shared((16, 16), "float16"), T.alloc_shared((16, 64), "float16")
+        scores, sums = T.alloc_fragment((16, 64), "float32"), T.alloc_fragment((16,), "float32")
+        T.copy(q, a)
+        T.copy(k, b)
+        T.clear(scores)
+        T.gemm(a, b, scores)
+        T.reduce_sum(scores, sums, dim=1)
+        T.copy(sums, y)
+    return y
+
+q, k = torch.randn(16, 16).half(), torch.randn(16, 64).half()
+torch.testing.assert_close(score_sums(q, k), (q.float() @ k.float()).sum(1), rtol=0.1, atol=0.1)
+"""
+
 
 def on_cpu(script):
     return replace(script, target="cpu")
@@ -56,6 +79,12 @@ def test_a_ragged_shape_finds_what_the_scripts_shape_hides(bench):
 
 def test_pipelining_off_clears_the_pipeline_of_a_bad_tile(bench):
     assert "not the cause" in conclude(run_experiments(bench, on_cpu(script(bug="tile")), "pipelining"))
+
+
+def test_a_wide_sum_of_narrow_products_is_only_as_exact_as_they_are(bench, tmp_path):
+    (tmp_path / "mixed.py").write_text(MIXED)
+    found = diagnose_kernel(run_diagnosed(bench, on_cpu(script(tmp_path / "mixed.py")))).observation.reduction
+    assert (found.dtype, found.accum, found.length) == ("float16", "float32", 64)
 
 
 def test_an_eager_kernel_with_a_reference_a_dropped_tail_and_prints(bench, tmp_path):

@@ -1,5 +1,6 @@
 """Makes up a kernel's inputs for other shapes, from the script's own values."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ Sizes = Mapping[int, int]
 """A new size for each old one."""
 
 _INDEX_TYPES = (torch.int32, torch.int64)
+_GOLDEN = 0.618
 _ABSENT = -1
 """The usual mark of a missing index."""
 
@@ -27,18 +29,21 @@ def inputs_for(kernel: CapturedKernel, originals: Sequence[Any], sizes: Sizes) -
             if arg.dtype in _INDEX_TYPES and not parameter["output"] and int(arg.min()) >= _ABSENT:
                 arg = _indices(parameter["name"], arg, shape, sizes, random)
             else:
-                arg = _drawn(arg, shape, random)
+                arg = _drawn(arg, shape)
         elif type(arg) is int:
             arg = sizes.get(arg, arg)
         inputs.append(arg)
     return inputs
 
 
-def _drawn(tensor: Any, shape: Sequence[int], random: Any) -> Any:
+def _drawn(tensor: Any, shape: Sequence[int]) -> Any:
     """This keeps the range, sign and sparsity of its values."""
     if list(tensor.shape) == list(shape):
         return tensor
-    picks = torch.randint(tensor.numel(), shape, generator=random).to(tensor.device)
+    # No value comes twice before all have come: a tie would make a sort or a top-k look wrong.
+    count = tensor.numel()
+    stride = next(step for step in itertools.count(int(count * _GOLDEN)) if math.gcd(step, count) == 1)
+    picks = (torch.arange(math.prod(shape), device=tensor.device) * stride % count).reshape(shape)
     as_bits = tensor.contiguous().view(torch.uint8) if tensor.element_size() == 1 else tensor
     return as_bits.reshape(-1)[picks].view(tensor.dtype)
 
@@ -60,7 +65,7 @@ def _indices(name: str, tensor: Any, shape: list[int], sizes: Sizes, random: Any
         limit = shape[-1] if is_permutation else sizes.get(top + 1) or math.floor((top + 1) * min(1, ratio))
         made = _distinct(name, shape, limit, random, ascending=bool((values.diff() > 0).all()))
     else:
-        made = _drawn(values, shape, random)
+        made = _drawn(values, shape)
         made = torch.where(made > 0, (made * min(1, ratio)).long(), made)
     return made.to(tensor.device, tensor.dtype)
 

@@ -112,7 +112,8 @@ class Reshaper:
     def describe(self, sizes: Sizes) -> str:
         arguments = self._kernel.recipe.arguments if self._kernel.recipe else {}
         named = [f"{name}={_resized(arguments[name], sizes)}" for name in self._changed_arguments(sizes)]
-        return " ".join(named) or ", ".join(f"{old} → {new}" for old, new in sizes.items())
+        changed = (f"{old} → {new}" for old, new in sizes.items() if old != new)
+        return " ".join(named) or ", ".join(changed) or "the script's own shape" * bool(sizes)
 
     def kernel_at(self, sizes: Sizes) -> CapturedKernel:
         kernel = self._kernel
