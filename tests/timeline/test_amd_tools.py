@@ -18,7 +18,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.traces.capturing import capture_trace
 from ktui.workbench.traces.waits import waits_by_site
 from tests.support import needs
-from tests.timeline.decoding import build_decoder
+from tests.timeline import decoding
 from tests.timeline.synthetic import write_trace
 
 HERE = Path(__file__).parent
@@ -53,7 +53,7 @@ def built(tmp_path_factory):
     subprocess.run(
         [needs.tool("ld.lld-22", "ld.lld"), "-shared", "kernel.o", "-o", "kernel.co"], cwd=folder, check=True
     )
-    build_decoder(folder)
+    decoding.build_decoder(folder)
     return folder
 
 
@@ -136,6 +136,16 @@ def test_what_can_go_wrong_in_decoding(read, built, tmp_path):
     assert len(timeline.waves) == 2
     for loss, words in zip(timeline.losses, ("crashed", "not a thread trace", "data was lost"), strict=True):
         assert words in loss
+
+
+def test_impossible_times_from_the_decoder_cost_only_their_own_record():
+    step = (6, 0, 4, 100, 0, 0)
+    readings = decoding.records(decoding.REALTIME, "<qQ8x", (-(2**63), 1), (90, 2), (110, 3))
+    timeline = decoding.decode(
+        decoding.wave(90, 110, step) + decoding.wave(0, 2**63 - 1, step, slot=1) + readings
+    )
+    assert (timeline.span, timeline.clock.cycles.tolist()) == (20, [90, 110])
+    assert timeline.losses == ("The decoder gave a wave with impossible times.",)
 
 
 def test_an_undecoded_trace_says_what_it_needs(ktui):

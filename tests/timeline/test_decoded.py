@@ -47,6 +47,8 @@ def test_totals_and_top_stalls_equal_the_reference(ktui, name):
         assert top == expected["top3_stall"]
         assert found["clock_mhz"] == expected["gfxclk_mhz"]["SE0"][1]
         assert not found["partial"]
+        waited = [text for one in found["hotspots"] for text in one["waits_for"]]
+        assert len(waited) == sum(len(one["waits_on"]) for one in found["hotspots"]) and "load" in waited[0]
 
 
 @pytest.mark.parametrize("name", SETS)

@@ -41,10 +41,7 @@ def trace_record(trace: OpenTrace, study: Study, top: int | None = None) -> dict
         **_figures(timeline, *(int(column.sum()) for column in columns)),
         "classes": summary.by_kind,
         "stall_by_cause": summary.stall_by_cause if timeline.measures_stall else None,
-        "hotspots": [
-            _site(timeline, totals, row) | {"waits_on": list(study.waits.get(row, ()))}
-            for row in study.hotspots[:top]
-        ],
+        "hotspots": [_site(timeline, totals, row) | _waits(study, row) for row in study.hotspots[:top]],
         "lines": [
             {
                 "file": one.file,
@@ -86,6 +83,11 @@ def _site(timeline: Timeline, totals: Totals, row: int) -> dict[str, Any]:
         **({f"own_{timeline.unit}": int(totals.latency[row] - totals.inner[row])} if timeline.nests else {}),
         **_figures(timeline, *(int(column[row]) for column in (totals.latency, totals.stall, totals.idle))),
     }
+
+
+def _waits(study: Study, row: int) -> dict[str, Any]:
+    rows = study.waits.get(row, ())
+    return {"waits_on": list(rows), "waits_for": [study.timeline.sites[each].text for each in rows]}
 
 
 def _loop(loop: Loop) -> dict[str, Any]:

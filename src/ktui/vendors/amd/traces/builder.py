@@ -167,6 +167,10 @@ def blank(name: str, major: int | None) -> Timeline:
 
 def shader_clock(readings: Mapping[int, Array], hertz: int | None, traced: set[int]) -> Clock | None:
     """From the traced engine with the most pairs of shader and reference ticks."""
+    readings = {
+        engine: pairs[((pairs[:, :2] > -TIME_LIMIT) & (pairs[:, :2] < TIME_LIMIT)).all(axis=1)]
+        for engine, pairs in readings.items()
+    }
     engine = max(
         readings,
         key=lambda engine: (len(readings[engine]) > 1, engine in traced, len(readings[engine])),

@@ -25,6 +25,7 @@ _OCCUPANCY = np.dtype(
     [*_ADDRESS, ("time", "<i8"), ("spare", "u1"), ("cu", "u1"), ("place", "<u2"), ("flags", "<u4")]
 )
 _STATUSES = {2: "it ran out of resources", 3: "an argument was refused", 4: "the data is not a thread trace"}
+_IMPOSSIBLE = "The decoder gave a wave with impossible times."
 _INFO = {
     1: "Trace data was lost while recording. Capture again with a larger buffer or fewer SIMDs.",
     3: "The trace ends before some of its waves do. Capture again with a larger buffer.",
@@ -102,7 +103,7 @@ class _Decoding:
             )
         )
         if any(wave.lost for wave in timeline.waves):
-            failures.append("The decoder gave a wave with impossible times.")
+            failures.append(_IMPOSSIBLE)
         return replace(timeline, losses=tuple(dict.fromkeys([*failures, *self._losses])))
 
     def _decode(self, path: str, engine: int) -> int:
@@ -118,7 +119,11 @@ class _Decoding:
                         job.send(self._code.around(**fields))
                     elif event == "wave":
                         instructions = self._instructions(records.pop("instructions", bytearray()))
-                        self._waves.append((WaveSlot(engine, **fields), instructions))
+                        slot = WaveSlot(engine, **fields)
+                        if max(abs(slot.begin), abs(slot.end)) <= builder.TIME_LIMIT:
+                            self._waves.append((slot._replace(end=max(slot.begin, slot.end)), instructions))
+                        else:
+                            self._losses.append(_IMPOSSIBLE)
                     elif event == "generation":
                         self._major = fields["major"]
                     elif event == "reference":
