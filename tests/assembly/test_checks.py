@@ -168,6 +168,11 @@ def test_no_path_that_can_be_taken_is_ruled_out():
     assert min(verdicts[True], verdicts[False]) > 30
 
 
+def test_an_unknown_mnemonic_is_noted_and_checked_like_its_kind():
+    report = check("ds_read_b32 v1, v0 / v_bogus v2, v1", "gfx942")
+    assert (report.status, "v_bogus" in report.notes[0]) == ("review", True)
+
+
 def test_a_long_jump_with_a_case_for_each_sign():
     code = (
         "ds_read_b32 v1, v0 / s_getpc_b64 s[4:5] / s_add_i32 s6, far, 4 / s_cmp_ge_i32 s6, 0"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ktui.model.assembly import CheckReport, Problem, SourceOptions
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.checks.coexecution import find_coexecution_hazards
-from ktui.vendors.amd.assembly.checks.gaps import find_gaps
+from ktui.vendors.amd.assembly.checks.gaps import find_gaps, strange_names
 from ktui.vendors.amd.assembly.checks.register_banks import find_bank_conflicts
 from ktui.vendors.amd.assembly.checks.waits import find_missing_waits
 from ktui.vendors.amd.assembly.code import Code
@@ -13,6 +13,7 @@ from ktui.vendors.amd.assembly.source.records import Source
 from ktui.vendors.amd.isa import Arch
 
 _SEVERITIES = ("critical", "warning", "info")
+_NAMES_LISTED = 5
 
 
 def check(
@@ -42,6 +43,8 @@ def check(
         notes.append(
             "No code runs in dependency mode 2, so s_wait_alu is not needed. The entry mode can be set."
         )
+    if names := ", ".join(strange_names(source.statements)[:_NAMES_LISTED]):
+        notes.append(f"Not known, and checked as others of their kind: {names}. A build finds misspellings.")
     # A macro or a repeat makes the same finding many times. The gravest stands for all.
     unique: dict[tuple[object, ...], Problem] = {}
     for found in sorted(findings, key=lambda found: (_SEVERITIES.index(found.severity), found.line)):

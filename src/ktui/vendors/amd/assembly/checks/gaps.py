@@ -1,10 +1,11 @@
 """What the checks cannot be sure of."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ktui.model.assembly import Problem
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.flow import CALLS, Block
+from ktui.vendors.amd.assembly.source.records import Statement
 from ktui.vendors.amd.isa import Instruction, classify
 from ktui.vendors.amd.isa.descriptions import describe
 from ktui.vendors.amd.isa.registers import VECTOR_BITS
@@ -17,6 +18,12 @@ _RETURNS = ("s_setpc", "s_set_pc")
 
 def is_instruction(name: str) -> bool:
     return classify(name) != "other" or describe(name) is not None
+
+
+def strange_names(statements: Sequence[Statement]) -> list[str]:
+    """Those that are spelled like an instruction, but are none that ktui knows."""
+    names = dict.fromkeys(statement.instruction.name for statement in statements)
+    return [name for name in names if is_instruction(name) and describe(name) is None]
 
 
 def find_gaps(code: Code, risky_indexing: Collection[int]) -> Iterator[Problem]:
