@@ -106,8 +106,8 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
             ours = save_to_result(path, size, True, lambda build: any(k.timing for k in build.kernels))
             plain = new_process([path.name, "--size", str(size)], folder, 2)
             yield Result("save to checked and timed", ours, "python script.py, cache off", plain, "faster", 5)
-            return
-        yield Skipped("save to checked and timed", "no NVIDIA GPU")
+        else:
+            yield Skipped("save to checked and timed", "no NVIDIA GPU")
         ours = save_to_result(path, size, False, lambda build: any(k.source for k in build.kernels))
         html = new_process(["-c", _HTML_TRACE, folder, str(size)], folder, 3)
         yield Result("save to pass diff", ours, "new process with the HTML trace", html, "faster", 6)
