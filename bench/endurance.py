@@ -1,6 +1,7 @@
 """Memory, processes and descriptors after many saves, against the same after a few."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tests.support.scripts import SCALE
 from tests.support.terminal import KTUI, Terminal
 
 _SETTLED, _SAVES = 20, 200
+_REHEARSAL_SECONDS = 4
 
 
 def footprint(terminal: Terminal) -> dict[str, float]:
@@ -28,6 +30,7 @@ def footprint(terminal: Terminal) -> dict[str, float]:
 
 def measure(scale: int) -> Iterator[Result | Skipped]:
     if scale > 1:
+        yield Skipped("endurance", "it compares a count of saves with ten times that already")
         return
     readings = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -38,6 +41,7 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
                 terminal.see(f"scale(n={64 * save},")
                 if save in (_SETTLED, _SAVES):
                     terminal.until_gone("cancels")
+                    time.sleep(_REHEARSAL_SECONDS)
                     readings[save] = footprint(terminal)
                 path.write_text(SCALE + f"scale({64 * save + 64})\n")
     for name, late in readings[_SAVES].items():
