@@ -71,8 +71,12 @@ def _loading(bench: Bench, folder: Path, title: str) -> Iterator[Result]:
             )
         )
 
-    baseline = median_seconds(parse_json, 3)
-    first = statistics.median(load() for _ in range(5))
+    def both() -> tuple[float, float]:
+        """In turns, so that a change in the machine's load meets both."""
+        cache.finish_writing()
+        return seconds(parse_json), load()
+
+    baseline, first = map(statistics.median, zip(*(both() for _ in range(5)), strict=True))
     cache.finish_writing()
     again = median_seconds(lambda: open_trace(bench, location), 9)
     yield Result(
