@@ -71,6 +71,19 @@ def test_a_constant_factor_is_named_unless_other_errors_hide_it():
     assert named(compare(expected * 0, expected)) == "everywhere"
 
 
+@pytest.mark.parametrize(("dtype", "length"), [("bfloat16", 512), ("bfloat16", 4096), ("float16", 16384)])
+@pytest.mark.parametrize("draw", [torch.ones, torch.rand])
+def test_a_sum_of_one_sign_that_stalls_is_accumulation(dtype, length, draw):
+    torch.manual_seed(0)
+    length *= 1 if draw is torch.ones else 2
+    terms = draw(length, 32).to(getattr(torch, dtype))
+    comparison = compare(sum(terms), terms.double().sum(0), None)
+    found = diagnose(Observation(comparison, Reduction(dtype, dtype, length)))
+    assert (found.pattern.name, found.verdict.cause) == ("accumulation", "rounding")
+    assert "accept atol" not in found.verdict.tolerance_text
+    assert diagnose(Observation(comparison, Reduction(dtype, "float32", length))).verdict.cause == "bug"
+
+
 def test_other_ranks():
     assert named(spoiled((1000,), slice(768, None), tile=(256,))) == "ragged-edge"
     assert named(spoiled((2, 64, 4, 8), (1, slice(32, 64), 2), tile=(1, 32, 1, 8))) == "one-tile"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ktui.analysis.number_formats import known_format
 from ktui.analysis.rounding import has_narrow_accumulator, judge
 from ktui.model.diagnosis import (
     PASSING_BINS,
@@ -22,6 +23,9 @@ _DENSE = 0.05
 """Of a tile. Fewer wrong elements than this say nothing about the tile."""
 _GROWTH = 1.4
 _LISTED = 8
+_STALL_FROM, _STALL_TO = 0.9, 4.5
+"""The terms in a stalled sum, in units of those that equal terms would stall at."""
+_WIDEN = "Accumulate in float32, and convert once at the end."
 _UNEXPLAINED = 0.02
 """Of the error, once the output is divided by its factor."""
 _NOISE = 0.1
@@ -35,6 +39,7 @@ def diagnose(observation: Observation) -> Diagnosis:
     pattern = (
         _race(observation, verdict)
         or _localised(observation.comparison, verdict)
+        or _stalled(observation)
         or _scaled(observation.comparison, verdict)
         or _ragged_reduction(observation, verdict)
         or _accumulation(observation, verdict)
@@ -46,6 +51,9 @@ def diagnose(observation: Observation) -> Diagnosis:
     if verdict.cause == "rounding" and pattern.name in ("one-tile", "some-tiles", "ragged-edge"):
         text = "A bug: the errors are small, but rounding does not keep to some tiles."
         verdict = replace(verdict, cause="bug", cause_text=text, tolerance="sound", tolerance_text="")
+    if verdict.cause == "bug" and pattern.name == "accumulation" and _stalled(observation):
+        text = f"Rounding, piled up in a {observation.reduction.accum} accumulator by terms of one sign."
+        verdict = replace(verdict, cause="rounding", cause_text=text)
     return Diagnosis(observation, verdict, pattern)
 
 
@@ -181,6 +189,30 @@ def _ragged_reduction(observation: Observation, verdict: Verdict) -> Pattern | N
     )
 
 
+def _stalled(observation: Observation) -> Pattern | None:
+    """A sum of terms of one sign stops growing once each is under half a step of the accumulator."""
+    comparison, reduction = observation.comparison, observation.reduction
+    accum, folded = known_format(reduction.accum), comparison.map
+    is_widespread = comparison.mismatches >= comparison.elements / 4
+    if accum is None or folded is None or not (has_narrow_accumulator(reduction) and is_widespread):
+        return None
+    actual, expected = np.frombuffer(folded.window_actual), np.frombuffer(folded.window_expected)
+    with np.errstate(all="ignore"):
+        shares = actual / expected
+        terms = float(np.median(shares)) * reduction.length
+    steps = 2 / accum.epsilon
+    falls_short = np.all((shares > 0) & (shares < 1 - _NOISE)) and len(set(np.sign(expected))) == 1
+    if not (falls_short and _STALL_FROM <= terms / steps <= _STALL_TO):
+        return None
+    return Pattern(
+        "accumulation",
+        f"The sum stops growing: {reduction.accum} accumulation",
+        f"Each value is about {terms:,.0f} of its {reduction.length:,} terms. From about {steps:,.0f} terms "
+        f"on, adding one more to a {reduction.accum} sum changes nothing.",
+        _WIDEN,
+    )
+
+
 def _accumulation(observation: Observation, verdict: Verdict) -> Pattern | None:
     comparison, reduction = observation.comparison, observation.reduction
     if comparison.relative_error > _NOISE or not has_narrow_accumulator(reduction):
@@ -202,7 +234,7 @@ def _accumulation(observation: Observation, verdict: Verdict) -> Pattern | None:
         "accumulation",
         f"Everywhere and growing with K: {reduction.accum} accumulation",
         f"Small errors are spread over the output, and the accumulator is {reduction.accum}. {growth}",
-        "Accumulate in float32, and convert once at the end.",
+        _WIDEN,
     )
 
 

@@ -113,6 +113,12 @@ def _judge_tolerance(
     passes = comparison.atol + comparison.rtol * typical
     needed = allowed + output.epsilon * typical
     suggestion = f"rtol={output.epsilon:.1g}, atol={_rounded_up(allowed):g} fits this arithmetic"
+    if allowed >= _MEANINGLESS * typical and has_narrow_accumulator(reduction):
+        is_short = comparison.mismatches or passes < needed
+        return "too-tight" if is_short else "too-loose", (
+            f"No tolerance means anything here: a {reduction.accum} sum of this length can be "
+            f"{allowed / typical:.0%} of a typical value off. Accumulate in float32."
+        )
     if passes >= _MEANINGLESS * typical and passes > 2 * needed:
         return "too-loose", (
             f"The tolerance ({given}) is too loose to mean anything: typical values are {typical:.2g}, "
