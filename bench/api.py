@@ -2,31 +2,36 @@
 
 import asyncio
 import importlib.util
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from bench.harness import Result, Skipped, median_seconds
 from tests.support.needs import SAMPLES
 
+_MORE_KERNELS = """
+for more in range(1, {count}):
+    vector_add(a[: 4096 * more], b[: 4096 * more])
+"""
+"""At scale N the script builds N kernels."""
+
 
 def measure(scale: int) -> Iterator[Result | Skipped]:
-    if scale != 1:
-        return
-    yield Result(
-        "import ktui", _python("-c", "import ktui"), "python -c pass", _python("-c", "pass"), "within", 1.5
-    )
+    if scale == 1:
+        ours, bare = _python("-c", "import ktui"), _python("-c", "pass")
+        yield Result("import ktui", ours, "python -c pass", bare, "within", 1.5)
     name = "compile_script on a warm MCP server"
     if not all(map(importlib.util.find_spec, ("mcp", "tilelang"))):
         yield Skipped(name, "it needs the extras mcp and kernels")
         return
     with tempfile.TemporaryDirectory() as folder:
-        script = shutil.copy(SAMPLES / "vector_add.py", folder)
-        cold = _python("-m", "ktui", "compile", script, "--target", "sm_90a", repeats=3)
+        script = Path(folder, "vector_add.py")
+        script.write_text((SAMPLES / script.name).read_text() + _MORE_KERNELS.format(count=scale))
+        cold = _python("-m", "ktui", "compile", str(script), "--target", "sm_90a", repeats=3)
         yield Result(name, asyncio.run(_warm_call(folder)), "ktui compile", cold, "faster", 3)
 
 

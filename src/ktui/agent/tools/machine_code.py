@@ -149,9 +149,6 @@ class MachineCodeTools:
         trace = open_trace(self._bench, self._bench.file(path, "trace", task), part=part, task=task)
         study = study_trace(trace.timeline, task=task)
         record = trace_record(trace, study)
-        for spot in record["hotspots"]:
-            if spot["waits_on"]:
-                spot["waits_for"] = [trace.timeline.sites[row].text for row in spot["waits_on"]]
         lists = {"instruction": "hotspots", "line": "lines", "loop": "loops"}
         more = " ".join(
             f"by={name} ranks {len(record[key]):,} {key}."
