@@ -131,7 +131,12 @@ async def test_browse_a_folder_edit_rebuild_and_diff(bench, tmp_path):
         await driver.until(lambda: driver.pane is not pane)
         assert "v_add_f32" in source.read_text().splitlines()[driver.app.workspace.cursor.value.line - 1]
         await driver.see("v_add_f32_e32 v3, v3, v2")
+        await driver.press("B")
+        await driver.see("b.edited.co · gfx942")
+        await driver.until(lambda: getattr(pane.objects.code.instruction, "mnemonic", "") == "v_add_f32_e32")
         await driver.press("d")
+        await driver.see("the original")
+        await driver.press("enter")
         await driver.see("b.co → b.edited.co")
         source.write_text(
             source.read_text().replace("\tv_add_f32_e32 v3, v3", "\ts_nop 5\n\tv_add_f32_e32 v3, v3")

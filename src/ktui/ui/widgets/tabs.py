@@ -42,6 +42,8 @@ class _TabBar(Widget):
         # A narrow footer has no room for these keys.
         keys = f"{app.keymap.label('previous_tab')} {app.keymap.label('next_tab')}"
         hint = [(keys, "key"), (" tabs ", "muted")]
+        if span_width([*spans, *hint]) > self.size.width:
+            del hint[1:]
         room = self.size.width - span_width([*spans, *hint])
         if len(every) > 1 and room >= 0:
             spans += [(" " * room, ""), *hint]

@@ -96,6 +96,21 @@ def assemble_file(
     return built
 
 
+def source_of(built: Location) -> Location | None:
+    """The Assembly pane builds the export `x.s` as `x.edited.co`."""
+    stem = built.path.removesuffix(".edited.co")
+    return Location(f"{stem}.s", built.host) if stem != built.path else None
+
+
+def original_of(bench: Bench, built: Location) -> Location | None:
+    """The object whose export this was built from, if the export still says so."""
+    source = source_of(built)
+    if source is None or not exists(bench, source):
+        return None
+    first_line = probe(bench, source, limit=0).head.decode("utf-8-sig", errors="replace").partition("\n")[0]
+    return Location.parse(first_line.removeprefix(ORIGIN).rstrip()) if first_line.startswith(ORIGIN) else None
+
+
 def exists(bench: Bench, location: Location) -> bool:
     if location.host == LOCAL:
         return os.path.lexists(os.path.expanduser(location.path))

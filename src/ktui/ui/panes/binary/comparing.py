@@ -11,11 +11,25 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.opener import choose_path
 from ktui.ui.panes.binary.pane import BinaryPane
 from ktui.workbench.bench import Bench
-from ktui.workbench.binary import BinaryFile, assemble_file, open_binary, open_bytes
+from ktui.workbench.binary import BinaryFile, BinaryObject, assemble_file, open_binary, open_bytes
+from ktui.workbench.binary.assembly import original_of, source_of
 
 
 def offer_comparisons(pane: BinaryPane) -> None:
     location, load = pane.current()
+    if source_of(location):
+        offer = partial(_offer, pane, location, load)
+        pane.work(
+            "Reading", lambda _: original_of(pane.bench, location), offer, failed=pane.warn, group="diff"
+        )
+    else:
+        _offer(pane, location, load, None)
+
+
+def _offer(
+    pane: BinaryPane, location: Location, load: Callable[[Task], BinaryObject], original: Location | None
+) -> None:
+    """An edit always comes after its original."""
 
     def this(task: Task) -> BinaryFile:
         return load(task).file
@@ -24,9 +38,15 @@ def offer_comparisons(pane: BinaryPane) -> None:
         return partial(pane.show_diff, lambda _: file, this)
 
     def with_file(other: Location) -> None:
-        pane.show_diff(this, lambda task: open_binary(pane.bench, other, task), own="before")
+        that = partial(open_binary, pane.bench, other)
+        if other == original:
+            pane.show_diff(that, this)
+        else:
+            pane.show_diff(this, that, own="before")
 
     choices: list[Choice[Callable[[], None]]] = []
+    if original:
+        choices.append(Choice(original.name, partial(with_file, original), "the original"))
     if source := pane.exports.get(location):
         rebuild = partial(pane.show_diff, this, partial(_assembled, pane.bench, source), own="before")
         choices.append(Choice(source.name, rebuild, "its export, assembled as saved"))

@@ -15,7 +15,13 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
 from ktui.ui.panes.binary.pane import BinaryPane
 from ktui.workbench.binary import BinaryObject, export_assembly
-from ktui.workbench.binary.assembly import exists, export_remarks, export_verdict, require_exportable
+from ktui.workbench.binary.assembly import (
+    exists,
+    export_remarks,
+    export_verdict,
+    require_exportable,
+    source_of,
+)
 from ktui.workbench.documents import read_document
 
 T = TypeVar("T")
@@ -29,6 +35,7 @@ class Exporter:
         self._edit = edit
         self._location, self._load = pane.current()
         self._cursor = pane.cursor
+        self._source = source_of(self._location)
 
     def start(self) -> None:
         def read(task: Task) -> Callable[[], None]:
@@ -41,12 +48,6 @@ class Exporter:
             return partial(self._ask_about_existing if taken else self._ask_for_name, subject, output)
 
         self._work("Reading", read, lambda step: step())
-
-    @property
-    def _source(self) -> Location | None:
-        """The Assembly pane builds the export `x.s` as `x.edited.co`."""
-        stem = self._location.path.removesuffix(".edited.co")
-        return Location(f"{stem}.s", self._location.host) if stem != self._location.path else None
 
     def _usual_output(self, subject: BinaryObject) -> Location:
         """Beside the object or, if that is installed where the user cannot write, in the working folder."""

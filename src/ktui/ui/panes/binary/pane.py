@@ -17,6 +17,7 @@ from ktui.ui.panes.binary.folder_view import Entry, FolderView
 from ktui.ui.panes.binary.object_view import ObjectView
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, survey
+from ktui.workbench.binary.assembly import source_of
 from ktui.workbench.binary.diffing import BinaryDiff, diff_binaries
 from ktui.workbench.binary.listings import readable_names, warm_up
 from ktui.workbench.binary.opened import Opened
@@ -259,6 +260,9 @@ class BinaryPane(Pane):
             elif before:
                 self.earlier, self._folder_is_stale = before.subject.file, True
                 self._show_file(*found, *self.objects.position, stay=self.showing is self.diffs)
+            elif source_of(location):
+                # An edit of what is on screen opens where the edit began.
+                self._show_file(*found, *self.objects.position)
             else:
                 self._show_file(*found)
 
