@@ -13,7 +13,12 @@ import atheris
 
 from fuzz.mutation import RUN_BYTES, mutate, stretch
 
-LIMITS = ("-timeout=20", "-rss_limit_mb=2048", f"-max_len={RUN_BYTES + 2**14}")
+LIMITS = (
+    "-timeout=20",
+    "-rss_limit_mb=2048",
+    "-entropic_scale_per_exec_time=1",
+    f"-max_len={RUN_BYTES + 2**14}",
+)
 
 
 def fuzz(target, folder: Path, seconds: int) -> None:

@@ -206,3 +206,8 @@ async def test_a_view_that_changed_while_hidden_comes_back_at_its_width_even_wit
         await screen.answer("light")
         await screen.press("2")
         await screen.see("fitted to 96.", seconds=5)
+
+
+def test_bad_usage_is_an_error_object_too(ktui):
+    outcome = ktui("binary", "--bogus", "--json")
+    assert outcome.status == 2 and "--bogus" in outcome.json["error"]["message"]

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from ktui.workbench.kernels import build_script
+from tests.support.needs import SAMPLES
 from tests.support.scripts import FIRST_FREE_LINE, SCALE, write_script
 
 
@@ -75,4 +78,22 @@ def test_the_clock_stands_still_while_another_thread_builds(bench, tmp_path):
     """
     build = lower(bench, write_script(tmp_path, body), time_limit=2)
     assert (build.error, build.notes) == (None, ())
+    assert build.kernels[0].source
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [(".", "is a folder"), ("saxpy.co", "It is a binary: `ktui binary` reads that.")]
+)
+def test_what_is_no_script_is_refused_as_input(ktui, name, message):
+    outcome = ktui("compile", SAMPLES / name)
+    assert outcome.status == 2 and message in outcome.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gb2312"])
+def test_a_script_as_an_editor_saved_it(bench, tmp_path, encoding):
+    script = write_script(tmp_path, "\fscale(256)  # 核\nprint('矩阵')\n", name="K.PY")
+    path = Path(script.location.path)
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    build = lower(bench, script)
+    assert (build.error, build.output.strip()) == (None, "矩阵")
     assert build.kernels[0].source

@@ -57,6 +57,12 @@ class _Commands(click.Group):
                 print_json({"error": {"message": error.cause, "next_step": error.next_step}})
             click.echo(f"ktui: {printable(str(error))}", err=True)
             ctx.exit(error.exit_status)
+        except click.UsageError as error:
+            if ctx.meta["json"]:
+                print_json(
+                    {"error": {"message": error.format_message(), "next_step": "--help lists the options."}}
+                )
+            raise
         except KeyboardInterrupt:
             ctx.exit(130)
 

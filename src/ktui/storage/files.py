@@ -65,4 +65,5 @@ def write_file(path: Path, content: str | bytes, *, overwrite: bool = True) -> N
     try:
         replace_file(str(path), content.encode(errors="replace") if isinstance(content, str) else content)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        reason = error.strerror if path.parent.exists() else f"there is no folder {path.parent}"
+        raise InputError(f"Cannot write {path}: {reason}.") from error

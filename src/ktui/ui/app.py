@@ -66,6 +66,11 @@ class MainScreen(Screen[None], inherit_bindings=False):
     async def on_key(self, event: events.Key) -> None:
         await dispatch.run_binding(self, event)
 
+    def on_screen_suspend(self) -> None:
+        self.query(KeyBar).refresh()
+
+    on_screen_resume = on_screen_suspend
+
 
 class KtuiApp(App[None], inherit_bindings=False):
     scope: ClassVar[str] = "app"

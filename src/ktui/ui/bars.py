@@ -79,6 +79,8 @@ class KeyBar(Bar):
         app = app_of(self)
         pane = app.slots.focused_pane
         focused = self.screen.focused or pane or self
+        if app.screen is not self.screen:
+            return Text()  # A dialog has the keys, and names its own.
         if hint := getattr(focused, "key_hint", None):
             return app.palette.text(hint, "bar")
         by_key: dict[str, Action] = {}

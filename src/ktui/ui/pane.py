@@ -15,6 +15,7 @@ from ktui.model.text import Span, one_line
 from ktui.ui.access import app_of
 from ktui.ui.background import Background
 from ktui.ui.panes import BY_NAME
+from ktui.ui.widgets.phrases import without_middle
 from ktui.ui.widgets.text import Notice
 from ktui.ui.workspace import Shared, Workspace
 from ktui.workbench.bench import Bench
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 NARROW_COLUMNS = 100
+_TITLE_FRAME = 6
+_SHORTEST_PHRASE = 16
 
 
 class Pane(Vertical):
@@ -87,8 +90,17 @@ class Pane(Vertical):
         return self.ktui.keymap.label(action_id)
 
     def set_title(self, detail: str = "") -> None:
+        """If it does not fit, the longest of its ` · ` phrases loses its middle."""
+        self._title_detail = detail
         title = BY_NAME[self.scope].title
-        self.border_title = Content(one_line(f"{title} · {detail}" if detail else title))
+        phrases = one_line(detail).split(" · ") if detail else []
+        excess = len(" · ".join([title, *phrases])) + _TITLE_FRAME - self.outer_size.width
+        if phrases and excess > 0 and self.outer_size.width:
+            longest = max(phrases, key=len)
+            phrases[phrases.index(longest)] = without_middle(
+                longest, max(_SHORTEST_PHRASE, len(longest) - excess)
+            )
+        self.border_title = Content(" · ".join([title, *phrases]))
 
     def work(
         self,
@@ -165,6 +177,7 @@ class Pane(Vertical):
 
     def on_resize(self) -> None:
         self.set_class(self.size.width < NARROW_COLUMNS, "-narrow")
+        self.set_title(self._title_detail)
 
     def on_descendant_focus(self) -> None:
         focused = self.screen.focused

@@ -21,7 +21,7 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.dumps import list_runs, read_run
-from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.kinds import kind_of, probe, where_it_belongs
 from ktui.workbench.within import passes_within
 
 
@@ -40,7 +40,7 @@ def load_passes(bench: Bench, script: Script, *, run: int = 1, task: Task | None
         notes = (f"Run {run} of {len(runs)}, newest first: {runs[run - 1].title}.",) if runs[1:] else ()
         return Build(script, "lowered", (read_run(bench, runs[run - 1], task),), notes=notes)
     if kind != "script":
-        raise InputError(f"{script.location} is neither a script nor an IR dump.")
+        raise InputError(f"{script.location} is neither a script nor an IR dump.", where_it_belongs(found))
     return lower_script(bench, script, task)
 
 

@@ -5,10 +5,10 @@ import click
 from ktui.cli.options import force_option, json_option, with_bench
 from ktui.model.errors import InputError
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.kinds import describe_kind, kind_of, probe, recognised_kind
 from ktui.workbench.within import pair_within
 
-_TITLES = {"report": "a profiler's report", "binary": "a binary", "trace": "a trace"}
+_COMPARABLE = ("report", "binary", "trace")
 
 
 @click.command("diff")
@@ -34,14 +34,16 @@ def command(
 ) -> None:
     """Compare two reports, code objects or traces. Exits 1 on a regression from A to B."""
     before, after = pair_within(bench, bench.locate(a), bench.locate(b))
-    kinds = [kind_of(probe(bench, location)) for location in (before, after)]
+    probes = [probe(bench, location) for location in (before, after)]
+    kinds = [kind_of(found) for found in probes]
     # What nothing recognises counts as a binary: let the other side's reader say what is wrong with it.
     kind = next((kind for kind in kinds if kind in ("report", "trace")), kinds[0])
-    for location, found in zip((before, after), kinds, strict=True):
-        if found not in _TITLES and kind != "report":
-            raise InputError(f"{location} is not a report, a code object or a trace.", _hint(found))
-        if found not in (kind, "binary") and found in _TITLES:
-            raise InputError(f"{location} is {_TITLES[found]}, but the other file is {_TITLES[kind]}.")
+    for location, found, own in zip((before, after), probes, kinds, strict=True):
+        if own not in _COMPARABLE and kind != "report":
+            raise InputError(f"{location} is not a report, a code object or a trace.", _hint(own))
+        if own != kind and recognised_kind(found) in _COMPARABLE:
+            cause = f"{location} is {describe_kind(own)}, but the other file is {describe_kind(kind)}."
+            raise InputError(cause, "Compare two of one kind.")
     extra = {"markdown": markdown, "output": output, "force": force} if markdown or output else {}
     if extra and kind != "report":
         raise click.UsageError("--markdown and --output apply to reports.")

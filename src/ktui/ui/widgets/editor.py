@@ -1,7 +1,6 @@
 """Quick edits inside a pane."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from textual import events
 from textual.message import Message
@@ -9,6 +8,7 @@ from textual.widgets import TextArea
 
 from ktui.model.errors import KtuiError
 from ktui.model.text import Span, printable
+from ktui.ui.access import app_of
 from ktui.ui.dialogs.questions import confirm
 
 LINE_LIMIT = 5000
@@ -21,14 +21,6 @@ class QuickEditor(TextArea):
     DEFAULT_CSS = """
     QuickEditor, QuickEditor:focus { border: none; padding: 0; background: $background; scrollbar-size: 0 1; }
     """
-    key_hint: ClassVar[list[Span]] = [
-        (" F2 Ctrl+S", "key"),
-        (" save ", ""),
-        (" F10 Esc", "key"),
-        (" leave ", ""),
-        (" Ctrl+Z", "key"),
-        (" undo", ""),
-    ]
 
     @dataclass
     class SaveRequested(Message):
@@ -47,6 +39,15 @@ class QuickEditor(TextArea):
     @property
     def unsaved(self) -> bool:
         return self.display and self.text != self._original
+
+    @property
+    def key_hint(self) -> list[Span]:
+        keys = (("F2 Ctrl+S", "save"), ("F10 Esc", "leave"), ("Ctrl+Z", "undo"))
+        spans = [span for key, label in keys for span in ((f" {key}", "key"), (f" {label} ", ""))]
+        return [*spans, ("  ● unsaved" * self.unsaved, "warning")]
+
+    def on_text_area_changed(self) -> None:
+        app_of(self).refresh_bars()
 
     def begin(self, text: str, row: int) -> None:
         if text.count("\n") > LINE_LIMIT:
@@ -83,7 +84,9 @@ class QuickEditor(TextArea):
         elif event.key not in ("f10", "escape"):
             return
         elif self.unsaved:
-            confirm(self.app, "Leave", "Drop the unsaved edits?", self.end)
+            confirm(
+                self.app, "Leave", "Drop the unsaved edits? To keep them, answer no and press F2.", self.end
+            )
         else:
             self.end()
         event.stop()

@@ -17,11 +17,16 @@ def whole_phrases(spans: Sequence[Span], width: int) -> list[Span]:
     return kept
 
 
+def without_middle(name: str, width: int) -> str:
+    """Long names differ at their ends."""
+    return name if len(name) <= width else f"{name[: width // 2]}…{name[width // 2 + 1 - width :]}"
+
+
 def title_within(phrases: Sequence[str], pane_width: int) -> str:
-    """For `Pane.set_title`. A long first phrase loses its middle, since names differ at the end."""
+    """For `Pane.set_title`. A long first phrase loses its middle."""
     first, *rest = filter(None, phrases)
     room = max(20, pane_width - _TITLE_FRAME) if pane_width else 1000
-    if len(first) > room:
-        first = f"{first[: room // 2]}…{first[room // 2 + 1 - room :]}"
-    spans = whole_phrases([(first, ""), *((f" · {phrase}", "") for phrase in rest)], room)
+    spans = whole_phrases(
+        [(without_middle(first, room), ""), *((f" · {phrase}", "") for phrase in rest)], room
+    )
     return "".join(text for text, _ in spans)

@@ -17,9 +17,8 @@ def check_verdict(report: CheckReport) -> str:
     parts = [plural(len(report.hazards), "hazard") if report.hazards else "no hazard found"]
     if remarks := len(report.findings) - len(report.hazards):
         parts.append(plural(remarks, "remark"))
-    if report.gaps:
-        parts.append(f"line {report.gaps[0].line}: {report.gaps[0].title.rstrip('.')}")
-    return f"{report.status}: {', '.join(parts)}"
+    gaps = [f". Not checked, at line {gap.line}: {gap.title.rstrip('.')}" for gap in report.gaps[:1]]
+    return f"{report.status}: {', '.join(parts)}{''.join(gaps)}"
 
 
 def check_record(report: CheckReport) -> dict[str, Any]:

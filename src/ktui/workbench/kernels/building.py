@@ -20,7 +20,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.devices import sampling
 from ktui.workbench.kernels import placement
 from ktui.workbench.kernels.build_events import BuildEvents
-from ktui.workbench.kernels.guidance import refuse_other_languages
+from ktui.workbench.kernels.guidance import refuse_other_kinds, refuse_other_languages
 from ktui.workbench.kernels.planning import Plan, plan_run
 from ktui.workbench.kinds import probe
 from ktui.worker.bootstrap import LOADER
@@ -50,7 +50,7 @@ def build_script(
     """
     task = task or Task()
     refuse_other_languages(script.location.path)
-    probe(bench, script.location, limit=0, task=task)
+    refuse_other_kinds(script.location, probe(bench, script.location, limit=0, task=task))
     task.report("Starting TileLang")
     plan = plan_run(bench, script, run, task, extensions=list(extensions), **request_fields)
     device = plan.placement.device if plan.request.mode == "device" else None

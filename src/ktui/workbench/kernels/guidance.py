@@ -4,6 +4,10 @@ import ast
 import re
 
 from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.model.probe import Probe
+from ktui.storage.files import decode_text
+from ktui.workbench.kinds import recognised_kind, where_it_belongs
 
 _ELSEWHERE = (
     "Profile it with `ktui profile -- {command}`, open its cubin or code object in the Binary pane, "
@@ -16,6 +20,15 @@ def refuse_other_languages(path: str) -> None:
         raise InputError(
             "This is C++, and ktui compiles only TileLang.", _ELSEWHERE.format(command="./PROGRAM")
         )
+
+
+def refuse_other_kinds(location: Location, found: Probe) -> None:
+    """Python runs a file of any name, so only what is plainly something else is refused."""
+    if found.is_folder:
+        raise InputError(f"{location} is a folder, not a script.", "`ktui FOLDER` offers its files.")
+    is_other = found.suffix != ".py" and recognised_kind(found) not in (None, "script")
+    if is_other or "\0" in decode_text(found.head):
+        raise InputError(f"{location} is not a Python script.", where_it_belongs(found))
 
 
 def suggest_call(source: str) -> str | None:

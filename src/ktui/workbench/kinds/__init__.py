@@ -13,7 +13,17 @@ from ktui.workbench.bench import Bench
 from ktui.worker.files import describe
 
 # The first match wins. What nothing recognises is `binary`, which shows any file as hex, or a plain `folder`.
-KINDS = ("share", "binary", "passes", "script", "report", "prints", "trace", "assembly")
+KINDS = {
+    "share": ("a saved workbench", "FILE"),
+    "binary": ("a binary", "binary"),
+    "passes": ("a dump of compiler passes", "passes"),
+    "script": ("a script", "compile"),
+    "report": ("a profiler's report", "report"),
+    "prints": ("a log of prints", "FILE"),
+    "trace": ("a trace", "trace"),
+    "assembly": ("assembly", "check"),
+}
+"""What each is called, and the command that reads it."""
 
 
 def probe(
@@ -32,7 +42,22 @@ def probe(
 
 
 def kind_of(found: Probe) -> str:
-    for kind in KINDS:
-        if importlib.import_module(f"{__name__}.{kind}").recognises(found):
-            return kind
-    return "folder" if found.is_folder else "binary"
+    return recognised_kind(found) or ("folder" if found.is_folder else "binary")
+
+
+def recognised_kind(found: Probe) -> str | None:
+    return next(
+        (kind for kind in KINDS if importlib.import_module(f"{__name__}.{kind}").recognises(found)), None
+    )
+
+
+def describe_kind(kind: str) -> str:
+    return KINDS[kind][0]
+
+
+def where_it_belongs(found: Probe) -> str:
+    """The next step for a file that was given to the wrong command. Empty if it is of no known kind."""
+    if (kind := recognised_kind(found)) is None:
+        return ""
+    title, command = KINDS[kind]
+    return f"It is {title}: `ktui {command}` reads that."

@@ -22,7 +22,7 @@ from ktui.vendors.features.reports import ReportFile, Reports
 from ktui.vendors.registry import features, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.documents import read_document
-from ktui.workbench.kinds import probe
+from ktui.workbench.kinds import probe, recognised_kind, where_it_belongs
 from ktui.workbench.kinds.report import is_packed, is_saved
 from ktui.workbench.reports import saved
 from ktui.workbench.reports.unpacking import unpacked
@@ -267,7 +267,6 @@ def _reader(file: ReportFile) -> Reports:
         raise InputError(
             f"{file.location} is a Git LFS pointer, not the report.", "Fetch it with `git lfs pull`."
         )
-    raise InputError(
-        f"{file.location} {what}.",
-        "ktui reads .ncu-rep and .ncu-repz, the CSV files of ncu, nsys and msprof, and .ktui-profile.",
-    )
+    is_other = recognised_kind(file.probe) not in (None, "report")
+    formats = "ktui reads .ncu-rep and .ncu-repz, the CSV files of ncu, nsys and msprof, and .ktui-profile."
+    raise InputError(f"{file.location} {what}.", where_it_belongs(file.probe) if is_other else formats)

@@ -1,8 +1,11 @@
 """Runs a file as `python FILE` would, and words its failures."""
 
 import builtins
+import codecs
+import contextlib
 import importlib.machinery
 import importlib.util
+import io
 import linecache
 import os
 import re
@@ -96,10 +99,23 @@ class UserScript:
             data = file.read()
         self.files.add(path)
         self._on_source(path, data)
-        code = compile(data, path, "exec", dont_inherit=True)
+        text = _decoded(data)
+        code = compile(text, path, "exec", dont_inherit=True)
         # TileLang reads a kernel's text again later, by when the file may have been saved once more.
-        linecache.cache[path] = (len(data), None, importlib.util.decode_source(data).splitlines(True), path)
+        linecache.cache[path] = (len(data), None, io.StringIO(text).readlines(), path)
         return code
+
+
+def _decoded(data: bytes) -> str:
+    """As Python reads it or, where Python would refuse, as an editor may have saved it."""
+    if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        with contextlib.suppress(SyntaxError, UnicodeDecodeError):
+            return importlib.util.decode_source(data)
+    encodings = ("utf-16",) * (b"\0" in data) + ("gb2312", "cp1252")
+    for encoding in encodings:
+        with contextlib.suppress(UnicodeDecodeError):
+            return io.StringIO(data.decode(encoding), newline=None).read()
+    return data.decode("latin-1")
 
 
 def _notice_environment_changes() -> None:

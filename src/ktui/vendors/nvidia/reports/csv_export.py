@@ -85,6 +85,8 @@ def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str
     export = _split(table, text.rstrip("\n").rpartition("\n")[2])
     if export.cut and not export.launches:
         raise InputError("The table is truncated inside its first launch.", "Export it again.")
+    if len(table) == 1 and not text.endswith("\n"):
+        raise InputError("The table is truncated inside its first row.", "Export it again.")
     present = set().union(*(launch.row for launch in export.launches))
     chosen = names.summary_metrics(sorted(present), extra)
     launches = (
