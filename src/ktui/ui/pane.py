@@ -52,6 +52,7 @@ class Pane(Vertical):
         self._stop_listening: list[Callable[[], None]] = []
         self._seen_place: Place | None = None
         self._last_focus: Widget | None = None
+        self._twin_hint = ""
         self.set_title()
 
     def compose_body(self) -> Iterable[Widget]:
@@ -93,7 +94,7 @@ class Pane(Vertical):
         """If it does not fit, the longest of its ` · ` phrases loses its middle."""
         self._title_detail = detail
         title = BY_NAME[self.scope].title
-        phrases = one_line(detail).split(" · ") if detail else []
+        phrases = [phrase for phrase in (*one_line(detail).split(" · "), self._twin_hint) if phrase]
         excess = len(" · ".join([title, *phrases])) + _TITLE_FRAME - self.outer_size.width
         if phrases and excess > 0 and self.outer_size.width:
             longest = max(phrases, key=len)
@@ -147,6 +148,12 @@ class Pane(Vertical):
     def take_focus(self) -> None:
         usable = [w for w in self.query("*") if w.can_focus and all(n.display for n in w.ancestors_with_self)]
         self.screen.set_focus(self._last_focus if self._last_focus in usable else next(iter(usable), None))
+
+    def show_twins(self, twins: list["Pane"]) -> None:
+        """Says so in the title if another pane of its name is out of sight."""
+        hint = f"{twins.index(self) + 1} of {len(twins)}, {self.key(f'show_{self.scope}')} switches"
+        self._twin_hint = "" if all(twin.display for twin in twins) else hint
+        self.set_title(self._title_detail)
 
     def show_focus(self, focused: bool) -> None:
         """Not by `:focus-within`, for which Textual restyles every widget inside at each move."""

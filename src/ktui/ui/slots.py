@@ -143,6 +143,7 @@ class Slots(Horizontal):
             visible[0].styles.width = f"{self._left_percent}%"
             self.move_child(visible[0], before=visible[1])
         for pane in visible:
+            pane.show_twins(self.named(pane.scope))
             if pane not in self._visible:
                 pane.call_later(pane.shown)
                 pane.call_later(pane.catch_up)

@@ -5,6 +5,7 @@ from ktui.analysis.findings.registry import register_analyzer
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
 
+_UNEXPLAINED_POINTS = 3
 _BALANCE_POINTS = 10
 _ACTIONS = {
     "compute-bound": (
@@ -75,6 +76,8 @@ def inspect(launch: Launch) -> Finding:
     title, unit = f"{kind.capitalize()} at {used:.0f}% of peak", ""
     if level and kind != "compute-bound":
         evidence.append(f"The busiest memory level is {level.name}, at {level.percent:.0f}%.")
+        if memory - level.percent >= _UNEXPLAINED_POINTS:
+            evidence.append("Memory's own figure also counts each level's paths and queues.")
         if kind == "memory-bound":
             title, unit = f"{title}, in {level.name}", level.name
     if pipe and (kind != "memory-bound" or not level):

@@ -4,7 +4,7 @@ from ktui.ui.actions.action import Action
 
 ACTIONS = (
     Action("profile", "next_tab", "next tab", "Next tab", footer=True),
-    Action("profile", "next_launch", "next", "Show the next launch in the same tab", (".",), footer=True),
+    Action("profile", "next_launch", "launch", "Show the next launch in the same tab", (".",), footer=True),
     Action("profile", "previous_launch", "previous launch", "Show the previous launch", (",",)),
     Action("profile", "previous_tab", "previous tab", "Previous tab"),
     Action(

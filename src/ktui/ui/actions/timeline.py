@@ -3,8 +3,8 @@
 from ktui.ui.actions.action import Action
 
 ACTIONS = (
-    Action("lanes", "zoom_in", "in", "Zoom in around the crosshair", footer=True),
-    Action("lanes", "zoom_out", "out", "Zoom out", footer=True),
+    Action("lanes", "zoom_in", "zoom in", "Zoom in around the crosshair", footer=True),
+    Action("lanes", "zoom_out", "zoom out", "Zoom out"),
     Action("lanes", "next_event", "step", "Next event in the lane", (".",), footer=True),
     Action("lanes", "previous_event", "step back", "Previous event in the lane", (",",)),
     Action(
@@ -31,19 +31,19 @@ ACTIONS = (
     Action("lanes", "previous", "previous match", "Previous match"),
     Action("lanes", "select", "range", "Start a range, or end it; ranges add up", footer=True),
     Action("lanes", "back", "clear", "Clear the ranges or the search"),
-    Action("lanes", "choose", "listing", "Show the event in the listing"),
+    Action("lanes", "choose", "listing", "Show the event in the listing", footer=True),
     Action("lanes", "copy", "copy", "Copy the event's details"),
     Action("lanes", "label", "label", "Label blocks by name, number or address", ("a",)),
     Action("lanes", "units", "units", "Ruler in cycles or in time", ("U",)),
     Action("lanes", "smoothing", "smoothing", "Smooth the clock curve more", ("C",)),
     Action("lanes", "curve", "curve", "Choose the counter that is drawn under the ruler", ("W",)),
-    Action("timeline", "next_tab", "next tab", "Next table", footer=True),
+    Action("timeline", "next_tab", "next tab", "Next tab of the tables", footer=True),
     Action("timeline", "view", "pipes", "A lane per pipe, or per wave again", footer=True),
     Action("timeline", "capture", "capture", "Trace the Kernel pane's kernel on its device", footer=True),
     Action("timeline", "options", "options", "Set the block, CU, buffer or decoder, and capture or decode"),
     Action("timeline", "captures", "past captures", "Open or remove an earlier capture", ("P",)),
-    Action("timeline", "zoom_in", "in", "Zoom in around the crosshair"),
-    Action("timeline", "zoom_out", "out", "Zoom out"),
+    Action("timeline", "zoom_in", "zoom in", "Zoom in around the crosshair"),
+    Action("timeline", "zoom_out", "zoom out", "Zoom out"),
     Action("timeline", "filter", "filter", "Keep matching events; lane:TEXT keeps lanes; ! drops them"),
     Action("timeline", "static", "static order", "Show a .s or .co kernel in program order", ("A",)),
     Action("timeline", "kernel", "dispatch", "Choose another dispatch or kernel of this file"),
@@ -52,5 +52,5 @@ ACTIONS = (
     Action("timeline", "layout", "layout", "Lanes and tables, lanes only, or tables only", ("w",)),
     Action("timeline", "export", "export", "Export in Chrome format, for Perfetto"),
     Action("timeline", "refresh", "reload", "Read the trace again"),
-    Action("timeline", "previous_tab", "previous table", "Previous table"),
+    Action("timeline", "previous_tab", "previous table", "Previous tab of the tables"),
 )

@@ -40,7 +40,7 @@ ACTIONS = (
     ),
     Action("plot", "view", "parameter", "Plot against the next parameter", footer=True),
     Action("error_map", "zoom_in", "zoom in", "Zoom in on the cursor", footer=True),
-    Action("error_map", "zoom_out", "out", "Zoom out", footer=True),
+    Action("error_map", "zoom_out", "zoom out", "Zoom out"),
     Action("error_map", "fit", "fit", "Show the whole output", footer=True),
     Action("error_map", "choose", "worst", "Go to the worst element", footer=True),
     Action("error_map", "next", "next wrong", "Next cell with a mismatch", footer=True),

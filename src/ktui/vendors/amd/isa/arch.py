@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ktui.model.errors import InputError
 
-_NAME = re.compile(r"gfx(\d{1,2})(\d)([\da-f])(?![\da-z])")
-_GENERIC = re.compile(r"gfx(\d{1,2})(?:-(\d))?-generic")
+_NAME = re.compile(r"gfx(\d{1,2})(\d)([\da-f])(?![\da-z])", re.ASCII)
+_GENERIC = re.compile(r"gfx(\d{1,2})(?:-(\d))?-generic", re.ASCII)
 
 
 @dataclass(frozen=True)

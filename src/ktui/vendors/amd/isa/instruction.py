@@ -9,9 +9,9 @@ from ktui.vendors.amd.isa.registers import FILES, NAMED, VGPR, register_bits
 
 _COMMENT = re.compile(r" ?/\*.*?\*/|//.*|;.*")
 _ENCODING = re.compile(r"(?:_e32|_e64)?(?:_dpp|_sdwa)?$")
-_REGISTER = re.compile(r"(v|s|a|acc|ttmp)(?:(\d{1,4})|\[(\d{1,4})(?::(\d{1,4}))?\])(\.[lh])?")
-_INTEGER = re.compile(r"-?(?:0[xX][\da-fA-F]{1,16}|0[bB][01]{1,64}|[1-9]\d{0,19}|0)")
-_FLOAT = re.compile(r"-?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?")
+_REGISTER = re.compile(r"(v|s|a|acc|ttmp)(?:(\d{1,4})|\[(\d{1,4})(?::(\d{1,4}))?\])(\.[lh])?", re.ASCII)
+_INTEGER = re.compile(r"-?(?:0[xX][\da-fA-F]{1,16}|0[bB][01]{1,64}|[1-9]\d{0,19}|0)", re.ASCII)
+_FLOAT = re.compile(r"-?(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?", re.ASCII)
 _WRAPPED = re.compile(r"(abs|neg|sext|lit|lit64)\((.*)\)|-(.+)|\|(.+)\|")
 _NESTED = re.compile(r"[(\[][^()\[\]]*[\s,(\[]")
 _SPACED_OPERATOR = re.compile(r"\s[-+*/%&|^<>:=]|[-+*/%&|^<>:~=]\s")

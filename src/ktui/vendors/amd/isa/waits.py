@@ -11,7 +11,7 @@ from ktui.vendors.amd.isa.instruction import Instruction
 
 T = TypeVar("T")
 
-_FIELD = re.compile(r"(?:depctr_)?([a-z_]+?)(?:_sat)?\s*\(\s*(0x[\da-f]{1,8}|\d{1,9})\s*\)")
+_FIELD = re.compile(r"(?:depctr_)?([a-z_]+?)(?:_sat)?\s*\(\s*(0x[\da-f]{1,8}|\d{1,9})\s*\)", re.ASCII)
 _GFX12_COUNTERS = ("loadcnt", "storecnt", "dscnt", "kmcnt", "samplecnt", "bvhcnt", "expcnt")
 _ALL_COUNTERS = (*_GFX12_COUNTERS, "asynccnt", "tensorcnt", "xcnt", "va_vdst", "vm_vsrc")
 _ALU_FIELDS = {"va_vdst": (12, 15), "vm_vsrc": (2, 7)}

@@ -222,6 +222,10 @@ tensor_store_from_lds: Starts the tensor engine copying the tile that the descri
 image_sample image_gather: Samples a texture.
 image_get: Reads a property of an image.
 image_bvh: Tests a ray against a node of a bounding-volume tree.
+v_cvt_pk_u8_f32: Converts the float a to an unsigned byte, and puts that in byte b of c.
+v_pk_mov_b32: In each lane: makes a pair of one word of a and one of b.
+v_mad_u64_u32 v_mad_co_u64_u32 v_mad_nc_u64_u32: In each lane: unsigned 32-bit a × b + 64-bit c, in 64 bits.
+v_mad_i64_i32 v_mad_co_i64_i32 v_mad_nc_i64_i32: In each lane: signed 32-bit a × b + 64-bit c, in 64 bits.
 exp: Exports a position or a colour to the graphics pipeline.
 """)
 """By the start of the mnemonic."""
