@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import pkgutil
+import signal
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ import click
 from ktui import __version__
 from ktui.cli import commands
 from ktui.cli.output import print_json
-from ktui.model.errors import KtuiError
+from ktui.model.errors import InputError, KtuiError
 from ktui.model.text import printable
 
 if TYPE_CHECKING:
@@ -63,8 +64,23 @@ class _Commands(click.Group):
                     {"error": {"message": error.format_message(), "next_step": "--help lists the options."}}
                 )
             raise
+        except OSError as error:
+            _drop_unwritten_output()
+            if isinstance(error, BrokenPipeError):
+                ctx.exit(128 + signal.SIGPIPE)
+            place = error.filename or "Cannot go on"
+            click.echo(printable(f"ktui: {place}: {error.strerror or error}."), err=True)
+            ctx.exit(InputError.exit_status)
         except KeyboardInterrupt:
             ctx.exit(130)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try it again as it exits, and print a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _refuse_misspelt(args: list[str], commands: list[str]) -> None:
@@ -98,5 +114,7 @@ def collect_less_often() -> None:
 
 def main() -> None:
     collect_less_often()
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115 (it stands for a closed stdout to the end)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     cli(prog_name="ktui")

@@ -1,8 +1,15 @@
 """Where ktui keeps things."""
 
+import atexit
+import contextlib
+import functools
+import os
+import tempfile
 from pathlib import Path
 
 import platformdirs
+
+from ktui.model.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -13,17 +20,23 @@ def config_folder() -> Path:
 
 def cache_folder(name: str) -> Path:
     """For what can be made again."""
-    return _made(platformdirs.user_cache_path("ktui") / name)
+    return _made_or_temporary(platformdirs.user_cache_path("ktui") / name)
 
 
 def state_folder() -> Path:
     """For logs and remembered choices."""
-    return _made(platformdirs.user_state_path("ktui"))
+    return _made_or_temporary(platformdirs.user_state_path("ktui"))
 
 
 def data_folder() -> Path:
-    """For results that the user would miss."""
-    return _made(platformdirs.user_data_path("ktui"))
+    """For results that the user would miss, so no temporary folder stands in for it."""
+    folder = platformdirs.user_data_path("ktui")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        cause = f"Cannot make {folder}, where ktui keeps its results: {error.strerror}."
+        raise InputError(cause, "Set XDG_DATA_HOME to a folder that you can write.") from error
+    return folder
 
 
 def packaged_folder(name: str) -> Path:
@@ -32,6 +45,23 @@ def packaged_folder(name: str) -> Path:
     return installed if installed.is_dir() else _PACKAGE.parents[1] / name
 
 
-def _made(folder: Path) -> Path:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+def _made_or_temporary(folder: Path) -> Path:
+    """Containers and clusters often have a home that is missing or read-only."""
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return _stand_in(folder)
+
+
+@functools.cache
+def _stand_in(folder: Path) -> Path:
+    """It stays after the exit if it holds anything: a log, or an edit that could not be saved."""
+    temporary = Path(tempfile.mkdtemp(prefix=f"ktui-{folder.name}-"))
+    atexit.register(_remove_if_empty, temporary)
+    return temporary
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()

@@ -76,7 +76,7 @@ def inspect(launch: Launch) -> Finding:
     title, unit = f"{kind.capitalize()} at {used:.0f}% of peak", ""
     if level and kind != "compute-bound":
         evidence.append(f"The busiest memory level is {level.name}, at {level.percent:.0f}%.")
-        if memory - level.percent >= _UNEXPLAINED_POINTS:
+        if memory - (level.percent or 0) >= _UNEXPLAINED_POINTS:
             evidence.append("Memory's own figure also counts each level's paths and queues.")
         if kind == "memory-bound":
             title, unit = f"{title}, in {level.name}", level.name

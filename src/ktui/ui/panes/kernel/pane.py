@@ -92,6 +92,12 @@ class KernelPane(Pane):
     def follow(self, place: Place) -> None:
         if self.live and place.line and place.file in (None, self._source.path):
             self._go_to_line(place.line)
+        elif self.live is None and place.file and place.line:
+            self.show_notice(
+                "No script is open.",
+                f"The cursor is on line {place.line} of {place.file}.",
+                [(self.key("open"), "key"), (" opens that script, or your copy of it.", "")],
+            )
 
     def action_run(self) -> None:
         self._require().rebuild(run=True)

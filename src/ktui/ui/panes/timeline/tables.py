@@ -20,7 +20,7 @@ from ktui.workbench.traces.study import Study
 T = TypeVar("T")
 
 _TEXT_CELLS = 24
-_FILE_CELLS = 12
+_FILE_CELLS, _NARROW_FILE_CELLS = 12, 7
 _BAR_CELLS = 6
 _NARROW, _MEDIUM, _WIDE = 0, 96, 116
 """The widths from which the tables have more columns."""
@@ -194,8 +194,8 @@ def _site_columns(timeline: Timeline, totals: Totals, room: int, brief: bool = F
     columns = [Column[int]("#", lambda i: [(str(i), "address")], int, right=True)] * timeline.is_program
     columns.append(Column(wording.site_name(timeline), lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS))
     columns += _figures(timeline, figure, brief)
-    if any(site.source for site in sites):
-        cells = _FILE_CELLS if room >= _MEDIUM else 0
+    if files := {site.source.file for site in sites if site.source}:
+        cells = _FILE_CELLS if room >= _MEDIUM else _NARROW_FILE_CELLS * (len(files) > 1)
         columns.append(Column("Source", lambda i: [(wording.short_source(sites[i], cells), "muted")]))
     if not brief and room >= _WIDE and any(site.address is not None for site in sites):
         columns.append(
