@@ -3,10 +3,12 @@
 import contextlib
 import os
 import signal
+import time
 from collections.abc import Container
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_DYING_SECONDS = 0.5
 
 try:
     import ctypes
@@ -35,11 +37,16 @@ def kill_tree(pid: int) -> None:
 
 def kill_strays(known: Container[int]) -> None:
     """Kills every child but the `known`, and collects those that have died."""
-    for pid in children(os.getpid()):
-        if pid not in known:
+    # A child that is dying hands its own to this process, perhaps after the list was read.
+    deadline = time.monotonic() + _DYING_SECONDS
+    while strays := [pid for pid in children(os.getpid()) if pid not in known]:
+        for pid in strays:
             kill_tree(pid)
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, os.WNOHANG)
+        if time.monotonic() > deadline:
+            return
+        time.sleep(0.002)
 
 
 def children(pid: int) -> list[int]:
