@@ -283,3 +283,9 @@ def test_a_module_of_the_working_folder_does_not_shadow_the_library(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     with make_host("") as host:
         assert host.run(["pwd"]).stdout == f"{tmp_path}\n".encode()
+
+
+def test_a_local_program_runs_where_the_caller_now_is(host, tmp_path, monkeypatch):
+    host.connect()
+    monkeypatch.chdir(tmp_path)
+    assert host.run(["pwd", "-P"]).text.strip() == str(tmp_path.resolve())

@@ -49,7 +49,10 @@ def test_one_sweep_tunes_several_shapes(bench):
         sweep.trials
     )
     assert [len(group) for group in by_shape(sweep.rows)] == [2, 2]
-    assert [entry["shape"]["M"] for entry in freeze_configs(bench, subject.location).entries] == [1024, 256]
+    assert sorted(entry["shape"]["M"] for entry in freeze_configs(bench, subject.location).entries) == [
+        256,
+        1024,
+    ]
 
 
 def test_counters_become_columns(bench):

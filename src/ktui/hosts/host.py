@@ -1,5 +1,6 @@
 """A machine that runs jobs. Every method blocks, and may be called from any thread."""
 
+import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -65,6 +66,13 @@ class Host:
         return self.name == LOCAL
 
     @property
+    def working_folder(self) -> str | None:
+        """On this machine, ktui's own as it is now: a program may have moved since the worker started."""
+        with contextlib.suppress(FileNotFoundError):
+            return os.getcwd() if self.is_local else None
+        return None
+
+    @property
     def tool_paths(self) -> Mapping[str, str]:
         """The paths that the user configured for this host's tools."""
         return self.settings.tools
@@ -128,6 +136,7 @@ class Host:
         quiet: bool = False,
     ) -> Completed:
         """Runs a program. With `on_output`, its output streams there instead of being returned."""
+        cwd = cwd or self.working_folder
         params = {"argv": list(argv), "cwd": cwd, "env": env and dict(env), "stdin": stdin, "quiet": quiet}
         try:
             done = self.call(

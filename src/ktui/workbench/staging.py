@@ -58,7 +58,7 @@ def stage_script(bench: Bench, script: Script, task: Task | None = None) -> Stag
     host, location = bench.host(host_name_of(bench, script)), script.location
     if host.name == location.host:
         path = host.absolute(location.path, task)
-        return Staged(host, path, os.getcwd() if host.is_local else posixpath.dirname(path))
+        return Staged(host, path, host.working_folder if host.is_local else posixpath.dirname(path))
     found = _collect(bench, location, task)
     root = posixpath.join(host.scratch(task), "from-" + quote(location.host, safe=""))
     cwd = os.getcwd() if location.host == LOCAL else posixpath.dirname(found["script"])

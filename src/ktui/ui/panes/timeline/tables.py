@@ -194,7 +194,7 @@ def _site_columns(timeline: Timeline, totals: Totals, room: int, brief: bool = F
     columns = [Column[int]("#", lambda i: [(str(i), "address")], int, right=True)] * timeline.is_program
     columns.append(Column(wording.site_name(timeline), lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS))
     columns += _figures(timeline, figure, brief)
-    if files := {site.source.file for site in sites if site.source}:
+    if files := {site.frames[-1][0] for site in sites if site.frames}:
         cells = _FILE_CELLS if room >= _MEDIUM else _NARROW_FILE_CELLS * (len(files) > 1)
         columns.append(Column("Source", lambda i: [(wording.short_source(sites[i], cells), "muted")]))
     if not brief and room >= _WIDE and any(site.address is not None for site in sites):
