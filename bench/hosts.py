@@ -29,7 +29,8 @@ SAMPLE = SAMPLES / "gemm_relu.py"
 _ALLOWANCE_SECONDS = 0.3
 _CONNECTS = 9
 _SAVES = 7
-_THINKING_SECONDS = 0.3
+# Long enough that each loop finds its host equally ready, whichever loop ran before it.
+_THINKING_SECONDS = 1.5
 
 
 def connecting(config: Config) -> Result:

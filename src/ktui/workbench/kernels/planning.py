@@ -77,11 +77,16 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any)
         launch_limit=settings.launch_limit,
         kernel_limit=settings.kernel_limit,
     )
-    prepare = Preparation(
-        _PREPARE, {"target": request.target(default.name).tilelang, "on_device": mode == "device"}
-    )
+    prepare = Preparation(_PREPARE, {"target": _rehearsed_target(default), "on_device": mode == "device"})
     runtime = Runtime(interpreter.path, _WARM, placement.env, prepare, settings.idle_seconds)
     return Plan(staged, interpreter, placement, dataclasses.replace(request, **fields), runtime)
+
+
+def _rehearsed_target(target: Target) -> str | dict[str, str]:
+    """A target that takes only a dialect of its own would refuse the rehearsal's kernel, and slowly."""
+    if any(one.exclusive and target.name in one.targets for one in toolchain_of(target).dialects):
+        return "c"
+    return _spec(target, {}).tilelang
 
 
 def _configured_target(bench: Bench) -> Target | None:

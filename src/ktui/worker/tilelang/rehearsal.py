@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import tilelang.language as T
+from tilelang import tvm
 
 from ktui.worker.tilelang import lowering, tiles
 from ktui.worker.tilelang.kernel import CapturedKernel
+from ktui.worker.tilelang.patching import replaced
 from ktui.worker.tilelang.request import TargetSpec
 from ktui.worker.tilelang.tracing import PassTracer
 
@@ -20,14 +22,19 @@ _SIZE, _TILE, _STEP = 256, 64, 32
 def rehearse(target: str | dict[str, str], interrupted: Callable[[], bool]) -> None:
     """Raises if it is interrupted, or if the target cannot take the kernel."""
 
-    def between_passes(*_: Any, **__: Any) -> None:
-        if interrupted():
+    def run_pass(one: Any, module: Any) -> Any:
+        # Only between passes: an exception that crosses TVM's own frames takes a second for its backtrace.
+        if tracer.running is None and interrupted():
             raise InterruptedError
+        return call(one, module)
 
+    call = tvm.transform.Pass.__call__
     func = _gemm()
     found = tiles.describe(func, [])
     kernel = CapturedKernel(None, "rehearsal", func, [], TargetSpec("", target), {}, [], tiles=found)
-    lowering.lower(kernel, PassTracer(between_passes, found["file"], snapshots=True))
+    tracer = PassTracer(lambda *_, **__: None, found["file"], snapshots=True)
+    with replaced(tvm.transform.Pass, "__call__", run_pass):
+        lowering.lower(kernel, tracer)
 
 
 def _gemm() -> Any:
