@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.harness import Result, Skipped, median_seconds, seconds_until_shown, trivial_app_seconds
+from bench.harness import Result, Skipped, against_a_trivial_app, median_seconds, seconds_until_shown
 from ktui.vendors.amd.binary.bundles import PLAIN
 from ktui.workbench.bench import Bench
 from tests.binary import objects
@@ -128,14 +128,8 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
         # An installed ktui has its bytecode, as the baseline's Textual does. The first launch writes it.
         ktui = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"PYTHONPYCACHEPREFIX={folder / 'bytecode'}", *KTUI]
         typical = objects.saved(folder, make_object(bench, 1, 35_000 * scale), "typical.co")
-        yield Result(
-            f"launch to disassembly, {typical.stat().st_size // 1000} kB object",
-            seconds_until_shown([*ktui, typical], _FIRST_INSTRUCTION),
-            "a trivial Textual app",
-            trivial_app_seconds(),
-            "within",
-            2.5,
-        )
+        name = f"launch to disassembly, {typical.stat().st_size // 1000} kB object"
+        yield against_a_trivial_app(name, [*ktui, typical], _FIRST_INSTRUCTION, 2.5)
         member = make_object(bench, 600, 11_300_000)
         large = objects.saved(
             folder, member if scale == 1 else make_object(bench, 600 * scale, 11_300_000 * scale), "large.co"

@@ -64,5 +64,9 @@ def seconds_until_shown(argv: Sequence[object], text: str, repeats: int = 5) -> 
     return statistics.median(once() for _ in range(repeats))
 
 
-def trivial_app_seconds() -> float:
-    return seconds_until_shown([sys.executable, "-c", _TRIVIAL_APP], "trivial-app")
+def against_a_trivial_app(name: str, argv: Sequence[object], text: str, target: float) -> Result:
+    """The two are launched in turns, since the machine's speed drifts."""
+    launches = ((argv, text), ([sys.executable, "-c", _TRIVIAL_APP], "trivial-app"))
+    turns = [[seconds_until_shown(*launch, repeats=1) for launch in launches] for _ in range(15)]
+    ours, trivial = map(statistics.median, zip(*turns, strict=True))
+    return Result(name, ours, "a trivial Textual app", trivial, "within", target)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench.harness import Result, Skipped, median_seconds, seconds_until_shown, trivial_app_seconds
+from bench.harness import Result, Skipped, against_a_trivial_app, median_seconds
 from ktui.model.kernel import Build
 from ktui.model.location import Location
 from ktui.model.script import Script
@@ -111,6 +111,5 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
         ours = save_to_result(path, size, False, lambda build: any(k.source for k in build.kernels))
         html = new_process(["-c", _HTML_TRACE, folder, str(size)], folder, 3)
         yield Result("save to pass diff", ours, "new process with the HTML trace", html, "faster", 6)
-    first_frame = seconds_until_shown([*KTUI, SAMPLE], "Kernel", 9)
-    yield Result("first frame", first_frame, "trivial Textual app", trivial_app_seconds(), "within", 1.5)
+    yield against_a_trivial_app("first frame", [*KTUI, SAMPLE], "Kernel", 1.5)
     yield Result("interface memory", interface_megabytes(size), "limit", 150, "within", 1, "MB")
