@@ -211,3 +211,11 @@ async def test_a_view_that_changed_while_hidden_comes_back_at_its_width_even_wit
 def test_bad_usage_is_an_error_object_too(ktui):
     outcome = ktui("binary", "--bogus", "--json")
     assert outcome.status == 2 and "--bogus" in outcome.json["error"]["message"]
+
+
+async def test_a_long_title_fits_and_tells_of_a_twin_that_is_out_of_sight(bench):
+    profiles = (SAMPLES / "profile" / f"{name}.ktui-profile" for name in ("before", "after"))
+    async with running(bench, *profiles, size=(80, 24)) as screen:
+        await screen.see("HBM3 · 2/2, 6 switches ─")
+        await screen.press("6")
+        await screen.see("1/2, 6 switches ─")

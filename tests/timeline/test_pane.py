@@ -101,6 +101,9 @@ async def test_two_traces_share_their_zoom(bench):
         await screen.until(lambda: screen.text().count("Listing") == 2)
         left, right = (pane.lanes for pane in screen.app.slots.placed)
         await screen.until(lambda: left.view.scale == right.view.scale > 1000)
+        # A pane that is still being laid out fits its trace again, and takes its partner along.
+        await screen.until(lambda: not any(pane.background.busy for pane in screen.app.slots.placed))
+        await screen.pilot.pause(0.3)
         await screen.press(*"llll+++")
         await screen.until(lambda: (left.view.left, left.view.scale) == (right.view.left, right.view.scale))
         assert left.view.scale == 256

@@ -91,16 +91,14 @@ class Pane(Vertical):
         return self.ktui.keymap.label(action_id)
 
     def set_title(self, detail: str = "") -> None:
-        """If it does not fit, the longest of its ` · ` phrases loses its middle."""
+        """If it does not fit, the longest of its ` · ` phrases lose their middles."""
         self._title_detail = detail
         title = BY_NAME[self.scope].title
         phrases = [phrase for phrase in (*one_line(detail).split(" · "), self._twin_hint) if phrase]
-        excess = len(" · ".join([title, *phrases])) + _TITLE_FRAME - self.outer_size.width
-        if phrases and excess > 0 and self.outer_size.width:
-            longest = max(phrases, key=len)
-            phrases[phrases.index(longest)] = without_middle(
-                longest, max(_SHORTEST_PHRASE, len(longest) - excess)
-            )
+        for longest in sorted(phrases, key=len, reverse=True) if self.outer_size.width else ():
+            excess = len(" · ".join([title, *phrases])) + _TITLE_FRAME - self.outer_size.width
+            room = max(_SHORTEST_PHRASE, len(longest) - excess)
+            phrases[phrases.index(longest)] = without_middle(longest, room)
         self.border_title = Content(" · ".join([title, *phrases]))
 
     def work(
@@ -151,7 +149,7 @@ class Pane(Vertical):
 
     def show_twins(self, twins: list["Pane"]) -> None:
         """Says so in the title if another pane of its name is out of sight."""
-        hint = f"{twins.index(self) + 1} of {len(twins)}, {self.key(f'show_{self.scope}')} switches"
+        hint = f"{twins.index(self) + 1}/{len(twins)}, {self.key(f'show_{self.scope}')} switches"
         self._twin_hint = "" if all(twin.display for twin in twins) else hint
         self.set_title(self._title_detail)
 
