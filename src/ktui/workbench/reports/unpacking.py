@@ -15,6 +15,7 @@ from ktui.storage.compression import inner_name, unpack
 from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
 from ktui.worker.files import stamp
+from ktui.worker.renaming import temporary_beside
 
 SIZE_LIMIT = 16 * 2**30
 _CACHE_BYTES = 2 * 2**30
@@ -33,7 +34,7 @@ def unpacked(bench: Bench, location: Location, task: Task) -> Unpacked:
     name = inner_name(location.name)
     if not (folder / name).exists():
         # Renamed once complete, so that a kill leaves nothing that passes for the report.
-        partial = cache / f"{folder.name}.{os.urandom(4).hex()}.tmp"
+        partial = Path(temporary_beside(folder))
         try:
             partial.mkdir()
             with packed.open("rb") as source, (partial / name).open("wb") as target:

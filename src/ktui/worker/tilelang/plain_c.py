@@ -7,6 +7,8 @@ from typing import Any
 
 from tilelang import tvm
 
+from ktui.worker.tilelang.tiles import op_name
+
 tirx = tvm.tirx
 
 # With no C form, and no part in the maths on one thread.
@@ -80,7 +82,7 @@ def with_narrow_rounding(func: Any) -> Any:
             value = None if is_exact else _rounded(node.value, node.buffer.dtype)
             return None if value is None else tirx.BufferStore(node.buffer, value, node.indices)
         regions = _regions(node.value)
-        if _name(node.value).endswith(".copy") and len({str(one.buffer.dtype) for one in regions}) == 1:
+        if op_name(node.value).endswith(".copy") and len({str(one.buffer.dtype) for one in regions}) == 1:
             return None
         # Global memory is rounded as it is handed back.
         after = [
@@ -100,12 +102,8 @@ def transformed(func: Any, rewrite: Callable[[Any], Any], *kinds: str) -> Any:
     return func.with_body(tirx.stmt_functor.ir_transform(func.body, None, rewrite, list(kinds)))
 
 
-def _name(call: Any) -> str:
-    return str(getattr(getattr(call, "op", None), "name", ""))
-
-
 def _regions(call: Any) -> list[_Region]:
-    return [_Region(arg) for arg in getattr(call, "args", ()) if _name(arg).endswith(".region")]
+    return [_Region(arg) for arg in getattr(call, "args", ()) if op_name(arg).endswith(".region")]
 
 
 def _cast(dtype: Any, value: Any) -> Any:
@@ -115,7 +113,7 @@ def _cast(dtype: Any, value: Any) -> Any:
 def _statement(call: Any) -> Any:
     if isinstance(call, tirx.Call) and _DROPPED.search(f"{call.op} {list(call.args)[:1]}"):
         return tirx.Evaluate(0)
-    name, regions = _name(call), _regions(call)
+    name, regions = op_name(call), _regions(call)
     if name in _SCANS and len(regions) == 2:
         return _scan(_SCANS[name], regions[0], regions[1], int(call.args[2]), bool(call.args[3]))
     if name == "tl.tileop.reduce" and len(regions) == 2:
@@ -152,7 +150,7 @@ def _reduce(kind: str, source: _Region, result: _Region, axis: int, clear: bool)
 
 
 def _maths(call: Any) -> Any:
-    function = _C_LIBRARY.fullmatch(name := _name(call))
+    function = _C_LIBRARY.fullmatch(name := op_name(call))
     is_held_as_float = str(call.dtype) in ("float16", "float32", *_FORMATS)
     if not (is_held_as_float and (function or name in _NEEDS_FP32)):
         return None

@@ -65,7 +65,7 @@ def _describe_buffer(buffer: Any) -> dict[str, Any]:
     }
 
 
-def _op_name(node: Any) -> str:
+def op_name(node: Any) -> str:
     return str(getattr(node.op, "name", "")) if isinstance(node, tirx.Call) else ""
 
 
@@ -110,8 +110,8 @@ class _Walk:
             self._loops.pop()
 
     def _visit_call(self, stmt: Any, repeats: int | None, line: int) -> None:
-        name = _op_name(stmt.value)
-        regions = [arg for arg in getattr(stmt.value, "args", ()) if _op_name(arg).endswith(".region")]
+        name = op_name(stmt.value)
+        regions = [arg for arg in getattr(stmt.value, "args", ()) if op_name(arg).endswith(".region")]
         kind = next((kind for kind in _KINDS if kind in name), name.rpartition(".")[2])
         if regions or kind == "atomic":
             self._record(line, kind, stmt, [])
@@ -131,7 +131,7 @@ class _Walk:
         only_addressed = set()
 
         def note(node: Any) -> None:
-            name = _op_name(node)
+            name = op_name(node)
             if isinstance(node, tirx.BufferLoad):
                 found.append((node, _READ))
             elif name.endswith((".region", ".access_ptr", ".address_of")):
