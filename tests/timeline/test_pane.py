@@ -20,6 +20,12 @@ def under(pane):
     return timeline.sites[timeline.events.site[pane.lanes.base_event]].text
 
 
+def fill_their_width(*in_view):
+    longest = max(pane.lanes.timeline.span for pane in in_view[0].app.slots.placed)
+    narrowest = min(lanes.view.width for lanes in in_view)
+    return narrowest > 40 and all(lanes.view.scale == longest / narrowest for lanes in in_view)
+
+
 async def test_with_no_trace_it_says_how_to_get_one(bench):
     async with running(bench, KERNEL.with_suffix(".absent")) as screen:
         await screen.press("5")
@@ -100,16 +106,23 @@ async def test_two_traces_share_their_zoom(bench):
     async with running(bench, PIPELINED, PLAIN, size=(200, 40)) as screen:
         await screen.until(lambda: screen.text().count("Listing") == 2)
         left, right = (pane.lanes for pane in screen.app.slots.placed)
-        await screen.until(lambda: left.view.scale == right.view.scale > 1000)
-        # A pane that is still being laid out fits its trace again, and takes its partner along.
-        await screen.until(lambda: not any(pane.background.busy for pane in screen.app.slots.placed))
-        await screen.pilot.pause(0.3)
+        await screen.until(lambda: fill_their_width(left, right), seconds=20)
         await screen.press(*"llll+++")
         await screen.until(lambda: (left.view.left, left.view.scale) == (right.view.left, right.view.scale))
         assert left.view.scale == 256
         await screen.press("M", "+", "d")
         await screen.see("Other latency")
         assert right.view.scale < left.view.scale
+
+
+@pytest.mark.parametrize("columns", [(80, 200, 100), (140, 240, 140)])
+async def test_two_traces_fill_the_width_whichever_is_measured_first(bench, columns):
+    async with running(bench, PIPELINED, PLAIN, size=(columns[0], 40)) as screen:
+        panes = screen.app.slots.placed
+        await screen.until(lambda: len(panes) == 2 and all(pane.trace for pane in panes))
+        for width in columns:
+            await screen.pilot.resize_terminal(width, 40)
+            await screen.until(lambda: fill_their_width(*(p.lanes for p in panes if p.display)), seconds=20)
 
 
 async def test_comparing_with_the_trace_before(bench):

@@ -60,8 +60,9 @@ class LaneView(Widget, can_focus=True):
         self.labels: LabelMode = "name"
         self.in_time = False
         self.smoothing = SMOOTHING[0]
+        self.keeps_fitted = True
+        """It is zoomed right out, and stays so when its width changes."""
         self._partner_span = 0
-        self._whole = True
         self._lines: list[int | str] = []
         """The row of each lane, and the name of each group."""
         self._line_of: list[int] = []
@@ -113,10 +114,10 @@ class LaneView(Widget, can_focus=True):
             self._curves = [clock.CurveMeans(curve) for curve in timeline.curves[:1]]
             self.smooth(self.smoothing)
         if (old.name, old.begin, old.end) != (timeline.name, timeline.begin, timeline.end):
-            self.row, self._top, self.time, self._whole = 0, 0, timeline.begin, True
+            self.row, self._top, self.time, self.keeps_fitted = 0, 0, timeline.begin, True
             self.ranges, self.range_start = [], None
         self._list_lines()
-        self._measure()
+        self.measure()
         self.post_message(self.Measured())
         drawn = None if event is None else layout.drawn_event(event)
         if drawn is not None and layout.row_of(drawn) is not None:
@@ -135,7 +136,7 @@ class LaneView(Widget, can_focus=True):
         """Of two traces that are locked together, the longer one fits when they are zoomed right out."""
         if partner_span != self._partner_span:
             self._partner_span = partner_span
-            self._measure()
+            self.measure()
 
     def smooth(self, window: int) -> None:
         self.smoothing, readings = window, self.timeline.clock
@@ -144,13 +145,13 @@ class LaneView(Widget, can_focus=True):
 
     def show_curve(self, curve: Curve) -> None:
         self._curves = [clock.CurveMeans(curve)]
-        self._measure()
+        self.measure()
         self.post_message(self.Measured())
 
     def look(self, view: Viewport, by_user: bool = True) -> None:
         view = view.inside(*self.limits)
         if view != self.view:
-            self.view, self._whole = view, view.scale >= view.fitted(*self.limits).scale
+            self.view, self.keeps_fitted = view, view.scale >= view.fitted(*self.limits).scale
             self.redraw()
             if by_user:
                 self.post_message(self.Panned())
@@ -204,14 +205,13 @@ class LaneView(Widget, can_focus=True):
             self._line_of.append(len(self._lines))
             self._lines.append(row)
 
-    def _measure(self) -> None:
+    def measure(self) -> None:
         titles = [lane.name for lane in self.shown.drawn.lanes]
         titles += [_curve_title(means.curve, means.high) for means in self._curves]
         self._gutter = min(max([12, *map(len, titles)]) + 2, _WIDEST_GUTTER, max(1, self.size.width // 4))
         self.view = replace(self.view, width=max(1, self.size.width - self._gutter - 1))
-        self.view = (self.view.fitted(*self.limits) if self._whole else self.view.showing(self.time)).inside(
-            *self.limits
-        )
+        view = self.view.fitted(*self.limits) if self.keeps_fitted else self.view.showing(self.time)
+        self.view = view.inside(*self.limits)
         self._reveal_lane()
         self.redraw()
 
@@ -225,7 +225,7 @@ class LaneView(Widget, can_focus=True):
         self.app.theme_changed_signal.subscribe(self, lambda _: self.repaint())
 
     def on_resize(self) -> None:
-        self._measure()
+        self.measure()
         if self.event is None:
             self.point(self.row, self.time, by_user=False)
         self.post_message(self.Measured())

@@ -49,15 +49,22 @@ class Pairing:
         """Gives both the coarser of their scales."""
         pane, other = self._pane, self.locked_partner
         pane.lanes.allow_for(other.lanes.timeline.span if other else 0)
-        if other:
-            other.lanes.allow_for(pane.lanes.timeline.span)
-            max(pane, other, key=lambda one: one.lanes.view.scale).pairing.share_view()
+        if other is None:
+            return
+        other.lanes.allow_for(pane.lanes.timeline.span)
+        # A scale that was fitted to no width, or to an earlier one, would pass between them for good.
+        in_view = [one for one in (pane, other) if one.lanes.size.width]
+        for one in in_view:
+            one.lanes.measure()
+        if in_view:
+            max(in_view, key=lambda one: one.lanes.view.scale).pairing.share_view()
 
     def share_view(self) -> None:
         if other := self.locked_partner:
             view = self._pane.lanes.view
             theirs = replace(other.lanes.view, left=self._time_in(other, view.left), scale=view.scale)
             other.lanes.look(theirs, by_user=False)
+            other.lanes.keeps_fitted = self._pane.lanes.keeps_fitted
 
     def share_crosshair(self) -> None:
         if other := self.locked_partner:
