@@ -5,9 +5,11 @@ import sys
 import pytest
 
 from ktui.config import Config
+from ktui.model.assembly import SourceOptions
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.vendors.amd.llvm import assembler
+from ktui.workbench.assembly import open_assembly
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import assemble_file, diff_binaries, export_assembly, open_bytes
 from tests.binary import objects
@@ -282,3 +284,27 @@ def test_odd_labels_survive(bench):
     source = kernel_source("gfx942", body).replace("s_endpgm", "s_endpgm\nend:")
     export = export_assembly(bench, subject_of(assembled(bench, source)), exact=True)
     assert export.identical and "s_branch end" in export.text and ".set inside" in export.text
+
+
+@pytest.mark.parametrize(
+    ("name", "choice"),
+    [
+        ("k.s", ".if LONG\ns_nop PAUSE\n.else\ns_nop 0\n.endif"),
+        ("k.S", "#if LONG\ns_nop PAUSE\n#else\ns_nop 0\n#endif"),
+        ("k.S", ".ifdef LONG\ns_nop PAUSE\n.endif"),
+        ("k.s", "#ifdef LONG\ns_nop PAUSE\n#else\ns_nop 0\n#endif"),
+        ("k.s", "# define the pause\n# if it is long\ns_nop PAUSE"),
+    ],
+)
+def test_constants_build_what_was_checked(ktui, bench, tmp_path, name, choice):
+    source = objects.saved(tmp_path, kernel_source("gfx942", choice).encode(), name)
+    assert ktui("asm", source, "-D", "LONG", "-D", "PAUSE=0x5").status == 0
+    assert objects.texts_of(bench, (tmp_path / "k.co").read_bytes()) == ["s_nop 5", "s_endpgm"]
+    read = open_assembly(bench, Location(str(source)), SourceOptions(defines={"LONG": 1, "PAUSE": 5}), Task())
+    assert not read.program.faults and read.program.resolve("PAUSE") == "5"
+
+
+@pytest.mark.parametrize("constant", ["A,-o,B=1", "A=one"])
+def test_asm_refuses_a_constant_that_is_none(ktui, tmp_path, constant):
+    source = objects.saved(tmp_path, kernel_source("gfx942", "s_nop 0").encode(), "k.s")
+    assert ktui("asm", source, "-D", constant).status == 2 and not (tmp_path / "k.co").exists()

@@ -14,13 +14,21 @@ from ktui.workbench.assembly.settings import parse_assignment
 from ktui.workbench.bench import Bench
 from ktui.workbench.within import file_within
 
+define_option = click.option(
+    "-D",
+    "--define",
+    "defines",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=lambda _, __, texts: dict(parse_assignment(t if "=" in t else f"{t}=1") for t in texts),
+    help="Set a constant.",
+)
+
 
 def source_options(handler: Handler) -> Handler:
     """Adds the file, and the options that `open_source` takes."""
     for option in (
-        click.option(
-            "-D", "--define", "defines", multiple=True, metavar="NAME=VALUE", help="Set a constant."
-        ),
+        define_option,
         click.option(
             "-I", "--include", "folders", multiple=True, metavar="DIR", help="Look here for includes."
         ),
@@ -32,12 +40,11 @@ def source_options(handler: Handler) -> Handler:
 
 
 def open_source(
-    bench: Bench, task: Task, path: str, folders: tuple[str, ...], defines: tuple[str, ...], **fields: Any
+    bench: Bench, task: Task, path: str, folders: tuple[str, ...], defines: dict[str, int], **fields: Any
 ) -> AssemblyFile:
     location = file_within(bench, bench.locate(path), "assembly", task)
     if location.host == LOCAL:
         folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
-    values = dict(parse_assignment(text if "=" in text else f"{text}=1") for text in defines)
     return open_assembly(
-        bench, location, SourceOptions(include_folders=folders, defines=values, **fields), task
+        bench, location, SourceOptions(include_folders=folders, defines=defines, **fields), task
     )

@@ -3,6 +3,7 @@ import shlex
 
 import click
 
+from ktui.cli.assembly_options import define_option
 from ktui.cli.options import force_option, json_option, with_bench
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.model.location import Location
@@ -16,6 +17,7 @@ from ktui.workbench.binary import assemble_file, assembled_record
 @click.option("-o", "--output", type=click.Path(readable=False), help="By default, FILE with the suffix .co.")
 @click.option("--target", metavar="TARGET", help="Instead of the one that the source names.")
 @click.option("-I", "include_folders", multiple=True, metavar="FOLDER", help="Look for includes here too.")
+@define_option
 @force_option
 @json_option
 @with_bench
@@ -25,6 +27,7 @@ def command(
     output: str | None,
     target: str | None,
     include_folders: tuple[str, ...],
+    defines: dict[str, int],
     force: bool,
     as_json: bool,
 ) -> None:
@@ -39,6 +42,7 @@ def command(
             destination,
             target=target,
             include_folders=include_folders,
+            defines=defines,
             overwrite=force,
             task=task,
         )

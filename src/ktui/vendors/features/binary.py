@@ -158,7 +158,14 @@ class Binaries(Feature):
         return None
 
     def assemble(
-        self, host: Host, source: str, path: str, target: str, include_folders: Sequence[str], task: Task
+        self,
+        host: Host,
+        source: str,
+        path: str,
+        target: str,
+        include_folders: Sequence[str],
+        task: Task,
+        defines: Mapping[str, int] | None = None,
     ) -> Assembled | None:
         """The paths are the host's. `None` if the target is another vendor's."""
         return None

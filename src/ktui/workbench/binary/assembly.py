@@ -3,7 +3,7 @@
 import os
 import shlex
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -69,6 +69,7 @@ def assemble_file(
     *,
     target: str | None = None,
     include_folders: Sequence[str] = (),
+    defines: Mapping[str, int] | None = None,
     overwrite: bool = False,
     task: Task | None = None,
 ) -> Assembled:
@@ -87,7 +88,9 @@ def assemble_file(
     if target is None:
         raise InputError(f"{source} names no target.", "Add its target directive, or pass --target.")
     host = bench.host(source.host)
-    attempts = (vendor.assemble(host, text, source.path, target, include_folders, task) for vendor in vendors)
+    attempts = (
+        vendor.assemble(host, text, source.path, target, include_folders, task, defines) for vendor in vendors
+    )
     built = next(filter(None, attempts), None)
     if built is None:
         raise InputError(f"Unknown target {target!r}: ktui has no assembler for it.")

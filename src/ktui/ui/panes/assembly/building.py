@@ -29,9 +29,6 @@ class Builder:
             raise KtuiError(
                 "This is a code object already.", f"{pane.key('quick_edit')} saves it as assembly."
             )
-        if file.options.defines:
-            names = ", ".join(file.options.defines)
-            raise KtuiError(f"The assembler would not see {names}.", "Set them in the file, with .set.")
         if compare and file.origin is None:
             raise KtuiError(
                 "This file was not disassembled from a code object.", f"{pane.key('build')} builds it."
@@ -75,6 +72,7 @@ class Builder:
                 output,
                 target=file.options.target or (None if file.program.names_target else file.program.target),
                 include_folders=file.include_folders,
+                defines=file.options.defines,
                 overwrite=True,
                 task=task,
             ),

@@ -1,6 +1,6 @@
 """AMDGPU code objects, and the offload bundles that carry them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ktui.analysis.blob import Blob
 from ktui.analysis.elf import Elf
@@ -25,13 +25,28 @@ class AmdBinaries(Binaries):
         return source_target(source)
 
     def assemble(
-        self, host: Host, source: str, path: str, target: str, include_folders: Sequence[str], task: Task
+        self,
+        host: Host,
+        source: str,
+        path: str,
+        target: str,
+        include_folders: Sequence[str],
+        task: Task,
+        defines: Mapping[str, int] | None = None,
     ) -> Assembled | None:
         from ktui.vendors.amd.llvm.assembler import assemble
 
         if not target.startswith("gfx"):
             return None
-        return assemble(host, source, path=path, target=target, include_folders=include_folders, task=task)
+        return assemble(
+            host,
+            source,
+            path=path,
+            target=target,
+            include_folders=include_folders,
+            defines=defines,
+            task=task,
+        )
 
 
 FEATURE = AmdBinaries

@@ -1,7 +1,7 @@
 """Assembly text to a code object."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
 from ktui.hosts.host import Host
@@ -9,6 +9,7 @@ from ktui.hosts.tools import require_tool
 from ktui.model.binary import Assembled, Diagnostic
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
+from ktui.vendors.amd.preprocessing import needs_preprocessing
 from ktui.vendors.amd.processors import KNOWN_RANGE, find_processor
 from ktui.vendors.amd.tools import CLANG, LLD, ZIG
 
@@ -28,10 +29,8 @@ _OTHER_TARGETS = (
     re.compile(rf"^[ \t]*amdhsa\.target:[^\n]*?{_TARGET}", re.MULTILINE),
     re.compile(rf"(?:-mcpu|--offload-arch)={_TARGET}"),
 )
+_SYMBOL = re.compile(r"[A-Za-z_.$][\w.$]*", re.ASCII)
 _MARKER = re.compile(r'^[ \t]*print[ \t]+"[^\n]*', re.MULTILINE)
-_PREPROCESSED = re.compile(
-    r'^[ \t]*#[ \t]*(?:include[ \t]*["<]|define[ \t]+\w|ifn?def[ \t]+\w)', re.MULTILINE
-)
 _WAVE_SIZE = re.compile(
     r"^[ \t-]*\.(?:amdhsa_wavefront_size32[ \t]+([01])|wavefront_size:[ \t]*(32|64))\b", re.MULTILINE
 )
@@ -61,6 +60,15 @@ def target_flags(target: str, wave_size: int | None = None) -> list[str]:
     return ["-target", "amdgcn-amd-amdhsa", f"-mcpu={name}{colon}{features}", *wide]
 
 
+def _language_flags(path: str, source: str, defines: Mapping[str, int]) -> list[str]:
+    for name in defines:
+        if not _SYMBOL.fullmatch(name):
+            raise InputError(f"{name!r} cannot be the name of a constant.")
+    if needs_preprocessing(path, source):
+        return ["-x", "assembler-with-cpp", *(f"-D{name}={value}" for name, value in defines.items())]
+    return ["-x", "assembler", *(f"-Wa,-defsym,{name}={value}" for name, value in defines.items())]
+
+
 def assemble(
     host: Host,
     source: str,
@@ -69,6 +77,7 @@ def assemble(
     target: str | None = None,
     wave_size: int | None = None,
     include_folders: Sequence[str] = (),
+    defines: Mapping[str, int] | None = None,
     flags: Sequence[str] = (),
     link: bool = True,
     task: Task | None = None,
@@ -85,8 +94,7 @@ def assemble(
         )
     if wave_size is None and (stated := _WAVE_SIZE.search(source)):
         wave_size = 64 if stated[1] == "0" or stated[2] == "64" else 32
-    language = "assembler-with-cpp" if _PREPROCESSED.search(source) else "assembler"
-    arguments = ["-x", language, *target_flags(target, wave_size), *flags]
+    arguments = [*_language_flags(path, source, defines or {}), *target_flags(target, wave_size), *flags]
     # Newer LLVMs spell the triple in a way that older ones reject. Every line keeps its number.
     text = _TARGET_DIRECTIVE.sub(rf'\1"amdgcn-amd-amdhsa--{target}"', _MARKER.sub("", source))
     for clang, linker in _toolchains(host, task):

@@ -12,16 +12,11 @@ from ktui.vendors.amd.assembly.source.records import LimitError, Line
 _DEPTH_LIMIT = 32
 _EXPANSION_LIMIT = 2000
 """Of defines within one line."""
-_USES_IT = re.compile(r"^[ \t]*#(?:define|include)[ \t]", re.MULTILINE)
 _DIRECTIVE = re.compile(r"#\s*(\w*)\s*(.*)")
 _DEFINITION = re.compile(r"(\w+)(?:\(([^)]*)\))?\s*(.*)")
 _DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
 _WORD = re.compile(r"""(?<!\\)"(?:[^"\\]|\\.)*"|\w+""")
 _PASTE = re.compile(r" ?## ?")
-
-
-def needs_preprocessing(path: str, text: str) -> bool:
-    return path.endswith(".S") or bool(_USES_IT.search(text))
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,11 @@ from ktui.vendors.amd.assembly.source.declarations import DATA_FORMATS, Declarat
 from ktui.vendors.amd.assembly.source.expressions import NAME, ExpressionError
 from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT, code_lines, take_block
 from ktui.vendors.amd.assembly.source.operands import is_plain, resolve
-from ktui.vendors.amd.assembly.source.preprocessor import Preprocessor, needs_preprocessing
+from ktui.vendors.amd.assembly.source.preprocessor import Preprocessor
 from ktui.vendors.amd.assembly.source.records import Fault, LimitError, Line, Source, Statement
 from ktui.vendors.amd.assembly.source.symbols import SymbolTable
 from ktui.vendors.amd.isa import Instruction, parse_instruction
+from ktui.vendors.amd.preprocessing import needs_preprocessing
 
 Loader = Callable[[str], str | None]
 """The text at a path, or `None` if there is no such file."""
