@@ -66,3 +66,11 @@ PAST = {
 @pytest.mark.parametrize("limit", PAST)
 def test_a_file_past_a_limit_is_refused_in_its_name(limit):
     assert f"limit of {limit}" in subject_of(PAST[limit]()).problem
+
+
+def test_notes_after_a_long_padding_are_found_and_blank_ones_count():
+    note = struct.pack("<3I4s", 4, 0, 7, b"Own")
+    padded = subject_of(with_section(WHOLE, ".note", bytes(12 * 2**20) + note + bytes(40))).code.elf
+    assert [(found.owner, found.type) for found in padded.notes] == [("Own", 7)]
+    blank = with_section(WHOLE, ".note", struct.pack("<8xI", 1) * 70_000)
+    assert "limit of 65,536" in subject_of(blank).problem

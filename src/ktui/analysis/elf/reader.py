@@ -3,6 +3,7 @@
 pyelftools stops at the first fault and keeps no offsets, and a viewer needs both the rest and the offsets.
 """
 
+import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ SHARING_LIMIT = 4
 _BYTES_PER_NAME = 256
 _DAMAGE_LIMIT = 100
 _LOADER_TABLES = 4
+_NOT_ZERO = re.compile(rb"[^\0]")
 
 _HEADER = {
     "class": (4, "B"), "data": (5, "B"), "ident_version": (6, "B"), "os_abi": (7, "B"),
@@ -323,9 +325,13 @@ class Elf:
             if start + size > section.size:
                 self.report(section.offset + position, f"a note runs past the end of {section.name}")
                 return
-            if name_size or size:
+            if name_size or size or kind:
                 yield Note(_name(data, position + layout.size), kind, section.offset + start, size)
-            position = -(-(start + size) // step) * step
+                position = -(-(start + size) // step) * step
+            else:
+                padding = _NOT_ZERO.search(data, position)
+                length = (padding.start() if padding else len(data)) - position
+                position += max(1, length // (start - position)) * (start - position)
 
 
 def _entries(layout: struct.Struct, data: bytes) -> Iterator[tuple[int, ...]]:
