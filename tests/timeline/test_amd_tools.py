@@ -151,6 +151,7 @@ def test_impossible_times_from_the_decoder_cost_only_their_own_record():
 def test_an_undecoded_trace_says_what_it_needs(ktui):
     outcome = ktui("trace", needs.shared_data("traces/raw_gfx950_gemm"))
     assert outcome.status == 3
+    assert "gemm_shader_engine_0_1.att, with 1 more file, is a raw thread trace" in outcome.stderr
     assert "has not been decoded" in outcome.stderr and "/opt/rocm" in outcome.stderr
 
 

@@ -236,3 +236,9 @@ def test_any_events_give_a_timeline_that_survives_export(events):
     assert listed(restore("t", chrome_file.parse("t", b"".join(chrome_chunks(timeline, Task()))))) == listed(
         timeline
     )
+
+
+def test_a_span_of_negative_duration_is_kept_and_counted(read, saved):
+    timeline = read(saved([span("a", 1, 2), span("b", 4, -3)]))
+    assert listed(timeline) == [("a", 0, 2000), ("b", 3000, 0)]
+    assert timeline.losses == ("Drawn with no length: 1 span of negative duration.",)

@@ -74,6 +74,8 @@ def read_chrome(name: str, file: ChromeFile, dialect: Dialect, task: Task) -> Ti
         losses.append(
             f"Drawn to the end of the trace: {plural(collected.unfinished, 'span')} that never ended."
         )
+    if collected.backwards:
+        losses.append(f"Drawn with no length: {plural(collected.backwards, 'span')} of negative duration.")
     curves = tuple(_curves(collected, origin))
     return complete(replace(timeline, curves=curves, notes=dialect.notes, losses=tuple(losses)))
 
@@ -85,7 +87,7 @@ class _Collector:
         self.labels: dict[tuple[str, ...], Any] = {}
         self.counters: dict[tuple[str, str, str], list[tuple[int, float]]] = defaultdict(list)
         self.flows: dict[tuple[str, str], list[_FlowPoint]] = defaultdict(list)
-        self.unreadable = self.unfinished = 0
+        self.unreadable = self.unfinished = self.backwards = 0
         self._marks: list[tuple[int, Thread, Event]] = []
 
     def take(self, events: list[Event]) -> None:
@@ -100,8 +102,10 @@ class _Collector:
                 self._take_other(event, thread, time)
                 continue
             spans = spans or self.spans[thread]
-            duration = nanoseconds(event.dur)
-            spans.add(time, duration if duration and duration > 0 else 0, event)
+            duration = nanoseconds(event.dur) or 0
+            if duration < 0:
+                duration, self.backwards = 0, self.backwards + 1
+            spans.add(time, duration, event)
 
     def _take_other(self, event: Event, thread: Thread, time: int | None) -> None:
         phase = event.ph

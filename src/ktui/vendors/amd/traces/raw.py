@@ -10,6 +10,7 @@ import numpy as np
 from ktui.analysis.timeline.cache import cached
 from ktui.hosts.tools import require_tool
 from ktui.model.errors import InputError, JobCrashedError, UnavailableError
+from ktui.model.text import plural
 from ktui.model.timeline import Array, Timeline
 from ktui.vendors.amd.tools import TRACE_DECODER
 from ktui.vendors.amd.traces import RAW_FILE, builder
@@ -55,8 +56,10 @@ def _library(request: TraceRequest) -> str:
     try:
         return require_tool(request.host, TRACE_DECODER, request.task)
     except UnavailableError as error:
+        first, *others = request.part.files
+        name = f"{first}, with {plural(len(others), 'more file')}," if others else first
         raise UnavailableError(
-            f"{request.part.label} is a raw thread trace that has not been decoded. {error.cause}",
+            f"{name} is a raw thread trace that has not been decoded. {error.cause}",
             f"{error.next_step} Or name the library's folder (--decoder).",
             error.looked_in,
         ) from error
