@@ -254,3 +254,10 @@ async def test_a_file_that_was_read_ahead_is_used_once_and_still_followed(bench,
         saved(tmp_path, built("v9"))
         await driver.see("v_fma_f32 v9")
         assert driver.pane.objects.opened.start is None
+
+
+async def test_the_status_line_has_the_bytes_only_while_the_hex_is_out_of_sight(bench):
+    async with running(bench, SAXPY, size=(80, 24)) as screen:
+        await screen.see("0x600+8  00010ac0 00000000  .text")
+        await screen.pilot.resize_terminal(200, 50)
+        await screen.see("0x600+8  .text", seconds=20)

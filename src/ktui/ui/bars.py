@@ -88,7 +88,8 @@ class KeyBar(Bar):
         pane_keys = list(app.keymap.keys(BY_ID["open"])[:1]) if isinstance(focused, Notice) else []
         useless = () if app.slots.has_room else _NEED_TWO_PANES
         for node, action in reachable(focused):
-            if action.footer and action.id not in useless and (keys := app.keymap.keys(action)):
+            offered = action.starts if node is pane and pane.is_empty else action.footer
+            if offered and action.id not in useless and (keys := app.keymap.keys(action)):
                 by_key.setdefault(keys[0], action)
                 if node is pane:
                     pane_keys.append(keys[0])

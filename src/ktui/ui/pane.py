@@ -15,7 +15,7 @@ from ktui.model.text import Span, one_line
 from ktui.ui.access import app_of
 from ktui.ui.background import Background
 from ktui.ui.panes import BY_NAME
-from ktui.ui.widgets.phrases import without_middle
+from ktui.ui.widgets.phrases import fitted_title
 from ktui.ui.widgets.text import Notice
 from ktui.ui.workspace import Shared, Workspace
 from ktui.workbench.bench import Bench
@@ -27,7 +27,6 @@ T = TypeVar("T")
 
 NARROW_COLUMNS = 100
 _TITLE_FRAME = 6
-_SHORTEST_PHRASE = 16
 
 
 class Pane(Vertical):
@@ -76,6 +75,11 @@ class Pane(Vertical):
         return False
 
     @property
+    def is_empty(self) -> bool:
+        """It has nothing to show, and no failure to put right."""
+        return self.location is None and self._notice.display and not self._notice.is_failure
+
+    @property
     def ktui(self) -> "KtuiApp":
         return app_of(self)
 
@@ -90,16 +94,11 @@ class Pane(Vertical):
     def key(self, action_id: str) -> str:
         return self.ktui.keymap.label(action_id)
 
-    def set_title(self, detail: str = "") -> None:
-        """If it does not fit, the longest of its ` · ` phrases lose their middles."""
-        self._title_detail = detail
-        title = BY_NAME[self.scope].title
-        phrases = [phrase for phrase in (*one_line(detail).split(" · "), self._twin_hint) if phrase]
-        for longest in sorted(phrases, key=len, reverse=True) if self.outer_size.width else ():
-            excess = len(" · ".join([title, *phrases])) + _TITLE_FRAME - self.outer_size.width
-            room = max(_SHORTEST_PHRASE, len(longest) - excess)
-            phrases[phrases.index(longest)] = without_middle(longest, room)
-        self.border_title = Content(" · ".join([title, *phrases]))
+    def set_title(self, detail: str = "", *extras: str) -> None:
+        """`extras` are shown as far as there is room."""
+        self._title_parts = (detail, *extras)
+        name, width = BY_NAME[self.scope].title, self.outer_size.width - _TITLE_FRAME
+        self.border_title = Content(fitted_title(name, detail, extras, self._twin_hint, width))
 
     def work(
         self,
@@ -151,7 +150,7 @@ class Pane(Vertical):
         """Says so in the title if another pane of its name is out of sight."""
         hint = f"{twins.index(self) + 1}/{len(twins)}, {self.key(f'show_{self.scope}')} switches"
         self._twin_hint = "" if all(twin.display for twin in twins) else hint
-        self.set_title(self._title_detail)
+        self.set_title(*self._title_parts)
 
     def show_focus(self, focused: bool) -> None:
         """Not by `:focus-within`, for which Textual restyles every widget inside at each move."""
@@ -182,7 +181,7 @@ class Pane(Vertical):
 
     def on_resize(self) -> None:
         self.set_class(self.size.width < NARROW_COLUMNS, "-narrow")
-        self.set_title(self._title_detail)
+        self.set_title(*self._title_parts)
 
     def on_descendant_focus(self) -> None:
         focused = self.screen.focused
@@ -198,6 +197,7 @@ class Pane(Vertical):
             self._notice.display, self._body.display = notice, not notice
             if self.ktui.slots.focused_pane is self:
                 self.take_focus()
+        self.ktui.refresh_bars()
 
     def _show_status(self, status: str) -> None:
         self.border_subtitle = (

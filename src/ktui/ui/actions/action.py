@@ -61,6 +61,8 @@ class Action:
     footer: bool = False
     handler: str | None = None
     """`"module:function"`, called with the app instead of a method."""
+    starts: bool = False
+    """It acts in an empty pane, whose footer offers no other of the pane's actions."""
 
     @property
     def id(self) -> str:

@@ -3,7 +3,7 @@
 from ktui.ui.actions.action import Action
 
 ACTIONS = (
-    Action("debug", "run", "run", "Start a program, or let it go on", footer=True),
+    Action("debug", "run", "run", "Start a program, or let it go on", footer=True, starts=True),
     Action("debug", "next", "step", "Step one line; in the Instructions tab, one instruction", footer=True),
     Action("debug", "pin", "breakpoint", "Set or clear a breakpoint on this line", footer=True),
     Action(
@@ -33,7 +33,7 @@ ACTIONS = (
     Action("debug", "edit", "edit watch", "Edit this watch"),
     Action("debug", "remove", "remove", "Remove this watch or breakpoint", ("D", "delete")),
     Action("debug", "options", "options", "Start another program, or with other options"),
-    Action("debug", "attach", "attach", "Attach to a running process", ("A",)),
+    Action("debug", "attach", "attach", "Attach to a running process", ("A",), starts=True),
     Action("debug", "command", "command", "Type a command for the debugger", ("C",)),
     Action("debug", "refresh", "refresh", "Read everything again, with the watches that timed out"),
     Action("debug", "end", "end", "Kill a started program, or detach from an attached one", ("Q",)),

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from ktui.model.text import Span
+from ktui.model.text import Span, one_line
 from ktui.ui.widgets.lines import span_width
 
-_TITLE_FRAME = 18
-"""The border around a pane's title, and the pane's own name."""
+_SHORTEST_PHRASE = 16
 
 
 def whole_phrases(spans: Sequence[Span], width: int) -> list[Span]:
@@ -17,16 +16,25 @@ def whole_phrases(spans: Sequence[Span], width: int) -> list[Span]:
     return kept
 
 
-def without_middle(name: str, width: int) -> str:
+def _without_middle(name: str, width: int) -> str:
     """Long names differ at their ends."""
     return name if len(name) <= width else f"{name[: width // 2]}…{name[width // 2 + 1 - width :]}"
 
 
-def title_within(phrases: Sequence[str], pane_width: int) -> str:
-    """For `Pane.set_title`. A long first phrase loses its middle."""
-    first, *rest = filter(None, phrases)
-    room = max(20, pane_width - _TITLE_FRAME) if pane_width else 1000
-    spans = whole_phrases(
-        [(without_middle(first, room), ""), *((f" · {phrase}", "") for phrase in rest)], room
-    )
-    return "".join(text for text, _ in spans)
+def fitted_title(name: str, detail: str, extras: Sequence[str], hint: str, width: int) -> str:
+    """The last `extras` are left out, and then the longest phrases lose their middles."""
+
+    def phrases(*texts: str) -> list[str]:
+        return [phrase for text in texts for phrase in one_line(text).split(" · ") if phrase]
+
+    def excess(parts: list[str]) -> int:
+        return len(" · ".join([name, *parts])) - width if width > 0 else 0
+
+    kept = phrases(*extras)
+    while kept and excess(phrases(detail, *kept)) > 0:
+        kept.pop()
+    shown = phrases(detail, *kept, hint)
+    for longest in sorted(shown, key=len, reverse=True):
+        room = max(_SHORTEST_PHRASE, len(longest) - excess(shown))
+        shown[shown.index(longest)] = _without_middle(longest, room)
+    return " · ".join([name, *shown])

@@ -36,13 +36,14 @@ class Notice(SpanText, can_focus=True):
     scope: ClassVar[str] = "notice"
 
     DEFAULT_CSS = "Notice { height: 1fr; padding: 1 2; }"
+    is_failure = False
     _top = 0
 
     def explain(self, title: str, paragraphs: Iterable[str | list[Span]] = (), role: str = "heading") -> None:
         lines: list[list[Span]] = [[(title, role)]]
         for paragraph in filter(None, paragraphs):
             lines += [[], [(paragraph, "")] if isinstance(paragraph, str) else paragraph]
-        self._top = 0
+        self._top, self.is_failure = 0, role == "error"
         self.show(*lines)
 
     def render(self) -> Text:

@@ -190,6 +190,7 @@ class ObjectView(Vertical):
     def on_resize(self) -> None:
         self._names_shown = None
         self._arrange()
+        self._describe_byte()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if event.widget is self.tabs.view:

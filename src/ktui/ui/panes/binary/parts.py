@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import textwrap
 from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from ktui.model.text import Span
 from ktui.ui.highlight import highlighter
 from ktui.ui.widgets.lines import LINE_LIMIT, LineSource
 from ktui.ui.widgets.table import Column
+from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.binary.sources import Sourced
 
 Extent = tuple[int, int]
@@ -39,24 +39,11 @@ class PartLines(LineSource):
         return min(((e[1], row) for e, row in extents if e and e[0] <= offset < sum(e)), default=(0, None))[1]
 
 
-class NoteLines(PartLines):
+class NoteLines(WrappedLines, PartLines):
     """Stands in for what a tab cannot show."""
 
     def __init__(self, text: str, role: str = "muted") -> None:
-        self._text = text
-        self._role = role
-        self._lines = [text]
-
-    def resize(self, width: int) -> None:
-        self._lines = [
-            part for line in self._text.split("\n") for part in textwrap.wrap(line, max(width, 20))
-        ]
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    def spans(self, row: int) -> Sequence[Span]:
-        return [(self._lines[row], self._role)]
+        super().__init__([[(line, role)] for line in text.split("\n")])
 
     def extent(self, row: int) -> Extent | None:
         return None

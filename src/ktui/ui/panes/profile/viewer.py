@@ -21,7 +21,6 @@ from ktui.ui.panes.profile.source import SOURCE
 from ktui.ui.panes.profile.state import Comparison, Opened
 from ktui.ui.panes.profile.tables import launch_columns
 from ktui.ui.widgets.line_view import LineView
-from ktui.ui.widgets.phrases import title_within
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.reports.summaries import display_name, provenance
@@ -91,7 +90,7 @@ class ReportViewer(Pane):
         self.launches.set_items(items, columns=columns)
         self._share_height()
         name = " ".join(opened.report.command) or opened.report.location.name
-        self.set_title(title_within([name, *provenance(opened.report).split(" · ")], self.size.width))
+        self.set_title(name, provenance(opened.report))
         lines: list[list[Span]] = [[(text, "muted")] for text in opened.report.notes]
         if opened.report.partial:
             lines.insert(0, [("Partial: ", "error"), (opened.report.partial, "warning")])

@@ -24,7 +24,7 @@ from ktui.ui.panes.timeline.script_link import ScriptLink
 from ktui.ui.panes.timeline.tables import Tables
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
-from ktui.ui.widgets.phrases import title_within, whole_phrases
+from ktui.ui.widgets.phrases import whole_phrases
 from ktui.ui.widgets.text import SpanText
 from ktui.vendors.features.traces import TraceOptions
 from ktui.workbench.traces import wording
@@ -121,7 +121,7 @@ class TimelinePane(Pane):
         trace, timeline, width = self.trace, self.trace.timeline, self.size.width
         number = f"{trace.parts.index(trace.part) + 1} of {len(trace.parts)}, {self.key('kernel')} chooses"
         file = trace.location.name * (trace.location.name not in timeline.name)
-        self.set_title(title_within([timeline.name or "trace", number * (len(trace.parts) > 1), file], width))
+        self.set_title(timeline.name or "trace", number * (len(trace.parts) > 1), file)
         modes = ["by pipe"] * self._by_pipe + [f"filter {self._filter}"] * bool(self._filter)
         self._headline.show(*(whole_phrases(line, width - 2) for line in wording.headline(timeline, modes)))
         about = wording.field_lines(wording.about_fields(timeline), width - 4)

@@ -18,7 +18,6 @@ from ktui.ui.panes.tune.checks import PRINTS, TOLERANCE, WHY, Checks
 from ktui.ui.panes.tune.sweeps import Sweeps
 from ktui.ui.panes.tune.trials import TrialTable
 from ktui.ui.widgets.line_view import LineView
-from ktui.ui.widgets.phrases import title_within
 from ktui.ui.widgets.tabs import Tabs
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import WrappedLines
@@ -267,7 +266,7 @@ class TunePane(Pane):
         if self._sweeps.sweep and self._tabs.active in self._sweeps.views:
             study = self._sweeps.sweep.study
             phrases = (study.kernel, study.mode, study.device or study.target, shape_text(study.shape))
-            self.set_title(title_within(phrases, self.outer_size.width))
+            self.set_title(*phrases)
         elif self.kernel:
             self.set_title(f"{self.kernel.name} · {self.kernel.target}")
         else:
