@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from textual import events
 
+from ktui.config import config_path
 from ktui.model.location import Location
 from ktui.ui.app import KtuiApp
 from ktui.ui.dialogs.reader import read
@@ -191,6 +192,12 @@ def test_a_misspelt_command_is_not_taken_for_a_file(ktui):
     assert outcome.status == 2 and "Did you mean `ktui compile`?" in outcome.stderr
 
 
+def test_with_a_configured_host_such_a_word_may_be_a_file_there(ktui):
+    config_path().parent.mkdir(parents=True, exist_ok=True)
+    config_path().write_text('host = "gpu9"\n')
+    assert "needs a terminal" in ktui("traces").stderr
+
+
 async def test_a_view_that_changed_while_hidden_comes_back_at_its_width_even_with_no_resize(bench, empty):
     class Ruler(SpanLines):
         def resize(self, width):
@@ -219,3 +226,31 @@ async def test_a_long_title_fits_and_tells_of_a_twin_that_is_out_of_sight(bench)
         await screen.see("HBM3 · 2/2, 6 switches ─")
         await screen.press("6")
         await screen.see("1/2, 6 switches ─")
+
+
+async def test_an_empty_pane_offers_only_keys_that_can_act(bench, empty):
+    def footer():
+        return screen.text().splitlines()[-1].split("  ")
+
+    async with running(bench, size=(100, 24), **empty) as screen:
+        await screen.press("3")
+        await screen.see("No passes yet.")
+        assert footer()[:3] == [" o open", "? help", "q quit"]
+        await screen.press("5")
+        await screen.see("No trace is open.")
+        assert "A static order" in footer() and "v pipes" not in footer()
+        screen.app.open(Location(str(SAMPLES / "gemm_relu_pipelined.trace.json.gz")))
+        await screen.until(lambda: "v pipes" in footer())
+
+
+async def test_every_file_on_the_command_line_gets_a_pane_or_a_word(bench, tmp_path):
+    objects = [tmp_path / f"k{number}.co" for number in range(9)]
+    for path in objects:
+        path.write_bytes((SAMPLES / "saxpy.co").read_bytes())
+    async with running(bench, objects[0], SAMPLES / "saxpy.s", *objects[1:]) as screen:
+        await screen.said("4 shows k1.co, k2.co, k3.co, k4.co, k5.co, k6.co.")
+        await screen.said("leaves out 2 from k7.co on")
+        assert placed(screen) == ["binary", "assembly"]
+        await screen.press("4", "4", "4")
+        await screen.see("k2.co · gfx942 · 3/7, 4 switches")
+        await screen.see("s_load_dwordx4")

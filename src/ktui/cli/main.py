@@ -14,6 +14,7 @@ from ktui import __version__
 from ktui.cli import commands
 from ktui.cli.output import print_json
 from ktui.model.errors import InputError, KtuiError
+from ktui.model.location import LOCAL
 from ktui.model.text import printable
 
 if TYPE_CHECKING:
@@ -88,7 +89,10 @@ def _refuse_misspelt(args: list[str], commands: list[str]) -> None:
     if args and args[0].isalpha() and not os.path.lexists(args[0]) and "--host" not in args:
         import difflib
 
-        if close := difflib.get_close_matches(args[0], commands, 1, 0.75):
+        from ktui.config import load_config
+
+        close = difflib.get_close_matches(args[0], commands, 1, 0.75)
+        if close and load_config().host == LOCAL:
             raise click.UsageError(
                 f"{args[0]!r} is neither a command nor a file. Did you mean `ktui {close[0]}`?"
             )

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
-from ktui.ui.panes import PANES
+from ktui.ui.panes import BY_KIND
 from ktui.workbench.kinds import kind_of, probe
 
 if TYPE_CHECKING:
     from ktui.ui.app import KtuiApp
 
 FILE_LIMIT = 20_000
+LAUNCH_LIMIT = 8
+"""Files on the command line. Each gets a pane, and a shell's `*` may name thousands."""
 _NOISE = (".pyc", ".tmp", ".swp")
 
 
@@ -23,17 +25,36 @@ def open_launch(app: "KtuiApp") -> None:
 
     def show(found: list[tuple[Location, str]]) -> None:
         for position, (location, kind) in enumerate(found):
-            _show(app, location, kind, beside=position > 0)
+            if position >= 2 and kind in BY_KIND:
+                app.slots.open_out_of_sight(BY_KIND[kind].name, location)
+            else:
+                _show(app, location, kind, beside=position > 0)
+        if whereabouts := _whereabouts(app, found[2:], locations[LAUNCH_LIMIT:]):
+            app.say(whereabouts, "warning" if locations[LAUNCH_LIMIT:] else "information")
         if not app.slots.placed:
             app.slots.show("kernel")
         if [kind for _, kind in found] == ["script"]:
             app.slots.add_companion()
 
     if locations:
-        _identify(app, locations, show)
+        _identify(app, locations[:LAUNCH_LIMIT], show)
     else:
         app.slots.show("kernel")
         ask(app, only_if_any=True)
+
+
+def _whereabouts(app: "KtuiApp", hidden: Sequence[tuple[Location, str]], left_out: Sequence[Location]) -> str:
+    by_key: dict[str, list[str]] = {}
+    for location, kind in hidden:
+        if kind in BY_KIND:
+            by_key.setdefault(app.keymap.label(f"show_{BY_KIND[kind].name}"), []).append(location.name)
+    lines = [f"{key} shows {', '.join(names)}." for key, names in by_key.items()]
+    if left_out:
+        lines.append(
+            f"Only the first {LAUNCH_LIMIT} files are open, which leaves out {len(left_out):,}"
+            f" from {left_out[0].name} on. {app.keymap.label('open')} opens a file or a whole folder."
+        )
+    return "\n".join(lines)
 
 
 def open_location(app: "KtuiApp", location: Location, beside: bool = False) -> None:
@@ -109,9 +130,8 @@ def _identify(
     def identify(location: Location) -> tuple[Location, str]:
         found = probe(app.bench, location)
         kind = kind_of(found)
-        for pane in PANES:
-            if pane.opens == kind:
-                pane.load()  # Here, off the UI thread.
+        if kind in BY_KIND:
+            BY_KIND[kind].load()  # Here, off the UI thread.
         return Location(found.path, location.host), kind
 
     app.background.start(
@@ -135,4 +155,4 @@ def _show(app: "KtuiApp", location: Location, kind: str, beside: bool) -> None:
     elif kind == "share":
         importlib.import_module("ktui.ui.share").open_share(app, location)
     else:
-        app.slots.open(next(pane.name for pane in PANES if pane.opens == kind), location, beside)
+        app.slots.open(BY_KIND[kind].name, location, beside)

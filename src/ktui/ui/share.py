@@ -18,7 +18,7 @@ from ktui.model.tuning import Sweep
 from ktui.ui.dialogs.questions import Field, confirm, fill_in
 from ktui.ui.opener import failure_shower
 from ktui.ui.pane import Pane
-from ktui.ui.panes import BY_NAME, PANES
+from ktui.ui.panes import BY_KIND, BY_NAME, PANES
 from ktui.ui.widgets.wrapping import wrap
 from ktui.workbench import share
 from ktui.workbench.kinds.share import SUFFIX
@@ -29,7 +29,7 @@ from ktui.workbench.share.parts import record_title
 if TYPE_CHECKING:
     from ktui.ui.app import KtuiApp
 
-_PANE_FOR = {"build": "kernel", "sweep": "tune"} | {pane.opens: pane.name for pane in PANES if pane.opens}
+_PANE_FOR = {"build": "kernel", "sweep": "tune"} | {kind: pane.name for kind, pane in BY_KIND.items()}
 _NOTICE_SECONDS = 8
 _DIALOG_WIDTH = 90
 _DIALOG_ROWS = 8

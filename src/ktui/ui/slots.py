@@ -52,6 +52,13 @@ class Slots(Horizontal):
     def open(self, name: str, location: Location, beside: bool = False) -> Pane:
         return self.bring(name, lambda pane: pane.open(location), location, beside)
 
+    def open_out_of_sight(self, name: str, location: Location) -> None:
+        """In a new pane, which its digit reaches."""
+        pane = self._create(name)
+        pane.location = location
+        pane.call_later(app_of(self).attempt, lambda: pane.open(location))
+        self._arrange()
+
     def bring(
         self,
         name: str,

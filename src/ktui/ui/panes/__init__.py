@@ -33,3 +33,4 @@ PANES = (
 )
 
 BY_NAME = {pane.name: pane for pane in PANES}
+BY_KIND = {pane.opens: pane for pane in PANES if pane.opens}
