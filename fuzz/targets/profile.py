@@ -21,7 +21,6 @@ from ktui.model.report import CaptureOptions, Report
 from ktui.model.task import Task
 from ktui.model.tools import Completed
 from ktui.storage import compression
-from ktui.storage.files import decode_text
 from ktui.vendors.ascend import msprof_tables
 from ktui.vendors.features.profiler import Stage
 from ktui.vendors.nvidia import profiler
@@ -30,6 +29,7 @@ from ktui.vendors.nvidia.reports import csv_export, nsys_trace
 from ktui.workbench import reports
 from ktui.workbench.kinds.report import SAVED_MAGIC
 from ktui.workbench.reports import saved
+from ktui.worker.decoding import decode_text
 from tests.profile.support import NSYS_TABLE
 
 MSPROF = [

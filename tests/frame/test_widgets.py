@@ -5,7 +5,6 @@ from rich.color import ColorSystem
 
 from ktui.model.errors import InputError
 from ktui.model.text import one_line, printable
-from ktui.storage.files import decode_text
 from ktui.storage.folders import config_folder
 from ktui.ui import highlight
 from ktui.ui.dialogs.picker import Choice, rank
@@ -13,6 +12,7 @@ from ktui.ui.themes import Palette, theme_files
 from ktui.ui.widgets.lines import fit, mark, span_width
 from ktui.ui.widgets.wrapping import hang, wrap
 from ktui.workbench.settings import parse_setting, parse_value
+from ktui.worker.decoding import decode_text
 
 
 @given(st.text(), st.sampled_from([highlight.python, highlight.c_like, highlight.assembly]))

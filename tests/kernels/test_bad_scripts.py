@@ -89,7 +89,7 @@ def test_what_is_no_script_is_refused_as_input(ktui, name, message):
     assert outcome.status == 2 and message in outcome.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gb2312"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "gb2312"])
 def test_a_script_as_an_editor_saved_it(bench, tmp_path, encoding):
     script = write_script(tmp_path, "\fscale(256)  # 核\nprint('矩阵')\n", name="K.PY")
     path = Path(script.location.path)

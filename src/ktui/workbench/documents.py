@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
-from ktui.storage.files import decode_text, detect_encoding, read_bytes
+from ktui.storage.files import read_bytes
 from ktui.workbench.bench import Bench
+from ktui.worker.decoding import decode_text, detect_encoding
 from ktui.worker.files import stamp
 
 

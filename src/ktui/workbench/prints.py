@@ -15,11 +15,12 @@ from ktui.model.prints import Prints
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
 from ktui.model.tuning import digest
-from ktui.storage.files import detect_encoding, read_text, write_file
+from ktui.storage.files import read_text, write_file
 from ktui.storage.folders import cache_folder
 from ktui.vendors.features.prints import PrintFormat
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
+from ktui.worker.decoding import detect_encoding
 
 LOG_LIMIT = 4 * 2**30
 _LONGEST_LINE = 2**22

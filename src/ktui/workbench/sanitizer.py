@@ -13,13 +13,13 @@ from ktui.model.errors import UnavailableError
 from ktui.model.kernel import Kernel
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.storage.files import decode_text
 from ktui.vendors.features.sanitizer import Complaint, Sanitizer, Site
 from ktui.vendors.registry import find_target, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernels import standalone_command
 from ktui.workbench.kernels.placement import place
 from ktui.workbench.staging import host_name_of
+from ktui.worker.decoding import decode_text
 
 _SECONDS = 1800
 

@@ -16,13 +16,14 @@ from ktui.model.errors import InputError
 from ktui.model.probe import Probe
 from ktui.model.task import Task
 from ktui.model.timeline import Events, Lane, Site, Timeline
-from ktui.storage.files import detect_encoding, read_text
+from ktui.storage.files import read_text
 from ktui.vendors.amd.assembly.source.reader import read_source
 from ktui.vendors.amd.assembly.source.records import Source
 from ktui.vendors.amd.isa import find_arch
 from ktui.vendors.amd.traces.sites import instruction_site, listing_sites, waited_for
 from ktui.vendors.features.binary import Binaries, CodeObject
 from ktui.vendors.features.static_order import StaticOrder
+from ktui.worker.decoding import detect_encoding
 
 Kernels = dict[str, Callable[[], Timeline]]
 

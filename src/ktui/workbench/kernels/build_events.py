@@ -7,9 +7,9 @@ from typing import Any
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build, Failure, Stage
 from ktui.model.script import Script
-from ktui.storage.files import decode_text
 from ktui.workbench.kernels.kernel_events import KernelEvents
 from ktui.workbench.kernels.planning import Plan
+from ktui.worker.decoding import decode_text
 from ktui.worker.tilelang.limits import STEP_SECONDS
 
 _FAULT_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)

@@ -6,8 +6,8 @@ import re
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
-from ktui.storage.files import decode_text
 from ktui.workbench.kinds import recognised_kind, where_it_belongs
+from ktui.worker.decoding import decode_text
 
 _ELSEWHERE = (
     "Profile it with `ktui profile -- {command}`, open its cubin or code object in the Binary pane, "

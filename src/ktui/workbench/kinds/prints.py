@@ -3,9 +3,9 @@
 import re
 
 from ktui.model.probe import Probe
-from ktui.storage.files import decode_text
 from ktui.vendors.features.prints import PrintFormat
 from ktui.vendors.registry import features
+from ktui.worker.decoding import decode_text
 
 _TILELANG = r"msg='.{0,1000}' BlockIdx=[(\d]|Device assert failed:"
 

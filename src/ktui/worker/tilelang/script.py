@@ -1,7 +1,6 @@
 """Runs a file as `python FILE` would, and words its failures."""
 
 import builtins
-import codecs
 import contextlib
 import importlib.machinery
 import importlib.util
@@ -17,6 +16,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from ktui.worker.decoding import decode_text
 from ktui.worker.tilelang.patching import wrap
 
 _COMPILER_LOCATION = re.compile(r"-->\s*(.+?):(\d+)(?::\d+)?\s*$", re.MULTILINE)
@@ -108,14 +108,10 @@ class UserScript:
 
 def _decoded(data: bytes) -> str:
     """As Python reads it or, where Python would refuse, as an editor may have saved it."""
-    if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if b"\0" not in data:
         with contextlib.suppress(SyntaxError, UnicodeDecodeError):
             return importlib.util.decode_source(data)
-    encodings = ("utf-16",) * (b"\0" in data) + ("gb2312", "cp1252")
-    for encoding in encodings:
-        with contextlib.suppress(UnicodeDecodeError):
-            return io.StringIO(data.decode(encoding), newline=None).read()
-    return data.decode("latin-1")
+    return decode_text(data)
 
 
 def _notice_environment_changes() -> None:

@@ -15,9 +15,10 @@ import numpy as np
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL
 from ktui.model.timeline import Array
-from ktui.storage.files import decode_text, read_bytes
+from ktui.storage.files import read_bytes
 from ktui.vendors.amd.traces import INDEX
 from ktui.vendors.features.traces import TraceRequest
+from ktui.worker.decoding import decode_text
 
 T = TypeVar("T")
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from ktui.model.probe import Probe
 from ktui.model.report import Details, Report
 from ktui.model.task import Task
-from ktui.storage.files import decode_text, read_text
+from ktui.storage.files import read_text
 from ktui.vendors.features.reports import ReportFile, Reports
+from ktui.worker.decoding import decode_text
 
 METHOD = "Nsight Compute"
 SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")

@@ -12,11 +12,12 @@ from ktui.model.errors import InputError, JobCrashedError, UnavailableError
 from ktui.model.report import Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
-from ktui.storage.files import decode_text, read_bytes
+from ktui.storage.files import read_bytes
 from ktui.vendors.features.reports import ReportFile
 from ktui.vendors.nvidia.onhost.ncu_framing import MAGIC, SIZE_LIMIT, ZSTD_MAGIC
 from ktui.vendors.nvidia.reports import METHOD, instructions, names
 from ktui.vendors.nvidia.reports.launch import complete
+from ktui.worker.decoding import decode_text
 
 _JOBS = "ktui.vendors.nvidia.onhost.ncu_reader"
 _WARM = "ktui.vendors.nvidia.onhost.ncu_library:warm"
