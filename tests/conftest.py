@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import tempfile
 from dataclasses import dataclass
 
@@ -24,6 +25,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _FOLDERS = ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
