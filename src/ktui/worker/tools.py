@@ -154,14 +154,17 @@ def _run(context: JobContext, argv: Sequence[str], seconds: float) -> tuple[str 
     except OSError as error:
         return f"cannot be run: {error.strerror}", ""
     context.emit("command", argv=list(argv))
-    text = _collect(process, started + seconds).decode(errors="replace")
-    try:
-        status = process.wait(max(0, started + seconds - time.monotonic()))
-        last_line = text.strip().rpartition("\n")[2][:300]
-        problem = describe_exit(status) + (f": {last_line}" if last_line else "") if status else None
-    except subprocess.TimeoutExpired:
-        kill_tree(process.pid)
-        status, problem = -signal.SIGKILL.value, f"did not answer within {seconds:g} s"
+    assert process.stdout
+    # Closed any sooner, it would kill a program that is still printing, which would pass for a crash.
+    with process.stdout:
+        text = _collect(process, started + seconds).decode(errors="replace")
+        try:
+            status = process.wait(max(0, started + seconds - time.monotonic()))
+            last_line = text.strip().rpartition("\n")[2][:300]
+            problem = describe_exit(status) + (f": {last_line}" if last_line else "") if status else None
+        except subprocess.TimeoutExpired:
+            kill_tree(process.pid)
+            status, problem = -signal.SIGKILL.value, f"did not answer within {seconds:g} s"
     context.emit("command", argv=list(argv), status=status, seconds=time.monotonic() - started)
     return problem, text
 
@@ -170,13 +173,12 @@ def _collect(process: subprocess.Popen[bytes], deadline: float) -> bytes:
     """Stops when the program ends, though something that it left running may hold the pipe open."""
     assert process.stdout
     output = b""
-    with process.stdout as pipe:
-        while time.monotonic() < deadline:
-            ended = process.poll() is not None
-            if select.select([pipe], [], [], 0 if ended else 0.1)[0]:
-                if not (data := os.read(pipe.fileno(), 65536)):
-                    break
-                output += data[: _OUTPUT_LIMIT - len(output)]
-            elif ended:
+    while time.monotonic() < deadline:
+        ended = process.poll() is not None
+        if select.select([process.stdout], [], [], 0 if ended else 0.1)[0]:
+            if not (data := os.read(process.stdout.fileno(), 65536)):
                 break
+            output += data[: _OUTPUT_LIMIT - len(output)]
+        elif ended:
+            break
     return output
