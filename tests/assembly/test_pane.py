@@ -3,6 +3,7 @@ import shutil
 from ktui.model.location import Location
 from ktui.workbench.binary import assemble_file
 from tests.assembly.sources import SAMPLES
+from tests.binary.objects import kernel_source
 from tests.support import needs
 from tests.support.screen import running
 
@@ -78,3 +79,16 @@ async def test_edit_a_code_object_rebuild_and_diff(bench, tmp_path):
         await driver.press("d")
         await driver.until(lambda: driver.pane.scope == "binary" and "k.edited.co" in driver.text())
     assert built.read_bytes() == original
+
+
+async def test_a_build_has_the_constants_that_the_checks_have(bench, tmp_path):
+    needs.tool("clang-22")
+    path = tmp_path / "k.s"
+    path.write_text(kernel_source("gfx942", "s_sleep PAUSE"))
+    async with running(bench, path, size=(200, 50)) as driver:
+        await driver.see("s_sleep PAUSE")
+        await driver.press("O", *["tab"] * 3)
+        await driver.answer("PAUSE=9")
+        await driver.until(lambda: driver.pane.study.file.options.defines == {"PAUSE": 9})
+        await driver.press("B")
+        await driver.see("s_sleep 9")
