@@ -1,5 +1,8 @@
 import os
+import subprocess
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +12,7 @@ from ktui.model.tools import ToolSpec
 from ktui.vendors.amd import tools as amd
 from ktui.vendors.ascend import tools as ascend
 from ktui.vendors.nvidia import tools as nvidia
+from ktui.worker import tools
 from tests.support import needs
 from tests.tools.standins import bench_with, program
 
@@ -90,6 +94,13 @@ def test_hung_noisy_and_forking_tools(root, spec):
             assert "did not answer within 0.3 s" in find_tool(bench.host(), spec, seconds=0.3).problem
         program(root / "path/toyc", "sleep 600 & echo version 4.2")
         assert find_tool(bench.host(), spec, seconds=600).version == "4.2"
+
+
+def test_a_noisy_tool_is_not_taken_for_a_crashed_one_on_a_busy_host(monkeypatch):
+    wait = subprocess.Popen.wait
+    monkeypatch.setattr(subprocess.Popen, "wait", lambda *args: time.sleep(0.1) or wait(*args))
+    context = SimpleNamespace(emit=lambda *args, **fields: None)
+    assert tools._run(context, ["yes"], 0.05)[0] == "did not answer within 0.05 s"
 
 
 def test_a_project_folder_cannot_name_a_program(root, spec, monkeypatch):
