@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from ktui.storage.files import write_file
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script
 from tests.support.terminal import KTUI
@@ -34,7 +35,7 @@ def test_watch_prints_each_stage_and_survives_a_bad_save(tmp_path):
             (tmp_path / "sizes.py").write_text("N = (\n")
             assert next_build()["error"]["file"] == str(tmp_path / "sizes.py")
             (tmp_path / "sizes.py").write_text("print('stuck', flush=True)\nwhile True: pass\n")
-            (tmp_path / "sizes.py").write_text("N = 128\n")
+            write_file(tmp_path / "sizes.py", "N = 128\n")
             assert next_build()["kernels"][0]["arguments"]["n"] == 128
         finally:
             watcher.send_signal(signal.SIGINT)

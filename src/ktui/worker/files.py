@@ -18,6 +18,7 @@ SKIPPED_FOLDERS = frozenset({".git", ".venv", "venv", "node_modules", "__pycache
 # Polling works on network file systems and through any editor's way of saving.
 _POLL_SECONDS = 0.02
 _SETTLE_SECONDS = 0.01
+_HALF_SAVED_SECONDS = 1.0
 
 
 def replace_file(path: str, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
@@ -40,13 +41,21 @@ def stamp_of(status: os.stat_result) -> str:
 
 def poll_for_change(known: dict[str, str | None], sleep: Callable[[float], None]) -> dict[str, str | None]:
     """Returns the new stamps once a file differs from `known` and has stopped changing."""
-    previous = known
+    previous, unchanged_for = known, 0.0
     while True:
-        sleep(_POLL_SECONDS if previous == known else _SETTLE_SECONDS)
+        pause = _POLL_SECONDS if previous == known else _SETTLE_SECONDS
+        sleep(pause)
         current = {path: stamp(path) for path in known}
-        if current != known and current == previous:
+        unchanged_for = unchanged_for + pause if current == previous else 0
+        changed = [now for path, now in current.items() if now != known[path]]
+        if changed and unchanged_for > _HALF_SAVED_SECONDS * any(map(_may_be_half_saved, changed)):
             return current
         previous = current
+
+
+def _may_be_half_saved(stamp: str | None) -> bool:
+    """An editor empties a file, or moves it away, before it writes."""
+    return stamp is None or stamp.split(":")[1] == "0"
 
 
 def open_regular(path: str) -> BinaryIO:
