@@ -29,6 +29,8 @@ def main() -> None:
     parser.add_argument("areas", nargs="*", help=f"of {', '.join(areas)}")
     parser.add_argument("--scale", type=int, action="append", help="input size; by default 1, then 10")
     options = parser.parse_args()
+    if unknown := [area for area in options.areas if area not in areas]:
+        parser.error(f"there is no area {unknown[0]!r}; there are {', '.join(areas)}")
     collect_less_often()  # As the ktui command does. It holds for in-process baselines too.
     with tempfile.TemporaryDirectory(prefix="ktui-bench-") as home:
         for name in ("CONFIG", "CACHE", "STATE", "DATA"):
