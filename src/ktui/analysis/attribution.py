@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ktui.model.report import Instruction, SourceLine
+from ktui.worker import syntax
 
 _LIBRARY = re.compile(r"(?:site|dist)-packages/|/tilelang/(?!examples/|testing/|benchmark/|maint/)\w+/.*")
 _CALLS = {
@@ -157,7 +158,7 @@ def _place_copies(
 
 def _read_script(text: str, seen: Sequence[int]) -> _Script | None:
     try:
-        functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+        functions = [node for node in ast.walk(syntax.parse(text)) if isinstance(node, ast.FunctionDef)]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     hits = Counter(seen)

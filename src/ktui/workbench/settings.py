@@ -1,8 +1,7 @@
 """Reads `NAME=VALUE` as people type it."""
 
-import ast
-
 from ktui.model.errors import InputError
+from ktui.worker import syntax
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -11,7 +10,7 @@ def parse_value(text: str) -> object:
     """A Python literal if it is one, else the text itself."""
     text = text.strip()
     try:
-        value = ast.literal_eval(text)
+        value = syntax.literal(text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return _WORDS.get(text.lower(), text)
     return value if isinstance(value, int | float | str | tuple | list | None) else text

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ktui.worker import syntax
 from ktui.worker.context import JobContext, JobError
 
 FILE_LIMIT = 2000
@@ -94,13 +95,13 @@ def _nodes(source: bytes) -> Iterator[ast.AST]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            trees = [ast.parse(source)]
+            trees = [syntax.parse(source)]
         except unparsable:
             trees = []
             for line in map(bytes.strip, source.splitlines()):
                 if line.startswith((b"import ", b"from ")):
                     with contextlib.suppress(*unparsable):
-                        trees.append(ast.parse(line + b"_)" if line.endswith(b"(") else line))
+                        trees.append(syntax.parse(line + b"_)" if line.endswith(b"(") else line))
     for tree in trees:
         yield from ast.walk(tree)
 

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ktui.worker import syntax
 from ktui.worker.context import JobContext
 
 SOURCE_LIMIT = 4 * 2**20
@@ -86,7 +87,7 @@ def _statements(file: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(_read(file)).body
+            return syntax.parse(_read(file)).body
     except (SyntaxError, ValueError, RecursionError):
         return []
 

@@ -7,6 +7,7 @@ from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
 from ktui.workbench.kinds import recognised_kind, where_it_belongs
+from ktui.worker import syntax
 from ktui.worker.decoding import decode_text
 
 _ELSEWHERE = (
@@ -34,7 +35,7 @@ def refuse_other_kinds(location: Location, found: Probe) -> None:
 def suggest_call(source: str) -> str | None:
     """A call of the file's first kernel function, with 1024 for each argument that has no default."""
     try:
-        functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
+        functions = [node for node in syntax.parse(source).body if isinstance(node, ast.FunctionDef)]
     except (SyntaxError, ValueError, RecursionError):
         return None
     for function in functions:

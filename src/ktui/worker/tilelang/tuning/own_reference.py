@@ -16,6 +16,7 @@ import tilelang
 import torch
 from tilelang.jit import JITImpl
 
+from ktui.worker import syntax
 from ktui.worker.tilelang.provenance import origin_of, tensors_in
 from ktui.worker.tilelang.reference import expected_outputs
 from ktui.worker.tilelang.run import ScriptRun
@@ -94,7 +95,7 @@ def _as_in_the_script(reference: Reference) -> Reference:
 
 def _statements(caller: _Caller) -> list[ast.stmt]:
     """The simple statements of the caller's own scope, in order."""
-    scope: ast.AST = ast.parse("".join(linecache.getlines(caller.file)))
+    scope: ast.AST = syntax.parse("".join(linecache.getlines(caller.file)))
     for node in ast.walk(scope):
         is_caller = isinstance(node, ast.FunctionDef) and node.name == caller.function
         if is_caller and node.lineno <= caller.line <= node.end_lineno:  # type: ignore[attr-defined]
