@@ -13,11 +13,12 @@ import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.harness import Result, median_seconds, seconds
+from bench.harness import Result, Skipped, median_seconds, seconds
 from ktui.analysis.timeline import cache
 from ktui.model.location import Location
 from ktui.workbench.bench import Bench
 from ktui.workbench.traces.opening import open_trace
+from tests.support.needs import SHARED_DATA
 from tests.support.screen import running
 from tests.timeline.synthetic import BODY, write_trace
 
@@ -26,6 +27,8 @@ _SHORT_WAVES = 640
 """As in a real vector add. Here the cost is that of opening files, not of parsing them."""
 _LISTING = 2000
 """About as long as that of a real attention kernel."""
+_RECORDED = ("gfx950_flash_attn", "gfx950_vec_add", "ascend_profiler")
+"""Long waves, short ones, and Chrome format. They come in one size."""
 
 _PEAK_MEMORY = """
 import asyncio, sys
@@ -58,7 +61,7 @@ def _loading(bench: Bench, folder: Path, title: str) -> Iterator[Result]:
     location, outlined = Location(str(folder)), []
 
     def parse_json() -> None:
-        for path in folder.iterdir():
+        for path in folder.rglob("*.json"):
             with path.open() as file:
                 json.load(file)
 
@@ -79,14 +82,9 @@ def _loading(bench: Bench, folder: Path, title: str) -> Iterator[Result]:
     baseline, first = map(statistics.median, zip(*(both() for _ in range(5)), strict=True))
     cache.finish_writing()
     again = median_seconds(lambda: open_trace(bench, location), 9)
-    yield Result(
-        f"lanes of {title} are known",
-        statistics.median(outlined),
-        "its waves are loaded",
-        first,
-        "within",
-        0.5,
-    )
+    if outlined:
+        known = statistics.median(outlined)
+        yield Result(f"lanes of {title} are known", known, "its waves are loaded", first, "within", 0.5)
     yield Result(f"load {title}", first, "json.load", baseline, "faster", 4)
     yield Result(f"reopen {title}", again, "json.load", baseline, "faster", 40)
 
@@ -109,12 +107,17 @@ async def _seconds_per_move(bench: Bench, folder: Path) -> float:
         return min(timeit.repeat(tour, timer=time.thread_time, number=1, repeat=5)) / len(moves)
 
 
-def measure(scale: int) -> Iterator[Result]:
+def measure(scale: int) -> Iterator[Result | Skipped]:
     with tempfile.TemporaryDirectory() as scratch, Bench() as bench:
         usual = 325_000 * scale
         yield from _loading(bench, _trace(Path(scratch, "usual"), usual), f"{usual:,} instructions")
         short = write_trace(Path(scratch, "short"), _SHORT_WAVES * scale, iterations=3, seed=1)
         yield from _loading(bench, short, f"{_SHORT_WAVES * scale:,} waves of 24 instructions")
+        for name in _RECORDED if scale == 1 else ():
+            if (folder := SHARED_DATA / "traces" / name).is_dir():
+                yield from _loading(bench, folder, f"the recorded {name}")
+            else:
+                yield Skipped(f"the recorded {name}", "it is not in the test data")
         count = 1_000_000 * scale
         small, large = _trace(Path(scratch, "small"), 100_000), _trace(Path(scratch, "large"), count)
         _forget()

@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "samples"
+SHARED_DATA = Path(os.environ.get("KTUI_TEST_DATA", ROOT.parent / "shared" / "data"))
 
 
 def missing(reason):
@@ -29,7 +30,7 @@ def module(name):
 
 
 def shared_data(relative):
-    path = Path(os.environ.get("KTUI_TEST_DATA", ROOT.parent / "shared" / "data")) / relative
+    path = SHARED_DATA / relative
     return path if path.exists() else missing(f"the shared test data has no {relative}")
 
 
