@@ -52,10 +52,9 @@ class AssemblyFile:
     @property
     def origin(self) -> Location | None:
         """The code object that it was disassembled from."""
-        from ktui.workbench.binary.assembly import ORIGIN
+        from ktui.workbench.binary.assembly import origin_of
 
-        first_line = self.text[:4096].partition("\n")[0]
-        return Location.parse(first_line.removeprefix(ORIGIN)) if first_line.startswith(ORIGIN) else None
+        return origin_of(self.text[:4096])
 
 
 def open_assembly(

@@ -111,7 +111,13 @@ def original_of(bench: Bench, built: Location) -> Location | None:
     if source is None or not exists(bench, source):
         return None
     first_line = probe(bench, source, limit=0).head.decode("utf-8-sig", errors="replace").partition("\n")[0]
-    return Location.parse(first_line.removeprefix(ORIGIN).rstrip()) if first_line.startswith(ORIGIN) else None
+    return origin_of(first_line.rstrip())
+
+
+def origin_of(text: str) -> Location | None:
+    """The object that the first line of an export names."""
+    first_line = text.partition("\n")[0]
+    return Location.parse(first_line.removeprefix(ORIGIN)) if first_line.startswith(ORIGIN) else None
 
 
 def exists(bench: Bench, location: Location) -> bool:
