@@ -5,24 +5,13 @@ from typing import Any
 
 import click
 
-from ktui.cli.options import Handler
+from ktui.cli.options import Handler, define_option
 from ktui.model.assembly import SourceOptions
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.assembly import AssemblyFile, open_assembly
-from ktui.workbench.assembly.settings import parse_assignment
 from ktui.workbench.bench import Bench
 from ktui.workbench.within import file_within
-
-define_option = click.option(
-    "-D",
-    "--define",
-    "defines",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=lambda _, __, texts: dict(parse_assignment(t if "=" in t else f"{t}=1") for t in texts),
-    help="Set a constant.",
-)
 
 
 def source_options(handler: Handler) -> Handler:

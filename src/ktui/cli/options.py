@@ -17,6 +17,21 @@ Handler = Callable[..., Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 force_option = click.option("--force", is_flag=True, help="Replace the output file if it exists.")
+define_option = click.option(
+    "-D",
+    "--define",
+    "defines",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=lambda _, __, texts: dict(map(_constant, texts)),
+    help="Set a constant.",
+)
+
+
+def _constant(text: str) -> tuple[str, int]:
+    from ktui.workbench.assembly.settings import parse_assignment
+
+    return parse_assignment(text if "=" in text else f"{text}=1")
 
 
 class CommandWithTail(click.Command):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
+from ktui.ui import LAUNCH_LIMIT
 from ktui.ui.panes import BY_KIND
 from ktui.workbench.kinds import kind_of, probe
 
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from ktui.ui.app import KtuiApp
 
 FILE_LIMIT = 20_000
-LAUNCH_LIMIT = 8
-"""Files on the command line. Each gets a pane, and a shell's `*` may name thousands."""
 _NOISE = (".pyc", ".tmp", ".swp")
 
 

@@ -130,6 +130,7 @@ class Pane(Vertical):
         """Replaces the body with what is missing and how to get it."""
         self._notice.explain(title, paragraphs, role)
         self._switch(notice=True)
+        self.ktui.refresh_bars()  # A failure and an empty pane offer different keys.
 
     def show_error(self, error: KtuiError) -> None:
         places = "Looked in:\n  " + "\n  ".join(error.looked_in) if error.looked_in else ""
@@ -197,7 +198,7 @@ class Pane(Vertical):
             self._notice.display, self._body.display = notice, not notice
             if self.ktui.slots.focused_pane is self:
                 self.take_focus()
-        self.ktui.refresh_bars()
+            self.ktui.refresh_bars()
 
     def _show_status(self, status: str) -> None:
         self.border_subtitle = (

@@ -3,8 +3,7 @@ import shlex
 
 import click
 
-from ktui.cli.assembly_options import define_option
-from ktui.cli.options import force_option, json_option, with_bench
+from ktui.cli.options import define_option, force_option, json_option, with_bench
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.model.location import Location
 from ktui.model.text import format_bytes

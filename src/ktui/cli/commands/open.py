@@ -8,6 +8,7 @@ import click
 from ktui.cli.options import CommandWithTail, make_script, script_options, with_bench
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import LOCAL, Location
+from ktui.ui import LAUNCH_LIMIT
 from ktui.workbench.bench import Bench
 from ktui.workbench.kinds import binary, probe
 
@@ -22,7 +23,7 @@ def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
     locations = [bench.locate(path) for path in paths]
     found = [probe(bench, location, limit=0) for location in locations if location.host == LOCAL]
     require_terminal()
-    if binaries := list(filter(binary.recognises, found)):
+    if binaries := list(filter(binary.recognises, found[:LAUNCH_LIMIT])):
         threading.Thread(target=_start_worker, args=(bench,), daemon=True).start()
         from ktui.workbench.binary.read_ahead import read_ahead
 
