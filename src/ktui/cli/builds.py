@@ -26,9 +26,7 @@ watch_option = click.option("--watch", is_flag=True, help="Do it again on every 
 def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
     with progress_task() as task:
         build = (
-            run_script(bench, script, task, passes=False, binaries=False)
-            if run
-            else build_script(bench, script, task=task)
+            run_script(bench, script, task, passes=False) if run else build_script(bench, script, task=task)
         )
     if not (build.kernels or build.error):
         raise InputError(*why_no_kernel(script.location.path, next(iter(build.sources.values()), "")))
@@ -106,8 +104,9 @@ def _gist(build: Build, previous: Sequence[Kernel]) -> str:
             state = _text(summary.verdict_line(kernel, before))
         else:
             state = _passes(kernel) if build.stage == "lowered" else _text(summary.resource_line(kernel))
-        parts.append(f"{kernel.name} {state}")
+        parts += [f"{kernel.name} {state}", *map(_text, summary.warning_lines(kernel))]
     parts += [_text(summary.failure_line(build.error))] if build.error else []
+    parts += [build.stopped] if build.stopped else []
     return "; ".join(parts) or "no kernel"
 
 
@@ -115,22 +114,17 @@ def _print_build(build: Build, run: bool) -> None:
     if build.output.strip() and not build.stubbed:
         print_text(build.output.rstrip() + "\n")
     for kernel in build.kernels:
-        lines = [_text(summary.verdict_line(kernel))] if run and not kernel.error else []
-        lines += map(_text, diagnosis_lines(kernel))
+        lines = list(map(_text, summary.kernel_lines(kernel, run, diagnosis_lines(kernel))))
         if kernel.timing:
             timing = kernel.timing
             lines.append(f"{timing.device}; {timing.inputs}; median of {timing.samples}, {timing.method}")
-        if kernel.source:
-            lines.append(_text(summary.resource_line(kernel)))
         if not run:
             lines += [
                 _passes(kernel),
                 *(f"line {op.line}: {op.kind} by {op.path}" for op in kernel.operations if op.path),
             ]
             lines += [f"No binary: {kernel.no_binary.splitlines()[0]}"] if kernel.no_binary else []
-        if kernel.error:
-            lines.append(_text(summary.failure_line(kernel.error)))
-        lines += summary.remarks(replace(build, notes=(), diverted_files={}), kernel)
+        lines += summary.remarks(replace(build, notes=(), stopped="", diverted_files={}), kernel)
         print_text("\n  ".join([f"{summary.signature(kernel)} for {kernel.target}", *lines]))
     for remark in summary.remarks(build, None):
         print_text(remark)

@@ -22,12 +22,41 @@ _PYTHONS = (
 _SSH_OPTIONS = ("RemoteCommand=none", "ClearAllForwardings=yes", "ServerAliveInterval=10")
 _DOCKERS = ("docker", "podman", "nerdctl")
 _KUBECTLS = ("kubectl", "oc")
-_STREAM_FLAGS = ("-i", "-t", "-it", "-ti", "--tty", "--tty=true")
-_DOCKER_SWITCHES = ("--interactive", "--privileged", "--rm", "--init", "--read-only", "-T")
 # A launcher that waits in a queue does not read stdin, so it would never see the link end. Writing to stderr
 # fails once it has.
 _LAUNCHER_WATCH = (
     "(trap '' PIPE; while sleep 1 && kill -0 $$; do printf '\\0' >&3 || kill $$; done) 3>&2 >/dev/null 2>&1 &"
+)
+
+
+@dataclass(frozen=True)
+class _Flags:
+    """The options of a launcher that take no value. The breaking ones add a terminal or labels to the stream."""
+
+    breaking: str
+    switches: str
+    long_breaking: tuple[str, ...]
+    long_switches: tuple[str, ...]
+    follow_operands: bool = False
+    """Whether options may also come after the name of the container."""
+
+
+_DOCKER = _Flags("it", "dPqT", ("--tty",), ("--interactive", "--privileged", "--rm", "--init", "--read-only"))
+_KUBECTL = _Flags("it", "q", ("--tty",), ("--stdin", "--quiet", "--rm", "--attach"), follow_operands=True)
+_SRUN = _Flags(
+    "l",
+    "EHIKkOQsuvXZ",
+    ("--pty", "--label"),
+    (
+        "--exclusive",
+        "--overlap",
+        "--exact",
+        "--overcommit",
+        "--oversubscribe",
+        "--quiet",
+        "--unbuffered",
+        "--verbose",
+    ),
 )
 
 
@@ -66,17 +95,15 @@ def fit_launcher(launcher: str | Sequence[str]) -> tuple[str, ...]:
     programs = [os.path.basename(word) for word in words]
     if "srun" in programs:
         start = programs.index("srun") + 1
-        rest = [word for word in words[start:] if word not in ("--pty", "--label")]
+        options, end = _options(words, start, _SRUN)
         # Of a repeated option the last counts, so the user's own still win.
-        return (*words[:start], "--unbuffered", "--ntasks=1", *rest)
+        return (*words[:start], "--unbuffered", "--ntasks=1", *options, *words[end:])
     if set(programs) & {*_DOCKERS, *_KUBECTLS} and (verbs := {"exec", "run"} & set(words)):
         start = min(map(words.index, verbs)) + 1
-        if set(programs[:start]) & set(_KUBECTLS):
-            words += ["--"] * ("--" not in words[start:])
-            end = words.index("--", start)
-        else:
-            end = _end_of_docker_options(words, start)
-        options = [word for word in words[start:end] if word not in _STREAM_FLAGS]
+        is_kubectl = bool(set(programs[:start]) & set(_KUBECTLS))
+        if is_kubectl and "--" not in words[start:]:
+            words.append("--")
+        options, end = _options(words, start, _KUBECTL if is_kubectl else _DOCKER)
         return (*words[:start], "-i", *options, *words[end:])
     return tuple(words)
 
@@ -86,10 +113,29 @@ def quote_for_any_shell(text: str) -> str:
     return "'" + re.sub(r"['!\\]", lambda special: f"'\\{special[0]}'", text) + "'"
 
 
-def _end_of_docker_options(words: list[str], position: int) -> int:
-    while position < len(words) and (word := words[position]).startswith("-"):
-        position += 1 if "=" in word or word in (*_STREAM_FLAGS, *_DOCKER_SWITCHES) else 2
-    return position
+def _options(words: list[str], position: int, flags: _Flags) -> tuple[list[str], int]:
+    """The options from `position` on, less those that break the link, and where they end."""
+    kept = []
+    while position < len(words) and (word := words[position]) != "--":
+        if not word.startswith("-") and not flags.follow_operands:
+            break
+        takes_value = False
+        if word.startswith("--"):
+            is_switch = word in (*flags.long_switches, *flags.long_breaking)
+            is_last = position + 1 == len(words) or words[position + 1].startswith("-")
+            takes_value = not ("=" in word or is_switch or is_last)
+            word = "" if word.partition("=")[0] in flags.long_breaking else word
+        elif word.startswith("-"):
+            # Switches may be joined, and the first letter that is none takes the rest as its value.
+            rest = word[1:].lstrip(flags.switches + flags.breaking)
+            switches = "".join(
+                letter for letter in word[1 : len(word) - len(rest)] if letter not in flags.breaking
+            )
+            word, takes_value = f"-{switches}{rest}" if switches or rest else "", len(rest) == 1
+        kept += [word] if word else []
+        kept += words[position + 1 : position + 2] if takes_value else []
+        position += 2 if takes_value else 1
+    return kept, position
 
 
 def _start_script(pythons: Sequence[str]) -> str:

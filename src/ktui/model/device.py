@@ -46,6 +46,8 @@ class Device:
     """What may disturb a measurement, such as throttling."""
     source: str = ""
     """The tools that gave these figures."""
+    partitions: tuple[str, ...] = ()
+    """The ids of the parts that it is split into, where a choice of device needs them."""
 
 
 @dataclass(frozen=True)

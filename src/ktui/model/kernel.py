@@ -9,6 +9,7 @@ from ktui.model.passes import Pass, Snapshot
 from ktui.model.script import Script
 
 Stage = Literal["started", "lowered", "built", "ran"]
+CheckStatus = Literal["pass", "partial", "fail", "unchecked"]
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,22 @@ class Binary:
 
 
 @dataclass(frozen=True)
+class CompilerWarning:
+    message: str
+    line: int | None = None
+    """In the kernel's file."""
+    line_is_exact: bool = True
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    name: str
+    status: CheckStatus
+
+
+@dataclass(frozen=True)
 class Check:
-    status: Literal["pass", "fail", "unchecked"] = "unchecked"
+    status: CheckStatus = "unchecked"
     mismatches: int | None = None
     elements: int | None = None
     max_abs_error: float | None = None
@@ -84,7 +99,10 @@ class Check:
     atol: float | None = None
     line: int | None = None
     reason: str = ""
-    """Why it is unchecked, or why it failed when no elements could be compared."""
+    """Why it is unchecked, or what the figures do not say about a failure."""
+    outputs: tuple[OutputCheck, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """What keeps a `partial` from being a `pass`."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +135,7 @@ class Kernel:
     """The non-tensor arguments of its jit function."""
     parameters: tuple[Parameter, ...] = ()
     autotune_configs: tuple[Mapping[str, Any], ...] = ()
-    """The script's own tuning space. The first is the one that was built."""
+    """The script's own tuning space. The first that works is the one that was built."""
     passes: tuple[Pass, ...] = ()
     source: Snapshot | None = None
     symbols: tuple[str, ...] = ()
@@ -136,6 +154,11 @@ class Kernel:
     """Why a run left this kernel out."""
     extras: Mapping[str, Any] = field(default_factory=dict)
     """Plain records from extensions of the run, by name."""
+    warnings: tuple[CompilerWarning, ...] = ()
+    skipped_launches: int = 0
+    """Those of a run that could not be made."""
+    not_timed: str = ""
+    """Why a kernel that ran on a device has no time."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +180,14 @@ class Build:
     device: str | None = None
     python: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
+    stopped: str = ""
+    """Where and why ktui ended the script early, if it did."""
 
     @property
     def failed(self) -> bool:
         return self.error is not None or any(k.error or k.check.status == "fail" for k in self.kernels)
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether a run left out a launch, or the rest of the script."""
+        return self.stage == "ran" and bool(self.stopped or any(k.skipped_launches for k in self.kernels))

@@ -86,6 +86,8 @@ class Trial:
     counters: Mapping[str, float] = field(default_factory=dict)
     finished_at: str = ""
     resumed: bool = False
+    fingerprint: str = ""
+    """Of the generated kernel and how it was compiled. A stored trial is reused only where this is the same."""
 
     @cached_property
     def key(self) -> str:
@@ -106,6 +108,8 @@ class Sweep:
     memory_limits: Mapping[str, int] = field(default_factory=dict)
     duplicates: int = 0
     notes: tuple[str, ...] = ()
+    is_autotuned: bool = False
+    """The script leaves the choice to a tuner, so its baseline is only the first config that builds."""
 
     @property
     def rows(self) -> tuple[Trial, ...]:

@@ -156,9 +156,7 @@ class ScriptTools:
         from ktui.workbench.runs import run_record, run_script
 
         subject = self._script(script, overrides, reference)
-        build = steps.require_kernels(
-            run_script(self._bench.whole, subject, task, passes=False, binaries=False)
-        )
+        build = steps.require_kernels(run_script(self._bench.whole, subject, task, passes=False))
         record = run_record(build)
         output = record["output"] and record["output"][-_OUTPUT_TAIL:]
         more = "Only the end of the script's output is given." * (output != record["output"])
@@ -276,7 +274,8 @@ class ScriptTools:
 
 
 def _about(build: Build, record: Answer) -> Answer:
-    return {"failed": build.failed, **{key: record[key] for key in ("stage", "host", "device", "error")}}
+    about = {key: record[key] for key in ("stage", "host", "device", "error", "stopped")}
+    return {"failed": build.failed, "incomplete": build.incomplete, **about}
 
 
 def _choose(build: Build, name: str | None) -> Kernel:

@@ -6,6 +6,7 @@ from ktui.cli.builds import build_on_every_save, build_once, watch_option
 from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
 from ktui.cli.output import print_text
 from ktui.workbench.bench import Bench
+from ktui.workbench.kernels.verdict import exit_status
 
 
 @click.command("compile", cls=CommandWithTail)
@@ -25,4 +26,4 @@ def command(bench: Bench, script: str, source: bool, watch: bool, as_json: bool,
     for kernel in build.kernels:
         if source and kernel.source and not as_json:
             print_text(f"\n{kernel.source.text}")
-    raise SystemExit(int(build.failed))
+    raise SystemExit(exit_status(build))

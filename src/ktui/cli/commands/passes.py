@@ -12,6 +12,7 @@ from ktui.model.kernel import Kernel
 from ktui.model.text import format_seconds, printable
 from ktui.workbench import passes
 from ktui.workbench.bench import Bench
+from ktui.workbench.kernels.summary import warning_lines
 
 Record = dict[str, Any]
 
@@ -64,7 +65,13 @@ def command(
         for summary, found in reports:
             print_text(f"{summary['name']} · {summary['target']} · {summary['summary']}")
             (_print_diffs if wanted or all_diffs else _print_list)(found)
-    for message in (*build.notes, *([passes.describe_failure(failure)] if failure else [])):
+    warnings = [line for kernel in build.kernels for line in warning_lines(kernel)]
+    remarks = [
+        *("".join(text for text, _ in line) for line in warnings),
+        *build.notes,
+        *filter(None, [build.stopped]),
+    ]
+    for message in (*remarks, *([passes.describe_failure(failure)] if failure else [])):
         click.echo(f"ktui: {printable(message)}", err=True)
     click.get_current_context().exit(1 if failure else 0)
 
@@ -73,6 +80,7 @@ def _report(
     kernel: Kernel, base: Kernel | None, wanted: str | None, find: str | None
 ) -> tuple[Record, list[Record]]:
     summary: Record = {"name": kernel.name, "target": kernel.target}
+    summary["warnings"] = [vars(warning) for warning in kernel.warnings]
     if base:
         steps = passes.compare_kernels(base, kernel)
         parting = first_parting(steps)

@@ -5,6 +5,7 @@ import click
 from ktui.cli.builds import build_on_every_save, build_once, watch_option
 from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
 from ktui.workbench.bench import Bench
+from ktui.workbench.kernels.verdict import exit_status
 
 
 @click.command("run", cls=CommandWithTail)
@@ -20,4 +21,4 @@ def command(bench: Bench, script: str, watch: bool, as_json: bool, **options: An
     if watch:
         build_on_every_save(bench, request, run=True, as_json=as_json)
         return
-    raise SystemExit(int(build_once(bench, request, run=True, as_json=as_json).failed))
+    raise SystemExit(exit_status(build_once(bench, request, run=True, as_json=as_json)))

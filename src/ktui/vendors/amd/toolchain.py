@@ -10,7 +10,10 @@ from ktui.vendors.features.toolchain import Dialect, Toolchain
 
 class HipToolchain(Toolchain):
     compiler = HIPCC
+    compiler_finder = "tilelang.contrib.rocm:find_hipcc"
     binary_suffix = ".hsaco"
+    block_threads = 1024
+    grid_blocks = (2**31 - 1,)
     path_rules = (
         PathRule("gemm", r"mfma", "mfma"),
         PathRule("gemm", r"wmma", "wmma"),

@@ -10,6 +10,7 @@ from ktui.vendors.features.toolchain import Dialect, Toolchain
 
 class AscendToolchain(Toolchain):
     compiler = BISHENG
+    compiler_finder = "tilelang.contrib.bisheng:find_bisheng_path"
     binary_suffix = ".aibin"
     torch_device = "npu"
     memories: ClassVar[Mapping[str, str]] = {

@@ -32,7 +32,7 @@ BISHENG = ToolSpec(
     "bisheng",
     "ascend",
     _INSTALL,
-    folders=_below("bin", "compiler/ccec_compiler/bin", "tools/bisheng_compiler/bin"),
+    folders=("$BISHENG_HOME/bin", *_below("bin", "compiler/ccec_compiler/bin", "tools/bisheng_compiler/bin")),
     use="Compiles Ascend C",
 )
 MSPROF = ToolSpec(

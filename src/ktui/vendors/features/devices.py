@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -35,6 +35,9 @@ class Devices(Feature, ABC):
     wave_name: ClassVar[str] = "wave"
     shared_name: ClassVar[str] = "shared memory"
 
+    order_variables: ClassVar[tuple[str, ...]] = ()
+    """The environment variables that change how the runtime numbers devices."""
+
     @abstractmethod
     def read(self, host: Host) -> list[Device]:
         """A fresh reading of each device. Raises `UnavailableError` if the host has no tool to ask."""
@@ -43,12 +46,48 @@ class Devices(Feature, ABC):
         """Adds the fixed properties that are too slow for `read`."""
         return list(devices)
 
+    def in_runtime_order(
+        self, host: Host, devices: list[Device], variables: Mapping[str, str]
+    ) -> list[Device]:
+        """As a program there would number them, if no variable hid any."""
+        return devices
+
+    def visible(
+        self, devices: Sequence[Device], variables: Mapping[str, str]
+    ) -> tuple[str, list[tuple[Device, str]]]:
+        """The variable that chooses a device, and each one that a program sees with the value that chooses it."""
+        names = self.vendor.visibility_variables
+        variable = next((name for name in names if name in variables), names[0])
+        if variable in variables:
+            return variable, listed_in(variables[variable], devices)
+        return variable, [(device, self.token(device, number)) for number, device in enumerate(devices)]
+
+    def token(self, device: Device, number: int) -> str:
+        """How the visibility variable best names the device that the runtime gives this number."""
+        return str(number)
+
     def sampler(self, device: Device) -> tuple[str, dict[str, object]] | None:
         """The job, with its parameters, that emits the fields of a `Sample` as `sample` events.
 
         It is also given `interval_seconds`. `None` if the device has no sensors that are cheap to read.
         """
         return None
+
+
+def listed_in(value: str, devices: Sequence[Device]) -> list[tuple[Device, str]]:
+    """The devices that a visibility variable names. A runtime stops at the first entry that names none."""
+    listed = []
+    for token in map(str.strip, value.split(",")):
+        named = (
+            device
+            for number, device in enumerate(devices)
+            if token == str(number)
+            or (token and any(i.startswith(token) for i in (device.uuid or "", *device.partitions)))
+        )
+        if (device := next(named, None)) is None:
+            break
+        listed.append((device, token))
+    return listed
 
 
 def ask(host: Host, spec: ToolSpec, *args: str, partial: bool = False) -> str:

@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 
 from ktui.analysis.tile_paths import PathRule
 from ktui.hosts.host import Host
-from ktui.hosts.tools import require_tool
+from ktui.hosts.tools import configured_path, require_tool
 from ktui.model.errors import UnavailableError
 from ktui.model.target import Target
 from ktui.model.task import Task
 from ktui.model.tools import ToolSpec
 from ktui.vendors.vendor import Feature
+from ktui.worker.run.fit import LaunchLimits, memory_of
 
 
 @dataclass(frozen=True)
@@ -34,23 +35,30 @@ class Toolchain(Feature):
     backend: ClassVar[str] = "ktui.worker.tilelang.backend:Backend"
     """The class that builds binaries on the host."""
     compiler: ClassVar[ToolSpec | None] = None
+    compiler_finder: ClassVar[str] = ""
+    """The function with which TileLang looks for it, as `"module:name"`."""
     binary_suffix: ClassVar[str] = ".bin"
     torch_device: ClassVar[str] = "cuda"
     memories: ClassVar[Mapping[str, str]] = {"shared": "shared"}
     """The name in `Target.memory_limits` of each IR scope, by the longest prefix."""
+    block_threads: ClassVar[int | None] = None
+    block_registers: ClassVar[int | None] = None
+    grid_blocks: ClassVar[tuple[int, ...]] = ()
+    """With the two before it, the most that a launch may ask for. What is left out is not checked."""
     path_rules: ClassVar[tuple[PathRule, ...]] = ()
     dialects: ClassVar[tuple[Dialect, ...]] = ()
 
     def backend_options(self, host: Host, python: str, task: Task) -> dict[str, Any]:
         """The arguments of `backend` on this host."""
-        options = {"suffix": self.binary_suffix, "torch_device": self.torch_device}
+        options: dict[str, Any] = {"suffix": self.binary_suffix, "torch_device": self.torch_device}
         if self.compiler is None:
             return {**options, "missing": f"ktui builds no binary for {self.vendor.title} targets."}
+        options |= {"compiler": self.compiler.name, "finder": self.compiler_finder}
+        is_named = bool(configured_path(host, self.compiler))
         try:
-            require_tool(host, self.compiler, task)
+            return {**options, "program": require_tool(host, self.compiler, task), "is_named": is_named}
         except UnavailableError as error:
-            return {**options, "missing": str(error)}
-        return {**options, "compiler": self.compiler.name}
+            return {**options, "missing": str(error), "is_named": is_named}
 
     def device_properties(self, target: Target) -> dict[str, Any]:
         """What torch tells a script about a device of this target when there is none: typical figures."""
@@ -71,5 +79,8 @@ class Toolchain(Feature):
         }
 
     def memory_of(self, scope: str) -> str | None:
-        prefixes = [prefix for prefix in self.memories if scope.startswith(prefix)]
-        return self.memories[max(prefixes, key=len)] if prefixes else None
+        return memory_of(scope, self.memories)
+
+    def launch_limits(self, target: Target) -> LaunchLimits:
+        memories = dict(target.memory_limits)
+        return LaunchLimits(target.name, memories, self.block_threads, self.block_registers, self.grid_blocks)

@@ -19,6 +19,9 @@ _starting = threading.Lock()
 
 class CudaToolchain(Toolchain):
     backend = "ktui.vendors.nvidia.onhost.backend:CudaBackend"
+    block_threads = 1024
+    block_registers = 2**16
+    grid_blocks = (2**31 - 1, 2**16 - 1, 2**16 - 1)
     path_rules = (
         PathRule("gemm", r"tcgen05_mma", "tcgen05"),
         PathRule("gemm", r"wgmma_(?:sp_)?[rs]s", "wgmma"),

@@ -20,10 +20,7 @@ def build_gist(build: Build) -> str:
 
     lines = []
     for kernel in build.kernels:
-        about = [summary.verdict_line(kernel)] if build.stage == "ran" and not kernel.error else []
-        about += diagnosis_lines(kernel)
-        about += [summary.resource_line(kernel)] if kernel.source else []
-        about += [summary.failure_line(kernel.error)] if kernel.error else []
+        about = summary.kernel_lines(kernel, build.stage == "ran", diagnosis_lines(kernel))
         lines += [f"{summary.signature(kernel)} for {kernel.target}", *(f"  {_plain(one)}" for one in about)]
     lines += [_plain(summary.failure_line(build.error))] if build.error else []
     return "\n".join([*lines, *summary.remarks(build, None)])

@@ -60,6 +60,11 @@ class Build(Result):
     def failed(self) -> bool:
         return self._build.failed
 
+    @property
+    def incomplete(self) -> bool:
+        """Whether a run left out a launch, or the rest of the script."""
+        return self._build.incomplete
+
     def to_dict(self) -> Record:
         return steps.outcome_record(self._build)
 

@@ -19,6 +19,7 @@ from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 from ktui.workbench.debug import records
 from ktui.workbench.debug.watches import Resolver, WatchReader
+from ktui.workbench.kernels.placement import place
 
 LOADING_SECONDS = 300.0
 """For reading symbols, attaching and starting, which take long with large libraries."""
@@ -99,8 +100,8 @@ class DebugSession:
             "--quiet",
             *(settings.args if request.args is None else request.args),
         ]
-        chosen = self.debugger.vendor.visibility_variables[:1] if self.host.device else ()
-        env = {**dict.fromkeys(chosen, self.host.device or ""), **request.env}
+        is_placed = self.host.device and self.debugger.debugs_devices
+        env = {**(place(self.host, self.host.device, task).env if is_placed else {}), **request.env}
         self._gdb = Gdb(self.host, argv, request.folder, env, settings.timeout_seconds, on_text, self._halt)
         self._watches = WatchReader(self._gdb, self.debugger)
         commands = settings.startup_commands if request.startup_commands is None else request.startup_commands
@@ -140,10 +141,10 @@ class DebugSession:
 
     def add_breakpoint(self, location: str) -> None:
         """A function, `FILE:LINE` or `*ADDRESS`, with an optional `if CONDITION`."""
-        place, _, condition = location.partition(" if ")
+        where, _, condition = location.partition(" if ")
         with self._lock:
             self._gdb.ask(
-                f"-break-insert -f {f'-c {quoted(condition)} ' if condition else ''}{quoted(place)}"
+                f"-break-insert -f {f'-c {quoted(condition)} ' if condition else ''}{quoted(where)}"
             )
 
     def remove_breakpoint(self, number: str) -> None:

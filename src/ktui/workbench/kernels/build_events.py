@@ -9,8 +9,9 @@ from ktui.model.kernel import Build, Failure, Stage
 from ktui.model.script import Script
 from ktui.workbench.kernels.kernel_events import KernelEvents
 from ktui.workbench.kernels.planning import Plan
+from ktui.workbench.kernels.verdict import settled
 from ktui.worker.decoding import decode_text
-from ktui.worker.tilelang.limits import STEP_SECONDS
+from ktui.worker.run.limits import STEP_SECONDS
 
 _FAULT_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _FAULT_TIMEOUT = re.compile(r"^Timeout \(\d+:\d+:[\d.]+\)!", re.MULTILINE)
@@ -35,7 +36,8 @@ class BuildEvents:
     @property
     def build(self) -> Build:
         output = self._plan.staged.unstage("".join(self._output))
-        return replace(self._build, kernels=tuple(events.kernel for events in self._kernels), output=output)
+        kernels = tuple(events.kernel for events in self._kernels)
+        return settled(replace(self._build, kernels=kernels, output=output))
 
     def handles(self, event: str) -> bool:
         return hasattr(self, f"_on_{event}") or event in ("pass_started", "pass_finished")
@@ -98,9 +100,18 @@ class BuildEvents:
     def _on_note(self, text: str) -> None:
         self.note(text)
 
-    def _on_diverted(self, path: str, copy: str) -> None:
-        files = {**self._build.diverted_files, self._plan.staged.original(path): copy}
-        self._build = replace(self._build, diverted_files=files)
+    def _on_stopped(self, text: str) -> None:
+        self._build = replace(self._build, stopped=self._build.stopped or self._plan.staged.unstage(text))
+
+    def _on_diverted(self, path: str, copy: str | None) -> None:
+        path = self._plan.staged.original(path)
+        if copy is None:
+            self.note(f"The script would have removed {path}: it is still there.")
+        else:
+            self._build = replace(self._build, diverted_files={**self._build.diverted_files, path: copy})
+
+    def _on_withdrawn(self, kept: int) -> None:
+        del self._kernels[kept:]
 
     def _on_kernel(self, **fields: Any) -> None:
         self._kernels.append(KernelEvents(fields, self._plan.staged.original))

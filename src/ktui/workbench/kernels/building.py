@@ -139,7 +139,15 @@ def standalone_command(
     unlimited = dict.fromkeys(("time_limit", "launch_limit", "kernel_limit", "reference"))
     quiet = dict.fromkeys(("passes", "binaries", "timing"), False)
     plan = plan_run(
-        bench, script, True, task, extensions=list(extensions), environment={}, **unlimited, **quiet
+        bench,
+        script,
+        True,
+        task,
+        extensions=list(extensions),
+        environment={},
+        is_wrapped=True,
+        **unlimited,
+        **quiet,
     )
     host = plan.staged.host
     stem = f"{host.scratch(task)}/standalone-{os.urandom(4).hex()}"

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from ktui.analysis.diff import count_changes
 from ktui.analysis.tile_paths import OperationIndex, stages_of
 from ktui.model.kernel import (
     Binary,
     Check,
+    CompilerWarning,
     Failure,
     Kernel,
     Parameter,
@@ -25,6 +28,7 @@ from ktui.vendors.features.toolchain import Toolchain
 from ktui.vendors.registry import features
 from ktui.workbench.kernels.machine_code import register_use
 from ktui.workbench.kernels.planning import toolchain_of
+from ktui.worker.run.fit import bytes_by_memory
 
 _TILE_LOWERING = "LowerTileOp"
 
@@ -79,22 +83,21 @@ class KernelEvents:
         self._passes[-1] = replace(started, after=after, added=added, removed=removed, seconds=seconds)
 
     def lowered(self, source: dict[str, Any], usage: dict[str, Any]) -> None:
-        memories: Counter[str] = Counter()
-        for scope, size in usage["scopes"].items():
-            if memory := self._toolchain.memory_of(scope):
-                memories[memory] += size
-        shared = memories[name] if (name := self._toolchain.memory_of("shared")) else 0
+        memories = bytes_by_memory(usage["scopes"], self._toolchain.memories)
+        shared = memories.get(name, 0) if (name := self._toolchain.memory_of("shared")) else 0
         self._kernel = replace(
             self._kernel,
             source=self._index.link(source["text"], dict(source["lines"])),
             symbols=tuple(usage["symbols"]),
-            resources=Resources(shared, None, None, dict(memories), usage["threads"], tuple(usage["grid"])),
+            resources=Resources(shared, None, None, memories, usage["threads"], tuple(usage["grid"])),
         )
         self._read_lowered_tiles()
 
     def update(self, **fields: Any) -> None:
         if "check" in fields:
-            fields["check"] = Check(**fields["check"])
+            fields["check"] = msgspec.convert(fields["check"], Check)
+        if "warnings" in fields:
+            fields["warnings"] = tuple(CompilerWarning(**warning) for warning in fields["warnings"])
         if "timing" in fields:
             fields["timing"] = Timing(**fields["timing"])
         if built := fields.get("binary"):

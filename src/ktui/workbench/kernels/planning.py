@@ -16,6 +16,7 @@ from ktui.vendors.features.toolchain import Toolchain
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernels.placement import Placement, place
 from ktui.workbench.staging import Staged, stage_script
+from ktui.worker.run.fit import LaunchLimits
 from ktui.worker.tilelang.request import Mode, Request, TargetSpec
 from ktui.worker.tilelang.targets import same_device
 
@@ -35,6 +36,12 @@ class Plan:
 def toolchain_of(target: Target) -> Toolchain:
     vendor = find_vendor(target.vendor)
     return vendor.feature(Toolchain) if vendor.has(Toolchain) else Toolchain(vendor)
+
+
+def launch_limits(name: str) -> LaunchLimits:
+    """There are none for a target that ktui does not know."""
+    target = next((target for target in all_targets() if target.name == name), None)
+    return toolchain_of(target).launch_limits(target) if target else LaunchLimits(name)
 
 
 def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any) -> Plan:
@@ -63,12 +70,11 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any)
         staged.path,
         [_spec(target, options[target.vendor]) for target in wanted],
         default.name,
+        host.scratch(task),
         force_target=forced is not None,
         mode=mode,
         args=list(script.args),
         cwd=staged.cwd,
-        scratch=f"{host.scratch(task)}/written",
-        stubs=f"{host.scratch(task)}/stubs",
         overrides=dict(script.overrides),
         kernel=script.kernel,
         call=script.call,
@@ -108,4 +114,6 @@ def _spec(target: Target, options: dict[str, Any]) -> TargetSpec:
         options,
         "|".join(patterns) or None,
         toolchain.device_properties(target),
+        dict(toolchain.memories),
+        toolchain.launch_limits(target),
     )

@@ -18,7 +18,8 @@ def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
         "versions": dict(build.versions),
         "kernels": [kernel_record(kernel, ran) for kernel in build.kernels],
         "error": _failure_record(build.error),
-        "notes": list(build.notes),
+        "stopped": build.stopped or None,
+        "notes": [*build.notes, *filter(None, [build.stopped])],
         "diverted_files": dict(build.diverted_files),
         "output": None if build.stubbed else build.output,
     }
@@ -43,6 +44,7 @@ def kernel_record(kernel: Kernel, ran: bool = False) -> dict[str, Any]:
         "compiler": kernel.binary.compiler if kernel.binary else None,
         "no_binary": kernel.no_binary or None,
         "error": _failure_record(kernel.error),
+        "warnings": [dataclasses.asdict(warning) for warning in kernel.warnings],
     }
     return {**record, **(_run_fields(kernel) if ran else _compile_fields(kernel))}
 
@@ -65,6 +67,8 @@ def _run_fields(kernel: Kernel) -> dict[str, Any]:
         "timing": dataclasses.asdict(kernel.timing) if kernel.timing else None,
         "check": dataclasses.asdict(kernel.check),
         "not_run": kernel.not_run or None,
+        "skipped_launches": kernel.skipped_launches,
+        "not_timed": kernel.not_timed or None,
     }
 
 

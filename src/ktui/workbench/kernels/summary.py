@@ -1,13 +1,19 @@
 """A kernel in a few lines, for the pane and the commands alike."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from ktui.model.kernel import Build, Failure, Kernel, Timing
+from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Failure, Kernel, Timing
 from ktui.model.text import Span, bar, format_bytes, format_seconds, plural
 from ktui.vendors import all_targets
 
 _GAP: Span = ("  ", "")
+_MARKS: Mapping[CheckStatus, Span] = {
+    "pass": ("✓ matches", "good bold"),
+    "partial": ("~ partial", "warning bold"),
+    "fail": ("✗ mismatch", "error bold"),
+    "unchecked": ("? unchecked", "warning"),
+}
 
 
 def memory_limits(kernel: Kernel) -> Mapping[str, int]:
@@ -25,19 +31,49 @@ def failure_line(failure: Failure) -> list[Span]:
     return [(f"✗ {', '.join(where)}: " if where else "✗ ", "error bold"), (failure.message, "error")]
 
 
+def warning_line(kernel: Kernel, warning: CompilerWarning) -> list[Span]:
+    place = f"{posixpath.basename(kernel.file or '')}:{warning.line}" if warning.line else ""
+    where = f"{place}: " if warning.line_is_exact else f"near {place}: "
+    return [(f"! {where}" if place else "! ", "warning bold"), (warning.message, "warning")]
+
+
+def warning_lines(kernel: Kernel) -> list[list[Span]]:
+    return [warning_line(kernel, warning) for warning in kernel.warnings]
+
+
+def check_mark(check: Check) -> Span:
+    return _MARKS[check.status]
+
+
+def check_detail(check: Check) -> Span:
+    """What follows the mark: what was found, and what was not looked at."""
+    figures = [] if check.max_abs_error is None else [f"max error {check.max_abs_error:.2g}"]
+    if check.status == "unchecked":
+        return check.reason or "no check tests its output", "muted"
+    if check.status == "fail":
+        if check.mismatches:
+            figures.insert(0, f"{check.mismatches:,} of {check.elements:,} wrong")
+        names = [output.name for output in check.outputs if output.status == "fail"]
+        prefix = f"{', '.join(names)}: " if names and len(check.outputs) > 1 else ""
+        return prefix + "; ".join(filter(None, (", ".join(figures), check.reason))), "error"
+    if check.mismatches:
+        figures.append(f"its check lets {check.mismatches:,} of {check.elements:,} differ")
+    elif check.elements == 1:
+        figures.append("compared as one number")
+    if check.status == "partial":
+        return "; ".join((*check.left_out, ", ".join(("what was compared is right", *figures)))), "warning"
+    return ", ".join(figures), "muted"
+
+
 def verdict_line(kernel: Kernel, previous: Kernel | None = None) -> list[Span]:
     """For a kernel of a build that ran."""
-    check = kernel.check
     if kernel.not_run:
         return [("– not run  ", "warning"), (kernel.not_run, "")]
-    error = "" if check.max_abs_error is None else f"max error {check.max_abs_error:.2g}"
-    if check.status == "pass":
-        spans = [("✓ matches", "good bold"), _GAP, (error, "muted")]
-    elif check.status == "fail":
-        wrong = check.reason or f"{check.mismatches:,} of {check.elements:,} wrong, {error}"
-        spans = [("✗ mismatch", "error bold"), _GAP, (wrong, "error")]
-    else:
-        spans = [("? unchecked", "warning"), _GAP, (check.reason or "no check tests its output", "muted")]
+    spans = [check_mark(kernel.check), _GAP, check_detail(kernel.check)]
+    if kernel.not_timed:
+        spans += [_GAP, (f"not timed: {kernel.not_timed}", "warning")]
+    if kernel.no_binary and kernel.target != "cpu" and kernel.check.status in ("pass", "partial"):
+        spans += [_GAP, (f"not compiled for {kernel.target}", "warning")]
     if kernel.timing:
         spans += [
             _GAP,
@@ -91,9 +127,20 @@ def resource_line(kernel: Kernel) -> list[Span]:
     return [*spans, ("compiled", "muted")]
 
 
+def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = ()) -> list[list[Span]]:
+    """What every text form says of a kernel, below its signature."""
+    lines = [verdict_line(kernel)] if ran and not kernel.error else []
+    lines += explanation
+    if kernel.source:
+        lines.append(resource_line(kernel))
+    if kernel.error:
+        lines.append(failure_line(kernel.error))
+    return [*lines, *warning_lines(kernel)]
+
+
 def remarks(build: Build, kernel: Kernel | None) -> list[str]:
     """What else the user should know of this build."""
-    found = list(build.notes)
+    found = [*filter(None, [build.stopped]), *build.notes]
     if kernel and kernel.autotune_configs:
         chosen = ", ".join(
             f"{key}={kernel.arguments.get(key, value)}" for key, value in kernel.autotune_configs[0].items()
@@ -101,7 +148,10 @@ def remarks(build: Build, kernel: Kernel | None) -> list[str]:
         found.append(f"@autotune: built one of {plural(len(kernel.autotune_configs), 'config')}: {chosen}")
     if kernel and kernel.binary and "(" in kernel.binary.compiler:
         found.append(f"Built with {kernel.binary.compiler}.")
-    found += [f"A stubbed run wrote {path}: it went to {copy}" for path, copy in build.diverted_files.items()]
+    found += [
+        f"{path} is untouched: what the script wrote went to {copy}"
+        for path, copy in build.diverted_files.items()
+    ]
     return found
 
 

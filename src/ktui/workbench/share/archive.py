@@ -15,7 +15,7 @@ from ktui.model.text import format_bytes
 from ktui.storage.files import write_file
 from ktui.workbench.kinds.share import MANIFEST, ZIP_MAGIC
 
-VERSION = 1
+VERSION = 2
 SIZE_LIMIT = 2**30
 """Of the file, and of its content once unpacked."""
 FILE_LIMIT = 50_000

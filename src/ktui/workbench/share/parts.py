@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import posixpath
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -40,6 +41,7 @@ def build_part(build: Build) -> Part:
     evidence = dict.fromkeys(kernel.evidence for kernel in kernels if build.stage == "ran")
     holds = (
         "source of " + ", ".join(map(posixpath.basename, build.sources)) if build.sources else "",
+        f"the script's arguments: {shlex.join(script.args)}" if script.args else "",
         ", ".join(dict.fromkeys(f"{kernel.name} for {kernel.target}" for kernel in kernels)),
         plural(sum(len(kernel.passes) for kernel in kernels), "pass", "passes"),
         "generated code" * any(kernel.source for kernel in kernels),
@@ -54,6 +56,8 @@ def build_part(build: Build) -> Part:
 def sweep_part(sweep: Sweep) -> Part:
     study = sweep.study
     about = f"{plural(len(sweep.rows), 'trial')} ({study.mode}) for {study.device or study.target}"
+    if study.script_args:
+        about += f"; the script's arguments: {shlex.join(study.script_args)}"
     return _record_part("sweep", study.kernel, about, sweep)
 
 

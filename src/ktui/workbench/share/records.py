@@ -12,6 +12,7 @@ from ktui.model.location import LOCAL, Location
 from ktui.model.script import Script
 from ktui.model.share import Part
 from ktui.model.tuning import Sweep
+from ktui.workbench.kernels.verdict import settled
 from ktui.workbench.share.parts import plain_name, relative_names
 
 _OPENED_FROM = "Opened from "
@@ -26,7 +27,7 @@ def read_record(part: Part, within: Location) -> Build | Sweep:
         build = msgspec.msgpack.decode(data, type=Build)
         for kernel in build.kernels:
             check_kernel(kernel)
-        return build
+        return settled(build)
     except (KeyError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"The {part.kind} in {within} is damaged: {error}.", "Save it again.") from error
 

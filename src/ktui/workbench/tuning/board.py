@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
@@ -22,8 +22,15 @@ class Board:
     """Trials are known by their number in `Sweep.rows`."""
 
     def __init__(
-        self, sweep: Sweep, hosts: Iterable[str], task: Task, on_update: Callable[[Sweep], None]
+        self,
+        sweep: Sweep,
+        hosts: Iterable[str],
+        task: Task,
+        on_update: Callable[[Sweep], None],
+        stored: Mapping[str, Trial] | None = None,
     ) -> None:
+        """`stored` has, by key, the trials that may be reused if their kernel turns out to be the same."""
+        self._stored = stored or {}
         self._sweep = sweep
         self._task = task
         self._on_update = on_update
@@ -88,6 +95,16 @@ class Board:
         """One that another host built, or an earlier sweep, has no library here: the runner builds it."""
         config = self.trials[number].config if number else {}
         return {"config": dict(config), "library": None, **self._orders.get((host, number), {})}
+
+    def stored_fingerprint(self, number: int) -> str:
+        stored = self._stored.get(self.trials[number].key)
+        return stored.fingerprint if stored else ""
+
+    def reuse(self, number: int) -> None:
+        with self._changed:
+            trial = self.trials[number]
+            self._open.discard(number)
+            self._set(number, replace(self._stored[trial.key], config=trial.config, resumed=True))
 
     def settle(self, number: int, trial: Trial) -> None:
         trial = replace(trial, finished_at=datetime.now(timezone.utc).isoformat(timespec="seconds"))

@@ -4,29 +4,30 @@ from dataclasses import replace
 from typing import Any
 
 from ktui.analysis.tile_paths import stages_of
-from ktui.model.kernel import Check, Kernel, Timing
-from ktui.model.text import format_bytes, plural
+from ktui.model.kernel import Check, Kernel, OutputCheck, Timing
+from ktui.model.text import plural
 from ktui.model.tuning import Trial
 from ktui.vendors import all_targets, find_vendor
 from ktui.vendors.features.occupancy import Occupancy
 from ktui.workbench.kernels.kernel_events import KernelEvents
-from ktui.workbench.kernels.summary import memory_limits
 
 Report = dict[str, Any]
 
 BUILD_SECONDS = 300.0
 AGREES_WITH_BASELINE = "It agrees with the baseline, which has no check that a sweep can repeat."
+_NOT_AGAINST_REFERENCE = {
+    "baseline": "is compared only with the baseline",
+    None: "is not compared, since it has another shape than the baseline's",
+}
 
 
 def after_build(trial: Trial, kernel: Kernel, report: Report) -> Trial:
     """`compiled` if it is fit to run. `kernel` is the script's own build of it."""
     if report.get("usage"):
         trial = _with_resources(trial, kernel, report)
-    for memory, limit in memory_limits(kernel).items():
-        if (used := trial.resources.memory_bytes.get(memory, 0)) > limit:
-            need = f"{format_bytes(used)} of {memory} memory"
-            cause = f"It needs {need}; {kernel.target} has {format_bytes(limit)}."
-            return replace(trial, status="too-large", cause=cause)
+    trial = replace(trial, fingerprint=report.get("generated", ""))
+    if not report.get("fits", True):
+        return replace(trial, status="too-large", cause=report["error"]["message"])
     if report.get("timeout"):
         return replace(trial, status="timeout", cause=f"The compiler was killed after {BUILD_SECONDS:g} s.")
     if error := report.get("error"):
@@ -46,13 +47,28 @@ def after_run(trial: Trial, report: Report, has_reference: bool) -> Trial:
         return replace(trial, status="crash", cause=_headline(report["fault"]))
     found = report["check"]
     counts = {name: found.get(name) for name in ("mismatches", "elements", "max_abs_error", "rtol", "atol")}
-    if found["wrong"]:
-        other = "the reference" if has_reference else "the baseline"
-        other += " on generated inputs" * report["generated"]
+    # With no reference at all, what the host calls one is the baseline.
+    against = {
+        one["name"]: one["against"] and (one["against"] if has_reference else "baseline")
+        for one in found["outputs"]
+    }
+    wrong = [one["name"] for one in found["outputs"] if one["wrong"]]
+    outputs = tuple(
+        OutputCheck(name, "fail" if name in wrong else "pass" if other == "reference" else "unchecked")
+        for name, other in against.items()
+    )
+    if wrong:
+        other = f"the {against[wrong[0]]}" + (" on generated inputs" if report["generated"] else "")
         cause = f"{found['mismatches']:,} of {plural(found['elements'], 'element')} differ from {other}"
+        cause += f", in {', '.join(wrong)}" if len(against) > 1 else ""
         cause += f"; {found['not_finite']:,} are NaN, Inf or never written." if found["not_finite"] else "."
-        return replace(trial, status="wrong", check=Check("fail", **counts), cause=cause)
-    check = Check("pass", **counts) if has_reference else Check(**counts, reason=AGREES_WITH_BASELINE)
+        return replace(trial, status="wrong", check=Check("fail", **counts, outputs=outputs), cause=cause)
+    left_out = tuple(
+        f"{name} {_NOT_AGAINST_REFERENCE[other]}" for name, other in against.items() if other != "reference"
+    )
+    check = Check(**counts, reason=AGREES_WITH_BASELINE, outputs=outputs)
+    if has_reference:
+        check = Check("partial" if left_out else "pass", **counts, outputs=outputs, left_out=left_out)
     timing = Timing(**report["timing"]) if "timing" in report else None
     return replace(trial, status="ok", check=check, timing=timing)
 

@@ -49,7 +49,8 @@ class Builder:
                 session.answer()
                 self._place(board, kernel, mode, asked)
             elif (number := board.take_to_build(self.host, wait=asked["idle"])) is not None:
-                session.answer({"number": number, "config": board.order(self.host, number)["config"]})
+                config, stored = board.order(self.host, number)["config"], board.stored_fingerprint(number)
+                session.answer({"number": number, "config": config, "stored": stored})
             else:
                 session.answer()
                 if asked["idle"]:
@@ -57,6 +58,9 @@ class Builder:
 
     def _place(self, board: Board, kernel: Kernel, mode: Mode, report: Report) -> None:
         number = report["number"]
+        if report.get("reused"):
+            board.reuse(number)
+            return
         trial = after_build(board.trials[number], kernel, report)
         if mode == "compiled" or trial.status != "compiled":
             board.settle(number, trial)
@@ -126,7 +130,11 @@ class Runner:
         kernel = session.build.kernels[chosen.index]
         has_reference = ready.get("against") == "reference"
         session.answer()
-        if session.build.script.reference and "against" in ready and kernel.check.status == "unchecked":
+        if (
+            session.build.script.reference
+            and "against" in ready
+            and kernel.check.reason.startswith("The reference failed")
+        ):
             # Let the run end, and say in its own words what is wrong with the reference.
             session.question()
             session.answer()

@@ -54,6 +54,7 @@ def trial_record(trial: Trial, standing: str | None = None) -> dict[str, Any]:
         },
         "check": {
             "status": trial.check.status,
+            "outputs": [asdict(output) for output in trial.check.outputs],
             "mismatches": trial.check.mismatches,
             "max_abs_error": error if error is not None and math.isfinite(error) else None,
         },
@@ -87,7 +88,8 @@ def sweep_record(sweep: Sweep) -> dict[str, Any]:
 
 def sweep_failed(sweep: Sweep) -> bool:
     """Whether the script's own kernel is wrong, or no config is usable."""
-    return sweep.baseline.status == "wrong" or not any(t.status in ("ok", "compiled") for t in sweep.trials)
+    own_is_wrong = sweep.baseline.status == "wrong" and not sweep.is_autotuned
+    return own_is_wrong or not any(t.status in ("ok", "compiled") for t in sweep.trials)
 
 
 def tally(sweep: Sweep) -> str:

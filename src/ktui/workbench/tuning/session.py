@@ -45,6 +45,7 @@ class Session:
                         passes=False,
                         binaries=False,
                         timing=False,
+                        drops_wrong_configs=False,
                     )
                 self._questions.put(
                     JobCrashedError(build.error.message if build.error else "The process ended.")

@@ -42,6 +42,10 @@ def baseline_step(kernel: Kernel) -> Step:
         step = Step(False, f"Not run. {kernel.not_run}")
     elif kernel.check.status == "unchecked":
         step = Step(False, "It ran, but nothing checks its output. Name a reference.")
+    elif kernel.check.status == "partial":
+        step = Step(
+            False, f"It is only partly checked: {'; '.join(kernel.check.left_out)} ({kernel.evidence})."
+        )
     elif kernel.check.status == "fail":
         step = Step(False, f"It does not match the reference ({kernel.evidence}).")
     else:

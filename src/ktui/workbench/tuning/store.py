@@ -15,7 +15,8 @@ from ktui.model.errors import InputError
 from ktui.model.tuning import Step, Study, Trial, digest
 from ktui.storage.folders import data_folder
 
-VERSION = 1
+VERSION = 2
+"""Version 1 has the same tables. Its trials have no fingerprint, and no check of theirs is `partial`."""
 
 _BUSY_SECONDS = 30
 _SCHEMA = f"""
@@ -89,7 +90,7 @@ class TuningStore:
                 if version > VERSION:
                     cause = f"{self.path} is in format {version}, and this ktui reads up to {VERSION}."
                     raise InputError(cause, "Upgrade ktui. The store was left as it is.")
-                if version == 0:
+                if version < VERSION:
                     database.executescript(_SCHEMA)
                 with database:
                     yield database

@@ -11,7 +11,7 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.tuning import Study, Sweep, Trial
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels.summary import memory_limits
+from ktui.workbench.kernels.summary import memory_limits, warning_lines
 from ktui.workbench.tuning.board import Board
 from ktui.workbench.tuning.crew import Crew
 from ktui.workbench.tuning.history import script_name
@@ -49,12 +49,19 @@ def run_sweep(
 
         space = configs or kernel.autotune_configs
         own, trials = plan_trials(kernel, space)
-        stored = {} if options.fresh else {trial.key: trial for trial in TuningStore().trials(study)}
-        own, *trials = (_resumed(trial, stored.get(trial.key), options) for trial in (own, *trials))
+        earlier = [] if options.fresh else TuningStore().trials(study)
+        stored = {trial.key: trial for trial in earlier if _is_reusable(trial, options)}
+        notes = (*_notes(baseline), *("".join(text for text, _ in line) for line in warning_lines(kernel)))
         sweep = Sweep(
-            study, own, tuple(trials), memory_limits(kernel), len(space) - len(trials), _notes(baseline)
+            study,
+            own,
+            tuple(trials),
+            memory_limits(kernel),
+            len(space) - len(trials),
+            notes,
+            bool(kernel.autotune_configs),
         )
-        board = Board(sweep, crew.hosts, task, on_update or (lambda _: None))
+        board = Board(sweep, crew.hosts, task, on_update or (lambda _: None), stored)
         stack.callback(board.close)
         crew.work(board, kernel, baseline)
         if study.mode == "measured":
@@ -105,13 +112,13 @@ def _study(name: str, build: Build, kernel: Kernel, described: Question, baselin
     )
 
 
-def _resumed(trial: Trial, stored: Trial | None, options: SweepOptions) -> Trial:
+def _is_reusable(stored: Trial, options: SweepOptions) -> bool:
     """A config that could not be run gets another try, and so does one that timed out under another limit."""
-    if stored is None or (stored.status == "compiled" and stored.cause):
-        return trial
-    if stored.status == "timeout" and options.timeout and f" {options.timeout:.3g} s" not in stored.cause:
-        return trial
-    return replace(stored, config=trial.config, resumed=True)
+    if stored.status == "compiled" and stored.cause:
+        return False
+    return not (
+        stored.status == "timeout" and options.timeout and f" {options.timeout:.3g} s" not in stored.cause
+    )
 
 
 def _notes(baseline: Baseline | None) -> tuple[str, ...]:
@@ -119,15 +126,21 @@ def _notes(baseline: Baseline | None) -> tuple[str, ...]:
         return ()
     if baseline.not_run:
         return (f"Nothing was run. {baseline.not_run}",)
-    wrong = baseline.kernel.check.status == "fail"
-    if wrong and not baseline.has_reference:
+    check = baseline.kernel.check
+    wrong = check.status == "fail"
+    stands_in = any(output.status == "fail" and output.name in baseline.scratch for output in check.outputs)
+    if stands_in or (wrong and not baseline.has_reference):
         cause = "The baseline fails the script's check, and a sweep cannot repeat that check."
         raise SubjectError(cause, "Mend it first, or name a --reference for the kernel's own output.")
     if wrong:
         return ("The baseline is wrong. Each config is checked against the reference all the same.",)
+    if baseline.has_reference and baseline.scratch:
+        return (
+            f"No check that a sweep can repeat tests {', '.join(baseline.scratch)}: the baseline stands in.",
+        )
     if baseline.has_reference:
         return ()
-    if baseline.kernel.check.status == "pass":
+    if baseline.kernel.check.status in ("pass", "partial"):
         return (
             "The script reworks the output before it checks it, so configs are compared with the baseline.",
         )

@@ -13,8 +13,9 @@ import tilelang
 import torch
 from tilelang.carver.arch.driver import cuda_driver
 
-from ktui.worker.tilelang.patching import wrap
-from ktui.worker.tilelang.tensors import Observer
+from ktui.worker.run.patching import wrap
+from ktui.worker.run.provenance.operations import Reader
+from ktui.worker.run.provenance.origins import Origin
 
 _DO_NOTHING = (
     *(
@@ -40,16 +41,13 @@ class _Inert(contextlib.nullcontext):  # type: ignore[type-arg]
     def __init__(self, *_: Any, **__: Any) -> None:
         super().__init__(self)
 
-    def elapsed_time(self, _: Any) -> float:
-        return math.nan
-
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith("_"):
             raise AttributeError(name)
         return lambda *_, **__: None
 
 
-def pretend(properties: dict[str, Any], observer: Observer) -> None:
+def pretend(properties: dict[str, Any], reader: Reader) -> None:
     device = types.SimpleNamespace(**properties)
     answers: dict[str, Any] = {
         **dict.fromkeys(_DO_NOTHING),
@@ -63,12 +61,17 @@ def pretend(properties: dict[str, Any], observer: Observer) -> None:
         "get_device_properties": device,
         "mem_get_info": (device.total_memory, device.total_memory),
     }
+
+    def stubbed_time(*_: Any) -> float:
+        reader.read(Origin(made_up="timer"), "scalar")
+        return math.nan
+
     npu = _module("torch.npu")
     for module in (torch.cuda, npu):
         for name, answer in answers.items():
             setattr(module, name, _answering(answer))
         for name in ("Event", "Stream", "CUDAGraph", "device", "stream", "graph", "current_stream"):
-            setattr(module, name, type(name, (_Inert,), {}))
+            setattr(module, name, type(name, (_Inert,), {"elapsed_time": stubbed_time}))
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, _answering(0))
     torch.npu = npu
@@ -92,8 +95,7 @@ def pretend(properties: dict[str, Any], observer: Observer) -> None:
 
     def do_bench(_: Any, fn: Callable[[], Any], *__: Any, quantiles: Any = None, **___: Any) -> Any:
         fn()  # An eager kernel is built by its first call.
-        observer.fake_value_read = True
-        return [math.nan] * len(quantiles) if quantiles and len(quantiles) > 1 else math.nan
+        return [stubbed_time()] * len(quantiles) if quantiles and len(quantiles) > 1 else stubbed_time()
 
     wrap(tilelang.profiler, "do_bench", do_bench, also_in="tilelang")
 

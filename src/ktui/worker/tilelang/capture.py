@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import inspect
-import math
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -11,19 +10,30 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from tilelang.autotuner.param import AutotuneResult
-from tilelang.autotuner.tuner import AutoTuneImpl, AutoTuner
+from tilelang.autotuner.tuner import _PASS_CONFIGS_KEY, AutoTuneImpl, AutoTuner
 from tilelang.jit import JITImpl, JITKernel
 from tilelang.language.eager.builder import Builder
 
+from ktui.worker.run.patching import wrap
+from ktui.worker.tilelang.autotuning import PASS_CONFIGS, Config, complete_configs, tune, with_stubbed_times
 from ktui.worker.tilelang.kernel import Recipe
-from ktui.worker.tilelang.patching import wrap
 
 if TYPE_CHECKING:
     from ktui.worker.tilelang.run import ScriptRun
 
 _Call = tuple[tuple[Any, ...], dict[str, Any]]
 _LIBRARY = sys.modules["tilelang"].__path__[0] + "/"
-_PASS_CONFIGS = "pass_configs"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tuned:
+    """The autotuner's call that a jit function is called from."""
+
+    jit: Any
+    """The function without any config's pass settings."""
+    configs: tuple[Config, ...]
+    pass_configs: Config
+    """The chosen config's entry for them, if it has one."""
 
 
 class Capture(threading.local):
@@ -32,7 +42,9 @@ class Capture(threading.local):
         self._accepted = accepted
         """Collects the overrides that some function took."""
         self._recipe: Recipe | None = None
-        self._configs: tuple[Mapping[str, Any], ...] = ()
+        self._tuned: _Tuned | None = None
+        self._chosen: dict[tuple[int, str], tuple[Any, Any, Config]] = {}
+        """For each call of an autotuned function, that function, its kernel and its config."""
         self._varying = False
 
     def install(self) -> None:
@@ -73,60 +85,75 @@ class Capture(threading.local):
         # Only shapes are needed to build it again, and the tensors themselves must not be kept alive.
         shaped = tuple(map(_shape_only, args)), {key: _shape_only(value) for key, value in kwargs.items()}
 
+        tuned = self._tuned or _Tuned(jit, (), {})
+
         def make(changes: Mapping[str, Any]) -> Any:
-            impl, changes = _split_pass_configs(jit, changes)
+            impl, changes = _split_pass_configs(tuned.jit, {**tuned.pass_configs, **changes})
             new_args, new_kwargs = _replace(jit.signature, shaped, changes)
             with self._setting(_varying=True):
                 return impl.compile(*new_args, **new_kwargs)
 
         arguments = {k: v for k, v in _bound(jit.signature, shaped).items() if k not in tensors}
-        recipe = Recipe(name, arguments, make, self._configs)
+        recipe = Recipe(name, {**arguments, **tuned.pass_configs}, make, tuned.configs)
         with self._setting(_recipe=recipe), self._noting_failure(recipe):
             return original(jit, *args, **kwargs)
 
     def _autotuned_call(self, _: Any, tuned: Any, /, *args: Any, **kwargs: Any) -> Any:
         return_kernel = kwargs.pop("__return_kernel", False)
-        configs = tuple(tuned.configs(*args, **kwargs) if callable(tuned.configs) else tuned.configs)
-        given = {*list(tuned.jit_impl.signature.parameters)[: len(args)], *kwargs}
-        jit, first = _split_pass_configs(
-            tuned.jit_impl, {k: v for k, v in configs[0].items() if k not in given}
+        configs = complete_configs(
+            tuned.configs(*args, **kwargs) if callable(tuned.configs) else tuned.configs
         )
-        with self._setting(_configs=configs):
-            result = (jit.compile if return_kernel else jit)(*args, **kwargs, **first)
-        if hasattr(result, "update_tuner_result") and result.config is None:
-            self._present_as_tuned(result, {**configs[0], **first}, tuned)
-        return result
+        mode = tuned.jit_impl.initialize_jit_mode(*args, **kwargs)
+
+        def call(config: Config, method: str) -> Any:
+            jit, arguments = _split_pass_configs(tuned.jit_impl, config)
+            own = {key: config[key] for key in config.keys() - arguments.keys()}
+            with self._setting(_tuned=_Tuned(tuned.jit_impl, configs, own)):
+                return getattr(jit, method)(*args, **kwargs, **arguments)
+
+        given = {*list(tuned.jit_impl.signature.parameters)[: len(args)], *kwargs}
+        shaped = repr([*map(_shape_only, args), *((key, _shape_only(kwargs[key])) for key in sorted(kwargs))])
+        if (id(tuned), shaped) in self._chosen:
+            handle, config = self._chosen[id(tuned), shaped][1:]
+        elif configs and given & configs[0].keys():
+            # As TileLang does when the caller sets a tuned argument: nothing is tuned or checked.
+            handle, config = call({}, "compile"), {}
+        else:
+            settings = tuned.get_tunner().profile_args
+            handle, config = tune(self._run, configs, lambda config: call(config, "compile"), settings)
+        self._chosen[id(tuned), shaped] = tuned, handle, config
+        if mode == "lazy" or return_kernel:
+            return handle
+        arguments = _split_pass_configs(tuned.jit_impl, config)[1]
+        return handle(*tuned.jit_impl.func.parse_args(*args, **kwargs, **arguments)[1].values())
 
     def _tuner_run(self, _: Any, tuner: Any, *__: Any, **___: Any) -> Any:
-        configs = tuple(tuner.configs() if callable(tuner.configs) else tuner.configs)
+        configs = complete_configs(tuner.configs() if callable(tuner.configs) else tuner.configs)
         name = getattr(tuner.fn, "__name__", "kernel")
-        first = {**configs[0], **self._overrides(name, list(inspect.signature(tuner.fn).parameters))}
+        overrides = self._overrides(name, list(inspect.signature(tuner.fn).parameters))
 
-        def build(config: Mapping[str, Any]) -> Any:
-            arguments = {key: value for key, value in config.items() if key != _PASS_CONFIGS}
-            with self._setting(_recipe=Recipe(name, arguments, make, configs)):
-                return tuner._default_compile(**arguments)
+        def build(config: Config) -> Any:
+            def make(changes: Config) -> Any:
+                with self._setting(_varying=True):
+                    return build({**config, **changes})
 
-        def make(changes: Mapping[str, Any]) -> Any:
-            with self._setting(_varying=True):
-                return build({**first, **changes})
+            arguments = {key: value for key, value in config.items() if key != PASS_CONFIGS}
+            with self._setting(_recipe=Recipe(name, config, make, configs)):
+                return tuner._default_compile(**arguments, **{_PASS_CONFIGS_KEY: config.get(PASS_CONFIGS)})
 
-        kernel = build(first)
-        self._present_as_tuned(kernel, first, tuner.profile_args)
-        return AutotuneResult(math.nan, first, math.nan, kernel.get_kernel_source(), kernel.prim_func, kernel)
-
-    def _present_as_tuned(self, kernel: Any, config: dict[str, Any], settings: Any) -> None:
-        """Also makes the check that the tuner would have made."""
-        kernel.update_tuner_result(math.nan, config, math.nan)
-        self._run.observer.fake_value_read = True
-        if self._run.request.mode == "compile" or settings.ref_prog is None or settings.skip_check:
-            return
-        profiler = kernel.get_profiler(tensor_supply_type=settings.supply_type)
-        inputs = settings.supply_prog(profiler._get_params()) if settings.supply_prog else None
-        with contextlib.suppress(AssertionError):
-            profiler.assert_allclose(
-                settings.ref_prog, inputs, settings.atol, settings.rtol, settings.max_mismatched_ratio
-            )
+        kernel, config = tune(
+            self._run, configs, lambda config: build({**config, **overrides}), tuner.profile_args
+        )
+        times = vars(kernel)
+        result = AutotuneResult(
+            times["latency"],
+            {**config, **overrides},
+            times["ref_latency"],
+            kernel.get_kernel_source(),
+            kernel.prim_func,
+            kernel,
+        )
+        return with_stubbed_times(self._run, result)
 
     def _overrides(self, function: str, parameters: list[str]) -> dict[str, Any]:
         request = self._run.request
@@ -170,9 +197,9 @@ def _shape_only(value: Any) -> Any:
 def _split_pass_configs(jit: Any, config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """A tuning config may hold pass settings beside the function's arguments."""
     arguments = dict(config)
-    if _PASS_CONFIGS in arguments and _PASS_CONFIGS not in jit.signature.parameters:
+    if PASS_CONFIGS in arguments and PASS_CONFIGS not in jit.signature.parameters:
         jit = dataclasses.replace(
-            jit, pass_configs={**(jit.pass_configs or {}), **(arguments.pop(_PASS_CONFIGS) or {})}
+            jit, pass_configs={**(jit.pass_configs or {}), **(arguments.pop(PASS_CONFIGS) or {})}
         )
     return jit, arguments
 

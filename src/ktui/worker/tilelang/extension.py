@@ -2,23 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ktui.worker.run.comparing import Comparison
     from ktui.worker.tilelang.kernel import CapturedKernel
     from ktui.worker.tilelang.run import ScriptRun
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """One pair of tensors from a check, with the kernel's on the `actual` side."""
-
-    actual: Any
-    expected: Any
-    rtol: float
-    atol: float
-    passed: bool
 
 
 class Extension:
@@ -43,11 +32,15 @@ class Extension:
 
     @contextmanager
     def launching(self, kernel: "CapturedKernel", args: Sequence[Any]) -> Iterator[None]:
-        """Around each real launch by the script."""
+        """Around each real launch by the script, unless it goes into a graph."""
         yield
 
-    def checked(self, kernel: "CapturedKernel", comparison: Comparison) -> None:
+    def checked(self, kernel: "CapturedKernel", comparison: "Comparison") -> None:
         """After a check of the kernel's output."""
+
+    def release(self) -> bool:
+        """Lets go of the tensors that it keeps, since the device is full. Says whether there were any."""
+        return False
 
     def finished(self) -> None:
         """After the script has ended and its kernels are timed. They are in `run.kernels`."""

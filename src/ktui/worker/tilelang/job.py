@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ktui.worker.context import JobContext, JobError
+from ktui.worker.run.script import EnvironmentChanged
 from ktui.worker.tilelang.request import Request
-from ktui.worker.tilelang.script import EnvironmentChanged
 
 # A job that follows another at once would only be held up by a rehearsal.
 _PAUSE_SECONDS = 0.25
@@ -52,12 +52,12 @@ def prepare(job_comes: Callable[[float], bool], target: str | dict[str, str], on
 def _prepare_device() -> None:
     """Pays for the device's context and libraries."""
     torch = sys.modules["torch"]
-    from ktui.worker.tilelang import checks, timing
+    from ktui.worker.run import comparing, timing
 
     for dtype in (torch.float16, torch.float32):
         tile = torch.randn(256, 256, device="cuda", dtype=dtype)
         torch.testing.assert_close(torch.relu(tile @ tile).half(), torch.relu(tile @ tile).half())
-        checks.measure(tile, tile, 0.0, 0.0)
+        comparing.measure(tile, tile)
     timing.sample(lambda: None, 1)
     torch.cuda.empty_cache()
 
@@ -72,11 +72,13 @@ def run_script(context: JobContext, record: dict[str, Any]) -> dict[str, Any]:
         warm()
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    from ktui.worker.run.protection.guard import own_temporary_folder
     from ktui.worker.tilelang.driver import drive
     from ktui.worker.tilelang.run import ScriptRun
 
     try:
-        return drive(ScriptRun(context, request))
+        with own_temporary_folder(request.scratch):
+            return drive(ScriptRun(context, request))
     except EnvironmentChanged as changed:
         return {"environment": changed.variables}
 

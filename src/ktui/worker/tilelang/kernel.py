@@ -1,6 +1,6 @@
 """One kernel that a script built."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,13 +44,24 @@ class CapturedKernel:
     """Symbols, threads, grid, and bytes by memory scope, from the lowered IR."""
     binary: dict[str, Any] | None = None
     error: dict[str, Any] | None = None
+    fits: bool = True
+    """False if its error is that the target cannot launch it."""
+    warnings: list[dict[str, Any]] = field(default_factory=list)
 
     launcher: Callable[..., Any] | None = None
     """Launches it for real, unseen by checks and extensions. See `ScriptRun.make_runnable`."""
     not_run: str = ""
+    launched: bool = False
+    skipped_launches: int = 0
+    skip_reason: str = ""
     inputs: list[Any] | None = None
-    """Copies of the arguments of its first real launch."""
-    check: dict[str, Any] | None = None
+    """A snapshot of the arguments of its first real launch."""
+    no_inputs: str = ""
+    """Why a kernel that was launched has none."""
+    captured_args: Sequence[Any] | None = None
+    """The arguments of a first launch that went into a graph, until a snapshot can be taken."""
+    accepted: set[Hashable] = field(default_factory=set)
+    """The shapes, types and strides of the launches that have been checked against its signature."""
     extras: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -62,10 +73,28 @@ class CapturedKernel:
     def prints(self) -> bool:
         return "debug_print_" in self.source
 
-    def outputs(self, args: list[Any], returned: Any) -> list[Any]:
-        """The tensors that a launch wrote: those that it returned, then those that it was passed."""
-        results = (
-            list(returned) if isinstance(returned, list | tuple) else [returned] * (returned is not None)
-        )
-        written = [arg for arg, p in zip(args, self.passed_parameters, strict=False) if p["output"]]
-        return [tensor for tensor in results + written if tensor is not None]
+    @property
+    def function(self) -> Hashable:
+        """Equal for the kernels that one function of the script builds."""
+        return self.tiles["file"], self.tiles["line"] or self.name
+
+    @property
+    def updated(self) -> list[bool]:
+        """Which of the passed parameters it both reads and writes."""
+        return [parameter["output"] and parameter["read"] for parameter in self.passed_parameters]
+
+    @property
+    def output_indices(self) -> list[int]:
+        """The parameters that a launch returns, then those that it is passed and writes."""
+        written = (index for index, parameter in enumerate(self.tiles["parameters"]) if parameter["output"])
+        return [*self.out_idx, *(index for index in written if index not in self.out_idx)]
+
+    def named_outputs(self, args: Sequence[Any], returned: Any) -> list[tuple[str, Any]]:
+        """The tensors that a launch wrote, in the order of `output_indices`."""
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        parameters = [self.tiles["parameters"][index] for index in self.out_idx]
+        pairs = [*zip(parameters, results, strict=False), *zip(self.passed_parameters, args, strict=False)]
+        return [(one["name"], tensor) for one, tensor in pairs if one["output"] and hasattr(tensor, "shape")]
+
+    def outputs(self, args: Sequence[Any], returned: Any) -> list[Any]:
+        return [tensor for _, tensor in self.named_outputs(args, returned)]

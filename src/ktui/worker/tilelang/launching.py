@@ -1,25 +1,31 @@
 """What happens when the script calls a kernel."""
 
 import contextlib
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ktui.worker.run import timing
+from ktui.worker.run.provenance.observer import unobserved, with_room
+from ktui.worker.run.provenance.origins import MadeUp, Origin, Output, Source, origin_of, record_write
+from ktui.worker.run.snapshots import snapshot
+from ktui.worker.run.stand_in import PREVIEW_ELEMENTS, StandIn, put_on_device
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.limits import LimitReached
-from ktui.worker.tilelang.provenance import Origin, origin_of, tag, tensors_in
-from ktui.worker.tilelang.stub import made_up_outputs
-from ktui.worker.tilelang.tensors import PREVIEW_ELEMENTS, STUB_ELEMENTS, StandIn, unobserved
-from ktui.worker.tilelang.timing import copies
+from ktui.worker.tilelang.signature import Signature, as_returned
 
 if TYPE_CHECKING:
     from ktui.worker.tilelang.run import ScriptRun
 
-_SKIPPED_INPUTS = "Its inputs come from a kernel that could not run, so they have no real values."
-_LARGE_INPUTS = (
-    f"The script's tensors are too large for the CPU preview, which holds {PREVIEW_ELEMENTS:,} elements "
-    "in each. Run it at a smaller size."
-)
+_NO_REAL_INPUTS: dict[MadeUp, str] = {
+    "skipped launch": "Its inputs come from a kernel that could not run, so they have no real values.",
+    "too large": (
+        f"Its tensors are too large for the CPU preview, which holds {PREVIEW_ELEMENTS:,} elements in each "
+        "and multiplies only small ones. Run it at a smaller size."
+    ),
+}
+_TOO_LARGE_TO_COPY = "It updates an argument in place, and the device has no room for a copy of that."
+_FIRST_LAUNCH_SECONDS = 2.0
 
 
 class Launches:
@@ -27,66 +33,126 @@ class Launches:
         self._run = run
         self._count = 0
         self.skipped = False
-        self.benchmarking = False
-        """Inside the script's own benchmark, whose launches are neither counted nor watched."""
+        self._repeating = False
+        """In the script's own benchmark, after its first round. Such launches are neither counted nor watched."""
 
     def __call__(self, kernel: CapturedKernel, /, *args: Any, **kwargs: Any) -> Any:
         run = self._run
-        if self.benchmarking and kernel.launcher and kernel.inputs is not None:
+        if self._repeating and kernel.launcher:
             return kernel.launcher(*args, **kwargs)
         self._count += 1
-        if run.request.launch_limit and self._count > run.request.launch_limit:
-            raise LimitReached(f"limit of {run.request.launch_limit:,} launches")
+        # On a device launches are cheap, and scripts time their kernels in loops of thousands.
+        if run.request.mode != "device" and self._count > (run.request.launch_limit or self._count):
+            run.stop(f"by the limit of {run.request.launch_limit:,} launches")
         with unobserved():
-            read = [a for a, p in zip(args, kernel.passed_parameters, strict=False) if not p["output"]]
-            fed_by = origin_of(tensors_in(read))
-            shapes_only = any(tensor.is_meta for tensor in tensors_in(args))
-            real = self._can_launch(kernel, _SKIPPED_INPUTS if fed_by.fake else _LARGE_INPUTS * shapes_only)
-            returned = self._launch(kernel, args, kwargs) if real else self._skip(kernel, list(args))
-            assert kernel.index is not None
-            origin = Origin(
-                frozenset([kernel.index]), (fed_by.kernels | fed_by.upstream) - {kernel.index}, not real
-            )
-            tag(tensors_in(kernel.outputs(list(args), returned)), origin)
-        return returned
-
-    def _can_launch(self, kernel: CapturedKernel, fake_inputs: str) -> bool:
-        """`fake_inputs` says why they have no real values, if they have none."""
-        if self._run.request.mode == "compile":
-            return False
-        if not fake_inputs:
-            with self._run.own_time():
-                self._run.make_runnable(kernel)
-        elif kernel.inputs is None:
-            kernel.not_run = kernel.not_run or fake_inputs
-        return kernel.launcher is not None and not fake_inputs
-
-    def _launch(self, kernel: CapturedKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        run, first = self._run, kernel.inputs is None
-        assert kernel.launcher
-        if first:
-            kernel.inputs, kernel.not_run = copies(args), ""
-            run.context.progress(f"Running {kernel.name}")
-            run.update(kernel, evidence=run.evidence(kernel))
-        with contextlib.ExitStack() as stack:
-            for extension in run.extensions:
-                stack.enter_context(extension.launching(kernel, args))
             try:
-                returned = kernel.launcher(*args, **kwargs)
-                if first and run.on_device(kernel):
-                    # Here, so that a fault is laid at the right kernel's door.
-                    getattr(torch, run.backend(kernel).torch_device).synchronize()
+                return self._launch_or_skip(kernel, args, kwargs)
             except Exception as error:
                 run.failed_in[error] = kernel
                 raise
+
+    def benchmark(
+        self, original: Callable[..., Any], fn: Callable[[], Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        """For `do_bench`, whose times would otherwise hold ktui's own work."""
+        rounds = 0
+
+        def one_round() -> Any:
+            nonlocal rounds
+            rounds += 1
+            if rounds == 1:
+                return fn()
+            self._repeating = True
+            try:
+                with unobserved():
+                    return fn()
+            finally:
+                self._repeating = False
+
+        return original(one_round, *args, **kwargs)
+
+    def keep_inputs(self, kernel: CapturedKernel, args: Sequence[Any]) -> None:
+        kernel.inputs = snapshot(args, kernel.updated)
+        kernel.no_inputs = "" if kernel.inputs is not None else _TOO_LARGE_TO_COPY
+        kernel.captured_args = None
+
+    def _launch_or_skip(self, kernel: CapturedKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run, parameters = self._run, kernel.passed_parameters
+        if not run.on_device(kernel):
+            self._refuse_as_a_device_would(kernel, args)
+        fed = origin_of([arg for arg, one in zip(args, parameters, strict=False) if one["read"]])
+        lacks_values = any(getattr(arg, "is_meta", False) for arg in args)
+        made_up = fed.made_up or ("too large" if lacks_values else "")
+        if run.request.mode != "compile" and not made_up and kernel.launcher is None:
+            with run.own_time():
+                run.make_runnable(kernel)
+        is_real = run.request.mode != "compile" and not made_up and kernel.launcher is not None
+        returned = self._launch(kernel, args, kwargs) if is_real else self._skip(kernel, args, made_up)
+        if kernel.index is not None:
+            for name, tensor in kernel.named_outputs(args, returned):
+                output = Output(kernel.index, name, kernel.function, problem_of(args), fed.outputs)
+                record_write(tensor, Origin(frozenset([Source(output)]), "" if is_real else "skipped launch"))
+        if isinstance(run.observer, StandIn):
+            put_on_device(returned)
         return returned
 
-    def _skip(self, kernel: CapturedKernel, args: list[Any]) -> Any:
+    def _refuse_as_a_device_would(self, kernel: CapturedKernel, args: tuple[Any, ...]) -> None:
+        shapes = problem_of(args), tuple((arg.dtype, arg.stride()) for arg in args if torch.is_tensor(arg))
+        if shapes in kernel.accepted or kernel.error:
+            return
+        signature = Signature(kernel, args)
+        signature.check()
+        for grid in signature.grids():
+            if refusal := kernel.target.limits.refusal({}, grid=grid):
+                raise RuntimeError(refusal)
+        kernel.accepted.add(shapes)
+
+    def _launch(self, kernel: CapturedKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run, first = self._run, not kernel.launched
+        kernel.launched = True
+        if first:
+            run.context.progress(f"Running {kernel.name}")
+            run.update(kernel, evidence=run.evidence(kernel))
+
+        def launch() -> Any:
+            assert kernel.launcher
+            return kernel.launcher(*args, **kwargs)
+
+        if run.is_capturing():
+            # Nothing runs yet, and any work of ktui's would become part of the graph.
+            kernel.captured_args = args if first else kernel.captured_args
+            return launch()
+        if first or kernel.captured_args is not None:
+            self.keep_inputs(kernel, args)
+        with contextlib.ExitStack() as stack:
+            for extension in run.extensions:
+                stack.enter_context(extension.launching(kernel, args))
+            returned = with_room(launch, run.make_room)
+            # The wait lays a fault at the right kernel's door.
+            device = run.backend(kernel).torch_device if first and run.on_device(kernel) else None
+            if first and (device is None or timing.finishes(device, _FIRST_LAUNCH_SECONDS)):
+                _learn_what_is_only_read(kernel, args)
+        return returned
+
+    def _skip(self, kernel: CapturedKernel, args: tuple[Any, ...], made_up: MadeUp) -> Any:
+        run = self._run
         self.skipped = True
-        observer = self._run.observer
-        if isinstance(observer, StandIn):
-            if "too large" in kernel.not_run or kernel.not_run == _SKIPPED_INPUTS:
-                # The script's reference would be slow too, and nothing can be checked against it.
-                observer.real_elements = STUB_ELEMENTS
-            return made_up_outputs(kernel, args, observer.place)
-        return made_up_outputs(kernel, args, lambda _: str(next(tensors_in(args), torch.empty(0)).device))
+        if run.request.mode != "compile" and not kernel.error:
+            kernel.skipped_launches += 1
+            kernel.skip_reason = kernel.skip_reason or kernel.not_run or _NO_REAL_INPUTS[made_up]
+        if not isinstance(run.observer, StandIn):
+            run.stop(f"at a launch of {kernel.name}, which cannot run")
+        return as_returned(Signature(kernel, args).outputs(run.observer.place))
+
+
+def problem_of(args: Sequence[Any]) -> Hashable:
+    """Equal for launches with the same shapes and scalars."""
+    return tuple(tuple(arg.shape) if isinstance(arg, torch.Tensor) else repr(arg) for arg in args)
+
+
+def _learn_what_is_only_read(kernel: CapturedKernel, args: Sequence[Any]) -> None:
+    """The IR does not say whether a function that is handed an address writes there."""
+    for parameter, before, after in zip(kernel.passed_parameters, kernel.inputs or (), args, strict=False):
+        if parameter["output"] and not parameter["stored"] and torch.is_tensor(after):
+            as_bytes = [tensor.detach().reshape(-1).view(torch.uint8) for tensor in (before, after)]
+            parameter["output"] = not torch.equal(*as_bytes)

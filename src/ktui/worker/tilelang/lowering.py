@@ -13,10 +13,10 @@ from tilelang.instrumentation import compile_pass_instrumentation
 from tilelang.jit.kernel import JITKernel
 from tilelang.transform.pass_config import normalize_pass_configs
 
+from ktui.worker.run.patching import replaced
 from ktui.worker.tilelang import tiles
 from ktui.worker.tilelang.backend import Backend
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.patching import replaced
 from ktui.worker.tilelang.preview import for_cpu
 from ktui.worker.tilelang.tracing import PassTracer, strip_line_directives
 
@@ -24,6 +24,8 @@ from ktui.worker.tilelang.tracing import PassTracer, strip_line_directives
 _engine: Any = importlib.import_module("tilelang.engine.lower")
 _generate = _engine.device_codegen_without_compile
 _FLAGS = "tl.device_compile_flags"
+# TileLang has these checks off by default. They only warn, and leave the generated code as it is.
+_CHECKS = {"tl.disable_data_race_check": False, "tl.disable_out_of_bound_warning": False}
 _LINE_DIRECTIVES = "tl.emit_line_directives"
 
 
@@ -38,7 +40,9 @@ def lower(kernel: CapturedKernel, tracer: PassTracer) -> None:
         for_cpu(kernel) if kernel.target.kind == "c" else _as_it_is(kernel) as (func, extra_config),
         replaced(_engine, "device_codegen_without_compile", generate),
         tvm.transform.PassContext(
-            3, config=pass_config(kernel) | extra_config, instruments=_instruments(tracer)
+            3,
+            config=_with_checks(kernel, pass_config(kernel)) | extra_config,
+            instruments=_instruments(tracer),
         ),
         target,
     ):
@@ -69,7 +73,7 @@ def compile_for_device(kernel: CapturedKernel, tracer: PassTracer, lowered: Call
             out_idx=kernel.out_idx or None,
             execution_backend=kernel.execution_backend or tilelang.env.get_default_execution_backend(),
             target=target_of(kernel),
-            pass_configs=kernel.pass_configs,
+            pass_configs=_with_checks(kernel, kernel.pass_configs),
             compile_flags=kernel.compile_flags or None,
         )
 
@@ -112,6 +116,14 @@ def pass_config(kernel: CapturedKernel) -> dict[str, Any]:
     if flags := [*([own_flags] if isinstance(own_flags, str) else own_flags), *kernel.compile_flags]:
         config[_FLAGS] = flags
     return config
+
+
+def _with_checks(kernel: CapturedKernel, config: dict[str, Any]) -> dict[str, Any]:
+    """Only for the kernels that the user is shown. The script's own setting of either comes first."""
+    if kernel.index is None:
+        return config
+    named = {getattr(key, "value", key) for key in config}
+    return config | {key: value for key, value in _CHECKS.items() if key not in named}
 
 
 @contextmanager

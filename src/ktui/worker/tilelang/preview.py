@@ -11,11 +11,13 @@ from typing import Any
 import torch
 from tilelang import tvm
 from tilelang.cache import cached
-from tilelang.engine.lower import extrac_params
 
+from ktui.worker.run.patching import replaced
+from ktui.worker.run.snapshots import poison
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.patching import replaced
 from ktui.worker.tilelang.plain_c import in_plain_c, transformed, with_narrow_rounding
+from ktui.worker.tilelang.replaying import taking_outputs
+from ktui.worker.tilelang.signature import Signature, as_returned
 from ktui.worker.tilelang.tuning.host_prints import as_printf
 
 FLOP_LIMIT = 2 * 1536**3
@@ -52,34 +54,40 @@ def too_large(kernel: CapturedKernel) -> str:
 def compile_preview(kernel: CapturedKernel) -> Callable[..., Any]:
     # TileLang puts the compiler's words into its error only if they were captured.
     capturing = functools.partial(subprocess.run, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    with for_cpu(kernel) as (func, config), replaced(subprocess, "run", capturing):
+    with for_cpu(taking_outputs(kernel)) as (func, config), replaced(subprocess, "run", capturing):
         compiled = cached(
-            func=func,
-            out_idx=kernel.out_idx or None,
-            target="c",
-            execution_backend="cython",
-            pass_configs=config,
-            compile_flags=["-O2"],
+            func=func, target="c", execution_backend="cython", pass_configs=config, compile_flags=["-O2"]
         )
-    returned_types = [extrac_params(kernel.func)[index].torch_dtype() for index in kernel.out_idx]
-    held_types = [param.torch_dtype() for i, param in enumerate(compiled.params) if i not in kernel.out_idx]
+    held_types = [param.torch_dtype() for param in compiled.params]
 
-    def launch(*args: Any) -> Any:
-        held = [_widened(arg, dtype) for arg, dtype in zip(args, held_types, strict=False)]
-        returned = compiled(*held, *args[len(held) :])
-        for arg, copy, parameter in zip(args, held, kernel.passed_parameters, strict=False):
-            if parameter["output"] and copy is not arg:
-                arg.data.copy_(copy)
-        if len(returned_types) == 1:
-            return returned.to(returned_types[0])
-        return returned and [tensor.to(dtype) for tensor, dtype in zip(returned, returned_types, strict=True)]
+    def launch(*passed: Any) -> Any:
+        outputs = [poison(tensor) for tensor in Signature(kernel, passed).outputs(lambda _: "cpu")]
+        fresh, rest = dict(zip(kernel.out_idx, outputs, strict=True)), iter(passed)
+        args = [fresh[index] if index in fresh else next(rest) for index in range(len(held_types))]
+        held = _widened(args, held_types)
+        compiled(*held)
+        for index in kernel.output_indices:
+            if held[index] is not args[index]:
+                args[index].data.copy_(held[index])
+        return as_returned(outputs)
 
     return launch
 
 
-def _widened(arg: Any, held_as: Any) -> Any:
-    is_narrow = isinstance(arg, torch.Tensor) and re.match(r"torch\.(?:bfloat16|float8)", str(arg.dtype))
-    return arg.detach().float() if is_narrow and held_as == torch.float32 else arg
+def _widened(args: list[Any], held_types: list[Any]) -> list[Any]:
+    """Each storage is widened whole and once, so that strides hold, and arguments that alias still do."""
+    storages: dict[tuple[int, Any], Any] = {}
+
+    def widen(arg: Any, held_as: Any) -> Any:
+        is_narrow = isinstance(arg, torch.Tensor) and re.match(r"torch\.(?:bfloat16|float8)", str(arg.dtype))
+        if not (is_narrow and held_as == torch.float32):
+            return arg
+        key = arg.untyped_storage().data_ptr(), arg.dtype
+        if key not in storages:
+            storages[key] = arg.new_empty(0).set_(arg.untyped_storage()).float()
+        return storages[key].as_strided(arg.shape, arg.stride(), arg.storage_offset())
+
+    return list(map(widen, args, held_types))
 
 
 def _named_as_their_pointers(func: Any) -> Any:

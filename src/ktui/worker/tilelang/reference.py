@@ -4,17 +4,22 @@ import importlib
 import inspect
 import re
 import runpy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-from ktui.worker.tilelang.extension import Comparison
+from ktui.worker.run.checks.ledger import Finding
+from ktui.worker.run.comparing import Comparison, chosen_tolerance, measure
+from ktui.worker.run.provenance.origins import Output, Source, origin_of, tensors_in
+from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.timing import copies
+from ktui.worker.tilelang.launching import problem_of
+from ktui.worker.tilelang.replaying import outputs_of
+
+if TYPE_CHECKING:
+    from ktui.worker.tilelang.run import ScriptRun
 
 _IN_MODULE = re.compile(r"(?P<module>[^\s()\[\]]+):(?P<name>\w+)")
-_TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 2e-2, torch.float32: 1e-3, torch.float64: 1e-7}
-_FP8_TOLERANCE = 0.125
 
 
 def expected_outputs(
@@ -30,27 +35,77 @@ def expected_outputs(
         named = {parameter["name"]: arg for parameter, arg in zip(parameters, args, strict=False)}
         value = eval(reference, {"torch": torch, "F": torch.nn.functional, **namespace, **named})
     if callable(value):
-        inputs = [arg for parameter, arg in zip(parameters, args, strict=False) if not parameter["output"]]
-        value = value(*(inputs if _accepts(value, inputs) else args))
+        pairs = list(zip(parameters, args, strict=False))
+        inputs = [arg for parameter, arg in pairs if not parameter["output"]]
+        with_updated = [arg for parameter, arg in pairs if _is_input(parameter)]
+        value = value(*next((given for given in (inputs, with_updated) if _accepts(value, given)), args))
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def compare(reference: str, namespace: dict[str, Any], kernel: CapturedKernel) -> list[Comparison]:
-    assert kernel.inputs is not None and kernel.launcher is not None
-    expected = expected_outputs(reference, namespace, kernel, copies(kernel.inputs))
-    args = copies(kernel.inputs)
-    outputs = kernel.outputs(args, kernel.launcher(*args))
-    # A product of half-precision inputs is no more exact for being stored in fp32.
-    floats = [t for t in (*args, *outputs) if isinstance(t, torch.Tensor) and t.is_floating_point()]
-    loosest = max((_TOLERANCES.get(tensor.dtype, _FP8_TOLERANCE) for tensor in floats), default=0.0)
-    comparisons = []
-    for actual, wanted in zip(outputs, map(torch.as_tensor, expected), strict=False):
-        tolerance = loosest if actual.is_floating_point() else 0.0
-        passed = actual.shape == wanted.shape and torch.allclose(
-            actual.double(), wanted.to(actual.device).double(), tolerance, tolerance, equal_nan=True
+def check(run: "ScriptRun", kernel: CapturedKernel, reference: str) -> None:
+    """On a launch of its own, with the inputs of the script's first."""
+    assert kernel.index is not None
+    ledger, inputs = run.judge.ledger, kernel.inputs
+    if inputs is None:
+        ledger.left_out(kernel.index, f"--reference was skipped: {kernel.no_inputs.rstrip('.')}")
+        return
+    try:
+        with torch._C._EnableTorchFunction():
+            expected = expected_outputs(reference, vars(run.script.module), kernel, copies(inputs))
+        expected = [None if value is None else torch.as_tensor(value) for value in expected]
+        if len(expected) > len(kernel.output_indices):
+            raise ValueError(
+                f"it gives {len(expected)} values, and the kernel has {len(kernel.output_indices)}"
+            )
+    except Exception as error:
+        names = ", ".join(parameter["name"] for parameter in kernel.passed_parameters)
+        reason = (
+            f"The reference failed: {type(error).__name__}: {error}. The kernel's parameters are {names}."
         )
-        comparisons.append(Comparison(actual, wanted, tolerance, tolerance, bool(passed)))
-    return comparisons
+        run.context.emit("bad_reference", reason=reason)
+        ledger.hint(kernel.index, reason)
+        return
+    read = [arg for arg, one in zip(inputs, kernel.passed_parameters, strict=True) if one["read"]]
+    for (index, actual), wanted in zip(outputs_of(run, kernel, inputs).items(), expected, strict=False):
+        name = kernel.tiles["parameters"][index]["name"]
+        if wanted is None:
+            continue
+        output, origin = Output(kernel.index, name, kernel.function, problem_of(inputs)), origin_of(wanted)
+        if origin.made_up:
+            ledger.left_out(
+                kernel.index, "--reference was skipped, since it is too large for the CPU preview"
+            )
+        elif any(source.function == kernel.function for source in origin.outputs) or _is_void(wanted):
+            ledger.hint(kernel.index, "the reference is the kernel's own output, or holds no number")
+        else:
+            _compare(run, kernel, output, actual, wanted, list(tensors_in(read)))
+
+
+def _compare(
+    run: "ScriptRun", kernel: CapturedKernel, output: Output, actual: Any, wanted: Any, inputs: list[Any]
+) -> None:
+    ledger = run.judge.ledger
+    if actual.shape != wanted.shape:
+        reason = f"The shapes differ: {tuple(actual.shape)} and {tuple(wanted.shape)}."
+        ledger.failed(output, Finding(None, reason=reason), is_final=True)
+        return
+    rtol, atol = chosen_tolerance(actual, wanted, inputs, uses_tensor_cores=kernel.tiles["multiplies"])
+    found = measure(actual, wanted, rtol, atol)
+    finding = Finding(None, found.mismatches, found.elements, found.max_abs_error, rtol, atol)
+    if found.mismatches:
+        ledger.failed(output, finding, is_final=True)
+    else:
+        ledger.passed(Source(output), finding)
+    run.checked(output.kernel, Comparison(actual, wanted, rtol, atol, not found.mismatches, found.mismatches))
+
+
+def _is_void(tensor: Any) -> bool:
+    """A reference of NaN alone would agree with an output that was never written."""
+    return tensor.is_floating_point() and tensor.numel() > 0 and bool(tensor.float().isnan().all())
+
+
+def _is_input(parameter: dict[str, Any]) -> bool:
+    return not parameter["output"] or (parameter["read"] and not parameter["summed"])
 
 
 def _accepts(function: Any, args: list[Any]) -> bool:

@@ -10,9 +10,9 @@ from typing import Any
 import tilelang.language as T
 from tilelang import tvm
 
+from ktui.worker.run.patching import replaced
 from ktui.worker.tilelang import lowering, tiles
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.patching import replaced
 from ktui.worker.tilelang.request import TargetSpec
 from ktui.worker.tilelang.tracing import PassTracer
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ktui.worker.run.fit import LaunchLimits
+
 Mode = Literal["compile", "preview", "device"]
 
 
@@ -16,6 +18,9 @@ class TargetSpec:
     """A pattern in the IR of kernels that only this target takes."""
     device_properties: dict[str, Any] = field(default_factory=dict)
     """What torch tells a script about this target's device when there is none."""
+    memories: dict[str, str] = field(default_factory=dict)
+    """The memory in `limits` that holds each IR scope."""
+    limits: LaunchLimits = field(default_factory=lambda: LaunchLimits(""))
 
     @property
     def kind(self) -> str:
@@ -35,14 +40,12 @@ class Request:
     targets: list[TargetSpec]
     default_target: str
     """In `device` mode, the device's own."""
+    scratch: str
+    """A folder that lasts as long as the link: for diverted files, temporary ones and compiled launch stubs."""
     force_target: bool = False
     mode: Mode = "compile"
     args: list[str] = field(default_factory=list)
     cwd: str | None = None
-    scratch: str | None = None
-    """Where the files that a stubbed run writes go."""
-    stubs: str | None = None
-    """Where compiled launch stubs are kept from run to run."""
     overrides: dict[str, Any] = field(default_factory=dict)
     kernel: str | None = None
     call: str | None = None
@@ -50,6 +53,10 @@ class Request:
     passes: bool = True
     binaries: bool = True
     timing: bool = True
+    drops_wrong_configs: bool = True
+    """Whether an autotuner's config that fails the tuner's check gives way to the next one."""
+    is_wrapped: bool = False
+    """A profiler or a sanitizer wraps the process. It has files of its own to write, and counts launches."""
     time_limit: float | None = None
     launch_limit: int | None = None
     kernel_limit: int | None = None
@@ -59,7 +66,7 @@ class Request:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Request":
-        targets = [TargetSpec(**target) for target in record["targets"]]
+        targets = [TargetSpec(**one | {"limits": LaunchLimits(**one["limits"])}) for one in record["targets"]]
         extensions = [ExtensionSpec(**extension) for extension in record["extensions"]]
         return cls(**{**record, "targets": targets, "extensions": extensions})
 

@@ -2,26 +2,47 @@
 
 import contextlib
 import functools
+import os
+import sys
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
+import tilelang
+import torch
 from tilelang import tvm
+from tilelang.cache.kernel_cache import KernelCache
 
 from ktui.worker.context import JobContext, resolve
-from ktui.worker.tilelang import lowering, preview, tiles
+from ktui.worker.run.checks.judge import Judge
+from ktui.worker.run.comparing import Comparison
+from ktui.worker.run.fit import bytes_by_memory
+from ktui.worker.run.limits import Clock, ScriptStopped
+from ktui.worker.run.protection.guard import Guard
+from ktui.worker.run.provenance.observer import Observer, unobserved
+from ktui.worker.run.provenance.operations import Follower
+from ktui.worker.run.script import UserScript
+from ktui.worker.run.stand_in import PREVIEW_ELEMENTS, STUB_ELEMENTS, StandIn
+from ktui.worker.tilelang import compiler_warnings, lowering, preview, tiles
 from ktui.worker.tilelang.backend import Backend, CompilerMissingError
 from ktui.worker.tilelang.extension import Extension
 from ktui.worker.tilelang.host_stub import share_stub
 from ktui.worker.tilelang.kernel import CapturedKernel, Recipe
 from ktui.worker.tilelang.launching import Launches
-from ktui.worker.tilelang.limits import Clock, LimitReached
 from ktui.worker.tilelang.request import Request
-from ktui.worker.tilelang.script import UserScript
 from ktui.worker.tilelang.stub import StubKernel
 from ktui.worker.tilelang.targets import choose_target, same_device
-from ktui.worker.tilelang.tensors import PREVIEW_ELEMENTS, STUB_ELEMENTS, Observer, StandIn, unobserved
 from ktui.worker.tilelang.tracing import PassTracer
+from ktui.worker.tilelang.tuning.print_log import log_folder
+
+_NO_LANDLOCK = (
+    "before it read a stubbed value, since this host has no Landlock to keep that out of your files"
+)
+_GAVE_UP_INPUTS = "The script needed the memory that held a copy of its arguments."
+
+
+class _DoesNotFitError(Exception):
+    pass
 
 
 class ScriptRun:
@@ -29,18 +50,29 @@ class ScriptRun:
         self.context = context
         self.request = request
         self.kernels: list[CapturedKernel] = []
+        self.judge = Judge(self)
         self.script = UserScript(
-            request.path, lambda path, data: context.emit("source", path=path, data=data)
+            request.path, lambda path, data: context.emit("source", path=path, data=data), self.judge.rewrite
         )
-        self.clock = Clock(request.time_limit)
+        self.clock = Clock(request.time_limit, self.stop)
+        self.guard = Guard(context, request.scratch, _cache_folders, lambda: not self.paused)
         self.launches = Launches(self)
+        self.follower = Follower(self.judge, can_measure=lambda: not (self.paused or self.is_capturing()))
         real_elements = {"compile": STUB_ELEMENTS, "preview": PREVIEW_ELEMENTS}.get(request.mode)
-        self.observer = StandIn(real_elements) if real_elements else Observer()
+        self.observer = (
+            StandIn(self.follower, real_elements)
+            if real_elements
+            else Observer(self.follower, self.make_room)
+        )
+        self.logged_warnings = compiler_warnings.LoggedWarnings()
         self.failed_in: dict[BaseException, Recipe | CapturedKernel] = {}
         """What an exception came out of: a jit function, or a launch."""
         self._handles: list[Any] = []
         self._depth = 0
         self._lock = threading.RLock()
+        self._torch_device = request.target(request.default_target).backend_options.get(
+            "torch_device", "cuda"
+        )
         self.extensions: list[Extension] = []
         self.extensions += [resolve(spec.factory)(self, **spec.params) for spec in request.extensions]
 
@@ -58,6 +90,63 @@ class ScriptRun:
             finally:
                 self._depth -= 1
 
+    def current_line(self) -> int | None:
+        return self.script.current_line(sys._getframe())
+
+    def kernel_name(self, index: int) -> str:
+        return self.kernels[index].name
+
+    def kernel_of(self, handle: Any) -> CapturedKernel:
+        """For the object that the script was given."""
+        return next(
+            kernel for kernel, known in zip(self.kernels, self._handles, strict=True) if known is handle
+        )
+
+    def checked(self, kernel: int, comparison: Comparison) -> None:
+        for extension in self.extensions:
+            extension.checked(self.kernels[kernel], comparison)
+
+    def is_capturing(self) -> bool:
+        """Whether the current stream is being recorded into a graph."""
+        if self.request.mode != "device":
+            return False
+        device = getattr(torch, self._torch_device)
+        return bool(device.is_initialized() and device.is_current_stream_capturing())
+
+    def make_room(self) -> bool:
+        """Lets go of every tensor that ktui keeps, and says whether there was any."""
+        held = [kernel for kernel in self.kernels if kernel.inputs is not None]
+        for kernel in held:
+            kernel.inputs, kernel.no_inputs = None, _GAVE_UP_INPUTS
+        released = [self.follower.meetings.release(), *(extension.release() for extension in self.extensions)]
+        return bool(held) or any(released)
+
+    def before_made_up_value(self) -> None:
+        if not self.guard.is_airtight and self.request.mode != "device":
+            self.stop(_NO_LANDLOCK)
+
+    def stop(self, reason: str) -> NoReturn:
+        """It is reported at once, since a script may swallow even this exception."""
+        if self.kernels:
+            self.note_stop(reason, self.current_line())
+        raise ScriptStopped(reason)
+
+    def note_stop(self, reason: str, line: int | None) -> None:
+        where = f" at line {line}" if line else ""
+        self.context.emit("stopped", text=f"The script was stopped{where} {reason}.")
+
+    def fail(self, kernel: CapturedKernel, failure: dict[str, Any]) -> None:
+        kernel.error = failure
+        self.update(kernel, error=failure)
+
+    def withdraw_kernels_after(self, count: int) -> None:
+        """For the configs that an autotuner tries and drops."""
+        for index, kernel in enumerate(self.kernels[count:], count):
+            self.judge.ledger.forget(index)
+            kernel.index, kernel.error = None, kernel.error or {"message": "It was withdrawn."}
+        del self.kernels[count:], self._handles[count:]
+        self.context.emit("withdrawn", kept=count)
+
     def update(self, kernel: CapturedKernel, **fields: Any) -> None:
         self._emit(kernel, "update", **fields)
 
@@ -69,7 +158,7 @@ class ScriptRun:
                 if _same_kernel(known, kernel):
                     return handle
             if self.request.kernel_limit and len(self.kernels) >= self.request.kernel_limit:
-                raise LimitReached(f"limit of {self.request.kernel_limit} kernels")
+                self.stop(f"by the limit of {self.request.kernel_limit} kernels")
             self.kernels.append(kernel)
             self.announce(len(self.kernels) - 1, kernel.name, kernel.target.name, recipe, kernel.tiles)
             self.context.progress(f"Lowering {kernel.name}")
@@ -173,8 +262,7 @@ class ScriptRun:
     def build_for_device(self, kernel: CapturedKernel) -> Any:
         with self._tracing(kernel) as tracer, self._building(kernel):
             handle = lowering.compile_for_device(kernel, tracer, lambda: self._report_lowered(kernel))
-            if self.request.stubs:
-                share_stub(handle.adapter, self.request.stubs)
+            share_stub(handle.adapter, os.path.join(self.request.scratch, "stubs"))
             kernel.launcher = handle.adapter.func
             return handle
         return None
@@ -184,14 +272,41 @@ class ScriptRun:
         """A failure inside becomes the kernel's `error`, and the script goes on."""
         snapshots = self.request.passes and kernel.index is not None
         tracer = PassTracer(functools.partial(self._emit, kernel), kernel.tiles["file"], snapshots)
+        logged: list[str] = []
         try:
-            yield tracer
+            with compiler_warnings.native_warnings(logged):
+                yield tracer
+        except _DoesNotFitError as refusal:
+            kernel.fits, kernel.launcher = False, None
+            place = {"file": kernel.tiles["file"], "line": kernel.tiles["line"]}
+            self.fail(kernel, {"message": str(refusal), **place, "detail": ""})
         except CompilerMissingError as missing:
             kernel.not_run = str(missing) if self.on_device(kernel) else kernel.not_run
             self.update(kernel, no_binary=str(missing))
         except Exception as error:
-            kernel.error = {**self.script.describe(error), "pass_name": tracer.running}
-            self.update(kernel, error=kernel.error)
+            self.fail(kernel, {**self.script.describe(error), "pass_name": tracer.running})
+        finally:
+            self._report_warnings(kernel, logged, tracer)
+
+    def _report_warnings(self, kernel: CapturedKernel, logged: list[str], tracer: PassTracer) -> None:
+        found = self.logged_warnings.take(kernel)
+        if kernel.index is None:
+            return
+        for message in dict.fromkeys(logged):
+            found += compiler_warnings.placed(message, kernel, tracer.bounds_checked)
+        known = len(kernel.warnings)
+        for warning in (*found, *compiler_warnings.of_binary(kernel)):
+            if warning not in kernel.warnings:
+                kernel.warnings.append(warning)
+        if len(kernel.warnings) > known:
+            self.update(kernel, warnings=kernel.warnings)
+
+    def _require_fit(self, kernel: CapturedKernel) -> None:
+        usage, target = kernel.usage, kernel.target
+        memory = bytes_by_memory(usage["scopes"], target.memories)
+        registers = (kernel.binary or {}).get("registers") if len(usage["symbols"]) == 1 else None
+        if refusal := target.limits.refusal(memory, usage["threads"], registers, usage["grid"]):
+            raise _DoesNotFitError(refusal)
 
     @contextlib.contextmanager
     def _building(self, kernel: CapturedKernel) -> Iterator[Any]:
@@ -205,14 +320,22 @@ class ScriptRun:
             yield build_source
         if kernel.binary:
             self.update(kernel, binary=kernel.binary)
+            self._require_fit(kernel)
 
     def _report_lowered(self, kernel: CapturedKernel) -> None:
         source = {"text": kernel.source, "lines": list(kernel.source_lines.items())}
         self._emit(kernel, "lowered", source=source, usage=kernel.usage)
+        self._require_fit(kernel)
 
     def _emit(self, kernel: CapturedKernel, event: str, /, **fields: Any) -> None:
         if kernel.index is not None:
             self.context.emit(event, index=kernel.index, **fields)
+
+
+def _cache_folders() -> list[str]:
+    """TileLang's is the folder for this version alone, since the one above it may be any of the user's."""
+    root = tilelang.env.TILELANG_CACHE_DIR.partition(os.pathsep)[0]
+    return [os.path.join(root, os.path.dirname(KernelCache._get_cache_namespace())), log_folder()]
 
 
 def plain(value: Any) -> Any:

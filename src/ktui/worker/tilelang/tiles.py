@@ -25,6 +25,9 @@ def describe(func: Any, out_idx: list[int]) -> dict[str, Any]:
                 "dtype": str((var if buffer is None else buffer).dtype),
                 "shape": None if buffer is None else _shape(buffer),
                 "output": index in out_idx or (buffer is not None and buffer.data in walk.written),
+                "stored": index in out_idx or (buffer is not None and buffer.data in walk.stored),
+                "read": buffer is None or buffer.data in walk.read or buffer.data not in walk.written,
+                "summed": buffer is not None and buffer.data in walk.summed,
             }
         )
     return {
@@ -74,7 +77,13 @@ class _Walk:
         self._file = file
         self._loops: list[list[int]] = []
         self.buffers = {buffer.data: buffer for buffer in func.buffer_map.values()}
+        self.read: set[Any] = set()
         self.written: set[Any] = set()
+        """Those that may be written. A function that is handed an address may only read there."""
+        self.stored: set[Any] = set()
+        """Those that surely are."""
+        self.summed: set[Any] = set()
+        """Those that are written atomically."""
         self.operations: dict[tuple[int, str], dict[str, Any]] = {}
         self.flops: int | None = 0
 
@@ -92,6 +101,7 @@ class _Walk:
             sequential = stmt.kind == tirx.ForKind.SERIAL
         elif isinstance(stmt, tirx.IfThenElse | tirx.While):
             repeats = None
+            self._accesses(stmt.condition)
         elif isinstance(stmt, tirx.BufferStore):
             self._record(line, "elementwise" if parallel_line else "store", stmt, [(stmt.buffer, _WRITE)])
         elif isinstance(stmt, tirx.Evaluate):
@@ -145,15 +155,21 @@ class _Walk:
 
         tirx.stmt_functor.post_order_visit(root, note)
         accesses = [(getattr(at, "buffer", at), mask) for at, mask in found if at not in only_addressed]
+        self.read.update(buffer.data for buffer, mask in accesses if mask & _READ)
         self.written.update(buffer.data for buffer, mask in accesses if mask & _WRITE)
+        self.stored.update(buffer.data for buffer, mask in accesses if mask == _WRITE)
         return accesses
 
     def _record(self, line: int, kind: str, stmt: Any, stores: list[tuple[Any, int]]) -> None:
         self.written.update(buffer.data for buffer, _ in stores)
+        self.stored.update(buffer.data for buffer, _ in stores)
         blank = {"line": line, "kind": kind, "reads": [], "writes": [], "loops": list(self._loops)}
         operation = self.operations.setdefault((line, kind), blank)
         for buffer, mask in self._accesses(stmt) + stores:
             name = self.buffers.get(buffer.data, buffer).name
+            if kind == "atomic" and mask & _WRITE:
+                for found in (self.read, self.stored, self.summed):
+                    found.add(buffer.data)
             for role, bit in (("reads", _READ), ("writes", _WRITE)):
                 if mask & bit and name not in operation[role]:
                     operation[role].append(name)

@@ -16,6 +16,7 @@ LIBRARY_LINE = 0
 
 # Annotating any other statement changes how the printer nests it.
 _ANNOTATED = (tirx.Evaluate, tirx.BufferStore, tirx.For, tirx.IfThenElse)
+_BOUNDS_CHECK = "LegalizeSafeMemoryAccess"
 _MARK = "ktui-line-"
 _ANNOTATION = re.compile(rf"\s*# {_MARK}(\d+)$")
 _LINE_DIRECTIVE = re.compile(r'#line (\d+) "(.*)"')
@@ -31,6 +32,8 @@ class PassTracer(PassEventObserver):  # type: ignore[misc]
         self._functions: dict[str, Any] = {}
         self.running: str | None = None
         self.stopped = False
+        self.bounds_checked: list[Any] = []
+        """The functions as the pass that warns of accesses out of bounds got them."""
 
     def tool(self) -> Any:
         tracer = self
@@ -44,6 +47,10 @@ class PassTracer(PassEventObserver):  # type: ignore[misc]
     def pass_started(self, mod: Any, event: Any) -> float:
         if not self.stopped:
             self.running = _short_name(event.name)
+            if self.running == _BOUNDS_CHECK:
+                self.bounds_checked = [
+                    one for one in mod.functions.values() if isinstance(one, tirx.PrimFunc)
+                ]
             # Sent first: a pass that aborts the process leaves nothing else.
             self._emit("pass_started", name=self.running, snapshot=self._snapshot(mod))
         return time.perf_counter()

@@ -6,8 +6,14 @@ from ktui.model.kernel import Build, Failure, Kernel
 from ktui.model.text import Span, format_seconds
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
+from ktui.workbench.kernels.summary import warning_lines
 
-_MARKS = {"pass": ("✓ pass", "good"), "fail": ("✗ fail", "error"), "unchecked": ("unchecked", "muted")}
+_MARKS = {
+    "pass": ("✓ pass", "good"),
+    "partial": ("~ partial", "warning"),
+    "fail": ("✗ fail", "error"),
+    "unchecked": ("unchecked", "muted"),
+}
 
 
 def _tensors(kernel: Kernel) -> str:
@@ -43,6 +49,8 @@ def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) 
                 (f"{kernel.name}: timed on {timing.device} with {timing.inputs}; {how}", "muted")
             )
     paragraphs += [(remark, "warning") for remark in remarks]
+    for kernel in build.kernels:
+        paragraphs += [("".join(text for text, _ in line), "warning") for line in warning_lines(kernel)]
     if failure:
         paragraphs += [("\nFailure", "heading"), (failure.detail.rstrip() or failure.message, "")]
     paragraphs.append(("\nWhat the script printed", "heading"))

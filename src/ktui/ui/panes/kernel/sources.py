@@ -20,6 +20,7 @@ class ScriptLines(TextLines):
         """`kernel`, `failure` and `notes` are given only if their lines are those of `text`."""
         super().__init__(text, highlight.python)
         self._paths = _hardware_paths(kernel) if kernel else {}
+        self._warned = {warning.line for warning in kernel.warnings} if kernel else set()
         self._failed_line = failure.line if failure else None
         self._notes = [
             (column, max(span_width([note]) for note in column.values())) for column in notes if column
@@ -32,7 +33,10 @@ class ScriptLines(TextLines):
         return spans
 
     def margin(self, row: int) -> Sequence[Span]:
-        return [(" ✗", "error bold")] if row + 1 == self._failed_line else self._paths.get(row + 1, ())
+        if row + 1 == self._failed_line:
+            return [(" ✗", "error bold")]
+        path = self._paths.get(row + 1, ())
+        return [*path, (" ! warning", "warning bold")] if row + 1 in self._warned else path
 
     def row_role(self, row: int) -> str:
         return "removed" if row + 1 == self._failed_line else ""

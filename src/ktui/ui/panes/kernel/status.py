@@ -48,12 +48,15 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
                     else summary.resource_line(previous)
                 )
             ]
-    elif live.stale:
+    elif live.stale or live.problem:
         lines += [_stale(summary.verdict_line(kernel))] * (build.stage == "ran") + [
             _stale(summary.resource_line(kernel))
         ]
     else:
         lines += [*_outcome(live, kernel, key), summary.resource_line(kernel)]
+    if warnings := summary.warning_lines(kernel):
+        more = [(f"  +{len(warnings) - 1} in the Output tab", "muted")] if warnings[1:] else []
+        lines.append([*warnings[0], *more])
     position = f"{kernel.index + 1}/{len(build.kernels)} " * (len(build.kernels) > 1)
     remarks = summary.remarks(build, kernel)
     if len(remarks) > 2:

@@ -123,7 +123,6 @@ class Checks:
                 task=task,
                 extensions=[diagnosis.EXTENSION],
                 passes=False,
-                binaries=False,
             )
             if chosen.index >= len(build.kernels):
                 raise KtuiError(

@@ -200,6 +200,7 @@ def detail_lines(trial: Trial, sweep: Sweep) -> list[Line]:
         lines.append([(", ".join(counted), "")])
     if trial.check.reason:
         lines.append([(trial.check.reason, "muted")])
+    lines += [[(f"{what}.", "warning")] for what in trial.check.left_out]
     return lines or [[(f"{format_config(trial.config)}: {trial.status}", "muted")]]
 
 

@@ -15,8 +15,14 @@ from ktui.model.text import Span, bar, format_seconds, plural
 from ktui.ui.panes.tune.steps import KeyOf
 from ktui.ui.widgets.wrapping import Line, paragraph
 from ktui.workbench.diagnosis import conclude, count_line, worst_line
+from ktui.workbench.kernels.summary import check_detail
 
 _BAR_CELLS = 24
+_HEADINGS = {
+    "pass": ("✓ It matches", "good bold"),
+    "partial": ("~ It is partly checked", "warning bold"),
+    "fail": ("✗ Mismatch", "error bold"),
+}
 
 
 def why_lines(
@@ -25,6 +31,8 @@ def why_lines(
     experiments: Sequence[Sequence[Experiment]],
     key: KeyOf,
 ) -> list[Line]:
+    if kernel is None or kernel.error or kernel.check.status == "unchecked":
+        diagnosis = None
     lines = _diagnosis_lines(kernel, diagnosis) if kernel and diagnosis else _missing(kernel, key)
     # What the user asked for last must not be below the fold.
     for group in experiments:
@@ -58,22 +66,26 @@ def _missing(kernel: Kernel | None, key: KeyOf) -> list[Line]:
         advice = (
             f"{key('options')} takes a reference: a function, FILE.py:NAME, or an expression such as a @ b."
         )
-        return [paragraph("Nothing checks its output", "heading"), paragraph(advice)]
-    heading = ("✓ It matches", "good bold") if kernel.check.status == "pass" else ("✗ Mismatch", "error bold")
-    return [[heading], paragraph(kernel.check.reason or "Its elements could not be compared one by one.")]
+        return [
+            paragraph("Nothing checks its output", "heading"),
+            *map(paragraph, filter(None, (kernel.check.reason, advice))),
+        ]
+    detail = check_detail(kernel.check)[0] or "Its elements could not be compared one by one."
+    return [[_HEADINGS[kernel.check.status]], paragraph(detail)]
 
 
 def _diagnosis_lines(kernel: Kernel, diagnosis: Diagnosis) -> list[Line]:
     comparison, pattern, verdict = diagnosis.observation.comparison, diagnosis.pattern, diagnosis.verdict
     source = (f"  {kernel.evidence}" + (f", line {kernel.check.line}" if kernel.check.line else ""), "muted")
-    if kernel.check.status == "pass":
-        lines = [[("✓ It matches", "good bold"), source], paragraph(worst_line(comparison))]
+    if kernel.check.status in ("pass", "partial"):
+        lines = [[_HEADINGS[kernel.check.status], source], paragraph(worst_line(comparison))]
+        lines += [paragraph(f"But {what}.", "warning") for what in kernel.check.left_out]
         if comparison.mismatches:
             lines.append(
                 paragraph(f"The script's check lets this pass: {count_line(comparison)}.", "warning")
             )
     elif pattern is None:
-        lines = [[("✗ The check failed", "error bold"), source], paragraph(kernel.check.reason)]
+        lines = [[("✗ The check failed", "error bold"), source], paragraph(check_detail(kernel.check)[0])]
     else:
         lines = [
             [(f"✗ {pattern.title}", "error bold"), source],

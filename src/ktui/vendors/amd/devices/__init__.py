@@ -1,7 +1,7 @@
 """AMD's devices: rocminfo describes them, and rocm-smi, or failing that amd-smi, reads their sensors."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -11,8 +11,9 @@ from ktui.model.device import Device
 from ktui.model.errors import UnavailableError
 from ktui.vendors.amd.devices import amd_smi, rocm_smi, rocminfo
 from ktui.vendors.amd.tools import AMD_SMI, ROCM_SMI, ROCMINFO
-from ktui.vendors.features.devices import Devices, ask, with_owners
+from ktui.vendors.features.devices import Devices, ask, listed_in, with_owners
 
+_ROCR = "ROCR_VISIBLE_DEVICES"
 _agents: WeakKeyDictionary[Host, list[Device]] = WeakKeyDictionary()
 """What rocminfo said, which never changes."""
 
@@ -43,6 +44,14 @@ class AmdDevices(Devices):
             cause = f"None of rocminfo, rocm-smi and amd-smi was found on {host.name}."
             raise failed[0] if failed else UnavailableError(cause, "Install ROCm.", problems[0].looked_in)
         return with_owners(host, devices)
+
+    def visible(
+        self, devices: Sequence[Device], variables: Mapping[str, str]
+    ) -> tuple[str, list[tuple[Device, str]]]:
+        """HIP counts among the devices that ROCr leaves it. rocminfo lists only those, and the other tools all."""
+        if _ROCR in variables and not all(ROCMINFO.name in device.source for device in devices):
+            devices = [device for device, _ in listed_in(variables[_ROCR], devices)]
+        return super().visible(devices, {name: value for name, value in variables.items() if name != _ROCR})
 
     def sampler(self, device: Device) -> tuple[str, dict[str, object]] | None:
         if device.pci_address is None:

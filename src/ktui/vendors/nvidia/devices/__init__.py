@@ -1,7 +1,7 @@
 """NVIDIA's devices, by nvidia-smi and the driver's library."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ktui.hosts.host import Host
@@ -12,11 +12,13 @@ from ktui.vendors.nvidia.devices import smi
 from ktui.vendors.nvidia.tools import NVIDIA_SMI
 
 _CSV = "--format=csv,noheader,nounits"
+_ORDER = "CUDA_DEVICE_ORDER"
 
 
 class NvidiaDevices(Devices):
     signs = ("/dev/nvidiactl", NVIDIA_SMI.name)
     tools = (NVIDIA_SMI,)
+    order_variables = (_ORDER,)
     unit_name = "SM"
     wave_name = "warp"
 
@@ -42,6 +44,26 @@ class NvidiaDevices(Devices):
         except (UnavailableError, SubjectError):
             return list(devices)
         return [replace(device, **by_uuid.get(device.uuid, {})) for device in devices]
+
+    def in_runtime_order(
+        self, host: Host, devices: list[Device], variables: Mapping[str, str]
+    ) -> list[Device]:
+        """nvidia-smi counts by bus, and CUDA puts the fastest first. Among equals they agree."""
+        if "MIG-" in variables.get("CUDA_VISIBLE_DEVICES", ""):
+            partitions = smi.parse_partitions(ask(host, NVIDIA_SMI, "-L"))
+            devices = [replace(device, partitions=partitions.get(device.index, ())) for device in devices]
+        if variables.get(_ORDER) == "PCI_BUS_ID" or len({device.name for device in devices}) == 1:
+            return devices
+        try:
+            order = host.call("ktui.vendors.nvidia.onhost.properties:order", {}, timeout=ANSWER_SECONDS)
+        except (UnavailableError, SubjectError):
+            return devices
+        return sorted(
+            devices, key=lambda device: order.index(device.uuid) if device.uuid in order else len(order)
+        )
+
+    def token(self, device: Device, number: int) -> str:
+        return device.uuid if device.uuid and device.uuid.startswith("GPU-") else str(number)
 
 
 FEATURE = NvidiaDevices

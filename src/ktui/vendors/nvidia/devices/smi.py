@@ -87,6 +87,13 @@ def add_processes(devices: list[Device], text: str) -> list[Device]:
     ]
 
 
+def parse_partitions(listing: str) -> dict[int, tuple[str, ...]]:
+    """The MIG ids below each GPU's line in the output of `nvidia-smi -L`."""
+    indices_and_texts = re.split(r"^GPU (\d{1,6}):", listing, flags=re.MULTILINE)[1:]
+    pairs = zip(indices_and_texts[::2], indices_and_texts[1::2], strict=True)
+    return {int(index): tuple(re.findall(r"MIG-[\w/-]+", text)) for index, text in pairs}
+
+
 def parse_report(text: str) -> list[Device]:
     """The output of `nvidia-smi -q -x`."""
     # Starting at the root leaves out any warning, and any entity that a DOCTYPE might define.

@@ -17,6 +17,9 @@ from ktui.worker import wire
 from ktui.worker.commands import run_logged
 from ktui.worker.tilelang.backend import Backend, CompilerMissingError
 
+_SOURCE_WARNING = re.compile(r"^(?:\S*/)?kernel\.cu\((\d+)\): warning[^:]*: (.*)", re.MULTILINE)
+_PTXAS_WARNING = re.compile(r"^ptxas (?:warning *: |info *: (?=\(C\d+\)))(.*)", re.MULTILINE)
+_UNUSED = re.compile(r"never (?:referenced|used)")
 _SERVER_START_SECONDS = 5
 _NVML_INSUFFICIENT_SIZE = 7
 _PRINTF_FIFO_LIMIT = 1
@@ -42,9 +45,7 @@ class CudaBackend(Backend):
             options.append("--use_fast_math")
         if (level := config.get("tl.ptxas_register_usage_level")) is not None:
             options.append(f"--ptxas-options=--register-usage-level={int(level)}")
-        built = self._with_nvrtc(source, options)
-        if "cubin" not in built:
-            built = self._with_nvcc(source, options, built)
+        built = self._compile(source, options, config.get("tl.cuda_compiler"))
         log = built["log"]
         return {
             "data": built["cubin"],
@@ -53,6 +54,7 @@ class CudaBackend(Backend):
             "listings": {"PTX": built["ptx"]},
             "registers": max(map(int, re.findall(r"Used (\d+) registers", log)), default=None),
             "spill_bytes": max(map(int, re.findall(r"(\d+) bytes spill stores", log)), default=None),
+            "warnings": _warnings(log),
         }
 
     def make_room_for_prints(self) -> None:
@@ -61,6 +63,23 @@ class CudaBackend(Backend):
 
     def device_is_shared(self) -> bool:
         return _processes_on_device() > 1 or super().device_is_shared()
+
+    def _compile(self, source: str, options: list[str], asked: str | None) -> dict[str, Any]:
+        """A compiler that the script names is the only one tried. Otherwise NVRTC goes first, for its speed."""
+        if asked not in (None, "nvcc", "nvrtc"):
+            raise ValueError(f"Unsupported CUDA compiler {asked!r}; expected 'nvcc' or 'nvrtc'")
+        if asked == "nvcc":
+            return self._with_nvcc(source, options, None)
+        built = self._with_nvrtc(source, options)
+        if "cubin" in built:
+            return built
+        if asked is None:
+            return self._with_nvcc(source, options, built)
+        if built.get("missing"):
+            raise CompilerMissingError(
+                "tl.cuda_compiler asks for NVRTC. Install cuda-bindings and nvidia-cuda-nvrtc."
+            )
+        raise RuntimeError(_first_error(built["log"]))
 
     def _with_nvrtc(self, source: str, options: list[str]) -> dict[str, Any]:
         if self._nvrtc_folder is None:
@@ -99,14 +118,15 @@ class CudaBackend(Backend):
             os.close(descriptor)
         return server
 
-    def _with_nvcc(self, source: str, options: list[str], nvrtc: dict[str, Any]) -> dict[str, Any]:
+    def _with_nvcc(self, source: str, options: list[str], nvrtc: dict[str, Any] | None) -> dict[str, Any]:
+        """`nvrtc` is that compiler's failure, if it was tried."""
         from tilelang.contrib import nvcc
 
         program = ""
         with contextlib.suppress(RuntimeError):
             program = nvcc.get_nvcc_compiler()
         if not os.access(program, os.X_OK):
-            if nvrtc.get("missing") or "cannot open source file" in nvrtc["log"]:
+            if nvrtc is None or nvrtc.get("missing") or "cannot open source file" in nvrtc["log"]:
                 raise CompilerMissingError(
                     "No CUDA compiler with its headers was found. Install the CUDA toolkit, or set CUDA_HOME."
                 )
@@ -120,11 +140,6 @@ class CudaBackend(Backend):
             log = (done.stdout + done.stderr).decode(errors="replace")
             if done.returncode:
                 raise RuntimeError(_first_error(log))
-            why = (
-                "NVRTC is not installed there"
-                if nvrtc.get("missing")
-                else f"NVRTC: {_first_error(nvrtc['log']).splitlines()[0][-200:]}"
-            )
             ptx = "".join(
                 Path(path).read_text(encoding="utf-8") for path in glob.glob(f"{glob.escape(folder)}/*.ptx")
             )
@@ -132,7 +147,7 @@ class CudaBackend(Backend):
                 "cubin": Path(folder, "out.cubin").read_bytes(),
                 "ptx": ptx,
                 "log": log,
-                "compiler": f"nvcc ({why})",
+                "compiler": "nvcc" if nvrtc is None else f"nvcc ({_why_not(nvrtc)})",
             }
 
 
@@ -146,6 +161,20 @@ def _toolkit_headers() -> list[str]:
             if os.path.exists(f"{folder}/vector_types.h"):
                 return [path for path in (folder, f"{folder}/cccl") if os.path.isdir(path)]
     return []
+
+
+def _why_not(nvrtc: dict[str, Any]) -> str:
+    if nvrtc.get("missing"):
+        return "NVRTC is not installed there"
+    return f"NVRTC: {_first_error(nvrtc['log']).splitlines()[0][-200:]}"
+
+
+def _warnings(log: str) -> list[tuple[str, int | None]]:
+    """Those about the kernel, not about TileLang's headers or about variables that its generator left unused."""
+    found = [
+        (message, int(row)) for row, message in _SOURCE_WARNING.findall(log) if not _UNUSED.search(message)
+    ]
+    return [*found, *((f"ptxas: {message}", None) for message in _PTXAS_WARNING.findall(log))]
 
 
 def _first_error(log: str) -> str:

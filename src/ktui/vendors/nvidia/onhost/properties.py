@@ -24,6 +24,11 @@ def read(context: JobContext) -> dict[str, dict[str, Any]]:
     return dict(_properties(cuda, ordinal) for ordinal in range(count.value))
 
 
+def order(context: JobContext) -> list[str]:
+    """The UUIDs, as CUDA numbers the devices."""
+    return list(read(context))
+
+
 def driver_facts(context: JobContext) -> dict[str, Any]:
     """The newest CUDA that the driver supports, and whether this user may read its counters."""
     version = ctypes.c_int()

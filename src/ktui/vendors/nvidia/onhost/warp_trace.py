@@ -48,7 +48,8 @@ class WarpTrace(Extension):
     def _trace(self, kernel: "CapturedKernel", coarse: bool) -> dict[str, Any]:
         import torch
 
-        from ktui.worker.tilelang import timing
+        from ktui.worker.run import timing
+        from ktui.worker.run.snapshots import copies
 
         # Its address goes into the source, because the kernel's signature has to stay as it is.
         buffer = torch.zeros(probes.MAX_WARPS, probes.WARP_BYTES // 8, dtype=torch.int64, device="cuda")
@@ -60,7 +61,7 @@ class WarpTrace(Extension):
             return {"error": f"It does not build with probes: {reason}"}
         self.run.context.progress(f"Tracing {kernel.name}")
         expected, again, actual = (_outputs(one) for one in (kernel, kernel, probed))
-        arguments = timing.copies(kernel.inputs or [])
+        arguments = copies(kernel.inputs or [])
 
         def time(one: Any) -> list[float]:
             return timing.sample(lambda: one.launcher(*arguments), _LAUNCHES)
@@ -71,7 +72,7 @@ class WarpTrace(Extension):
             statistics.median(ms for turn in side for ms in turn) for side in zip(*rounds, strict=True)
         )
         buffer.zero_()
-        arguments = timing.copies(kernel.inputs or [])
+        arguments = copies(kernel.inputs or [])
         timing.sample(lambda: probed.launcher and probed.launcher(*arguments), 1)
         words = buffer.cpu()
         return {
@@ -90,10 +91,10 @@ class WarpTrace(Extension):
 def _outputs(kernel: "CapturedKernel") -> list[Any]:
     import torch
 
-    from ktui.worker.tilelang import timing
+    from ktui.worker.run.snapshots import copies
 
     assert kernel.launcher
-    arguments = timing.copies(kernel.inputs or [])
+    arguments = copies(kernel.inputs or [])
     outputs = kernel.outputs(arguments, kernel.launcher(*arguments))
     torch.cuda.synchronize()
     return outputs

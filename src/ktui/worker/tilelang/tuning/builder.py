@@ -14,12 +14,12 @@ from tilelang import tvm
 
 from ktui.worker.context import JobContext
 from ktui.worker.processes import describe_exit, kill_tree
+from ktui.worker.run.patching import wrap
 from ktui.worker.tilelang.extension import Extension
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.patching import wrap
+from ktui.worker.tilelang.replaying import taking_outputs
 from ktui.worker.tilelang.run import ScriptRun, plain
 from ktui.worker.tilelang.tuning.print_log import prints
-from ktui.worker.tilelang.tuning.replay import taking_outputs
 from ktui.worker.tilelang.tuning.shapes import is_eager, size_arguments
 
 Record = dict[str, Any]
@@ -50,6 +50,14 @@ def configured(run: ScriptRun, kernel: CapturedKernel, config: Record) -> Captur
 
 def fingerprint(kernel: CapturedKernel) -> str:
     return hashlib.sha256(kernel.func.script().encode()).hexdigest()
+
+
+def _generated(kernel: CapturedKernel) -> str:
+    """A digest of what the device's compiler is given, or of the IR if the kernel does not get that far."""
+    text = kernel.source or kernel.func.script()
+    return hashlib.sha256(
+        json.dumps([text, plain(kernel.pass_configs), kernel.compile_flags]).encode()
+    ).hexdigest()
 
 
 class _ChildContext(JobContext):
@@ -109,7 +117,7 @@ class Builder(Extension):
         report = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed when the child is collected)
         pid = os.fork()
         if pid == 0:
-            self._work(kernel, order["config"], mode, report)
+            self._work(kernel, order, mode, report)
         os.close(holder)
         self._children[alive] = _Child(order["number"], pid, report, time.monotonic() + self._seconds)
 
@@ -141,21 +149,28 @@ class Builder(Extension):
                 record["error"] = {"message": f"The compiler {describe_exit(status)}."}
             ask(self.run.context, "built", number=child.number, **record)
 
-    def _work(self, kernel: CapturedKernel, config: Record, mode: str, report: IO[str]) -> NoReturn:
+    def _work(self, kernel: CapturedKernel, order: Record, mode: str, report: IO[str]) -> NoReturn:
         context = self.run.context = _ChildContext(report)
         try:
             # Timing needs a prompt CPU more than compiling does.
             os.nice(5)
             _watch_tile_lowering(context)
-            self._build(configured(self.run, kernel, config), mode, context)
+            self._build(configured(self.run, kernel, order["config"]), mode, order["stored"], context)
         except BaseException as error:
             context.note(error=self.run.script.describe(error))
         finally:
             os._exit(0)
 
-    def _build(self, variant: CapturedKernel, mode: str, context: _ChildContext) -> None:
+    def _build(self, variant: CapturedKernel, mode: str, stored: str, context: _ChildContext) -> None:
+        """`stored` is the `generated` digest of a trial that the store has for this config, if it has one."""
         run, kernel = self.run, taking_outputs(variant)
         context.note(tiles=variant.tiles, fingerprint=fingerprint(variant))
+        if stored or mode != "measured":
+            run.lower(kernel)
+            context.note(usage=kernel.usage)
+            if _generated(kernel) == stored:
+                context.note(reused=True)
+                return
         if mode == "measured":
             kernel.execution_backend = "tvm_ffi"
             if (built := run.build_for_device(kernel)) is not None:
@@ -163,8 +178,6 @@ class Builder(Extension):
                 built.adapter.get_exportable_executable().export_library(library)
                 context.note(library=library)
         else:
-            run.lower(kernel)
-            context.note(usage=kernel.usage)
             if not kernel.error:
                 run.build(kernel)
             if mode == "cpu-preview":
@@ -172,6 +185,7 @@ class Builder(Extension):
                 run.make_runnable(kernel)
         counts = {name: (kernel.binary or {}).get(name) for name in ("registers", "spill_bytes")}
         context.note(usage=kernel.usage, counts=counts, prints=prints(kernel), error=kernel.error)
+        context.note(fits=kernel.fits, generated=_generated(kernel))
 
 
 def _watch_tile_lowering(context: _ChildContext) -> None:

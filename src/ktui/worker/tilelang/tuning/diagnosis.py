@@ -10,10 +10,10 @@ import torch
 
 from ktui.worker.context import resolve
 from ktui.worker.mismatch import Errors
-from ktui.worker.tilelang.extension import Comparison
+from ktui.worker.run.comparing import Comparison
+from ktui.worker.run.script import EnvironmentChanged
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.run import ScriptRun
-from ktui.worker.tilelang.script import EnvironmentChanged
 from ktui.worker.tilelang.tuning.experiments import Experiments, Record, observe
 from ktui.worker.tilelang.tuning.own_reference import CheckSite
 from ktui.worker.tilelang.tuning.print_log import count_lines, new_log, output_appended_to, prints
@@ -30,6 +30,8 @@ class _Case:
     record: Record
     passed: bool
     experiments: Experiments | None
+    output: Any
+    """The identity of the values that were checked."""
 
 
 class Diagnose(Recorder):
@@ -55,6 +57,11 @@ class Diagnose(Recorder):
             with self._sparing_the_run(kernel, comparison.passed):
                 self._examine(kernel, comparison)
 
+    def release(self) -> bool:
+        for case in self._cases.values():
+            case.experiments = None
+        return super().release()
+
     def finished(self) -> None:
         for kernel, case in self._cases.items():
             if case.experiments is None or kernel.error:
@@ -67,10 +74,12 @@ class Diagnose(Recorder):
                     _follow_up(case.record, case.experiments)
 
     def _examine(self, kernel: CapturedKernel, comparison: Comparison) -> None:
-        """The first failure stands, or else the first pass."""
+        """The first failure stands, or else the first pass. A looser check of the same values undoes a failure."""
         actual, case = comparison.actual, self._cases.get(kernel)
         launch, output = self.match(kernel, comparison) or (None, None)
-        if case and (comparison.passed or not case.passed):
+        values = actual.data_ptr(), actual.shape
+        is_second_try = case and comparison.passed and not case.passed and case.output == values
+        if case and (comparison.passed or not case.passed) and not is_second_try:
             return
         experiments = None
         if launch is not None and output is not None:
@@ -82,7 +91,7 @@ class Diagnose(Recorder):
         record = kernel.extras["observation"] = observe(
             kernel, output, errors, launch.sizes if launch else set()
         )
-        self._cases[kernel] = _Case(record, comparison.passed, experiments)
+        self._cases[kernel] = _Case(record, comparison.passed, experiments, values)
         if not comparison.passed:
             self.run.update(kernel, extras=kernel.extras)
 

@@ -7,13 +7,15 @@ from typing import Any
 import torch
 
 from ktui.worker.mismatch import Errors
-from ktui.worker.tilelang import timing
+from ktui.worker.run import timing
+from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.kernel import CapturedKernel
+from ktui.worker.tilelang.replaying import runnable
 from ktui.worker.tilelang.run import ScriptRun
 from ktui.worker.tilelang.tuning.anatomy import Anatomy, without_pipelining
 from ktui.worker.tilelang.tuning.inputs import Sizes, inputs_for
 from ktui.worker.tilelang.tuning.own_reference import NO_REFERENCE, CheckSite, Reference
-from ktui.worker.tilelang.tuning.replay import Expectation, Launch, runnable, synchronize
+from ktui.worker.tilelang.tuning.replay import Expectation, Launch, synchronize
 from ktui.worker.tilelang.tuning.shapes import Reshaper
 
 Record = dict[str, Any]
@@ -69,7 +71,7 @@ class Experiments:
         try:
             kernel = self.reshaper.kernel_at(sizes)
             launch = Launch(kernel, inputs_for(kernel, self._launch.inputs, sizes))
-            expected = self._reference(timing.copies(launch.inputs), sizes, {})
+            expected = self._reference(copies(launch.inputs), sizes, {})
             known = self._launch.expected[self._output]
             launch.expected[self._output] = Expectation(expected, known.rtol, known.atol)
             built = runnable(self._run, kernel)

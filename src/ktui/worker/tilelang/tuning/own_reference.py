@@ -17,11 +17,11 @@ import torch
 from tilelang.jit import JITImpl
 
 from ktui.worker import syntax
-from ktui.worker.tilelang.provenance import origin_of, tensors_in
+from ktui.worker.run.provenance.origins import origin_of, tensors_in
+from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.reference import expected_outputs
 from ktui.worker.tilelang.run import ScriptRun
-from ktui.worker.tilelang.timing import copies
-from ktui.worker.tilelang.tuning.replay import Launch, output_parameters
+from ktui.worker.tilelang.tuning.replay import Launch
 
 Reference = Callable[[list[Any], Mapping[int, int], Mapping[str, tuple[Any, Any]]], Any]
 """Takes a launch's arguments, the new size for each old one that changed, and jit arguments old and new."""
@@ -69,7 +69,7 @@ class CheckSite:
 
     def _candidates(self, launch: Launch, output: int) -> Iterator[Reference]:
         kernel, given = launch.kernel, self._run.request.reference
-        position = output_parameters(kernel).index(output)
+        position = kernel.output_indices.index(output)
         if given:
             yield lambda args, *_: expected_outputs(given, vars(self._run.script.module), kernel, args)[
                 position
@@ -166,7 +166,7 @@ def _slice(
     uses_kernel = any(isinstance(value, tilelang.JITKernel | JITImpl) for value in values)
     if (
         uses_kernel
-        or launch.kernel.index in origin_of(tensors_in(values)).kernels
+        or any(output.kernel == launch.kernel.index for output in origin_of(values).outputs)
         or not read & inputs.keys()
     ):
         return None

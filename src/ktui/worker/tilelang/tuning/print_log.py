@@ -17,8 +17,12 @@ def prints(kernel: CapturedKernel) -> bool:
     return any(call in kernel.source for call in ("debug_print", "device_assert", "printf("))
 
 
+def log_folder() -> str:
+    return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ktui" / "prints")
+
+
 def new_log() -> str:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ktui" / "prints"
+    folder = Path(log_folder())
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with contextlib.suppress(OSError):
         for old in sorted(folder.glob("*.log"), key=os.path.getmtime)[:-_KEPT_LOGS]:

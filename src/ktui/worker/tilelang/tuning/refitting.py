@@ -6,21 +6,16 @@ from typing import Any
 
 import torch
 
+from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.timing import copies
 from ktui.worker.tilelang.tuning.inputs import Sizes, inputs_for
 from ktui.worker.tilelang.tuning.own_reference import NO_REFERENCE, Reference
 from ktui.worker.tilelang.tuning.replay import Expectation, Launch
 
 
-def scratch_parameters(launch: Launch) -> list[int]:
-    """Those that the kernel writes and no check looks at, such as the partial sums of a split."""
-    parameters = launch.kernel.tiles["parameters"]
-    return [index for index, one in enumerate(parameters) if one["output"] and index not in launch.expected]
-
-
 def is_another_problem(launch: Launch, kernel: CapturedKernel) -> bool:
-    return not set(_reshaped(launch, kernel)) <= set(scratch_parameters(launch))
+    """It is the same problem if only outputs that no check looks at change, such as the partial sums of a split."""
+    return not set(_reshaped(launch, kernel)) <= launch.unchecked
 
 
 def refit(launch: Launch, kernel: CapturedKernel, reference_for: Callable[[int], Reference | None]) -> Launch:
@@ -31,10 +26,12 @@ def refit(launch: Launch, kernel: CapturedKernel, reference_for: Callable[[int],
     if not _reshaped(launch, kernel):
         return launch
     if not is_another_problem(launch, kernel):
-        return Launch(kernel, inputs_for(kernel, launch.inputs, {}), expected=launch.expected)
-    references = {output: reference_for(output) for output in launch.expected}
+        reshaped = set(_reshaped(launch, kernel))
+        alike = {index: known for index, known in launch.expected.items() if index not in reshaped}
+        return Launch(kernel, inputs_for(kernel, launch.inputs, {}), expected=alike, poisoned=launch.poisoned)
+    references = {output: reference_for(output) for output in launch.expected.keys() - launch.unchecked}
     sizes, settled = _size_changes(launch, kernel)
-    refitted = Launch(kernel, inputs_for(kernel, launch.inputs, sizes))
+    refitted = Launch(kernel, inputs_for(kernel, launch.inputs, sizes), poisoned=launch.poisoned)
     for output, reference in references.items():
         if reference is None:
             raise ValueError(f"It has other shapes than the script's. {NO_REFERENCE}")

@@ -1,6 +1,6 @@
 """Keeps a checked launch, so that other builds of the kernel can run on the same inputs."""
 
-import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,15 +9,15 @@ from typing import Any
 import torch
 
 from ktui.worker.mismatch import Errors
-from ktui.worker.tilelang.extension import Comparison, Extension
+from ktui.worker.run.comparing import Comparison
+from ktui.worker.run.patching import replaced
+from ktui.worker.run.snapshots import snapshot
+from ktui.worker.tilelang.extension import Extension
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.patching import replaced
+from ktui.worker.tilelang.replaying import all_arguments
 from ktui.worker.tilelang.run import ScriptRun
-from ktui.worker.tilelang.stub import made_up_outputs
-from ktui.worker.tilelang.timing import copies
 
 _WATCHED_LAUNCHES = 8
-_INTEGER_POISON = 0x55
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Launch:
     outputs: dict[int, Any] = field(default_factory=dict)
     """By parameter, like `expected`."""
     expected: dict[int, Expectation] = field(default_factory=dict)
+    unchecked: frozenset[int] = frozenset()
+    """The outputs that no check of the script looks at, beside others that one does."""
+    poisoned: frozenset[int] = frozenset()
+    """The passed outputs whose earlier contents do not matter."""
 
     @property
     def device(self) -> Any:
@@ -52,41 +56,15 @@ class Launch:
     def sizes(self) -> set[int]:
         return {size for arg in self.inputs if isinstance(arg, torch.Tensor) for size in arg.shape}
 
-    def arguments(self, kernel: CapturedKernel, poison: float = torch.nan) -> list[Any]:
+    def arguments(self, kernel: CapturedKernel, poison: float = math.nan) -> list[Any]:
         """One per parameter. Outputs are poisoned, or what a right kernel left there would hide a gap."""
-        passed = iter(copies(self.inputs))
-        made = made_up_outputs(kernel, self.inputs, lambda _: str(self.device))
-        fresh = dict(zip(kernel.out_idx, made if isinstance(made, list) else [made], strict=False))
-        args = [fresh[i] if i in fresh else next(passed) for i in range(len(kernel.func.params))]
-        for index, arg in enumerate(args):
-            expectation = self.expected.get(index)
-            if index in fresh or (expectation and not expectation.errors(arg).wrong.any()):
-                arg.fill_(poison if arg.is_floating_point() else _INTEGER_POISON)
-        return args
-
-
-def output_parameters(kernel: CapturedKernel) -> list[int]:
-    """In the order of `CapturedKernel.outputs`."""
-    written = (i for i, parameter in enumerate(kernel.tiles["parameters"]) if parameter["output"])
-    return [*kernel.out_idx, *(index for index in written if index not in kernel.out_idx)]
-
-
-def taking_outputs(kernel: CapturedKernel) -> CapturedKernel:
-    """An unbuilt copy that is passed its outputs instead of allocating them."""
-    func = kernel.func
-    if func.attrs and "tilelang_out_idx" in func.attrs:
-        func = func.without_attr("tilelang_out_idx")
-    reset: dict[str, Any] = {"index": None, "launcher": None, "binary": None, "error": None, "not_run": ""}
-    return dataclasses.replace(kernel, func=func, out_idx=[], extras={}, **reset)
-
-
-def runnable(run: ScriptRun, kernel: CapturedKernel) -> CapturedKernel:
-    """Raises `ValueError` with the reason why it cannot run."""
-    built = taking_outputs(kernel)
-    run.make_runnable(built)
-    if built.launcher is None:
-        raise ValueError(built.error["message"] if built.error else built.not_run)
-    return built
+        passed = (index for index in range(len(kernel.func.params)) if index not in kernel.out_idx)
+        right_already = [
+            index
+            for index, arg in zip(passed, self.inputs, strict=False)
+            if index in self.expected and not self.expected[index].errors(arg).wrong.any()
+        ]
+        return all_arguments(kernel, self.inputs, str(self.device), {*self.poisoned, *right_already}, poison)
 
 
 def synchronize(device: Any) -> None:
@@ -107,15 +85,18 @@ class Recorder(Extension):
         launches = self._launches.setdefault(kernel, [])
         count = self._counts[kernel] = self._counts.get(kernel, 0) + 1
         launcher: Callable[..., Any] | None = kernel.launcher
-        if count > _WATCHED_LAUNCHES or launcher is None or kernel.inputs is None:
+        inputs = kernel.inputs if count <= _WATCHED_LAUNCHES else None
+        if inputs is not None and launches:
+            inputs = snapshot(args, kernel.updated)
+        if launcher is None or inputs is None:
             yield
             return
-        launch = Launch(kernel, copies(args) if launches else kernel.inputs, args)
+        launch = Launch(kernel, inputs, args)
 
         def record(*passed: Any, **options: Any) -> Any:
             returned = launcher(*passed, **options)
             outputs = kernel.outputs(list(passed), returned)
-            launch.outputs = dict(zip(output_parameters(kernel), outputs, strict=False))
+            launch.outputs = dict(zip(kernel.output_indices, outputs, strict=False))
             return returned
 
         launches[:] = [*(kept for i, kept in enumerate(launches) if i == 0 or kept.expected), launch]
@@ -136,12 +117,17 @@ class Recorder(Extension):
         if found:
             launch, index = found
             expected = comparison.expected.detach().to(launch.device).reshape(launch.outputs[index].shape)
-            tolerated = (kernel.check or {}).get("mismatches", 0) if comparison.passed else 0
+            tolerated = comparison.mismatches if comparison.passed else 0
             launch.expected[index] = Expectation(expected, comparison.rtol, comparison.atol, tolerated)
         return found
 
     def checked(self, kernel: CapturedKernel, comparison: Comparison) -> None:
         self.match(kernel, comparison)
+
+    def release(self) -> bool:
+        had_any = any(self._launches.values())
+        self._launches.clear()
+        return had_any
 
     def subject(self, kernel: CapturedKernel) -> Launch | None:
         """The launch that was checked, or else the first."""

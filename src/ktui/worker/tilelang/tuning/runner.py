@@ -12,20 +12,21 @@ import numpy
 import torch
 from tilelang import tvm
 
-from ktui.worker.tilelang import timing
+from ktui.worker.mismatch import Errors
+from ktui.worker.run import timing
+from ktui.worker.run.comparing import Comparison, chosen_tolerance
+from ktui.worker.run.provenance.origins import tensors_in
+from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.driver import launch_on_generated_inputs
-from ktui.worker.tilelang.extension import Comparison
 from ktui.worker.tilelang.kernel import CapturedKernel
-from ktui.worker.tilelang.provenance import tensors_in
+from ktui.worker.tilelang.replaying import outputs_of, runnable, taking_outputs
 from ktui.worker.tilelang.run import ScriptRun
 from ktui.worker.tilelang.tuning.builder import Record, ask, configured, fingerprint
 from ktui.worker.tilelang.tuning.own_reference import CheckSite, Reference
-from ktui.worker.tilelang.tuning.refitting import is_another_problem, refit, scratch_parameters
-from ktui.worker.tilelang.tuning.replay import Expectation, Launch, Recorder, runnable, synchronize
+from ktui.worker.tilelang.tuning.refitting import is_another_problem, refit
+from ktui.worker.tilelang.tuning.replay import Expectation, Launch, Recorder, synchronize
 
 _ROUNDS = 5
-_LOOSEST = {1: 0.125, 2: 2e-2, 4: 1e-3, 8: 1e-7}
-"""Of a typical value, by the bytes of the narrowest float, when there is no tolerance of the script's."""
 
 
 class _NotRunError(Exception):
@@ -39,6 +40,7 @@ class _Loaded:
     launch: Launch
     problem: Launch
     """The one whose inputs describe its time: the script's own, if only scratch tensors differ."""
+    restore: Callable[[], None]
 
     def run(self) -> None:
         self.launcher(*self.args)
@@ -58,29 +60,39 @@ class Runner(Recorder):
         if found and found[0] is self.subject(kernel):
             self._sites[kernel, found[1]] = CheckSite(self.run)
 
+    def release(self) -> bool:
+        self._sites.clear()
+        return super().release()
+
     def finished(self) -> None:
         # TVM's own handler spends seconds on a backtrace, which would make a fault look like a hang.
         signal.signal(signal.SIGSEGV, signal.SIG_DFL)
         context = self.run.context
         kernel = self.run.kernels[ask(context, "kernel")]
-        if kernel.inputs is None and not kernel.error:
+        if not (kernel.launched or kernel.skipped_launches or kernel.error):
             launch_on_generated_inputs(self.run, kernel)
+        elif kernel.inputs is not None and self.subject(kernel) is None:
+            # The script launched it only inside a graph.
+            self.run.launches(kernel, *copies(kernel.inputs))
         launch = None if kernel.error else self.subject(kernel)
         if launch is None:
             ask(
                 context,
                 "ready",
-                not_run=kernel.not_run or "The script never launches it.",
+                not_run=kernel.skip_reason
+                or kernel.not_run
+                or kernel.no_inputs
+                or "The script never launches it.",
                 error=kernel.error,
             )
             return
         against = "reference" if launch.expected else "baseline"
-        launch.expected = launch.expected or _own_outputs(launch)
+        _expect_every_output(self.run, launch)
         names = (parameter["name"] for parameter in kernel.passed_parameters)
         shapes = {
             name: arg.shape for name, arg in zip(names, launch.inputs, strict=False) if hasattr(arg, "shape")
         }
-        scratch = [kernel.tiles["parameters"][index]["name"] for index in scratch_parameters(launch)]
+        scratch = [kernel.tiles["parameters"][index]["name"] for index in sorted(launch.unchecked)]
         seconds = _seconds_per_launch(launch)
         ask(context, "ready", against=against, shapes=shapes, scratch=scratch, seconds=seconds)
         while order := ask(context, "next"):
@@ -106,7 +118,7 @@ class Runner(Recorder):
         loaded.run()
         synchronize(base.device)
         record: Record = {
-            "check": _check(loaded.launch, loaded.args),
+            "check": _check(loaded.launch, base, loaded.args),
             "generated": loaded.problem is not base,
         }
         if order["timed"] and not record["check"]["wrong"]:
@@ -136,7 +148,10 @@ class Runner(Recorder):
         except ValueError as error:
             raise _NotRunError(str(error)) from error
         problem = launch if is_another_problem(base, kernel) else base
-        return _Loaded(launcher, launch.arguments(kernel), launch, problem)
+        args = launch.arguments(kernel)
+        return _Loaded(
+            launcher, args, launch, problem, timing.restoring(args, taking_outputs(kernel).updated)
+        )
 
     def _reference(self, base: Launch, output: int) -> Reference | None:
         if output not in self._references:
@@ -146,7 +161,7 @@ class Runner(Recorder):
 
     def _time(self, loaded: _Loaded) -> Record:
         problem = loaded.problem
-        record = timing.measure(loaded.run, problem.inputs, problem.device.type)
+        record = timing.measure(loaded.run, problem.inputs, problem.device.type, loaded.restore)
         contended = self.run.backend(problem.kernel).device_is_shared()
         return {**record, "flops": problem.kernel.tiles["flops"], "contended": contended}
 
@@ -159,40 +174,53 @@ def _growth(base: Launch, launch: Launch) -> float:
 
 def _seconds_per_launch(launch: Launch) -> float:
     assert launch.kernel.launcher
-    args, started = timing.copies(launch.inputs), time.monotonic()
+    args, started = copies(launch.inputs), time.monotonic()
     launch.kernel.launcher(*args)
     synchronize(launch.device)
     return time.monotonic() - started
 
 
-def _own_outputs(launch: Launch) -> dict[int, Expectation]:
-    """With no reference, a config must at least agree with the kernel as the script builds it."""
-    assert launch.kernel.launcher
-    args = timing.copies(launch.inputs)
-    outputs = launch.kernel.outputs(args, launch.kernel.launcher(*args))
-    floats = [t for t in (*args, *outputs) if isinstance(t, torch.Tensor) and t.is_floating_point()]
-    loosest = max((_LOOSEST[tensor.element_size()] for tensor in floats), default=0.0)
-    expected = {}
-    for index, output in zip(launch.outputs, outputs, strict=False):
-        rtol = loosest if output.is_floating_point() else 0.0
-        typical = float(output.float().nan_to_num(0, 0, 0).square().mean().sqrt())
-        expected[index] = Expectation(output, rtol, rtol * typical)
-    return expected
+def _expect_every_output(run: ScriptRun, launch: Launch) -> None:
+    """Where the script has no reference, a config must at least agree with the kernel as the script builds it."""
+    kernel, parameters = launch.kernel, launch.kernel.tiles["parameters"]
+    unchecked = [index for index in kernel.output_indices if index not in launch.expected]
+    overwritten = {i for i in kernel.output_indices if i not in kernel.out_idx and not parameters[i]["read"]}
+    launch.unchecked = frozenset(unchecked if launch.expected else ())
+    if not (unchecked or overwritten):
+        return
+    outputs = outputs_of(run, kernel, launch.inputs, overwritten)
+    # A script may hand in zeros for the elements that its kernel rightly leaves alone.
+    checked = {index: launch.expected[index] for index in overwritten & launch.expected.keys()}
+    relied_on = {index for index, known in checked.items() if _is_wrong(known, known.errors(outputs[index]))}
+    launch.poisoned = frozenset(overwritten - relied_on)
+    inputs = list(tensors_in(launch.inputs))
+    for index in unchecked:
+        tolerance = chosen_tolerance(outputs[index], outputs[index], inputs, kernel.tiles["multiplies"])
+        launch.expected[index] = Expectation(outputs[index], *tolerance)
 
 
-def _check(launch: Launch, args: list[Any]) -> Record:
-    record: Record = {"wrong": False, "mismatches": 0, "elements": 0, "not_finite": 0, "max_abs_error": 0.0}
-    for index, expectation in launch.expected.items():
+def _is_wrong(expectation: Expectation, errors: Errors) -> bool:
+    """Where the script's check lets some elements differ, another order of sums moves their number."""
+    return int(errors.wrong.sum()) > 2 * expectation.tolerated or bool(errors.not_finite.any())
+
+
+def _check(launch: Launch, base: Launch, args: list[Any]) -> Record:
+    record: Record = {"mismatches": 0, "elements": 0, "not_finite": 0, "max_abs_error": 0.0}
+    outputs = []
+    for index in base.kernel.output_indices:
+        expectation, name = launch.expected.get(index), base.kernel.tiles["parameters"][index]["name"]
+        if expectation is None:
+            outputs.append({"name": name, "against": None, "wrong": False})
+            continue
         errors = expectation.errors(args[index])
-        mismatches = int(errors.wrong.sum())
-        # Where the script's check lets some elements differ, another order of sums moves their number.
-        record["wrong"] |= mismatches > 2 * expectation.tolerated or bool(errors.not_finite.any())
-        record["mismatches"] += mismatches
+        against = "baseline" if index in base.unchecked else "reference"
+        outputs.append({"name": name, "against": against, "wrong": _is_wrong(expectation, errors)})
+        record["mismatches"] += int(errors.wrong.sum())
         record["elements"] += errors.wrong.numel()
         record["not_finite"] += int(errors.not_finite.sum())
         record["max_abs_error"] = max(record["max_abs_error"], float(errors.error.max()))
-        record |= {"rtol": expectation.rtol, "atol": expectation.atol}
-    return record
+        record = {"rtol": expectation.rtol, "atol": expectation.atol, **record}
+    return {**record, "outputs": outputs, "wrong": any(output["wrong"] for output in outputs)}
 
 
 def _is_healthy(device: Any) -> bool:

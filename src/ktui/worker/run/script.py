@@ -1,7 +1,10 @@
 """Runs a file as `python FILE` would, and words its failures."""
 
+import ast
+import atexit
 import builtins
 import contextlib
+import gc
 import importlib.machinery
 import importlib.util
 import io
@@ -11,17 +14,30 @@ import re
 import site
 import sys
 import sysconfig
+import threading
 import traceback
 import types
 from collections.abc import Callable
 from typing import Any
 
 from ktui.worker.decoding import decode_text
-from ktui.worker.tilelang.patching import wrap
+from ktui.worker.run.patching import wrap
 
 _COMPILER_LOCATION = re.compile(r"-->\s*(.+?):(\d+)(?::\d+)?\s*$", re.MULTILINE)
 _MESSAGE_LIMIT = 600
 _DETAIL_LIMIT = 20_000
+_DIAGNOSTIC = re.compile(r"^.*(?:[:)] (?:fatal )?error\b|^(?:fatal )?error:).*$", re.MULTILINE)
+_CHECKING_HELPER = re.compile(rb"^\s*def _?(?:assert_|check_\w*(?:close|equal|diff))", re.MULTILINE)
+_NEVER_REWRITTEN = {
+    "torch",
+    "numpy",
+    "tilelang",
+    "tvm",
+    "tvm_ffi",
+    "triton",
+    "sympy",
+    *sys.stdlib_module_names,
+}
 
 
 class EnvironmentChanged(BaseException):
@@ -32,12 +48,19 @@ class EnvironmentChanged(BaseException):
 
 
 class UserScript:
-    def __init__(self, path: str, on_source: Callable[[str, bytes], None]) -> None:
+    def __init__(
+        self,
+        path: str,
+        on_source: Callable[[str, bytes], None],
+        rewrite: Callable[[str, ast.Module], ast.Module],
+    ) -> None:
+        """`rewrite` gets the tree of each of the user's modules, and of libraries that define checking helpers."""
         self.path = path
         self.files: set[str] = set()
         """The script and the local modules that it has imported."""
         self.module = types.ModuleType("__main__")
         self._on_source = on_source
+        self._rewrite = rewrite
         libraries = [*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()]
         self._libraries = tuple(folder + os.sep for folder in libraries if "lib" in folder.split(os.sep))
         # They may be a checkout, or on PYTHONPATH.
@@ -60,9 +83,19 @@ class UserScript:
         wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
         if warm:
             _notice_environment_changes()
+        atexit._clear()
         exec(self._compile(self.path), vars(self.module))
         if call:
             eval(compile(call, "--call", "eval"), {"torch": sys.modules["torch"], **vars(self.module)})
+
+    def end(self) -> None:
+        """Does for the script what Python does as it exits. The process itself ends without any of it."""
+        if any(
+            not thread.daemon and thread is not threading.current_thread() for thread in threading.enumerate()
+        ):
+            threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+        flush_files()
 
     def current_line(self, frame: types.FrameType | None) -> int | None:
         """The innermost line of the script itself on the stack."""
@@ -80,7 +113,7 @@ class UserScript:
             text = error.msg
         places += [(file, int(line)) for file, line in _COMPILER_LOCATION.findall(text)]
         file, line = next((place for place in reversed(places) if place[0] in self.files), (None, None))
-        summary = _COMPILER_LOCATION.split(text)[0].strip()[:_MESSAGE_LIMIT]
+        summary = _summary(_COMPILER_LOCATION.split(text)[0].strip())
         detail = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
         return {
             "message": f"{type(error).__name__}: {summary}" if summary else type(error).__name__,
@@ -92,7 +125,18 @@ class UserScript:
     def _get_code(self, original: Callable[..., Any], loader: Any, name: str) -> Any:
         # Cached bytecode would miss a second save of the same size within one second.
         is_library = loader.path.startswith(self._libraries) or "site-packages" in loader.path
-        return original(loader, name) if is_library else self._compile(loader.path)
+        if not is_library:
+            return self._compile(loader.path)
+        if name.partition(".")[0] not in _NEVER_REWRITTEN:
+            data = loader.get_data(loader.path)
+            if _CHECKING_HELPER.search(data):
+                return self._rewritten(data, loader.path)
+        return original(loader, name)
+
+    def _rewritten(self, source: str | bytes, path: str) -> types.CodeType:
+        tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        assert isinstance(tree, ast.Module)
+        return compile(self._rewrite(path, tree), path, "exec", dont_inherit=True)
 
     def _compile(self, path: str) -> types.CodeType:
         with open(path, "rb") as file:
@@ -100,10 +144,27 @@ class UserScript:
         self.files.add(path)
         self._on_source(path, data)
         text = _decoded(data)
-        code = compile(text, path, "exec", dont_inherit=True)
+        code = self._rewritten(text, path)
         # TileLang reads a kernel's text again later, by when the file may have been saved once more.
         linecache.cache[path] = (len(data), None, io.StringIO(text).readlines(), path)
         return code
+
+
+def flush_files() -> None:
+    """Writes out what Python's open files still hold."""
+    for file in [
+        one for one in gc.get_objects() if issubclass(type(one), io.TextIOWrapper | io.BufferedIOBase)
+    ]:
+        with contextlib.suppress(OSError, ValueError):
+            file.flush()
+
+
+def _summary(text: str) -> str:
+    """Some compilers' failures quote the whole source first, and their diagnostics last."""
+    first = _DIAGNOSTIC.search(text)
+    if first and (first.start() == 0 or first.end() > _MESSAGE_LIMIT):
+        text = text[first.start() :].partition("\n\n")[0]
+    return text[:_MESSAGE_LIMIT]
 
 
 def _decoded(data: bytes) -> str:

@@ -1,8 +1,9 @@
 """Stops a script that runs too long."""
 
 import faulthandler
+import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -11,8 +12,11 @@ STEP_SECONDS = 600
 _GRACE_SECONDS = 5
 
 
-class LimitReached(BaseException):
-    """Not an `Exception`, so that the script's own handlers let it through."""
+class ScriptStopped(BaseException):
+    """ktui ends the script early. Its text follows "The script was stopped at line N".
+
+    It is no `Exception`, so that the script's own handlers let it through.
+    """
 
 
 class Clock:
@@ -21,8 +25,12 @@ class Clock:
     Python code is interrupted. Native code that never returns ends the process, with a traceback.
     """
 
-    def __init__(self, seconds: float | None) -> None:
+    def __init__(self, seconds: float | None, stop: Callable[[str], NoReturn]) -> None:
         self._limit = seconds
+        self._stop = stop
+        # The standard error itself is diverted while the compiler's warnings are collected.
+        self._errors = os.dup(2)
+        faulthandler.enable(self._errors, all_threads=False)
         self._running = False
 
     @contextmanager
@@ -43,7 +51,7 @@ class Clock:
         """From any thread: on a device, torch runs a backward pass in one of its own."""
         left = signal.setitimer(signal.ITIMER_REAL, 0)[0] if self._running else 0
         if left:
-            faulthandler.dump_traceback_later(STEP_SECONDS, exit=True, file=2)
+            faulthandler.dump_traceback_later(STEP_SECONDS, exit=True, file=self._errors)
         try:
             yield
         finally:
@@ -52,7 +60,7 @@ class Clock:
 
     def _arm(self, seconds: float) -> None:
         signal.setitimer(signal.ITIMER_REAL, seconds)
-        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True, file=2)
+        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True, file=self._errors)
 
     def _expire(self, *_: object) -> NoReturn:
-        raise LimitReached(f"time limit of {self._limit:g} s")
+        self._stop(f"by the time limit of {self._limit:g} s")

@@ -1,16 +1,18 @@
-"""Watches the script's torch calls. With no device, it also stands in for one."""
+"""Stands in for a device that is not there."""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 from torch.utils._device import DeviceContext
 from torch.utils._pytree import tree_map_only
 
-from ktui.worker.tilelang.patching import wrap
-from ktui.worker.tilelang.provenance import UNKNOWN, origin_of, tag, tensors_in
+from ktui.worker.run.patching import wrap
+from ktui.worker.run.provenance.observer import Observer
+from ktui.worker.run.provenance.operations import Follower
+from ktui.worker.run.provenance.origins import memory_of, origin_of, tensors_in
+from ktui.worker.run.snapshots import poison
 
 # Larger tensors have a shape and no values. Integers stay real for longer, since they often hold sizes.
 STUB_ELEMENTS = 2**16
@@ -22,60 +24,37 @@ _ACCELERATORS = ("cuda", "npu")
 _SIZED_FACTORIES = {"empty", "empty_strided", "full", "ones", "rand", "randint", "randn", "zeros"}
 _PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum", "linear", "addmm", "scaled_dot_product_attention"}
 _READS = {"item", "__bool__", "__float__", "__int__", "__index__", "tolist", "numpy", "__array__", "equal"}
+_UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_ON_DEVICE = "_ktui_on_device"
+_MADE_UP = "_ktui_made_up"
 
 
-def unobserved() -> Any:
-    """A context in which torch is itself again."""
-    return torch._C.DisableTorchFunction()
+def comes_of_made_up_values(error: BaseException) -> bool:
+    """Whether torch raised it only because a tensor had no values, or made-up ones."""
+    return hasattr(error, _MADE_UP)
 
 
-class Observer(TorchFunctionMode):  # type: ignore[misc]
-    """Passes the origin of a call's inputs on to its results."""
-
-    fake_value_read = False
-    """Whether a made-up value has reached the script's own logic."""
-
-    def install(self) -> None:
-        def backward(original: Callable[..., Any], *args: Any) -> Any:
-            with self:
-                return original(*args)
-
-        # A mode is off inside the calls that it handles, and a backward pass runs the user's code inside one.
-        wrap(torch.autograd.function.BackwardCFunction, "apply", backward)
-        self.__enter__()
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if name in ("__get__", "__set__"):
-            return self.attribute(func, args)
-        origin = origin_of(tensors_in((args, kwargs)))
-        if origin.fake and name in _READS:
-            self.fake_value_read = True
-        result = self.call(func, name, args, kwargs)
-        if origin != UNKNOWN and not (name.endswith("_like") or name.startswith("new_")):
-            tag(tensors_in(args[0] if name == "__setitem__" else result), origin)
-        return result
-
-    def attribute(self, func: Any, args: Any) -> Any:
-        return func(*args)
-
-    def call(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        return func(*args, **kwargs)
+def put_on_device(tensors: Any) -> None:
+    """Notes that the script takes these to be on the device, so that moving them there copies nothing."""
+    for tensor in tensors_in(tensors):
+        setattr(memory_of(tensor), _ON_DEVICE, True)
 
 
 class StandIn(Observer):
     """Keeps the tensors that a script puts on a device on the CPU, and large ones without values."""
 
-    def __init__(self, real_elements: int) -> None:
-        super().__init__()
+    def __init__(self, follower: Follower, real_elements: int) -> None:
+        super().__init__(follower, make_room=lambda: False)
         self.real_elements = real_elements
+        self._default_is_device = False
         self._pretended: Any = None
 
     def install(self) -> None:
         def with_default_device(
             original: Any, context: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
-            if self._is_accelerator(str(context.device)):
+            self._default_is_device = self._is_accelerator(str(context.device))
+            if self._default_is_device:
                 return func(*args, **(kwargs or {}))
             return original(context, func, types, args, kwargs)
 
@@ -97,8 +76,35 @@ class StandIn(Observer):
         return func(*args)
 
     def call(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        to_device = self._destination(name, args, kwargs)
+        was_on_device = any(map(_is_on_device, tensors_in((args, kwargs))))
+        try:
+            result = self._call_here(func, name, args, kwargs)
+        except Exception as error:
+            if origin_of((args, kwargs)).made_up and _depends_on_values(error, func, args, kwargs):
+                setattr(error, _MADE_UP, True)
+            raise
+        is_move = name in ("cuda", "cpu", "to") and result is args[0] and to_device is not None
+        if is_move and not (to_device and was_on_device):
+            # A move between the host and the device copies, so a kernel's update leaves the other side alone.
+            result = result.clone()
+        if name in _UNINITIALISED and not result.is_meta:
+            poison(result.detach())
+        if to_device or (to_device is None and (was_on_device or self._default_is_device)):
+            put_on_device(result)
+        return result
+
+    def _destination(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool | None:
+        """Whether the call names the device, or the host. `None` if it names neither."""
+        if name in ("cuda", "cpu"):
+            return self._is_accelerator(name)
+        for place in (kwargs.get("device"), *(args[1:] if name == "to" else ())):
+            if self._is_place(place):
+                return str(place) != "cpu"
+        return None
+
+    def _call_here(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if name in ("cuda", "cpu", "pin_memory"):
-            self._is_accelerator(name)
             return args[0]
         if name == "get_device":
             return 0
@@ -130,7 +136,6 @@ class StandIn(Observer):
             return True
         if name == "backward":
             # It builds the backward kernels before it trips over gradients that have no values.
-            self.fake_value_read = True
             with contextlib.suppress(RuntimeError):
                 func(*_map(lambda t: t.to("meta"), args), **kwargs)
             return None
@@ -141,10 +146,8 @@ class StandIn(Observer):
                 return func(*shaped_args, **shaped_kwargs)
             except (NotImplementedError, RuntimeError):
                 if sum(tensor.numel() for tensor in tensors_in((args, kwargs))) > PREVIEW_ELEMENTS:
-                    self.fake_value_read = True
                     raise
         # The shape of the result depends on the values, so some are made up.
-        self.fake_value_read = True
         args, kwargs = _map(lambda t: torch.zeros_like(t, device="cpu") if t.is_meta else t, (args, kwargs))
         return func(*args, **kwargs)
 
@@ -162,6 +165,21 @@ class StandIn(Observer):
     @staticmethod
     def _own_place(tensor: Any) -> str:
         return "meta" if tensor is not None and tensor.is_meta else "cpu"
+
+
+def _is_on_device(tensor: Any) -> bool:
+    return hasattr(memory_of(tensor), _ON_DEVICE)
+
+
+def _depends_on_values(error: Exception, func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """A mistake of shape or type raises the same kind of error on tensors without values."""
+    try:
+        shaped_args, shaped_kwargs = _map(lambda t: t.to("meta"), (args, kwargs))
+        func(*shaped_args, **shaped_kwargs)
+    except Exception as again:
+        is_about_values = isinstance(again, NotImplementedError) or "meta" in str(again).lower()
+        return is_about_values or not isinstance(error, type(again))
+    return True
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:

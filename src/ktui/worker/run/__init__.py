@@ -1,0 +1,1 @@
+"""The parts of a script run that know no kernel language."""

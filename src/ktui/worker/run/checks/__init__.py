@@ -1,0 +1,1 @@
+"""Turns the script's own assertions into a verdict for each output of each kernel."""

@@ -1,0 +1,193 @@
+"""Finds the assertions in a module's text, and makes each report to ktui as it runs.
+
+Lines and columns stay as they were, and so does what the module does.
+"""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ktui.worker.run.checks.steps import FUNCTIONS, Span, called_name, span_of
+
+HOOKS = "__ktui_assertions__"
+"""The built-in name under which rewritten code finds `Judge`."""
+
+# Such functions are handed to a compiler, which would not know the hooks.
+_COMPILING_DECORATORS = ("jit", "compile", "prim_func", "macro", "vectorize")
+_EXITS = ("exit", "_exit", "quit", "SystemExit")
+_NO_FAILURES = ("StopIteration", "SkipTest", "KeyboardInterrupt")
+_UNITTEST_OPERATORS: dict[str, type[ast.cmpop]] = {
+    "assertLess": ast.Lt,
+    "assertLessEqual": ast.LtE,
+    "assertGreater": ast.Gt,
+    "assertGreaterEqual": ast.GtE,
+    "assertNotEqual": ast.NotEq,
+    "assertNotAlmostEqual": ast.NotEq,
+}
+
+Switch = tuple[ast.expr, bool]
+"""A plain name or attribute, and the truth that it must have."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One operand of an assertion's `and`, `or` and `not`."""
+
+    node: ast.expr
+    holds_if: bool
+
+
+@dataclass(eq=False)
+class Assertion:
+    file: str
+    span: Span
+    text: str
+    passes_if: bool = True
+    claims: list[Claim] = field(default_factory=list)
+    switches: Sequence[Switch] = ()
+    """It raises only if these are set, as with `if raise_assert:`."""
+    is_shortcut: bool = False
+    """It returns before a later assertion if all is well, and fails nothing by itself."""
+
+
+class Rewriter(ast.NodeTransformer):
+    """Appends each assertion to `found`. Its place there is the number that the hooks are called with."""
+
+    def __init__(self, file: str, found: list[Assertion]) -> None:
+        self._file = file
+        self._found = found
+        self._shortcuts: set[ast.If] = set()
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, ast.expr):
+            return node
+        if isinstance(node, FUNCTIONS):
+            if any(word in ast.unparse(one) for one in node.decorator_list for word in _COMPILING_DECORATORS):
+                return node
+            self._shortcuts.update(_shortcuts_in(node.body))
+        result: ast.AST = super().visit(node)
+        return result
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        if not isinstance(node.test, ast.Constant):
+            node.test = self._decided(node.test, self._new(node, node.test))
+        return node
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        when_true, when_false = _fails_with(node.body), _fails_with(node.orelse)
+        if (when_true is None) != (when_false is None):
+            assertion = self._new(node, node.test)
+            assertion.passes_if, assertion.switches = when_true is None, when_true or when_false or ()
+            node.test = self._decided(node.test, assertion)
+        elif node in self._shortcuts:
+            assertion = self._new(node, node.test)
+            assertion.is_shortcut = True
+            node.test = self._decided(node.test, assertion)
+        return self.generic_visit(node)
+
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        self._watch_exit(node, node.exc)
+        return node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        self._watch_exit(node, node.value)
+        if not isinstance(node.value, ast.Call) or (claim := _claim_of_helper(node.value)) is None:
+            return node
+        self._new(node, node.value).claims.append(claim)
+        item = ast.withitem(self._hook("calling", node.value))
+        return ast.copy_location(ast.With([item], [node]), node)
+
+    def _watch_exit(self, statement: ast.stmt, call: ast.expr | None) -> None:
+        """As in `sys.exit(0 if close else 1)`."""
+        if isinstance(call, ast.Call) and called_name(call) in _EXITS and len(call.args) == 1:
+            status = call.args[0]
+            if not isinstance(status, ast.Constant | ast.Starred):
+                self._new(statement, status).claims.append(Claim(status, False))
+                call.args[0] = self._hook("exiting", status, status)
+
+    def _new(self, statement: ast.stmt, test: ast.expr) -> Assertion:
+        self._found.append(Assertion(self._file, span_of(statement), ast.unparse(test)))
+        return self._found[-1]
+
+    def _decided(self, test: ast.expr, assertion: Assertion) -> ast.expr:
+        def watched(node: ast.expr, holds_if: bool) -> ast.expr:
+            if isinstance(node, ast.BoolOp):
+                node.values = [watched(value, holds_if) for value in node.values]
+                return node
+            if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+                node.operand = watched(node.operand, not holds_if)
+                return node
+            assertion.claims.append(Claim(node, holds_if))
+            return self._hook("claim", node, ast.Constant(len(assertion.claims) - 1), node)
+
+        return self._hook("decide", test, watched(test, assertion.passes_if))
+
+    def _hook(self, name: str, at: ast.expr, *args: ast.expr) -> ast.expr:
+        function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
+        call = ast.Call(function, [ast.Constant(len(self._found) - 1), *args], [])
+        return ast.fix_missing_locations(ast.copy_location(call, at))
+
+
+def _fails_with(block: Sequence[ast.stmt]) -> list[Switch] | None:
+    """The switches under which the block ends in a failure. `None` if it need not."""
+    for statement in block:
+        if _is_failure(statement):
+            return []
+        if isinstance(statement, ast.Return | ast.Continue | ast.Break):
+            return None
+        if isinstance(statement, ast.If) and (switch := _switch_of(statement.test)):
+            for branch, truth in ((statement.body, switch[1]), (statement.orelse, not switch[1])):
+                if (inner := _fails_with(branch)) is not None:
+                    return [(switch[0], truth), *inner]
+    return None
+
+
+def _is_failure(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assert):
+        return isinstance(statement.test, ast.Constant) and not statement.test.value
+    if not isinstance(statement, ast.Raise | ast.Expr):
+        return False
+    value = statement.exc if isinstance(statement, ast.Raise) else statement.value
+    name = called_name(value) or getattr(value, "id", "") if value else ""
+    if name in _EXITS:
+        statuses = value.args if isinstance(value, ast.Call) else []
+        return any(not isinstance(status, ast.Constant) or status.value for status in statuses)
+    return name not in _NO_FAILURES if isinstance(statement, ast.Raise) else name == "fail"
+
+
+def _switch_of(test: ast.expr) -> Switch | None:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return (inner[0], not inner[1]) if (inner := _switch_of(test.operand)) else None
+    root = test
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    return (test, True) if isinstance(root, ast.Name) else None
+
+
+def _shortcuts_in(body: Sequence[ast.stmt]) -> Iterator[ast.If]:
+    """As in `if error == 0: return`, above the assertion that other cases reach."""
+    for position, statement in enumerate(body):
+        if (
+            isinstance(statement, ast.If)
+            and isinstance(statement.body[-1], ast.Return)
+            and not statement.orelse
+        ):
+            rest = body[position + 1 :]
+            asserts = any(isinstance(node, ast.Assert) for later in rest for node in ast.walk(later))
+            if asserts or _fails_with(rest) == []:
+                yield statement
+
+
+def _claim_of_helper(call: ast.Call) -> Claim | None:
+    """What a call of one of unittest's methods, or of a function of `numpy.testing`'s kind, asserts."""
+    name, args = called_name(call), call.args
+    if not isinstance(call.func, ast.Attribute) or not args or isinstance(args[0], ast.Starred):
+        return None
+    if name in ("assertTrue", "assertFalse"):
+        return Claim(ast.copy_location(ast.UnaryOp(ast.UAdd(), args[0]), call), name == "assertTrue")
+    is_unittest = name.startswith("assert") and name.endswith("Equal")
+    is_testing = ast.unparse(call.func.value).endswith("testing") and name.endswith(("close", "equal"))
+    if len(args) < 2 or not (name in _UNITTEST_OPERATORS or is_unittest or is_testing):
+        return None
+    operator = _UNITTEST_OPERATORS.get(name, ast.Eq)
+    return Claim(ast.copy_location(ast.Compare(args[0], [operator()], [args[1]]), call), True)

@@ -1,0 +1,352 @@
+"""Called by the script's rewritten assertions, and by its checking helpers, to fill the ledger."""
+
+import ast
+import builtins
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import torch
+
+from ktui.worker.run.checks import claims
+from ktui.worker.run.checks.assertions import HOOKS, Assertion, Claim, Rewriter
+from ktui.worker.run.checks.ledger import Finding, Ledger
+from ktui.worker.run.checks.readings import Basis, Notes, Reading, Readings, Site, value_of
+from ktui.worker.run.checks.steps import lies_in
+from ktui.worker.run.comparing import Comparison, chosen_tolerance, measure
+from ktui.worker.run.provenance.observer import unobserved
+from ktui.worker.run.provenance.operations import Exit
+from ktui.worker.run.provenance.origins import Meeting, Origin, Source, upstream_of
+
+_REASON_LIMIT = 200
+
+
+class Run(Protocol):
+    """What the judge needs of the run."""
+
+    @property
+    def paused(self) -> bool:
+        """Whether ktui is doing work of its own, which is not the script's."""
+
+    def own_time(self) -> AbstractContextManager[None]:
+        """A context for such work."""
+
+    def current_line(self) -> int | None:
+        """The line of the script that is running."""
+
+    def kernel_name(self, index: int) -> str:
+        """As the user knows it."""
+
+    def checked(self, kernel: int, comparison: Comparison) -> None:
+        """Told of each pair of tensors that a check passed or failed."""
+
+    def before_made_up_value(self) -> None:
+        """Called before the script's own code gets a made-up value. It may stop the script."""
+
+
+@dataclass(frozen=True)
+class _Evaluated:
+    assertion: Assertion
+    claim: Claim
+    holds: bool
+    basis: Basis
+
+
+class Judge:
+    def __init__(self, run: Run) -> None:
+        self.ledger = Ledger()
+        self._run = run
+        self._readings = Readings()
+        self._assertions: list[Assertion] = []
+        self._predicates: list[Reading] = []
+        self._blamed_at: set[tuple[str, int]] = set()
+        """The files and lines of the assertions that have failed a kernel."""
+
+    def install(self) -> None:
+        setattr(builtins, HOOKS, self)
+
+    def rewrite(self, file: str, module: ast.Module) -> ast.Module:
+        Rewriter(file, self._assertions).visit(module)
+        self._readings.learn(file, module)
+        return module
+
+    # What provenance and the stand-in report.
+
+    def read(self, origin: Origin, how: Exit) -> None:
+        if self._run.paused:
+            return
+        if origin.made_up and not self._is_inside_a_claim():
+            self._run.before_made_up_value()
+        if how != "bytes":
+            reading = Reading(origin, how, self._run.current_line())
+            self._readings.add(reading, sys._getframe())
+            if any(source.meeting and source.meeting.holds is not None for source in origin.sources):
+                self._predicates.append(reading)
+
+    # What rewritten assertions call. torch's compiler may trace these, and must find nothing in them.
+
+    def claim(self, number: int, position: int, value: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return value
+        assertion, truth = self._assertions[number], bool(value)
+        if not self._readings.any or not (site := self._site(assertion)):
+            return truth
+        claim = assertion.claims[position]
+        evaluated = self._evaluate(site, assertion, claim, truth == claim.holds_if)
+        if evaluated is None:
+            return truth if assertion.is_shortcut else claim.holds_if
+        Notes.of(site.frame).claims.append(evaluated)
+        return truth
+
+    def decide(self, number: int, truth: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return truth
+        assertion = self._assertions[number]
+        if self._readings.any and (site := self._site(assertion)):
+            notes = Notes.of(site.frame)
+            evaluated, notes.claims = [one for one in notes.claims if one.assertion is assertion], []
+            if truth == assertion.passes_if or not assertion.is_shortcut:
+                self._settle(site, assertion, evaluated, truth == assertion.passes_if)
+        return truth
+
+    def exiting(self, number: int, status: Any) -> Any:
+        is_made_up = self._conclude(self._assertions[number], passed=not status)
+        return 0 if is_made_up else status
+
+    @contextmanager
+    def calling(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except AssertionError:
+            if not self._conclude(self._assertions[number], passed=False):
+                raise
+        else:
+            self._conclude(self._assertions[number], passed=True)
+
+    # What helpers such as `assert_close` report.
+
+    def helper_skipped(self, origin: Origin) -> None:
+        self._skipped([origin])
+
+    def helper_passed(self, origin: Origin) -> None:
+        basis = self._note_helper(origin)
+        self._credit([source for source in origin.sources if source.meeting], basis, is_helper=True)
+
+    def helper_failed(self, origin: Origin, message: str) -> None:
+        self._note_helper(origin)
+        compared = [source for source in origin.sources if source.meeting]
+        if self._blame(compared or list(origin.sources), message):
+            self._blamed_at.update((site.frame.f_code.co_filename, site.place[0]) for site in self._sites())
+
+    # What the end of the script asks.
+
+    def explains(self, error: BaseException) -> bool:
+        """Whether a failed check is what ended the script. A library's own assertion is judged only now."""
+        if isinstance(error, SystemExit) and self._blamed_at:
+            return True
+        sites = self._sites_of(error)
+        last = sites[-1] if sites else None
+        cause = error.__cause__ or error.__context__
+        if last and (last.frame.f_code.co_filename, last.place[0]) in self._blamed_at:
+            return isinstance(error, AssertionError) or isinstance(last.step.statement, ast.Raise)
+        if last and isinstance(last.step.statement, ast.Raise) and cause and self.explains(cause):
+            return True
+        if last is None or not (
+            isinstance(error, AssertionError) or isinstance(last.step.statement, ast.Raise)
+        ):
+            return False
+        unasserted = Basis(
+            [found for found in self._readings.basis(last).found if not found.reading.asserted]
+        )
+        sources = [
+            source
+            for source in claims.compared_sources(unasserted)
+            if source.meeting and source.meeting.agreement.mismatches
+        ]
+        return self._blame(sources, str(error), self._line_of(sites))
+
+    def excuses(self, error: BaseException) -> bool:
+        """Whether the statement that raised rests on a made-up value."""
+        for site in self._sites_of(error)[-1:]:
+            statement = site.step.statement
+            # The claims of an `assert` on such values are skipped, so one that fails is real.
+            has_claims = isinstance(statement, ast.Assert) and not isinstance(statement.test, ast.Constant)
+            if has_claims and isinstance(error, AssertionError):
+                return False
+            return self._readings.basis(site).is_made_up
+        return False
+
+    def close(self) -> None:
+        """Notes the predicates that nothing asserted."""
+        for reading in (reading for reading in self._predicates if not reading.asserted):
+            for source in reading.origin.sources:
+                if source.meeting is None or source.meeting.twins or source.meeting.with_scalar:
+                    continue
+                where = f"the comparison at line {reading.line}" if reading.line else "a comparison"
+                if source.meeting.holds:
+                    self.ledger.hint(source.output.kernel, f"{where} is true, but nothing asserts it")
+                elif source.meeting.holds is False:
+                    self.ledger.doubted(source.output, f"{where} is false, and nothing asserts it")
+
+    def _sites(self) -> Iterator[Site]:
+        return self._readings.sites(sys._getframe())
+
+    def _site(self, assertion: Assertion) -> Site | None:
+        """`None` unless the script itself runs the assertion, with its switches set."""
+        site = None if self._run.paused else next(self._sites(), None)
+        if site is None or site.frame.f_code.co_filename != assertion.file:
+            return None
+        is_on = all(bool(value_of(name, site.frame)) == truth for name, truth in assertion.switches)
+        return site if is_on and lies_in(site.place, assertion.span) else None
+
+    def _sites_of(self, error: BaseException) -> list[Site]:
+        sites, entry = [], error.__traceback__
+        while entry:
+            if site := self._readings.site(entry.tb_frame, entry.tb_lasti):
+                sites.append(site)
+            entry = entry.tb_next
+        return sites
+
+    @staticmethod
+    def _line_of(sites: Sequence[Site]) -> int | None:
+        script = sites[0].frame.f_code.co_filename
+        return next(site.place[0] for site in reversed(sites) if site.frame.f_code.co_filename == script)
+
+    def _is_inside_a_claim(self) -> bool:
+        """A value that an `assert` reads goes no further, since a claim on a made-up value is skipped."""
+        site = next(self._sites(), None)
+        return site is not None and isinstance(site.step.statement, ast.Assert)
+
+    def _evaluate(self, site: Site, assertion: Assertion, claim: Claim, holds: bool) -> _Evaluated | None:
+        """`None` if the claim rests on a made-up value, and so must be skipped."""
+        basis = self._readings.basis(site, claim.node)
+        if basis.is_made_up:
+            self._skipped([found.reading.origin for found in basis.found if found.is_latest])
+            return None
+        return _Evaluated(assertion, claim, holds, basis)
+
+    def _conclude(self, assertion: Assertion, passed: bool) -> bool:
+        """For an assertion of one claim. Returns whether it was skipped."""
+        if not self._readings.any or not (site := self._site(assertion)):
+            return False
+        evaluated = self._evaluate(site, assertion, assertion.claims[0], passed)
+        if evaluated:
+            self._settle(site, assertion, [evaluated], passed)
+        return evaluated is None
+
+    def _settle(
+        self, site: Site, assertion: Assertion, evaluated: Sequence[_Evaluated], passed: bool
+    ) -> None:
+        deciding = [one for one in evaluated if one.holds == passed and one.basis.found]
+        if not deciding:
+            return
+        with self._run.own_time():
+            for one in deciding:
+                if not claims.demands_a_difference(self._readings, site, one.claim):
+                    self._judge(one, passed)
+                for found in one.basis.found:
+                    # An earlier predicate that was false has not been vouched for by the latest one.
+                    found.reading.asserted |= found.is_latest or not _is_refuted(found.reading)
+            self._readings.forget_asserted(site)
+
+    def _judge(self, evaluated: _Evaluated, passed: bool) -> None:
+        assertion, basis = evaluated.assertion, evaluated.basis
+        sources = claims.compared_sources(basis) + claims.compared_in_python(self._readings, basis)
+        if passed:
+            self._credit(sources, basis, is_helper=False)
+            return
+        # What the claim wanted to differ does not, which is the script's failure and no mismatch.
+        sources = [source for source in sources if not (source.meeting and source.meeting.holds)]
+        if self._blame(sources, f"`{assertion.text}` is {'false' if assertion.passes_if else 'true'}"):
+            lines = range(assertion.span[0], assertion.span[2] + 1)
+            self._blamed_at.update((assertion.file, line) for line in lines)
+
+    def _note_helper(self, origin: Origin) -> Basis:
+        self._readings.add(Reading(origin, "scalar", None, judged=True, asserted=True), sys._getframe())
+        site = next(self._sites(), None)
+        if site is None:
+            return Basis()
+        basis = self._readings.basis(site)
+        self._readings.forget_asserted(site)
+        return basis
+
+    def _skipped(self, origins: Sequence[Origin]) -> None:
+        line = self._run.current_line()
+        where = f"the check at line {line}" if line else "a check"
+        reasons = {origin.made_up for origin in origins}
+        why = "" if "skipped launch" in reasons else ", since its tensors are too large for the CPU preview"
+        for origin in origins if reasons - {"", "timer"} else ():
+            for output in origin.outputs:
+                self.ledger.left_out(output.kernel, f"{where} was skipped{why}")
+
+    def _credit(self, sources: Sequence[Source], basis: Basis, is_helper: bool) -> None:
+        line = self._run.current_line()
+        where = f"the check at line {line}" if line else "a check"
+        findings: dict[tuple[int, Meeting | None], Finding] = {}
+        for source in sources:
+            meeting, kernel = source.meeting, source.output.kernel
+            if meeting is None:
+                self.ledger.passed(source, Finding(line))
+            elif not all(map(self.ledger.has_passed, meeting.twins)) or claims.rests_on_a_copy(basis, source):
+                self.ledger.hint(kernel, f"{where} compares it only with itself")
+            elif meeting.holds is False and not is_helper and not source.counted:
+                continue
+            elif meeting.agreement.is_gross or (meeting.agreement.not_finite and not is_helper):
+                if meeting.is_plain_comparison and meeting.holds is not False:
+                    error = meeting.agreement.max_abs_error
+                    self.ledger.doubted(
+                        source.output, f"{where} passes an error as large as the values, {error:.2g}"
+                    )
+            else:
+                if (kernel, meeting) not in findings:
+                    findings[kernel, meeting] = self._finding(kernel, meeting, line, passed=True)
+                self.ledger.passed(source, findings[kernel, meeting])
+
+    def _blame(self, sources: Sequence[Source], message: str, line: int | None = None) -> bool:
+        """Returns whether any kernel is to blame."""
+        ledger, line = self.ledger, line or self._run.current_line()
+        suspects = claims.suspects(sources)
+        cleared: Callable[[Source], bool]
+        for cleared in (
+            lambda one: ledger.has_passed(one.output),
+            lambda one: ledger.has_any_pass(one.output.kernel),
+        ):
+            suspects = [source for source in suspects if not cleared(source)] or suspects
+        unchecked = [one for one in upstream_of(s.output for s in suspects) if not ledger.has_passed(one)]
+        involved = sorted({output.kernel for output in (*unchecked, *(one.output for one in suspects))})
+        findings: dict[tuple[int, Meeting | None], Finding] = {}
+        for source in sorted(suspects, key=lambda source: source.output.serial):
+            meeting, kernel = source.meeting, source.output.kernel
+            if (kernel, meeting) not in findings:
+                finding = self._finding(kernel, meeting, line, passed=False) if meeting else Finding(line)
+                reasons = [] if finding.mismatches else [message.strip().partition("\n")[0][:_REASON_LIMIT]]
+                if meeting and any(twin.kernel == kernel for twin in meeting.twins):
+                    reasons.append("two of its launches differ")
+                if others := [self._run.kernel_name(other) for other in involved if other != kernel]:
+                    reasons.append(f"the check also rests on {', '.join(dict.fromkeys(others))}")
+                findings[kernel, meeting] = replace(finding, reason="; ".join(filter(None, reasons)))
+            ledger.failed(source.output, findings[kernel, meeting])
+        return bool(suspects)
+
+    def _finding(self, kernel: int, meeting: Meeting, line: int | None, passed: bool) -> Finding:
+        """Also tells the run of the pair. A bound on the whole has no tolerance for each element, so one is chosen."""
+        agreement, tolerance = meeting.agreement, meeting.tolerance
+        if meeting.kind == "product" and agreement.is_gross:
+            return Finding(line)
+        mismatches = agreement.mismatches if tolerance else None
+        if meeting.operands:
+            with unobserved():
+                actual, expected = torch.broadcast_tensors(*meeting.operands)
+                if tolerance is None:
+                    rtol, atol = chosen_tolerance(actual, expected)
+                    tolerance = (rtol, max(atol, 2 * agreement.max_abs_error)) if passed else (rtol, atol)
+                    mismatches = None if passed else measure(actual, expected, *tolerance).mismatches
+                self._run.checked(kernel, Comparison(actual, expected, *tolerance, passed, mismatches or 0))
+        rtol_and_atol = tolerance if tolerance and mismatches is not None else (None, None)
+        return Finding(line, mismatches, agreement.elements, agreement.max_abs_error, *rtol_and_atol)
+
+
+def _is_refuted(reading: Reading) -> bool:
+    return any(source.meeting and source.meeting.holds is False for source in reading.origin.sources)

@@ -1,0 +1,174 @@
+"""The record of what a script's checks found, and the verdict on each kernel that follows from it."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ktui.worker.run.provenance.origins import Output, Part, Source, upstream_of
+from ktui.worker.run.provenance.regions import Region
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one assertion found. The figures are `None` where there were no two tensors to measure."""
+
+    line: int | None
+    mismatches: int | None = None
+    elements: int | None = None
+    max_abs_error: float | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    reason: str = ""
+
+
+@dataclass
+class _History:
+    """Of one output of one launch."""
+
+    parts: set[Part] = field(default_factory=set)
+    passed_at: int = -1
+    failed_at: int = -1
+    failure: Finding | None = None
+    is_final: bool = False
+    doubt: str = ""
+
+    @property
+    def share(self) -> float | None:
+        """How much of it has passed a check. `None` for a part of unknown size."""
+        if "all" in self.parts:
+            return 1.0
+        views: dict[Region, list[Region]] = defaultdict(list)
+        for whole, view in (part for part in self.parts if isinstance(part, tuple)):
+            views[whole].append(view)
+        share = max((whole.share_in(seen) for whole, seen in views.items()), default=0.0)
+        return None if "some" in self.parts and share < 1 else share
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._clock = itertools.count()
+        self._histories: dict[Output, _History] = defaultdict(_History)
+        self._worst_passes: dict[int, Finding] = {}
+        self._hints: dict[int, str] = {}
+        self._left_out: dict[int, dict[str, None]] = defaultdict(dict)
+
+    def passed(self, source: Source, finding: Finding) -> None:
+        history, kernel = self._histories[source.output], source.output.kernel
+        history.parts.add(source.part)
+        history.passed_at = next(self._clock)
+        worst = self._worst_passes.get(kernel)
+        if worst is None or (finding.max_abs_error or 0) >= (worst.max_abs_error or 0):
+            self._worst_passes[kernel] = finding
+
+    def failed(self, output: Output, finding: Finding, is_final: bool = False) -> None:
+        """A failure that is not final counts only if the script fails too, since the script may catch it."""
+        history = self._histories[output]
+        history.is_final |= is_final
+        if history.failed_at <= history.passed_at:
+            history.failure = finding
+        history.failed_at = next(self._clock)
+
+    def doubted(self, output: Output, reason: str) -> None:
+        """Something speaks against the output, though the script does not fail. A later pass outweighs it."""
+        self._histories[output].doubt = reason
+
+    def hint(self, kernel: int, reason: str) -> None:
+        """Why something that looks like a check is none. It is shown if the kernel ends up unchecked."""
+        self._hints[kernel] = reason
+
+    def left_out(self, kernel: int, what: str) -> None:
+        self._left_out[kernel][what] = None
+
+    def forget(self, kernel: int) -> None:
+        """The kernel was withdrawn, and the next one takes its number."""
+        for output in [output for output in self._histories if output.kernel == kernel]:
+            del self._histories[output]
+        for record in (self._worst_passes, self._hints, self._left_out):
+            record.pop(kernel, None)
+
+    def has_passed(self, output: Output) -> bool:
+        return output in self._histories and self._histories[output].passed_at >= 0
+
+    def has_any_pass(self, kernel: int) -> bool:
+        return kernel in self._worst_passes
+
+    def verdict(
+        self, kernel: int, outputs: Sequence[str], names: Sequence[str], failed: bool
+    ) -> dict[str, Any]:
+        """The fields of a `Check`. `names` are those of all kernels, and `failed` is the script's outcome."""
+        own = {output: history for output, history in self._histories.items() if output.kernel == kernel}
+        failures = {
+            output: history.failure
+            for output, history in own.items()
+            if history.failure and (history.is_final or (failed and history.failed_at > history.passed_at))
+        }
+        statuses, gaps = _coverage(own, outputs)
+        for name in (name for name, status in statuses.items() if status == "unchecked"):
+            gaps.append(f"{name} {self._why_unchecked(kernel, name, names)}")
+        doubts = list(dict.fromkeys(filter(None, map(_doubt_of, own.values()))))
+        left_out = [*self._left_out[kernel], *doubts[:1]]
+        statuses |= {output.name: "fail" for output in failures}
+        record = {"outputs": [{"name": name, "status": status} for name, status in statuses.items()]}
+        if failures:
+            return {**record, **vars(next(iter(failures.values()))), "status": "fail"}
+        if all(status == "unchecked" for status in statuses.values()):
+            reasons = left_out or [self._hints.get(kernel) or self._fed(kernel, outputs, names)]
+            return {**record, "status": "unchecked", "reason": "; ".join(reasons)}
+        left_out = [*gaps, *left_out]
+        status = "partial" if left_out else "pass"
+        return {**record, **vars(self._worst_passes[kernel]), "status": status, "left_out": left_out}
+
+    def _why_unchecked(self, kernel: int, name: str, names: Sequence[str]) -> str:
+        fed = self._kernel_fed_by(kernel, [name])
+        return "is not compared" if fed is None else f"is compared only after {names[fed]} has reworked it"
+
+    def _fed(self, kernel: int, outputs: Sequence[str], names: Sequence[str]) -> str:
+        fed = self._kernel_fed_by(kernel, outputs)
+        return "" if fed is None else f"no check tests its output, which only feeds {names[fed]}"
+
+    def _kernel_fed_by(self, kernel: int, outputs: Iterable[str]) -> int | None:
+        """A kernel that was checked, and that took one of these outputs."""
+        checked: dict[int, list[Output]] = defaultdict(list)
+        for output in self._histories:
+            if output.kernel != kernel:
+                checked[output.kernel].append(output)
+        for other, tested in checked.items():
+            if any(one.kernel == kernel and one.name in outputs for one in upstream_of(tested)):
+                return other
+        return None
+
+
+def _coverage(own: dict[Output, _History], outputs: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """The status of each output, and what is missing from those that were compared.
+
+    Every problem that was tested at all must have had each of its outputs compared whole.
+    """
+    shares: dict[Hashable, dict[str, list[float | None]]] = defaultdict(lambda: defaultdict(list))
+    for output, history in own.items():
+        if history.parts and (share := history.share) != 0:
+            shares[output.problem][output.name].append(share)
+    statuses, gaps = {}, []
+    for name in outputs:
+        lacking = [tested[name] for tested in shares.values() if 1 not in tested[name]]
+        if not any(tested[name] for tested in shares.values()):
+            statuses[name] = "unchecked"
+            continue
+        statuses[name] = "partial" if lacking else "pass"
+        if not all(lacking):
+            gaps.append(f"{name} is not compared in every launch that was tested")
+        elif lacking:
+            share = max(lacking[0], key=lambda share: share or 0)
+            amount = "part" if share is None or share < 0.01 else f"{min(share, 0.99):.0%}"
+            gaps.append(f"only {amount} of {name} is compared")
+    return statuses, gaps
+
+
+def _doubt_of(history: _History) -> str:
+    if history.passed_at >= 0 and history.share == 1:
+        return ""
+    if history.failure:
+        where = f" at line {history.failure.line}" if history.failure.line else ""
+        return f"a check{where} failed, and the script went on"
+    return history.doubt

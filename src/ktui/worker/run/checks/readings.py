@@ -1,0 +1,254 @@
+"""Remembers where values left the tensors for Python, and finds those that an expression rests on."""
+
+import ast
+import functools
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+
+from ktui.worker.run.checks.steps import FUNCTIONS, Route, Scope, Slice, Span, Step, lies_in, span_of
+from ktui.worker.run.provenance.operations import Exit
+from ktui.worker.run.provenance.origins import Origin
+
+_MOST_AT_ONE_PLACE = 4096
+
+
+@dataclass(eq=False)
+class Reading:
+    origin: Origin
+    how: Exit
+    line: int | None
+    judged: bool = False
+    """A helper such as `assert_close` made it, and has given its verdict already."""
+    asserted: bool = False
+
+
+@dataclass(frozen=True)
+class Found:
+    reading: Reading
+    route: Route
+    is_direct: bool
+    """It was made by the statement itself, and not inside a function of the user's that this called."""
+    is_latest: bool = True
+    """No later one was made at the same place."""
+
+
+@dataclass
+class Basis:
+    """What an expression rests on."""
+
+    found: list[Found] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
+    """Of the variables on the way."""
+    pairs: list[tuple["Site", ast.expr, ast.expr]] = field(default_factory=list)
+
+    @property
+    def is_made_up(self) -> bool:
+        """A stubbed timer gives NaN, so where there is none, a function returned the time beside the value."""
+        has_nan = any(map(_holds_nan, self.values))
+        return any(
+            one.reading.origin.made_up != "timer" or one.is_direct or has_nan
+            for one in self.found
+            if one.reading.origin.made_up and one.is_latest
+        )
+
+
+@dataclass(frozen=True)
+class Site:
+    """A running function of the user's, at one of its statements."""
+
+    frame: FrameType
+    scope: Scope
+    step: Step
+    place: Span
+
+
+class Notes:
+    """What is known of one frame. It is kept as the frame's trace function, so that it ends with the frame."""
+
+    def __init__(self) -> None:
+        self.readings: dict[Span, deque[Found]] = {}
+        self.claims: list[Any] = []
+
+    def __call__(self, *_: object) -> "Notes":
+        return self
+
+    @classmethod
+    def of(cls, frame: FrameType) -> "Notes":
+        if not isinstance(frame.f_trace, Notes):
+            frame.f_trace = cls()
+        return frame.f_trace
+
+
+class Readings:
+    def __init__(self) -> None:
+        self.any = False
+        self._modules: dict[str, ast.Module] = {}
+        self._scopes: dict[CodeType, Scope | None] = {}
+        self._stored: dict[tuple[str, str], deque[Found]] = {}
+        """By the file and the name of a global."""
+
+    def learn(self, file: str, module: ast.Module) -> None:
+        self._modules[file] = module
+
+    def add(self, reading: Reading, frame: FrameType | None) -> None:
+        """Notes it at the statement that each function on the stack is at, as far as it is returned."""
+        self.any = True
+        route = Route.WHOLE
+        for depth, site in enumerate(self.sites(frame)):
+            found = Found(reading, route, is_direct=depth == 0)
+            readings = Notes.of(site.frame).readings
+            readings.setdefault(site.place, deque(maxlen=_MOST_AT_ONE_PLACE)).append(found)
+            for name, stored in site.scope.stored.items():
+                if (onward := stored.route_from(site.place)) is not None:
+                    key = site.frame.f_code.co_filename, name
+                    kept = self._stored.setdefault(key, deque(maxlen=_MOST_AT_ONE_PLACE))
+                    kept.append(Found(reading, min(route, onward), False))
+            if (returned := site.scope.returned.route_from(site.place)) is None:
+                return
+            route = min(route, returned)
+
+    def sites(self, frame: FrameType | None) -> Iterator[Site]:
+        """From the innermost. Libraries, lambdas and comprehensions count as part of the statement."""
+        while frame:
+            if site := self.site(frame, frame.f_lasti):
+                yield site
+            frame = frame.f_back
+
+    def site(self, frame: FrameType, instruction: int) -> Site | None:
+        if frame.f_code.co_filename not in self._modules or not (scope := self._scope(frame.f_code)):
+            return None
+        place = _place(frame.f_code, instruction)
+        return Site(frame, scope, step, place) if (step := scope.step_at(place)) else None
+
+    def basis(self, site: Site, expression: ast.AST | None = None) -> Basis:
+        """Of an expression at the site. With none, of the whole statement and of how it came to run."""
+        basis = Basis()
+        self._gather(basis, site, site.scope.slice(site.step, expression), Route.WHOLE, set())
+        return basis
+
+    def forget_asserted(self, site: Site) -> None:
+        """Keeps a loop of assertions linear. The latest of each place stays, since it may be asserted again."""
+        for outer in self.sites(site.frame):
+            for kept in Notes.of(outer.frame).readings.values():
+                while len(kept) > 1 and kept[0].reading.asserted:
+                    kept.popleft()
+
+    def _gather(self, basis: Basis, site: Site, found: Slice, route: Route, seen: set[Any]) -> None:
+        frame = site.frame
+        for place, readings in Notes.of(frame).readings.items():
+            if (onward := found.route_from(place)) is not None:
+                basis.found += _along(readings, min(route, onward))
+        variables = frame.f_locals
+        basis.values += [variables.get(name, frame.f_globals.get(name)) for name in found.names]
+        basis.pairs += [(Site(frame, site.scope, step, step.span), *pair) for step, *pair in found.pairs]  # type: ignore[misc]
+        for name, onward in found.names.items():
+            stored = self._stored.get((frame.f_code.co_filename, name), deque())
+            basis.found += _along(stored, min(route, onward))
+        for name, onward in found.inherited.items():
+            if (frame, name) not in seen:
+                seen.add((frame, name))
+                self._gather_outside(basis, site, name, min(route, onward), seen)
+
+    def _gather_outside(self, basis: Basis, site: Site, name: str, route: Route, seen: set[Any]) -> None:
+        file = site.frame.f_code.co_filename
+        if name in site.scope.parameters:
+            if caller := next(self.sites(site.frame.f_back), None):
+                argument = _argument_for(name, site.scope, caller)
+                for node in [argument] if argument else caller.step.reads:
+                    self._gather(basis, caller, caller.scope.slice(caller.step, node), route, seen)
+            return
+        for outer in self.sites(site.frame.f_back):
+            has_it = outer.frame.f_code.co_filename == file and name in outer.scope.own_names
+            if has_it and _encloses(outer.scope, site.scope):
+                self._gather(basis, outer, outer.scope.slice(outer.step, _variable(name)), route, seen)
+                return
+
+    def _scope(self, code: CodeType) -> Scope | None:
+        if code not in self._scopes:
+            module = self._modules[code.co_filename]
+            imports = (node for node in ast.walk(module) if isinstance(node, ast.alias))
+            imported = {(alias.asname or alias.name).partition(".")[0] for alias in imports}
+            node = module if code.co_name == "<module>" else _function_of(code, module)
+            self._scopes[code] = Scope(node, imported) if node else None
+        return self._scopes[code]
+
+
+def value_of(node: ast.expr, frame: FrameType) -> Any:
+    """Of a literal, a name or an attribute of one. `None` for anything whose evaluation could have effects."""
+    if isinstance(node, ast.Name):
+        return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
+    if isinstance(node, ast.Attribute):
+        return getattr(value_of(node.value, frame), node.attr, None)
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        return -number if isinstance(number := value_of(node.operand, frame), int | float) else None
+    return node.value if isinstance(node, ast.Constant) else None
+
+
+def _along(readings: deque[Found], route: Route) -> list[Found]:
+    return [Found(one.reading, min(route, one.route), one.is_direct, one is readings[-1]) for one in readings]
+
+
+@functools.cache
+def _variable(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load(), lineno=0, col_offset=0, end_lineno=0, end_col_offset=0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _position(code: CodeType, _file: str, instruction: int) -> Span:
+    if hasattr(code, "co_positions"):
+        line, last_line, column, last_column = next(
+            itertools.islice(code.co_positions(), instruction // 2, None)
+        )
+        if line and last_line and column is not None and last_column is not None:
+            return line, column, last_line, last_column
+    line = next((line for start, end, line in code.co_lines() if start <= instruction < end), None) or 0
+    return line, -1, line, -1
+
+
+def _place(code: CodeType, instruction: int) -> Span:
+    return _position(code, code.co_filename, instruction)
+
+
+def _function_of(code: CodeType, module: ast.Module) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    for node in ast.walk(module):
+        if isinstance(node, FUNCTIONS) and node.name == code.co_name:
+            first_line = min(part.lineno for part in (node, *node.decorator_list))
+            if first_line == code.co_firstlineno:
+                return node
+    return None
+
+
+def _encloses(outer: Scope, inner: Scope) -> bool:
+    if isinstance(outer.node, ast.Module) or isinstance(inner.node, ast.Module):
+        return isinstance(outer.node, ast.Module)
+    return lies_in(span_of(inner.node), span_of(outer.node))
+
+
+def _argument_for(parameter: str, callee: Scope, caller: Site) -> ast.expr | None:
+    """`None` where the call does not plainly say, as with `*args`."""
+    name = getattr(callee.node, "name", "")
+    calls = [node for read in caller.step.reads for node in ast.walk(read) if isinstance(node, ast.Call)]
+    calls = [call for call in calls if ast.unparse(call.func).rpartition(".")[2] == name]
+    if len(calls) != 1 or any(isinstance(arg, ast.Starred) for arg in calls[0].args):
+        return None
+    (call,), parameters = calls, callee.parameters
+    args = list(call.args)
+    if isinstance(call.func, ast.Attribute) and parameters[0] in ("self", "cls"):
+        args.insert(0, call.func.value)
+    if len(args) > len(parameters) or any(keyword.arg not in parameters for keyword in call.keywords):
+        return None
+    given = dict(zip(parameters, args, strict=False)) | {str(one.arg): one.value for one in call.keywords}
+    return given.get(parameter, _variable(""))
+
+
+def _holds_nan(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return any(map(_holds_nan, value[:64]))
+    return isinstance(value, float) and math.isnan(value)

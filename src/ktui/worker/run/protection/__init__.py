@@ -1,0 +1,1 @@
+"""Keeps made-up values out of the user's files."""

@@ -1,0 +1,185 @@
+"""Sends a script's ordinary Python writes to a scratch folder.
+
+This protects nothing by itself. It lets a script go on where the system would refuse the write.
+"""
+
+import builtins
+import fcntl
+import io
+import os
+import pathlib
+import shutil
+import stat
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from ktui.worker.run.patching import wrap
+
+_WRITING_FLAGS = os.O_WRONLY | os.O_RDWR
+_PATHS = (str, bytes, os.PathLike)
+
+
+class Diversion:
+    def __init__(
+        self,
+        scratch: str,
+        writable: Sequence[str],
+        active: Callable[[], bool],
+        report: Callable[[str, str | None], None],
+    ) -> None:
+        """`report` gets a path and its copy, or `None` for a path that the script would have removed."""
+        self._scratch = scratch
+        self._writable = tuple(os.path.join(path, "") for path in writable)
+        self._active = active
+        self._report = report
+        self._copies: dict[str, str] = {}
+        self._reported: set[tuple[str, str | None]] = set()
+        self._busy = False
+
+    def install(self) -> None:
+        plain_open = builtins.open
+        wrap(builtins, "open", self._open)
+        io.open = builtins.open
+        _replace_early_imports(plain_open)
+        wrap(pathlib.Path, "open", lambda _, path, *a, **k: self._open(plain_open, path, *a, **k))
+        wrap(os, "open", self._os_open)
+        for name in ("stat", "lstat", "listdir", "scandir", "chdir"):
+            wrap(os, name, self._look)
+        for name in ("chmod", "chown", "truncate", "utime"):
+            wrap(os, name, self._change)
+        for name in ("rename", "replace"):
+            wrap(os, name, self._rename)
+        for owner, name in ((os, "remove"), (os, "unlink"), (os, "rmdir"), (shutil, "rmtree")):
+            wrap(owner, name, self._remove)
+        wrap(os, "mkdir", self._make_folder)
+        wrap(torch, "save", self._save)
+
+    def divert_open_files(self) -> None:
+        """Files that the script opened for writing before now go on in copies."""
+        for name in os.listdir("/proc/self/fd") if os.path.isdir("/proc/self/fd") else ():
+            descriptor = int(name)
+            try:
+                path, flags = os.readlink(f"/proc/self/fd/{name}"), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+                status = os.fstat(descriptor)
+            except OSError:
+                continue
+            if (
+                flags & _WRITING_FLAGS
+                and stat.S_ISREG(status.st_mode)
+                and status.st_nlink
+                and self._applies(path)
+            ):
+                copy = self._written(path, lambda copy: os.open(copy, flags), keep=True)  # noqa: B023
+                os.lseek(copy, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(copy, descriptor, os.get_inheritable(descriptor))
+                os.close(copy)
+
+    def _open(
+        self, original: Callable[..., Any], file: Any, mode: str = "r", *args: Any, **kwargs: Any
+    ) -> Any:
+        if set(mode) & set("wax+") and "opener" not in kwargs:
+            return self._written(
+                file, lambda path: original(path, mode, *args, **kwargs), keep="w" not in mode
+            )
+        return original(self._for_reading(file), mode, *args, **kwargs)
+
+    def _os_open(self, original: Callable[..., int], path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("dir_fd") is not None:
+            return original(path, flags, *args, **kwargs)
+        if flags & _WRITING_FLAGS:
+            keep = not flags & os.O_TRUNC
+            return self._written(path, lambda copy: original(copy, flags, *args, **kwargs), keep)
+        return original(self._for_reading(path), flags, *args, **kwargs)
+
+    def _save(self, original: Callable[..., None], obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
+        self._written(f, lambda path: original(obj, path, *args, **kwargs), keep=False)
+
+    def _look(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return original(*map(self._for_reading, args[:1]), *args[1:], **kwargs)
+
+    def _change(self, original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:
+        if self._applies(path) and os.path.isdir(path):
+            return
+        self._written(path, lambda copy: original(copy, *args, **kwargs), keep=True)
+
+    def _make_folder(self, original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("dir_fd") is not None or not self._applies(path) or os.path.lexists(path):
+            original(self._for_reading(path), *args, **kwargs)
+        else:
+            self._written(path, lambda copy: original(copy, *args, **kwargs), keep=False)
+
+    def _rename(self, original: Callable[..., None], src: Any, dst: Any, **kwargs: Any) -> None:
+        if not (self._applies(src) or self._applies(dst)) or (self._applies(src) and os.path.isdir(src)):
+            original(src, dst, **kwargs)
+            return
+        source = self._for_reading(src)
+        if source is src and self._applies(src):
+            self._written(dst, lambda copy: shutil.copyfile(src, copy), keep=False)
+            self._tell(_absolute(src), None)
+        else:
+            self._written(dst, lambda copy: original(source, copy), keep=False)
+
+    def _remove(self, original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:
+        copy = self._for_reading(path)
+        if kwargs.get("dir_fd") is None and copy is path and self._applies(path) and os.path.lexists(path):
+            self._tell(_absolute(path), None)
+        else:
+            original(copy, *args, **kwargs)
+
+    def _applies(self, path: Any) -> bool:
+        if self._busy or not isinstance(path, _PATHS) or not self._active():
+            return False
+        return not os.path.join(_absolute(path), "").startswith(self._writable)
+
+    def _for_reading(self, path: Any) -> Any:
+        if self._copies and not self._busy and isinstance(path, _PATHS):
+            return self._copies.get(_absolute(path), path)
+        return path
+
+    def _written(self, path: Any, write: Callable[[Any], Any], keep: bool) -> Any:
+        """Calls `write` with the path's copy. `keep` starts the copy with what the real file holds."""
+        if not self._applies(path):
+            return write(path)
+        real = _absolute(path)
+        copy = os.path.join(self._scratch, real.lstrip(os.sep))
+        if real not in self._copies:
+            if not os.path.isdir(os.path.dirname(real)):
+                return write(path)
+            self._prepare(real, copy, keep)
+        result = write(copy)
+        self._copies[real] = copy
+        self._tell(real, copy)
+        return result
+
+    def _prepare(self, real: str, copy: str, keep: bool) -> None:
+        self._busy = True
+        try:
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            # An earlier run's.
+            if os.path.lexists(copy):
+                (shutil.rmtree if os.path.isdir(copy) else os.remove)(copy)
+            if keep and os.path.isfile(real):
+                shutil.copyfile(real, copy)
+        finally:
+            self._busy = False
+
+    def _tell(self, real: str, copy: str | None) -> None:
+        if (real, copy) not in self._reported:
+            self._reported.add((real, copy))
+            self._report(real, copy)
+
+
+def _absolute(path: Any) -> str:
+    return os.path.abspath(os.fsdecode(path))
+
+
+def _replace_early_imports(plain_open: Any) -> None:
+    """These took their own reference to `open` when they were imported."""
+    for module, name in (("bz2", "_builtin_open"), ("tarfile", "bltn_open")):
+        if getattr(sys.modules.get(module), name, None) is plain_open:
+            setattr(sys.modules[module], name, builtins.open)
+    if source := sys.modules.get("numpy.lib._datasource"):
+        source._file_openers._file_openers[None] = builtins.open

@@ -1,0 +1,107 @@
+"""Confines a run from the moment that its script may get a made-up value."""
+
+import contextlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+
+from ktui.worker.context import JobContext
+from ktui.worker.run.protection import landlock
+from ktui.worker.run.protection.diversion import Diversion
+from ktui.worker.run.script import flush_files
+
+# Where libraries keep what they compile. In a confined run they get folders that last as long as the link.
+_CACHE_VARIABLES = (
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "CUPY_CACHE_DIR",
+    "NUMBA_CACHE_DIR",
+)
+# These hold people's files, though they lie in /dev.
+_NOT_DEVICES = ("shm", "mqueue", "hugepages", "fd", "stdin", "stdout", "stderr", "core")
+_REFUSAL = re.compile(
+    r"Permission denied|readonly database|unable to open database|cannot be opened|could not be opened",
+    re.IGNORECASE,
+)
+
+
+class Guard:
+    def __init__(
+        self,
+        context: JobContext,
+        scratch: str,
+        caches: Callable[[], Sequence[str]],
+        is_scripts_turn: Callable[[], bool],
+    ) -> None:
+        """`caches` gives the folders, besides `scratch`, in which ktui and the compiler have to write."""
+        self.engaged = False
+        self.is_airtight = False
+        """Whether the system itself refuses writes to the user's files."""
+        self._context = context
+        self._scratch = scratch
+        self._caches = caches
+        self._is_scripts_turn = is_scripts_turn
+
+    def engage(self, confine: bool = True) -> None:
+        """Without `confine`, only Python's own writes are diverted."""
+        if self.engaged:
+            return
+        self.engaged = True
+        flush_files()
+        for name in _CACHE_VARIABLES:
+            os.environ[name] = os.path.join(self._scratch, "caches", name.lower())
+        writable = [self._scratch, "/proc", *_devices()]
+        for folder in self._caches():
+            with contextlib.suppress(OSError):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+                writable.append(os.path.abspath(folder))
+        streams = [f"/dev/{name}" for name in ("fd", "stdout", "stderr")]
+        written = os.path.join(self._scratch, "written")
+        diversion = Diversion(written, [*writable, *streams], self._is_scripts_turn, self._report)
+        diversion.divert_open_files()
+        diversion.install()
+        self.is_airtight = confine and landlock.allow_writes_only_in(writable)
+
+    def refused(self, error: BaseException) -> bool:
+        """Whether the error comes of a write that was refused only because the run is confined."""
+        if not self.is_airtight:
+            return False
+        if isinstance(error, PermissionError) and isinstance(error.filename, str):
+            # `access` answers by the file's own permissions, whatever Landlock says.
+            path = error.filename if os.path.exists(error.filename) else os.path.dirname(error.filename)
+            return os.access(path or ".", os.W_OK)
+        if isinstance(error, AssertionError):
+            return False
+        said = f"{error} {getattr(error, 'stderr', '')!s} {getattr(error, 'output', '')!s}"
+        return bool(_REFUSAL.search(said)) or (error.__cause__ is not None and self.refused(error.__cause__))
+
+    def _report(self, path: str, copy: str | None) -> None:
+        self._context.emit("diverted", path=path, copy=copy)
+
+
+@contextlib.contextmanager
+def own_temporary_folder(scratch: str) -> Iterator[None]:
+    """Compilers leave their temporary files behind. A run that is killed leaves its folder to the next."""
+    root = os.path.join(scratch, "tmp")
+    os.makedirs(root, exist_ok=True)
+    for name in os.listdir(root):
+        with contextlib.suppress(ValueError, PermissionError):
+            try:
+                os.kill(int(name), 0)
+            except ProcessLookupError:
+                shutil.rmtree(os.path.join(root, name), ignore_errors=True)
+    folder = os.path.join(root, str(os.getpid()))
+    os.makedirs(folder, exist_ok=True)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _devices() -> list[str]:
+    with os.scandir("/dev") as entries:
+        return [entry.path for entry in entries if entry.name not in _NOT_DEVICES and not entry.is_file()]

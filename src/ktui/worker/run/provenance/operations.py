@@ -1,0 +1,188 @@
+"""What each of torch's and NumPy's operations does to the origin of its operands."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+import numpy
+import torch
+
+from ktui.worker.run.provenance.meetings import Meetings, counted
+from ktui.worker.run.provenance.origins import (
+    MeetingKind,
+    Origin,
+    arrays_in,
+    is_followed,
+    memory_of,
+    merged,
+    origin_of,
+    record_write,
+)
+
+Exit = Literal["scalar", "array", "shape", "bytes"]
+"""How values leave the tensors that ktui follows: as one number, as many, as a result's size, or unseen."""
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_MEETINGS: dict[str, MeetingKind] = {
+    **dict.fromkeys(_names("allclose equal array_equal array_equiv"), "predicate"),
+    **dict.fromkeys(_names("eq ne not_equal isclose bitwise_xor logical_xor xor"), "elementwise"),
+    **dict.fromkeys(
+        _names("sub rsub isub subtract dist pairwise_distance mse_loss l1_loss smooth_l1_loss huber_loss"),
+        "difference",
+    ),
+    **dict.fromkeys(
+        _names(
+            "mul multiply div divide truediv true_divide dot vdot inner vecdot linalg_vecdot matmul "
+            "cosine_similarity corrcoef"
+        ),
+        "product",
+    ),
+}
+_EXITS: dict[str, Exit] = {
+    **dict.fromkeys(
+        _names("item __bool__ __float__ __int__ __index__ __complex__ __contains__ is_nonzero"), "scalar"
+    ),
+    **dict.fromkeys(_names("allclose equal"), "scalar"),
+    **dict.fromkeys(_names("tolist numpy __array__"), "array"),
+    **dict.fromkeys(_names("nonzero argwhere flatnonzero unique masked_select"), "shape"),
+    **dict.fromkeys(
+        _names(
+            "__repr__ __format__ __reduce_ex__ __dlpack__ data_ptr storage untyped_storage _typed_storage"
+        ),
+        "bytes",
+    ),
+}
+_ONLY_SHAPES = _names(
+    "size dim numel nelement stride storage_offset element_size is_contiguous is_floating_point is_complex "
+    "__len__ __hash__ get_device shape ndim result_type record_stream requires_grad_ retain_grad register_hook"
+)
+_ONLY_FIRST_OPERAND = _names("to type_as view_as reshape_as expand_as")
+_OVERWRITING = _names("copy_ zero_ fill_ normal_ uniform_ random_ bernoulli_ exponential_ copyto")
+_IN_PLACE_OPERATORS = _names("__iadd__ __isub__ __imul__ __itruediv__ __idiv__ __iand__ __ior__ __ixor__")
+_SELECTING = _names("__getitem__ index index_select gather take take_along_dim take_along_axis masked_select")
+# A kernel that is wrong passes these as well as one that is right.
+_SANITY_TESTS = _names("isnan isinf isfinite isposinf isneginf")
+_THRESHOLDS = _names("lt le gt ge less less_equal greater greater_equal any all count_nonzero signbit")
+_SECOND_OPERANDS = ("other", "target", "x2", "tensor", "b")
+_DEFAULT_TOLERANCE = {"rtol": 1e-5, "atol": 1e-8}
+
+
+class Reader(Protocol):
+    def read(self, origin: Origin, how: Exit) -> None:
+        """Told of values that are about to become the script's own Python values."""
+
+
+class Follower:
+    def __init__(self, reader: Reader, can_measure: Callable[[], bool]) -> None:
+        """`can_measure` says whether ktui may run operations of its own now."""
+        self.meetings = Meetings()
+        self._reader = reader
+        self._can_measure = can_measure
+
+    def follow(
+        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], call: Callable[[], Any]
+    ) -> Any:
+        """Makes the call, and passes the origin of its operands on to what it returns or changes."""
+        if (
+            name in _ONLY_SHAPES
+            or name.endswith("_like")
+            or (name.startswith("new_") and name != "new_tensor")
+        ):
+            return call()
+        inputs = {key: value for key, value in kwargs.items() if key != "out"}
+        origin = self._origin(name, args, inputs)
+        changed = _changed_by(name, args, kwargs)
+        if not origin and not changed:
+            return call()
+        how = _EXITS.get(name) or ("shape" if name == "__getitem__" and _has_mask(args[1]) else None)
+        if origin and how:
+            self._reader.read(origin, how)
+        result = call()
+        for array in changed:
+            record_write(array, origin)
+        if origin:
+            self._pass_on(name, origin, (args, kwargs), result)
+        return result
+
+    def carry(
+        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], call: Callable[[], Any]
+    ) -> Any:
+        """As `follow`, for an operation that torch makes by itself, and that so compares and reads nothing."""
+        is_arithmetic = name.strip("_") in _MEETINGS or name in _EXITS
+        return self.follow(
+            ("step_" if name.endswith("_") else "step") if is_arithmetic else name, args, kwargs, call
+        )
+
+    def _origin(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Origin:
+        if name in _ONLY_FIRST_OPERAND:
+            return origin_of(args[:1])
+        if name in _OVERWRITING or (name == "__setitem__" and _is_basic(args[1])):
+            return origin_of((args[1:], kwargs))
+        origin, plain_name = origin_of((args, kwargs)), name.strip("_")
+        if not origin.sources:
+            return origin
+        if plain_name in _SANITY_TESTS:
+            return origin.with_sources(())
+        if plain_name in _THRESHOLDS:
+            return origin.with_sources(source for source in origin.sources if source.meeting)
+        if plain_name in _MEETINGS and self._can_measure():
+            operands = [*args, *(kwargs[key] for key in ("input", "x1", *_SECOND_OPERANDS) if key in kwargs)]
+            if len(operands) >= 2:
+                kind = _MEETINGS[plain_name]
+                tolerance = _tolerance(plain_name, kind, args, kwargs)
+                return self.meetings.in_passing(kind, operands[0], operands[1], tolerance)
+        return origin
+
+    def _pass_on(self, name: str, origin: Origin, operands: Any, result: Any) -> None:
+        if isinstance(result, numpy.generic):
+            self._reader.read(origin if isinstance(result, numpy.bool_) else counted(origin), "scalar")
+            return
+        shared = [memory_of(array) for array in arrays_in(operands)]
+        for array in arrays_in(result):
+            # A view has its memory's record already, and so has what a custom op's own kernel wrote.
+            if is_followed(array) or any(memory_of(array) is memory for memory in shared):
+                continue
+            own = origin
+            if name in _SELECTING and _count(array) < _count(first := next(arrays_in(operands))):
+                others = [other for other in arrays_in(operands) if other is not first]
+                own = merged([origin_of(first).narrowed("some"), origin_of(others)])
+            record_write(array, own if _is_boolean(array) else counted(own))
+
+
+def _tolerance(
+    name: str, kind: MeetingKind, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[float, float] | None:
+    if name.endswith("close"):
+        given = _DEFAULT_TOLERANCE | dict(zip(_DEFAULT_TOLERANCE, args[2:], strict=False)) | dict(kwargs)
+        return float(numpy.max(given["rtol"])), float(numpy.max(given["atol"]))
+    return (0.0, 0.0) if kind in ("predicate", "elementwise") else None
+
+
+def _changed_by(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    if name == "__setitem__":
+        target, index = args[:2]
+        return list(arrays_in(target[index] if _is_basic(index) and target.ndim else target)) or [target]
+    if name in _IN_PLACE_OPERATORS or name == "copyto" or (name.endswith("_") and not name.endswith("__")):
+        return list(arrays_in(args[:1] or kwargs.get("tensor")))
+    return list(arrays_in(kwargs.get("out")))
+
+
+def _is_basic(index: Any) -> bool:
+    """Whether indexing with it gives a view."""
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(part is None or part is Ellipsis or type(part) in (int, slice) for part in parts)
+
+
+def _has_mask(index: Any) -> bool:
+    return any(_is_boolean(array) and origin_of(array) for array in arrays_in(index))
+
+
+def _is_boolean(array: Any) -> bool:
+    return bool(array.dtype is torch.bool if isinstance(array, torch.Tensor) else array.dtype == bool)
+
+
+def _count(array: Any) -> int:
+    return int(array.numel() if isinstance(array, torch.Tensor) else array.size)

@@ -1,0 +1,58 @@
+"""Decides what it means that the script ended with an exception."""
+
+from ktui.worker.run.limits import ScriptStopped
+from ktui.worker.run.stand_in import comes_of_made_up_values
+from ktui.worker.tilelang.kernel import CapturedKernel, Recipe
+from ktui.worker.tilelang.run import ScriptRun
+
+# No made-up value can cause these.
+_ALWAYS_THE_SCRIPTS = (NameError, SyntaxError, ImportError)
+
+
+def report_ending(run: ScriptRun, error: BaseException) -> bool:
+    """Returns whether the script failed, as it would have under `python`."""
+    failure = run.script.describe(error)
+    summary = failure["message"].partition("\n")[0]
+    if isinstance(error, SystemExit):
+        if not error.code and run.kernels:
+            return False
+        failure["message"] = _exit_message(error)
+    source = run.failed_in.get(error)
+    if isinstance(error, ScriptStopped):
+        if run.kernels:
+            return False
+        hint = " Is this an endless loop?" if "time limit" in str(error) else ""
+        failure["message"] = f"The script was stopped {error}, before it built a kernel.{hint}"
+    elif isinstance(source, CapturedKernel):
+        run.fail(source, failure)
+        return True
+    elif isinstance(source, Recipe):
+        run.announce(len(run.kernels), source.name, run.request.default_target, source, {})
+        run.context.emit("update", index=len(run.kernels), error=failure)
+        return True
+    elif run.judge.explains(error):
+        return True
+    elif run.guard.refused(error):
+        why = "Where values may be stubbed, ktui lets nothing change your files"
+        if run.kernels:
+            run.note_stop(f"at a write that was refused: {summary.rstrip('.')}. {why}", failure["line"])
+            return False
+        failure["message"] = f"{summary}\n{why}."
+    elif run.kernels and _is_excused(run, error):
+        run.note_stop(f"by a stubbed value: {summary.rstrip('.')}", failure["line"])
+        return False
+    run.context.emit("script_failed", **failure)
+    return True
+
+
+def _is_excused(run: ScriptRun, error: BaseException) -> bool:
+    if isinstance(error, _ALWAYS_THE_SCRIPTS):
+        return False
+    return comes_of_made_up_values(error) or run.judge.excuses(error)
+
+
+def _exit_message(error: SystemExit) -> str:
+    if not isinstance(error.code, int | None):
+        return f"The script exited: {error.code} (sys.exit)."
+    when = "" if error.code else " before it built a kernel"
+    return f"The script exited with status {error.code or 0}{when} (sys.exit)."

@@ -1,0 +1,145 @@
+"""Which kernel, and which of its outputs, a check is about."""
+
+import pytest
+
+from ktui.workbench.kernels.summary import verdict_line
+from tests.verdicts.support import outcome, run
+
+DEVICES = ["cpu", pytest.param("0", marks=pytest.mark.gpu)]
+
+
+def said(kernel):
+    return "".join(text for text, _ in verdict_line(kernel))
+
+
+def outputs(kernel):
+    return {output.name: output.status for output in kernel.check.outputs}
+
+
+def test_each_output_has_a_status_of_its_own(bench, tmp_path):
+    first = "y, sign = split(256, negative={})(x)\ntorch.testing.assert_close(y, x.abs())"
+    second = "assert torch.equal(sign, (x < 0).int())"
+    assert outcome(run(bench, tmp_path, first.format(1), second)) == ("pass", 0)
+    wrong = run(bench, tmp_path, first.format(2), second)
+    assert (outcome(wrong), outputs(wrong.kernels[0])) == (("fail", 1), {"y": "pass", "sign": "fail"})
+    assert said(wrong.kernels[0]).startswith("✗ mismatch  sign: ")
+    half = run(bench, tmp_path, first.format(2))
+    assert (outcome(half), outputs(half.kernels[0])) == (("partial", 0), {"y": "pass", "sign": "unchecked"})
+    assert "sign is not compared" in said(half.kernels[0])
+
+
+@pytest.mark.parametrize(
+    ("check", "left_out"),
+    [
+        ("assert torch.equal(out[:64], ref[:64])", "only 25% of y"),
+        ("assert torch.equal(out.double()[::2], ref.double()[::2])", "only 50% of y"),
+        (
+            "assert torch.equal(out[:160], ref[:160]) and torch.equal(out[32:192], ref[32:192])",
+            "only 75% of y",
+        ),
+        ("assert (out - ref)[:64].abs().max() < 1e-6", "only 25% of y"),
+        ("assert np.allclose(out.cpu().numpy()[:64], ref.cpu().numpy()[:64])", "only 25% of y"),
+        ("assert torch.equal(out[x > 0], ref[x > 0])", "only part of y"),
+        ("assert out.tolist()[0] == ref[0].item()", "only part of y"),
+        ("assert abs(out[3].item() - ref[3].item()) < 1e-6", "only part of y"),
+    ],
+)
+def test_a_check_of_some_elements_says_so(bench, tmp_path, check, left_out):
+    build = run(bench, tmp_path, "out, ref = scale(256)(x), x * 2", check)
+    assert outcome(build) == ("partial", 0) and left_out in said(build.kernels[0])
+
+
+def test_kernels_that_write_one_buffer_each_answer_for_their_own_part(bench, tmp_path):
+    body = """
+        both = torch.empty(2, 256, device="cuda")
+        shift(256)(x, both[0])
+        shift(256, 3.0)(x, both[1])
+        assert torch.equal(both[0], x + 1)
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("pass", "unchecked", 0)
+    assert outcome(run(bench, tmp_path, body, "assert torch.equal(both[1], x)")) == ("pass", "fail", 1)
+
+
+def test_a_buffer_that_is_used_again_is_not_its_own_reference(bench, tmp_path):
+    body = """
+        y = torch.empty_like(x)
+        shift(256)(x, y)
+        first = y.clone()
+        shift(256)(x, y)
+        torch.testing.assert_close(y, first)
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("unchecked", 0)
+
+
+def test_of_several_errors_in_one_assertion_the_large_one_is_blamed(bench, tmp_path):
+    body = """
+        errors = [(scale(256, factor)(x) - x * 2).abs().max().item() for factor in (2.0, 3.0)]
+        assert max(errors) < 1e-3
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("unchecked", "fail", 1)
+
+
+def test_a_kernel_that_was_checked_can_be_anothers_reference(bench, tmp_path):
+    body = """
+        known = scale(256)(x)
+        assert torch.equal(known, x * 2)
+        assert torch.equal(known, split(256)(x * 2)[0])
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("pass", "fail", 1)
+
+
+def test_a_chain_names_the_kernel_that_no_check_tests(bench, tmp_path):
+    chain = "y = torch.empty_like(x)\nshift(256)(scale(256)(x), y)\nassert torch.equal(y, x * {} + 1)"
+    right, wrong = (run(bench, tmp_path, chain.format(factor)) for factor in (2, 3))
+    assert outcome(right) == ("pass", "unchecked", 0) and "only feeds shift" in said(right.kernels[1])
+    assert outcome(wrong) == ("fail", "unchecked", 1) and "also rests on scale" in said(wrong.kernels[0])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("factor", "verdicts"), [(2.0001, ("pass", "pass", 0)), (3.0, ("pass", "fail", 1))])
+def test_a_backward_kernel_gets_its_verdict(bench, tmp_path, device, factor, verdicts):
+    body = f"""
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, value):
+                return scale(256)(value)
+
+            @staticmethod
+            def backward(ctx, grad):
+                return scale(256, {factor})(grad.contiguous())
+
+        leaf = x.double().view(16, 16).clone().requires_grad_()
+        out = Double.apply((leaf.T + 1).float().reshape(-1))
+        torch.testing.assert_close(out, (leaf.T + 1).float().reshape(-1) * 2)
+        (out * x).sum().backward()
+        assert torch.allclose(leaf.grad, x.double().view(16, 16).T * 2, rtol=1e-3)
+    """
+    assert outcome(run(bench, tmp_path, body, device=device)) == verdicts
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_custom_op_passes_on_its_own_kernels_output(bench, tmp_path, device):
+    body = """
+        @torch.library.custom_op("mine::plus_one", mutates_args=())
+        def plus_one(value: torch.Tensor) -> torch.Tensor:
+            assert value.is_cuda
+            result = torch.empty_like(value)
+            shift(256, -1.0)(value, result)
+            return result.clone()
+
+        doubled = scale(256)(x)
+        torch.testing.assert_close(doubled, x * 2)
+        torch.testing.assert_close(plus_one(doubled), x * 2 + 1)
+    """
+    assert outcome(run(bench, tmp_path, body, device=device)) == ("pass", "fail", 1)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_arguments_may_alias_and_be_updated_in_place(bench, tmp_path, device):
+    body = """
+        before = x.cpu()
+        shift(256)(x, x)
+        shift(256)(x, x)
+        torch.testing.assert_close(x.cpu(), before + 2)
+    """
+    assert outcome(run(bench, tmp_path, body, device=device)) == ("pass", 0)
