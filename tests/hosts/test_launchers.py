@@ -28,6 +28,10 @@ from tests.support import processes
             "/usr/bin/srun --pty -t 30 --gres=gpu:1",
             "/usr/bin/srun --unbuffered --ntasks=1 -t 30 --gres=gpu:1",
         ),
+        ("docker exec -itu root box ls -t", "docker exec -i -u root box ls -t"),
+        ("docker exec -tiuroot -w /t box", "docker exec -i -uroot -w /t box"),
+        ("kubectl exec pod -itc main", "kubectl exec -i pod -c main --"),
+        ("srun -l -p gpu -Qln1 bash -l", "srun --unbuffered --ntasks=1 -p gpu -Qn1 bash -l"),
         ("conda run -t x", "conda run -t x"),
     ],
 )

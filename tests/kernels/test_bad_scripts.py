@@ -61,7 +61,7 @@ def test_a_long_script_stops_and_keeps_its_kernels(bench, tmp_path, limits, stat
 
 
 def test_tripping_over_a_stubbed_value_is_no_failure_but_a_real_mistake_is(bench, tmp_path):
-    tripped = lower(bench, write_script(tmp_path, "assert (scale(256)(x) - 2 * x).abs().max().item() < 1e-6"))
+    tripped = lower(bench, write_script(tmp_path, "print(1 / scale(256)(x).abs().max().item())"))
     assert not tripped.failed and "stubbed value" in tripped.notes[0]
     mistaken = lower(bench, write_script(tmp_path, "scale(256)(x)\nraise RuntimeError('mine')"))
     assert (mistaken.error.line, len(mistaken.kernels)) == (FIRST_FREE_LINE + 1, 1)

@@ -29,7 +29,7 @@ def test_sample_matches_and_has_no_time(bench, name):
     [
         "torch.testing.assert_close(y, want)",
         "torch.testing.assert_close(want.double(), y.cpu().double(), rtol=1e-3, atol=1e-3)",
-        "print(torch.allclose(y.view(16, 16), want.view(16, 16)))",
+        "assert torch.allclose(y.view(16, 16), want.view(16, 16))",
         "assert y.allclose(want)",
         "import numpy; numpy.testing.assert_allclose(y.cpu().numpy(), want.cpu().numpy())",
         "scale(256).get_profiler().assert_allclose(lambda _: want, [x], max_mismatched_ratio=0)",

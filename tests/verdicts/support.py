@@ -60,7 +60,7 @@ x = torch.randn(256, generator=torch.Generator().manual_seed(0)).cuda()
 # Each tests `out` against `ref`. They accept a half-precision kernel, and refuse an error of 10%.
 WAYS = {
     "assert_close": "torch.testing.assert_close(out, ref, rtol=1e-2, atol=1e-2)",
-    "keywords": "torch.testing.assert_close(check_dtype=False, expected=ref, atol=1e-2, actual=out, rtol=1e-2)",
+    "keywords": "torch.testing.assert_close(check_dtype=False, expected=ref, atol=.01, actual=out, rtol=.01)",
     "tuples": "torch.testing.assert_close((ref, out), (ref, ref), rtol=1e-2, atol=1e-2)",
     "allclose": "assert torch.allclose(out, ref, rtol=1e-2, atol=1e-2)",
     "allclose by name": "close = out.allclose(ref, 1e-2, 1e-2)\nprint(close)\nassert close, 'wrong'",
@@ -73,7 +73,7 @@ WAYS = {
             return 1 - 2 * (a * b).sum() / (a * a + b * b).sum()
         assert difference(out, ref) < 1e-5
     """,
-    "cosine": "assert F.cosine_similarity(out.flatten().float(), ref.flatten().float(), dim=0).item() > 0.9999",
+    "cosine": "assert F.cosine_similarity(out.flatten().float(), ref.flatten().float(), 0).item() > 0.9999",
     "raise": """
         def check(error, limit, strict=True):
             if not 0 <= error <= limit:

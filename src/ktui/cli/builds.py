@@ -124,7 +124,7 @@ def _print_build(build: Build, run: bool) -> None:
                 *(f"line {op.line}: {op.kind} by {op.path}" for op in kernel.operations if op.path),
             ]
             lines += [f"No binary: {kernel.no_binary.splitlines()[0]}"] if kernel.no_binary else []
-        lines += summary.remarks(replace(build, notes=(), stopped="", diverted_files={}), kernel)
+        lines += summary.remarks(replace(build, notes=(), diverted_files={}, spared_files=()), kernel)
         print_text("\n  ".join([f"{summary.signature(kernel)} for {kernel.target}", *lines]))
     for remark in summary.remarks(build, None):
         print_text(remark)

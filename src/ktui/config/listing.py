@@ -10,6 +10,8 @@ from ktui.config.loading import config_path
 from ktui.config.schema import Config, Origin
 from ktui.config.toml import spell_key
 
+_HIDDEN = "(hidden)"
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -19,7 +21,15 @@ class Setting:
 
 
 def list_settings(config: Config) -> list[Setting]:
-    return [Setting(spell_key(key), value, config.origin(*key)) for key, value in _leaves(config, ())]
+    """A host's `env` often holds tokens, and this listing gets pasted into bug reports."""
+    return [
+        Setting(
+            spell_key(key),
+            _HIDDEN if key[-2:-1] == ("env",) and len(key) == 4 else value,
+            config.origin(*key),
+        )
+        for key, value in _leaves(config, ())
+    ]
 
 
 def config_record(config: Config) -> dict[str, Any]:

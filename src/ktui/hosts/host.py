@@ -32,6 +32,8 @@ _PLAIN = Runtime()
 class Interpreter:
     path: str
     origin: str
+    sites: tuple[str, ...] = ()
+    """Its folders of packages, if it has only been looked at and must not be run."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Host:
         self._packages = packages
         self._connection = Connection(name, self._plan, log, attendant or Attendant())
         self._picked: Interpreter | None = None
-        self._interpreters: dict[str, Interpreter] = {}
+        self._interpreters: dict[str | None, Interpreter] = {}
 
     @property
     def is_local(self) -> bool:
@@ -151,9 +153,12 @@ class Host:
         return Completed(tuple(argv), **done)
 
     def interpreter(
-        self, near: str = ".", chosen: str | None = None, task: Task | None = None
+        self, near: str | None = None, chosen: str | None = None, task: Task | None = None
     ) -> Interpreter:
-        """The Python that has TileLang, for a script in the folder `near`."""
+        """The Python that has TileLang, for a script in the folder `near`.
+
+        With no script to run, one that was only found in a folder is not started, and has `sites`.
+        """
         if chosen:
             return Interpreter(chosen, "--python")
         if self._picked:
@@ -161,6 +166,8 @@ class Host:
         if setting := chosen_setting(self.config, self.name, "python"):
             named = setting.origin.kind in ("flag", "environment")
             return Interpreter(setting.value, setting.origin.place if named else "the config")
+        if near is None and (in_use := [one for key, one in self._interpreters.items() if key is not None]):
+            return in_use[-1]
         if near not in self._interpreters:
             known = {"picked": memory.recall(self.name, "picked"), "last": memory.recall(self.name, "found")}
             try:
@@ -170,8 +177,10 @@ class Host:
                     raise
                 cause = error.cause.replace(" found.", f" found on {self.name}.")
                 raise UnavailableError(cause, error.next_step, error.looked_in) from error
-            self._interpreters[near] = Interpreter(**found)
-            if not self.is_local:
+            self._interpreters[near] = Interpreter(
+                found["path"], found["origin"], tuple(found.get("sites", ()))
+            )
+            if not self.is_local and near is not None:
                 memory.remember(self.name, found=found["path"])
         return self._interpreters[near]
 

@@ -31,7 +31,7 @@ _LAUNCHER_WATCH = (
 
 @dataclass(frozen=True)
 class _Flags:
-    """The options of a launcher that take no value. The breaking ones add a terminal or labels to the stream."""
+    """A launcher's options that take no value. The breaking ones add a terminal or labels to the stream."""
 
     breaking: str
     switches: str

@@ -66,7 +66,8 @@ def _kernel_python(host: Host, task: Task | None) -> str | None:
     """The interpreter that has TileLang, whose wheels may hold tools that the worker's lacks."""
     with _known.setdefault(host, _Known()).finding_python:
         try:
-            return host.interpreter(task=task).path
+            found = host.interpreter(task=task)
+            return None if found.sites else found.path
         except UnavailableError:
             return None
 

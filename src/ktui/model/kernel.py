@@ -181,7 +181,9 @@ class Build:
     python: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     stopped: str = ""
-    """Where and why ktui ended the script early, if it did."""
+    """Where and why ktui ended the script early, if it did. It is among the notes too."""
+    spared_files: tuple[str, ...] = ()
+    """Files that a stubbed run would have removed."""
 
     @property
     def failed(self) -> bool:

@@ -87,7 +87,7 @@ class Trial:
     finished_at: str = ""
     resumed: bool = False
     fingerprint: str = ""
-    """Of the generated kernel and how it was compiled. A stored trial is reused only where this is the same."""
+    """A digest of the generated kernel and its flags. A stored trial is reused only if it is the same."""
 
     @cached_property
     def key(self) -> str:

@@ -1,10 +1,9 @@
-"""Editing a file on any host: in the user's editor, or in the pane."""
+"""Editing a file on any host: in the user's editor."""
 
 import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable
 
 from textual.app import SuspendNotSupported
 
@@ -14,7 +13,7 @@ from ktui.model.task import Task
 from ktui.storage.files import write_file
 from ktui.storage.folders import state_folder
 from ktui.ui.pane import Pane
-from ktui.workbench.documents import Document, read_document, save_document
+from ktui.workbench.documents import Document, read_document
 
 _TAKES_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx")
 
@@ -41,17 +40,6 @@ def edit_externally(pane: Pane, location: Location, line: int) -> None:
         pane.work("Saving", send, lambda _: None, failed=keep, group="edit")
 
     pane.work("Fetching", lambda _: read_document(pane.bench, location), edit, failed=pane.warn, group="edit")
-
-
-def save_edit(pane: Pane, document: Document, text: str, saved: Callable[[Document], object]) -> None:
-    """On a conflict the text stays in the editor, and a copy goes to disk."""
-
-    def keep(error: KtuiError) -> None:
-        copy = state_folder() / f"edit-{os.urandom(4).hex()}-{document.location.name}"
-        write_file(copy, text)
-        pane.warn(KtuiError(error.cause, f"Nothing was overwritten. Your text is also in {copy}."))
-
-    pane.work("Saving", lambda _: save_document(pane.bench, document, text), saved, failed=keep, group="edit")
 
 
 def _run_editor(pane: Pane, path: str, line: int) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import glob
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,19 +24,28 @@ _PROBE = (
     "import sys;sys.path[:]=filter(None,sys.path);import importlib.util as u,json;"
     f"print('{_MARK}'+json.dumps([sys.version_info[:3],bool(u.find_spec('tilelang'))]))"
 )
+# The origins of the interpreters that the user's own settings name, and that may so be run at any time.
+_NAMED = ("the config", "your choice", "the active environment", "PATH", "ktui's own", "the login shell")
 _CONDA_ROOTS = ("~/*conda*", "~/*forge*", "~/*mamba*", "~/.conda", "~/.local/share/mamba", "/opt/*conda*")
 _VENVS = ("~/.venv", "~/*env*", "~/.virtualenvs/*", "~/.venvs/*", "~/*envs/*", "~/*/.venv", "~/*/venv")
 _OTHER_PLACES = ("~/*/*/.venv", "~/.pyenv/versions/*", "/opt/*env*", "/workspace/.venv", "/workspace/*/.venv")
 
 
 def find(
-    context: JobContext, near: str, picked: str | None = None, last: str | None = None
-) -> dict[str, str]:
-    """`picked` is the user's choice, and `last` what the search found before."""
+    context: JobContext, near: str | None, picked: str | None = None, last: str | None = None
+) -> dict[str, Any]:
+    """`picked` is the user's choice, and `last` what the search found before.
+
+    `near` is the folder of a script that is about to run. Without one, nothing that the search finds in a
+    folder is run: its files are looked at, and the result has its `sites`.
+    """
     tried: list[str] = []
-    for path, origin in _distinct(_candidates(near, picked, last)):
-        if origin == "your choice" or _suits(found := _finish(_begin(path))):
+    for path, origin in _distinct(_candidates(near or ".", picked, last)):
+        if origin == "your choice":
             return {"path": path, "origin": origin}
+        found = _finish(_begin(path)) if near is not None or origin in _NAMED else _look_at(path)
+        if _suits(found):
+            return {"path": path, "origin": origin, "sites": found.get("sites", ())}
         tried.append(f"{path} (too old)" if found["tilelang"] else path)
     next_step = "Run `pip install tilelang torch`, or name an interpreter with --python or the host picker."
     raise JobError("unavailable", "No Python with TileLang was found.", next_step, tuple(tried))
@@ -50,8 +60,11 @@ def survey(
     found: list[dict[str, Any]] = []
     for start in range(0, len(candidates), _AT_ONCE):
         context.progress("Looking for interpreters", start / len(candidates))
-        running = [(path, origin, _begin(path)) for path, origin in candidates[start : start + _AT_ONCE]]
-        found += [{"path": path, "origin": origin, **_finish(probe)} for path, origin, probe in running]
+        batch = candidates[start : start + _AT_ONCE]
+        running = {path: _begin(path) for path, origin in batch if origin in _NAMED}
+        for path, origin in batch:
+            facts = _finish(running[path]) if path in running else _look_at(path)
+            found.append({"path": path, "origin": origin, **facts})
     return sorted((one for one in found if one["version"] >= [3, 10]), key=lambda one: not one["tilelang"])
 
 
@@ -71,7 +84,7 @@ def _candidates(near: str, picked: str | None, last: str | None) -> Iterator[Can
     for start in (near, "."):
         yield from _project_environments(start)
     for name in ("python", "python3"):
-        if path := shutil.which(name):
+        if (path := shutil.which(name)) and os.path.isabs(path):
             yield path, "PATH"
     yield sys.executable, "ktui's own"
     if last:
@@ -163,6 +176,20 @@ def _finish(probe: "subprocess.Popen[bytes] | None") -> dict[str, Any]:
             version, tilelang = json.loads(_marked_line(probe.communicate(timeout=_PROBE_SECONDS)[0]))
         probe.kill()
     return {"version": version, "tilelang": tilelang}
+
+
+def _look_at(path: str) -> dict[str, Any]:
+    """What an environment's folders say of it."""
+    root = glob.escape(os.path.dirname(os.path.dirname(path)))
+    sites = sorted(glob.glob(f"{root}/lib/python3.*/site-packages"), key=_version_in)[-1:]
+    has_tilelang = any(
+        glob.glob(f"{glob.escape(site)}/{name}") for site in sites for name in ("tilelang", "tilelang-*")
+    )
+    return {"version": _version_in(sites[0]) if sites else [], "tilelang": has_tilelang, "sites": sites}
+
+
+def _version_in(site: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", os.path.basename(os.path.dirname(site)))]
 
 
 def _suits(found: dict[str, Any]) -> bool:

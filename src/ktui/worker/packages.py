@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import importlib.machinery
 import importlib.metadata
 import importlib.util
 import os
@@ -21,24 +22,34 @@ _HOPS = 24
 
 Definition = tuple[str, int]
 
+# Each job has a process of its own. They are kept off `sys.path`, from where code would be imported.
+_sites: list[str] = []
 
-def describe(context: JobContext, names: Sequence[str]) -> dict[str, Any]:
+
+def describe(context: JobContext, names: Sequence[str], sites: Sequence[str] = ()) -> dict[str, Any]:
+    """Of this interpreter's packages, or of those in `sites`."""
+    _sites[:] = sites
     return {
         "executable": sys.executable,
         "version": platform.python_version(),
-        "sites": [site for site in sys.path if site.endswith("-packages")],
+        "sites": list(sites) or [site for site in sys.path if site.endswith("-packages")],
         "packages": {name: _package(name) for name in names},
     }
 
 
-def definitions(context: JobContext, symbols: Sequence[str]) -> list[Definition | None]:
+def definitions(
+    context: JobContext, symbols: Sequence[str], sites: Sequence[str] = ()
+) -> list[Definition | None]:
     """The file and line that each dotted name leads to, through any re-exports."""
+    _sites[:] = sites
     return [_resolve(symbol.split(".")[0], tuple(symbol.split(".")[1:]), _HOPS) for symbol in symbols]
 
 
 @functools.cache
 def _folder(name: str) -> str | None:
-    spec = importlib.util.find_spec(name)
+    spec = (
+        importlib.machinery.PathFinder.find_spec(name, _sites) if _sites else importlib.util.find_spec(name)
+    )
     return os.path.dirname(spec.origin) if spec and spec.origin and spec.submodule_search_locations else None
 
 

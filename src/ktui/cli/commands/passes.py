@@ -65,13 +65,8 @@ def command(
         for summary, found in reports:
             print_text(f"{summary['name']} · {summary['target']} · {summary['summary']}")
             (_print_diffs if wanted or all_diffs else _print_list)(found)
-    warnings = [line for kernel in build.kernels for line in warning_lines(kernel)]
-    remarks = [
-        *("".join(text for text, _ in line) for line in warnings),
-        *build.notes,
-        *filter(None, [build.stopped]),
-    ]
-    for message in (*remarks, *([passes.describe_failure(failure)] if failure else [])):
+    warnings = ["".join(text for text, _ in line) for one in build.kernels for line in warning_lines(one)]
+    for message in (*warnings, *build.notes, *([passes.describe_failure(failure)] if failure else [])):
         click.echo(f"ktui: {printable(message)}", err=True)
     click.get_current_context().exit(1 if failure else 0)
 

@@ -1,5 +1,6 @@
 """Quick edits inside a pane."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from textual import events
@@ -10,21 +11,23 @@ from ktui.model.errors import KtuiError
 from ktui.model.text import Span, printable
 from ktui.ui.access import app_of
 from ktui.ui.dialogs.questions import confirm
+from ktui.ui.pane import Pane
+from ktui.workbench.documents import Document, save_document
+from ktui.workbench.drafts import Draft
 
 LINE_LIMIT = 5000
 """Above this the stock text area lags behind the keys."""
 
+# One thread, so that a draft is never written after it has been dropped.
+_drafting = ThreadPoolExecutor(1, "ktui draft")
+
 
 class QuickEditor(TextArea):
-    """Hidden until `begin`. Its pane saves on `SaveRequested`, and then calls `end`."""
+    """Hidden until `begin`, and again once the text is saved or dropped. Every change goes to a draft."""
 
     DEFAULT_CSS = """
     QuickEditor, QuickEditor:focus { border: none; padding: 0; background: $background; scrollbar-size: 0 1; }
     """
-
-    @dataclass
-    class SaveRequested(Message):
-        text: str
 
     @dataclass
     class Ended(Message):
@@ -34,11 +37,19 @@ class QuickEditor(TextArea):
         super().__init__(show_line_numbers=True, soft_wrap=False, tab_behavior="indent")
         self.display = False
         self.cursor_blink = False
-        self._original = ""
+        self._pane: Pane
+        self._file: Document
+        self._draft: Draft
+        self._saved_text = ""
+        self._saves_again = False
+
+    @property
+    def whole_text(self) -> str:
+        return self.text
 
     @property
     def unsaved(self) -> bool:
-        return self.display and self.text != self._original
+        return self.display and self.whole_text != self._saved_text
 
     @property
     def key_hint(self) -> list[Span]:
@@ -48,24 +59,69 @@ class QuickEditor(TextArea):
 
     def on_text_area_changed(self) -> None:
         app_of(self).refresh_bars()
+        if self.display:
+            self._update_draft()
 
-    def begin(self, text: str, row: int) -> None:
-        if text.count("\n") > LINE_LIMIT:
-            raise KtuiError(f"Quick edits take files of up to {LINE_LIMIT:,} lines.", "Use your editor.")
-        if printable(text) != text:
-            raise KtuiError("This file holds control characters.", "Use your editor.")
-        self._original = text
-        self.load_text(text)
+    def begin(self, pane: Pane, file: Document, row: int) -> None:
+        """Takes up what was left unsaved the last time, if the file is still as it was then."""
+        draft = Draft(file)
+        recovered = draft.read()
+        self._show(file.text if recovered is None else recovered, row)
+        self._pane, self._file, self._draft, self._saved_text = pane, file, draft, file.text
         self.display = True
         self.screen.set_focus(self)
-        row = min(row, self.document.line_count - 1)
-        line = self.document[row]
-        self.move_cursor((row, len(line) - len(line.lstrip())))
         self.call_after_refresh(self.scroll_cursor_visible, center=True)
+        if self.unsaved:
+            pane.ktui.say("These are the edits that were left unsaved. F2 saves them, and F10 drops them.")
+        elif others := draft.of_other_versions():
+            pane.ktui.say(f"Unsaved edits to an earlier version of this file are in {others[-1]}.")
 
     def end(self) -> None:
         self.display = False
+        _drafting.submit(self._draft.drop)
         self.post_message(self.Ended(self.cursor_location[0]))
+
+    def _show(self, text: str, row: int) -> None:
+        if text.count("\n") > LINE_LIMIT:
+            raise KtuiError(f"Quick edits take files of up to {LINE_LIMIT:,} lines.", "Use your editor.")
+        self.load_text(text)
+        if printable(text) != text or self.text != text:
+            raise KtuiError("This file holds control characters.", "Use your editor.")
+        row = min(row, self.document.line_count - 1)
+        line = self.document[row]
+        self.move_cursor((row, len(line) - len(line.lstrip())))
+
+    def _update_draft(self) -> None:
+        if self.unsaved:
+            _drafting.submit(self._draft.keep, self.whole_text)
+        else:
+            _drafting.submit(self._draft.drop)
+
+    def _save(self) -> None:
+        """What is typed while a save is under way stays in the editor."""
+        pane, file, text = self._pane, self._file, self.whole_text
+        self._saves_again = pane.background.running("save")
+        if self._saves_again:
+            return
+
+        def saved(file: Document) -> None:
+            _drafting.submit(self._draft.drop)
+            self._file, self._draft, self._saved_text = file, Draft(file), text
+            if not self.unsaved:
+                self.end()
+            elif self._saves_again:
+                self._save()
+            self._update_draft()
+
+        def refused(error: KtuiError) -> None:
+            self._update_draft()
+            pane.warn(
+                KtuiError(error.cause, f"Nothing was overwritten. Your text is also in {self._draft.path}.")
+            )
+
+        pane.work(
+            "Saving", lambda _: save_document(pane.bench, file, text), saved, failed=refused, group="save"
+        )
 
     def _break_line(self) -> None:
         """The new line is indented as this one, or more below a colon."""
@@ -78,7 +134,7 @@ class QuickEditor(TextArea):
 
     async def _on_key(self, event: events.Key) -> None:
         if event.key in ("f2", "ctrl+s"):
-            self.post_message(self.SaveRequested(self.text))
+            self._save()
         elif event.key == "enter":
             self._break_line()
         elif event.key not in ("f10", "escape"):

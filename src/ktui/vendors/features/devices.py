@@ -55,7 +55,7 @@ class Devices(Feature, ABC):
     def visible(
         self, devices: Sequence[Device], variables: Mapping[str, str]
     ) -> tuple[str, list[tuple[Device, str]]]:
-        """The variable that chooses a device, and each one that a program sees with the value that chooses it."""
+        """The variable that chooses a device, and each visible device with the value that chooses it."""
         names = self.vendor.visibility_variables
         variable = next((name for name in names if name in variables), names[0])
         if variable in variables:

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ktui.analysis.elf import MAGIC
 from ktui.model.binary import Assembled, Export
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
@@ -19,6 +18,7 @@ from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryObject
 from ktui.workbench.binary.listings import with_tools
+from ktui.workbench.binary.own_builds import is_own_build, note_build
 from ktui.workbench.documents import read_document
 from ktui.workbench.kinds import probe
 
@@ -81,7 +81,7 @@ def assemble_file(
             f"{source} is not assembly text.", "`ktui disasm` exports a code object as assembly."
         )
     if output:
-        overwrite = overwrite or _is_earlier_build(bench, output, text)
+        overwrite = overwrite or is_own_build(bench, output)
         _check_output(bench, output, source, overwrite)
     vendors = features(Binaries)
     target = target or next(filter(None, (vendor.assembly_target(text) for vendor in vendors)), None)
@@ -96,6 +96,7 @@ def assemble_file(
         raise InputError(f"Unknown target {target!r}: ktui has no assembler for it.")
     if output and built.data is not None:
         _save(bench, output, built.data, overwrite)
+        note_build(bench, output, built.data)
     return built
 
 
@@ -136,18 +137,6 @@ def _is_unedited_export(bench: Bench, output: Location) -> bool:
         return False
     text = read_document(bench, output).text
     return text == _sealed(text.rpartition(_SEAL)[0])
-
-
-def _is_earlier_build(bench: Bench, output: Location, source: str) -> bool:
-    """Building again may replace an object, unless it is the original that the source was exported from."""
-    origin = source.partition("\n")[0].removeprefix(ORIGIN)
-    if not exists(bench, output):
-        return False
-    found = probe(bench, output, limit=0)
-    return found.head.startswith(MAGIC) and origin not in (
-        str(output),
-        str(Location(found.path, output.host)),
-    )
 
 
 def _check_output(bench: Bench, output: Location, source: Location, overwrite: bool) -> None:

@@ -112,9 +112,9 @@ class _Survey:
 
     def _survey_python(self) -> None:
         points = (*ENTRY_POINTS, *(point for adapter in self._adapters for point in adapter.entry_points))
-        runtime = self._describe_packages()
+        runtime, sites = self._describe_packages()
         if self._found.tool("tilelang").found:
-            params = {"symbols": [point.symbol for point in points]}
+            params = {"symbols": [point.symbol for point in points], "sites": sites}
             places = self._host.call(
                 "ktui.worker.packages:definitions",
                 params,
@@ -128,17 +128,21 @@ class _Survey:
             )
         self._change(lambda found: replace(found, entry_points=points))
 
-    def _describe_packages(self) -> Runtime:
-        """Of the interpreter that has TileLang or, if none has, of the worker's own."""
+    def _describe_packages(self) -> tuple[Runtime, Sequence[str]]:
+        """Of the interpreter that has TileLang or, if none has, of the worker's own.
+
+        One that was only found in a folder is not run: the worker reads the packages in its `sites`.
+        """
+        sites: Sequence[str] = ()
         path, origin = None, "the worker's own"
         tried: tuple[str, ...] = ()
         try:
             interpreter = self._host.interpreter(task=self._task)
-            path, origin = interpreter.path, interpreter.origin
+            path, origin, sites = interpreter.path, interpreter.origin, interpreter.sites
         except UnavailableError as error:
             tried = error.looked_in
-        runtime = Runtime(python=path)
-        params = {"names": [spec.name for spec in self._packages]}
+        runtime = Runtime(python=None if sites else path)
+        params = {"names": [spec.name for spec in self._packages], "sites": sites}
         try:
             facts = self._host.call(
                 "ktui.worker.packages:describe",
@@ -154,14 +158,16 @@ class _Survey:
             facts = {"packages": {}, "sites": [path]}
         else:
             path = path or facts["executable"]
-            self._fill_python(PYTHON, status="found", path=path, origin=origin, version=facts["version"])
+            self._fill_python(
+                PYTHON, status="found", path=path, origin=origin, version=None if sites else facts["version"]
+            )
         for spec in self._packages:
             if package := facts["packages"].get(spec.name):
                 self._fill_python(spec.name, status="found", **package)
             else:
                 places = tried if spec.name == "tilelang" and tried else tuple(filter(None, facts["sites"]))
                 self._fill_python(spec.name, status="missing", looked_in=places)
-        return runtime
+        return runtime, sites
 
     def _read_devices(self, reader: Devices) -> None:
         try:

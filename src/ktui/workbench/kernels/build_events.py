@@ -101,12 +101,14 @@ class BuildEvents:
         self.note(text)
 
     def _on_stopped(self, text: str) -> None:
-        self._build = replace(self._build, stopped=self._build.stopped or self._plan.staged.unstage(text))
+        if not self._build.stopped:
+            self._build = replace(self._build, stopped=self._plan.staged.unstage(text))
+            self.note(self._build.stopped)
 
     def _on_diverted(self, path: str, copy: str | None) -> None:
         path = self._plan.staged.original(path)
         if copy is None:
-            self.note(f"The script would have removed {path}: it is still there.")
+            self._build = replace(self._build, spared_files=(*self._build.spared_files, path))
         else:
             self._build = replace(self._build, diverted_files={**self._build.diverted_files, path: copy})
 

@@ -19,8 +19,9 @@ def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
         "kernels": [kernel_record(kernel, ran) for kernel in build.kernels],
         "error": _failure_record(build.error),
         "stopped": build.stopped or None,
-        "notes": [*build.notes, *filter(None, [build.stopped])],
+        "notes": list(build.notes),
         "diverted_files": dict(build.diverted_files),
+        "spared_files": list(build.spared_files),
         "output": None if build.stubbed else build.output,
     }
 

@@ -140,7 +140,7 @@ def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = 
 
 def remarks(build: Build, kernel: Kernel | None) -> list[str]:
     """What else the user should know of this build."""
-    found = [*filter(None, [build.stopped]), *build.notes]
+    found = list(build.notes)
     if kernel and kernel.autotune_configs:
         chosen = ", ".join(
             f"{key}={kernel.arguments.get(key, value)}" for key, value in kernel.autotune_configs[0].items()
@@ -152,7 +152,10 @@ def remarks(build: Build, kernel: Kernel | None) -> list[str]:
         f"{path} is untouched: what the script wrote went to {copy}"
         for path, copy in build.diverted_files.items()
     ]
-    return found
+    return [
+        *found,
+        *(f"{path} is still there: the script would have removed it" for path in build.spared_files),
+    ]
 
 
 def _figure(value: float) -> str:

@@ -8,7 +8,7 @@ from ktui.workbench.share.archive import VERSION
 from ktui.workbench.share.parts import record_title
 
 LABEL_WIDTH = 12
-PRIVACY = "Source text, file paths, and host and device names go in as they are."
+PRIVACY = "Source text, file paths, script arguments, and host and device names go in as they are."
 
 
 def saving_date(share: Share) -> str:

@@ -37,7 +37,9 @@ def build_part(build: Build) -> Part:
     """The interpreter, device and host that it was built with stay only as words."""
     script, kernels = build.script, build.kernels
     bare = Script(Location(script.location.path), args=script.args, target=script.target)
-    kept = replace(build, script=replace(bare, overrides=script.overrides), diverted_files={})
+    kept = replace(
+        build, script=replace(bare, overrides=script.overrides), diverted_files={}, spared_files=()
+    )
     evidence = dict.fromkeys(kernel.evidence for kernel in kernels if build.stage == "ran")
     holds = (
         "source of " + ", ".join(map(posixpath.basename, build.sources)) if build.sources else "",

@@ -47,7 +47,7 @@ class Comparison:
 
 
 def measure(actual: Any, expected: Any, rtol: float = 0.0, atol: float = 0.0) -> Agreement:
-    """Works where `actual` is. The shapes must broadcast. NaN equals NaN: the script's own check judges that."""
+    """Works where `actual` is. The shapes must broadcast. NaN equals NaN, which the script's check judges."""
     wide = _wide_type(actual, expected)
     elements = mismatches = not_finite = 0
     worst = squared_error = squared_size = 0.0

@@ -54,7 +54,7 @@ class UserScript:
         on_source: Callable[[str, bytes], None],
         rewrite: Callable[[str, ast.Module], ast.Module],
     ) -> None:
-        """`rewrite` gets the tree of each of the user's modules, and of libraries that define checking helpers."""
+        """`rewrite` gets the tree of each of the user's modules, and of libraries with checking helpers."""
         self.path = path
         self.files: set[str] = set()
         """The script and the local modules that it has imported."""

@@ -1,4 +1,4 @@
-"""Takes the place of TileLang's autotuner: builds the first config that works, and checks it as the tuner would."""
+"""Stands in for TileLang's autotuner: builds the first config that works, and makes the tuner's check."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -71,7 +71,7 @@ def tune(
 
 
 def with_stubbed_times(run: "ScriptRun", holder: Any) -> Any:
-    """Makes reading a time from a kernel object, or from a tuner's result, count as reading a stubbed timer."""
+    """Makes reading a time from a kernel object, or from a tuner's result, count as a stubbed timer."""
     plain: Any = type(holder)
 
     def get(self: Any, name: str) -> Any:

@@ -145,7 +145,7 @@ def _finish_running(run: ScriptRun, kernel: CapturedKernel) -> None:
 
 
 def _time_all(run: ScriptRun) -> bool:
-    """A failure here is not the kernel's, whose own launches went well. Returns whether the device is free."""
+    """Returns whether the device is free. A failure here is not the kernel's, whose launches went well."""
     for kernel in run.kernels:
         if not (kernel.launched and run.on_device(kernel)) or kernel.error or kernel.prints:
             continue

@@ -34,7 +34,7 @@ class Launches:
         self._count = 0
         self.skipped = False
         self._repeating = False
-        """In the script's own benchmark, after its first round. Such launches are neither counted nor watched."""
+        """After the first round of the script's own benchmark, launches are neither counted nor watched."""
 
     def __call__(self, kernel: CapturedKernel, /, *args: Any, **kwargs: Any) -> Any:
         run = self._run

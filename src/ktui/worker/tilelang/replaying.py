@@ -34,7 +34,7 @@ def runnable(run: "ScriptRun", kernel: CapturedKernel) -> CapturedKernel:
 def outputs_of(
     run: "ScriptRun", kernel: CapturedKernel, inputs: Sequence[Any], poisoned: Collection[int] = ()
 ) -> dict[int, Any]:
-    """By parameter. A device's allocator may hand out memory that still holds a right result, so it is not used."""
+    """By parameter. ktui allocates them, since recycled device memory may still hold a right result."""
     built = runnable(run, kernel) if kernel.out_idx else kernel
     device = run.backend(kernel).torch_device if run.on_device(kernel) else "cpu"
     args = all_arguments(kernel, inputs, device, poisoned)

@@ -41,7 +41,7 @@ class Request:
     default_target: str
     """In `device` mode, the device's own."""
     scratch: str
-    """A folder that lasts as long as the link: for diverted files, temporary ones and compiled launch stubs."""
+    """A folder that lasts as long as the link, for diverted and temporary files and launch stubs."""
     force_target: bool = False
     mode: Mode = "compile"
     args: list[str] = field(default_factory=list)

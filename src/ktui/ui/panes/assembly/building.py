@@ -14,14 +14,13 @@ from ktui.ui.pane import Pane
 from ktui.workbench.assembly import AssemblyFile
 from ktui.workbench.binary import assemble_file
 from ktui.workbench.binary.assembly import exists
+from ktui.workbench.binary.own_builds import is_own_build
 
 
 class Builder:
     def __init__(self, pane: Pane, report: Callable[[list[Problem]], None]) -> None:
         self._pane = pane
         self._report = report
-        self._ours: set[Location] = set()
-        """Outputs that may be replaced without asking."""
 
     def build(self, file: AssemblyFile, compare: bool) -> None:
         pane, stem = self._pane, posixpath.splitext(file.location.path)[0]
@@ -38,14 +37,20 @@ class Builder:
             output = Location(f"{stem}.edited.co", file.location.host)
 
         def ask(taken: bool) -> None:
-            if taken and output not in self._ours:
+            if taken:
                 confirm(
                     pane.app, "Build", f"Replace {output}?", lambda: self._assemble(file, output, compare)
                 )
             else:
                 self._assemble(file, output, compare)
 
-        pane.work("Building", lambda _: exists(pane.bench, output), ask, failed=pane.warn, group="build")
+        pane.work(
+            "Building",
+            lambda _: exists(pane.bench, output) and not is_own_build(pane.bench, output),
+            ask,
+            failed=pane.warn,
+            group="build",
+        )
 
     def _assemble(self, file: AssemblyFile, output: Location, compare: bool) -> None:
         pane = self._pane
@@ -60,7 +65,6 @@ class Builder:
                 detail = errors[0].title if errors else built.output[-300:]
                 pane.warn(KtuiError(f"The build failed with {plural(max(1, len(errors)), 'error')}.", detail))
                 return
-            self._ours.add(output)
             pane.ktui.say(f"Built {output}.")
             self._show(output, file.origin if compare else None)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.ui.editing import edit_externally, save_edit
+from ktui.ui.editing import edit_externally
 from ktui.ui.panes.assembly.code_view import CodeView
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.panes.assembly.window_editor import WindowEditor
@@ -31,8 +31,10 @@ class Edits:
 
     def begin(self) -> None:
         def show_editor() -> None:
+            document = self._pane.study.file.document
+            assert document
             try:
-                self._editor.begin_around(self._pane.study.file.text, self._code.cursor)
+                self._editor.begin(self._pane, document, self._code.cursor)
             except KtuiError as error:
                 self._pane.warn(error)
             else:
@@ -49,10 +51,6 @@ class Edits:
 
         if text != file.text or pane.background.running("main"):
             pane.work("Checking", check, show, failed=pane.warn)
-
-    def save(self) -> None:
-        if document := self._pane.study.file.document:
-            save_edit(self._pane, document, self._editor.whole_text, lambda _: self._editor.end())
 
     def _with_own_file(self, action: Callable[[], object]) -> None:
         """An included file is first opened for itself, and a disassembly is first saved."""

@@ -299,9 +299,6 @@ class AssemblyPane(Pane):
         if self._editor.display:
             self._cursor_arrived()
 
-    def on_quick_editor_save_requested(self) -> None:
-        self._edits.save()
-
     def on_quick_editor_ended(self) -> None:
         line = self._editor.line
         self._code.display = True

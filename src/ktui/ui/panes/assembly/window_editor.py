@@ -11,12 +11,12 @@ class WindowEditor(QuickEditor):
         self._before: list[str] = []
         self._after: list[str] = []
 
-    def begin_around(self, text: str, row: int) -> None:
+    def _show(self, text: str, row: int) -> None:
         lines = text.split("\n")
         start = max(0, min(row - WINDOW_LINES // 2, len(lines) - WINDOW_LINES))
         self._before, self._after = lines[:start], lines[start + WINDOW_LINES :]
         self.line_number_start = start + 1
-        self.begin("\n".join(lines[start : start + WINDOW_LINES]), row - start)
+        super()._show("\n".join(lines[start : start + WINDOW_LINES]), row - start)
 
     @property
     def whole_text(self) -> str:

@@ -27,7 +27,6 @@ class ScriptView(Vertical):
         self.text = ""
         self._pane = pane
         self._editor: QuickEditor | None = None
-        self._edited: Document | None = None
         self._visited: tuple[object, ...] = ()
         """What the cursor was last sent to, so that a rebuild leaves it where the user put it."""
 
@@ -85,19 +84,12 @@ class ScriptView(Vertical):
         editor = self._editor
 
         def begin(document: Document) -> None:
-            editor.begin(document.text, self.view.cursor)
-            self._edited, self.view.display = document, False
+            editor.begin(pane, document, self.view.cursor)
+            self.view.display = False
 
         pane.work(
             "Opening", lambda _: read_document(pane.bench, location), begin, failed=pane.warn, group="edit"
         )
-
-    def on_quick_editor_save_requested(self, event: "QuickEditor.SaveRequested") -> None:
-        from ktui.ui.editing import save_edit
-
-        assert self._editor and self._edited
-        editor = self._editor
-        save_edit(self._pane, self._edited, event.text, lambda _: editor.end())
 
     def on_quick_editor_ended(self, event: "QuickEditor.Ended") -> None:
         self.view.display = True

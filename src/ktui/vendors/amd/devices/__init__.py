@@ -48,7 +48,7 @@ class AmdDevices(Devices):
     def visible(
         self, devices: Sequence[Device], variables: Mapping[str, str]
     ) -> tuple[str, list[tuple[Device, str]]]:
-        """HIP counts among the devices that ROCr leaves it. rocminfo lists only those, and the other tools all."""
+        """HIP counts among the devices that ROCr leaves. rocminfo lists only those, and other tools all."""
         if _ROCR in variables and not all(ROCMINFO.name in device.source for device in devices):
             devices = [device for device, _ in listed_in(variables[_ROCR], devices)]
         return super().visible(devices, {name: value for name, value in variables.items() if name != _ROCR})

@@ -65,7 +65,7 @@ class CudaBackend(Backend):
         return _processes_on_device() > 1 or super().device_is_shared()
 
     def _compile(self, source: str, options: list[str], asked: str | None) -> dict[str, Any]:
-        """A compiler that the script names is the only one tried. Otherwise NVRTC goes first, for its speed."""
+        """A compiler that the script names is the only one tried. Otherwise the faster NVRTC goes first."""
         if asked not in (None, "nvcc", "nvrtc"):
             raise ValueError(f"Unsupported CUDA compiler {asked!r}; expected 'nvcc' or 'nvrtc'")
         if asked == "nvcc":
@@ -170,7 +170,7 @@ def _why_not(nvrtc: dict[str, Any]) -> str:
 
 
 def _warnings(log: str) -> list[tuple[str, int | None]]:
-    """Those about the kernel, not about TileLang's headers or about variables that its generator left unused."""
+    """Those about the kernel, and not about TileLang's headers or the variables that it leaves unused."""
     found = [
         (message, int(row)) for row, message in _SOURCE_WARNING.findall(log) if not _UNUSED.search(message)
     ]

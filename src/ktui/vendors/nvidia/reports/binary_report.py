@@ -126,7 +126,8 @@ def _ask(
 def _interpreters(host: Host) -> Iterator[str | None]:
     yield None
     try:
-        yield host.interpreter().path
+        if not (found := host.interpreter()).sites:
+            yield found.path
     except UnavailableError:
         return
 

@@ -44,7 +44,7 @@ def compared_in_python(readings: Readings, basis: Basis) -> list[Source]:
 
 
 def rests_on_a_copy(basis: Basis, source: Source) -> bool:
-    """Whether the other side may be another launch's output, which lost its origin on the way through a list."""
+    """Whether the other side may be another launch's output that lost its origin in a list."""
     if not source.meeting or source.meeting.agreement.max_abs_error:
         return False
     copies = [found.reading for found in basis.found if found.is_latest and found.reading.how == "array"]

@@ -331,7 +331,7 @@ class Judge:
         return bool(suspects)
 
     def _finding(self, kernel: int, meeting: Meeting, line: int | None, passed: bool) -> Finding:
-        """Also tells the run of the pair. A bound on the whole has no tolerance for each element, so one is chosen."""
+        """Also tells the run of the pair. For a bound on the whole, a tolerance is chosen."""
         agreement, tolerance = meeting.agreement, meeting.tolerance
         if meeting.kind == "product" and agreement.is_gross:
             return Finding(line)

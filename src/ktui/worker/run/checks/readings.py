@@ -48,7 +48,7 @@ class Basis:
 
     @property
     def is_made_up(self) -> bool:
-        """A stubbed timer gives NaN, so where there is none, a function returned the time beside the value."""
+        """A stubbed timer gives NaN. If there is none, a function only returned a time beside the value."""
         has_nan = any(map(_holds_nan, self.values))
         return any(
             one.reading.origin.made_up != "timer" or one.is_direct or has_nan
@@ -68,7 +68,7 @@ class Site:
 
 
 class Notes:
-    """What is known of one frame. It is kept as the frame's trace function, so that it ends with the frame."""
+    """What is known of one frame. It is kept as the frame's trace function, and so ends with it."""
 
     def __init__(self) -> None:
         self.readings: dict[Span, deque[Found]] = {}
@@ -132,7 +132,7 @@ class Readings:
         return basis
 
     def forget_asserted(self, site: Site) -> None:
-        """Keeps a loop of assertions linear. The latest of each place stays, since it may be asserted again."""
+        """Keeps a loop of assertions linear. The latest of each place stays, to be asserted again."""
         for outer in self.sites(site.frame):
             for kept in Notes.of(outer.frame).readings.values():
                 while len(kept) > 1 and kept[0].reading.asserted:
@@ -179,7 +179,7 @@ class Readings:
 
 
 def value_of(node: ast.expr, frame: FrameType) -> Any:
-    """Of a literal, a name or an attribute of one. `None` for anything whose evaluation could have effects."""
+    """Of a literal, a name or an attribute. `None` for anything whose evaluation could have effects."""
     if isinstance(node, ast.Name):
         return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
     if isinstance(node, ast.Attribute):

@@ -28,7 +28,7 @@ def version() -> int:
 
 
 def allow_writes_only_in(paths: Iterable[str]) -> bool:
-    """Returns whether it took effect. It cannot be undone, and leaves descriptors that are open as they are."""
+    """Returns whether it took effect. It cannot be undone, and does not cover descriptors that are open."""
     if not (known := version()):
         return False
     rights = _WRITE_FILE | _REMOVE_AND_MAKE | (_REFER if known >= 2 else 0) | (_TRUNCATE if known >= 3 else 0)

@@ -110,7 +110,7 @@ class Follower:
     def carry(
         self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], call: Callable[[], Any]
     ) -> Any:
-        """As `follow`, for an operation that torch makes by itself, and that so compares and reads nothing."""
+        """As `follow`, for an operation that torch makes by itself, which compares and reads nothing."""
         is_arithmetic = name.strip("_") in _MEETINGS or name in _EXITS
         return self.follow(
             ("step_" if name.endswith("_") else "step") if is_arithmetic else name, args, kwargs, call

@@ -1,4 +1,4 @@
-"""Where the values of a tensor or an array came from. The record is kept with its memory, so views share it."""
+"""Where a tensor's or an array's values came from. The record is kept with its memory, so views share it."""
 
 import itertools
 from collections.abc import Hashable, Iterable, Iterator

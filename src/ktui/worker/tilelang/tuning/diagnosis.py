@@ -74,7 +74,7 @@ class Diagnose(Recorder):
                     _follow_up(case.record, case.experiments)
 
     def _examine(self, kernel: CapturedKernel, comparison: Comparison) -> None:
-        """The first failure stands, or else the first pass. A looser check of the same values undoes a failure."""
+        """The first failure stands unless a looser check of the same values passes. Else the first pass."""
         actual, case = comparison.actual, self._cases.get(kernel)
         launch, output = self.match(kernel, comparison) or (None, None)
         values = actual.data_ptr(), actual.shape

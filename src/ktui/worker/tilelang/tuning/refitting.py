@@ -14,7 +14,7 @@ from ktui.worker.tilelang.tuning.replay import Expectation, Launch
 
 
 def is_another_problem(launch: Launch, kernel: CapturedKernel) -> bool:
-    """It is the same problem if only outputs that no check looks at change, such as the partial sums of a split."""
+    """It is not if only unchecked outputs change, such as the partial sums of a split."""
     return not set(_reshaped(launch, kernel)) <= launch.unchecked
 
 

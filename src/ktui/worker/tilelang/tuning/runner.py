@@ -181,7 +181,7 @@ def _seconds_per_launch(launch: Launch) -> float:
 
 
 def _expect_every_output(run: ScriptRun, launch: Launch) -> None:
-    """Where the script has no reference, a config must at least agree with the kernel as the script builds it."""
+    """Where the script has no reference, a config must at least agree with the script's own build."""
     kernel, parameters = launch.kernel, launch.kernel.tiles["parameters"]
     unchecked = [index for index in kernel.output_indices if index not in launch.expected]
     overwritten = {i for i in kernel.output_indices if i not in kernel.out_idx and not parameters[i]["read"]}

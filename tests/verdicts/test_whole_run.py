@@ -1,0 +1,221 @@
+"""Nothing is green beside a failure, a launch that was left out, or a kernel that cannot launch."""
+
+import pytest
+
+from ktui.model.kernel import Build, Check, Failure, Kernel, Resources
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench import share
+from ktui.workbench.kernels import build_script
+from ktui.workbench.kernels.summary import verdict_line
+from ktui.workbench.kernels.verdict import exit_status
+from ktui.workbench.share.parts import build_part
+from ktui.workbench.share.records import read_record
+from tests.support import needs
+from tests.support.scripts import write_script
+from tests.verdicts.support import KERNELS, outcome, run
+
+CHECKED = "assert torch.equal(scale(256)(x), x * 2)"
+COPY = """
+@tilelang.jit(out_idx=[-1])
+def copy(rows=1, columns=256, threads=64, scope="shared.dyn", dtype="float32"):
+    height = T.dynamic("height") if rows is None else rows
+
+    @T.prim_func
+    def main(x: T.Tensor((height, columns), dtype), y: T.Tensor((height, columns), dtype)):
+        with T.Kernel(1, height, threads=threads) as (_, row):
+            tile = T.alloc_shared((columns,), dtype, scope=scope)
+            T.copy(x[row, :], tile)
+            for i in T.Parallel(columns):
+                y[row, i] = tile[columns - 1 - i]
+
+    return main
+
+"""
+
+
+def said(kernel):
+    return "".join(text for text, _ in verdict_line(kernel))
+
+
+@pytest.mark.parametrize("ending", ["raise KeyError(1)", "sys.exit(2)", "assert x.sum() > 1e9"])
+def test_a_script_that_fails_later_leaves_nothing_green(bench, tmp_path, ending):
+    build = run(bench, tmp_path, CHECKED, ending)
+    assert outcome(build) == ("partial", 1) and "the script failed at line" in said(build.kernels[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("copy(columns=2**16)", "256 KiB of shared memory; sm_90a has 227 KiB"),
+        ("copy(columns=4096, threads=2048)", "2,048 threads"),
+        ("copy(70000, 64)", "70,000 blocks in y"),
+        ("copy(None, 64)(torch.ones(70000, 64).cuda())", "70,000 blocks in y"),
+    ],
+)
+def test_a_kernel_that_cannot_launch_fails_a_run_and_a_compile(bench, tmp_path, call, cause):
+    ran = run(bench, tmp_path, CHECKED, call, head=KERNELS + COPY)
+    assert outcome(ran) == ("partial", "error", 1) and cause in ran.kernels[1].error.message
+    assert exit_status(build_script(bench, ran.script, binaries=False, passes=False)) == 1
+
+
+def test_a_kernel_that_only_the_devices_compiler_refuses_is_never_shown_green(bench, tmp_path):
+    needs.tool("nvcc")
+    body = """
+        row = torch.randn(1, 2**14).cuda()
+        assert torch.equal(copy(1, 2**14, scope="shared")(row), row.flip(1))
+    """
+    script, seen = write_script(tmp_path, body, KERNELS + COPY, target="sm_80", device="cpu"), set()
+    build = build_script(
+        bench, script, run=True, on_update=lambda now: seen.update(k.check.status for k in now.kernels)
+    )
+    assert outcome(build) == ("error", 1) and "too much shared data" in build.kernels[0].error.message
+    assert "pass" not in seen
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("torch.ones(4, 512).bfloat16().cuda()[:, :256]", "x strides[0] expected 256, but got 512"),
+        ("torch.ones(4, 256).cuda()", "x dtype expected bfloat16, but got float32"),
+        ("torch.ones(4, 128).bfloat16().cuda()", "x shape[1] expected 256, but got 128"),
+        ("torch.ones(1024).bfloat16().cuda()", "x ndim expected 2, but got 1"),
+    ],
+)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("0", marks=pytest.mark.gpu)])
+def test_arguments_are_refused_as_on_a_device(bench, tmp_path, device, argument, message):
+    build = run(bench, tmp_path, f"copy(4, dtype='bfloat16')({argument})", head=KERNELS + COPY, device=device)
+    assert outcome(build) == ("error", 1)
+    assert (message if device == "cpu" else message.split()[1].partition("[")[0]) in build.kernels[
+        0
+    ].error.message
+
+
+def test_a_launch_that_is_too_large_makes_the_others_partial(bench, tmp_path):
+    body = """
+        for rows in (4, 2**15):
+            values = torch.randn(rows, 2048, device="cuda")
+            torch.testing.assert_close(copy(None, 2048)(values), values.flip(1))
+    """
+    build = run(bench, tmp_path, body, CHECKED, head=KERNELS + COPY)
+    assert outcome(build) == ("partial", "pass", 3)
+    assert "was skipped" in said(build.kernels[0]) and "tensors are too large" in said(build.kernels[0])
+
+
+def test_a_kernel_with_only_large_tensors_says_so_itself(bench, tmp_path):
+    build = run(bench, tmp_path, "scale(2**26)(torch.randn(2**26, device='cuda'))")
+    assert exit_status(build) == 3 and build.kernels[0].not_run.startswith("Its tensors are too large")
+
+
+@pytest.mark.parametrize("loop", ["scale(256)(x)", "try: scale(256)(x)\n    except: break"])
+def test_a_run_that_a_limit_stopped_is_not_complete(bench, tmp_path, loop):
+    build = run(bench, tmp_path, CHECKED, f"while True:\n    {loop}", limits={"launch_limit": 5})
+    assert outcome(build) == ("partial", 3) and "limit of 5 launches" in build.stopped
+
+
+TIMED = "time = tilelang.profiler.do_bench(lambda: scale(256)(x))\nprint(time)"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("assert torch.equal(scale(256)(x), x * 3)", ("fail", 1)),
+        (f"assert time < 1\n{CHECKED}", ("pass", 0)),
+        (f"{CHECKED}\nint(1 / time)", ("partial", 3)),
+        (f"{CHECKED}\nint('one')", ("partial", 1)),
+        (
+            """
+            def both():
+                return tilelang.profiler.do_bench(lambda: None), torch.equal(scale(256)(x), x * 3)
+            time, close = both()
+            assert close
+            """,
+            ("fail", 1),
+        ),
+    ],
+)
+def test_a_stubbed_time_excuses_only_what_rests_on_it(bench, tmp_path, body, expected):
+    assert outcome(run(bench, tmp_path, TIMED, body)) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("assert (out - x).abs().max().item() < 1e-9\nassert out.sum().item() == 3", 0),
+        ("[1, 2][int(out.sum().item()) + 5]", 0),
+        ("out.sum().item()\nassert x.shape == (1,)", 1),
+        ("out.sum().item()\nout.view(7)", 1),
+    ],
+)
+def test_a_stubbed_output_excuses_only_what_rests_on_it(bench, tmp_path, body, status):
+    script = write_script(tmp_path, f"out = scale(256)(x)\n{body}", KERNELS)
+    assert exit_status(build_script(bench, script, binaries=False, passes=False)) == status
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "y, sign = split(256, 128)(x.abs())",
+        "sign = torch.empty_like(x)\nshift(128, 0.0)(x[:128] * 0, sign[:128])",
+    ],
+)
+def test_an_element_that_is_never_written_is_no_lucky_zero(bench, tmp_path, launch):
+    build = run(bench, tmp_path, launch, "assert (sign == 0).all()")
+    assert outcome(build) == ("fail", 1) and build.kernels[0].check.mismatches == 128
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "reference", "status"),
+    [
+        ("float16", "0", "torch.softmax(a.float(), 0) / 8", "fail"),
+        ("float16", "T.exp(a[i]) / 1000", "a.float().exp() / 1000", "pass"),
+        ("int32", "a[i] * b[i]", "a + b", "fail"),
+        ("int32", "a[i]", "a.abs()", "fail"),
+        ("int32", "a[b[i]]", "a[b.long()]", "pass"),
+    ],
+)
+def test_generated_inputs_and_a_chosen_tolerance_tell_kernels_apart(
+    bench, tmp_path, dtype, value, reference, status
+):
+    body = f"""
+        @tilelang.jit(out_idx=[-1])
+        def apply(n, dtype="{dtype}"):
+            @T.prim_func
+            def main(a: T.Tensor((n,), dtype), b: T.Tensor((n,), dtype), c: T.Tensor((n,), dtype)):
+                with T.Kernel(1, threads=64):
+                    for i in T.Parallel(n):
+                        c[i] = {value}
+            return main
+    """
+    assert outcome(run(bench, tmp_path, body, call="apply(512)", reference=reference))[0] == status
+
+
+def test_a_reference_for_one_output_of_two_is_partial(bench, tmp_path):
+    assert outcome(run(bench, tmp_path, "split(256)(x)", reference="x.abs()")) == ("partial", 0)
+
+
+def test_a_script_ends_as_under_python(bench, tmp_path):
+    body = """
+        import atexit, threading, time
+        atexit.register(print, "at exit")
+        threading.Thread(target=lambda: (time.sleep(0.2), print("thread"))).start()
+    """
+    assert run(bench, tmp_path, body, CHECKED).output.split("\n")[:2] == ["thread", "at exit"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "resources"), [({"error": Failure("KeyError")}, {}), ({}, {"memory_bytes": {"shared": 2**20}})]
+)
+def test_a_saved_build_is_held_to_the_same_rule(fields, resources):
+    kernel = Kernel(0, "k", "sm_90a", check=Check("pass"), resources=Resources(**resources))
+    saved = build_part(Build(Script(Location("k.py")), "ran", (kernel,), **fields))
+    opened = read_record(saved, Location("k" + share.SUFFIX))
+    assert (opened.kernels[0].check.status, opened.failed) == ("partial", True)
+
+
+def test_the_command_prints_each_outputs_status_and_exits_3_for_a_skipped_launch(ktui, tmp_path):
+    body = "torch.testing.assert_close(split(256)(x)[0], x.abs())\nscale(2**26)(torch.empty(2**26).cuda())"
+    done = ktui("run", write_script(tmp_path, body, KERNELS).location.path, "--device", "cpu", "--json")
+    check = done.json["kernels"][0]["check"]
+    assert (done.status, check["status"]) == (3, "partial")
+    assert check["outputs"] == [{"name": "y", "status": "pass"}, {"name": "sign", "status": "unchecked"}]
