@@ -1,6 +1,7 @@
 """The real server in a process of its own, through the SDK's own client."""
 
 import asyncio
+import contextlib
 import json
 import os
 import sys
@@ -73,10 +74,19 @@ async def test_a_client_of_the_older_protocol_reads_the_folders_given(tmp_path):
         ] == "saxpy"
 
 
+def named(name, pids):
+    """A compile may write no file, so a script says that it has started by renaming its process."""
+    found = []
+    for pid in pids:
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/comm") as file:
+            found += [pid] if file.read().strip() == name else []
+    return found
+
+
 async def test_the_worker_stays_warm_work_can_be_cancelled_and_nothing_outlives_the_server(tmp_path):
     (tmp_path / "says.py").write_text("import os\nos.write(1, b'not JSON')\nraise ValueError(os.getppid())\n")
     (tmp_path / "hangs.py").write_text(
-        "import os, time\nos.mkdir(f'started-{os.getpid()}')\ntime.sleep(50)\n"
+        "import time\nprint('hanging', file=open('/proc/self/comm', 'w'), end='', flush=True)\ntime.sleep(50)\n"
     )
     mark, progress = processes.new_mark(), []
 
@@ -91,12 +101,13 @@ async def test_the_worker_stays_warm_work_can_be_cancelled_and_nothing_outlives_
         )
 
         hanging = asyncio.create_task(client.call_tool("compile_script", {"path": "hangs.py"}))
-        (started,) = await asyncio.to_thread(processes.eventually, lambda: list(tmp_path.glob("started-*")))
+        (pid,) = await asyncio.to_thread(
+            processes.eventually, lambda: named("hanging", processes.marked(mark))
+        )
         assert "error" in await call(client, "list_kernels", path="absent")
         hanging.cancel()
         with pytest.raises(asyncio.CancelledError):
             await hanging
-        pid = int(started.name.partition("-")[2])
         await asyncio.to_thread(processes.eventually, lambda: pid not in processes.marked(mark), seconds=30)
 
         again = await call(client, "compile_script", path="says.py")

@@ -144,7 +144,7 @@ def test_it_is_told_by_its_content_or_its_suffix(bench, tmp_path):
         (b"hello", "not a .ktui file"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (archive.encode(SMALL)[:-30], "truncated"),
-        (crafted({"a": b""}, version=2, kind="new"), "newer ktui"),
+        (crafted({"a": b""}, version=3, kind="new"), "newer ktui"),
         (crafted({"a": b""}, kind="script"), "damaged"),
         (crafted({"a": b""}, name="b"), "lacks b"),
         (crafted({"a": b"x"}, kind="build"), "build in .* is damaged"),

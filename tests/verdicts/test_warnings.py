@@ -64,7 +64,7 @@ def test_a_command_prints_them(ktui, tmp_path):
 
 async def test_the_margin_marks_them(bench, tmp_path):
     async with running(bench, write_script(tmp_path, "", CARELESS).location, size=(100, 40)) as screen:
-        await screen.see("+1 in the Output tab", 60)
+        await screen.see(f"! script.py:{RACE}: Possible data race", 60)
         marked = [row for row in screen.text().splitlines() if "! warning" in row]
         assert len(marked) == 2 and "tile[i + 3]" in marked[0]
 

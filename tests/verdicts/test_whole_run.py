@@ -5,7 +5,6 @@ import pytest
 from ktui.model.kernel import Build, Check, Failure, Kernel, Resources
 from ktui.model.location import Location
 from ktui.model.script import Script
-from ktui.workbench import share
 from ktui.workbench.kernels import build_script
 from ktui.workbench.kernels.summary import verdict_line
 from ktui.workbench.kernels.verdict import exit_status
@@ -209,7 +208,7 @@ def test_a_script_ends_as_under_python(bench, tmp_path):
 def test_a_saved_build_is_held_to_the_same_rule(fields, resources):
     kernel = Kernel(0, "k", "sm_90a", check=Check("pass"), resources=Resources(**resources))
     saved = build_part(Build(Script(Location("k.py")), "ran", (kernel,), **fields))
-    opened = read_record(saved, Location("k" + share.SUFFIX))
+    opened = read_record(saved, Location("k.ktui"))
     assert (opened.kernels[0].check.status, opened.failed) == ("partial", True)
 
 

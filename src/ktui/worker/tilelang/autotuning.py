@@ -1,5 +1,6 @@
 """Stands in for TileLang's autotuner: builds the first config that works, and makes the tuner's check."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -23,11 +24,14 @@ class _UnusableError(Exception):
     pass
 
 
-def complete_configs(configs: Sequence[Config]) -> tuple[Config, ...]:
-    """If one config has pass settings then each says what its own are, so that none inherits another's."""
-    if not any(PASS_CONFIGS in config for config in configs):
-        return tuple(configs)
-    return tuple({**config, PASS_CONFIGS: config.get(PASS_CONFIGS)} for config in configs)
+def complete_configs(configs: Sequence[Config], signature: inspect.Signature) -> tuple[Config, ...]:
+    """Each gets the default for what only other configs set, so that in a sweep none inherits another's."""
+    defaults = {
+        name: one.default for name, one in signature.parameters.items() if one.default is not one.empty
+    }
+    known = {PASS_CONFIGS: None, **defaults}
+    varied = {name: known[name] for config in configs for name in config if name in known}
+    return tuple({**config, **{k: v for k, v in varied.items() if k not in config}} for config in configs)
 
 
 def tune(

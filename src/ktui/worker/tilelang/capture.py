@@ -100,9 +100,8 @@ class Capture(threading.local):
 
     def _autotuned_call(self, _: Any, tuned: Any, /, *args: Any, **kwargs: Any) -> Any:
         return_kernel = kwargs.pop("__return_kernel", False)
-        configs = complete_configs(
-            tuned.configs(*args, **kwargs) if callable(tuned.configs) else tuned.configs
-        )
+        configs = tuned.configs(*args, **kwargs) if callable(tuned.configs) else tuned.configs
+        configs = complete_configs(list(configs), tuned.jit_impl.signature)
         mode = tuned.jit_impl.initialize_jit_mode(*args, **kwargs)
 
         def call(config: Config, method: str) -> Any:
@@ -128,7 +127,8 @@ class Capture(threading.local):
         return handle(*tuned.jit_impl.func.parse_args(*args, **kwargs, **arguments)[1].values())
 
     def _tuner_run(self, _: Any, tuner: Any, *__: Any, **___: Any) -> Any:
-        configs = complete_configs(tuner.configs() if callable(tuner.configs) else tuner.configs)
+        configs = tuner.configs() if callable(tuner.configs) else tuner.configs
+        configs = complete_configs(list(configs), inspect.signature(tuner.fn))
         name = getattr(tuner.fn, "__name__", "kernel")
         overrides = self._overrides(name, list(inspect.signature(tuner.fn).parameters))
 

@@ -36,6 +36,9 @@ def warm() -> None:
     # The first operation on a tensor without values loads a second's worth of Python.
     shaped = torch.empty(2, 2, device="meta")
     torch.relu(shaped @ shaped + shaped).half().float()
+    # That made an empty cache folder among the temporary files, which torch makes again if it needs one.
+    with contextlib.suppress(KeyError, OSError):
+        os.rmdir(os.environ["TORCHINDUCTOR_CACHE_DIR"])
     gc.freeze()
 
 

@@ -198,8 +198,8 @@ class Scope:
             step.changes.add(_root_name(statement.target))
         elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
             # Such as `errors.append(error)`.
-            method = statement.value.func
-            if isinstance(method, ast.Attribute) and not method.attr.startswith("assert"):
+            method, has_arguments = statement.value.func, statement.value.args or statement.value.keywords
+            if has_arguments and isinstance(method, ast.Attribute) and not method.attr.startswith("assert"):
                 step.changes.add(_root_name(method))
         for read in step.reads:
             targets += [

@@ -57,7 +57,8 @@ _EXITS: dict[str, Exit] = {
 }
 _ONLY_SHAPES = _names(
     "size dim numel nelement stride storage_offset element_size is_contiguous is_floating_point is_complex "
-    "__len__ __hash__ get_device shape ndim result_type record_stream requires_grad_ retain_grad register_hook"
+    "__len__ __hash__ get_device shape ndim result_type record_stream requires_grad_ "
+    "retain_grad register_hook"
 )
 _ONLY_FIRST_OPERAND = _names("to type_as view_as reshape_as expand_as")
 _OVERWRITING = _names("copy_ zero_ fill_ normal_ uniform_ random_ bernoulli_ exponential_ copyto")
