@@ -86,7 +86,7 @@ def named(name, pids):
 async def test_the_worker_stays_warm_work_can_be_cancelled_and_nothing_outlives_the_server(tmp_path):
     (tmp_path / "says.py").write_text("import os\nos.write(1, b'not JSON')\nraise ValueError(os.getppid())\n")
     (tmp_path / "hangs.py").write_text(
-        "import time\nprint('hanging', file=open('/proc/self/comm', 'w'), end='', flush=True)\ntime.sleep(50)\n"
+        "import pathlib, time\npathlib.Path('/proc/self/comm').write_text('hanging')\ntime.sleep(50)\n"
     )
     mark, progress = processes.new_mark(), []
 

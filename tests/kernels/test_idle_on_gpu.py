@@ -9,7 +9,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.kernels import build_script
 from tests.support.scripts import write_script
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.whole_gpu]
 
 CONTEXT_MEGABYTES = 200
 
@@ -29,6 +29,8 @@ def wait_until(condition):
 def test_a_context_is_kept_ready_after_a_run_and_freed_when_idle(tmp_path):
     with Bench(Config(run=RunSettings(idle_seconds=8))) as bench:
         script = write_script(tmp_path, "scale(256)(x)")
+        # A process of an earlier test frees its context a moment after it is killed.
+        wait_until(lambda: used_megabytes() < CONTEXT_MEGABYTES)
         before = used_megabytes()
         assert build_script(bench, script, run=True).kernels[0].timing
         time.sleep(4)
