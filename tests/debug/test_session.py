@@ -63,6 +63,11 @@ def test_a_chosen_frame_lends_its_code_and_variables(stopped):
     assert run(stopped).level == 0
 
 
+def test_a_variable_out_of_scope_is_not_taken_for_the_c_librarys_function(stopped):
+    variable, address = results(stopped, "index", "&index")
+    assert "No variable index is in scope" in variable.error and address.readings
+
+
 def test_watches_mark_what_changed_since_the_last_stop(stopped):
     assert not results(stopped, "lanes")[0].readings[0].changed
     run(stopped)

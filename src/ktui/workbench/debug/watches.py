@@ -18,6 +18,7 @@ _Key = tuple[str, int, str]
 """A wave, the level of its frame, and a register or an expression."""
 
 _INTEGER = re.compile(r"-?[0-9]{1,30}")
+_FUNCTION = re.compile(r"\{[^{}]*\} 0x[0-9a-f]+ <.*>")
 
 
 class WatchReader:
@@ -69,6 +70,9 @@ class WatchReader:
         """The expressions have one type. The first goes alone, so that one that hangs does so once."""
         gdb, first = self._gdb, expressions[0]
         printed = [text_in(gdb.ask(evaluation(first)), "value")]
+        if first.isidentifier() and _FUNCTION.fullmatch(printed[0]):
+            # Outside a variable's scope, names such as `index` and `y0` find the C library's functions.
+            raise GdbError(f"No variable {first} is in scope here. Watch &{first} for the function.")
         size, kind, *others = gdb.ask_all(
             [
                 evaluation(f"sizeof({first})"),
