@@ -55,7 +55,7 @@ def test_each_value_has_its_origin(ktui, write_config, monkeypatch):
     assert found["debug.timeout_seconds"] == (3.0, "file", f"{path}:12")
     assert found['tools."ld.lld"'] == ("/opt/ld.lld", "file", f"{path}:15")
     assert found["keys.quit"] == (["Q"], "file", f"{path}:18")
-    assert found["hosts.gpu1.env.OMP_NUM_THREADS"] == ("4", "file", f"{path}:23")
+    assert found["hosts.gpu1.env.OMP_NUM_THREADS"] == ("(hidden)", "file", f"{path}:23")
     assert found["host"] == ("local", "default", None)
     assert ["theme", "config.toml:2", '"light"'] in map(str.split, ktui("config").stdout.splitlines())
 

@@ -183,7 +183,9 @@ def test_the_interpreter_is_found_in_conda_and_a_projects_own_comes_first(elsewh
     conda = make_environment(tmp_path / "miniforge3/envs/tl", tilelang=True)
     project = make_environment(tmp_path / "a/b/c/.venv", tilelang=True)
     with Bench(elsewhere) as bench:
-        assert bench.host("box").interpreter().path == conda == memory.recall("box", "found")
+        # What was only looked at must not come to be run for a script in another folder.
+        assert bench.host("box").interpreter().path == conda and memory.recall("box", "found") is None
+        assert bench.host("box").interpreter("~").path == conda == memory.recall("box", "found")
         assert bench.host("box").interpreter("~/a/b/c/kernels").path == project
 
 

@@ -26,6 +26,7 @@ _PROBE = (
 )
 # The origins of the interpreters that the user's own settings name, and that may so be run at any time.
 _NAMED = ("the config", "your choice", "the active environment", "PATH", "ktui's own", "the login shell")
+_INSTALLED_AS = ("tilelang", "tilelang.py", "tilelang-*")
 _CONDA_ROOTS = ("~/*conda*", "~/*forge*", "~/*mamba*", "~/.conda", "~/.local/share/mamba", "/opt/*conda*")
 _VENVS = ("~/.venv", "~/*env*", "~/.virtualenvs/*", "~/.venvs/*", "~/*envs/*", "~/*/.venv", "~/*/venv")
 _OTHER_PLACES = ("~/*/*/.venv", "~/.pyenv/versions/*", "/opt/*env*", "/workspace/.venv", "/workspace/*/.venv")
@@ -182,10 +183,18 @@ def _look_at(path: str) -> dict[str, Any]:
     """What an environment's folders say of it."""
     root = glob.escape(os.path.dirname(os.path.dirname(path)))
     sites = sorted(glob.glob(f"{root}/lib/python3.*/site-packages"), key=_version_in)[-1:]
-    has_tilelang = any(
-        glob.glob(f"{glob.escape(site)}/{name}") for site in sites for name in ("tilelang", "tilelang-*")
-    )
-    return {"version": _version_in(sites[0]) if sites else [], "tilelang": has_tilelang, "sites": sites}
+    has_tilelang = any(glob.glob(f"{glob.escape(site)}/{name}") for site in sites for name in _INSTALLED_AS)
+    version = _recorded_version(path) or (_version_in(sites[0]) if sites else [])
+    return {"version": version, "tilelang": has_tilelang, "sites": sites}
+
+
+def _recorded_version(path: str) -> list[int]:
+    """A venv's, with its patch level, which the names of its folders lack."""
+    settings = os.path.join(os.path.dirname(os.path.dirname(path)), "pyvenv.cfg")
+    with contextlib.suppress(OSError, ValueError), open(settings) as file:
+        if found := re.search(r"^version(?:_info)? *= *(\d+)\.(\d+)\.(\d+)", file.read(), re.MULTILINE):
+            return [int(number) for number in found.groups()]
+    return []
 
 
 def _version_in(site: str) -> list[int]:
