@@ -89,6 +89,21 @@ def test_a_new_folder_and_a_removal_are_reported_as_they_happened(bench, folder)
     assert build.spared_files == (str(folder / "golden"),)
 
 
+def test_the_script_finds_its_files_as_it_left_them(bench, folder):
+    body = (
+        "import shutil\nos.remove('golden')\nassert not os.path.exists('golden')\n"
+        "shutil.rmtree('results')\nos.mkdir('results')\nopen('new', 'w')\n"
+        "assert sorted(os.listdir()) == ['new', 'results', 'times.db'] and os.listdir('results') == []"
+    )
+    build = compiled(bench, folder, body)
+    assert (build.error, build.stopped) == (None, "")
+
+
+def test_an_extended_attribute_goes_to_the_copy(bench, folder):
+    compiled(bench, folder, "os.setxattr('golden', 'user.sum', str(y.sum().item()).encode())")
+    assert "user.sum" not in os.listxattr(folder / "golden")
+
+
 @pytest.fixture(scope="module")
 def bench_without_landlock(tmp_path_factory):
     """Its Python has the system call fail, as an older kernel does."""

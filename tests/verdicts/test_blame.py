@@ -143,3 +143,53 @@ def test_arguments_may_alias_and_be_updated_in_place(bench, tmp_path, device):
         torch.testing.assert_close(x.cpu(), before + 2)
     """
     assert outcome(run(bench, tmp_path, body, device=device)) == ("pass", 0)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "torch.testing.assert_close(out * (x < 0), ref * (x < 0))",
+        "torch.testing.assert_close(out.masked_fill(x < 0, 0), ref.masked_fill(x < 0, 0))",
+        "out[torch.arange(200).cuda()] = ref[:200]\nassert torch.equal(out, ref)",
+        "torch.testing.assert_close(out.sum(), ref.sum())",
+        "assert out.argmax() == ref.argmax()",
+        "assert torch.equal(out.sign(), ref.sign())",
+        "assert (out - ref).float().max() < 1e-3",
+    ],
+)
+def test_a_mask_a_summary_or_a_one_sided_bound_tests_only_a_part(bench, tmp_path, check):
+    assert outcome(run(bench, tmp_path, "out, ref = scale(256)(x), x * 2", check)) == ("partial", 0)
+
+
+def test_errors_that_one_function_returns_are_told_apart(bench, tmp_path):
+    body = """
+        def errors():
+            first, second = shift(256, 1.01), scale(256, 2.1)
+            first(x, y := torch.empty_like(x))
+            return (y - (x + 1)).abs().max().item(), (second(x) - x * 2).norm().item()
+        small, large = errors()
+        assert large < 5
+        assert small < 1e-3
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("fail", "pass", 1)
+
+
+def test_a_buffer_that_holds_the_answer_already_proves_little(bench, tmp_path):
+    body = """
+        out = scale(256)(torch.ones_like(x))
+        assert (out == 2).all()
+        shift(256)(torch.ones_like(x), out)
+        assert (out == 2).all()
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("pass", "partial", 0)
+
+
+def test_an_expected_failure_is_not_blamed_for_a_later_crash(bench, tmp_path):
+    body = """
+        out = scale(256)(x)
+        torch.testing.assert_close(out, x * 2)
+        with unittest.TestCase().assertRaises(AssertionError):
+            torch.testing.assert_close(out, x)
+        print({}["unrelated"])
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("partial", 1)

@@ -47,6 +47,20 @@ def test_each_way_of_checking_passes_a_right_kernel_and_fails_a_wrong_one(bench,
         "assert out.tolist() == scale(256)(x).tolist()",
         "saved = torch.tensor(out.tolist()).cuda()\ntorch.testing.assert_close(scale(256)(x), saved)",
         "torch.testing.assert_close(out, out.clone())",
+        "import copy\ntorch.testing.assert_close(scale(256)(x), copy.deepcopy(out))",
+        "torch.testing.assert_close(scale(256)(x), torch.from_dlpack(out))",
+        """
+        import io
+        torch.save(out, file := io.BytesIO())
+        torch.testing.assert_close(scale(256)(x), torch.load(io.BytesIO(file.getvalue())))
+        """,
+        "values = out.cpu().numpy()\nnp.testing.assert_array_equal(values, values.copy())",
+        "def measure():\n    return (out - ref).norm().item(), 256\n_, n = measure()\nassert n == 256",
+        "errors = [(out - ref).norm().item()]\nassert errors and len(errors) > 0",
+        "errors = {'y': (out - ref).norm().item()}\nassert 'y' in errors",
+        "errors = (out - ref).abs().cpu().numpy()\nassert errors.shape == (256,)",
+        "error = (out - ref).norm().item()\nassert error == error and error < math.inf",
+        "assert (out == ref * 1.2).float().mean() < 0.9",
         "out.copy_(ref)\ntorch.testing.assert_close(out, ref)",
         "torch.testing.assert_close(out * 0, ref / 1e4, rtol=0, atol=1e-2)",
     ],
@@ -71,6 +85,22 @@ def test_what_a_wrong_kernel_would_also_satisfy_is_no_check(bench, tmp_path, bod
         "torch.testing.assert_close(scale(256)(out), out * 2)",
         "torch.testing.assert_close(out.view(16, 16).T.contiguous().double(), ref.view(16, 16).T.double())",
         "assert (scale(256)(torch.ones_like(x)) == 2).all()",
+        "errors = [(out - ref).norm().item()]\nassert len([one for one in errors if one > 1e-3]) == 0",
+        "assert torch.equal(out.masked_fill(out.isnan(), 0), ref)",
+        "assert torch.equal(out, ref) and out.is_cuda and out.cpu().device.type == 'cpu'",
+        """
+        import multiprocessing
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert torch.equal(out, ref) and pool.map(abs, [-1]) == [1]
+        """,
+        """
+        import cloudpickle, subprocess
+        def positive(number):
+            assert number > 0
+        load_and_call = [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer)(1)"]
+        subprocess.run(load_and_call, input=cloudpickle.dumps(positive), check=True)
+        assert torch.equal(out, ref)
+        """,
         "ref[0] += 1e-3\nassert (out == ref).float().mean() > 0.99",
     ],
 )

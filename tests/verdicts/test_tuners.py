@@ -112,6 +112,17 @@ def test_a_config_is_ok_only_if_every_output_agrees(bench, tmp_path, second_chec
     assert "in sign" in found.trials[1].cause
 
 
+def test_a_config_must_get_each_checked_launch_right(bench, tmp_path):
+    head = KERNELS.replace("x[tile * 64 + i] * factor", "T.min(x[tile * 64 + i], factor) * 2")
+    body = "for values in (x / 100, x):\n    assert torch.equal(scale(256, 9.0)(values), values * 2)"
+    assert statuses(sweep(bench, tmp_path, body, {"factor": [9.0, 1.0]}, head)) == ["ok", "wrong"]
+
+
+def test_a_config_is_held_to_the_scripts_bound_on_the_largest_error(bench, tmp_path):
+    body = "error = (scale(256)(x) - x * 2).abs().max().item()\nassert error < 1e-6"
+    assert statuses(sweep(bench, tmp_path, body, {"factor": [2.0, 2.0005]}, KERNELS)) == ["ok", "wrong"]
+
+
 def test_first_configs_that_fail_do_not_end_a_sweep(bench, tmp_path):
     configs = [{"block": -1}, {"threads": 2048}, {"factor": 3.0}, {"block": 64}]
     found = sweep(bench, tmp_path, f"assert torch.equal(tuned({configs})(x), x * 2)")

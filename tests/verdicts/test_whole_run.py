@@ -218,3 +218,62 @@ def test_the_command_prints_each_outputs_status_and_exits_3_for_a_skipped_launch
     check = done.json["kernels"][0]["check"]
     assert (done.status, check["status"]) == (3, "partial")
     assert check["outputs"] == [{"name": "y", "status": "pass"}, {"name": "sign", "status": "unchecked"}]
+
+
+@pytest.mark.parametrize(
+    ("check", "right", "wrong"),
+    [
+        ("assert record['error'] < 1e-3", ("pass", 0), ("fail", 1)),
+        ("if record['error'] > 1e-3:\n    raise SystemExit('wrong')", ("pass", 0), ("fail", 1)),
+        ("assert all(row[0] for row in rows)", ("pass", 0), ("fail", 1)),
+        ("assert record['ms'] < 5", ("unchecked", 0), ("unchecked", 0)),
+    ],
+)
+def test_a_check_counts_though_its_value_is_kept_beside_a_stubbed_time(bench, tmp_path, check, right, wrong):
+    body = """
+        out, ms = scale(256, {})(x), tilelang.profiler.do_bench(lambda: None)
+        record = dict(error=(out - x * 2).abs().max().item(), ms=ms)
+        rows = [(torch.allclose(out, x * 2), ms)]
+    """
+    assert [outcome(run(bench, tmp_path, body.format(factor), check)) for factor in (2.0, 2.5)] == [
+        right,
+        wrong,
+    ]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "print(tilelang.profiler.do_bench(lambda: None), {}['typo'])",
+        "raise OSError('it could not be opened')",
+    ],
+)
+def test_a_scripts_own_error_is_not_laid_to_a_stub_or_to_the_confinement(bench, tmp_path, ending):
+    assert outcome(run(bench, tmp_path, "assert torch.equal(scale(256)(x), x * 2)", ending)) == ("partial", 1)
+
+
+def test_the_preview_ignores_how_a_tile_is_spread_over_threads(bench, tmp_path):
+    body = """
+        @T.prim_func
+        def double(a: T.Tensor((32, 8), "float32"), b: T.Tensor((32, 8), "float32")):
+            with T.Kernel(1, threads=32):
+                rows = T.alloc_fragment((32, 8), "float32")
+                T.annotate_layout({rows: T.Fragment((32, 8), lambda i, j: (i, j))})
+                T.copy(a, rows)
+                for i, j in T.Parallel(32, 8):
+                    b[i, j] = rows[i, j] * 2
+        assert torch.equal(tilelang.compile(double, out_idx=[1])(x.view(32, 8)), x.view(32, 8) * 2)
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("pass", 0)
+
+
+def test_the_preview_stops_at_a_graphs_replay_and_fails_no_right_kernel(bench, tmp_path):
+    body = """
+        held, graph = torch.zeros_like(x), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            out = scale(256)(held)
+        held.copy_(x)
+        graph.replay()
+        assert torch.equal(out, x * 2)
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("unchecked", 3)

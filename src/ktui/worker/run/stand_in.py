@@ -26,6 +26,7 @@ _PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum", "linear", "addmm", "
 _READS = {"item", "__bool__", "__float__", "__int__", "__index__", "tolist", "numpy", "__array__", "equal"}
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _ON_DEVICE = "_ktui_on_device"
+_ON_HOST = "_ktui_on_host"
 _MADE_UP = "_ktui_made_up"
 
 
@@ -72,6 +73,8 @@ class StandIn(Observer):
     def attribute(self, func: Any, args: Any) -> Any:
         attribute = getattr(func.__self__, "__name__", "")
         if self._pretended is not None and attribute in ("device", f"is_{self._pretended.type}"):
+            if hasattr(memory_of(args[0]), _ON_HOST):
+                return torch.device("cpu") if attribute == "device" else False
             return self._pretended if attribute == "device" else True
         return func(*args)
 
@@ -88,6 +91,8 @@ class StandIn(Observer):
         if is_move and not (to_device and was_on_device):
             # A move between the host and the device copies, so a kernel's update leaves the other side alone.
             result = result.clone()
+            if not to_device:
+                setattr(memory_of(result), _ON_HOST, True)
         if name in _UNINITIALISED and not result.is_meta:
             poison(result.detach())
         if to_device or (to_device is None and (was_on_device or self._default_is_device)):

@@ -47,7 +47,8 @@ class _Inert(contextlib.nullcontext):  # type: ignore[type-arg]
         return lambda *_, **__: None
 
 
-def pretend(properties: dict[str, Any], reader: Reader) -> None:
+def pretend(properties: dict[str, Any], reader: Reader, replay: Callable[[], None]) -> None:
+    """`replay` is called in place of a graph's replay."""
     device = types.SimpleNamespace(**properties)
     answers: dict[str, Any] = {
         **dict.fromkeys(_DO_NOTHING),
@@ -72,6 +73,7 @@ def pretend(properties: dict[str, Any], reader: Reader) -> None:
             setattr(module, name, _answering(answer))
         for name in ("Event", "Stream", "CUDAGraph", "device", "stream", "graph", "current_stream"):
             setattr(module, name, type(name, (_Inert,), {"elapsed_time": stubbed_time}))
+    torch.cuda.CUDAGraph.replay = lambda _: replay()
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, _answering(0))
     torch.npu = npu

@@ -81,7 +81,7 @@ def _install_hooks(run: ScriptRun, accepted: set[str]) -> None:
     if request.mode == "device":
         wrap(tilelang.profiler, "do_bench", run.launches.benchmark, also_in="tilelang")
     else:
-        absent_device.pretend(default.device_properties, run.judge)
+        absent_device.pretend(default.device_properties, run.judge, run.launches.replay_without_device)
         # Library code asks for the current target while it builds a kernel.
         wrap(tilelang.backend.target, "auto_detect_target", lambda _: default.tilelang)
         run.guard.engage()
@@ -89,7 +89,7 @@ def _install_hooks(run: ScriptRun, accepted: set[str]) -> None:
 
 
 def _run_script(run: ScriptRun) -> bool:
-    """Returns whether it failed."""
+    """Returns whether it failed in a way that its failed checks may explain."""
     request = run.request
     try:
         with run.clock.running():

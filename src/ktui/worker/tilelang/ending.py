@@ -10,7 +10,7 @@ _ALWAYS_THE_SCRIPTS = (NameError, SyntaxError, ImportError)
 
 
 def report_ending(run: ScriptRun, error: BaseException) -> bool:
-    """Returns whether the script failed, as it would have under `python`."""
+    """Returns whether the script failed in a way that a check which it caught may have led to."""
     failure = run.script.describe(error)
     summary = failure["message"].partition("\n")[0]
     if isinstance(error, SystemExit):
@@ -25,14 +25,14 @@ def report_ending(run: ScriptRun, error: BaseException) -> bool:
         failure["message"] = f"The script was stopped {error}, before it built a kernel.{hint}"
     elif isinstance(source, CapturedKernel):
         run.fail(source, failure)
-        return True
+        return False
     elif isinstance(source, Recipe):
         run.announce(len(run.kernels), source.name, run.request.default_target, source, {})
         run.context.emit("update", index=len(run.kernels), error=failure)
-        return True
+        return False
     elif run.judge.explains(error):
         return True
-    elif run.guard.refused(error):
+    elif run.guard.refused(error) and (error.__context__ or not run.judge.is_raised_by_script(error)):
         why = "Where values may be stubbed, ktui lets nothing change your files"
         if run.kernels:
             run.note_stop(f"at a write that was refused: {summary.rstrip('.')}. {why}", failure["line"])
@@ -42,11 +42,12 @@ def report_ending(run: ScriptRun, error: BaseException) -> bool:
         run.note_stop(f"by a stubbed value: {summary.rstrip('.')}", failure["line"])
         return False
     run.context.emit("script_failed", **failure)
-    return True
+    return isinstance(error, AssertionError | SystemExit) or run.judge.is_raised_by_script(error)
 
 
 def _is_excused(run: ScriptRun, error: BaseException) -> bool:
-    if isinstance(error, _ALWAYS_THE_SCRIPTS):
+    is_misspelt_key = isinstance(error, KeyError) and any(isinstance(key, str) for key in error.args)
+    if isinstance(error, _ALWAYS_THE_SCRIPTS) or is_misspelt_key:
         return False
     return comes_of_made_up_values(error) or run.judge.excuses(error)
 

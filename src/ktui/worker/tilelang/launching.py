@@ -71,6 +71,11 @@ class Launches:
 
         return original(one_round, *args, **kwargs)
 
+    def replay_without_device(self) -> None:
+        """The captured launches ran once as they were captured, and their outputs would now be stale."""
+        if self._run.request.mode == "preview":
+            self._run.stop("at the replay of a graph, which the CPU preview cannot run")
+
     def keep_inputs(self, kernel: CapturedKernel, args: Sequence[Any]) -> None:
         kernel.inputs = snapshot(args, kernel.updated)
         kernel.no_inputs = "" if kernel.inputs is not None else _TOO_LARGE_TO_COPY
@@ -87,6 +92,8 @@ class Launches:
             with run.own_time():
                 run.make_runnable(kernel)
         is_real = run.request.mode != "compile" and not made_up and kernel.launcher is not None
+        if is_real and not kernel.launched:
+            self._note_stale_outputs(kernel, args)
         returned = self._launch(kernel, args, kwargs) if is_real else self._skip(kernel, args, made_up)
         if kernel.index is not None:
             for name, tensor in kernel.named_outputs(args, returned):
@@ -95,6 +102,17 @@ class Launches:
         if isinstance(run.observer, StandIn):
             put_on_device(returned)
         return returned
+
+    def _note_stale_outputs(self, kernel: CapturedKernel, args: tuple[Any, ...]) -> None:
+        """Where a buffer holds the right answer already, a kernel that writes nothing would pass."""
+        run, ledger = self._run, self._run.judge.ledger
+        for arg, parameter in zip(args, kernel.passed_parameters, strict=False):
+            if kernel.index is None or not parameter["output"] or parameter["read"]:
+                continue
+            for earlier in filter(ledger.has_passed, origin_of(arg).outputs):
+                writer = run.kernel_name(earlier.kernel)
+                held = f"{parameter['name']} already held the checked output of {writer}"
+                ledger.left_out(kernel.index, f"{held}, so an element that is never written would pass")
 
     def _refuse_as_a_device_would(self, kernel: CapturedKernel, args: tuple[Any, ...]) -> None:
         shapes = problem_of(args), tuple((arg.dtype, arg.stride()) for arg in args if torch.is_tensor(arg))

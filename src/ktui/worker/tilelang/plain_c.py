@@ -11,6 +11,7 @@ from ktui.worker.tilelang.tiles import op_name
 
 tirx = tvm.tirx
 
+_LAYOUT_ANNOTATIONS = ("layout_map", "parallel_loop_layout")
 # With no C form, and no part in the maths on one thread.
 _DROPPED = re.compile(r"debug_print|device_assert|tvm_storage_sync")
 # TileLang's C backend lowers only some of these, and none in half precision.
@@ -68,7 +69,24 @@ def in_plain_c(func: Any) -> Any:
     def rewrite(node: Any) -> Any:
         return _statement(node.value) if isinstance(node, tirx.Evaluate) else _maths(node)
 
-    return transformed(func, rewrite, "tirx.Evaluate", "tirx.Call")
+    return transformed(_without_layouts(func), rewrite, "tirx.Evaluate", "tirx.Call")
+
+
+def _without_layouts(func: Any) -> Any:
+    """A layout spreads a tile over threads. On the preview's one thread, their shares would overlap."""
+
+    def rewrite(node: Any) -> Any:
+        kept = {key: value for key, value in node.annotations.items() if key not in _LAYOUT_ANNOTATIONS}
+        if len(kept) == len(node.annotations):
+            return None
+        if isinstance(node, tirx.For):
+            return tirx.For(
+                node.loop_var, node.min, node.extent, node.kind, node.body, node.thread_binding, kept
+            )
+        parts = (node.iter_vars, node.reads, node.writes, node.name_hint, node.body, node.init)
+        return tirx.SBlock(*parts, node.alloc_buffers, node.match_buffers, kept)
+
+    return transformed(func, rewrite, "tirx.SBlock", "tirx.For")
 
 
 def with_narrow_rounding(func: Any) -> Any:

@@ -23,6 +23,7 @@ from ktui.worker.tilelang.tuning.host_prints import as_printf
 FLOP_LIMIT = 2 * 1536**3
 
 _ON_CHIP_SCOPE = re.compile(r'"(?:shared|shared\.dyn|local\.fragment)"')
+# The C backend's vector types lack `min`, `max` and the comparisons.
 _CPU_CONFIG = {"tirx.disable_vectorize": True}
 # C has none of these types, so the preview holds them in fp32.
 _NARROW_FLOAT = re.compile(r'"(?:bfloat16|float8_e\dm\d\w*)"')
@@ -35,10 +36,10 @@ def for_cpu(kernel: CapturedKernel) -> Iterator[tuple[Any, dict[str, Any]]]:
     saved = tvm.ir.save_json(func)
     if _NARROW_FLOAT.search(saved) and "reinterpret" not in saved:
         saved = _NARROW_FLOAT.sub('"float32"', tvm.ir.save_json(with_narrow_rounding(func)))
-    saved, moved = _ON_CHIP_SCOPE.subn('"local"', saved)
+    saved = _ON_CHIP_SCOPE.sub('"local"', saved)
     # That check forbids indexing a local buffer in a parallel loop, which on one thread is fine.
     with replaced(importlib.import_module("tilelang.engine.lower"), "PreLowerSemanticCheck", lambda _: None):
-        yield tvm.ir.load_json(saved), _CPU_CONFIG if moved else {}
+        yield tvm.ir.load_json(saved), dict(_CPU_CONFIG)
 
 
 def too_large(kernel: CapturedKernel) -> str:

@@ -12,6 +12,12 @@ from ktui.worker.run.checks.steps import FUNCTIONS, Span, called_name, span_of
 HOOKS = "__ktui_assertions__"
 """The built-in name under which rewritten code finds `Judge`."""
 
+IDLE_HOOKS = """__import__("types").SimpleNamespace(
+    **dict.fromkeys(("claim", "decide", "exiting"), lambda *args: args[-1]),
+    calling=lambda number: __import__("contextlib").nullcontext(),
+)"""
+"""An expression for hooks that only pass values on. It works where ktui cannot be imported."""
+
 # Such functions are handed to a compiler, which would not know the hooks.
 _COMPILING_DECORATORS = ("jit", "compile", "prim_func", "macro", "vectorize")
 _EXITS = ("exit", "_exit", "quit", "SystemExit")
@@ -67,6 +73,15 @@ class Rewriter(ast.NodeTransformer):
             self._shortcuts.update(_shortcuts_in(node.body))
         result: ast.AST = super().visit(node)
         return result
+
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        """The hooks become a global too, since a function that is pickled takes only those along."""
+        self.generic_visit(node)
+        start = 0 if ast.get_docstring(node) is None else 1
+        start += sum(isinstance(one, ast.ImportFrom) and one.module == "__future__" for one in node.body)
+        binding = ast.Assign([ast.Name(HOOKS, ast.Store())], ast.Name(HOOKS, ast.Load()))
+        node.body.insert(start, ast.fix_missing_locations(binding))
+        return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         if not isinstance(node.test, ast.Constant):

@@ -1,17 +1,20 @@
 """Decides which outputs one claim of an assertion really tests."""
 
 import ast
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ktui.worker.run.checks.assertions import Claim
-from ktui.worker.run.checks.readings import Basis, Readings, Site, value_of
-from ktui.worker.run.checks.steps import Route
+from ktui.worker.run.checks.readings import Basis, Found, Readings, Site, value_of
+from ktui.worker.run.checks.steps import Route, called_name
 from ktui.worker.run.provenance.meetings import independent_of
 from ktui.worker.run.provenance.origins import Output, Source, origin_of
 
 # A similarity is asked to exceed 0.9 or 30 dB. Only a difference is asked to exceed less than this.
 _LEAST_SIMILARITY = 0.5
+_CONVERSIONS = ("item", "float", "double", "cpu", "numpy", "detach")
 
 
 def compared_sources(basis: Basis) -> list[Source]:
@@ -19,10 +22,46 @@ def compared_sources(basis: Basis) -> list[Source]:
     return [
         source
         for found in basis.found
-        if found.route > Route.ONLY_SANITY and not found.reading.judged
+        if _values_reach_the_claim(found) and not found.reading.judged
         for source in found.reading.origin.sources
-        if source.meeting
+        if source.meeting and (found.reading.number is None or found.reading.bounded or basis.has_bound)
     ]
+
+
+def narrowed_to_its_numbers(basis: Basis, site: Site, claim: Claim) -> Basis:
+    """The text cannot tell apart the items of one tuple or dictionary, but the numbers themselves can."""
+    operands = list(_operands(claim.node, site))
+    if any(type(operand) not in (int, float) or math.isnan(operand) for operand in operands):
+        return basis
+    named = [one for one in basis.found if any(one.reading.number is operand for operand in operands)]
+    return (
+        replace(basis, found=[replace(one, is_latest=True) for one in named], values=[]) if named else basis
+    )
+
+
+def names_a_nan(site: Site, claim: Claim) -> bool:
+    return any(isinstance(one, float) and math.isnan(one) for one in _operands(claim.node, site))
+
+
+def absolute_bound(site: Site, claim: Claim) -> float | None:
+    """The limit in `(out - ref).abs().max() < limit`, which holds for each element."""
+    node = claim.node
+    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+        return None
+    error, limit = node.left, value_of(node.comparators[0], site.frame)
+    if isinstance(error, ast.Name):
+        definitions, _ = site.scope.definitions(error.id, site.step)
+        error = definitions[0].binds.get(error.id, error) if len(definitions) == 1 else error  # type: ignore[assignment]
+    calls = []
+    while isinstance(error, ast.Call) and (error.args or isinstance(error.func, ast.Attribute)):
+        calls.append(called_name(error))
+        error = error.args[0] if error.args else error.func.value  # type: ignore[attr-defined]
+    is_difference = isinstance(error, ast.BinOp) and isinstance(error.op, ast.Sub)
+    is_largest_error = is_difference and [name for name in calls if name not in _CONVERSIONS] == [
+        "max",
+        "abs",
+    ]
+    return float(limit) if is_largest_error and isinstance(limit, int | float) else None
 
 
 def compared_in_python(readings: Readings, basis: Basis) -> list[Source]:
@@ -43,16 +82,15 @@ def compared_in_python(readings: Readings, basis: Basis) -> list[Source]:
     return sources
 
 
-def rests_on_a_copy(basis: Basis, source: Source) -> bool:
-    """Whether the other side may be another launch's output that lost its origin in a list."""
+def rests_on_a_copy(basis: Basis, source: Source, exported: Iterable[Output]) -> bool:
+    """Whether the other side may be another launch's output that lost its origin in a list or a file."""
     if not source.meeting or source.meeting.agreement.max_abs_error:
         return False
     copies = [found.reading for found in basis.found if found.is_latest and found.reading.how == "array"]
+    listed = [reading.origin.outputs for reading in copies if source.output not in reading.origin.outputs]
     others = frozenset(
         output
-        for reading in copies
-        if source.output not in reading.origin.outputs
-        for output in reading.origin.outputs
+        for output in frozenset(exported).union(*listed) - {source.output}
         if output.name == source.output.name and output.problem == source.output.problem
     )
     return bool(independent_of(frozenset([source.output]), others)[1])
@@ -93,6 +131,29 @@ def suspects(sources: Sequence[Source]) -> list[Source]:
     refuted = [source for source in present if source.meeting and source.meeting.holds is False]
     furthest = max(map(distance, present), default=0.0)
     return refuted or [source for source in present if distance(source) >= furthest / 2]
+
+
+def _values_reach_the_claim(found: Found) -> bool:
+    """How many errors a list holds says nothing of them, but how many mismatches were selected does."""
+    holds_values = found.reading.how == "array" or found.reading.number is not None
+    return found.route > (Route.ONLY_SIZE if holds_values else Route.ONLY_SANITY)
+
+
+def _operands(node: ast.expr, site: Site) -> Iterator[Any]:
+    """The values that a claim does arithmetic on. `None` stands for one that cannot be looked up."""
+    if isinstance(node, ast.Compare | ast.BinOp | ast.UnaryOp):
+        parts = [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+    elif (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Name)
+        and node.func.id in ("abs", "max", "min")
+    ):
+        parts = node.args
+    else:
+        yield value_of(node, site.frame)
+        return
+    for part in parts:
+        yield from _operands(part, site)
 
 
 def _plain_sources(basis: Basis) -> list[Source]:

@@ -11,14 +11,14 @@ from typing import Any, Protocol
 import torch
 
 from ktui.worker.run.checks import claims
-from ktui.worker.run.checks.assertions import HOOKS, Assertion, Claim, Rewriter
+from ktui.worker.run.checks.assertions import HOOKS, IDLE_HOOKS, Assertion, Claim, Rewriter
 from ktui.worker.run.checks.ledger import Finding, Ledger
 from ktui.worker.run.checks.readings import Basis, Notes, Reading, Readings, Site, value_of
 from ktui.worker.run.checks.steps import lies_in
 from ktui.worker.run.comparing import Comparison, chosen_tolerance, measure
 from ktui.worker.run.provenance.observer import unobserved
 from ktui.worker.run.provenance.operations import Exit
-from ktui.worker.run.provenance.origins import Meeting, Origin, Source, upstream_of
+from ktui.worker.run.provenance.origins import Meeting, Origin, Output, Source, upstream_of
 
 _REASON_LIMIT = 200
 
@@ -61,11 +61,17 @@ class Judge:
         self._readings = Readings()
         self._assertions: list[Assertion] = []
         self._predicates: list[Reading] = []
+        self._latest: Reading | None = None
+        self._exported: set[Output] = set()
         self._blamed_at: set[tuple[str, int]] = set()
         """The files and lines of the assertions that have failed a kernel."""
 
     def install(self) -> None:
         setattr(builtins, HOOKS, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A function that is pickled for another process takes along hooks that do nothing."""
+        return eval, (IDLE_HOOKS,)
 
     def rewrite(self, file: str, module: ast.Module) -> ast.Module:
         Rewriter(file, self._assertions).visit(module)
@@ -75,15 +81,22 @@ class Judge:
     # What provenance and the stand-in report.
 
     def read(self, origin: Origin, how: Exit) -> None:
+        self._latest = None
         if self._run.paused:
             return
         if origin.made_up and not self._is_inside_a_claim():
             self._run.before_made_up_value()
-        if how != "bytes":
-            reading = Reading(origin, how, self._run.current_line())
+        if how == "export":
+            self._exported |= origin.outputs
+        elif how != "bytes":
+            reading = self._latest = Reading(origin, how, self._run.current_line())
             self._readings.add(reading, sys._getframe())
             if any(source.meeting and source.meeting.holds is not None for source in origin.sources):
                 self._predicates.append(reading)
+
+    def gave(self, number: float) -> None:
+        if self._latest:
+            self._latest.number = number
 
     # What rewritten assertions call. torch's compiler may trace these, and must find nothing in them.
 
@@ -178,6 +191,10 @@ class Judge:
             return self._readings.basis(site).is_made_up
         return False
 
+    def is_raised_by_script(self, error: BaseException) -> bool:
+        sites = self._sites_of(error)
+        return bool(sites) and isinstance(sites[-1].step.statement, ast.Raise)
+
     def close(self) -> None:
         """Notes the predicates that nothing asserted."""
         for reading in (reading for reading in self._predicates if not reading.asserted):
@@ -221,11 +238,24 @@ class Judge:
 
     def _evaluate(self, site: Site, assertion: Assertion, claim: Claim, holds: bool) -> _Evaluated | None:
         """`None` if the claim rests on a made-up value, and so must be skipped."""
-        basis = self._readings.basis(site, claim.node)
-        if basis.is_made_up:
+        basis = claims.narrowed_to_its_numbers(self._readings.basis(site, claim.node), site, claim)
+        if not basis.is_made_up:
+            return _Evaluated(assertion, claim, holds, basis)
+        if basis.made_up_reasons != {"timer"}:
             self._skipped([found.reading.origin for found in basis.found if found.is_latest])
             return None
-        return _Evaluated(assertion, claim, holds, basis)
+        if claims.names_a_nan(site, claim):
+            return None
+        # A record holds a time beside a comparison. The claim is about the one that explains its outcome.
+        unasserted = replace(basis, found=[found for found in basis.found if not found.reading.asserted])
+        compared = claims.compared_sources(unasserted)
+        outcomes = {source.meeting.holds for source in compared if source.meeting}
+        if outcomes == {True} if holds else False in outcomes:
+            return _Evaluated(assertion, claim, holds, unasserted)
+        for source in compared:
+            reason = f"the check at line {self._run.current_line()} was skipped, since it may rest on a time"
+            self.ledger.left_out(source.output.kernel, reason)
+        return None
 
     def _conclude(self, assertion: Assertion, passed: bool) -> bool:
         """For an assertion of one claim. Returns whether it was skipped."""
@@ -245,17 +275,17 @@ class Judge:
         with self._run.own_time():
             for one in deciding:
                 if not claims.demands_a_difference(self._readings, site, one.claim):
-                    self._judge(one, passed)
+                    self._judge(site, one, passed)
                 for found in one.basis.found:
                     # An earlier predicate that was false has not been vouched for by the latest one.
                     found.reading.asserted |= found.is_latest or not _is_refuted(found.reading)
             self._readings.forget_asserted(site)
 
-    def _judge(self, evaluated: _Evaluated, passed: bool) -> None:
+    def _judge(self, site: Site, evaluated: _Evaluated, passed: bool) -> None:
         assertion, basis = evaluated.assertion, evaluated.basis
         sources = claims.compared_sources(basis) + claims.compared_in_python(self._readings, basis)
         if passed:
-            self._credit(sources, basis, is_helper=False)
+            self._credit(sources, basis, is_helper=False, bound=claims.absolute_bound(site, evaluated.claim))
             return
         # What the claim wanted to differ does not, which is the script's failure and no mismatch.
         sources = [source for source in sources if not (source.meeting and source.meeting.holds)]
@@ -281,7 +311,9 @@ class Judge:
             for output in origin.outputs:
                 self.ledger.left_out(output.kernel, f"{where} was skipped{why}")
 
-    def _credit(self, sources: Sequence[Source], basis: Basis, is_helper: bool) -> None:
+    def _credit(
+        self, sources: Sequence[Source], basis: Basis, is_helper: bool, bound: float | None = None
+    ) -> None:
         line = self._run.current_line()
         where = f"the check at line {line}" if line else "a check"
         findings: dict[tuple[int, Meeting | None], Finding] = {}
@@ -289,9 +321,11 @@ class Judge:
             meeting, kernel = source.meeting, source.output.kernel
             if meeting is None:
                 self.ledger.passed(source, Finding(line))
-            elif not all(map(self.ledger.has_passed, meeting.twins)) or claims.rests_on_a_copy(basis, source):
+            elif not all(map(self.ledger.has_passed, meeting.twins)) or claims.rests_on_a_copy(
+                basis, source, self._exported
+            ):
                 self.ledger.hint(kernel, f"{where} compares it only with itself")
-            elif meeting.holds is False and not is_helper and not source.counted:
+            elif meeting.holds is False and not is_helper and not _allows_a_few(source, meeting):
                 continue
             elif meeting.agreement.is_gross or (meeting.agreement.not_finite and not is_helper):
                 if meeting.is_plain_comparison and meeting.holds is not False:
@@ -301,7 +335,7 @@ class Judge:
                     )
             else:
                 if (kernel, meeting) not in findings:
-                    findings[kernel, meeting] = self._finding(kernel, meeting, line, passed=True)
+                    findings[kernel, meeting] = self._finding(kernel, meeting, line, passed=True, bound=bound)
                 self.ledger.passed(source, findings[kernel, meeting])
 
     def _blame(self, sources: Sequence[Source], message: str, line: int | None = None) -> bool:
@@ -330,7 +364,9 @@ class Judge:
             ledger.failed(source.output, findings[kernel, meeting])
         return bool(suspects)
 
-    def _finding(self, kernel: int, meeting: Meeting, line: int | None, passed: bool) -> Finding:
+    def _finding(
+        self, kernel: int, meeting: Meeting, line: int | None, passed: bool, bound: float | None = None
+    ) -> Finding:
         """Also tells the run of the pair. For a bound on the whole, a tolerance is chosen."""
         agreement, tolerance = meeting.agreement, meeting.tolerance
         if meeting.kind == "product" and agreement.is_gross:
@@ -339,13 +375,20 @@ class Judge:
         if meeting.operands:
             with unobserved():
                 actual, expected = torch.broadcast_tensors(*meeting.operands)
-                if tolerance is None:
+                if tolerance is None and bound is not None:
+                    tolerance = 0.0, bound
+                elif tolerance is None:
                     rtol, atol = chosen_tolerance(actual, expected)
                     tolerance = (rtol, max(atol, 2 * agreement.max_abs_error)) if passed else (rtol, atol)
                     mismatches = None if passed else measure(actual, expected, *tolerance).mismatches
                 self._run.checked(kernel, Comparison(actual, expected, *tolerance, passed, mismatches or 0))
         rtol_and_atol = tolerance if tolerance and mismatches is not None else (None, None)
         return Finding(line, mismatches, agreement.elements, agreement.max_abs_error, *rtol_and_atol)
+
+
+def _allows_a_few(source: Source, meeting: Meeting) -> bool:
+    """A count that passes though most elements differ is a statistic, such as of a rounding's bias."""
+    return source.counted and 2 * meeting.agreement.mismatches < meeting.agreement.elements
 
 
 def _is_refuted(reading: Reading) -> bool:

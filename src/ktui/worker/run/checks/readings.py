@@ -12,7 +12,7 @@ from typing import Any
 
 from ktui.worker.run.checks.steps import FUNCTIONS, Route, Scope, Slice, Span, Step, lies_in, span_of
 from ktui.worker.run.provenance.operations import Exit
-from ktui.worker.run.provenance.origins import Origin
+from ktui.worker.run.provenance.origins import MadeUp, Origin
 
 _MOST_AT_ONE_PLACE = 4096
 
@@ -25,6 +25,10 @@ class Reading:
     judged: bool = False
     """A helper such as `assert_close` made it, and has given its verdict already."""
     asserted: bool = False
+    number: float | None = None
+    """The very object that the script got, if it was a float."""
+    bounded: bool = False
+    """A function of the script's held it to a limit before it passed anything on."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,11 @@ class Basis:
     values: list[Any] = field(default_factory=list)
     """Of the variables on the way."""
     pairs: list[tuple["Site", ast.expr, ast.expr]] = field(default_factory=list)
+    has_bound: bool = False
+
+    @property
+    def made_up_reasons(self) -> set[MadeUp]:
+        return {one.reading.origin.made_up for one in self.found if one.is_latest} - {""}
 
     @property
     def is_made_up(self) -> bool:
@@ -108,9 +117,11 @@ class Readings:
                     key = site.frame.f_code.co_filename, name
                     kept = self._stored.setdefault(key, deque(maxlen=_MOST_AT_ONE_PLACE))
                     kept.append(Found(reading, min(route, onward), False))
+                    reading.bounded |= stored.has_bound
             if (returned := site.scope.returned.route_from(site.place)) is None:
                 return
             route = min(route, returned)
+            reading.bounded |= site.scope.returned.has_bound
 
     def sites(self, frame: FrameType | None) -> Iterator[Site]:
         """From the innermost. Libraries, lambdas and comprehensions count as part of the statement."""
@@ -143,6 +154,7 @@ class Readings:
         for place, readings in Notes.of(frame).readings.items():
             if (onward := found.route_from(place)) is not None:
                 basis.found += _along(readings, min(route, onward))
+        basis.has_bound |= found.has_bound
         variables = frame.f_locals
         basis.values += [variables.get(name, frame.f_globals.get(name)) for name in found.names]
         basis.pairs += [(Site(frame, site.scope, step, step.span), *pair) for step, *pair in found.pairs]  # type: ignore[misc]
@@ -179,11 +191,17 @@ class Readings:
 
 
 def value_of(node: ast.expr, frame: FrameType) -> Any:
-    """Of a literal, a name or an attribute. `None` for anything whose evaluation could have effects."""
+    """Of a literal, a name, an attribute or an item. `None` where evaluating it could have effects."""
     if isinstance(node, ast.Name):
         return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
     if isinstance(node, ast.Attribute):
         return getattr(value_of(node.value, frame), node.attr, None)
+    if isinstance(node, ast.Subscript):
+        container, key = value_of(node.value, frame), value_of(node.slice, frame)
+        if isinstance(container, dict) and isinstance(key, str | int):
+            return dict.get(container, key)
+        is_sequence = isinstance(container, list | tuple) and isinstance(key, int)
+        return container[key] if is_sequence and -len(container) <= key < len(container) else None
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         return -number if isinstance(number := value_of(node.operand, frame), int | float) else None
     return node.value if isinstance(node, ast.Constant) else None

@@ -19,6 +19,7 @@ _LEAVING = (ast.Return, ast.Continue, ast.Break)
 _SANITY_CALLS = {"isnan", "isinf", "isfinite", "isinstance", "type", "hasattr", "callable", "id"}
 _SIZES = {"len", "shape", "size", "numel", "ndim", "dim", "dtype", "device", "stride"}
 _CLOSENESS = ("close", "equal", "approx")
+_INFINITIES = ("inf", "math.inf", "np.inf", "numpy.inf", "torch.inf", "float('inf')")
 
 
 class Route(IntEnum):
@@ -58,6 +59,8 @@ class Slice:
     """The names whose value may come from outside: parameters and globals."""
     pairs: list[tuple[Step, ast.expr, ast.expr]] = field(default_factory=list)
     """The operands of each `==`, `-` and `isclose`."""
+    has_bound: bool = False
+    """Whether a number is held to a limit on the way. An error that never is has only been measured."""
 
     def route_from(self, place: Span) -> Route | None:
         """By the smallest expression around the place. `None` if nothing computed there gets this far."""
@@ -245,8 +248,11 @@ class _Walk:
 
     def _visit(self, node: ast.AST, step: Step, route: Route) -> None:
         called = called_name(node)
-        if called in _SANITY_CALLS:
+        if called in _SANITY_CALLS or _tests_finiteness(node):
             route = Route.ONLY_SANITY
+        elif route == Route.ONLY_SIZE and isinstance(node, ast.Compare):
+            # It decides what goes into a list of failures, whose length is then asserted.
+            route = Route.WHOLE
         elif called in _SIZES or (isinstance(node, ast.Attribute) and node.attr in _SIZES):
             route = min(route, Route.ONLY_SIZE)
         elif isinstance(node, ast.Subscript):
@@ -255,6 +261,7 @@ class _Walk:
             _keep_best(self._found.spans, span_of(node), route)
         if isinstance(node, ast.Name):
             self._visit_name(node, step, route)
+        self._found.has_bound |= route >= Route.PART and _is_bound(node)
         if route >= Route.PART and (operands := _compared_in(node)):
             self._found.pairs.append((step, *operands))
         self._pending += [(child, step, route) for child in ast.iter_child_nodes(node)]
@@ -285,6 +292,23 @@ class _Walk:
 
 def _keep_best(routes: dict[Any, Route], key: object, route: Route) -> None:
     routes[key] = max(route, routes.get(key, route))
+
+
+def _tests_finiteness(node: ast.AST) -> bool:
+    """As `error == error` and `error < math.inf` do."""
+    if not isinstance(node, ast.Compare) or len(node.ops) != 1:
+        return False
+    left, right = ast.unparse(node.left), ast.unparse(node.comparators[0])
+    return left == right or left in _INFINITIES or right in _INFINITIES
+
+
+def _is_bound(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Compare):
+        return called_name(node).endswith(_CLOSENESS)
+    is_ordering = any(isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for operator in node.ops)
+    # No error is 0, and a perfect similarity is 1.
+    operands = (node.left, *node.comparators)
+    return is_ordering or any(isinstance(one, ast.Constant) and one.value in (0, 1) for one in operands)
 
 
 def _compared_in(node: ast.AST) -> tuple[ast.expr, ast.expr] | None:

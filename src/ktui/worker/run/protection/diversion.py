@@ -46,10 +46,12 @@ class Diversion:
         _replace_early_imports(plain_open)
         wrap(pathlib.Path, "open", lambda _, path, *a, **k: self._open(plain_open, path, *a, **k))
         wrap(os, "open", self._os_open)
-        for name in ("stat", "lstat", "listdir", "scandir", "chdir"):
+        for name in ("stat", "lstat", "scandir", "chdir"):
             wrap(os, name, self._look)
-        for name in ("chmod", "chown", "truncate", "utime"):
-            wrap(os, name, self._change)
+        wrap(os, "listdir", self._list)
+        for name in ("chmod", "chown", "truncate", "utime", "setxattr", "removexattr"):
+            if hasattr(os, name):
+                wrap(os, name, self._change)
         for name in ("rename", "replace"):
             wrap(os, name, self._rename)
         for owner, name in ((os, "remove"), (os, "unlink"), (os, "rmdir"), (shutil, "rmtree")):
@@ -100,6 +102,16 @@ class Diversion:
     def _look(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return original(*map(self._for_reading, args[:1]), *args[1:], **kwargs)
 
+    def _list(self, original: Callable[..., Any], path: Any = None) -> Any:
+        """The folder as the script has left it."""
+        names = original(self._for_reading(path))
+        if self._busy or not isinstance(path, str | os.PathLike | None):
+            return names
+        folder = _absolute(path or os.curdir)
+        changed = [os.path.basename(real) for real in self._copies if os.path.dirname(real) == folder]
+        present = [name for name in changed if os.path.lexists(os.path.join(folder, name))]
+        return [name for name in names if name not in changed] + present
+
     def _change(self, original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:
         if self._applies(path) and os.path.isdir(path):
             return
@@ -125,7 +137,11 @@ class Diversion:
     def _remove(self, original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:
         copy = self._for_reading(path)
         if kwargs.get("dir_fd") is None and copy is path and self._applies(path) and os.path.lexists(path):
-            self._tell(_absolute(path), None)
+            # The script finds it gone, since it is now sent to a copy that does not exist.
+            real = _absolute(path)
+            self._prepare(real, self._copy_of(real), keep=False)
+            self._copies[real] = self._copy_of(real)
+            self._tell(real, None)
         else:
             original(copy, *args, **kwargs)
 
@@ -144,7 +160,7 @@ class Diversion:
         if not self._applies(path):
             return write(path)
         real = _absolute(path)
-        copy = os.path.join(self._scratch, real.lstrip(os.sep))
+        copy = self._copy_of(real)
         if real not in self._copies:
             if not os.path.isdir(os.path.dirname(real)):
                 return write(path)
@@ -153,6 +169,9 @@ class Diversion:
         self._copies[real] = copy
         self._tell(real, copy)
         return result
+
+    def _copy_of(self, real: str) -> str:
+        return os.path.join(self._scratch, real.lstrip(os.sep))
 
     def _prepare(self, real: str, copy: str, keep: bool) -> None:
         self._busy = True

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
@@ -63,7 +64,7 @@ class Guard:
         diversion = Diversion(written, [*writable, *streams], self._is_scripts_turn, self._report)
         diversion.divert_open_files()
         diversion.install()
-        self.is_airtight = confine and landlock.allow_writes_only_in(writable)
+        self.is_airtight = confine and landlock.allow_writes_only_in([*writable, *_shared_memory()])
 
     def refused(self, error: BaseException) -> bool:
         """Whether the error comes of a write that was refused only because the run is confined."""
@@ -100,6 +101,13 @@ def own_temporary_folder(scratch: str) -> Iterator[None]:
         yield
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _shared_memory() -> list[str]:
+    """Process pools, data loaders and NCCL need it. It stays closed if the user's own work lies there."""
+    folder = "/dev/shm"
+    own = (os.path.realpath(path) for path in (os.curdir, *sys.path, *sys.argv))
+    return [] if any(os.path.join(path, "").startswith(f"{folder}/") for path in own) else [folder]
 
 
 def _devices() -> list[str]:

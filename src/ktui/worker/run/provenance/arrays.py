@@ -27,7 +27,7 @@ class FollowedArray(numpy.ndarray):
         return _follow(name, getattr(ufunc, method), args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _follow(function.__name__, function._implementation, args, kwargs)
+        return _follow(function.__name__, getattr(function, "_implementation", function), args, kwargs)
 
     def __repr__(self) -> str:
         return repr(_plain(self))

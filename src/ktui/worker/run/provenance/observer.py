@@ -44,6 +44,7 @@ class Observer(TorchFunctionMode):  # type: ignore[misc]
     def install(self) -> None:
         FollowedArray.follower = self._follower
         wrap(torch, "from_numpy", tensor_from_numpy)
+        wrap(torch, "save", self._save)
         # A mode is off inside the calls that it handles, and these run the user's code inside one.
         wrap(torch.autograd.function.BackwardCFunction, "apply", self._in_backward)
         wrap(torch.library.Library, "impl", self._register)
@@ -72,6 +73,11 @@ class Observer(TorchFunctionMode):  # type: ignore[misc]
             return followed(result) if name in ("numpy", "__array__") and origin_of(args[0]) else result
 
         return self._follower.follow(name.partition(".")[0], args, kwargs, call)
+
+    def _save(self, original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        with unobserved():
+            self._follower.follow("save", args, kwargs, lambda: None)
+        original(*args, **kwargs)
 
     def _observed(self) -> Any:
         return contextlib.nullcontext() if self in _get_current_function_mode_stack() else self

@@ -1,12 +1,13 @@
 """What each of torch's and NumPy's operations does to the origin of its operands."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Protocol
 
 import numpy
 import torch
 
-from ktui.worker.run.provenance.meetings import Meetings, counted
+from ktui.worker.run.provenance.meetings import Meetings, as_tensor, counted
 from ktui.worker.run.provenance.origins import (
     MeetingKind,
     Origin,
@@ -18,8 +19,8 @@ from ktui.worker.run.provenance.origins import (
     record_write,
 )
 
-Exit = Literal["scalar", "array", "shape", "bytes"]
-"""How values leave the tensors that ktui follows: as one number, as many, as a result's size, or unseen."""
+Exit = Literal["scalar", "array", "shape", "export", "bytes"]
+"""How values leave the tensors: as one number, as many, as a size, in a form that can return, or unseen."""
 
 
 def _names(text: str) -> frozenset[str]:
@@ -48,12 +49,8 @@ _EXITS: dict[str, Exit] = {
     **dict.fromkeys(_names("allclose equal"), "scalar"),
     **dict.fromkeys(_names("tolist numpy __array__"), "array"),
     **dict.fromkeys(_names("nonzero argwhere flatnonzero unique masked_select"), "shape"),
-    **dict.fromkeys(
-        _names(
-            "__repr__ __format__ __reduce_ex__ __dlpack__ data_ptr storage untyped_storage _typed_storage"
-        ),
-        "bytes",
-    ),
+    **dict.fromkeys(_names("save __reduce_ex__ __dlpack__"), "export"),
+    **dict.fromkeys(_names("__repr__ __format__ data_ptr storage untyped_storage _typed_storage"), "bytes"),
 }
 _ONLY_SHAPES = _names(
     "size dim numel nelement stride storage_offset element_size is_contiguous is_floating_point is_complex "
@@ -64,6 +61,12 @@ _ONLY_FIRST_OPERAND = _names("to type_as view_as reshape_as expand_as")
 _OVERWRITING = _names("copy_ zero_ fill_ normal_ uniform_ random_ bernoulli_ exponential_ copyto")
 _IN_PLACE_OPERATORS = _names("__iadd__ __isub__ __imul__ __itruediv__ __idiv__ __iand__ __ior__ __ixor__")
 _SELECTING = _names("__getitem__ index index_select gather take take_along_dim take_along_axis masked_select")
+_SUBTRACTIONS = _names("sub rsub isub subtract")
+_CASTS = _names("to float double half cpu cuda clone contiguous astype copy")
+_ONE_SIDED = _names("max min amax amin sum mean maximum.reduce minimum.reduce add.reduce")
+_SUMMARIES = _ONE_SIDED | _names("norm linalg_norm linalg_vector_norm std var prod median")
+_LOSSY = _names("argmax argmin argsort sign sgn")
+_PARTLY_OVERWRITING = _names("setitem index_put index_fill index_copy scatter put")
 # A kernel that is wrong passes these as well as one that is right.
 _SANITY_TESTS = _names("isnan isinf isfinite isposinf isneginf")
 _THRESHOLDS = _names("lt le gt ge less less_equal greater greater_equal any all count_nonzero signbit")
@@ -74,6 +77,9 @@ _DEFAULT_TOLERANCE = {"rtol": 1e-5, "atol": 1e-8}
 class Reader(Protocol):
     def read(self, origin: Origin, how: Exit) -> None:
         """Told of values that are about to become the script's own Python values."""
+
+    def gave(self, number: float) -> None:
+        """Told of the float that the latest reading gave."""
 
 
 class Follower:
@@ -101,11 +107,14 @@ class Follower:
         how = _EXITS.get(name) or ("shape" if name == "__getitem__" and _has_mask(args[1]) else None)
         if origin and how:
             self._reader.read(origin, how)
+        shared = [memory_of(array) for array in arrays_in((args, kwargs))]
         result = call()
+        if origin and how and type(result) is float:
+            self._reader.gave(result)
         for array in changed:
             record_write(array, origin)
         if origin:
-            self._pass_on(name, origin, (args, kwargs), result)
+            self._pass_on(name, origin, (args, kwargs), shared, result)
         return result
 
     def carry(
@@ -129,6 +138,8 @@ class Follower:
             return origin.with_sources(())
         if plain_name in _THRESHOLDS:
             return origin.with_sources(source for source in origin.sources if source.meeting)
+        if self._can_measure() and _masks_some(plain_name, args):
+            return merged([origin_of(args[0]).narrowed("some"), origin_of(args[1:])])
         if plain_name in _MEETINGS and self._can_measure():
             operands = [*args, *(kwargs[key] for key in ("input", "x1", *_SECOND_OPERANDS) if key in kwargs)]
             if len(operands) >= 2:
@@ -137,11 +148,13 @@ class Follower:
                 return self.meetings.in_passing(kind, operands[0], operands[1], tolerance)
         return origin
 
-    def _pass_on(self, name: str, origin: Origin, operands: Any, result: Any) -> None:
+    def _pass_on(self, name: str, origin: Origin, operands: Any, shared: list[Any], result: Any) -> None:
+        origin = _after_reduction(name.strip("_"), origin, operands, result)
         if isinstance(result, numpy.generic):
             self._reader.read(origin if isinstance(result, numpy.bool_) else counted(origin), "scalar")
+            if isinstance(result, numpy.floating):
+                self._reader.gave(result)  # type: ignore[arg-type]
             return
-        shared = [memory_of(array) for array in arrays_in(operands)]
         for array in arrays_in(result):
             # A view has its memory's record already, and so has what a custom op's own kernel wrote.
             if is_followed(array) or any(memory_of(array) is memory for memory in shared):
@@ -151,6 +164,32 @@ class Follower:
                 others = [other for other in arrays_in(operands) if other is not first]
                 own = merged([origin_of(first).narrowed("some"), origin_of(others)])
             record_write(array, own if _is_boolean(array) else counted(own))
+
+
+def _masks_some(name: str, args: Sequence[Any]) -> bool:
+    """Whether the operation replaces some of its first operand's elements."""
+    if name in _PARTLY_OVERWRITING and not (name == "setitem" and any(map(_is_boolean, arrays_in(args[1])))):
+        return True
+    if name not in ("masked_fill", "setitem", "mul", "multiply") or len(args) < 2:
+        return False
+    masks = [as_tensor(mask) for mask in arrays_in(args[1]) if _is_boolean(mask)]
+    masks = [mask for mask in masks if mask is not None and not mask.is_meta]
+    return any(not mask.all() if name.startswith("mul") else mask.any() for mask in masks)
+
+
+def _after_reduction(name: str, origin: Origin, operands: Any, result: Any) -> Origin:
+    """A summary that is taken before the comparison, or of signed errors, tests only part of the values."""
+    first, reduced = next(arrays_in(operands), None), next(arrays_in(result), None)
+    is_one_of_many = first is not None and _count(first) > 1 and (reduced is None or _count(reduced) == 1)
+    sources = []
+    for source in origin.sources:
+        is_compared = source.meeting is not None and source.meeting.kind != "product"
+        is_summary = name in _LOSSY or (name in _SUMMARIES and is_one_of_many)
+        if (is_summary and source.meeting is None) or (source.signed and name in _ONE_SIDED):
+            source = replace(source, part="some")
+        signed = (is_compared and name in _SUBTRACTIONS) or (source.signed and name in _CASTS)
+        sources.append(source if signed == source.signed else replace(source, signed=signed))
+    return origin.with_sources(sources)
 
 
 def _tolerance(

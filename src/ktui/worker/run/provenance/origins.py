@@ -69,6 +69,8 @@ class Source:
     meeting: Meeting | None = None
     counted: bool = False
     """The elements that agree have been counted, so an assertion may allow a few that do not."""
+    signed: bool = False
+    """The values are a plain difference, so their largest or their sum hides the errors of one sign."""
 
 
 @dataclass(frozen=True)
@@ -153,11 +155,14 @@ def record_write(array: Any, origin: Origin) -> None:
 
 def memory_of(array: Any) -> Any:
     """The object that stands for the whole block: a storage, or the array that the others are views of."""
+    followed = None
     while isinstance(array, numpy.ndarray):
+        followed = followed if type(array) is numpy.ndarray else array
         if (known := getattr(array, "memory", None)) is not None:
             return known
         if hasattr(array, _WRITES) or not isinstance(array.base, numpy.ndarray | torch.Tensor):
-            return array
+            # A plain array can hold no record, so the view that ktui made of it does.
+            return array if followed is None else followed
         array = array.base
     try:
         return array.untyped_storage()

@@ -35,6 +35,7 @@ class _NotRunError(Exception):
 
 @dataclass(frozen=True)
 class _Loaded:
+    kernel: CapturedKernel
     launcher: Callable[..., Any]
     args: list[Any]
     launch: Launch
@@ -54,6 +55,8 @@ class Runner(Recorder):
             seed(0)
         self._sites: dict[tuple[CapturedKernel, int], CheckSite] = {}
         self._references: dict[int, Reference | None] = {}
+        self._others: list[Launch] = []
+        """The script's further checked launches, which a config must get right too."""
 
     def checked(self, kernel: CapturedKernel, comparison: Comparison) -> None:
         found = self.match(kernel, comparison)
@@ -88,6 +91,11 @@ class Runner(Recorder):
             return
         against = "reference" if launch.expected else "baseline"
         _expect_every_output(self.run, launch)
+        self._others = [
+            other
+            for other in self._launches[kernel]
+            if other is not launch and other.expected and _is_reproducible(self.run, other)
+        ]
         names = (parameter["name"] for parameter in kernel.passed_parameters)
         shapes = {
             name: arg.shape for name, arg in zip(names, launch.inputs, strict=False) if hasattr(arg, "shape")
@@ -121,6 +129,13 @@ class Runner(Recorder):
             "check": _check(loaded.launch, base, loaded.args),
             "generated": loaded.problem is not base,
         }
+        for other in self._others if loaded.launch is base else ():
+            if not record["check"]["wrong"]:
+                ask(self.run.context, "launching", growth=_growth(base, other))
+                args = other.arguments(loaded.kernel)
+                loaded.launcher(*args)
+                found = _check(other, other, args)
+                record["check"] = found if found["wrong"] else record["check"]
         if order["timed"] and not record["check"]["wrong"]:
             record["timing"] = self._time(loaded)
         return record
@@ -150,7 +165,7 @@ class Runner(Recorder):
         problem = launch if is_another_problem(base, kernel) else base
         args = launch.arguments(kernel)
         return _Loaded(
-            launcher, args, launch, problem, timing.restoring(args, taking_outputs(kernel).updated)
+            kernel, launcher, args, launch, problem, timing.restoring(args, taking_outputs(kernel).updated)
         )
 
     def _reference(self, base: Launch, output: int) -> Reference | None:
@@ -197,6 +212,12 @@ def _expect_every_output(run: ScriptRun, launch: Launch) -> None:
     for index in unchecked:
         tolerance = chosen_tolerance(outputs[index], outputs[index], inputs, kernel.tiles["multiplies"])
         launch.expected[index] = Expectation(outputs[index], *tolerance)
+
+
+def _is_reproducible(run: ScriptRun, launch: Launch) -> bool:
+    """The script may have changed a launch's inputs since, and then even its own build would seem wrong."""
+    outputs = outputs_of(run, launch.kernel, launch.inputs, set())
+    return not any(_is_wrong(known, known.errors(outputs[index])) for index, known in launch.expected.items())
 
 
 def _is_wrong(expectation: Expectation, errors: Errors) -> bool:
