@@ -184,12 +184,13 @@ def test_a_buffer_that_holds_the_answer_already_proves_little(bench, tmp_path):
     assert outcome(run(bench, tmp_path, body)) == ("pass", "partial", 0)
 
 
-def test_an_expected_failure_is_not_blamed_for_a_later_crash(bench, tmp_path):
-    body = """
-        out = scale(256)(x)
-        torch.testing.assert_close(out, x * 2)
-        with unittest.TestCase().assertRaises(AssertionError):
-            torch.testing.assert_close(out, x)
-        print({}["unrelated"])
-    """
-    assert outcome(run(bench, tmp_path, body)) == ("partial", 1)
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "with unittest.TestCase().assertRaises(AssertionError):\n    assert torch.equal(out, x)\nsys.exit(1)",
+        "try:\n    assert torch.equal(out, x)\nexcept AssertionError:\n    pass\nprint({}['unrelated'])",
+    ],
+)
+def test_a_failure_that_was_caught_is_not_blamed_for_a_later_crash(bench, tmp_path, rest):
+    start = "out = scale(256)(x)\ntorch.testing.assert_close(out, x * 2)"
+    assert outcome(run(bench, tmp_path, start, rest)) == ("partial", 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ktui.worker.run.checks.assertions import Claim
 from ktui.worker.run.checks.readings import Basis, Found, Readings, Site, value_of
-from ktui.worker.run.checks.steps import Route, called_name
+from ktui.worker.run.checks.steps import Route, called_name, lies_in, span_of
 from ktui.worker.run.provenance.meetings import independent_of
 from ktui.worker.run.provenance.origins import Output, Source, origin_of
 
@@ -113,6 +113,16 @@ def demands_a_difference(readings: Readings, site: Site, claim: Claim) -> bool:
         isinstance(bound, int | float)
         and bound < _LEAST_SIMILARITY
         and not readings.basis(site, smaller).found
+    )
+
+
+def expects_a_failure(site: Site) -> bool:
+    """Whether it lies under `with pytest.raises(...)`, or unittest's form of that."""
+    return any(
+        "raises" in called_name(read).lower()
+        for step in site.scope.steps
+        if isinstance(step.statement, ast.With) and lies_in(site.place, span_of(step.statement))
+        for read in step.reads
     )
 
 

@@ -340,6 +340,8 @@ class Judge:
 
     def _blame(self, sources: Sequence[Source], message: str, line: int | None = None) -> bool:
         """Returns whether any kernel is to blame."""
+        if any(map(claims.expects_a_failure, self._sites())):
+            return False
         ledger, line = self.ledger, line or self._run.current_line()
         suspects = claims.suspects(sources)
         cleared: Callable[[Source], bool]

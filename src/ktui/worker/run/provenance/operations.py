@@ -134,7 +134,10 @@ class Follower:
         origin, plain_name = origin_of((args, kwargs)), name.strip("_")
         if not origin.sources:
             return origin
-        if plain_name in _SANITY_TESTS:
+        is_times_zero = plain_name.endswith("mul") and any(
+            type(arg) in (int, float) and not arg for arg in args
+        )
+        if plain_name in _SANITY_TESTS or is_times_zero:
             return origin.with_sources(())
         if plain_name in _THRESHOLDS:
             return origin.with_sources(source for source in origin.sources if source.meeting)
