@@ -152,6 +152,12 @@ def test_arguments_may_alias_and_be_updated_in_place(bench, tmp_path, device):
         "torch.testing.assert_close(out.masked_fill(x < 0, 0), ref.masked_fill(x < 0, 0))",
         "out[torch.arange(200).cuda()] = ref[:200]\nassert torch.equal(out, ref)",
         "torch.testing.assert_close(out.sum(), ref.sum())",
+        "assert torch.equal(torch.where(x < 0, ref, out), ref)",
+        "assert torch.equal(out.where(x < 0, ref), ref)",
+        "assert torch.equal(out.sort().values, ref.sort().values)",
+        "assert torch.equal(out.clamp(-1, 1), ref.clamp(-1, 1))",
+        "assert (out - ref).abs().median() < 1e-3",
+        "ref[0] += 5\nassert torch.equal(torch.where(torch.isclose(out, ref), out, ref), ref)",
         "assert out.argmax() == ref.argmax()",
         "assert torch.equal(out.sign(), ref.sign())",
         "assert (out - ref).float().max() < 1e-3",
@@ -172,6 +178,28 @@ def test_errors_that_one_function_returns_are_told_apart(bench, tmp_path):
         assert small < 1e-3
     """
     assert outcome(run(bench, tmp_path, body)) == ("fail", "pass", 1)
+
+
+def test_a_kernel_whose_error_only_sets_the_limit_is_not_checked(bench, tmp_path):
+    body = """
+        ours, baseline = scale(256)(x), torch.empty_like(x)
+        shift(256, 1.1)(x, baseline)
+        assert (ours - x * 2).abs().max().item() <= 2 * (baseline - (x + 1)).abs().max().item()
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("pass", "unchecked", 0)
+
+
+@pytest.mark.parametrize(("offset", "error"), [(3, pytest.approx(3)), (300, None)])
+def test_a_similaritys_own_steps_are_not_reported_as_the_error(bench, tmp_path, offset, error):
+    body = f"""
+        out, ref = scale(256)(x), x * 2
+        ref[0] += {offset}
+        total = (out * out + ref * ref).sum()
+        difference = 0 if total == 0 else 1 - 2 * (out * ref).sum() / total
+        assert difference < 1e-6
+    """
+    check = run(bench, tmp_path, body).kernels[0].check
+    assert (check.status, check.max_abs_error) == ("fail", error)
 
 
 def test_a_buffer_that_holds_the_answer_already_proves_little(bench, tmp_path):

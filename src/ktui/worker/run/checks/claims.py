@@ -19,13 +19,32 @@ _CONVERSIONS = ("item", "float", "double", "cpu", "numpy", "detach")
 
 def compared_sources(basis: Basis) -> list[Source]:
     """Those that met other values while they were still tensors or arrays."""
-    return [
+    sources = [
         source
         for found in basis.found
         if _values_reach_the_claim(found) and not found.reading.judged
         for source in found.reading.origin.sources
         if source.meeting and (found.reading.number is None or found.reading.bounded or basis.has_bound)
     ]
+    # Beside a comparison of tensors, one with a number is only a step, such as `denominator == 0`.
+    with_tensors = {one.output for one in sources if one.meeting and not one.meeting.with_scalar}
+    return [
+        one
+        for one in sources
+        if one.output not in with_tensors or (one.meeting and not one.meeting.with_scalar)
+    ]
+
+
+def yardsticks(readings: Readings, site: Site, claim: Claim) -> set[Source]:
+    """The errors that only set the limit, as in `error <= 2 * baseline_error`. Nothing bounds them."""
+    node = claim.node
+    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+        return set()
+    sides = (readings.basis(site, side) for side in (node.left, node.comparators[0]))
+    left, right = (set(compared_sources(replace(side, has_bound=True))) for side in sides)
+    left_is_larger = isinstance(node.ops[0], ast.Gt | ast.GtE) == claim.holds_if
+    smaller, larger = (right, left) if left_is_larger else (left, right)
+    return {one for one in larger - smaller if smaller and one.meeting and one.meeting.kind == "difference"}
 
 
 def narrowed_to_its_numbers(basis: Basis, site: Site, claim: Claim) -> Basis:

@@ -284,6 +284,8 @@ class Judge:
     def _judge(self, site: Site, evaluated: _Evaluated, passed: bool) -> None:
         assertion, basis = evaluated.assertion, evaluated.basis
         sources = claims.compared_sources(basis) + claims.compared_in_python(self._readings, basis)
+        yardsticks = claims.yardsticks(self._readings, site, evaluated.claim)
+        sources = [source for source in sources if source not in yardsticks]
         if passed:
             self._credit(sources, basis, is_helper=False, bound=claims.absolute_bound(site, evaluated.claim))
             return
@@ -371,7 +373,10 @@ class Judge:
     ) -> Finding:
         """Also tells the run of the pair. For a bound on the whole, a tolerance is chosen."""
         agreement, tolerance = meeting.agreement, meeting.tolerance
-        if meeting.kind == "product" and agreement.is_gross:
+        # Such figures describe a step of the script's own formula, and not the output's error.
+        if (meeting.kind == "product" and agreement.is_gross) or (
+            meeting.with_scalar and agreement.elements == 1
+        ):
             return Finding(line)
         mismatches = agreement.mismatches if tolerance else None
         if meeting.operands:

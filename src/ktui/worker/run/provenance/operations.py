@@ -1,22 +1,23 @@
 """What each of torch's and NumPy's operations does to the origin of its operands."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, Protocol
 
 import numpy
-import torch
 
-from ktui.worker.run.provenance.meetings import Meetings, as_tensor, counted
+from ktui.worker.run.provenance import losses
+from ktui.worker.run.provenance.meetings import Meetings, counted
 from ktui.worker.run.provenance.origins import (
     MeetingKind,
     Origin,
     arrays_in,
+    is_boolean,
     is_followed,
     memory_of,
     merged,
     origin_of,
     record_write,
+    size_of,
 )
 
 Exit = Literal["scalar", "array", "shape", "export", "bytes"]
@@ -61,14 +62,6 @@ _ONLY_FIRST_OPERAND = _names("to type_as view_as reshape_as expand_as")
 _OVERWRITING = _names("copy_ zero_ fill_ normal_ uniform_ random_ bernoulli_ exponential_ copyto")
 _IN_PLACE_OPERATORS = _names("__iadd__ __isub__ __imul__ __itruediv__ __idiv__ __iand__ __ior__ __ixor__")
 _SELECTING = _names("__getitem__ index index_select gather take take_along_dim take_along_axis masked_select")
-_SUBTRACTIONS = _names("sub rsub isub subtract")
-_CASTS = _names("to float double half cpu cuda clone contiguous astype copy")
-_ONE_SIDED = _names("max min amax amin sum mean maximum.reduce minimum.reduce add.reduce")
-_SUMMARIES = _ONE_SIDED | _names("norm linalg_norm linalg_vector_norm std var prod median")
-_LOSSY = _names("argmax argmin argsort sign sgn")
-_PARTLY_OVERWRITING = _names("setitem index_put index_fill index_copy scatter put")
-# A kernel that is wrong passes these as well as one that is right.
-_SANITY_TESTS = _names("isnan isinf isfinite isposinf isneginf")
 _THRESHOLDS = _names("lt le gt ge less less_equal greater greater_equal any all count_nonzero signbit")
 _SECOND_OPERANDS = ("other", "target", "x2", "tensor", "b")
 _DEFAULT_TOLERANCE = {"rtol": 1e-5, "atol": 1e-8}
@@ -134,15 +127,13 @@ class Follower:
         origin, plain_name = origin_of((args, kwargs)), name.strip("_")
         if not origin.sources:
             return origin
-        is_times_zero = plain_name.endswith("mul") and any(
-            type(arg) in (int, float) and not arg for arg in args
-        )
-        if plain_name in _SANITY_TESTS or is_times_zero:
+        if losses.keeps_no_value(plain_name, args):
             return origin.with_sources(())
         if plain_name in _THRESHOLDS:
             return origin.with_sources(source for source in origin.sources if source.meeting)
-        if self._can_measure() and _masks_some(plain_name, args):
-            return merged([origin_of(args[0]).narrowed("some"), origin_of(args[1:])])
+        if self._can_measure() and (masked := losses.masked_operands(plain_name, args)):
+            kept = [arg for position, arg in enumerate(args) if position not in masked]
+            return merged([origin_of([args[at] for at in masked]).narrowed("some"), origin_of(kept)])
         if plain_name in _MEETINGS and self._can_measure():
             operands = [*args, *(kwargs[key] for key in ("input", "x1", *_SECOND_OPERANDS) if key in kwargs)]
             if len(operands) >= 2:
@@ -152,7 +143,7 @@ class Follower:
         return origin
 
     def _pass_on(self, name: str, origin: Origin, operands: Any, shared: list[Any], result: Any) -> None:
-        origin = _after_reduction(name.strip("_"), origin, operands, result)
+        origin = losses.after_summary(name.strip("_"), origin, operands, result)
         if isinstance(result, numpy.generic):
             self._reader.read(origin if isinstance(result, numpy.bool_) else counted(origin), "scalar")
             if isinstance(result, numpy.floating):
@@ -163,36 +154,10 @@ class Follower:
             if is_followed(array) or any(memory_of(array) is memory for memory in shared):
                 continue
             own = origin
-            if name in _SELECTING and _count(array) < _count(first := next(arrays_in(operands))):
+            if name in _SELECTING and size_of(array) < size_of(first := next(arrays_in(operands))):
                 others = [other for other in arrays_in(operands) if other is not first]
                 own = merged([origin_of(first).narrowed("some"), origin_of(others)])
-            record_write(array, own if _is_boolean(array) else counted(own))
-
-
-def _masks_some(name: str, args: Sequence[Any]) -> bool:
-    """Whether the operation replaces some of its first operand's elements."""
-    if name in _PARTLY_OVERWRITING and not (name == "setitem" and any(map(_is_boolean, arrays_in(args[1])))):
-        return True
-    if name not in ("masked_fill", "setitem", "mul", "multiply") or len(args) < 2:
-        return False
-    masks = [as_tensor(mask) for mask in arrays_in(args[1]) if _is_boolean(mask)]
-    masks = [mask for mask in masks if mask is not None and not mask.is_meta]
-    return any(not mask.all() if name.startswith("mul") else mask.any() for mask in masks)
-
-
-def _after_reduction(name: str, origin: Origin, operands: Any, result: Any) -> Origin:
-    """A summary that is taken before the comparison, or of signed errors, tests only part of the values."""
-    first, reduced = next(arrays_in(operands), None), next(arrays_in(result), None)
-    is_one_of_many = first is not None and _count(first) > 1 and (reduced is None or _count(reduced) == 1)
-    sources = []
-    for source in origin.sources:
-        is_compared = source.meeting is not None and source.meeting.kind != "product"
-        is_summary = name in _LOSSY or (name in _SUMMARIES and is_one_of_many)
-        if (is_summary and source.meeting is None) or (source.signed and name in _ONE_SIDED):
-            source = replace(source, part="some")
-        signed = (is_compared and name in _SUBTRACTIONS) or (source.signed and name in _CASTS)
-        sources.append(source if signed == source.signed else replace(source, signed=signed))
-    return origin.with_sources(sources)
+            record_write(array, own if is_boolean(array) else counted(own))
 
 
 def _tolerance(
@@ -220,12 +185,4 @@ def _is_basic(index: Any) -> bool:
 
 
 def _has_mask(index: Any) -> bool:
-    return any(_is_boolean(array) and origin_of(array) for array in arrays_in(index))
-
-
-def _is_boolean(array: Any) -> bool:
-    return bool(array.dtype is torch.bool if isinstance(array, torch.Tensor) else array.dtype == bool)
-
-
-def _count(array: Any) -> int:
-    return int(array.numel() if isinstance(array, torch.Tensor) else array.size)
+    return any(is_boolean(array) and origin_of(array) for array in arrays_in(index))

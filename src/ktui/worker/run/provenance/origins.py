@@ -134,6 +134,14 @@ def arrays_in(value: Any) -> Iterator[Any]:
         yield from arrays_in(list(value.values()))
 
 
+def is_boolean(array: Any) -> bool:
+    return bool(array.dtype is torch.bool if isinstance(array, torch.Tensor) else array.dtype == bool)
+
+
+def size_of(array: Any) -> int:
+    return int(array.numel() if isinstance(array, torch.Tensor) else array.size)
+
+
 def origin_of(value: Any) -> Origin:
     return merged(map(_origin_of_array, arrays_in(value)))
 
