@@ -277,3 +277,13 @@ def test_the_preview_stops_at_a_graphs_replay_and_fails_no_right_kernel(bench, t
         assert torch.equal(out, x * 2)
     """
     assert outcome(run(bench, tmp_path, body)) == ("unchecked", 3)
+
+
+def test_a_gradient_of_a_reference_that_is_too_large_is_skipped_and_fails_nothing(bench, tmp_path):
+    body = """
+        leaf = x.clone().requires_grad_()
+        (leaf * torch.ones(2**18, 1, device="cuda")).sum().backward()
+        torch.testing.assert_close(scale(256)(x), leaf.grad)
+    """
+    build = run(bench, tmp_path, body)
+    assert outcome(build) == ("unchecked", 0) and "was skipped" in build.kernels[0].check.reason

@@ -1,6 +1,5 @@
 """Stands in for a device that is not there."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from torch.utils._pytree import tree_map_only
 from ktui.worker.run.patching import wrap
 from ktui.worker.run.provenance.observer import Observer
 from ktui.worker.run.provenance.operations import Follower
-from ktui.worker.run.provenance.origins import memory_of, origin_of, tensors_in
+from ktui.worker.run.provenance.origins import Origin, memory_of, origin_of, record_write, tensors_in
 from ktui.worker.run.snapshots import poison
 
 # Larger tensors have a shape and no values. Integers stay real for longer, since they often hold sizes.
@@ -141,8 +140,10 @@ class StandIn(Observer):
             return True
         if name == "backward":
             # It builds the backward kernels before it trips over gradients that have no values.
-            with contextlib.suppress(RuntimeError):
+            try:
                 func(*_map(lambda t: t.to("meta"), args), **kwargs)
+            except RuntimeError:
+                _make_up_gradients(args[0])
             return None
         if name not in _READS:
             kwargs = {key: value for key, value in kwargs.items() if key != "generator"}
@@ -174,6 +175,19 @@ class StandIn(Observer):
 
 def _is_on_device(tensor: Any) -> bool:
     return hasattr(memory_of(tensor), _ON_DEVICE)
+
+
+def _make_up_gradients(outputs: Any) -> None:
+    """A backward pass that could not finish must not leave a check to compare with `None`."""
+    pending, seen = [tensor.grad_fn for tensor in tensors_in(outputs)], set()
+    while pending:
+        if (node := pending.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        pending += [earlier for earlier, _ in node.next_functions]
+        if (leaf := getattr(node, "variable", None)) is not None:
+            leaf.grad = torch.zeros_like(leaf)
+            record_write(leaf.grad, Origin(made_up="too large"))
 
 
 def _depends_on_values(error: Exception, func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
