@@ -150,7 +150,7 @@ class StandIn(Observer):
             try:
                 shaped_args, shaped_kwargs = _map(lambda t: t.to("meta"), (args, kwargs))
                 return func(*shaped_args, **shaped_kwargs)
-            except (NotImplementedError, RuntimeError):
+            except RuntimeError:
                 if sum(tensor.numel() for tensor in tensors_in((args, kwargs))) > PREVIEW_ELEMENTS:
                     raise
         # The shape of the result depends on the values, so some are made up.

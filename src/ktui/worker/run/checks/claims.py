@@ -8,7 +8,7 @@ from typing import Any
 
 from ktui.worker.run.checks.assertions import Claim
 from ktui.worker.run.checks.readings import Basis, Found, Readings, Site, value_of
-from ktui.worker.run.checks.steps import Route, called_name, lies_in, span_of
+from ktui.worker.run.checks.steps import ORDERINGS, Route, called_name, lies_in, span_of
 from ktui.worker.run.provenance.meetings import independent_of
 from ktui.worker.run.provenance.origins import Output, Source, origin_of
 
@@ -37,13 +37,10 @@ def compared_sources(basis: Basis) -> list[Source]:
 
 def yardsticks(readings: Readings, site: Site, claim: Claim) -> set[Source]:
     """The errors that only set the limit, as in `error <= 2 * baseline_error`. Nothing bounds them."""
-    node = claim.node
-    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+    if not (sides := _smaller_and_larger(claim)):
         return set()
-    sides = (readings.basis(site, side) for side in (node.left, node.comparators[0]))
-    left, right = (set(compared_sources(replace(side, has_bound=True))) for side in sides)
-    left_is_larger = isinstance(node.ops[0], ast.Gt | ast.GtE) == claim.holds_if
-    smaller, larger = (right, left) if left_is_larger else (left, right)
+    bases = (replace(readings.basis(site, side), has_bound=True) for side in sides)
+    smaller, larger = (set(compared_sources(basis)) for basis in bases)
     return {one for one in larger - smaller if smaller and one.meeting and one.meeting.kind == "difference"}
 
 
@@ -65,7 +62,7 @@ def names_a_nan(site: Site, claim: Claim) -> bool:
 def absolute_bound(site: Site, claim: Claim) -> float | None:
     """The limit in `(out - ref).abs().max() < limit`, which holds for each element."""
     node = claim.node
-    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ORDERINGS):
         return None
     error, limit = node.left, value_of(node.comparators[0], site.frame)
     if isinstance(error, ast.Name):
@@ -120,13 +117,12 @@ def demands_a_difference(readings: Readings, site: Site, claim: Claim) -> bool:
     node = claim.node
     if not isinstance(node, ast.Compare) or len(node.ops) != 1:
         return False
-    operator, (left, right) = node.ops[0], (node.left, *node.comparators)
+    operator = node.ops[0]
     if isinstance(operator, ast.Eq | ast.NotEq):
         return isinstance(operator, ast.NotEq) == claim.holds_if
-    if not isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE):
+    if not (sides := _smaller_and_larger(claim)):
         return False
-    left_is_larger = isinstance(operator, ast.Gt | ast.GtE) == claim.holds_if
-    smaller = right if left_is_larger else left
+    smaller, _ = sides
     bound = value_of(smaller, site.frame)
     return (
         isinstance(bound, int | float)
@@ -160,6 +156,16 @@ def suspects(sources: Sequence[Source]) -> list[Source]:
     refuted = [source for source in present if source.meeting and source.meeting.holds is False]
     furthest = max(map(distance, present), default=0.0)
     return refuted or [source for source in present if distance(source) >= furthest / 2]
+
+
+def _smaller_and_larger(claim: Claim) -> tuple[ast.expr, ast.expr] | None:
+    """The operands of an ordering, as the claim wants them to lie."""
+    node = claim.node
+    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ORDERINGS):
+        return None
+    left, right = node.left, node.comparators[0]
+    left_is_larger = isinstance(node.ops[0], ast.Gt | ast.GtE) == claim.holds_if
+    return (right, left) if left_is_larger else (left, right)
 
 
 def _values_reach_the_claim(found: Found) -> bool:

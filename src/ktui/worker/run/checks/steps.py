@@ -14,6 +14,7 @@ Span = tuple[int, int, int, int]
 """The first line and column, then the last."""
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _LEAVING = (ast.Return, ast.Continue, ast.Break)
 _SANITY_CALLS = {"isnan", "isinf", "isfinite", "isinstance", "type", "hasattr", "callable", "id"}
@@ -305,7 +306,7 @@ def _tests_finiteness(node: ast.AST) -> bool:
 def _is_bound(node: ast.AST) -> bool:
     if not isinstance(node, ast.Compare):
         return called_name(node).endswith(_CLOSENESS)
-    is_ordering = any(isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for operator in node.ops)
+    is_ordering = any(isinstance(operator, ORDERINGS) for operator in node.ops)
     # No error is 0, and a perfect similarity is 1.
     operands = (node.left, *node.comparators)
     return is_ordering or any(isinstance(one, ast.Constant) and one.value in (0, 1) for one in operands)

@@ -174,7 +174,7 @@ def memory_of(array: Any) -> Any:
         array = array.base
     try:
         return array.untyped_storage()
-    except (RuntimeError, NotImplementedError):  # Sparse tensors, and the wrappers of `vmap`, have none.
+    except RuntimeError:  # Sparse tensors, and the wrappers of `vmap`, have none.
         return array
 
 
