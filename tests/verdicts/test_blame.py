@@ -150,6 +150,9 @@ def test_arguments_may_alias_and_be_updated_in_place(bench, tmp_path, device):
     [
         "torch.testing.assert_close(out * (x < 0), ref * (x < 0))",
         "torch.testing.assert_close(out.masked_fill(x < 0, 0), ref.masked_fill(x < 0, 0))",
+        "torch.testing.assert_close(out.masked_fill(mask=x < 0, value=0), ref.masked_fill(x < 0, 0))",
+        "assert torch.equal(torch.where(condition=x < 0, input=ref, other=out), ref)",
+        "assert torch.equal(out.mul(other=x < 0), ref * (x < 0))",
         "out[torch.arange(200).cuda()] = ref[:200]\nassert torch.equal(out, ref)",
         "torch.testing.assert_close(out.sum(), ref.sum())",
         "assert torch.equal(torch.where(x < 0, ref, out), ref)",

@@ -61,10 +61,9 @@ def names_a_nan(site: Site, claim: Claim) -> bool:
 
 def absolute_bound(site: Site, claim: Claim) -> float | None:
     """The limit in `(out - ref).abs().max() < limit`, which holds for each element."""
-    node = claim.node
-    if not isinstance(node, ast.Compare) or not isinstance(node.ops[0], ORDERINGS):
+    if not (sides := _smaller_and_larger(claim)):
         return None
-    error, limit = node.left, value_of(node.comparators[0], site.frame)
+    error, limit = sides[0], value_of(sides[1], site.frame)
     if isinstance(error, ast.Name):
         definitions, _ = site.scope.definitions(error.id, site.step)
         error = definitions[0].binds.get(error.id, error) if len(definitions) == 1 else error  # type: ignore[assignment]

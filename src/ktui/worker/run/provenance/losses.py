@@ -1,7 +1,7 @@
 """Knows the operations whose result can be right though some of an operand's elements are wrong."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,15 @@ _BELOW_THE_WORST = {"min", "amin", "minimum.reduce", "median", "quantile", "kthv
 _ONE_SIDED = {"max", "amax", "maximum.reduce", "sum", "add.reduce", "mean", *_BELOW_THE_WORST}
 _SUMMARIES = {"norm", "linalg_norm", "linalg_vector_norm", "std", "var", "prod", *_ONE_SIDED}
 _LOSSY = {"argmax", "argmin", "argsort", "sort", "topk", "sign", "sgn", "relu", "clamp", "clip"}
+_KEYWORDS_IN_ORDER = (
+    *("condition", "input", "x1", "a", "mask", "indices", "index"),
+    *("other", "target", "x2", "tensor", "b", "value", "values", "src", "source"),
+)
+
+
+def in_order(args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    """Returns an operation's operands as if all had been passed by position."""
+    return [*args, *(kwargs[name] for name in _KEYWORDS_IN_ORDER if name in kwargs)]
 
 
 def keeps_no_value(name: str, args: Sequence[Any]) -> bool:

@@ -63,7 +63,6 @@ _OVERWRITING = _names("copy_ zero_ fill_ normal_ uniform_ random_ bernoulli_ exp
 _IN_PLACE_OPERATORS = _names("__iadd__ __isub__ __imul__ __itruediv__ __idiv__ __iand__ __ior__ __ixor__")
 _SELECTING = _names("__getitem__ index index_select gather take take_along_dim take_along_axis masked_select")
 _THRESHOLDS = _names("lt le gt ge less less_equal greater greater_equal any all count_nonzero signbit")
-_SECOND_OPERANDS = ("other", "target", "x2", "tensor", "b")
 _DEFAULT_TOLERANCE = {"rtol": 1e-5, "atol": 1e-8}
 
 
@@ -127,19 +126,18 @@ class Follower:
         origin, plain_name = origin_of((args, kwargs)), name.strip("_")
         if not origin.sources:
             return origin
-        if losses.keeps_no_value(plain_name, args):
+        operands = losses.in_order(args, kwargs)
+        if losses.keeps_no_value(plain_name, operands):
             return origin.with_sources(())
         if plain_name in _THRESHOLDS:
             return origin.with_sources(source for source in origin.sources if source.meeting)
-        if self._can_measure() and (masked := losses.masked_operands(plain_name, args)):
-            kept = [arg for position, arg in enumerate(args) if position not in masked]
-            return merged([origin_of([args[at] for at in masked]).narrowed("some"), origin_of(kept)])
-        if plain_name in _MEETINGS and self._can_measure():
-            operands = [*args, *(kwargs[key] for key in ("input", "x1", *_SECOND_OPERANDS) if key in kwargs)]
-            if len(operands) >= 2:
-                kind = _MEETINGS[plain_name]
-                tolerance = _tolerance(plain_name, kind, args, kwargs)
-                return self.meetings.in_passing(kind, operands[0], operands[1], tolerance)
+        if self._can_measure() and (masked := losses.masked_operands(plain_name, operands)):
+            kept = [operand for position, operand in enumerate(operands) if position not in masked]
+            return merged([origin_of([operands[at] for at in masked]).narrowed("some"), origin_of(kept)])
+        if plain_name in _MEETINGS and self._can_measure() and len(operands) >= 2:
+            kind = _MEETINGS[plain_name]
+            tolerance = _tolerance(plain_name, kind, args, kwargs)
+            return self.meetings.in_passing(kind, operands[0], operands[1], tolerance)
         return origin
 
     def _pass_on(self, name: str, origin: Origin, operands: Any, shared: list[Any], result: Any) -> None:
