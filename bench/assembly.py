@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.harness import Result, Skipped, median_seconds
-from ktui.analysis.memory_map import Window
+from ktui.analysis.assembly.memory_map import Window
 from ktui.model.assembly import LaunchOptions
 from ktui.model.location import Location
 from ktui.storage.folders import packaged_folder

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.harness import Result, Skipped
-from ktui.worker.processes import descendants
+from ktui.worker.core.processes import descendants
 from tests.support.scripts import SCALE
 from tests.support.terminal import KTUI, Terminal
 

@@ -19,8 +19,8 @@ from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels import build_script
-from ktui.workbench.kernels.live import on_every_save
+from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.live import on_every_save
 from tests.support.needs import SAMPLES
 from tests.support.sshd import running_sshd
 

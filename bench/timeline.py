@@ -17,7 +17,7 @@ from bench.harness import Result, Skipped, median_seconds, seconds
 from ktui.analysis.timeline import cache
 from ktui.model.location import Location
 from ktui.workbench.bench import Bench
-from ktui.workbench.traces.opening import open_trace
+from ktui.workbench.timeline.opening import open_trace
 from tests.support.needs import SHARED_DATA
 from tests.support.screen import running
 from tests.timeline.synthetic import BODY, write_trace

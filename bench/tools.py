@@ -13,7 +13,7 @@ from ktui.model.inventory import HostInventory
 from ktui.model.task import Task
 from ktui.vendors.features.inventory import Inventory
 from ktui.vendors.registry import features
-from ktui.workbench.inventory import take_inventory
+from ktui.workbench.tools import take_inventory
 from tests.tools.standins import bench_with, program
 
 _REPEATS = 7

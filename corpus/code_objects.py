@@ -23,7 +23,7 @@ from ktui.storage.folders import packaged_folder
 from ktui.vendors.amd.tools import LLVM_OBJDUMP
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import BinaryObject, disassemble, export_assembly, open_binary
-from ktui.workbench.kinds.binary import is_code_object_name
+from ktui.workbench.files.kinds.binary import is_code_object_name
 
 ROUND_TRIP_TARGET = 0.99
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from ktui.analysis.elf.views import section_table, segment_table
+from ktui.formats.elf.views import section_table, segment_table
 from ktui.model.binary import Instruction, Listing
 from ktui.vendors.amd.binary.code_object import AmdCodeObject
 from ktui.vendors.amd.binary.listing import REPAIRED

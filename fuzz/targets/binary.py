@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 
 from fuzz.target import NOWHERE, Target, files
-from ktui.analysis.elf.views import section_table, segment_table, symbol_table
-from ktui.analysis.listing_diff import diff_listings
+from ktui.analysis.binary.listing_diff import diff_listings
+from ktui.formats.elf.views import section_table, segment_table, symbol_table
 from ktui.hosts.tools import require_tool
 from ktui.model.binary import Function, Listing
 from ktui.model.task import Task

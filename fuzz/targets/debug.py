@@ -4,7 +4,7 @@ import contextlib
 import functools
 
 from fuzz.target import Target
-from ktui.analysis.lanes import parse_value
+from ktui.analysis.debug.values import parse_value
 from ktui.hosts.gdb import Gdb, Reply, parse_line
 from ktui.model.assembly import SourceOptions
 from ktui.model.debug import FORMATS, DebugState, Reading, Watch, WatchResult

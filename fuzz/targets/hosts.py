@@ -9,8 +9,8 @@ from ktui.model.errors import KtuiError
 from ktui.vendors.amd.devices import amd_smi, rocm_smi, rocminfo
 from ktui.vendors.ascend.devices import npu_smi
 from ktui.vendors.nvidia.devices import smi
-from ktui.worker import wire
-from ktui.worker.decoding import decode_text
+from ktui.worker.core import wire
+from ktui.worker.jobs.decoding import decode_text
 from tests.tools.standins import H100_ROW
 
 CONFIG = b"""version = 1

@@ -5,14 +5,14 @@ import tempfile
 from pathlib import Path
 
 from fuzz.target import SEPARATOR, Target
-from ktui.analysis import diff
-from ktui.analysis.steps import steps_of
-from ktui.analysis.tile_paths import OperationIndex
+from ktui.analysis.kernel.tile_paths import OperationIndex
+from ktui.analysis.passes import diff
+from ktui.analysis.passes.steps import steps_of
 from ktui.model.kernel import TileOperation
 from ktui.model.location import Location
-from ktui.ui import highlight
-from ktui.workbench import dumps, passes
+from ktui.ui.widgets import highlight
 from ktui.workbench.bench import Bench
+from ktui.workbench.passes import dumps, queries
 
 IR = (
     b"for i in range(4):\n    a[i] = b[i] + 1\nc = 2"
@@ -56,9 +56,9 @@ def _dump(data: bytes) -> None:
                 path.write_bytes(text)
         for run in dumps.list_runs(bench, Location(folder)):
             kernel = dumps.read_run(bench, run)
-            passes.find_text(kernel, "barriers"), passes.compare_kernels(kernel, kernel)
+            queries.find_text(kernel, "barriers"), queries.compare_kernels(kernel, kernel)
             for step in steps_of(kernel):
-                passes.step_record(kernel, step)
+                queries.step_record(kernel, step)
 
 
 def _lowered(data: bytes) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 import msgspec
 
 from fuzz.target import NOWHERE, ROOT, Target, files
-from fuzz.targets.tune import show_kernel, show_sweep
+from fuzz.targets.tuning import show_kernel, show_sweep
 from ktui.agent import skills
-from ktui.analysis.steps import steps_of
+from ktui.analysis.passes.steps import steps_of
+from ktui.api import steps, summaries
 from ktui.model.kernel import Build
 from ktui.model.share import Part, Share
 from ktui.model.task import Task
-from ktui.workbench.api import gists, steps
-from ktui.workbench.kinds.share import MANIFEST, ZIP_MAGIC
-from ktui.workbench.passes import step_record
+from ktui.workbench.files.kinds.share import MANIFEST, ZIP_MAGIC
+from ktui.workbench.passes.queries import step_record
 from ktui.workbench.share import archive, records
 
 STORED = ROOT / "tests/share/data"
@@ -64,7 +64,7 @@ def _record(kind: str, data: bytes) -> None:
         return
     records.build_files(found)
     build = records.disarmed(found, Path("nowhere"), "")
-    gists.build_gist(build)
+    summaries.build_gist(build)
     msgspec.json.encode(steps.outcome_record(build))
     for kernel in build.kernels:
         show_kernel(kernel)

@@ -15,10 +15,10 @@ from ktui.model.timeline import Timeline
 from ktui.vendors.amd.traces import decoded, wave_file
 from ktui.vendors.features.traces import TracePart, TraceRequest
 from ktui.workbench.bench import Bench
-from ktui.workbench.traces import wording
-from ktui.workbench.traces.opening import OpenTrace
-from ktui.workbench.traces.records import trace_record
-from ktui.workbench.traces.study import study_trace
+from ktui.workbench.timeline import wording
+from ktui.workbench.timeline.opening import OpenTrace
+from ktui.workbench.timeline.records import trace_record
+from ktui.workbench.timeline.study import study_trace
 from tests.timeline import decoding
 from tests.timeline.synthetic import BODY, dump, write_trace
 

@@ -7,9 +7,9 @@ in `__init__.pyi`.
 __version__ = "0.1.0"
 
 _HOMES = {
-    "ktui.workbench.api.workbench": ("Workbench", "connect", "load_config"),
-    "ktui.workbench.api.results": ("Binary", "Build", "Diff", "Report", "Sweep", "Trace"),
-    "ktui.analysis.findings": ("register_analyzer", "unregister_analyzer"),
+    "ktui.api.workbench": ("Workbench", "connect", "load_config"),
+    "ktui.api.results": ("Binary", "Build", "Diff", "Report", "Sweep", "Trace"),
+    "ktui.analysis.reports.findings": ("register_analyzer", "unregister_analyzer"),
     "ktui.config": ("Config",),
     "ktui.model.report": ("Launch",),
     "ktui.model.finding": ("Finding",),

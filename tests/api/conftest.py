@@ -5,7 +5,7 @@ import pytest
 
 from ktui.config import Config
 from ktui.workbench.bench import Bench
-from tests.profile.support import RecordedNcu
+from tests.reports.support import RecordedNcu
 from tests.support import needs
 from tests.timeline.synthetic import write_trace
 from tests.timeline.test_amd_tools import ROCPROFV3

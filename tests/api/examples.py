@@ -55,4 +55,4 @@ def lend(bench, monkeypatch):
             return bench.host(name)
 
     monkeypatch.setattr("ktui.cli.options.Bench", Borrowed)
-    monkeypatch.setattr("ktui.workbench.api.workbench.Bench", Borrowed)
+    monkeypatch.setattr("ktui.api.workbench.Bench", Borrowed)

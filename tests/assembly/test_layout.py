@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ktui.analysis.banks import contended_segments, extent, find_fixes
-from ktui.analysis.footprint import bytes_used, coalescing
-from ktui.analysis.memory_map import Window
+from ktui.analysis.assembly.banks import contended_segments, extent, find_fixes
+from ktui.analysis.assembly.footprint import bytes_used, coalescing
+from ktui.analysis.assembly.memory_map import Window
 from ktui.model.assembly import LaunchOptions
 from ktui.model.location import Location
 from ktui.workbench.assembly import find_layouts, map_memory, open_assembly

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzz.targets import TARGETS
-from ktui.analysis.blob import Blob
+from ktui.formats.blob import Blob
 from ktui.model.task import Task
 from ktui.workbench.binary import export_assembly
 from tests.binary.objects import (

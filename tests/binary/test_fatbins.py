@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.packed import Packed
+from ktui.formats.blob import Blob
+from ktui.formats.packed import Packed
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.workbench.binary import diff_binaries, open_bytes

@@ -8,7 +8,7 @@ from ktui.model.location import Location, Place
 from ktui.model.passes import Link, Snapshot
 from ktui.workbench.binary import disassemble
 from ktui.workbench.binary.read_ahead import read_ahead
-from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.files.kinds import kind_of, probe
 from tests.binary import objects
 from tests.binary.objects import SAXPY, SAXPY_SOURCE, assembled, compiled, saved
 from tests.support.screen import running

@@ -4,7 +4,7 @@ import struct
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from ktui.analysis.elf import lines as line_tables
+from ktui.formats.elf import lines as line_tables
 from ktui.model.binary import Listing
 from ktui.model.task import Task
 from ktui.workbench.binary import export_assembly

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktui.analysis.lanes import across_lanes, changed_entries, format_bits, parse_value
+from ktui.analysis.debug.values import across_lanes, changed_entries, format_bits, parse_value
 from ktui.hosts.gdb import parse_line
 from ktui.model.debug import FORMATS, Reading, Value, Watch, WatchResult
 from ktui.model.errors import InputError

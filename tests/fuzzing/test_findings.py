@@ -5,10 +5,10 @@ import zlib
 import numpy as np
 import pytest
 
-from fuzz.targets.profile import MSPROF, ncu_tables, profile_bodies
-from ktui.analysis.spreadsheet import number_reader
+from fuzz.targets.reports import MSPROF, ncu_tables, profile_bodies
 from ktui.analysis.timeline import chrome_file
 from ktui.config import toml
+from ktui.formats.spreadsheet import number_reader
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.task import Task

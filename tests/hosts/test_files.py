@@ -15,9 +15,9 @@ from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.storage.folders import cache_folder, state_folder
 from ktui.workbench.bench import Bench
-from ktui.workbench.documents import read_document, save_document
-from ktui.workbench.hosts import list_interpreters, pick_interpreter
-from ktui.workbench.watching import take_stamps, wait_for_change
+from ktui.workbench.files.documents import read_document, save_document
+from ktui.workbench.files.watching import take_stamps, wait_for_change
+from ktui.workbench.hosts.choices import list_interpreters, pick_interpreter
 
 ODD_NAME = "-a 'b' \"c\" $(touch x) 核心\n.co"
 

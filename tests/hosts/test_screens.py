@@ -10,7 +10,7 @@ import pytest
 from ktui.config import HostSettings
 from ktui.model.location import Location
 from ktui.workbench.bench import Bench
-from ktui.worker.processes import children
+from ktui.worker.core.processes import children
 from tests.support import processes
 from tests.support.screen import running
 from tests.support.sshd import PASSPHRASE

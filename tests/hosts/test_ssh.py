@@ -17,8 +17,8 @@ from ktui.hosts.job import LinkLostError
 from ktui.model.errors import CancelledError, InputError, UnavailableError
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.hosts import list_hosts
-from ktui.worker import processes as worker_processes
+from ktui.workbench.hosts.choices import list_hosts
+from ktui.worker.core import processes as worker_processes
 from tests.hosts.jobs import FAMILY
 from tests.support import needs, processes
 from tests.support.sshd import PASSPHRASE
@@ -38,7 +38,7 @@ def answering(*answers):
 
 
 def start_family(bench, server, name="gpu1"):
-    job = bench.host(name).start("ktui.worker.commands:run", {"argv": ["sh", "-c", FAMILY + "wait"]})
+    job = bench.host(name).start("ktui.worker.jobs.commands:run", {"argv": ["sh", "-c", FAMILY + "wait"]})
     processes.eventually(lambda: "sleep 703 " in processes.marked(server.mark).values())
     return job
 

@@ -9,8 +9,8 @@ from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.staging import stage_script
-from ktui.worker import imports
+from ktui.workbench.hosts.staging import stage_script
+from ktui.worker.jobs import imports
 
 PROJECT = {
     "it's 核/main.py": (

@@ -2,7 +2,7 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ktui.worker import syntax
+from ktui.worker.jobs import syntax
 
 
 def test_threads_parse_side_by_side_while_collections_switch_between_them():

@@ -1,6 +1,6 @@
 import pytest
 
-from ktui.worker.files import poll_for_change, stamp
+from ktui.worker.jobs.files import poll_for_change, stamp
 
 
 def watch(path, steps):

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktui.worker import wire
-from ktui.worker.output import HEAD_BYTES, TAIL_BYTES, BoundedOutput
+from ktui.worker.core import wire
+from ktui.worker.core.output import HEAD_BYTES, TAIL_BYTES, BoundedOutput
 
 texts = st.text(st.characters(), max_size=20)
 leaves = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | texts | st.binary()

@@ -14,7 +14,7 @@ from ktui.hosts.host import Host
 from ktui.hosts.job import LinkLostError, Preparation, Runtime
 from ktui.model import errors
 from ktui.model.task import Task
-from ktui.worker import processes as worker_processes
+from ktui.worker.core import processes as worker_processes
 from tests.support import needs, processes
 
 JOBS = "tests.hosts.jobs"

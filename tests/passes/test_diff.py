@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktui.analysis.diff import changed_ranges, count_changes, diff_texts, unified_text
+from ktui.analysis.passes.diff import changed_ranges, count_changes, diff_texts, unified_text
 from ktui.ui.panes.passes.long_lines import shorten
 from tests.support import needs
 

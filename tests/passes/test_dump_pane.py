@@ -1,7 +1,7 @@
 import random
 
 from ktui.model.location import Location
-from ktui.workbench.dumps import list_runs, read_run
+from ktui.workbench.passes.dumps import list_runs, read_run
 from tests.support.screen import running
 from tests.support.terminal import KTUI, Terminal
 

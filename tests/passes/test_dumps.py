@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from ktui.model.errors import InputError
 from ktui.model.location import Location
-from ktui.workbench import dumps as reader
-from ktui.workbench.dumps import list_runs, read_run
-from ktui.workbench.kinds import kind_of, probe
-from ktui.workbench.passes import find_text
+from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.passes import dumps as reader
+from ktui.workbench.passes.dumps import list_runs, read_run
+from ktui.workbench.passes.queries import find_text
 from tests.support.sshd import remote, sshd  # noqa: F401
 
 

@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels import build_script
-from ktui.workbench.kernels.verdict import exit_status
+from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.verdict import exit_status
 from ktui.worker.run.protection import landlock
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script

@@ -9,7 +9,7 @@ import pytest
 
 from ktui.model.errors import InputError
 from ktui.model.location import Location
-from ktui.workbench.documents import read_document, save_document
+from ktui.workbench.files.documents import read_document, save_document
 from tests.support.needs import SAMPLES
 from tests.support.screen import running
 from tests.support.terminal import KTUI, Terminal

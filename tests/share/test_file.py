@@ -23,12 +23,12 @@ from ktui.model.script import Script
 from ktui.model.share import Part, Share
 from ktui.model.task import Task
 from ktui.workbench import share
-from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.files.kinds import kind_of, probe
 from ktui.workbench.share import archive, opening, parts
 from ktui.workbench.share.records import read_record
 from tests.api import examples
 from tests.support import needs
-from tests.tune.support import timing
+from tests.tuning.support import timing
 
 SMALL = Share((Part("prints", "log.txt", "a log", {"log.txt": b"line\n" * 50}),), {"ktui": "0"}, "2026-01-01")
 

@@ -10,8 +10,8 @@ from ktui.model.debug import Watch
 from ktui.model.location import Location
 from ktui.storage.folders import data_folder, state_folder
 from ktui.workbench import share
+from ktui.workbench.correctness.diagnosis import diagnose_kernel
 from ktui.workbench.debug import store as watches
-from ktui.workbench.diagnosis import diagnose_kernel
 from ktui.workbench.tuning.history import StoredStudy
 from ktui.workbench.tuning.records import export_record
 from ktui.workbench.tuning.store import TuningStore

@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager
 
 from ktui.model.location import Location
-from ktui.ui.app import KtuiApp, Launch
+from ktui.ui.shell.app import KtuiApp, Launch
 
 
 class Driver:

@@ -1,7 +1,7 @@
 import pytest
 
 from ktui.model.location import Location
-from ktui.workbench.traces.opening import open_trace
+from ktui.workbench.timeline.opening import open_trace
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.vendors.features.traces import TraceOptions
 from ktui.workbench.bench import Bench
-from ktui.workbench.traces.capturing import capture_trace
-from ktui.workbench.traces.waits import waits_by_site
+from ktui.workbench.timeline.capturing import capture_trace
+from ktui.workbench.timeline.waits import waits_by_site
 from tests.support import needs
 from tests.timeline import decoding
 from tests.timeline.synthetic import write_trace

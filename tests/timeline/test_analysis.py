@@ -14,7 +14,7 @@ from ktui.model.task import Task
 from ktui.model.timeline import KINDS, Events, Lane, Site, Timeline
 from ktui.ui.panes.timeline.cells import lane_cells
 from ktui.ui.panes.timeline.viewport import Viewport
-from ktui.workbench.traces import places
+from ktui.workbench.timeline import places
 from tests.support import needs
 from tests.timeline.synthetic import BODY, write_trace
 

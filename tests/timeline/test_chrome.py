@@ -14,8 +14,8 @@ from ktui.analysis.timeline.layout import lay_out
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.workbench.kinds import kind_of, probe
-from ktui.workbench.traces.study import study_trace
+from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.timeline.study import study_trace
 from tests.support import needs
 from tests.timeline.synthetic import write_trace
 

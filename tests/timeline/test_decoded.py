@@ -13,11 +13,11 @@ from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.vendors.amd.traces.folder import UNREADABLE
 from ktui.vendors.amd.traces.wave_file import read_wave
-from ktui.workbench.kinds import kind_of, probe
-from ktui.workbench.traces.exporting import export_trace
-from ktui.workbench.traces.opening import open_trace
-from ktui.workbench.traces.waits import waits_by_site
-from ktui.workbench.traces.wording import event_fields
+from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.timeline.exporting import export_trace
+from ktui.workbench.timeline.opening import open_trace
+from ktui.workbench.timeline.waits import waits_by_site
+from ktui.workbench.timeline.wording import event_fields
 from tests.support import needs
 from tests.support.sshd import remote, sshd  # noqa: F401
 from tests.timeline.synthetic import dump, write_trace

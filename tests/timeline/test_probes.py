@@ -10,8 +10,8 @@ from ktui.model.script import Script
 from ktui.vendors.nvidia.onhost.probes import Probe
 from ktui.vendors.nvidia.trace_capture import warp_timeline
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels import ExtensionSpec, build_script
-from ktui.workbench.traces.capturing import capture_trace
+from ktui.workbench.kernel import ExtensionSpec, build_script
+from ktui.workbench.timeline.capturing import capture_trace
 from tests.support import needs
 
 GEMM = needs.SAMPLES / "gemm_relu.py"

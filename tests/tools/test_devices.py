@@ -9,7 +9,7 @@ from ktui.model.errors import UnavailableError
 from ktui.vendors import find_vendor
 from ktui.vendors.amd.devices import AmdDevices
 from ktui.vendors.features.devices import Devices
-from ktui.workbench.devices import device_properties, sampling
+from ktui.workbench.tools.devices import device_properties, sampling
 from tests.tools.standins import bench_with, nvidia_smi, program, recorded, replaying
 
 

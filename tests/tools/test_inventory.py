@@ -11,7 +11,7 @@ from ktui.storage.folders import config_folder
 from ktui.vendors import find_vendor
 from ktui.vendors.features.inventory import Inventory
 from ktui.vendors.nvidia import inventory as nvidia
-from ktui.workbench.inventory import take_inventory
+from ktui.workbench.tools import take_inventory
 from tests.support import needs
 from tests.support.sshd import remote, sshd  # noqa: F401 (fixtures)
 from tests.tools.standins import bench_with, nvidia_smi, program

@@ -3,9 +3,9 @@ import random
 
 from ktui.model.device import Device
 from ktui.model.task import Task
-from ktui.ui.device_status import header_figures, monitor_of
+from ktui.ui.hosts.device_status import header_figures, monitor_of
 from ktui.ui.panes.tools import graphs
-from ktui.workbench import devices
+from ktui.workbench.tools import devices
 from tests.support import needs
 from tests.support.screen import running
 from tests.tools.standins import H100_ROW, bench_with, nvidia_smi, program

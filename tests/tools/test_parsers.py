@@ -10,7 +10,7 @@ from ktui.vendors.amd.devices import amd_smi, pair, rocm_smi, rocminfo
 from ktui.vendors.amd.devices.spelling import gfx_name
 from ktui.vendors.ascend.devices import npu_smi
 from ktui.vendors.nvidia.devices import smi
-from ktui.workbench.devices import device_properties, short_name
+from ktui.workbench.tools.devices import device_properties, short_name
 from tests.tools.standins import H100_ROW, recorded
 
 KIB, MIB = 2**10, 2**20

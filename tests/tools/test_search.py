@@ -12,7 +12,7 @@ from ktui.model.tools import ToolSpec
 from ktui.vendors.amd import tools as amd
 from ktui.vendors.ascend import tools as ascend
 from ktui.vendors.nvidia import tools as nvidia
-from ktui.worker import tools
+from ktui.worker.jobs import tools
 from tests.support import needs
 from tests.tools.standins import bench_with, program
 

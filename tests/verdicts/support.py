@@ -2,8 +2,8 @@
 
 import textwrap
 
-from ktui.workbench.kernels.verdict import exit_status
-from ktui.workbench.runs import run_script
+from ktui.workbench.correctness.runs import run_script
+from ktui.workbench.kernel.verdict import exit_status
 from tests.support import needs
 from tests.support.scripts import write_script
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ktui.workbench.kernels.summary import verdict_line
+from ktui.workbench.kernel.summary import verdict_line
 from tests.verdicts.support import outcome, run
 
 DEVICES = ["cpu", pytest.param("0", marks=pytest.mark.gpu)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ktui.workbench.kernels.summary import verdict_line
+from ktui.workbench.kernel.summary import verdict_line
 from tests.verdicts.support import EXACT_WAYS, KERNELS, WAYS, outcome, run
 
 RIGHT = "out, ref = scale(256)(x), x * 2"

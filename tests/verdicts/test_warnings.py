@@ -6,7 +6,7 @@ from ktui.config import Config
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels import build_record, build_script
+from ktui.workbench.kernel import build_record, build_script
 from tests.support import needs
 from tests.support.screen import running
 from tests.support.scripts import SCALE, write_script

@@ -5,9 +5,9 @@ import pytest
 from ktui.model.kernel import Build, Check, Failure, Kernel, Resources
 from ktui.model.location import Location
 from ktui.model.script import Script
-from ktui.workbench.kernels import build_script
-from ktui.workbench.kernels.summary import verdict_line
-from ktui.workbench.kernels.verdict import exit_status
+from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.summary import verdict_line
+from ktui.workbench.kernel.verdict import exit_status
 from ktui.workbench.share.parts import build_part
 from ktui.workbench.share.records import read_record
 from tests.support import needs

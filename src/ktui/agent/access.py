@@ -11,9 +11,9 @@ from ktui.model.share import PartKind
 from ktui.model.task import Task
 from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import binary, kind_of, probe
-from ktui.workbench.within import file_within
-from ktui.worker.links import real_path
+from ktui.workbench.files.kinds import binary, kind_of, probe
+from ktui.workbench.share.within import file_within
+from ktui.worker.jobs.links import real_path
 
 if TYPE_CHECKING:
     from ktui.hosts.host import Host
@@ -116,5 +116,5 @@ class ConfinedBench(Bench):
     def _real(self, host: str, paths: Sequence[str]) -> list[Location]:
         if host == LOCAL:
             return [Location(real_path(path)) for path in paths]
-        found = self.host(host).call("ktui.worker.links:real_paths", {"paths": list(paths)})
+        found = self.host(host).call("ktui.worker.jobs.links:real_paths", {"paths": list(paths)})
         return [Location(path, host) for path in found]

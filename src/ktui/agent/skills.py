@@ -15,7 +15,7 @@ import msgspec
 
 from ktui.model.errors import InputError
 from ktui.storage.files import read_bytes, read_text, write_file
-from ktui.worker.renaming import is_temporary, temporary_beside
+from ktui.worker.jobs.renaming import is_temporary, temporary_beside
 
 GUIDES = Path(__file__).parent / "guides"
 AGENT_FOLDERS = {"agents": ".agents/skills", "claude": ".claude/skills", "cursor": ".cursor/skills"}

@@ -11,7 +11,7 @@ from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.assembly import AssemblyFile, open_assembly
 from ktui.workbench.bench import Bench
-from ktui.workbench.within import file_within
+from ktui.workbench.share.within import file_within
 
 
 def source_options(handler: Handler) -> Handler:

@@ -13,12 +13,12 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import Span, format_seconds, one_line
 from ktui.workbench.bench import Bench
-from ktui.workbench.diagnosis import diagnosis_lines
-from ktui.workbench.kernels import build_record, build_script, summary
-from ktui.workbench.kernels.guidance import why_no_kernel
-from ktui.workbench.kernels.live import SourceWatch, on_every_save
-from ktui.workbench.kernels.records import stage_reached
-from ktui.workbench.runs import run_record, run_script
+from ktui.workbench.correctness.diagnosis import diagnosis_lines
+from ktui.workbench.correctness.runs import run_record, run_script
+from ktui.workbench.kernel import build_record, build_script, summary
+from ktui.workbench.kernel.guidance import why_no_kernel
+from ktui.workbench.kernel.live import SourceWatch, on_every_save
+from ktui.workbench.kernel.records import stage_reached
 
 watch_option = click.option("--watch", is_flag=True, help="Do it again on every save, a line for each stage.")
 

@@ -11,7 +11,7 @@ from ktui.config import load_config
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.settings import parse_setting
+from ktui.workbench.kernel.assignments import parse_setting
 
 Handler = Callable[..., Any]
 

@@ -13,7 +13,7 @@ from ktui.model.text import printable
 from ktui.storage.files import write_file
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds.report import SAVED_SUFFIX
+from ktui.workbench.files.kinds.report import SAVED_SUFFIX
 
 markdown_option = click.option("--markdown", is_flag=True, help="Print Markdown.")
 

@@ -18,7 +18,7 @@ from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
 from ktui.model.text import format_bytes, plural
 from ktui.storage.folders import cache_folder
-from ktui.worker.files import replace_file, stamp, stamp_of
+from ktui.worker.jobs.files import replace_file, stamp, stamp_of
 
 _LAYOUT = "remote-1"
 _PARTIAL = ".ktui-partial-"

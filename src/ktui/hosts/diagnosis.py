@@ -4,8 +4,8 @@ import re
 
 from ktui.hosts.route import NO_PYTHON_STATUS, Route
 from ktui.model.errors import UnavailableError
-from ktui.worker.bootstrap import NO_INPUT_STATUS
-from ktui.worker.processes import describe_exit
+from ktui.worker.core.bootstrap import NO_INPUT_STATUS
+from ktui.worker.core.processes import describe_exit
 
 _SSH_FAILED = 255
 _QUOTED_LINES = 6

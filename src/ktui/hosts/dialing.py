@@ -14,7 +14,7 @@ from ktui.hosts.route import Route
 from ktui.model.errors import UnavailableError
 from ktui.model.hosts import Prompt, Prompter
 from ktui.model.task import Task
-from ktui.worker.wire import READY
+from ktui.worker.core.wire import READY
 
 NEW_KEY = "Permanently added"
 """In the line with which ssh tells of a host key that it stored."""

@@ -76,7 +76,9 @@ class Gdb:
         self._waiting: dict[int, queue.SimpleQueue[Reply]] = {}
         self._console: list[str] = []
         self._stray: list[str] = []
-        self._job = host.start("ktui.worker.gdb:relay", {"argv": list(argv), "cwd": cwd, "env": dict(env)})
+        self._job = host.start(
+            "ktui.worker.jobs.gdb:relay", {"argv": list(argv), "cwd": cwd, "env": dict(env)}
+        )
         self._reader = threading.Thread(target=self._read, name="ktui gdb", daemon=True)
         self._reader.start()
 

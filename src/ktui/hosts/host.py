@@ -142,7 +142,7 @@ class Host:
         params = {"argv": list(argv), "cwd": cwd, "env": env and dict(env), "stdin": stdin, "quiet": quiet}
         try:
             done = self.call(
-                "ktui.worker.commands:run",
+                "ktui.worker.jobs.commands:run",
                 {**params, "stream": on_output is not None},
                 task=task,
                 timeout=timeout,
@@ -171,7 +171,7 @@ class Host:
         if near not in self._interpreters:
             known = {"picked": memory.recall(self.name, "picked"), "last": memory.recall(self.name, "found")}
             try:
-                found = self.call("ktui.worker.interpreters:find", {"near": near, **known}, task=task)
+                found = self.call("ktui.worker.jobs.interpreters:find", {"near": near, **known}, task=task)
             except UnavailableError as error:
                 if self.is_local or not error.looked_in:
                     raise
@@ -197,7 +197,7 @@ class Host:
         if path.startswith("/"):
             return posixpath.normpath(path)
         if path.startswith("~") and path.partition("/")[0] != "~":
-            return str(self.call("ktui.worker.files:absolute", {"path": path}, task=task))
+            return str(self.call("ktui.worker.jobs.files:absolute", {"path": path}, task=task))
         link = self._connection.link(task or Task())
         base, rest = ("home", "." + path[1:]) if path.startswith("~") else ("cwd", path)
         return posixpath.normpath(posixpath.join(link.fact(base), rest))
@@ -224,22 +224,22 @@ class Host:
         return self._mirror(self.absolute(folder, task), relative_paths, task or Task(), required=False)
 
     def read(self, path: str, task: Task | None = None) -> FileContent:
-        return FileContent(**self.call("ktui.worker.files:read", {"path": path}, task=task))
+        return FileContent(**self.call("ktui.worker.jobs.files:read", {"path": path}, task=task))
 
     def write(self, path: str, data: bytes, expected_stamp: str | None) -> str:
         """Replaces the file only if it is as it was read; `None` expects no file. Returns its new stamp."""
         params = {"path": path, "data": data, "expected_stamp": expected_stamp}
-        return str(self.call("ktui.worker.files:write", params))
+        return str(self.call("ktui.worker.jobs.files:write", params))
 
     def stamps(self, paths: Sequence[str]) -> list[str | None]:
-        return list(self.call("ktui.worker.files:stamps", {"paths": list(paths)}))
+        return list(self.call("ktui.worker.jobs.files:stamps", {"paths": list(paths)}))
 
     def _mirror(self, folder: str, names: Sequence[str], task: Task, required: bool) -> Path:
         from ktui.hosts import cache
 
         def send(cached: dict[str, str | None], take: EventListener) -> None:
             params = {"folder": folder, "cached": cached, "required": required}
-            self.call("ktui.worker.transfer:send", params, task=task, on_event=take)
+            self.call("ktui.worker.jobs.transfer:send", params, task=task, on_event=take)
 
         return cache.mirror(self.name, folder, names, self.config.remote.cache_mib * 2**20, send, task)
 

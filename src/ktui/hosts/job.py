@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ktui.model import errors
 from ktui.model.task import Task
-from ktui.worker.wire import Message
+from ktui.worker.core.wire import Message
 
 EventListener = Callable[[str, dict[str, Any]], None]
 

@@ -16,8 +16,8 @@ from ktui.hosts.diagnosis import quote
 from ktui.hosts.job import Job, LinkLostError, Runtime
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL
-from ktui.worker import wire
-from ktui.worker.processes import describe_exit
+from ktui.worker.core import wire
+from ktui.worker.core.processes import describe_exit
 
 _SUSPECT_SECONDS = 3
 _FAREWELL_SECONDS = 3

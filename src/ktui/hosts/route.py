@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ktui.config import HostSettings
-from ktui.worker.bootstrap import LOADER, TOO_OLD_STATUS
+from ktui.worker.core.bootstrap import LOADER, TOO_OLD_STATUS
 
 NO_PYTHON_STATUS = 88
 
-_WORKER = "ktui.worker.supervisor"
+_WORKER = "ktui.worker.core.supervisor"
 _PYTHONS = (
     "python3.13 python3.12 python3.11 python3.10 python3.14 python /usr/bin/python3 /usr/local/bin/python3 "
     "~/*conda*/bin/python ~/*forge*/bin/python /opt/*conda*/bin/python ~/.venv/bin/python "

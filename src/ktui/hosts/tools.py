@@ -31,7 +31,7 @@ def require_tool(host: Host, spec: ToolSpec, task: Task | None = None) -> str:
     path = paths.get((spec, configured))
     if path is None and configured and not spec.must_print:
         params = {"spec": asdict(spec), "configured": configured}
-        path = host.call("ktui.worker.tools:check_configured", params, task=task)
+        path = host.call("ktui.worker.jobs.tools:check_configured", params, task=task)
     if path is None:
         tool = find_tool(host, spec, task)
         if not (tool.found and tool.path):
@@ -45,9 +45,9 @@ def find_tool(host: Host, spec: ToolSpec, task: Task | None = None, seconds: flo
     """Searches afresh, and runs what it finds. `require_tool` then gives the same answer."""
     configured = configured_path(host, spec)
     params = {"spec": asdict(spec), "configured": configured, "python": None, "seconds": seconds}
-    record = host.call("ktui.worker.tools:locate", params, task=task)
+    record = host.call("ktui.worker.jobs.tools:locate", params, task=task)
     if record["status"] == "missing" and spec.wheel_folders and (python := _kernel_python(host, task)):
-        record = host.call("ktui.worker.tools:locate", {**params, "python": python}, task=task)
+        record = host.call("ktui.worker.jobs.tools:locate", {**params, "python": python}, task=task)
     lists = {key: tuple(record[key]) for key in ("alternatives", "looked_in")}
     tool = Tool(spec.name, spec.vendor, install=spec.install, use=spec.use, **{**record, **lists})
     paths = _known.setdefault(host, _Known()).paths

@@ -8,8 +8,8 @@ from ktui.agent.registry import ToolRegistry, withhold
 from ktui.agent.tools.machine_code import MachineCodeTools
 from ktui.agent.tools.reports import ReportTools
 from ktui.agent.tools.scripts import NEEDS_PERMISSION, ScriptTools
-from ktui.workbench.api.session import AnyPath
-from ktui.workbench.api.workbench import Workbench, bench_of
+from ktui.api.session import AnyPath
+from ktui.api.workbench import Workbench, bench_of
 
 
 def workbench_tools(

@@ -7,13 +7,13 @@ import msgspec
 from ktui.agent.access import ConfinedBench
 from ktui.agent.answers import Answer, Limit, Offset, paged, without
 from ktui.agent.recent import Recent
+from ktui.api import steps, summaries
 from ktui.model.assembly import Dimensions, LaunchOptions, SourceOptions
 from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.workbench.api import gists, steps
-from ktui.workbench.kinds import probe
-from ktui.workbench.watching import take_stamps
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.watching import take_stamps
 
 if TYPE_CHECKING:
     from ktui.workbench.assembly import AssemblyFile
@@ -50,7 +50,9 @@ class MachineCodeTools:
             row for row in every if kernel in row["name"] or kernel in found.readable.get(row["name"], "")
         ]
         others = f"{len(every) - len(kernels):,} kernels do not match." * (len(kernels) < len(every))
-        return paged(gists.survey_gist(found), "kernels", kernels, offset, limit, others, evidence="compiled")
+        return paged(
+            summaries.survey_gist(found), "kernels", kernels, offset, limit, others, evidence="compiled"
+        )
 
     def get_disassembly(
         self,
@@ -142,9 +144,9 @@ class MachineCodeTools:
     ) -> Answer:
         """Where the cycles of a trace went, the costliest first, with stalls by cause and what each wait
         waited on."""
-        from ktui.workbench.traces.opening import open_trace
-        from ktui.workbench.traces.records import trace_record
-        from ktui.workbench.traces.study import study_trace
+        from ktui.workbench.timeline.opening import open_trace
+        from ktui.workbench.timeline.records import trace_record
+        from ktui.workbench.timeline.study import study_trace
 
         trace = open_trace(self._bench, self._bench.file(path, "trace", task), part=part, task=task)
         study = study_trace(trace.timeline, task=task)
@@ -156,7 +158,7 @@ class MachineCodeTools:
             if name != by and record[key]
         )
         about = without(record, *lists.values(), "facts", "ranges")
-        summary = gists.trace_gist(study, with_totals=False)
+        summary = summaries.trace_gist(study, with_totals=False)
         return paged(summary, lists[by], record[lists[by]], offset, limit, more, **about)
 
     def _open(self, path: str, options: SourceOptions, task: Task) -> "AssemblyFile":

@@ -16,9 +16,9 @@ from ktui.model.report import Details, Launch, Report
 from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.workbench import reports
-from ktui.workbench.kinds import probe
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.watching import take_stamps
 from ktui.workbench.reports import summaries
-from ktui.workbench.watching import take_stamps
 
 ReportPath = Annotated[str, "An .ncu-rep, a CSV export of ncu or msprof, a .ktui-profile or a .ktui file."]
 Kernel = Annotated[str | int | None, "A kernel's name or a launch's index. By default the longest kernel."]

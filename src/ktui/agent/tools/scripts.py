@@ -9,7 +9,8 @@ from ktui.agent.access import ConfinedBench
 from ktui.agent.answers import Answer, Limit, Offset, paged, without
 from ktui.agent.recent import Recent
 from ktui.agent.registry import Group
-from ktui.analysis.ranking import in_order
+from ktui.analysis.tuning.ranking import in_order
+from ktui.api import steps, summaries
 from ktui.model.errors import InputError, KtuiError, SubjectError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.location import LOCAL, Location
@@ -17,10 +18,9 @@ from ktui.model.report import CaptureOptions
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.workbench.api import gists, steps
-from ktui.workbench.documents import read_document
-from ktui.workbench.kinds import kind_of, probe
-from ktui.workbench.within import passes_within
+from ktui.workbench.files.documents import read_document
+from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.share.within import passes_within
 
 NEEDS_PERMISSION = "It runs code, which the user must allow: `ktui mcp --allow-run`, or allow_run=True."
 
@@ -57,7 +57,7 @@ class ScriptTools:
         limit: Limit = 60,
     ) -> Answer:
         """What the host has and can do: its GPUs, and each tool's path and version or how to get it."""
-        from ktui.workbench.inventory import inventory_record, take_inventory
+        from ktui.workbench.tools import inventory_record, take_inventory
 
         record = inventory_record(take_inventory(self._bench.whole, task=task))
         keys = ("name", "vendor", "found", "path", "version", "problem")
@@ -88,7 +88,7 @@ class ScriptTools:
         ]
         more = "get_pass_diff gives the passes, and with name=source the generated code." * bool(kernels)
         return paged(
-            gists.build_gist(build), "kernels", kernels, offset, limit, more, **_about(build, record)
+            summaries.build_gist(build), "kernels", kernels, offset, limit, more, **_about(build, record)
         )
 
     def get_pass_diff(
@@ -109,20 +109,20 @@ class ScriptTools:
     ) -> Answer:
         """The compiler passes that changed a TileLang kernel's IR. With a name, the lines of that pass's
         unified diff, or of its input if it failed."""
-        from ktui.analysis.steps import steps_of
-        from ktui.workbench import passes
+        from ktui.analysis.passes.steps import steps_of
+        from ktui.workbench.passes import queries
 
         build = self._passes(self._script(_Subject(path, target, args, call=call), overrides), task)
         chosen = _choose(build, kernel)
         story, title = steps_of(chosen), f"{chosen.name} for {chosen.target}"
-        failure = f" {passes.describe_failure(chosen.error)}" if chosen.error else ""
+        failure = f" {queries.describe_failure(chosen.error)}" if chosen.error else ""
         if name is not None:
-            named = passes.select_steps(story, str(name)) or [step for step in story if step.kind == name]
+            named = queries.select_steps(story, str(name)) or [step for step in story if step.kind == name]
             if not named:
-                raise passes.no_such_pass(story, str(name))
+                raise queries.no_such_pass(story, str(name))
             step = next((one for one in named if one.changed or one.failed), named[0])
             is_diff = step.kind == "pass" and not step.failed
-            lines = (passes.step_diff(step) if is_diff else step.after.text).splitlines()
+            lines = (queries.step_diff(step) if is_diff else step.after.text).splitlines()
             outcome = (
                 f"added {plural(step.added, 'line')} and removed {step.removed}" if is_diff else "in full"
             )
@@ -130,11 +130,11 @@ class ScriptTools:
             others = ", ".join(f"{one.name}#{one.occurrence + 1}" for one in named if one is not step)
             return paged(summary, "lines", lines, offset, limit, f"It also runs as {others}." * bool(others))
         if find:
-            records = [passes.sighting_record(chosen, one) for one in passes.find_text(chosen, find)]
+            records = [queries.sighting_record(chosen, one) for one in queries.find_text(chosen, find)]
             summary = f"{title}: {find!r} comes or goes in {plural(len(records), 'step')}.{failure}"
         else:
             changed = [step for step in story if step.kind == "pass" and (step.changed or step.failed)]
-            records = [passes.step_record(chosen, step) for step in changed]
+            records = [queries.step_record(chosen, step) for step in changed]
             summary = (
                 f"{title}: {len(records)} of {len(chosen.passes)} passes changed the IR or failed.{failure}"
             )
@@ -153,7 +153,7 @@ class ScriptTools:
     ) -> Answer:
         """Run a script, then check and time its kernels, and explain any mismatch. With no GPU, the maths is
         checked on the CPU (evidence cpu-preview) and there is no time."""
-        from ktui.workbench.runs import run_record, run_script
+        from ktui.workbench.correctness.runs import run_record, run_script
 
         subject = self._script(script, overrides, reference)
         build = steps.require_kernels(run_script(self._bench.whole, subject, task, passes=False))
@@ -161,7 +161,7 @@ class ScriptTools:
         output = record["output"] and record["output"][-_OUTPUT_TAIL:]
         more = "Only the end of the script's output is given." * (output != record["output"])
         about = _about(build, record) | {"output": output}
-        return paged(gists.build_gist(build), "kernels", record["kernels"], offset, limit, more, **about)
+        return paged(summaries.build_gist(build), "kernels", record["kernels"], offset, limit, more, **about)
 
     def tune_script(
         self,
@@ -192,7 +192,7 @@ class ScriptTools:
         more = "`ktui export` gives every field of every trial."
         trials, baseline = list(map(_trial, ranked)), _trial(record["baseline"])
         return paged(
-            gists.sweep_gist(sweep), "trials", trials, offset, limit, more, **about, baseline=baseline
+            summaries.sweep_gist(sweep), "trials", trials, offset, limit, more, **about, baseline=baseline
         )
 
     def profile(
@@ -240,7 +240,7 @@ class ScriptTools:
         )
 
     def _passes(self, script: Script, task: Task) -> Build:
-        from ktui.workbench.passes import load_passes
+        from ktui.workbench.passes.queries import load_passes
 
         bench = self._bench
         found = passes_within(bench, script.location, task)
@@ -254,7 +254,7 @@ class ScriptTools:
         return self._build(script, task)
 
     def _build(self, script: Script, task: Task, again: bool = False) -> Build:
-        from ktui.workbench.kernels import build_script
+        from ktui.workbench.kernel import build_script
 
         return self._builds.get(
             repr(script),
@@ -279,7 +279,7 @@ def _about(build: Build, record: Answer) -> Answer:
 
 
 def _choose(build: Build, name: str | None) -> Kernel:
-    from ktui.workbench.passes import describe_failure
+    from ktui.workbench.passes.queries import describe_failure
 
     if not build.kernels:
         raise SubjectError(describe_failure(build.error) if build.error else "There is no kernel in it.")

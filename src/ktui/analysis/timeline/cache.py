@@ -17,7 +17,7 @@ import numpy as np
 from ktui import __version__
 from ktui.model.timeline import Array, Timeline
 from ktui.storage.folders import cache_folder
-from ktui.worker.renaming import replacing
+from ktui.worker.jobs.renaming import replacing
 
 SIZE_LIMIT = 4 * 2**30
 _MAGIC = b"ktuiTL03"

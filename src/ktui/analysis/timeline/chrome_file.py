@@ -13,7 +13,7 @@ import msgspec
 
 from ktui.model.errors import InputError
 from ktui.model.text import format_bytes
-from ktui.worker.decoding import decode_text
+from ktui.worker.jobs.decoding import decode_text
 
 SIZE_LIMIT = 2 * 2**30
 TIME_LIMIT = 2**62

@@ -21,7 +21,7 @@ from ktui.workbench.binary.survey import (
     occupancy_parts,
     usage_parts,
 )
-from ktui.workbench.within import file_within
+from ktui.workbench.share.within import file_within
 
 _CARD_LIMIT = 4
 

@@ -6,7 +6,7 @@ from ktui.cli.options import json_option
 from ktui.cli.output import print_json, print_table, print_text
 from ktui.model.errors import InputError
 from ktui.model.text import format_bytes
-from ktui.workbench.captures import (
+from ktui.workbench.files.captures import (
     SavedCapture,
     describe_captures,
     older_than,

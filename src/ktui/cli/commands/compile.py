@@ -6,7 +6,7 @@ from ktui.cli.builds import build_on_every_save, build_once, watch_option
 from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
 from ktui.cli.output import print_text
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels.verdict import exit_status
+from ktui.workbench.kernel.verdict import exit_status
 
 
 @click.command("compile", cls=CommandWithTail)

@@ -48,6 +48,6 @@ def _check_names(config: Config) -> None:
 
 
 def _load_theme(name: str) -> object:
-    from ktui.ui.themes import Palette
+    from ktui.ui.shell.themes import Palette
 
     return Palette(name)

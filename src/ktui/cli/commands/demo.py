@@ -18,7 +18,7 @@ _FIRST = "gemm_relu.py"
 def command(bench: Bench) -> None:
     """Open a copy of the samples, and run the GEMM."""
     require_terminal()
-    from ktui.ui.app import Launch, run_app
+    from ktui.ui.shell.app import Launch, run_app
 
     folder = Path(tempfile.mkdtemp(prefix="ktui-demo-"))
     shutil.copytree(packaged_folder("samples"), folder, copy_function=shutil.copyfile, dirs_exist_ok=True)

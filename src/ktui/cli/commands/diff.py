@@ -5,8 +5,8 @@ import click
 from ktui.cli.options import force_option, json_option, with_bench
 from ktui.model.errors import InputError
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import describe_kind, kind_of, probe, recognised_kind
-from ktui.workbench.within import pair_within
+from ktui.workbench.files.kinds import describe_kind, kind_of, probe, recognised_kind
+from ktui.workbench.share.within import pair_within
 
 _COMPARABLE = ("report", "binary", "trace")
 

@@ -6,7 +6,7 @@ from ktui.model.text import printable
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import export_assembly, export_record, open_binary
 from ktui.workbench.binary.assembly import export_remarks, export_verdict
-from ktui.workbench.within import file_within
+from ktui.workbench.share.within import file_within
 
 
 @click.command("disasm")

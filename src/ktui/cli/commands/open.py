@@ -10,7 +10,7 @@ from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import LOCAL, Location
 from ktui.ui import LAUNCH_LIMIT
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import binary, probe
+from ktui.workbench.files.kinds import binary, probe
 
 
 @click.command("open", cls=CommandWithTail)
@@ -29,7 +29,7 @@ def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
 
         for file in (one for one in binaries if not one.is_folder):
             read_ahead(bench, Location(file.path))
-    from ktui.ui.app import Launch, run_app
+    from ktui.ui.shell.app import Launch, run_app
 
     run_app(bench, Launch(tuple(locations), make_script(Location(""), **options)))
 

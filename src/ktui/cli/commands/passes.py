@@ -4,15 +4,15 @@ from typing import Any
 
 import click
 
-from ktui.analysis.steps import first_parting, steps_of
+from ktui.analysis.passes.steps import first_parting, steps_of
 from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
 from ktui.model.kernel import Kernel
 from ktui.model.text import format_seconds, printable
-from ktui.workbench import passes
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels.summary import warning_lines
+from ktui.workbench.kernel.summary import warning_lines
+from ktui.workbench.passes import queries
 
 Record = dict[str, Any]
 
@@ -43,8 +43,8 @@ def command(
         raise InputError("--find looks at one build, so it cannot go with --against.")
     script = make_script(bench.locate(path), **options)
     with progress_task() as task:
-        build = passes.load_passes(bench, script, run=run, task=task)
-        other = against and passes.load_passes(
+        build = queries.load_passes(bench, script, run=run, task=task)
+        other = against and queries.load_passes(
             bench, replace(script, location=bench.locate(against)), task=task
         )
     kernels = [kernel for kernel in build.kernels if kernel.name == script.kernel] or build.kernels
@@ -52,21 +52,21 @@ def command(
     if not (kernels or failure):
         raise InputError(f"{path} builds no kernel.", "Name one, like --call 'matmul(1024, 1024, 1024)'.")
     reports = [
-        _report(kernel, passes.counterpart(other, kernel) if other else None, wanted, find)
+        _report(kernel, queries.counterpart(other, kernel) if other else None, wanted, find)
         for kernel in kernels
     ]
     records = [record for _, found in reports for record in found]
     if wanted and not (records or failure or find):
-        raise passes.no_such_pass([step for kernel in kernels for step in steps_of(kernel)], wanted)
+        raise queries.no_such_pass([step for kernel in kernels for step in steps_of(kernel)], wanted)
     if as_json:
         summaries = [summary for summary, _ in reports]
-        print_json({"passes": records, "kernels": summaries, "error": passes.failure_record(failure)})
+        print_json({"passes": records, "kernels": summaries, "error": queries.failure_record(failure)})
     else:
         for summary, found in reports:
             print_text(f"{summary['name']} · {summary['target']} · {summary['summary']}")
             (_print_diffs if wanted or all_diffs else _print_list)(found)
     warnings = ["".join(text for text, _ in line) for one in build.kernels for line in warning_lines(one)]
-    for message in (*warnings, *build.notes, *([passes.describe_failure(failure)] if failure else [])):
+    for message in (*warnings, *build.notes, *([queries.describe_failure(failure)] if failure else [])):
         click.echo(f"ktui: {printable(message)}", err=True)
     click.get_current_context().exit(1 if failure else 0)
 
@@ -77,19 +77,19 @@ def _report(
     summary: Record = {"name": kernel.name, "target": kernel.target}
     summary["warnings"] = [vars(warning) for warning in kernel.warnings]
     if base:
-        steps = passes.compare_kernels(base, kernel)
+        steps = queries.compare_kernels(base, kernel)
         parting = first_parting(steps)
-        summary |= {"summary": passes.describe_parting(steps), "parts_at": parting and parting.label}
+        summary |= {"summary": queries.describe_parting(steps), "parts_at": parting and parting.label}
     else:
         steps = steps_of(kernel)
         summary["summary"] = f"{sum(step.changed for step in steps)} of {len(kernel.passes)} passes changed"
     if wanted:
-        steps = passes.select_steps(steps, wanted)
+        steps = queries.select_steps(steps, wanted)
     if find:
-        found = [sighting for sighting in passes.find_text(kernel, find) if sighting.step in steps]
+        found = [sighting for sighting in queries.find_text(kernel, find) if sighting.step in steps]
         summary["summary"] = f"{find} {'comes and goes here' if found else 'never occurs'}"
-        return summary, [passes.sighting_record(kernel, sighting) for sighting in found]
-    return summary, [passes.step_record(kernel, step) for step in steps if base or step.kind == "pass"]
+        return summary, [queries.sighting_record(kernel, sighting) for sighting in found]
+    return summary, [queries.step_record(kernel, step) for step in steps if base or step.kind == "pass"]
 
 
 def _print_list(records: Sequence[Record]) -> None:

@@ -19,8 +19,8 @@ from ktui.model.script import Script
 from ktui.storage.files import read_bytes, write_file
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import probe
-from ktui.workbench.kinds.report import SAVED_SUFFIX
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.kinds.report import SAVED_SUFFIX
 from ktui.workbench.reports.summaries import REPLAY_NOTE
 
 _DEFAULTS = CaptureOptions()

@@ -6,7 +6,7 @@ from ktui.cli.report_output import exit_if_partial, markdown_option, prepare_rep
 from ktui.model.report import Details, Launch
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
-from ktui.workbench.within import file_within
+from ktui.workbench.share.within import file_within
 
 
 @click.command("report")

@@ -20,8 +20,8 @@ from ktui.model.location import Location
 from ktui.model.text import format_bytes, one_line, plural
 from ktui.workbench import share
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import kind_of, probe
-from ktui.workbench.kinds.share import SUFFIX
+from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.files.kinds.share import SUFFIX
 from ktui.workbench.share.listing import PRIVACY
 
 

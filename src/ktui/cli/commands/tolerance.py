@@ -5,7 +5,7 @@ import click
 from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.workbench.bench import Bench
-from ktui.workbench.tolerance import model_tolerance, tolerance_lines, tolerance_record
+from ktui.workbench.correctness.tolerance import model_tolerance, tolerance_lines, tolerance_record
 
 
 @click.command("tolerance")

@@ -6,9 +6,8 @@ from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.inventory import HostInventory
 from ktui.model.text import format_bytes, one_line, printable
-from ktui.workbench import devices
 from ktui.workbench.bench import Bench
-from ktui.workbench.inventory import inventory_record, report, take_inventory
+from ktui.workbench.tools import devices, inventory_record, report, take_inventory
 
 
 @click.command("tools")

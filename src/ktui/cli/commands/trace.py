@@ -19,12 +19,12 @@ from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
 from ktui.model.text import Span
 from ktui.workbench.bench import Bench
-from ktui.workbench.within import file_within
+from ktui.workbench.share.within import file_within
 
 if TYPE_CHECKING:
     from ktui.model.timeline import Timeline
-    from ktui.workbench.traces.opening import OpenTrace
-    from ktui.workbench.traces.study import Study
+    from ktui.workbench.timeline.opening import OpenTrace
+    from ktui.workbench.timeline.study import Study
 
 _TEXT_ROWS = 15
 _TEXT_WIDTH = 72
@@ -71,17 +71,17 @@ def command(
     in static order. A TileLang script is run, and its kernel traced on the GPU.
     """
     from ktui.vendors.features.traces import TraceOptions
-    from ktui.workbench.traces.exporting import export_trace
-    from ktui.workbench.traces.opening import open_trace
-    from ktui.workbench.traces.records import trace_record
-    from ktui.workbench.traces.study import study_trace
+    from ktui.workbench.timeline.exporting import export_trace
+    from ktui.workbench.timeline.opening import open_trace
+    from ktui.workbench.timeline.records import trace_record
+    from ktui.workbench.timeline.study import study_trace
 
     location = bench.locate(path)
     if output and not force and os.path.lexists(output):
         raise InputError(f"{output} already exists.", "Choose another name, or pass --force.")
     with progress_task() as task:
         if location.name.lower().endswith(".py") and not re.match(r"source_\d+_", location.name):
-            from ktui.workbench.traces.capturing import capture_trace
+            from ktui.workbench.timeline.capturing import capture_trace
 
             settings = {
                 name: value for name, _, value in (option.partition("=") for option in capture_options)
@@ -106,7 +106,7 @@ def command(
 
 
 def _range(timeline: "Timeline", text: str) -> tuple[int, int]:
-    from ktui.workbench.traces.wording import parse_moment
+    from ktui.workbench.timeline.wording import parse_moment
 
     start, colon, end = text.partition(":")
     low = round(parse_moment(timeline, start or "0"))
@@ -117,7 +117,7 @@ def _range(timeline: "Timeline", text: str) -> tuple[int, int]:
 
 
 def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
-    from ktui.workbench.traces import wording
+    from ktui.workbench.timeline import wording
 
     def show(lines: list[list[Span]]) -> None:
         for line in lines:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ktui.analysis.ranking import group_failures, in_order
+from ktui.analysis.tuning.ranking import group_failures, in_order
 from ktui.cli.options import CommandWithTail, json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.script import Script

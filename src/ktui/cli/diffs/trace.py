@@ -4,9 +4,9 @@ from ktui.analysis.timeline.compare import compare, compared
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.location import Location
 from ktui.workbench.bench import Bench
-from ktui.workbench.traces import wording
-from ktui.workbench.traces.opening import open_trace
-from ktui.workbench.traces.records import comparison_record
+from ktui.workbench.timeline import wording
+from ktui.workbench.timeline.opening import open_trace
+from ktui.workbench.timeline.records import comparison_record
 
 _TEXT_ROWS = 25
 _TEXT_WIDTH = 80

@@ -9,6 +9,6 @@ ACTIONS = (
         "hosts",
         "Choose, connect or compare hosts",
         ("H",),
-        handler="ktui.ui.host_picker:choose_host",
+        handler="ktui.ui.hosts.picker:choose_host",
     ),
 )

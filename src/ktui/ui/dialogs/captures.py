@@ -8,11 +8,11 @@ from ktui.model.location import Location
 from ktui.model.text import format_bytes
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import confirm
-from ktui.workbench import captures
-from ktui.workbench.captures import CaptureKind, SavedCapture
+from ktui.workbench.files import captures
+from ktui.workbench.files.captures import CaptureKind, SavedCapture
 
 if TYPE_CHECKING:
-    from ktui.ui.pane import Pane
+    from ktui.ui.shell.pane import Pane
 
 _OLD_DAYS = 7
 

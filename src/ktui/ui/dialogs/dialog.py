@@ -10,8 +10,8 @@ from textual.screen import ModalScreen
 from textual.widget import Widget
 
 from ktui.model.text import one_line
-from ktui.ui.access import app_of
-from ktui.ui.dispatch import run_binding
+from ktui.ui.shell.access import app_of
+from ktui.ui.shell.dispatch import run_binding
 
 
 class Dialog(ModalScreen[None]):

@@ -7,8 +7,8 @@ from textual import events
 from textual.app import App
 from textual.widget import Widget
 
-from ktui.ui import dispatch
 from ktui.ui.dialogs.dialog import Dialog
+from ktui.ui.shell import dispatch
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 

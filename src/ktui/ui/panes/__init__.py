@@ -14,10 +14,12 @@ class PaneEntry:
     companion: str = "kernel"
     """The pane that a split puts beside it."""
     short_title: str | None = None
+    feature: str | None = None
+    """The name of its folder, where that is not the name that users know it by."""
 
     def load(self) -> Any:
-        """Its class. Panes are imported on first use."""
-        return importlib.import_module(f"{__name__}.{self.name}.pane").PANE
+        """Returns its class. Panes are imported on first use."""
+        return importlib.import_module(f"{__name__}.{self.feature or self.name}.pane").PANE
 
 
 PANES = (
@@ -26,8 +28,8 @@ PANES = (
     PaneEntry("passes", "Passes", "passes"),
     PaneEntry("binary", "Binary", "binary", companion="assembly"),
     PaneEntry("timeline", "Timeline", "trace"),
-    PaneEntry("profile", "Profile", "report"),
-    PaneEntry("tune", "Tune", "prints"),
+    PaneEntry("profile", "Profile", "report", feature="reports"),
+    PaneEntry("tune", "Tune", "prints", feature="tuning"),
     PaneEntry("assembly", "Assembly", "assembly", companion="binary", short_title="Asm"),
     PaneEntry("debug", "Debug", companion="assembly"),
 )

@@ -9,11 +9,11 @@ from textual.widgets import TextArea
 
 from ktui.model.errors import KtuiError
 from ktui.model.text import Span, printable
-from ktui.ui.access import app_of
 from ktui.ui.dialogs.questions import confirm
-from ktui.ui.pane import Pane
-from ktui.workbench.documents import Document, save_document
-from ktui.workbench.drafts import Draft
+from ktui.ui.shell.access import app_of
+from ktui.ui.shell.pane import Pane
+from ktui.workbench.files.documents import Document, save_document
+from ktui.workbench.files.drafts import Draft
 
 LINE_LIMIT = 5000
 """Above this the stock text area lags behind the keys."""

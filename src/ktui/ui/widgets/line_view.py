@@ -16,8 +16,8 @@ from textual.widget import Widget
 from ktui.model.errors import KtuiError
 from ktui.model.task import Task
 from ktui.model.text import Span, one_line
-from ktui.ui.access import app_of
-from ktui.ui.background import Background
+from ktui.ui.shell.access import app_of
+from ktui.ui.shell.background import Background
 from ktui.ui.widgets.lines import LineSource, SpanLines, mark, span_width
 
 COPY_LIMIT = 100_000

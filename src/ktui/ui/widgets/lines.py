@@ -8,7 +8,7 @@ from rich.cells import cell_len, set_cell_size
 
 from ktui.model.task import Task
 from ktui.model.text import Span, one_line
-from ktui.ui.highlight import Highlighter, plain
+from ktui.ui.widgets.highlight import Highlighter, plain
 
 LINE_LIMIT = 20_000
 """Characters drawn of one line."""

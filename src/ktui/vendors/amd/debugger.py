@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from ktui.analysis.lanes import parse_value
+from ktui.analysis.debug.values import parse_value
 from ktui.hosts.gdb import Gdb, Record, quoted
 from ktui.model.debug import Wave
 from ktui.vendors.amd.tools import ROCGDB

@@ -38,7 +38,7 @@ class AmdInventory(Inventory):
 
     def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
         device = self.needs_device(found)
-        if host.call("ktui.worker.devices:denied", {"path": "/dev/kfd"}):
+        if host.call("ktui.worker.jobs.devices:denied", {"path": "/dev/kfd"}):
             device.append(Obstacle("This user may not open /dev/kfd. Join the render and video groups."))
         lower = needs_tilelang(found)
         build = [*lower, *needs(found, "hipcc")]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import Elf
 from ktui.analysis.timeline.totals import complete
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
 from ktui.hosts.host import Host
 from ktui.model.binary import Function
 from ktui.model.errors import InputError
@@ -23,7 +23,7 @@ from ktui.vendors.amd.isa import find_arch
 from ktui.vendors.amd.traces.sites import instruction_site, listing_sites, waited_for
 from ktui.vendors.features.binary import Binaries, CodeObject
 from ktui.vendors.features.static_order import StaticOrder
-from ktui.worker.decoding import detect_encoding
+from ktui.worker.jobs.decoding import detect_encoding
 
 Kernels = dict[str, Callable[[], Timeline]]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ktui.analysis.tile_paths import PathRule
+from ktui.analysis.kernel.tile_paths import PathRule
 from ktui.model.target import Target
 from ktui.vendors.amd.tools import HIPCC
 from ktui.vendors.features.toolchain import Dialect, Toolchain

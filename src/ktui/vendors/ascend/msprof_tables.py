@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ktui.analysis.spreadsheet import number_reader, plain_width, read_rows
+from ktui.formats.spreadsheet import number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, MemoryLevel, Metric, Report
 from ktui.model.task import Task
@@ -130,7 +130,7 @@ def _choose_files(file: ReportFile, task: Task) -> list[list[str]]:
         if not OPERATOR_TABLE.fullmatch(probe.name):
             return [[probe.name]]
         around = {"path": posixpath.dirname(probe.path), "limit": 2000, "depth": 1}
-        siblings = file.host.call("ktui.worker.files:probe", around, task=task)["entries"]
+        siblings = file.host.call("ktui.worker.jobs.files:probe", around, task=task)["entries"]
         return [list(dict.fromkeys([probe.name, *filter(OPERATOR_TABLE.fullmatch, siblings)]))]
     operators: dict[str, list[str]] = defaultdict(list)
     for entry in entries:

@@ -2,7 +2,7 @@
 
 import re
 
-from ktui.analysis.prints import LineReader, PrintCollector, parse_number
+from ktui.analysis.correctness.prints import LineReader, PrintCollector, parse_number
 from ktui.vendors.features.prints import PrintFormat
 
 _CORE = re.compile(r"\s*\[(?P<kind>AI[VC]) Block (?P<number>\d+)(?:/\d+)?\] ?")

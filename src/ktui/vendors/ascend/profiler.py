@@ -31,7 +31,9 @@ class MsprofProfiler(Profiler):
         argv = [self.tool(host, task), *_options(stage), *stage.argv]
         limit = stage.options.time_limit_seconds
         done = host.run(argv, cwd=stage.cwd, env=stage.env, timeout=limit, task=task, on_output=keep)
-        listing = host.call("ktui.worker.files:probe", {"path": stage.folder, "limit": 20_000, "depth": 6})
+        listing = host.call(
+            "ktui.worker.jobs.files:probe", {"path": stage.folder, "limit": 20_000, "depth": 6}
+        )
         table = OPERATOR_TABLE if stage.deep else TASK_TABLE
         if not any(table.fullmatch(entry.rpartition("/")[2]) for entry in listing["entries"]):
             raise SubjectError(

@@ -8,7 +8,7 @@ from ktui.model.probe import Probe
 from ktui.model.report import Details, Report
 from ktui.model.task import Task
 from ktui.vendors.features.reports import ReportFile, Reports
-from ktui.worker.decoding import decode_text
+from ktui.worker.jobs.decoding import decode_text
 
 TASK_TABLE = re.compile(r"(?:op_summary|kernel_details).*\.csv", re.IGNORECASE)
 OPERATOR_TABLE = re.compile(

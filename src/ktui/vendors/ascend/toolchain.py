@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from ktui.analysis.tile_paths import PathRule
+from ktui.analysis.kernel.tile_paths import PathRule
 from ktui.vendors.ascend.tools import BISHENG
 from ktui.vendors.features.toolchain import Dialect, Toolchain
 

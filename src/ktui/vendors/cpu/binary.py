@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from ktui.analysis.elf import Elf, Section
-from ktui.analysis.elf.records import STT_FUNC
-from ktui.analysis.elf.views import machine_name
+from ktui.formats.elf import Elf, Section
+from ktui.formats.elf.records import STT_FUNC
+from ktui.formats.elf.views import machine_name
 from ktui.hosts.host import Host
 from ktui.model.binary import Function, Instruction, Listing
 from ktui.model.task import Task

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import Elf
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
 from ktui.hosts.host import Host
 from ktui.model.binary import Assembled, Damage, DamagedError, Export, Field, Function, Listing, Metadata
 from ktui.model.errors import InputError
@@ -17,7 +17,7 @@ from ktui.model.task import Task
 from ktui.vendors.vendor import Feature
 
 if TYPE_CHECKING:
-    from ktui.analysis.elf.lines import LineTable
+    from ktui.formats.elf.lines import LineTable
 
 OBJECT_COUNT_LIMIT = 100_000
 
@@ -67,7 +67,7 @@ class CodeObject:
 
     def line_table(self, task: Task) -> "LineTable":
         """Slow the first time, for an object with much DWARF."""
-        from ktui.analysis.elf.lines import LineTable
+        from ktui.formats.elf.lines import LineTable
 
         with self._reading_lines:
             self._line_table = self._line_table or LineTable(self.elf, task)

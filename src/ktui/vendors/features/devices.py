@@ -118,7 +118,7 @@ def with_owners(host: Host, devices: list[Device]) -> list[Device]:
     pids = sorted({process.pid for device in devices for process in device.processes if process.name})
     if not pids:
         return devices
-    users = dict(zip(pids, host.call("ktui.worker.devices:owners", {"pids": pids}), strict=True))
+    users = dict(zip(pids, host.call("ktui.worker.jobs.devices:owners", {"pids": pids}), strict=True))
     return [
         replace(device, processes=tuple(replace(each, user=users.get(each.pid)) for each in device.processes))
         for device in devices

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from ktui.analysis.prints import LineReader, PrintCollector
+from ktui.analysis.correctness.prints import LineReader, PrintCollector
 from ktui.vendors.vendor import Feature
 
 

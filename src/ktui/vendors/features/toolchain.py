@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ktui.analysis.tile_paths import PathRule
+from ktui.analysis.kernel.tile_paths import PathRule
 from ktui.hosts.host import Host
 from ktui.hosts.tools import configured_path, require_tool
 from ktui.model.errors import UnavailableError

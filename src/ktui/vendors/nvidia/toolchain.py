@@ -5,7 +5,7 @@ import threading
 import weakref
 from typing import Any
 
-from ktui.analysis.tile_paths import PathRule
+from ktui.analysis.kernel.tile_paths import PathRule
 from ktui.hosts.host import Host
 from ktui.hosts.job import Runtime
 from ktui.model.target import Target

@@ -12,10 +12,10 @@ from ktui.model.text import format_bytes
 from ktui.vendors.features.assembly import Assembly, Program
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
-from ktui.workbench.documents import Document, read_document
-from ktui.workbench.kinds import binary as binary_kind
-from ktui.workbench.kinds import probe
-from ktui.workbench.watching import Stamps, take_stamps
+from ktui.workbench.files.documents import Document, read_document
+from ktui.workbench.files.kinds import binary as binary_kind
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.watching import Stamps, take_stamps
 
 SOURCE_LIMIT = 64 * 2**20
 _HEAD_CHARACTERS = 65536

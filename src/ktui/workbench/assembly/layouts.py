@@ -13,7 +13,7 @@ from ktui.workbench.assembly.files import AssemblyFile
 from ktui.workbench.assembly.settings import format_dimensions
 
 if TYPE_CHECKING:
-    from ktui.analysis.memory_map import MemoryMap
+    from ktui.analysis.assembly.memory_map import MemoryMap
 
 FIX_SEARCHES = 32
 """Distinct conflicting patterns for which a whole file's record looks for fixes."""
@@ -56,7 +56,7 @@ def chosen_accesses(
 
 def map_memory(file: AssemblyFile, layout: Layout, access: Access, task: Task | None = None) -> "MemoryMap":
     """Of a global access whose addresses are known. It goes on using `task` as it draws."""
-    from ktui.analysis.memory_map import MemoryMap
+    from ktui.analysis.assembly.memory_map import MemoryMap
 
     running = task or Task()
     return MemoryMap(
@@ -74,7 +74,7 @@ def in_workgroup(
 
 
 def fixes_for(layout: Layout, access: Access) -> list[Fix]:
-    from ktui.analysis.banks import find_fixes
+    from ktui.analysis.assembly.banks import find_fixes
 
     return find_fixes(access, layout.accesses)
 
@@ -99,7 +99,7 @@ def launch_text(layout: Layout) -> str:
 
 def verdict_span(layout: Layout, access: Access, brief: bool = False) -> Span:
     """A few words: the conflicts of an LDS access, or how much of its cache lines a global one uses."""
-    from ktui.analysis.footprint import coalescing
+    from ktui.analysis.assembly.footprint import coalescing
 
     if access.addresses is None:
         return "?" if brief else "unknown", "warning"
@@ -133,8 +133,8 @@ def access_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterat
 
 
 def _lds_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator[list[Span]]:
-    from ktui.analysis.banks import contended_segments, extent
-    from ktui.analysis.footprint import bytes_used
+    from ktui.analysis.assembly.banks import contended_segments, extent
+    from ktui.analysis.assembly.footprint import bytes_used
 
     assert access.banks
     banks, (start, end) = access.banks, extent(access)
@@ -168,8 +168,8 @@ def _lds_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator
 
 
 def _global_lines(layout: Layout, access: Access) -> Iterator[list[Span]]:
-    from ktui.analysis.banks import extent
-    from ktui.analysis.footprint import bytes_used, coalescing
+    from ktui.analysis.assembly.banks import extent
+    from ktui.analysis.assembly.footprint import bytes_used, coalescing
 
     assert access.addresses
     (start, end), waves = extent(access), coalescing(access, layout.cache_line_bytes)
@@ -193,8 +193,8 @@ def _waves(numbers: Sequence[int]) -> str:
 def access_record(
     layout: Layout, access: Access, fixes: Sequence[Fix], addresses: bool = False
 ) -> dict[str, Any]:
-    from ktui.analysis.banks import contended_segments
-    from ktui.analysis.footprint import bytes_used, coalescing
+    from ktui.analysis.assembly.banks import contended_segments
+    from ktui.analysis.assembly.footprint import bytes_used, coalescing
 
     known = access.addresses
     plain = (

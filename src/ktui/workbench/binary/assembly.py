@@ -19,8 +19,8 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryObject
 from ktui.workbench.binary.listings import with_tools
 from ktui.workbench.binary.own_builds import is_own_build, note_build
-from ktui.workbench.documents import read_document
-from ktui.workbench.kinds import probe
+from ktui.workbench.files.documents import read_document
+from ktui.workbench.files.kinds import probe
 
 ORIGIN = "// Disassembled from "
 _SEAL = "\n// Checksum before any edit: "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ktui.analysis.elf.views import header_tree, section_table, segment_table, symbol_table
+from ktui.formats.elf.views import header_tree, section_table, segment_table, symbol_table
 from ktui.model.binary import Field, Table
 from ktui.model.errors import InputError
 from ktui.model.task import Task

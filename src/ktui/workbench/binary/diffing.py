@@ -125,7 +125,7 @@ def _functions(subject: BinaryObject) -> dict[str, Function]:
 
 
 def _instructions(before: Listing, after: Listing, target: str) -> Change | None:
-    from ktui.analysis.listing_diff import diff_listings
+    from ktui.analysis.binary.listing_diff import diff_listings
 
     diff = diff_listings(before, after)
     if not (hunks := list(diff.hunks())):

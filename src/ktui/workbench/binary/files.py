@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import MAGIC, Elf
-from ktui.analysis.elf.views import machine_name
+from ktui.formats.blob import Blob
+from ktui.formats.elf import MAGIC, Elf
+from ktui.formats.elf.views import machine_name
 from ktui.model.binary import Damage, Field
 from ktui.model.errors import InputError
 from ktui.model.location import Location

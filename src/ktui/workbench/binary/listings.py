@@ -20,7 +20,7 @@ OPENING_BYTES = 2048
 _BATCH_BYTES = 2**20
 _QUICK_BYTES = 16 * 1024
 _LONGEST_INSTRUCTION = 32
-_DEMANGLE = "ktui.worker.demangle:demangle"
+_DEMANGLE = "ktui.worker.jobs.demangle:demangle"
 _DEMANGLING_SECONDS = 20
 # A cubin names a function that lies inside a kernel `$kernel$function`.
 _MANGLED = re.compile(r"(?:\$[^$]*\$)?(_Z.*)")

@@ -12,7 +12,7 @@ from ktui.workbench.binary.files import open_binary
 from ktui.workbench.binary.listings import disassemble, opening
 from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.sources import Sourced
-from ktui.workbench.watching import Stamps, take_stamps
+from ktui.workbench.files.watching import Stamps, take_stamps
 
 _POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 0.1

@@ -15,7 +15,7 @@ from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryObject
-from ktui.workbench.documents import read_document
+from ktui.workbench.files.documents import read_document
 
 if TYPE_CHECKING:
     from ktui.model.kernel import Kernel

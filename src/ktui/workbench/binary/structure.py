@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ktui.analysis.elf import Section, Symbol
-from ktui.analysis.elf import records as elf_records
-from ktui.analysis.elf.views import header_tree
+from ktui.formats.elf import Section, Symbol
+from ktui.formats.elf import records as elf_records
+from ktui.formats.elf.views import header_tree
 from ktui.model.binary import Field, Function, Row, TextLine
 from ktui.workbench.binary.files import BinaryObject
 

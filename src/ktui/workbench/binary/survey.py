@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ktui.analysis.blob import Blob
+from ktui.formats.blob import Blob
 from ktui.model.binary import Function, Usage
 from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.location import Location
@@ -16,8 +16,8 @@ from ktui.model.text import Span, format_bytes, plural
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryFile, BinaryObject, open_binary
 from ktui.workbench.binary.listings import disassemble, readable_names
-from ktui.workbench.kinds import probe
-from ktui.workbench.kinds.binary import is_code_object_name
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.kinds.binary import is_code_object_name
 
 FOLDER_LIMIT = 100_000
 FOLDER_DEPTH = 12

@@ -19,7 +19,7 @@ from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 from ktui.workbench.debug import records
 from ktui.workbench.debug.watches import Resolver, WatchReader
-from ktui.workbench.kernels.placement import place
+from ktui.workbench.kernel.placement import place
 
 LOADING_SECONDS = 300.0
 """For reading symbols, attaching and starting, which take long with large libraries."""

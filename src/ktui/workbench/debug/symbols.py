@@ -6,7 +6,7 @@ from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.watching import take_stamps
+from ktui.workbench.files.watching import take_stamps
 
 if TYPE_CHECKING:
     from ktui.workbench.assembly import AssemblyFile

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ktui.analysis.lanes import across_lanes, changed_entries, parse_value
+from ktui.analysis.debug.values import across_lanes, changed_entries, parse_value
 from ktui.hosts.gdb import Gdb, GdbError, quoted
 from ktui.model.debug import Reading, Value, WatchResult, Wave
 from ktui.model.errors import InputError, JobTimeoutError

@@ -1,6 +1,7 @@
 """Profiler reports: capture, read, explain, compare."""
 
-from ktui.analysis.findings import (
+from ktui.analysis.reports.diff import compare_launches, diff_reports
+from ktui.analysis.reports.findings import (
     NotCollectedError,
     all_analyzers,
     analyze,
@@ -8,8 +9,7 @@ from ktui.analysis.findings import (
     register_analyzer,
     unregister_analyzer,
 )
-from ktui.analysis.launches import group_launches, longest_first, source_hotspots
-from ktui.analysis.report_diff import compare_launches, diff_reports
+from ktui.analysis.reports.launches import group_launches, longest_first, source_hotspots
 from ktui.workbench.reports.capture import Program, measure_counters, profile
 from ktui.workbench.reports.loading import (
     analyze_report,

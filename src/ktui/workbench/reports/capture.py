@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ktui.analysis.launches import longest_first
+from ktui.analysis.reports.launches import longest_first
 from ktui.model.errors import CancelledError, InputError, KtuiError, SubjectError, UnavailableError
 from ktui.model.location import Location
 from ktui.model.report import CaptureOptions, KernelGroup, Launch, Report
@@ -18,11 +18,11 @@ from ktui.storage.files import write_file
 from ktui.vendors.features.profiler import Profiler, Stage
 from ktui.vendors.registry import features, find_target, find_vendor
 from ktui.workbench.bench import Bench
-from ktui.workbench.captures import new_capture_path
-from ktui.workbench.kinds.report import SAVED_SUFFIX
+from ktui.workbench.files.captures import new_capture_path
+from ktui.workbench.files.kinds.report import SAVED_SUFFIX
 from ktui.workbench.reports import saved
 from ktui.workbench.reports.loading import detail_launches, load_report, rename_sources, with_typical_details
-from ktui.worker.renaming import replacing
+from ktui.worker.jobs.renaming import replacing
 
 _PYTHON_LINES = {"TILELANG_EMIT_LINE_DIRECTIVES": "2"}
 _SHAPES_PER_KERNEL = 3
@@ -103,9 +103,9 @@ class _Run:
 
     def __init__(self, bench: Bench, subject: Script | Program, options: CaptureOptions, task: Task) -> None:
         # Imported late, so that reading a report does not pay for the script runner.
-        from ktui.workbench.kernels import standalone_command
-        from ktui.workbench.kernels.placement import place
-        from ktui.workbench.staging import host_name_of
+        from ktui.workbench.hosts.staging import host_name_of
+        from ktui.workbench.kernel import standalone_command
+        from ktui.workbench.kernel.placement import place
 
         self._bench, self._options, self.task = bench, options, task
         self._is_script = isinstance(subject, Script)
@@ -134,7 +134,9 @@ class _Run:
     def stage(self, title: str, **fields: Any) -> Report:
         """`fields` are those of a `Stage` that differ from a scan's."""
         self.task.report(title)
-        folder = self._host.call("ktui.worker.captures:new_folder", {"parent": self._host.scratch(self.task)})
+        folder = self._host.call(
+            "ktui.worker.jobs.captures:new_folder", {"parent": self._host.scratch(self.task)}
+        )
         program = self._program
         fields |= {
             "cwd": program.cwd,
@@ -184,7 +186,7 @@ class _Run:
         return report
 
     def discard(self) -> None:
-        self._host.call("ktui.worker.captures:remove", {"paths": self._captured})
+        self._host.call("ktui.worker.jobs.captures:remove", {"paths": self._captured})
 
 
 def _copy(source: Path, target: str) -> None:

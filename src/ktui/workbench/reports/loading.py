@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ktui.analysis import attribution
-from ktui.analysis.findings import all_analyzers, analyze
-from ktui.analysis.launches import longest_first, source_hotspots
+from ktui.analysis.kernel import attribution
+from ktui.analysis.reports.findings import all_analyzers, analyze
+from ktui.analysis.reports.launches import longest_first, source_hotspots
 from ktui.model.errors import InputError
 from ktui.model.figures import FIGURES
 from ktui.model.finding import Analysis
@@ -21,12 +21,12 @@ from ktui.storage.files import read_bytes
 from ktui.vendors.features.reports import ReportFile, Reports
 from ktui.vendors.registry import features, find_vendor
 from ktui.workbench.bench import Bench
-from ktui.workbench.documents import read_document
-from ktui.workbench.kinds import probe, recognised_kind, where_it_belongs
-from ktui.workbench.kinds.report import is_packed, is_saved
+from ktui.workbench.files.documents import read_document
+from ktui.workbench.files.kinds import probe, recognised_kind, where_it_belongs
+from ktui.workbench.files.kinds.report import is_packed, is_saved
+from ktui.workbench.files.watching import take_stamps
 from ktui.workbench.reports import saved
 from ktui.workbench.reports.unpacking import unpacked
-from ktui.workbench.watching import take_stamps
 
 DETAILED_KERNELS = 32
 """How many kernels, the longest first, get their source lines and details without being asked for."""

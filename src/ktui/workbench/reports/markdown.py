@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ktui.analysis.findings import analyze
-from ktui.analysis.launches import longest_first
+from ktui.analysis.reports.findings import analyze
+from ktui.analysis.reports.launches import longest_first
 from ktui.model.figures import format_value, launch_figures
 from ktui.model.finding import Analysis, Finding, ReportDiff
 from ktui.model.report import Report

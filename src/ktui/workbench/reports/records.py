@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ktui.analysis.findings import analyze
-from ktui.analysis.launches import longest_first
+from ktui.analysis.reports.findings import analyze
+from ktui.analysis.reports.launches import longest_first
 from ktui.model.finding import Analysis, Finding, KernelDiff, ReportDiff, TreeNode
 from ktui.model.report import Details, Hotspot, Instruction, KernelGroup, Launch, Report, SourceLine
 

@@ -9,7 +9,7 @@ from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.report import Report
 from ktui.model.text import format_bytes
-from ktui.workbench.kinds.report import SAVED_MAGIC
+from ktui.workbench.files.kinds.report import SAVED_MAGIC
 
 VERSION = 1
 UNPACKED_LIMIT = 512 * 2**20

@@ -7,15 +7,15 @@ import shutil
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from ktui.formats.compression import inner_name, unpack
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
-from ktui.storage.compression import inner_name, unpack
 from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
-from ktui.worker.files import stamp
-from ktui.worker.renaming import temporary_beside
+from ktui.worker.jobs.files import stamp
+from ktui.worker.jobs.renaming import temporary_beside
 
 SIZE_LIMIT = 16 * 2**30
 _CACHE_BYTES = 2 * 2**30

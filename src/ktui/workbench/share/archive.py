@@ -13,7 +13,7 @@ from ktui.model.share import Part, PartKind, Share
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
 from ktui.storage.files import write_file
-from ktui.workbench.kinds.share import MANIFEST, ZIP_MAGIC
+from ktui.workbench.files.kinds.share import MANIFEST, ZIP_MAGIC
 
 VERSION = 2
 SIZE_LIMIT = 2**30

@@ -9,7 +9,7 @@ from ktui.model.location import Location
 from ktui.model.share import OpenPart, OpenShare, PartKind
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.files.kinds import kind_of, probe
 from ktui.workbench.share.parts import record_title
 
 _COMPARABLE: tuple[PartKind, ...] = ("report", "trace", "binary")

@@ -15,11 +15,11 @@ from ktui.model.share import Part, Share
 from ktui.model.task import Task
 from ktui.model.tuning import Sweep
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import kind_of, probe
+from ktui.workbench.files.kinds import kind_of, probe
 from ktui.workbench.share import parts
 
 if TYPE_CHECKING:
-    from ktui.workbench.traces.opening import OpenTrace
+    from ktui.workbench.timeline.opening import OpenTrace
 
 Item: TypeAlias = "Build | Sweep | OpenTrace | Location"
 
@@ -83,8 +83,8 @@ def with_results(build: Build, run: Build | None) -> Build:
 
 
 def _study(bench: Bench, script: Script, run: bool, task: Task | None) -> list[Item]:
-    from ktui.workbench.kernels import build_script
-    from ktui.workbench.runs import run_script
+    from ktui.workbench.correctness.runs import run_script
+    from ktui.workbench.kernel import build_script
 
     build = run_script(bench, script, task) if run else build_script(bench, script, task=task)
     return [build, *stored_sweeps(bench, build)]

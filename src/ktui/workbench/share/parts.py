@@ -21,13 +21,13 @@ from ktui.model.text import format_bytes, plural
 from ktui.model.tuning import Sweep
 from ktui.storage.files import read_bytes
 from ktui.workbench.bench import Bench
-from ktui.workbench.kinds import probe
-from ktui.workbench.kinds.binary import is_code_object_name
-from ktui.workbench.kinds.report import SAVED_SUFFIX
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.kinds.binary import is_code_object_name
+from ktui.workbench.files.kinds.report import SAVED_SUFFIX
 from ktui.workbench.share.archive import DEPTH_LIMIT, FILE_LIMIT, SIZE_LIMIT
 
 if TYPE_CHECKING:
-    from ktui.workbench.traces.opening import OpenTrace
+    from ktui.workbench.timeline.opening import OpenTrace
 
 _RECORD_SUFFIX = ".msgpack"
 _STEM_LENGTH = 60
@@ -88,11 +88,11 @@ def file_part(bench: Bench, kind: str, location: Location, task: Task) -> Part:
     if kind == "report":
         return _report_part(bench, location, task)
     if kind == "trace":
-        from ktui.workbench.traces.opening import open_trace
+        from ktui.workbench.timeline.opening import open_trace
 
         return trace_part(bench, open_trace(bench, location, task=task), task)
     if kind == "passes":
-        from ktui.workbench.dumps import list_runs
+        from ktui.workbench.passes.dumps import list_runs
 
         run = list_runs(bench, location)[0]
         return _folder_part(bench, "passes", run.folder, run.files, "IR file", task)

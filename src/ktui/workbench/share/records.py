@@ -5,14 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from ktui.analysis.soundness import check_kernel, check_sweep
+from ktui.analysis.share.soundness import check_kernel, check_sweep
 from ktui.model.errors import InputError
 from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location
 from ktui.model.script import Script
 from ktui.model.share import Part
 from ktui.model.tuning import Sweep
-from ktui.workbench.kernels.verdict import settled
+from ktui.workbench.kernel.verdict import settled
 from ktui.workbench.share.parts import plain_name, relative_names
 
 _OPENED_FROM = "Opened from "

@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ktui import __version__
-from ktui.analysis.ranking import winners
+from ktui.analysis.tuning.ranking import winners
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.text import plural

@@ -8,9 +8,9 @@ from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location
 from ktui.model.tuning import Study, Sweep, Trial, canonical, digest
 from ktui.workbench.bench import Bench
-from ktui.workbench.documents import read_document
-from ktui.workbench.kernels.summary import memory_limits
-from ktui.workbench.kinds import probe
+from ktui.workbench.files.documents import read_document
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.kernel.summary import memory_limits
 from ktui.workbench.tuning.store import TuningStore, source_digests
 
 

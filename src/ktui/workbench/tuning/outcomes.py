@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from ktui.analysis.tile_paths import stages_of
+from ktui.analysis.kernel.tile_paths import stages_of
 from ktui.model.kernel import Check, Kernel, OutputCheck, Timing
 from ktui.model.text import plural
 from ktui.model.tuning import Trial
 from ktui.vendors import all_targets, find_vendor
 from ktui.vendors.features.occupancy import Occupancy
-from ktui.workbench.kernels.kernel_events import KernelEvents
+from ktui.workbench.kernel.kernel_events import KernelEvents
 
 Report = dict[str, Any]
 

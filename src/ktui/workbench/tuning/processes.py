@@ -9,8 +9,8 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.tuning import Mode
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels import ExtensionSpec
-from ktui.workbench.staging import host_name_of
+from ktui.workbench.hosts.staging import host_name_of
+from ktui.workbench.kernel import ExtensionSpec
 from ktui.workbench.tuning.board import Board, Order
 from ktui.workbench.tuning.outcomes import BUILD_SECONDS, Report, after_build, after_run
 from ktui.workbench.tuning.session import Question, Session, failure_error

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ktui.analysis.ranking import by_shape, group_failures, speedup, winners
+from ktui.analysis.tuning.ranking import by_shape, group_failures, speedup, winners
 from ktui.model.text import format_seconds, plural
 from ktui.model.tuning import PENDING, FailureGroup, Study, Sweep, Trial, format_config
 from ktui.workbench.tuning.history import StoredStudy

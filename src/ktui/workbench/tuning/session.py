@@ -10,7 +10,7 @@ from ktui.model.kernel import Build, Failure
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels import ExtensionSpec, build_script
+from ktui.workbench.kernel import ExtensionSpec, build_script
 
 Question = dict[str, Any]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ktui.model.errors import InputError
 from ktui.model.kernel import Kernel
 from ktui.model.tuning import Config, Trial, canonical
-from ktui.workbench.settings import parse_value, split_setting
+from ktui.workbench.kernel.assignments import parse_value, split_setting
 
 CONFIG_LIMIT = 10_000
 

@@ -6,7 +6,7 @@ from ktui.model.diagnosis import Experiment
 from ktui.model.kernel import Build, Kernel
 from ktui.model.text import format_seconds, plural
 from ktui.model.tuning import Step, StepName, Study, Sweep, digest, format_config
-from ktui.workbench.diagnosis import conclude
+from ktui.workbench.correctness.diagnosis import conclude
 from ktui.workbench.tuning.freeze import Frozen
 from ktui.workbench.tuning.records import conclusion, tally
 from ktui.workbench.tuning.space import is_stage_name

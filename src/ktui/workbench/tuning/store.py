@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from ktui.analysis.soundness import check_trial
+from ktui.analysis.share.soundness import check_trial
 from ktui.model.errors import InputError
 from ktui.model.tuning import Step, Study, Trial, digest
 from ktui.storage.folders import data_folder

@@ -4,18 +4,18 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ktui.analysis.ranking import combine_rounds, leaders
+from ktui.analysis.tuning.ranking import combine_rounds, leaders
 from ktui.model.errors import SubjectError
 from ktui.model.kernel import Build, Kernel, Parameter
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.tuning import Study, Sweep, Trial
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernels.summary import memory_limits, warning_lines
+from ktui.workbench.kernel.summary import memory_limits, warning_lines
 from ktui.workbench.tuning.board import Board
-from ktui.workbench.tuning.crew import Crew
 from ktui.workbench.tuning.history import script_name
 from ktui.workbench.tuning.options import SweepOptions
+from ktui.workbench.tuning.pool import Crew
 from ktui.workbench.tuning.processes import Baseline
 from ktui.workbench.tuning.session import Question, failure_error
 from ktui.workbench.tuning.space import choose_kernel, expand, plan_trials

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from ktui.analysis.ranking import speedup
+from ktui.analysis.tuning.ranking import speedup
 from ktui.model.tuning import Config, Sweep, Trial, format_config
 
 

@@ -20,7 +20,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from ktui.worker.decoding import decode_text
+from ktui.worker.jobs.decoding import decode_text
 from ktui.worker.run.patching import wrap
 
 _COMPILER_LOCATION = re.compile(r"-->\s*(.+?):(\d+)(?::\d+)?\s*$", re.MULTILINE)

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from ktui.worker.context import JobContext, resolve
+from ktui.worker.core.context import JobContext, resolve
 from ktui.worker.run.patching import wrap
 
 # More than a context and its libraries take.

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ktui.worker.context import JobContext, JobError
+from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.run.script import EnvironmentChanged
 from ktui.worker.tilelang.request import Request
 

@@ -13,7 +13,7 @@ import torch
 from tilelang import tvm
 from tilelang.cache.kernel_cache import KernelCache
 
-from ktui.worker.context import JobContext, resolve
+from ktui.worker.core.context import JobContext, resolve
 from ktui.worker.run.checks.judge import Judge
 from ktui.worker.run.comparing import Comparison
 from ktui.worker.run.fit import bytes_by_memory

@@ -6,10 +6,10 @@ from dataclasses import replace
 from ktui.model.assembly import LaunchOptions
 from ktui.model.errors import KtuiError
 from ktui.model.layout import Layout
-from ktui.ui.pane import Pane
 from ktui.ui.panes.assembly import forms, tables
 from ktui.ui.panes.assembly.layout_view import LayoutView
 from ktui.ui.panes.assembly.study import Study
+from ktui.ui.shell.pane import Pane
 
 _RUNNING = "Running the address arithmetic…"
 

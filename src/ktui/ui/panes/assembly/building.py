@@ -10,7 +10,7 @@ from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.text import plural
 from ktui.ui.dialogs.questions import confirm
-from ktui.ui.pane import Pane
+from ktui.ui.shell.pane import Pane
 from ktui.workbench.assembly import AssemblyFile
 from ktui.workbench.binary import assemble_file
 from ktui.workbench.binary.assembly import exists

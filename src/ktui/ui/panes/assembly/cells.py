@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from ktui.model.text import Span, one_line
-from ktui.ui.access import app_of
+from ktui.ui.shell.access import app_of
 
 
 class Cells(ABC):

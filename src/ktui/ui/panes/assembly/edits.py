@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.ui.editing import edit_externally
 from ktui.ui.panes.assembly.code_view import CodeView
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.panes.assembly.window_editor import WindowEditor
+from ktui.ui.shell.editing import edit_externally
 from ktui.workbench.assembly.files import save_disassembly, with_text
 
 if TYPE_CHECKING:

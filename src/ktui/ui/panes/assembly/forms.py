@@ -10,7 +10,7 @@ from ktui.model.errors import InputError, KtuiError
 from ktui.model.layout import Layout
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import Field, fill_in
-from ktui.ui.pane import Pane
+from ktui.ui.shell.pane import Pane
 from ktui.workbench.assembly.settings import (
     format_dimensions,
     parse_assignment,

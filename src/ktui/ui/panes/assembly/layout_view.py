@@ -11,19 +11,19 @@ from textual.containers import Vertical
 from textual.geometry import Size
 from textual.message import Message
 
-from ktui.analysis.footprint import row_pitch, starts
-from ktui.analysis.memory_map import NOBODY, MemoryMap, Tile
+from ktui.analysis.assembly.footprint import row_pitch, starts
+from ktui.analysis.assembly.memory_map import NOBODY, MemoryMap, Tile
 from ktui.model.errors import KtuiError
 from ktui.model.layout import Access, Fix, Layout, MissingArgumentsError
 from ktui.model.task import Task
 from ktui.model.text import Span
-from ktui.ui.access import app_of
 from ktui.ui.dialogs.questions import Field, fill_in
-from ktui.ui.pane import Pane
 from ktui.ui.panes.assembly.cells import CellGrid
 from ktui.ui.panes.assembly.forms import guarded
 from ktui.ui.panes.assembly.map_cells import MapCells
 from ktui.ui.panes.assembly.thread_cells import LABELS, ThreadCells
+from ktui.ui.shell.access import app_of
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import wrap
 from ktui.workbench.assembly import AssemblyFile, map_memory

@@ -1,6 +1,6 @@
 """A buffer in rows, with the workgroup on each part."""
 
-from ktui.analysis.memory_map import NOBODY, MemoryMap, Tile, Window
+from ktui.analysis.assembly.memory_map import NOBODY, MemoryMap, Tile, Window
 from ktui.model.text import Span, format_bytes, plural
 from ktui.ui.panes.assembly.cells import Cells
 

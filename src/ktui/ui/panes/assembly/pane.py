@@ -13,7 +13,6 @@ from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
 from ktui.ui.dialogs.questions import confirm
-from ktui.ui.pane import Pane
 from ktui.ui.panes.assembly import forms, tables
 from ktui.ui.panes.assembly.access_guide import AccessGuide
 from ktui.ui.panes.assembly.building import Builder
@@ -25,11 +24,12 @@ from ktui.ui.panes.assembly.problems_tab import ProblemsTab, ProblemTable
 from ktui.ui.panes.assembly.side_tabs import SideTabs
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.panes.assembly.window_editor import WindowEditor
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.assembly import open_assembly
-from ktui.workbench.watching import take_stamps, wait_for_change
+from ktui.workbench.files.watching import take_stamps, wait_for_change
 
 
 class AssemblyPane(Pane):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from ktui.analysis.footprint import Touch, touches
+from ktui.analysis.assembly.footprint import Touch, touches
 from ktui.model.layout import Access
 from ktui.model.text import Span, plural
 from ktui.ui.panes.assembly.cells import Cells

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ktui.analysis.blob import Blob
+from ktui.formats.blob import Blob
 from ktui.model.binary import Function
 from ktui.model.text import Span, format_bytes, plural
 from ktui.ui.panes.binary.summary import Card, keep_end, name_spans

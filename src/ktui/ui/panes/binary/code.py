@@ -7,8 +7,8 @@ from ktui.model.binary import Function, Instruction, Listing
 from ktui.model.errors import InputError
 from ktui.model.location import Place
 from ktui.model.task import Task
-from ktui.ui.pane import Pane
 from ktui.ui.panes.binary.parts import ListingLines, NoteLines
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary.listings import OPENING_BYTES, disassemble, opening, readable_names
 from ktui.workbench.binary.opened import Opened

@@ -8,8 +8,8 @@ from ktui.model.errors import SubjectError
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
-from ktui.ui.opener import choose_path
 from ktui.ui.panes.binary.pane import BinaryPane
+from ktui.ui.shell.opener import choose_path
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import BinaryFile, BinaryObject, assemble_file, open_binary, open_bytes
 from ktui.workbench.binary.assembly import original_of, source_of

@@ -1,10 +1,10 @@
 """The seven tabs. Each is filled when it is first shown for an object or a kernel."""
 
-from ktui.analysis.elf.views import section_table, segment_table, symbol_table
+from ktui.formats.elf.views import section_table, segment_table, symbol_table
 from ktui.model.binary import Function, Row, Table
 from ktui.model.task import Task
-from ktui.ui.pane import Pane
 from ktui.ui.panes.binary.parts import Extent, MetadataLines, NoteLines, PartLines, TreeLines, table_columns
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from ktui.analysis.listing_diff import line_of
+from ktui.analysis.binary.listing_diff import line_of
 from ktui.model.binary import Export
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.task import Task
@@ -22,7 +22,7 @@ from ktui.workbench.binary.assembly import (
     require_exportable,
     source_of,
 )
-from ktui.workbench.documents import read_document
+from ktui.workbench.files.documents import read_document
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ from textual import events
 from textual.actions import SkipAction
 from textual.geometry import Region
 
-from ktui.analysis.blob import Blob
+from ktui.formats.blob import Blob
 from ktui.model.task import Task
 from ktui.model.text import Span
-from ktui.ui.access import app_of
+from ktui.ui.shell.access import app_of
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 

@@ -10,11 +10,11 @@ from ktui.model.binary import Listing
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
-from ktui.ui.pane import Pane
 from ktui.ui.panes.binary.captions import object_title
 from ktui.ui.panes.binary.diff_view import DiffView, Side
 from ktui.ui.panes.binary.folder_view import Entry, FolderView
 from ktui.ui.panes.binary.object_view import ObjectView
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, survey
 from ktui.workbench.binary.assembly import source_of
@@ -22,8 +22,8 @@ from ktui.workbench.binary.diffing import BinaryDiff, diff_binaries
 from ktui.workbench.binary.listings import readable_names, warm_up
 from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.read_ahead import open_object
-from ktui.workbench.kinds import probe
-from ktui.workbench.watching import Stamps, take_stamps, wait_for_change
+from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.watching import Stamps, take_stamps, wait_for_change
 
 if TYPE_CHECKING:
     from ktui.model.kernel import Kernel

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 
 from ktui.model.binary import Field, Instruction, Metadata, Row, Table
 from ktui.model.text import Span
-from ktui.ui.highlight import highlighter
+from ktui.ui.widgets.highlight import highlighter
 from ktui.ui.widgets.lines import LINE_LIMIT, LineSource
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines

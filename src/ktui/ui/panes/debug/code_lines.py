@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ktui.model.debug import Breakpoint, DebugState, Frame
 from ktui.model.text import Span
-from ktui.ui import highlight
+from ktui.ui.widgets import highlight
 from ktui.ui.widgets.lines import LineSource, TextLines
 
 _LANGUAGES = {".s": "assembly", ".asm": "assembly", ".inc": "assembly", ".py": "python"}

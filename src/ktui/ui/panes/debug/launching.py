@@ -9,7 +9,7 @@ from dataclasses import replace
 from ktui.model.debug import DebugRequest
 from ktui.model.errors import InputError
 from ktui.ui.dialogs.questions import Field, fill_in
-from ktui.ui.pane import Pane
+from ktui.ui.shell.pane import Pane
 from ktui.workbench.debug.session import debugger_names
 from ktui.workbench.debug.store import Remembered
 

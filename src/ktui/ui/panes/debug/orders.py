@@ -7,10 +7,10 @@ from ktui.model.debug import DebugState, Frame, Watch
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.ui.pane import Pane
+from ktui.ui.shell.pane import Pane
 from ktui.workbench.debug.session import DebugSession
 from ktui.workbench.debug.symbols import Symbols
-from ktui.workbench.documents import read_document
+from ktui.workbench.files.documents import read_document
 
 Source = tuple[str, str]
 """A path and its text."""

@@ -13,11 +13,11 @@ from ktui.model.location import Place
 from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import confirm, prompt
-from ktui.ui.pane import Pane
 from ktui.ui.panes.debug import launching
 from ktui.ui.panes.debug.orders import Order, Orders, Source
 from ktui.ui.panes.debug.views import DebugViews
 from ktui.ui.panes.debug.watch_lines import shown_format
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.debug import store
 from ktui.workbench.debug.session import DebugSession, debugger_names

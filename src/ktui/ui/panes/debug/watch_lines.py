@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ktui.analysis.lanes import format_bits
+from ktui.analysis.debug.values import format_bits
 from ktui.model.debug import Format, Reading, Watch, WatchResult, Wave
 from ktui.model.text import Span
 from ktui.ui.widgets.lines import LineSource

@@ -6,7 +6,7 @@ from ktui.model.kernel import Build, Failure, Kernel
 from ktui.model.text import Span, format_seconds
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
-from ktui.workbench.kernels.summary import warning_lines
+from ktui.workbench.kernel.summary import warning_lines
 
 _MARKS = {
     "pass": ("✓ pass", "good"),

@@ -7,10 +7,10 @@ from ktui.model.errors import KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.ui.pane import Pane
+from ktui.ui.shell.pane import Pane
 
 if TYPE_CHECKING:
-    from ktui.workbench.kernels.live import SourceWatch
+    from ktui.workbench.kernel.live import SourceWatch
 
 
 class LiveScript:
@@ -73,9 +73,9 @@ class LiveScript:
         self.latest = self.problem = None
 
         def build(task: Task) -> Build:
-            from ktui.workbench.kernels import build_script
-            from ktui.workbench.kernels.live import SourceWatch
-            from ktui.workbench.runs import run_script
+            from ktui.workbench.correctness.runs import run_script
+            from ktui.workbench.kernel import build_script
+            from ktui.workbench.kernel.live import SourceWatch
 
             watch = self._watch = self._watch or SourceWatch(pane.bench, script.location)
             try:

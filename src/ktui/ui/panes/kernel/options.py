@@ -13,7 +13,7 @@ from ktui.model.script import Script
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import Field, fill_in
 from ktui.vendors import all_targets
-from ktui.workbench.settings import parse_setting
+from ktui.workbench.kernel.assignments import parse_setting
 
 
 def ask_target(app: App[Any], script: Script, done: Callable[[Script], None]) -> None:

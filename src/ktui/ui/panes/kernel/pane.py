@@ -12,12 +12,12 @@ from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.script import Script
 from ktui.model.text import Span
-from ktui.ui.pane import Pane
 from ktui.ui.panes.kernel.dataflow import Dataflow
 from ktui.ui.panes.kernel.details import KERNEL_COLUMNS
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.script_view import ScriptView
 from ktui.ui.panes.kernel.sources import LinkedLines
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.tabs import Tabs
@@ -119,7 +119,7 @@ class KernelPane(Pane):
 
     def action_options(self) -> None:
         from ktui.ui.panes.kernel.options import ask_options
-        from ktui.workbench.kernels.guidance import suggest_call
+        from ktui.workbench.kernel.guidance import suggest_call
 
         live = self._require()
         call = suggest_call(self._source.text) if live.latest and not live.latest.kernels else None
@@ -127,7 +127,7 @@ class KernelPane(Pane):
 
     def action_kernel(self) -> None:
         from ktui.ui.dialogs.picker import Choice, pick
-        from ktui.workbench.kernels.summary import signature
+        from ktui.workbench.kernel.summary import signature
 
         live = self._require()
         if not (live.shown and live.kernel):

@@ -6,12 +6,12 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from ktui.model.location import Location
-from ktui.ui.pane import Pane
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.sources import ScriptLines
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.text import SpanText
-from ktui.workbench.documents import Document, read_document
+from ktui.workbench.files.documents import Document, read_document
 
 if TYPE_CHECKING:
     from ktui.ui.widgets.editor import QuickEditor
@@ -70,7 +70,7 @@ class ScriptView(Vertical):
             self._visited = visit
 
     def edit_externally(self, live: LiveScript) -> None:
-        from ktui.ui.editing import edit_externally
+        from ktui.ui.shell.editing import edit_externally
 
         edit_externally(self._pane, self._editable(live), self.line)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ktui.model.kernel import Failure, Kernel
 from ktui.model.passes import Snapshot
 from ktui.model.text import Span
-from ktui.ui import highlight
+from ktui.ui.widgets import highlight
 from ktui.ui.widgets.lines import TextLines, fit, span_width
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from ktui.model.kernel import Failure, Kernel
 from ktui.model.text import Span, plural
 from ktui.ui.panes.kernel.live_script import LiveScript
-from ktui.workbench.diagnosis import diagnosis_lines
-from ktui.workbench.kernels import summary
-from ktui.workbench.kernels.guidance import why_no_kernel
+from ktui.workbench.correctness.diagnosis import diagnosis_lines
+from ktui.workbench.kernel import summary
+from ktui.workbench.kernel.guidance import why_no_kernel
 
 _MESSAGE_LINES = 3
 

@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 from ktui.model.kernel import Kernel
 from ktui.model.text import Span
-from ktui.ui.pane import Pane
 from ktui.ui.panes.kernel.dataflow import Dataflow
 from ktui.ui.panes.kernel.details import output_lines
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.sources import LinkedLines
 from ktui.ui.panes.kernel.status import current_failure
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.vendors import all_targets
-from ktui.workbench.kernels import summary
-from ktui.workbench.kernels.machine_code import linked_listing, machine_code
+from ktui.workbench.kernel import summary
+from ktui.workbench.kernel.machine_code import linked_listing, machine_code
 
 if TYPE_CHECKING:
     from ktui.model.errors import KtuiError

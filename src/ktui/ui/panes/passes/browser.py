@@ -7,20 +7,20 @@ from textual.actions import SkipAction
 from textual.containers import Container
 from textual.widget import Widget
 
-from ktui.analysis.diff import diff_texts
-from ktui.analysis.steps import TOPICS, link_declarations, links_to, origin, pattern_for
+from ktui.analysis.passes.diff import diff_texts
+from ktui.analysis.passes.steps import TOPICS, link_declarations, links_to, origin, pattern_for
 from ktui.model.diff import Diff
 from ktui.model.errors import KtuiError
 from ktui.model.location import Place
 from ktui.model.passes import Snapshot, Step
-from ktui.ui import highlight
 from ktui.ui.dialogs.picker import Choice, pick
-from ktui.ui.pane import Pane
 from ktui.ui.panes.passes import captions
 from ktui.ui.panes.passes.diff_lines import DiffLines, View
 from ktui.ui.panes.passes.diff_view import DiffView
 from ktui.ui.panes.passes.step_list import StepLines, StepList
 from ktui.ui.panes.passes.story import Key, Story
+from ktui.ui.shell.pane import Pane
+from ktui.ui.widgets import highlight
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.text import SpanText
 

@@ -13,11 +13,11 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import Field, fill_in
-from ktui.ui.opener import choose_path
+from ktui.ui.shell.opener import choose_path
 from ktui.vendors.registry import all_targets
-from ktui.workbench.dumps import list_runs, read_run
-from ktui.workbench.passes import counterpart, lower_script
-from ktui.workbench.settings import parse_value
+from ktui.workbench.kernel.assignments import parse_value
+from ktui.workbench.passes.dumps import list_runs, read_run
+from ktui.workbench.passes.queries import counterpart, lower_script
 
 if TYPE_CHECKING:
     from ktui.ui.panes.passes.pane import PassesPane

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from ktui.analysis.diff import changed_ranges, near_changes
+from ktui.analysis.passes.diff import changed_ranges, near_changes
 from ktui.model.diff import Diff, DiffRow, Range
 from ktui.model.passes import Link, Step
 from ktui.model.text import Span, one_line, plural
-from ktui.ui.highlight import Highlighter
 from ktui.ui.panes.passes.long_lines import cut, shorten
+from ktui.ui.widgets.highlight import Highlighter
 from ktui.ui.widgets.lines import LINE_LIMIT, LineSource, fit, mark, span_width
 
 View = Literal["unified", "side by side", "whole"]

@@ -4,10 +4,10 @@ import bisect
 from dataclasses import replace
 from typing import Any
 
-from ktui.analysis.steps import links_to
+from ktui.analysis.passes.steps import links_to
 from ktui.model.passes import Link
-from ktui.ui.access import app_of
 from ktui.ui.panes.passes.diff_lines import DiffLines, Entry, Look, Side
+from ktui.ui.shell.access import app_of
 from ktui.ui.widgets.line_view import LineView
 
 _SIDEWAYS_STEP = 24

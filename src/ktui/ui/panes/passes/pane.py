@@ -7,15 +7,15 @@ from ktui.model.kernel import Kernel
 from ktui.model.location import Location
 from ktui.model.passes import DumpRun
 from ktui.model.task import Task
-from ktui.ui import dispatch
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.reader import read
 from ktui.ui.panes.passes import comparing
 from ktui.ui.panes.passes.browser import StepBrowser
 from ktui.ui.panes.passes.story import Comparison, Story
+from ktui.ui.shell import dispatch
 from ktui.ui.widgets.wrapping import WrappedLines
-from ktui.workbench.dumps import is_record_of, list_runs, read_run
-from ktui.workbench.passes import compare_kernels, describe_failure, describe_parting
+from ktui.workbench.passes.dumps import is_record_of, list_runs, read_run
+from ktui.workbench.passes.queries import compare_kernels, describe_failure, describe_parting
 
 
 class PassesPane(StepBrowser):

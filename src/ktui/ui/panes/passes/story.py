@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ktui.analysis.steps import first_parting, pattern_for, sightings, steps_of
+from ktui.analysis.passes.steps import first_parting, pattern_for, sightings, steps_of
 from ktui.model.kernel import Kernel
 from ktui.model.passes import Sighting, Step
 

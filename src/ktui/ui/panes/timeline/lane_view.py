@@ -13,13 +13,13 @@ from ktui.analysis.timeline.layout import Layout
 from ktui.analysis.timeline.totals import Range
 from ktui.model.text import Span, one_line
 from ktui.model.timeline import Array, Curve, Timeline
-from ktui.ui.access import app_of
 from ktui.ui.panes.timeline import gauges
 from ktui.ui.panes.timeline.cells import Cells, LabelMode, lane_cells
 from ktui.ui.panes.timeline.viewport import Viewport
+from ktui.ui.shell.access import app_of
 from ktui.ui.widgets.lines import fit, span_width
-from ktui.workbench.traces import wording
-from ktui.workbench.traces.waits import Links
+from ktui.workbench.timeline import wording
+from ktui.workbench.timeline.waits import Links
 
 SMOOTHING = (16, 64, 1, 4)
 """Readings of the clock to average."""

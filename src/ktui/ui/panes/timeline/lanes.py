@@ -14,12 +14,12 @@ from ktui.analysis.timeline.layout import Layout, matching_sites
 from ktui.analysis.timeline.totals import Range
 from ktui.model.errors import KtuiError
 from ktui.model.timeline import Array
-from ktui.ui.access import app_of
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
 from ktui.ui.panes.timeline.cells import LabelMode
 from ktui.ui.panes.timeline.lane_view import SMOOTHING, LaneView
-from ktui.workbench.traces import wording
+from ktui.ui.shell.access import app_of
+from ktui.workbench.timeline import wording
 
 _WHEEL_CELLS = 8
 

@@ -7,8 +7,8 @@ from ktui.analysis.timeline.compare import Change, compare
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.timeline import Timeline
-from ktui.ui import opener
-from ktui.workbench.traces import wording
+from ktui.ui.shell import opener
+from ktui.workbench.timeline import wording
 
 if TYPE_CHECKING:
     from ktui.ui.panes.timeline.pane import TimelinePane

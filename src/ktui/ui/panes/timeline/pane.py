@@ -12,24 +12,24 @@ from ktui.model.location import Location, Place
 from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.model.timeline import Timeline
-from ktui.ui import opener
 from ktui.ui.dialogs.captures import choose_capture
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
-from ktui.ui.pane import Pane
 from ktui.ui.panes.timeline import sources
 from ktui.ui.panes.timeline.lanes import Lanes
 from ktui.ui.panes.timeline.pairing import Pairing
 from ktui.ui.panes.timeline.script_link import ScriptLink
 from ktui.ui.panes.timeline.tables import Tables
+from ktui.ui.shell import opener
+from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.phrases import whole_phrases
 from ktui.ui.widgets.text import SpanText
 from ktui.vendors.features.traces import TraceOptions
-from ktui.workbench.traces import wording
-from ktui.workbench.traces.opening import OpenTrace, open_trace
-from ktui.workbench.traces.study import Study, study_trace
+from ktui.workbench.timeline import wording
+from ktui.workbench.timeline.opening import OpenTrace, open_trace
+from ktui.workbench.timeline.study import Study, study_trace
 
 _LAYOUTS = ("both", "lanes", "tables")
 _TABLE_SHARE = 0.3

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ktui.analysis.captured_lines import CapturedLines
+from ktui.analysis.kernel.captured_lines import CapturedLines
 from ktui.model.location import Place
-from ktui.ui.workspace import LineNotes
-from ktui.workbench.traces import places
-from ktui.workbench.traces.study import Study
+from ktui.ui.shell.workspace import LineNotes
+from ktui.workbench.timeline import places
+from ktui.workbench.timeline.study import Study
 
 if TYPE_CHECKING:
     from ktui.ui.panes.timeline.pane import TimelinePane

@@ -12,13 +12,13 @@ from ktui.model.task import Task
 from ktui.model.text import Span
 from ktui.ui.dialogs.questions import Field, confirm, fill_in, prompt
 from ktui.vendors.features.traces import TraceOptions
-from ktui.workbench.traces.exporting import export_trace
-from ktui.workbench.traces.opening import OpenTrace
+from ktui.workbench.timeline.exporting import export_trace
+from ktui.workbench.timeline.opening import OpenTrace
 
 if TYPE_CHECKING:
     from ktui.ui.panes.timeline.pane import TimelinePane
     from ktui.vendors.features.trace_capture import TraceCapture
-    from ktui.workbench.traces.capturing import Captured
+    from ktui.workbench.timeline.capturing import Captured
 
 
 def explain(pane: "TimelinePane") -> None:
@@ -55,7 +55,7 @@ def capture(pane: "TimelinePane") -> None:
     script, kernel, settings = _script(pane), pane.workspace.kernel.value, dict(pane.capture_settings)
 
     def record(task: Task) -> "Captured":
-        from ktui.workbench.traces.capturing import capture_trace, find_capturer
+        from ktui.workbench.timeline.capturing import capture_trace, find_capturer
 
         known = {setting.name for setting in find_capturer(pane.bench, script).settings}
         chosen = {name: value for name, value in settings.items() if name in known}
@@ -79,7 +79,7 @@ def ask_options(pane: "TimelinePane") -> None:
     script = _script(pane)
 
     def find(_: Task) -> "TraceCapture":
-        from ktui.workbench.traces.capturing import find_capturer
+        from ktui.workbench.timeline.capturing import find_capturer
 
         return find_capturer(pane.bench, script)
 

@@ -14,8 +14,8 @@ from ktui.ui.panes.timeline.cells import GLYPHS
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
-from ktui.workbench.traces import wording
-from ktui.workbench.traces.study import Study
+from ktui.workbench.timeline import wording
+from ktui.workbench.timeline.study import Study
 
 T = TypeVar("T")
 

@@ -8,14 +8,14 @@ from textual.containers import Vertical
 from ktui.model.device import Device
 from ktui.model.inventory import HostInventory
 from ktui.model.text import Span, format_bytes
-from ktui.ui.device_status import DeviceMonitor
+from ktui.ui.hosts.device_status import DeviceMonitor
 from ktui.ui.panes.tools import graphs
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.wrapping import Line, WrappedLines, hang, paragraph
-from ktui.workbench import devices
-from ktui.workbench.inventory.report import vendor_title
+from ktui.workbench.tools import devices
+from ktui.workbench.tools.report import vendor_title
 
 _SCALE_WIDTH = 10
 _TALLEST_GRAPH = 5

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ktui.model.device import Device
 from ktui.model.text import Span, format_bytes
-from ktui.ui.device_status import History
-from ktui.workbench.devices import POLL_SECONDS
+from ktui.ui.hosts.device_status import History
+from ktui.workbench.tools.devices import POLL_SECONDS
 
 LABEL_WIDTH = 22
 _BLOCKS = " ▁▂▃▄▅▆▇█"

@@ -14,7 +14,7 @@ from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import Line, WrappedLines, hang, paragraph
-from ktui.workbench.inventory import report
+from ktui.workbench.tools import report
 
 T = TypeVar("T")
 

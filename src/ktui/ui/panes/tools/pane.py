@@ -8,19 +8,19 @@ from ktui.model.errors import KtuiError
 from ktui.model.inventory import EntryPoint, HostInventory
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.ui import highlight
-from ktui.ui.device_status import monitor_of
 from ktui.ui.dialogs.reader import read
-from ktui.ui.editing import edit_externally
-from ktui.ui.pane import Pane
+from ktui.ui.hosts.device_status import monitor_of
 from ktui.ui.panes.tools.devices import DevicesTab
 from ktui.ui.panes.tools.listings import AbilitiesTab, EntryPointsTab, ToolsTab
+from ktui.ui.shell.editing import edit_externally
+from ktui.ui.shell.pane import Pane
+from ktui.ui.widgets import highlight
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import TextLines
 from ktui.ui.widgets.tabs import Tabs
 from ktui.ui.widgets.wrapping import WrappedLines
-from ktui.workbench.documents import read_document
-from ktui.workbench.inventory import take_inventory
+from ktui.workbench.files.documents import read_document
+from ktui.workbench.tools import take_inventory
 
 
 class ToolsPane(Pane):

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ktui.analysis.banks import worst_conflict
-from ktui.analysis.formula import Formula, Renderer
+from ktui.analysis.assembly.banks import worst_conflict
+from ktui.analysis.assembly.formula import Formula, Renderer
 from ktui.model.assembly import LaunchOptions
 from ktui.model.errors import InputError
 from ktui.model.layout import Access, Addresses, Banks, Layout, MissingArgumentsError

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import Elf
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
 from ktui.hosts.host import Host
 from ktui.model.binary import Assembled
 from ktui.model.task import Task

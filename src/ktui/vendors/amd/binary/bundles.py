@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterator
 from functools import partial
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import Elf
-from ktui.analysis.packed import Method, Packed
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
+from ktui.formats.packed import Method, Packed
 from ktui.model.binary import Damage, DamagedError, Field
 from ktui.model.task import Task
 from ktui.model.text import format_bytes, plural

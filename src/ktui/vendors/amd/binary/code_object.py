@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar
 
-from ktui.analysis.elf import Elf, Section, Symbol
-from ktui.analysis.elf import records as elf_records
+from ktui.formats.elf import Elf, Section, Symbol
+from ktui.formats.elf import records as elf_records
 from ktui.hosts.host import Host
 from ktui.model.binary import Export, Field, Function, Listing, Metadata, Usage
 from ktui.model.errors import InputError

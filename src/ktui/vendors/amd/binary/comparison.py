@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from ktui.analysis.elf import Section
+from ktui.formats.elf import Section
 from ktui.hosts.host import Host
 from ktui.model.binary import Instruction, Listing
 from ktui.model.task import Task

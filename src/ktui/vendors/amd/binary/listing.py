@@ -6,8 +6,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
 
-from ktui.analysis.elf import Elf, Symbol
-from ktui.analysis.elf.records import STT_NOTYPE
+from ktui.formats.elf import Elf, Symbol
+from ktui.formats.elf.records import STT_NOTYPE
 from ktui.model.binary import Function, Instruction, Listing
 from ktui.vendors.amd.binary.references import find_references
 from ktui.vendors.amd.binary.register_banks import real_registers

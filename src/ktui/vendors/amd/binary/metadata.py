@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from ktui.analysis.elf import Elf, Note
+from ktui.formats.elf import Elf, Note
 from ktui.model.binary import Metadata, Row, Table, TextLine
 from ktui.model.text import format_bytes
 from ktui.vendors.amd.binary.message_pack import VALUE_LIMIT, Node, Reader, items_in

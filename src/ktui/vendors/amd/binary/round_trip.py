@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import Elf
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
 from ktui.hosts.host import Host
 from ktui.model.binary import Assembled, Export
 from ktui.model.errors import InputError, UnavailableError

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ktui.analysis.elf import Section
-from ktui.analysis.elf import records as elf_records
+from ktui.formats.elf import Section
+from ktui.formats.elf import records as elf_records
 from ktui.model.binary import Instruction, Listing
 from ktui.model.text import one_line, plural
 from ktui.vendors.amd.binary import descriptor as descriptors

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 
-from ktui.analysis.elf import Section, Symbol
-from ktui.analysis.elf import records as elf_records
+from ktui.formats.elf import Section, Symbol
+from ktui.formats.elf import records as elf_records
 from ktui.vendors.amd.binary.code_object import AmdCodeObject
 
 _IDENTIFIER = re.compile(r"[A-Za-z_.$][\w.$]*", re.ASCII)

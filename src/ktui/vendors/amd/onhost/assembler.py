@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ktui.worker.commands import run_logged
-from ktui.worker.context import JobContext
+from ktui.worker.core.context import JobContext
+from ktui.worker.jobs.commands import run_logged
 
 
 def build(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ktui.vendors.amd.onhost.misdecoded import Decoded, Repairer
-from ktui.worker.context import JobContext, JobError
+from ktui.worker.core.context import JobContext, JobError
 
 _TRIPLE = b"amdgcn-amd-amdhsa"
 _WHEEL = "rocm/llvm/librocmllvm.so"

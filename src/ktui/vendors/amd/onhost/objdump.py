@@ -6,8 +6,8 @@ import tempfile
 from itertools import accumulate
 
 from ktui.vendors.amd.onhost.misdecoded import Decoded
-from ktui.worker.commands import run_logged
-from ktui.worker.context import JobContext, JobError
+from ktui.worker.core.context import JobContext, JobError
+from ktui.worker.jobs.commands import run_logged
 
 _ANY_MACHINE = 0x2C
 """An ELF header must name one, though --mcpu overrides it."""

@@ -4,7 +4,7 @@ import glob
 import os
 import time
 
-from ktui.worker.context import JobContext, JobError
+from ktui.worker.core.context import JobContext, JobError
 
 # A field of `Sample`: the hwmon files that may hold it, and their units in one of ours.
 _SENSORS = {

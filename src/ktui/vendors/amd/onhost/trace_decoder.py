@@ -5,7 +5,7 @@ import hashlib
 import struct
 from typing import Any
 
-from ktui.worker.context import JobContext, JobError
+from ktui.worker.core.context import JobContext, JobError
 
 SIZE_LIMIT = 4 * 2**30
 
@@ -33,7 +33,7 @@ _CodeCallback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, _Size, _Size, _A
 
 def identify(context: JobContext, library: str, paths: list[str]) -> str:
     """Changes with the library, whose versions decode the same bytes differently."""
-    from ktui.worker.files import stamp
+    from ktui.worker.jobs.files import stamp
 
     try:
         with open(library, "rb") as file:

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import Elf
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
 from ktui.model.binary import Function, Listing
 from ktui.model.errors import CancelledError, KtuiError
 from ktui.model.timeline import Array, Site
@@ -28,7 +28,7 @@ class CodeObjects:
             "limit": _FILE_LIMIT,
             "depth": 2,
         }
-        found = request.host.call("ktui.worker.files:probe", params, task=request.task)
+        found = request.host.call("ktui.worker.jobs.files:probe", params, task=request.task)
         self._folder: str = found["path"]
         # Several processes may have written here, each numbering its objects from 1.
         process = request.part.files[0].partition("_")[0] + "_"

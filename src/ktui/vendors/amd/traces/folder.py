@@ -18,7 +18,7 @@ from ktui.model.timeline import Array
 from ktui.storage.files import read_bytes
 from ktui.vendors.amd.traces import INDEX
 from ktui.vendors.features.traces import TraceRequest
-from ktui.worker.decoding import decode_text
+from ktui.worker.jobs.decoding import decode_text
 
 T = TypeVar("T")
 
@@ -83,7 +83,7 @@ class Folder:
         return (
             host.name,
             paths,
-            host.call("ktui.worker.files:stamps", {"paths": paths}, task=self._request.task),
+            host.call("ktui.worker.jobs.files:stamps", {"paths": paths}, task=self._request.task),
         )
 
     def fetch(self, names: Iterable[str]) -> None:

@@ -1,7 +1,7 @@
 """Cubins, and the fatbins that carry them."""
 
-from ktui.analysis.blob import Blob
-from ktui.analysis.elf import Elf
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
 from ktui.model.task import Task
 from ktui.vendors.features.binary import Binaries, CodeObject, Container
 from ktui.vendors.nvidia.binary.fatbins import unpack_fatbins

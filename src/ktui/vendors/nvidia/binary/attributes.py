@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ktui.analysis.elf import Elf, Section
+from ktui.formats.elf import Elf, Section
 
 SECTION_LIMIT = 4 * 2**20
 

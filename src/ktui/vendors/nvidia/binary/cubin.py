@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar
 
-from ktui.analysis.elf import Elf, Symbol
-from ktui.analysis.elf.records import STT_FUNC
+from ktui.formats.elf import Elf, Symbol
+from ktui.formats.elf.records import STT_FUNC
 from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
 from ktui.model.binary import Field, Function, Listing, Metadata, Row, Table, TextLine, Usage

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ktui.vendors.nvidia.onhost.nvrtc_server import SOCKET
-from ktui.worker import wire
-from ktui.worker.commands import run_logged
+from ktui.worker.core import wire
+from ktui.worker.jobs.commands import run_logged
 from ktui.worker.tilelang.backend import Backend, CompilerMissingError
 
 _SOURCE_WARNING = re.compile(r"^(?:\S*/)?kernel\.cu\((\d+)\): warning[^:]*: (.*)", re.MULTILINE)

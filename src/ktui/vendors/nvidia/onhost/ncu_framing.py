@@ -8,7 +8,7 @@ import os
 import struct
 from typing import IO, NamedTuple
 
-from ktui.worker.context import JobError
+from ktui.worker.core.context import JobError
 
 MAGIC = b"NVR\0"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ktui.vendors.nvidia.onhost import ncu_framing
-from ktui.worker.context import JobError
+from ktui.worker.core.context import JobError
 
 _INSTALLS = (
     "$CUDA_HOME/nsight-compute*",

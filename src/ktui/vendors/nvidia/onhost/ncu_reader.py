@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ktui.vendors.nvidia.onhost.ncu_library import open_report
-from ktui.worker.context import JobContext
+from ktui.worker.core.context import JobContext
 
 _OPCODES = "sass__inst_executed_per_opcode"
 _EXECUTED = "inst_executed"

@@ -14,8 +14,8 @@ import signal
 import socket
 from typing import Any
 
-from ktui.worker import wire
-from ktui.worker.context import JobContext
+from ktui.worker.core import wire
+from ktui.worker.core.context import JobContext
 
 SOCKET = "socket"
 # With the default of 256 MiB, NVRTC 13.5 silently precompiles nothing for a GEMM.

@@ -5,7 +5,7 @@ import os
 import uuid
 from typing import Any
 
-from ktui.worker.context import JobContext, JobError
+from ktui.worker.core.context import JobContext, JobError
 
 # Values of CUdevice_attribute.
 _WARP_SIZE = 10

@@ -2,8 +2,8 @@
 
 import tempfile
 
-from ktui.worker.commands import run_logged
-from ktui.worker.context import JobContext, JobError
+from ktui.worker.core.context import JobContext, JobError
+from ktui.worker.jobs.commands import run_logged
 
 
 def disassemble(context: JobContext, argv: list[str], cubin: bytes) -> bytes:

@@ -8,7 +8,7 @@ from ktui.model.report import Details, Report
 from ktui.model.task import Task
 from ktui.storage.files import read_text
 from ktui.vendors.features.reports import ReportFile, Reports
-from ktui.worker.decoding import decode_text
+from ktui.worker.jobs.decoding import decode_text
 
 METHOD = "Nsight Compute"
 SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")

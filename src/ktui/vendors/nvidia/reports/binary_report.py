@@ -17,7 +17,7 @@ from ktui.vendors.features.reports import ReportFile
 from ktui.vendors.nvidia.onhost.ncu_framing import MAGIC, SIZE_LIMIT, ZSTD_MAGIC
 from ktui.vendors.nvidia.reports import METHOD, instructions, names
 from ktui.vendors.nvidia.reports.launch import complete
-from ktui.worker.decoding import decode_text
+from ktui.worker.jobs.decoding import decode_text
 
 _JOBS = "ktui.vendors.nvidia.onhost.ncu_reader"
 _WARM = "ktui.vendors.nvidia.onhost.ncu_library:warm"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ktui.analysis.spreadsheet import NumberReader, number_reader, read_rows
+from ktui.formats.spreadsheet import NumberReader, number_reader, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task

@@ -4,7 +4,7 @@ import itertools
 import re
 from dataclasses import dataclass, field, replace
 
-from ktui.analysis.spreadsheet import number_reader, read_rows
+from ktui.formats.spreadsheet import number_reader, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, Metric
 from ktui.vendors.nvidia.reports import SOURCE_CSV_HEADER, names

@@ -3,7 +3,7 @@
 import math
 import re
 
-from ktui.analysis.spreadsheet import number_reader, plain_width, read_rows
+from ktui.formats.spreadsheet import number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch
 from ktui.vendors.nvidia.reports import NSYS_HEADER

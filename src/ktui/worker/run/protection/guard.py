@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
-from ktui.worker.context import JobContext
+from ktui.worker.core.context import JobContext
 from ktui.worker.run.protection import landlock
 from ktui.worker.run.protection.diversion import Diversion
 from ktui.worker.run.script import flush_files

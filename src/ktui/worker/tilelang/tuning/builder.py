@@ -12,8 +12,8 @@ from typing import IO, Any, NoReturn
 
 from tilelang import tvm
 
-from ktui.worker.context import JobContext
-from ktui.worker.processes import describe_exit, kill_tree
+from ktui.worker.core.context import JobContext
+from ktui.worker.core.processes import describe_exit, kill_tree
 from ktui.worker.run.patching import wrap
 from ktui.worker.tilelang.extension import Extension
 from ktui.worker.tilelang.kernel import CapturedKernel

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from ktui.worker.context import resolve
-from ktui.worker.mismatch import Errors
+from ktui.worker.core.context import resolve
 from ktui.worker.run.comparing import Comparison
+from ktui.worker.run.correctness.mismatch import Errors
 from ktui.worker.run.script import EnvironmentChanged
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.run import ScriptRun

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from ktui.worker.mismatch import Errors
 from ktui.worker.run import timing
+from ktui.worker.run.correctness.mismatch import Errors
 from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.kernel import CapturedKernel
 from ktui.worker.tilelang.replaying import runnable

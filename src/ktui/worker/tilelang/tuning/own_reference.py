@@ -16,7 +16,7 @@ import tilelang
 import torch
 from tilelang.jit import JITImpl
 
-from ktui.worker import syntax
+from ktui.worker.jobs import syntax
 from ktui.worker.run.provenance.origins import origin_of, tensors_in
 from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.reference import expected_outputs

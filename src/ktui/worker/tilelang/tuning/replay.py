@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from ktui.worker.mismatch import Errors
 from ktui.worker.run.comparing import Comparison
+from ktui.worker.run.correctness.mismatch import Errors
 from ktui.worker.run.patching import replaced
 from ktui.worker.run.snapshots import snapshot
 from ktui.worker.tilelang.extension import Extension

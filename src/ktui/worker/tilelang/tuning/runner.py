@@ -12,9 +12,9 @@ import numpy
 import torch
 from tilelang import tvm
 
-from ktui.worker.mismatch import Errors
 from ktui.worker.run import timing
 from ktui.worker.run.comparing import Comparison, chosen_tolerance
+from ktui.worker.run.correctness.mismatch import Errors
 from ktui.worker.run.provenance.origins import tensors_in
 from ktui.worker.run.snapshots import copies
 from ktui.worker.tilelang.driver import launch_on_generated_inputs

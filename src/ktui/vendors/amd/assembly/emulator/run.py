@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ktui.analysis.formula import Formula
+from ktui.analysis.assembly.formula import Formula
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.accesses import Shape
 from ktui.vendors.amd.assembly.code import Code

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ktui.analysis.formula import Renderer
+from ktui.analysis.assembly.formula import Renderer
 from ktui.model.text import plural
 from ktui.vendors.amd.assembly.emulator import operations as ops
 from ktui.vendors.amd.assembly.emulator.step import Step

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from ktui.analysis.formula import Formula
+from ktui.analysis.assembly.formula import Formula
 
 Array = NDArray[Any]
 Data = Any

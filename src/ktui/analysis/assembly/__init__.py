@@ -1,0 +1,1 @@
+"""Addresses, banks and footprints of memory accesses."""

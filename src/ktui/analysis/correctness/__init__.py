@@ -1,0 +1,1 @@
+"""Patterns of mismatches, printed values, and rounding."""

@@ -1,0 +1,1 @@
+"""Ties between a kernel's source lines and what was made of them."""

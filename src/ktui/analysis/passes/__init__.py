@@ -1,0 +1,1 @@
+"""Diffs of IR, and questions across a kernel's passes."""

@@ -1,0 +1,1 @@
+"""Totals, diffs and findings of a profiler's report."""

@@ -1,0 +1,149 @@
+"""Compares two reports, kernel by kernel."""
+
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from ktui.analysis.reports.findings import analyze
+from ktui.analysis.reports.launches import group_launches
+from ktui.model.errors import InputError
+from ktui.model.figures import DURATION, Figure, format_value, launch_figures
+from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff
+from ktui.model.report import KernelGroup, Launch, Report
+
+DEFAULT_THRESHOLD_PERCENT = 5.0
+_CLOCK_TOLERANCE = 0.05
+_SIGNIFICANT_POINTS = 5
+_SIGNIFICANT_RATIO = 0.1
+_SHARES_OF_A_WHOLE = ("Stall reasons", "Instruction mix")
+# Tools and versions spell one signature differently: `void f<(int)4>(const float *)`, `f<4>(float const*)`.
+_SPELLING = re.compile(r"^void |\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)|\bconst\b|\s")
+
+
+def diff_reports(before: Report, after: Report, threshold_percent: float | None = None) -> ReportDiff:
+    """Duration alone decides a verdict: the median of each kernel's launches."""
+    threshold = DEFAULT_THRESHOLD_PERCENT if threshold_percent is None else threshold_percent
+    if not 0 <= threshold < float("inf"):
+        raise InputError(f"The threshold must be a percentage of 0 or more, not {threshold}.")
+    if before.method != after.method:
+        raise InputError(
+            f"{before.location.name} was timed by {before.method}, the other by {after.method}.",
+            "Times from different methods do not compare. Capture both with one tool.",
+        )
+    old, new = group_launches(before.launches), group_launches(after.launches)
+    pairs = _match(old, new)
+    kernels = [_compare(first, second, threshold) for first, second in pairs]
+    kernels.sort(key=lambda kernel: (kernel.verdict != "slower", kernel.verdict != "faster", -_moved(kernel)))
+    matched = {id(group) for pair in pairs for group in pair}
+    return ReportDiff(
+        before,
+        after,
+        threshold,
+        tuple(kernels),
+        tuple(group for group in old if id(group) not in matched),
+        tuple(group for group in new if id(group) not in matched),
+        tuple(_warnings(before, after, kernels)),
+    )
+
+
+def compare_launches(before: Launch, after: Launch) -> list[Change]:
+    """Every figure that either has."""
+    return _changes(launch_figures(before), launch_figures(after))
+
+
+def is_significant(change: Change) -> bool:
+    if change.before is None or change.after is None or change.figure.key in ("passes", "samples"):
+        return False
+    if change.figure.unit == "%":
+        return abs(change.after - change.before) >= _SIGNIFICANT_POINTS
+    return abs(change.after - change.before) > abs(change.before) * _SIGNIFICANT_RATIO
+
+
+def _changes(old: dict[Figure, float], new: dict[Figure, float]) -> list[Change]:
+    def value(side: dict[Figure, float], figure: Figure) -> float | None:
+        # An opcode that a collected mix does not list ran 0 times.
+        whole = figure.group in _SHARES_OF_A_WHOLE and any(other.group == figure.group for other in side)
+        return side.get(figure, 0.0 if whole else None)
+
+    return [Change(figure, value(old, figure), value(new, figure)) for figure in new | old]
+
+
+def _match(old: Sequence[KernelGroup], new: Sequence[KernelGroup]) -> list[tuple[KernelGroup, KernelGroup]]:
+    """By signature, in order where several share one; then by a bare name that each side has once."""
+    rounds: tuple[tuple[Callable[[Launch], object], bool], ...] = (
+        (lambda launch: (launch.kernel, launch.grid, launch.block), True),
+        (lambda launch: launch.kernel, True),
+        (lambda launch: _SPELLING.sub("", launch.kernel), False),
+        (lambda launch: launch.name if "<" not in launch.kernel else id(launch), False),
+    )
+    pairs: list[tuple[KernelGroup, KernelGroup]] = []
+    taken: set[int] = set()
+    for key, in_order in rounds:
+        sides: dict[object, tuple[list[KernelGroup], list[KernelGroup]]] = defaultdict(lambda: ([], []))
+        for side, groups in enumerate((old, new)):
+            for group in groups:
+                sides[key(group.typical)][side].append(group)
+        for first, second in sides.values():
+            if in_order or len(first) == len(second) == 1:
+                free = ([group for group in each if id(group) not in taken] for each in (first, second))
+                pairs += zip(*free, strict=False)
+        taken = {id(group) for pair in pairs for group in pair}
+    return pairs
+
+
+def _compare(before: KernelGroup, after: KernelGroup, threshold: float) -> KernelDiff:
+    verdict: Literal["faster", "slower", "same"] | None = None
+    if before.median_ns is not None and after.median_ns is not None:
+        gap = after.median_ns - before.median_ns
+        verdict = (
+            "same" if abs(gap) <= before.median_ns * threshold / 100 else "slower" if gap > 0 else "faster"
+        )
+    changes = [change for change in _changes(_medians(before), _medians(after)) if is_significant(change)]
+    old, new = analyze(before.typical), analyze(after.typical)
+    kept = tuple(change for change in changes if change.figure != DURATION)
+    return KernelDiff(before, after, verdict, kept, _only_in(old, new), _only_in(new, old))
+
+
+def _medians(group: KernelGroup) -> dict[Figure, float]:
+    values: dict[Figure, list[float]] = defaultdict(list)
+    for launch in group.launches:
+        for figure, value in launch_figures(launch).items():
+            values[figure].append(value)
+    return {figure: statistics.median(each) for figure, each in values.items()}
+
+
+def _only_in(one: Analysis, other: Analysis) -> tuple[Finding, ...]:
+    """A finding counts as gone only where the other side ran its check."""
+    checked = {check.analyzer for check in other.checks if check.status in ("found", "passed")}
+    remaining = {finding.id for finding in other.problems}
+    confirmed = {found for check in one.checks if check.analyzer in checked for found in check.finding_ids}
+    return tuple(f for f in one.problems if f.is_cause and f.id in confirmed and f.id not in remaining)
+
+
+def _moved(kernel: KernelDiff) -> float:
+    return abs((kernel.after.median_ns or 0) - (kernel.before.median_ns or 0))
+
+
+def _warnings(before: Report, after: Report, kernels: Sequence[KernelDiff]) -> list[str]:
+    warnings = [
+        f"{side.location.name} is partial: {side.partial}" for side in (before, after) if side.partial
+    ]
+    devices = [sorted({launch.device for launch in side.launches} - {""}) for side in (before, after)]
+    if all(devices) and devices[0] != devices[1]:
+        warnings.append(f"The GPUs differ: {', '.join(devices[0])} before, {', '.join(devices[1])} after.")
+    clocks = [
+        (kernel.before.typical.figures["clock_hz"], kernel.after.typical.figures["clock_hz"])
+        for kernel in kernels
+        if all(side.typical.figures.get("clock_hz") for side in (kernel.before, kernel.after))
+    ]
+    if clocks:
+        old, new = (statistics.median(side) for side in zip(*clocks, strict=True))
+        if abs(new - old) > old * _CLOCK_TOLERANCE:
+            rates = format_value(old, "Hz"), format_value(new, "Hz")
+            warnings.append(f"The clocks differ: {rates[0]} before, {rates[1]} after.")
+    warnings += [f"{k.name} was not measured in one of the reports." for k in kernels if k.verdict is None]
+    if not kernels:
+        warnings.append("The reports have no kernel in common.")
+    return warnings

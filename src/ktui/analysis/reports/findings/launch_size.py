@@ -1,0 +1,88 @@
+"""Grids and blocks that leave part of the device idle."""
+
+import math
+from collections.abc import Iterator
+
+from ktui.analysis.reports.findings.judging import LAUNCH_OVERHEAD_NS, SLOW_PERCENT, grade, headroom
+from ktui.analysis.reports.findings.registry import register_analyzer
+from ktui.model.finding import Finding
+from ktui.model.report import Launch
+from ktui.model.text import plural
+
+_FULL_WAVE = 0.99
+_IDLE_SHARE = 0.2
+_BUSY_PERCENT = 70
+
+
+@register_analyzer("launch-size", needs=("blocks", "multiprocessors"), warps_only=True)
+def inspect(launch: Launch) -> Iterator[Finding]:
+    yield from filter(None, (_small_grid(launch), _tail(launch), _partial_warps(launch)))
+
+
+def _is_brief(launch: Launch) -> bool:
+    return launch.duration_ns is not None and launch.duration_ns <= LAUNCH_OVERHEAD_NS
+
+
+def _small_grid(launch: Launch) -> Finding | None:
+    blocks, units = int(launch.figures["blocks"]), int(launch.figures["multiprocessors"])
+    waves, used = launch.figures.get("waves"), launch.utilisation
+    idle = 1 - blocks / max(units, 1)
+    evidence = [] if waves is None else [f"The grid is {waves:.2f} of one wave."]
+    if idle >= _IDLE_SHARE and (used or 0) < SLOW_PERCENT:
+        weight = idle
+        title = f"{plural(blocks, 'block')} for {units} multiprocessors"
+        evidence.insert(0, f"{units - blocks} of {units} multiprocessors get no block.")
+    elif waves is not None and waves < _FULL_WAVE and used is not None and used < SLOW_PERCENT:
+        weight = (1 - waves) * headroom(launch)
+        title = f"{plural(blocks, 'block')}, {waves:.0%} of what the device holds at once"
+    else:
+        return None
+    return Finding(
+        "small-grid",
+        grade(weight, idle >= 0.5 and not _is_brief(launch)),
+        "launch",
+        f"Small grid: {title}",
+        "Give T.Kernel more blocks: use smaller tiles, or split the reduction over a grid axis and combine "
+        "with T.atomic_add."
+        if launch.tilelang
+        else "Launch more blocks, each with less work, or batch several launches into one.",
+        tuple(evidence),
+        weight=weight,
+    )
+
+
+def _tail(launch: Launch) -> Finding | None:
+    waves = launch.figures.get("waves", 0)
+    empty = 1 - waves / math.ceil(waves) if waves > 1 else 0
+    if empty < _IDLE_SHARE or launch.utilisation is None or launch.utilisation >= _BUSY_PERCENT:
+        return None
+    # Blocks that share a multiprocessor speed up as their neighbours end, which hides part of the tail.
+    weight = empty * headroom(launch) / max(1, min(launch.occupancy_limits.values(), default=1))
+    return Finding(
+        "tail-wave",
+        grade(weight, severe=False),
+        "launch",
+        f"The last of {math.ceil(waves)} waves is only {waves % 1:.0%} full",
+        "Choose tile sizes that make the grid a whole number of waves, or loop with T.Persistent."
+        if launch.tilelang
+        else "Size the grid to a whole number of waves, or use many smaller blocks.",
+        (f"The grid is {waves:.2f} waves.",),
+        weight=weight,
+    )
+
+
+def _partial_warps(launch: Launch) -> Finding | None:
+    threads, size = int(launch.figures.get("threads_per_block", 0)), launch.warp_size or 1
+    empty = -threads % size / (threads + -threads % size) if threads else 0
+    if empty < _IDLE_SHARE / 2:
+        return None
+    weight = empty * max(headroom(launch), launch.figures.get("compute_percent", 100) / 100) * 0.8
+    return Finding(
+        "partial-warps",
+        grade(weight, empty >= 0.5 and not _is_brief(launch)),
+        "launch",
+        f"A block of {plural(threads, 'thread')} leaves {empty:.0%} of its lanes empty",
+        f"Make {'threads in T.Kernel' if launch.tilelang else 'the block size'} a multiple of {size}.",
+        (f"A warp has {size} lanes.",),
+        weight=weight,
+    )

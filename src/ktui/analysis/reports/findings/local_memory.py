@@ -1,0 +1,60 @@
+"""Spilled registers and per-thread arrays that live in memory."""
+
+from ktui.analysis.reports.findings.judging import grade, memory_pressure, worst_line
+from ktui.analysis.reports.findings.registry import NotCollectedError, register_analyzer
+from ktui.model.finding import Finding
+from ktui.model.report import Launch
+from ktui.model.text import format_bytes
+
+_SECTOR_BYTES = 32
+_WAVEFRONT_BYTES = 128
+_SEVERE_SHARE = 0.4
+
+
+@register_analyzer("local-memory", warps_only=True)
+def inspect(launch: Launch) -> Finding | None:
+    figures = launch.figures
+    traffic, count = figures.get("local_bytes"), figures.get("local_instructions")
+    if traffic is None and count is None:
+        raise NotCollectedError("local-memory traffic")
+    if not traffic and not count:
+        return None
+    traffic = traffic or (count or 0) * _WAVEFRONT_BYTES
+    other = figures.get("global_sectors", 0) * _SECTOR_BYTES + figures.get("bulk_copy_bytes", 0)
+    part = traffic / (traffic + other + figures.get("shared_wavefronts", 0) * _WAVEFRONT_BYTES)
+    weight = part * memory_pressure(launch)
+    evidence = [f"{format_bytes(traffic)} go to and from local memory, {part:.0%} of what threads access."]
+    if count and figures.get("instructions"):
+        evidence.append(
+            f"Local loads and stores are {count / figures['instructions']:.1%} of the instructions."
+        )
+    if "registers_per_thread" in figures:
+        evidence.append(f"Each thread has {figures['registers_per_thread']:.0f} registers.")
+    title, action = _explain(launch)
+    return Finding(
+        "local-memory",
+        grade(weight, part > _SEVERE_SHARE),
+        "memory",
+        title,
+        action,
+        tuple(evidence),
+        worst_line(launch, lambda instruction: instruction.costs.get("local-memory", 0)),
+        weight,
+    )
+
+
+def _explain(launch: Launch) -> tuple[str, str]:
+    spills = launch.figures.get("spill_instructions")
+    if launch.tilelang:
+        spill = "Shrink the T.alloc_fragment tiles, or give T.Kernel more threads to spread them over."
+        array = "Index T.alloc_local arrays only by T.unroll loops, or move them to T.alloc_shared."
+    else:
+        spill = "Keep fewer values live, or allow more registers with __launch_bounds__ or -maxrregcount."
+        array = (
+            "Index per-thread arrays only by constants (unroll their loops), or put them in shared memory."
+        )
+    if spills is None:
+        return "Local memory: spilled registers or per-thread arrays", f"{spill} {array}"
+    if spills >= launch.figures.get("local_instructions", 0) / 2:
+        return "Registers spill to local memory", spill
+    return "A per-thread array lives in local memory", array

@@ -1,0 +1,63 @@
+"""What warps wait for."""
+
+from collections.abc import Iterator
+
+from ktui.analysis.reports.findings.judging import headroom, worst_line
+from ktui.analysis.reports.findings.registry import NotCollectedError, register_analyzer
+from ktui.model.finding import Finding
+from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Launch, SourceLine, StallKind
+
+_NOTABLE_PERCENT = 10
+_ACTIONS: dict[StallKind, tuple[str, str]] = {
+    "memory": (
+        "Issue loads earlier and wider, with several in flight per thread, and keep reused data on chip.",
+        "Prefetch with T.Pipelined and more num_stages, and move whole tiles with T.copy.",
+    ),
+    "shared": (
+        "Use fewer and wider shared-memory accesses, and keep reused values in registers.",
+        "Keep reused values in a T.alloc_fragment rather than reading the shared tile again.",
+    ),
+    "sync": (
+        "Even out the work before each barrier, or use smaller blocks so that others run meanwhile.",
+        "Do more work between barriers with a larger reduction tile, or overlap them with T.Pipelined.",
+    ),
+    "math": (
+        "One pipe is the queue: spread the work over others, or do less of it.",
+        "Overlap T.gemm with other work through T.Pipelined, or give it larger tiles.",
+    ),
+    "dependency": (
+        "Interleave independent work, by unrolling or with several accumulators.",
+        "Give each thread more independent elements: larger tiles, or T.unroll.",
+    ),
+    "control": (
+        "Use fewer branches, and unroll less if the code outgrows the instruction cache.",
+        "Use fewer branches, and T.serial for T.unroll if the code outgrows the instruction cache.",
+    ),
+    "other": ("See which lines stall in the source view.",) * 2,
+}
+
+
+@register_analyzer("stalls", warps_only=True)
+def inspect(launch: Launch) -> Iterator[Finding]:
+    if not launch.stalls:
+        raise NotCollectedError("stall reasons")
+    samples = launch.figures.get("samples")
+    basis = []
+    if samples:
+        basis = [f"From {samples:,.0f} samples{': low confidence' * (samples < LOW_CONFIDENCE_SAMPLES)}."]
+    for stall in launch.stalls:
+        if stall.kind != "none" and stall.percent >= _NOTABLE_PERCENT:
+            yield Finding(
+                "stall",
+                "info",
+                "stalls",
+                f"Warps stall on {stall.reason} {stall.percent:.0f}% of the time",
+                _ACTIONS[stall.kind][launch.tilelang],
+                (*filter(None, [stall.meaning]), *basis),
+                _where(launch, stall.reason),
+                headroom(launch) * stall.percent / 100,
+            )
+
+
+def _where(launch: Launch, reason: str) -> SourceLine | None:
+    return worst_line(launch, lambda instruction: instruction.stalls.get(reason, 0))

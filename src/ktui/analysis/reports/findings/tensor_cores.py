@@ -1,0 +1,51 @@
+"""Matrix products that run on the ordinary pipes."""
+
+from ktui.analysis.reports.findings.judging import worst_line
+from ktui.analysis.reports.findings.registry import register_analyzer
+from ktui.model.finding import Finding
+from ktui.model.report import Launch
+
+# A product is nearly all multiply-adds, fed by loads, on data that it uses many times over.
+_FMA_OF_INSTRUCTIONS = 0.1
+_FMA_OF_ARITHMETIC = 0.8
+_MOST_FMAS_PER_LOAD = 40
+_LEAST_FLOPS_PER_BYTE = 8
+"""What the plainest product reaches in blocks of 16 by 16, with no help from L2."""
+
+
+@register_analyzer(
+    "tensor-cores",
+    needs=("tensor_percent", "instructions", "fma_instructions", "float_instructions", "load_instructions"),
+    warps_only=True,
+)
+def inspect(launch: Launch) -> Finding | None:
+    figures = launch.figures
+    fmas, loads = figures["fma_instructions"], figures["load_instructions"]
+    memory = launch.levels[0] if launch.levels else None
+    moved = memory and (memory.read_bytes or 0) + (memory.written_bytes or 0)
+    if figures["tensor_percent"] > 0.5 or figures.get("tensor_units") == 0 or not (fmas and loads and moved):
+        return None
+    intensity = 2 * fmas * (launch.warp_size or 1) / moved
+    if (
+        fmas < figures["instructions"] * _FMA_OF_INSTRUCTIONS
+        or fmas < figures["float_instructions"] * _FMA_OF_ARITHMETIC
+        or fmas > loads * _MOST_FMAS_PER_LOAD
+        or intensity < _LEAST_FLOPS_PER_BYTE
+    ):
+        return None
+    return Finding(
+        "unused-tensor-cores",
+        "warning",
+        "compute",
+        "Tensor cores are idle in what looks like a matrix product",
+        "If it is one, replace the inner loops with T.gemm on shared tiles of float16, bfloat16 or float32."
+        if launch.tilelang
+        else "If it is one, use MMA instructions or a library that does, in tf32, fp16 or bf16.",
+        (
+            f"Multiply-adds are {fmas / max(figures['instructions'], fmas):.0%} of the instructions, "
+            f"{fmas / loads:.1f} per load.",
+            f"It does {intensity:,.0f} operations per byte of device memory, and none on tensor cores.",
+        ),
+        worst_line(launch, lambda instruction: instruction.costs.get("fma", 0)),
+        0.5,
+    )

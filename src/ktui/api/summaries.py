@@ -1,0 +1,61 @@
+"""Results in a few lines, for a notebook or a model."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ktui.model.kernel import Build
+from ktui.model.text import Span, plural
+from ktui.model.tuning import Sweep
+
+if TYPE_CHECKING:
+    from ktui.workbench.binary import Survey
+    from ktui.workbench.timeline.study import Study
+
+_NAMED = 5
+
+
+def build_gist(build: Build) -> str:
+    from ktui.workbench.correctness.diagnosis import diagnosis_lines
+    from ktui.workbench.kernel import summary
+
+    lines = []
+    for kernel in build.kernels:
+        about = summary.kernel_lines(kernel, build.stage == "ran", diagnosis_lines(kernel))
+        lines += [f"{summary.signature(kernel)} for {kernel.target}", *(f"  {_plain(one)}" for one in about)]
+    lines += [_plain(summary.failure_line(build.error))] if build.error else []
+    return "\n".join([*lines, *summary.remarks(build, None)])
+
+
+def sweep_gist(sweep: Sweep) -> str:
+    from ktui.workbench.tuning.records import conclusion, tally
+    from ktui.workbench.tuning.table import setting
+
+    return "\n".join((setting(sweep), tally(sweep), conclusion(sweep), *sweep.notes))
+
+
+def survey_gist(found: "Survey") -> str:
+    from ktui.workbench.binary.listings import short_name
+    from ktui.workbench.binary.survey import usage_parts
+
+    kernels = plural(sum(len(one.kernels) for one in found.objects), "kernel")
+    targets = ", ".join(dict.fromkeys(one.target for one in found.objects))
+    headline = f"{found.location.name}: {kernels} in {plural(len(found.objects), 'object')} for {targets}"
+    needs = [
+        f"{short_name(kernel.function.name, found.readable)}: "
+        + ", ".join(map(_plain, usage_parts(kernel.usage, one.terms)))
+        for one in found.objects[:_NAMED]
+        for kernel in one.kernels[: _NAMED + 1]
+    ]
+    few = len(needs) <= _NAMED and len(found.objects) <= _NAMED
+    return "\n".join((headline, *needs * few, *found.problems[:_NAMED]))
+
+
+def trace_gist(study: "Study", with_totals: bool = True) -> str:
+    from ktui.workbench.timeline import wording
+
+    lines = [*wording.headline(study.timeline), *(wording.range_lines(study) if with_totals else ())]
+    return "\n".join(filter(None, (study.timeline.name, *map(_plain, lines))))
+
+
+def _plain(spans: Sequence[Span]) -> str:
+    return "".join(text for text, _ in spans).rstrip()

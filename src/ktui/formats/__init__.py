@@ -1,0 +1,1 @@
+"""Readers of file formats that belong to no one feature or vendor."""

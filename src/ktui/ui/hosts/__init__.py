@@ -1,0 +1,1 @@
+"""Choosing a host, logging in to it, and showing its state."""

@@ -1,0 +1,110 @@
+"""The tabs about one launch. Only the one in view is filled."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from textual.widget import Widget
+
+from ktui.model.finding import Analysis, ReportDiff
+from ktui.model.report import Launch
+from ktui.ui.panes.reports import findings
+from ktui.ui.panes.reports.figures import Figures, report_comparison
+from ktui.ui.panes.reports.metrics_tab import MetricsTab
+from ktui.ui.panes.reports.roofline import roofline
+from ktui.ui.panes.reports.sheet import Layout, Row, Sheet, heading, note
+from ktui.ui.panes.reports.source import Listing
+from ktui.ui.panes.reports.source_tab import SourceTab
+from ktui.ui.widgets.tabs import Tabs
+
+TITLES = ("Findings", "Summary", "Memory", "Roofline", "Stalls", "Mix", "Source", "Metrics", "Rules", "Diff")
+_WITHOUT_WARPS = ("Findings", "Summary", "Memory", "Metrics", "Diff")
+
+
+@dataclass(frozen=True)
+class Subject:
+    launch: Launch
+    analysis: Analysis
+    listings: list[Listing]
+    baseline: Launch | None
+    diff: ReportDiff | None
+    comparing: bool
+    hint: str
+    """How to get what was not collected."""
+    waiting: str
+    """What stands in for details that are not there: that they are coming, or why they cannot."""
+
+
+class LaunchTabs(Tabs):
+    def __init__(self) -> None:
+        self.source = SourceTab()
+        self.metrics = MetricsTab()
+        special: dict[str, Widget] = {"Source": self.source, "Metrics": self.metrics}
+        super().__init__({title: special.get(title) or Sheet() for title in TITLES})
+        self.as_tree = False
+        self._filled: dict[str, int] = {}
+
+    def fill(self, subject: Subject) -> None:
+        launch = subject.launch
+        offered = list(TITLES if launch.warp_size else _WITHOUT_WARPS)
+        offered = offered if subject.comparing else offered[:-1]
+        if offered != self.titles:
+            self.offer(offered)
+        same = self._filled.get(self.active) == launch.index
+        self._filled[self.active] = launch.index
+        view = self.views[self.active]
+        if isinstance(view, Sheet):
+            view.lay_out(self._layout(subject, view), keep_position=same)
+        elif view is self.metrics:
+            baseline = subject.baseline.details if subject.baseline else None
+            if launch.details and launch.details.metrics:
+                self.metrics.present(
+                    launch.details.metrics, baseline.metrics if baseline else None, self.size.width
+                )
+            else:
+                self.metrics.explain(self._absent(subject, "Raw metrics"))
+        elif launch.details and launch.details.instructions:
+            self.source.present(subject.listings, same)
+        else:
+            self.source.explain(self._absent(subject, "Per-line counters"))
+
+    def forget(self) -> None:
+        self._filled.clear()
+
+    def _absent(self, subject: Subject, what: str) -> str:
+        return f"{what}: not collected. {subject.hint}" if subject.launch.details else subject.waiting
+
+    def _layout(self, subject: Subject, view: Sheet) -> Layout:
+        launch, analysis, hint = subject.launch, subject.analysis, subject.hint
+        figures = Figures(launch, subject.baseline, hint)
+
+        def rules(width: int) -> Iterator[Row]:
+            return (
+                findings.rule_results(launch.details, width)
+                if launch.details
+                else note(subject.waiting, width)
+            )
+
+        def comparison(width: int) -> Iterator[Row]:
+            yield from report_comparison(subject.diff, width) if subject.diff else ()
+            if subject.baseline:
+                yield heading(
+                    f"{subject.baseline.name} #{subject.baseline.index} → {launch.name} #{launch.index}"
+                )
+                yield from figures.everything(width)
+            else:
+                yield from note(f"The baseline has no {launch.name}.", width)
+
+        layouts: dict[str, Layout] = {
+            "Findings": functools.partial(findings.finding_tree, analysis, hint)
+            if self.as_tree
+            else functools.partial(findings.finding_list, launch, analysis, hint),
+            "Summary": figures.summary,
+            "Memory": figures.memory,
+            "Roofline": lambda width: roofline(launch, subject.baseline, hint, width, view.page),
+            "Stalls": figures.stalls,
+            "Mix": figures.mix,
+            "Rules": rules,
+            "Diff": comparison,
+        }
+        return layouts[self.active]

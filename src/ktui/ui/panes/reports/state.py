@@ -1,0 +1,86 @@
+"""An open report with what has been worked out from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ktui.analysis.reports.launches import longest_first, make_group
+from ktui.model.finding import Analysis, KernelDiff, ReportDiff
+from ktui.model.report import KernelGroup, Launch, Report
+from ktui.model.task import Task
+from ktui.ui.panes.reports.source import Listing, make_listings
+from ktui.workbench import reports
+from ktui.workbench.bench import Bench
+
+_KEPT_LAUNCHES = 24
+
+
+@dataclass(frozen=True)
+class Detailed:
+    launch: Launch
+    analysis: Analysis
+    listings: list[Listing]
+
+
+@dataclass
+class Opened:
+    report: Report
+    analyses: list[Analysis]
+    groups: list[KernelGroup]
+    singles: list[KernelGroup]
+    detailed: dict[int, Detailed] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, report: Report) -> "Opened":
+        analyses = [reports.analyze(launch) for launch in report.launches]
+        return cls(report, analyses, longest_first(report), [make_group([each]) for each in report.launches])
+
+    def launch(self, index: int) -> Launch:
+        return self.detailed[index].launch if index in self.detailed else self.report.launches[index]
+
+    def analysis(self, index: int) -> Analysis:
+        return self.detailed[index].analysis if index in self.detailed else self.analyses[index]
+
+    def read(self, bench: Bench, index: int, disassemble: bool, task: Task) -> Detailed:
+        """Slow, and changes nothing: `keep` the result on the UI thread."""
+        launch = reports.detail_launch(bench, self.report, self.launch(index), task, disassemble=disassemble)
+        if launch.details and disassemble:
+            launch = replace(launch, details=replace(launch.details, disassembled=True))
+        return Detailed(
+            launch, reports.analyze(launch), make_listings(launch.details) if launch.details else []
+        )
+
+    def keep(self, detailed: Detailed) -> None:
+        self.detailed.pop(detailed.launch.index, None)
+        self.detailed[detailed.launch.index] = detailed
+        if len(self.detailed) > _KEPT_LAUNCHES:
+            del self.detailed[next(iter(self.detailed))]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A pinned launch stands for its whole report once another report is open."""
+
+    baseline: Opened
+    pinned: int | None
+    diff: ReportDiff | None = None
+    by_launch: Mapping[int, KernelDiff] = field(default_factory=dict)
+
+    def against(self, current: Opened) -> "Comparison":
+        if current is self.baseline:
+            return Comparison(self.baseline, self.pinned)
+        diff = reports.diff_reports(self.baseline.report, current.report)
+        by_launch = {launch.index: kernel for kernel in diff.kernels for launch in kernel.after.launches}
+        return Comparison(self.baseline, self.pinned, diff, by_launch)
+
+    def kernel(self, launch: Launch) -> KernelDiff | None:
+        return self.by_launch.get(launch.index)
+
+    def counterpart(self, launch: Launch) -> int | None:
+        """The index of the baseline's launch to show beside `launch`."""
+        if self.diff is None or not self.diff.kernels:
+            return self.pinned
+        kernel = self.kernel(launch)
+        if kernel is None:
+            return None
+        pinned_here = any(each.index == self.pinned for each in kernel.before.launches)
+        return self.pinned if pinned_here else kernel.before.typical.index

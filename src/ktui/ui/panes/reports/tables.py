@@ -1,0 +1,84 @@
+"""The columns of the launch list."""
+
+from collections.abc import Callable, Container, Sequence
+
+from ktui.model.figures import format_change, format_value
+from ktui.model.finding import SEVERITIES, Analysis, KernelDiff
+from ktui.model.report import KernelGroup, Launch
+from ktui.model.text import Span
+from ktui.ui.panes.reports.figures import verdict_role
+from ktui.ui.panes.reports.sheet import SEVERITY_MARKS
+from ktui.ui.widgets.table import Column
+from ktui.workbench.reports.summaries import display_name, headline, shape
+
+_WIDE = 120
+_SHARES = (
+    ("Comp", "compute_percent"),
+    ("Mem", "memory_percent"),
+    ("Tensor", "tensor_percent"),
+    ("Occ", "achieved_occupancy_percent"),
+)
+
+
+def launch_columns(
+    analyses: Sequence[Analysis],
+    collected: Container[str],
+    grouped: bool,
+    width: int,
+    compared: Callable[[Launch], KernelDiff | None] | None,
+) -> list[Column[KernelGroup]]:
+    def finding(group: KernelGroup) -> list[Span]:
+        analysis = analyses[group.typical.index]
+        mark, role = SEVERITY_MARKS[analysis.findings[0].severity if analysis.findings else "info"]
+        return [(f"{mark} ", role), (headline(group.typical, analysis), "" if analysis.problems else "muted")]
+
+    def gravity(group: KernelGroup) -> tuple[int, float] | None:
+        findings = analyses[group.typical.index].findings
+        return (SEVERITIES.index(findings[0].severity), -findings[0].weight) if findings else None
+
+    columns: list[Column[KernelGroup]] = [
+        Column("#", lambda g: [(str(g.typical.index), "muted")], lambda g: g.typical.index, right=True),
+        Column("Kernel", lambda g: display_name(g.typical)[:60], shrink_to=14),
+        Column("Time", lambda g: _time(g.median_ns), lambda g: g.median_ns, right=True),
+    ]
+    if compared:
+        columns.append(_change_column(compared))
+    if grouped:
+        columns.append(Column("Runs", lambda g: str(len(g.launches)), lambda g: len(g.launches), right=True))
+        columns.append(Column("Total", lambda g: _time(g.total_ns), lambda g: g.total_ns, right=True))
+    shares = _SHARES if width >= _WIDE else _SHARES[:2]
+    columns += [_percent(title, key) for title, key in shares if key in collected]
+    if width >= _WIDE or _SHARES[0][1] not in collected:
+        columns.append(
+            Column("Grid × block", lambda g: shape(g.typical), lambda g: g.typical.figures.get("blocks"))
+        )
+    return [*columns, Column("Finding", finding, gravity, shrink_to=22)]
+
+
+def _time(nanoseconds: float | None) -> str:
+    return "-" if nanoseconds is None else format_value(nanoseconds, "ns")
+
+
+def _percent(title: str, key: str) -> Column[KernelGroup]:
+    def value(group: KernelGroup) -> float | None:
+        return group.typical.figures.get(key)
+
+    return Column(title, lambda g: "-" if (v := value(g)) is None else f"{v:.0f}%", value, right=True)
+
+
+def _change_column(compared: Callable[[Launch], KernelDiff | None]) -> Column[KernelGroup]:
+    def cell(group: KernelGroup) -> list[Span]:
+        diff = compared(group.typical)
+        if diff is None:
+            return [("new", "muted")]
+        return [(format_change(diff.before.median_ns, group.median_ns), verdict_role(diff.verdict))]
+
+    def ratio(group: KernelGroup) -> float | None:
+        diff = compared(group.typical)
+        return (
+            group.median_ns / diff.before.median_ns
+            if diff and diff.before.median_ns and group.median_ns
+            else None
+        )
+
+    return Column("Change", cell, ratio, right=True)

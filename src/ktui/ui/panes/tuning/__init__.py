@@ -1,0 +1,1 @@
+"""The Tune pane, and its tabs for a sweep."""

@@ -1,0 +1,1 @@
+"""The frame around the panes, and what every pane builds on."""

@@ -1,0 +1,157 @@
+"""Sends a path to the pane for its kind, and asks for a path."""
+
+import importlib
+import posixpath
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from ktui.model.errors import KtuiError
+from ktui.model.location import Location
+from ktui.model.probe import Probe
+from ktui.ui import LAUNCH_LIMIT
+from ktui.ui.panes import BY_KIND
+from ktui.workbench.files.kinds import kind_of, probe
+
+if TYPE_CHECKING:
+    from ktui.ui.shell.app import KtuiApp
+
+FILE_LIMIT = 20_000
+_NOISE = (".pyc", ".tmp", ".swp")
+
+
+def open_launch(app: "KtuiApp") -> None:
+    locations = app.launch.locations
+
+    def show(found: list[tuple[Location, str]]) -> None:
+        for position, (location, kind) in enumerate(found):
+            if position >= 2 and kind in BY_KIND:
+                app.slots.open_out_of_sight(BY_KIND[kind].name, location)
+            else:
+                _show(app, location, kind, beside=position > 0)
+        if whereabouts := _whereabouts(app, found[2:], locations[LAUNCH_LIMIT:]):
+            app.say(whereabouts, "warning" if locations[LAUNCH_LIMIT:] else "information")
+        if not app.slots.placed:
+            app.slots.show("kernel")
+        if [kind for _, kind in found] == ["script"]:
+            app.slots.add_companion()
+
+    if locations:
+        _identify(app, locations[:LAUNCH_LIMIT], show)
+    else:
+        app.slots.show("kernel")
+        ask(app, only_if_any=True)
+
+
+def _whereabouts(app: "KtuiApp", hidden: Sequence[tuple[Location, str]], left_out: Sequence[Location]) -> str:
+    by_key: dict[str, list[str]] = {}
+    for location, kind in hidden:
+        if kind in BY_KIND:
+            by_key.setdefault(app.keymap.label(f"show_{BY_KIND[kind].name}"), []).append(location.name)
+    lines = [f"{key} shows {', '.join(names)}." for key, names in by_key.items()]
+    if left_out:
+        lines.append(
+            f"Only the first {LAUNCH_LIMIT} files are open, which leaves out {len(left_out):,}"
+            f" from {left_out[0].name} on. {app.keymap.label('open')} opens a file or a whole folder."
+        )
+    return "\n".join(lines)
+
+
+def open_location(app: "KtuiApp", location: Location, beside: bool = False) -> None:
+    from ktui.ui.dialogs.questions import confirm
+
+    def show(found: list[tuple[Location, str]]) -> None:
+        ((location, kind),) = found
+        if kind == "script":
+            question = f"Opening {location} runs its Python code, with kernel launches skipped. Go on?"
+            confirm(app, "Open a script", question, lambda: _show(app, location, kind, beside))
+        else:
+            _show(app, location, kind, beside)
+
+    _identify(app, [location], show)
+
+
+def ask(
+    app: "KtuiApp", beside: bool = False, folder: Location | None = None, only_if_any: bool = False
+) -> None:
+    choose_path(
+        app,
+        "Open beside" if beside else "Open",
+        lambda chosen: open_location(app, chosen, beside),
+        folder,
+        only_if_any,
+    )
+
+
+def ask_beside(app: "KtuiApp") -> None:
+    ask(app, beside=True)
+
+
+def choose_path(
+    app: "KtuiApp",
+    title: str,
+    chosen: Callable[[Location], object],
+    folder: Location | None = None,
+    only_if_any: bool = False,
+    suffixes: tuple[str, ...] = (),
+) -> None:
+    """A fuzzy list of the files below a folder, or of those with `suffixes`.
+
+    Any other path, or HOST:PATH, can be typed.
+    """
+    from ktui.ui.dialogs.picker import Choice, pick
+
+    root = folder or app.launch.folder or Location(".", app.workspace.host.value)
+
+    def offer(found: Probe) -> None:
+        def typed(text: str) -> Location:
+            location = Location.parse(text)
+            if ":" in text.partition("/")[0] and text not in found.entries:
+                return location
+            return Location(text if text.startswith("~") else posixpath.join(found.path, text), root.host)
+
+        files = [name for name in found.entries if not name.endswith(_NOISE) and "/." not in f"/{name}"]
+        folders = dict.fromkeys(posixpath.dirname(name) + "/" for name in files if "/" in name)
+        names = (
+            [name for name in files if name.lower().endswith(suffixes)] if suffixes else [*files, *folders]
+        )
+        choices = [Choice(name, typed(name)) for name in names]
+        if choices or not only_if_any:
+            pick(app, f"{title} · {Location(found.path, root.host)}", choices, chosen, typed=typed)
+
+    app.background.start(
+        "", lambda task: probe(app.bench, root, FILE_LIMIT, 12, task), offer, failure_shower(app), "list"
+    )
+
+
+def _identify(
+    app: "KtuiApp", locations: Sequence[Location], done: Callable[[list[tuple[Location, str]]], None]
+) -> None:
+    def identify(location: Location) -> tuple[Location, str]:
+        found = probe(app.bench, location)
+        kind = kind_of(found)
+        if kind in BY_KIND:
+            BY_KIND[kind].load()  # Here, off the UI thread.
+        return Location(found.path, location.host), kind
+
+    app.background.start(
+        "", lambda _: [identify(one) for one in locations], done, failure_shower(app), "identify"
+    )
+
+
+def failure_shower(app: "KtuiApp") -> Callable[[KtuiError], None]:
+    def show(error: KtuiError) -> None:
+        if app.slots.placed:
+            app.say(str(error), "error")
+        else:
+            app.slots.bring("kernel", lambda pane: pane.show_error(error))
+
+    return show
+
+
+def _show(app: "KtuiApp", location: Location, kind: str, beside: bool) -> None:
+    if kind == "folder":
+        ask(app, beside, location)
+    elif kind == "share":
+        importlib.import_module("ktui.ui.shell.share").open_share(app, location)
+    else:
+        app.slots.open(BY_KIND[kind].name, location, beside)

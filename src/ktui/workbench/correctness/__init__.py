@@ -1,0 +1,1 @@
+"""Why a kernel is wrong: diagnoses, prints, sanitizers and the tolerance model."""

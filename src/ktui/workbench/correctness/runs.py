@@ -1,0 +1,31 @@
+"""Running a script for a verdict, with an explanation of any mismatch."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ktui.model.kernel import Build
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.workbench.bench import Bench
+from ktui.workbench.correctness import diagnosis
+from ktui.workbench.kernel import build_record, build_script
+
+
+def run_script(
+    bench: Bench,
+    script: Script,
+    task: Task | None = None,
+    on_update: Callable[[Build], None] | None = None,
+    **request_fields: Any,
+) -> Build:
+    extensions = [diagnosis.EXTENSION]
+    return build_script(
+        bench, script, run=True, task=task, on_update=on_update, extensions=extensions, **request_fields
+    )
+
+
+def run_record(build: Build) -> dict[str, Any]:
+    record = build_record(build, ran=True)
+    for entry, kernel in zip(record["kernels"], build.kernels, strict=True):
+        entry["diagnosis"] = diagnosis.diagnosis_record(kernel)
+    return record

@@ -1,0 +1,1 @@
+"""Choosing a host, and putting a script on it."""

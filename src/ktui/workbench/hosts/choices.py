@@ -1,0 +1,65 @@
+"""The hosts that the user can work on, and the interpreters on each."""
+
+import shlex
+from dataclasses import dataclass
+
+from ktui.config.hosts import host_settings
+from ktui.hosts import memory, ssh_config
+from ktui.model.errors import InputError
+from ktui.model.hosts import LinkStatus
+from ktui.model.location import LOCAL
+from ktui.model.task import Task
+from ktui.workbench.bench import Bench
+
+
+@dataclass(frozen=True)
+class KnownHost:
+    name: str
+    route: str
+    """How it is reached, in a few words."""
+    status: LinkStatus
+
+
+@dataclass(frozen=True)
+class FoundInterpreter:
+    path: str
+    origin: str
+    version: str
+    has_tilelang: bool
+
+
+def list_hosts(bench: Bench) -> list[KnownHost]:
+    """This machine, the config's hosts, those used before, then ssh's. It connects to none of them."""
+    in_ssh = ssh_config.named_hosts(ssh_config.config_file(bench.config.ssh))
+    statuses = {host.name: host.status for host in bench.hosts_in_use()}
+
+    def route(name: str) -> str:
+        settings = host_settings(bench.config, name)
+        launcher = settings.launcher if isinstance(settings.launcher, str) else shlex.join(settings.launcher)
+        destination = in_ssh.get(settings.ssh, settings.ssh) if isinstance(settings.ssh, str) else ""
+        destination = "ssh" if destination == name else destination
+        return " → ".join(filter(None, (destination, launcher))) or "this machine"
+
+    names = dict.fromkeys([LOCAL, *bench.config.hosts, *statuses, *memory.known_hosts(), *in_ssh])
+    return [KnownHost(name, route(name), statuses.get(name, LinkStatus())) for name in names]
+
+
+def list_interpreters(bench: Bench, host: str, near: str, task: Task | None = None) -> list[FoundInterpreter]:
+    """Those with TileLang first. `near` is a folder there whose project environment counts too."""
+    known = {"picked": memory.recall(host, "picked"), "configured": bench.host(host).settings.python}
+    return [
+        FoundInterpreter(one["path"], one["origin"], ".".join(map(str, one["version"])), one["tilelang"])
+        for one in bench.host(host).call(
+            "ktui.worker.jobs.interpreters:survey", {"near": near, **known}, task=task
+        )
+    ]
+
+
+def pick_interpreter(bench: Bench, host: str, path: str | None, task: Task | None = None) -> None:
+    """Checks and remembers the choice. `path` may name an environment; `None` returns to the search."""
+    if path is not None:
+        found = bench.host(host).call("ktui.worker.jobs.interpreters:examine", {"path": path}, task=task)
+        if found["version"] < [3, 10]:
+            raise InputError(f"{path} on {host} is not a Python of version 3.10 or newer.")
+        path = found["path"]
+    bench.host(host).pick_interpreter(path)

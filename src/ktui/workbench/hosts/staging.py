@@ -1,0 +1,97 @@
+"""Puts a script, and the local modules that it imports, on the host that runs it."""
+
+import os
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from ktui.model.errors import InputError
+from ktui.model.location import LOCAL, Location
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.workbench.bench import Bench
+from ktui.worker.core.context import JobError
+
+if TYPE_CHECKING:
+    from ktui.hosts.host import Host
+
+# Below this, sending every file costs less than the round trip that asks which ones changed.
+_SENT_UNASKED_BYTES = 128 * 1024
+
+
+@dataclass(frozen=True)
+class Staged:
+    host: "Host"
+    path: str
+    """Of the script, on `host`."""
+    cwd: str | None = None
+    sources: tuple[str, ...] = ()
+    """The user's files that were copied, the script first. Empty if it runs in place."""
+    root: str = ""
+    """A copy's path is this followed by its original's."""
+    moved: Mapping[str, str] = field(default_factory=dict)
+    """The originals of the copies that break that rule."""
+
+    def original(self, path: str) -> str:
+        """The user's path for a path on the host. Other paths come back unchanged."""
+        if not (self.root and path.startswith(self.root + "/")):
+            return path
+        path = posixpath.normpath(path.removeprefix(self.root))
+        return self.moved.get(path, path)
+
+    def unstage(self, text: str) -> str:
+        """Output or a traceback, with the user's paths in place of the copies'."""
+        for place, original in self.moved.items():
+            text = text.replace(self.root + place, original)
+        return text.replace(self.root + "/", "/") if self.root else text
+
+
+def host_name_of(bench: Bench, script: Script) -> str:
+    """Where a script runs."""
+    return script.host or (bench.config.host if script.location.host == LOCAL else script.location.host)
+
+
+def stage_script(bench: Bench, script: Script, task: Task | None = None) -> Staged:
+    """Call it before each build: it sends what changed. The copies last as long as the link."""
+    host, location = bench.host(host_name_of(bench, script)), script.location
+    if host.name == location.host:
+        path = host.absolute(location.path, task)
+        return Staged(host, path, host.working_folder if host.is_local else posixpath.dirname(path))
+    found = _collect(bench, location, task)
+    root = posixpath.join(host.scratch(task), "from-" + quote(location.host, safe=""))
+    cwd = os.getcwd() if location.host == LOCAL else posixpath.dirname(found["script"])
+    staged = Staged(host, root + found["script"], root + cwd, tuple(found["sources"]), root, found["moved"])
+    contents = {root + path: source for path, source in found["sources"].items()}
+    contents |= {root + place: found["sources"][path] for place, path in found["moved"].items()}
+    _send(staged, contents, [root + path for path in found["absent"]], task)
+    return staged
+
+
+def _collect(bench: Bench, location: Location, task: Task | None) -> dict[str, Any]:
+    from ktui.worker.jobs.imports import collect
+
+    if location.host != LOCAL:
+        job = "ktui.worker.jobs.imports:collect_there"
+        return dict(bench.host(location.host).call(job, {"script": location.path}, task=task))
+    try:
+        return collect(location.path)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    except JobError as error:
+        raise InputError(str(error), str(error.record["next_step"])) from error
+
+
+def _send(staged: Staged, contents: dict[str, bytes], absent: list[str], task: Task | None) -> None:
+    from ktui.worker.jobs.stage import digest
+
+    def update(paths: list[str]) -> list[str]:
+        sent = {path: contents[path] for path in paths}
+        params = {"folder": staged.cwd, "digests": digests, "contents": sent, "absent": absent}
+        return list(staged.host.call("ktui.worker.jobs.stage:update", params, task=task))
+
+    digests = {path: digest(source) for path, source in contents.items()}
+    small = sum(map(len, contents.values())) <= _SENT_UNASKED_BYTES
+    if needed := update(list(contents) if small else [staged.path]):
+        update(needed)

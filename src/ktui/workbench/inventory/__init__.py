@@ -1,6 +1,0 @@
-"""What a host has: its tools, TileLang's entry points, its devices, and what they allow."""
-
-from ktui.workbench.inventory.report import inventory_record
-from ktui.workbench.inventory.survey import take_inventory
-
-__all__ = ["inventory_record", "take_inventory"]

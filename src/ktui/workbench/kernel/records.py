@@ -1,0 +1,79 @@
+"""Builds as JSON."""
+
+import dataclasses
+from typing import Any
+
+from ktui.model.kernel import Build, Failure, Kernel, Stage
+from ktui.workbench.kernel.summary import memory_limits
+
+
+def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
+    """The script's output is left out of a stubbed run: the checks and times in it mean nothing."""
+    return {
+        "stage": stage_reached(build),
+        "script": str(build.script.location),
+        "host": build.host,
+        "device": build.device,
+        "python": build.python,
+        "versions": dict(build.versions),
+        "kernels": [kernel_record(kernel, ran) for kernel in build.kernels],
+        "error": _failure_record(build.error),
+        "stopped": build.stopped or None,
+        "notes": list(build.notes),
+        "diverted_files": dict(build.diverted_files),
+        "spared_files": list(build.spared_files),
+        "output": None if build.stubbed else build.output,
+    }
+
+
+def stage_reached(build: Build) -> Stage:
+    """A compile that ended with no binary got no further than lowering."""
+    return "lowered" if build.stage == "built" and not any(k.binary for k in build.kernels) else build.stage
+
+
+def kernel_record(kernel: Kernel, ran: bool = False) -> dict[str, Any]:
+    record = {
+        "name": kernel.name,
+        "target": kernel.target,
+        "file": kernel.file,
+        "line": kernel.line,
+        "arguments": dict(kernel.arguments),
+        "parameters": [dataclasses.asdict(parameter) for parameter in kernel.parameters],
+        "autotune_configs": len(kernel.autotune_configs),
+        "evidence": kernel.evidence,
+        "resources": {**dataclasses.asdict(kernel.resources), "memory_limits": dict(memory_limits(kernel))},
+        "compiler": kernel.binary.compiler if kernel.binary else None,
+        "no_binary": kernel.no_binary or None,
+        "error": _failure_record(kernel.error),
+        "warnings": [dataclasses.asdict(warning) for warning in kernel.warnings],
+    }
+    return {**record, **(_run_fields(kernel) if ran else _compile_fields(kernel))}
+
+
+def _compile_fields(kernel: Kernel) -> dict[str, Any]:
+    return {
+        "source": kernel.source.text if kernel.source else None,
+        "passes": [
+            {"name": one.name, "added": one.added, "removed": one.removed, "seconds": one.seconds}
+            for one in kernel.passes
+        ],
+        "operations": [dataclasses.asdict(operation) for operation in kernel.operations],
+        "buffers": [dataclasses.asdict(buffer) for buffer in kernel.buffers],
+    }
+
+
+def _run_fields(kernel: Kernel) -> dict[str, Any]:
+    return {
+        "median_ms": kernel.timing.median_ms if kernel.timing else None,
+        "timing": dataclasses.asdict(kernel.timing) if kernel.timing else None,
+        "check": dataclasses.asdict(kernel.check),
+        "not_run": kernel.not_run or None,
+        "skipped_launches": kernel.skipped_launches,
+        "not_timed": kernel.not_timed or None,
+    }
+
+
+def _failure_record(failure: Failure | None) -> dict[str, Any] | None:
+    if failure is None:
+        return None
+    return {"pass": failure.pass_name, "message": failure.message, "file": failure.file, "line": failure.line}

@@ -1,0 +1,1 @@
+"""A kernel's compiler passes, from a build or from a dump."""

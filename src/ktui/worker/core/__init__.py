@@ -1,0 +1,1 @@
+"""The worker's processes, and the wire between them and ktui."""

@@ -1,0 +1,1 @@
+"""Small jobs that ktui asks of a host."""

@@ -1,0 +1,87 @@
+"""Runs programs on the host, and records each in the command log."""
+
+import contextlib
+import os
+import selectors
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+from ktui.worker.core.context import JobContext, JobError
+
+OUTPUT_LIMIT = 384 * 2**20
+_DAEMON_GRACE_SECONDS = 0.2
+
+
+def run_logged(
+    context: JobContext,
+    argv: Sequence[str],
+    *,
+    cwd: str | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    stream: bool = False,
+    quiet: bool = False,
+) -> subprocess.CompletedProcess[bytes]:
+    """With `stream`, output goes to the job's own instead. `quiet` keeps a poll out of the log."""
+    capture = None if stream else subprocess.PIPE
+    folder = os.path.expanduser(cwd) if cwd else None
+    started = time.monotonic()
+    if not quiet:
+        context.emit("command", argv=list(argv))
+    try:
+        process = subprocess.Popen(
+            [os.path.expanduser(argv[0]), *argv[1:]],
+            cwd=folder,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=capture,
+            stderr=capture,
+        )
+    except OSError as error:
+        if folder and error.filename == folder:
+            raise JobError("input", f"Cannot work in {folder}: {error.strerror}.") from error
+        raise JobError("unavailable", f"Cannot run {argv[0]}: {error.strerror}.") from error
+    if process.stdin:
+        threading.Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
+    stdout, stderr = _collect(process, argv[0])
+    status = process.wait()
+    if not quiet:
+        context.emit("command", argv=list(argv), status=status, seconds=time.monotonic() - started)
+    return subprocess.CompletedProcess(argv, status, stdout, stderr)
+
+
+def run(context: JobContext, argv: list[str], **options: Any) -> dict[str, Any]:
+    done = run_logged(context, argv, **options)
+    return {"status": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+
+
+def _feed(pipe: IO[bytes], data: bytes) -> None:
+    with contextlib.suppress(OSError), pipe:
+        pipe.write(data)
+
+
+def _collect(process: "subprocess.Popen[bytes]", name: str) -> tuple[bytes, bytes]:
+    """Unlike `communicate`, this has a limit, and does not wait for a daemon that holds the pipes open."""
+    if not (process.stdout and process.stderr):
+        return b"", b""
+    outputs = bytearray(), bytearray()
+    with selectors.DefaultSelector() as selector, process.stdout, process.stderr:
+        selector.register(process.stdout, selectors.EVENT_READ, outputs[0])
+        selector.register(process.stderr, selectors.EVENT_READ, outputs[1])
+        while selector.get_map():
+            ended = process.poll() is not None
+            ready = selector.select(_DAEMON_GRACE_SECONDS)
+            if ended and not ready:
+                break
+            for key, _ in ready:
+                if data := os.read(key.fd, 2**16):
+                    key.data.extend(data)
+                else:
+                    selector.unregister(key.fileobj)
+            if sum(map(len, outputs)) > OUTPUT_LIMIT:
+                process.kill()
+                raise JobError("input", f"{name} printed more than the limit of {OUTPUT_LIMIT >> 20} MiB.")
+    return bytes(outputs[0]), bytes(outputs[1])

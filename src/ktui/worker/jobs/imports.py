@@ -1,0 +1,155 @@
+"""Finds the local modules that a script imports, without running it."""
+
+import ast
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ktui.worker.core.context import JobContext, JobError
+from ktui.worker.jobs import syntax
+
+FILE_LIMIT = 2000
+BYTE_LIMIT = 64 * 2**20
+
+_PARENTS_SEARCHED = 3
+_DYNAMIC_IMPORTS = ("import_module", "__import__")
+# Compiled for one machine, so a host uses its own even if a checkout lies beside the script.
+_HOSTS_OWN = frozenset({"tilelang", "torch", "triton", "tvm"})
+
+
+class _Collector:
+    def __init__(self, script: str) -> None:
+        self.sources: dict[str, bytes] = {}
+        self.absent: set[str] = set()
+        self.moved: dict[str, str] = {}
+        self._folder = os.path.dirname(script)
+        self._roots = [self._folder]
+        self._fixed_roots: list[str] = []
+        linked_from = [os.path.dirname(os.path.realpath(script))] if os.path.islink(script) else []
+        self._add_fixed_roots([*linked_from, *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+        self._pending = [script]
+
+    def collect(self) -> None:
+        room = BYTE_LIMIT
+        while self._pending:
+            path = self._pending.pop()
+            if path in self.sources:
+                continue
+            with open(path, "rb") as file:
+                source = self.sources[path] = file.read(room + 1)
+            room -= len(source)
+            if room < 0 or len(self.sources) > FILE_LIMIT:
+                cause = (
+                    f"The script's modules pass the limit of {FILE_LIMIT} files or {BYTE_LIMIT >> 20} MiB."
+                )
+                raise JobError("input", cause, "Keep the project on the host, and open it as HOST:PATH.")
+            self._follow(path, source)
+
+    def _add_fixed_roots(self, folders: Iterable[str]) -> None:
+        roots = map(os.path.abspath, filter(None, folders))
+        self._fixed_roots += [root for root in roots if not root.endswith("-packages")]
+
+    def _follow(self, path: str, source: bytes) -> None:
+        nodes = list(_nodes(source))
+        if b"sys.path" in source:
+            self._roots += [root for root in _possible_roots(path, nodes) if root not in self._roots]
+            self._add_fixed_roots(_absolute_roots(nodes))
+        for level, parts in _imported(nodes):
+            if level:
+                self._take(os.path.normpath(os.path.join(path, *[os.pardir] * level)), ["", *parts])
+            elif parts[0] not in _HOSTS_OWN:
+                for root in self._roots:
+                    self._take(root, parts)
+                if parts[0] not in sys.stdlib_module_names:
+                    for root in self._fixed_roots:
+                        self._take(root, parts)
+
+    def _take(self, root: str, parts: list[str]) -> None:
+        folder = root
+        for part in parts:
+            folder = os.path.normpath(os.path.join(folder, part))
+            for path in (os.path.join(folder, "__init__.py"), *([f"{folder}.py"] if part else [])):
+                if not os.path.isfile(path):
+                    self.absent.add(path)
+                    continue
+                self._pending.append(path)
+                self._move_beside_script(path)
+            if not os.path.isdir(folder):
+                return
+
+    def _move_beside_script(self, path: str) -> None:
+        """A fixed root means nothing on the host, but the script's folder is searched there too."""
+        for root in self._fixed_roots:
+            if path.startswith(root + os.sep) and not path.startswith(self._folder + os.sep):
+                place = os.path.join(self._folder, os.path.relpath(path, root))
+                if not os.path.exists(place):
+                    self.moved.setdefault(place, path)
+
+
+def _nodes(source: bytes) -> Iterator[ast.AST]:
+    """Source that this Python cannot parse may suit the host's, so its lines are tried one by one."""
+    unparsable = (SyntaxError, ValueError, RecursionError, MemoryError)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            trees = [syntax.parse(source)]
+        except unparsable:
+            trees = []
+            for line in map(bytes.strip, source.splitlines()):
+                if line.startswith((b"import ", b"from ")):
+                    with contextlib.suppress(*unparsable):
+                        trees.append(syntax.parse(line + b"_)" if line.endswith(b"(") else line))
+    for tree in trees:
+        yield from ast.walk(tree)
+
+
+def _imported(nodes: list[ast.AST]) -> Iterator[tuple[int, list[str]]]:
+    """The level and the dotted parts of everything that may name a module."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from ((0, alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = node.module.split(".") if node.module else []
+            yield from ((node.level, [*package, alias.name]) for alias in node.names)
+        elif isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant):
+            parts = str(node.args[0].value).split(".")
+            function = getattr(node.func, "attr", getattr(node.func, "id", None))
+            if function in _DYNAMIC_IMPORTS and all(map(str.isidentifier, parts)):
+                yield 0, parts
+
+
+def _possible_roots(path: str, nodes: list[ast.AST]) -> Iterator[str]:
+    """What a file may add to `sys.path`: a folder above it, or one that its strings name from there."""
+    strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    names = [text for text in dict.fromkeys(["", *strings]) if len(text) < 200 and not os.path.isabs(text)]
+    bases = [os.path.join(path, *[os.pardir] * (up + 1)) for up in range(_PARENTS_SEARCHED + 1)]
+    folders = (os.path.normpath(os.path.join(base, name)) for base in (*bases, os.getcwd()) for name in names)
+    return filter(os.path.isdir, dict.fromkeys(folders))
+
+
+def _absolute_roots(nodes: list[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, ast.Call) and getattr(getattr(node.func, "value", None), "attr", None) == "path":
+            texts = (str(argument.value) for argument in node.args if isinstance(argument, ast.Constant))
+            if getattr(node.func, "attr", None) in ("insert", "append"):
+                yield from filter(os.path.isabs, texts)
+
+
+def collect(script: str) -> dict[str, Any]:
+    """`sources` by absolute path, the paths that were `absent`, and the true path of each `moved` source."""
+    script = os.path.abspath(os.path.expanduser(script))
+    collector = _Collector(script)
+    collector.collect()
+    return {
+        "script": script,
+        "sources": collector.sources,
+        "absent": sorted(collector.absent - set(collector.moved)),
+        "moved": collector.moved,
+    }
+
+
+def collect_there(context: JobContext, script: str) -> dict[str, Any]:
+    return collect(script)

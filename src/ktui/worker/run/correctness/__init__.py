@@ -1,0 +1,1 @@
+"""Gathers the evidence on why a kernel is wrong, inside the script's process."""

@@ -1,0 +1,106 @@
+import pytest
+
+from ktui.model.errors import InputError
+from ktui.model.figures import format_change
+from ktui.model.location import Location
+from ktui.model.report import Report
+from ktui.workbench import reports
+from tests.reports.support import AFTER, BEFORE, OWN_FAULTS, launch
+from tests.support import needs
+
+
+def report(*launches, method="ncu", **fields):
+    made = (launch(index, name, time, **fields) for index, (name, time) in enumerate(launches))
+    return Report(Location("r"), "nvidia", method, tuple(made))
+
+
+def test_medians_decide_and_unmatched_kernels_are_listed():
+    before = report(("a", 100), ("a", 102), ("a", 900), ("b", 100), ("old", 1))
+    after = report(("a", 104), ("b", 106), ("new", 1))
+    diff = reports.diff_reports(before, after)
+    assert [(k.name, k.before.median_ns, k.verdict) for k in diff.kernels] == [
+        ("b", 100, "slower"),
+        ("a", 102, "same"),
+    ]
+    assert [group.typical.name for group in (*diff.only_before, *diff.only_after)] == ["old", "new"]
+    assert not reports.diff_reports(before, after, 10).regressions
+
+
+def test_kernels_that_share_a_name_are_not_pooled():
+    def two(first, second):
+        launches = (
+            launch(i, "main", time, registers_per_thread=32 << i) for i, time in enumerate((first, second))
+        )
+        return Report(Location("r"), "nvidia", "ncu", tuple(launches))
+
+    assert [k.verdict for k in reports.diff_reports(two(100, 900), two(200, 800)).kernels] == [
+        "slower",
+        "faster",
+    ]
+
+
+def test_signatures_match_across_spellings_but_instances_do_not():
+    def one(signature):
+        return report(("f", 1), signature=signature)
+
+    assert reports.diff_reports(one("void f<(int)4>(const float *)"), one("f<4>(float const*)")).kernels
+    assert not reports.diff_reports(one("f<4>(float *)"), one("f<8>(float *)")).kernels
+
+
+def test_other_gpus_and_clocks_warn_and_other_methods_refuse():
+    diff = reports.diff_reports(
+        report(("a", 1), device="A", clock_hz=1e9), report(("a", 1), device="B", clock_hz=2e9)
+    )
+    assert [warning.split(":")[0] for warning in diff.warnings] == ["The GPUs differ", "The clocks differ"]
+    with pytest.raises(InputError, match="timed by"):
+        reports.diff_reports(report(("a", 1)), report(("a", 1), method="msprof"))
+
+
+def test_a_finding_is_not_fixed_by_going_uncollected(load, recorded):
+    diff = reports.diff_reports(
+        load(recorded("planted-before")), load(needs.shared_data("ncu/planted-basic.raw.csv"))
+    )
+    assert {kernel.verdict for kernel in diff.kernels} == {"same"}
+    assert not any(kernel.fixed for kernel in diff.kernels)
+
+
+def test_changes():
+    assert [format_change(0, 3), format_change(None, 3), format_change(10, 30, "%")] == [
+        "new",
+        "",
+        "+20.0 pt",
+    ]
+
+
+def test_the_command_exits_1_on_a_regression(ktui):
+    gain = ktui("diff", BEFORE, AFTER, "--json")
+    assert gain.status == 0
+    assert {k["name"]: k["fixed"] for k in gain.json["kernels"]} == {k: [v] for k, v in OWN_FAULTS.items()}
+    assert all(k["verdict"] == "faster" and k["after_ns"] < k["before_ns"] for k in gain.json["kernels"])
+    loss = ktui("diff", AFTER, BEFORE)
+    assert loss.status == 1 and "6 regressions past 5%" in loss.stdout
+    assert ktui("diff", AFTER, BEFORE, "--threshold", "1000").status == 0
+
+
+def test_the_command_names_a_bad_side(ktui, tmp_path):
+    (tmp_path / "empty.csv").write_text("")
+    outcome = ktui("diff", BEFORE, tmp_path / "empty.csv")
+    assert outcome.status == 2 and "empty.csv is empty" in outcome.stderr
+
+
+def test_markdown_is_written_once_and_keeps_names_as_text(ktui, tmp_path):
+    output = tmp_path / "diff.md"
+    assert ktui("diff", BEFORE, AFTER, "-o", output).status == 0
+    assert "| row_sums | 78.2 µs | 28.4 µs |" in output.read_text()
+    assert ktui("report", BEFORE, "-o", output).status == 2
+    text = reports.report_markdown(report(("a|<b>[c](d)\x1b", 1)))
+    assert r"a\|\<b\>\[c\](d)␛" in text and "<b>" not in text
+
+
+def test_the_report_command(ktui):
+    listing = ktui("report", BEFORE, "--json").json["launches"]
+    assert {"id", "severity", "title", "action"} <= listing[0]["findings"][0].keys()
+    one = ktui("report", BEFORE, "--kernel", "row_sums").stdout
+    assert "faults.cu:31  for (int column" in one and "└─ Pad each row" in one
+    assert "4096" in ktui("report", BEFORE, "--kernel", "1", "--metrics", "launch*grid_size").stdout
+    assert "row_sums" in ktui("report", BEFORE, "--kernel", "row_sum5").stderr
