@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from fuzz.target import SEPARATOR, Target
-from ktui.analysis.kernel.tile_paths import OperationIndex
 from ktui.analysis.passes import diff
 from ktui.analysis.passes.steps import steps_of
+from ktui.languages.tilelang.tile_paths import OperationIndex
 from ktui.model.kernel import TileOperation
 from ktui.model.location import Location
 from ktui.ui.widgets import highlight

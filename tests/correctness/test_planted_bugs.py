@@ -91,5 +91,5 @@ def test_an_eager_kernel_with_a_reference_a_dropped_tail_and_prints(bench, tmp_p
     (tmp_path / "sums.py").write_text(EAGER)
     kernel = run_diagnosed(bench, replace(on_cpu(script(tmp_path / "sums.py")), reference="x.sum(1)"))
     assert diagnose_kernel(kernel).pattern.name == "ragged-edge"
-    groups = read_prints(bench, Location(kernel.extras["print_log"])).groups
+    groups = read_prints(bench, Location(kernel.extras.print_log)).groups
     assert [(group.message, len(group.values)) for group in groups] == [("sums", 32)] * 2

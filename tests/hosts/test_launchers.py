@@ -11,6 +11,7 @@ from ktui.hosts.route import fit_launcher
 from ktui.model.errors import CancelledError, UnavailableError
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
+from ktui.worker.jobs import commands, files
 from tests.hosts.jobs import FAMILY
 from tests.support import processes
 
@@ -76,7 +77,7 @@ def test_the_worker_ends_behind_a_launcher_that_never_closes_its_stdin(tmp_path)
     script = f'{processes.MARK}={mark} setsid "$@" <>{pipe} & exec cat 3>&1 >{pipe}'
     host = HostSettings(launcher=("sh", "-c", script, "sh"), python=sys.executable)
     with Bench(Config(hosts={"pod": host}, remote=RemoteSettings(silence_seconds=3))) as bench:
-        bench.host("pod").start("ktui.worker.jobs.commands:run", {"argv": ["sh", "-c", FAMILY + "wait"]})
+        bench.host("pod").start(commands.run(["sh", "-c", FAMILY + "wait"]))
         processes.eventually(lambda: "sleep 703 " in processes.marked(mark).values())
     processes.wait_until_none(mark)
 
@@ -109,5 +110,5 @@ def test_a_queued_job_shows_and_is_withdrawn_even_behind_ssh(slurm, sshd):
         processes.eventually(lambda: slurm.jobs() == ["RUNNING"], slurm.jobs)
         threading.Thread(target=slurm.run, args=("scancel", "--partition=main")).start()
         with pytest.raises(LinkLostError):
-            bench.host("all").call("ktui.worker.jobs.files:watch", {"known": {}})
+            bench.host("all").call(files.watch({}))
     processes.wait_until_none(slurm.mark)

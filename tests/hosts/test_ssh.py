@@ -19,6 +19,7 @@ from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.choices import list_hosts
 from ktui.worker.core import processes as worker_processes
+from ktui.worker.jobs import commands
 from tests.hosts.jobs import FAMILY
 from tests.support import needs, processes
 from tests.support.sshd import PASSPHRASE
@@ -38,7 +39,7 @@ def answering(*answers):
 
 
 def start_family(bench, server, name="gpu1"):
-    job = bench.host(name).start("ktui.worker.jobs.commands:run", {"argv": ["sh", "-c", FAMILY + "wait"]})
+    job = bench.host(name).start(commands.run(["sh", "-c", FAMILY + "wait"]))
     processes.eventually(lambda: "sleep 703 " in processes.marked(server.mark).values())
     return job
 

@@ -14,7 +14,9 @@ from ktui.hosts.host import Host
 from ktui.hosts.job import LinkLostError, Preparation, Runtime
 from ktui.model import errors
 from ktui.model.task import Task
+from ktui.model.wire import Progress
 from ktui.worker.core import processes as worker_processes
+from tests.hosts import jobs
 from tests.support import needs, processes
 
 JOBS = "tests.hosts.jobs"
@@ -41,9 +43,9 @@ def sleepers(mark):
 
 
 def start_family(host, mark, then, **options):
-    job = host.start(f"{JOBS}:family", {"then": then}, **options)
+    job = host.start(jobs.family(then), **options)
     events = job.events()
-    pids = next(events)[1]
+    pids = vars(next(events))
     processes.eventually(lambda: len(sleepers(mark)) == 3)
     job.send("go on")
     return job, events, pids
@@ -55,18 +57,23 @@ def parent_of(pid):
 
 def test_values_come_back_as_they_went(host):
     value = {"bytes": bytes(range(256)) * 4000, "text": "芝麻 \udc80 \0", "list": [1, 2.5, None, True]}
-    assert host.call(f"{JOBS}:echo", {"value": value}) == value
+    assert host.call(jobs.echo(value)) == value
 
 
-def test_a_job_reports_and_listens(host):
-    job = host.start(f"{JOBS}:converse", {})
-    job.send("hello")
-    job.send(b"bye")
-    assert list(job.events()) == [
-        ("progress", {"message": "listening", "fraction": 0.5}),
-        ("said", {"text": "HELLO"}),
-    ]
-    assert job.result == b"bye"
+def test_a_job_asks_and_answers_in_records(host):
+    start, end = jobs.Point("a", (1, 2)), jobs.Point("b", (3, 4))
+    job = host.start(jobs.converse(start))
+    events = job.events()
+    progress, question = next(events), next(events)
+    assert (progress, question) == (Progress("listening", 0.5), jobs.WhereTo(start))
+    job.answer(question, end)
+    assert list(events) == []
+    assert job.result == [start, end]
+
+
+def test_a_result_of_the_wrong_type_is_refused_on_arrival(host):
+    with pytest.raises(errors.KtuiError, match=r"cannot read: Expected `array`, got `str` - at `\$.place`"):
+        host.call(jobs.break_the_contract())
 
 
 def test_many_jobs_at_once_leave_no_descriptor_or_thread(host):
@@ -75,10 +82,10 @@ def test_many_jobs_at_once_leave_no_descriptor_or_thread(host):
             len(os.listdir(f"/proc/{pid}/{part}")) for pid in (nursery, parent_of(nursery)) for part in parts
         ]
 
-    nursery, parts = host.call(f"{JOBS}:whereabouts", {})["parent"], ("fd", "task")
+    nursery, parts = host.call(jobs.whereabouts())["parent"], ("fd", "task")
     before = load()
     with ThreadPoolExecutor(16) as pool:
-        answers = pool.map(lambda n: host.call(f"{JOBS}:echo", {"value": n}, timeout=100), range(64))
+        answers = pool.map(lambda n: host.call(jobs.echo(n), timeout=100), range(64))
         assert list(answers) == list(range(64))
     processes.eventually(lambda: all(now <= then for now, then in zip(load(), before, strict=True)), load)
 
@@ -101,7 +108,7 @@ def test_a_crash_names_its_signal_and_ends_every_descendant(host, mark):
     _, events, _ = start_family(host, mark, "crash")
     printed = []
     with pytest.raises(errors.JobCrashedError, match="SIGSEGV"):
-        printed.extend(fields["text"] for _, fields in events)
+        printed.extend(event.text for event in events)
     assert "in family" in "".join(printed)
     processes.wait_until_none(mark, "sleep")
 
@@ -132,7 +139,7 @@ def test_kill_9_of_any_part_leaves_no_process_and_the_next_job_works(host, mark,
     with pytest.raises(error, match="SIGKILL"):
         list(events)
     processes.wait_until_none(mark, "sleep")
-    assert host.call(f"{JOBS}:echo", {"value": 1}) == 1
+    assert host.call(jobs.echo(1)) == 1
 
 
 def test_closing_ends_jobs_and_removes_the_scratch_folder():
@@ -151,10 +158,10 @@ def test_a_killed_ktui_takes_its_jobs_and_a_hung_import_with_it():
 from ktui.hosts.job import Runtime
 from ktui.workbench.bench import Bench
 from ktui.hosts.host import Host
-from {JOBS} import FAMILY
+from {JOBS} import FAMILY, echo
 bench = Bench()
 host = Host("local", bench.config, bench.log, ("{JOBS}",))
-host.start("{JOBS}:echo", {{}}, runtime=Runtime(warm="{JOBS}:warm_for_ever"))
+host.start(echo(1), runtime=Runtime(warm="{JOBS}:warm_for_ever"))
 host.run(["sh", "-c", FAMILY + "wait"])
 """
     mark = processes.new_mark()
@@ -179,7 +186,7 @@ def test_the_next_worker_removes_an_abandoned_scratch_folder_but_not_a_living_on
 
 def test_a_flood_is_bounded_and_keeps_both_ends(host):
     parts = []
-    assert host.call(f"{JOBS}:flood", {}, on_event=lambda _, fields: parts.append(fields["text"])) == "done"
+    assert host.call(jobs.flood(), on_event=lambda event: parts.append(event.text)) == "done"
     text = "".join(parts)
     assert text.startswith("first line\n") and text.endswith("last line\n") and "left out" in text
     assert len(text) < 400_000
@@ -196,19 +203,19 @@ def test_a_flood_is_bounded_and_keeps_both_ends(host):
 )
 def test_a_broken_job_fails_alone(host, how, message):
     with pytest.raises(errors.KtuiError, match=message):
-        host.call(f"{JOBS}:fail", {"how": how})
-    assert host.call(f"{JOBS}:echo", {"value": 1}) == 1
+        host.call(jobs.fail(how))
+    assert host.call(jobs.echo(1)) == 1
 
 
 def test_a_forked_copy_of_a_job_does_not_answer(host):
-    assert host.call(f"{JOBS}:fail", {"how": "fork"}) == "parent"
+    assert host.call(jobs.fail("fork")) == "parent"
 
 
 def test_imports_stay_warm_and_a_runner_is_prepared(host):
     runtime = Runtime(
         warm=f"{JOBS}:warm", prepare=Preparation(f"{JOBS}:prepare", {"name": "a"}), idle_seconds=0.5
     )
-    first, second = (host.call(f"{JOBS}:whereabouts", {}, runtime=runtime) for _ in range(2))
+    first, second = (host.call(jobs.whereabouts(), runtime=runtime) for _ in range(2))
     assert first["warmed_in"] == second["warmed_in"] == second["parent"]
     assert first["pid"] != second["pid"]
     assert second["prepared_in"] == [second["pid"], "a", True]
@@ -218,7 +225,7 @@ def test_imports_stay_warm_and_a_runner_is_prepared(host):
 def test_a_runner_prepared_for_other_work_makes_way(host):
     def run(name):
         runtime = Runtime(warm=f"{JOBS}:warm", prepare=Preparation(f"{JOBS}:prepare", {"name": name}))
-        return host.call(f"{JOBS}:whereabouts", {}, runtime=runtime)
+        return host.call(jobs.whereabouts(), runtime=runtime)
 
     def new_spare(besides):
         def others():
@@ -240,9 +247,9 @@ def test_a_runner_prepared_for_other_work_makes_way(host):
 def test_a_failed_import_is_tried_again(host, tmp_path):
     runtime = Runtime(warm=f"{JOBS}:warm", env={"NEEDED": str(tmp_path / "needed")})
     with pytest.raises(errors.UnavailableError, match="No module named 'needed'"):
-        host.call(f"{JOBS}:echo", {"value": 1}, runtime=runtime)
+        host.call(jobs.echo(1), runtime=runtime)
     (tmp_path / "needed").touch()
-    assert host.call(f"{JOBS}:echo", {"value": 1}, runtime=runtime) == 1
+    assert host.call(jobs.echo(1), runtime=runtime) == 1
 
 
 @pytest.mark.parametrize(
@@ -255,7 +262,7 @@ def test_a_failed_import_is_tried_again(host, tmp_path):
 )
 def test_an_interpreter_that_cannot_start_is_named(host, runtime, message):
     with pytest.raises(errors.UnavailableError, match=message):
-        host.call(f"{JOBS}:echo", {"value": 1}, runtime=runtime)
+        host.call(jobs.echo(1), runtime=runtime)
 
 
 def test_a_program_gets_its_input_folder_and_variables(host, tmp_path):

@@ -247,11 +247,10 @@ def test_a_stubbed_run_leaves_the_users_files_alone(bench, tmp_path):
     assert str(tmp_path / "golden.pt") in build.diverted_files
 
 
-def test_a_rehearsal_ends_well_and_leaves_no_mark_on_the_next_build(bench, gemm, tmp_path):
+def test_a_warm_up_ends_well_and_leaves_no_mark_on_the_next_build(bench, gemm, tmp_path):
     body = """
-        import sys
-        assert "ktui.worker.tilelang.rehearsal" in sys.modules, "the runner did not rehearse"
-        sys.modules["ktui.worker.tilelang.rehearsal"].rehearse({"kind": "cuda", "arch": "sm_90a"}, bool)
+        from ktui.languages.tilelang.onhost.warm_up import TargetSpec, warm_up
+        warm_up(TargetSpec("sm_90a", {"kind": "cuda", "arch": "sm_90a"}), bool)
     """
     head = (needs.SAMPLES / "gemm_relu.py").read_text()
     lower(bench, sample("vector_add"))

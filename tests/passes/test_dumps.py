@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ktui.languages.tilelang import dumps as reader
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.workbench.files.kinds import kind_of, probe
-from ktui.workbench.passes import dumps as reader
 from ktui.workbench.passes.dumps import list_runs, read_run
 from ktui.workbench.passes.queries import find_text
 from tests.support.sshd import remote, sshd  # noqa: F401

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from ktui.analysis.kernel.attribution import attribute
+from ktui.languages.tilelang.attribution import attribute
 from ktui.model.errors import InputError
 from ktui.model.finding import Finding
 from ktui.model.location import Location
@@ -97,7 +97,7 @@ def test_empty_lanes_of_a_small_block_are_not_divergence():
 
 def test_spills_are_told_from_arrays_and_advice_is_in_tilelangs_terms():
     local = {"local_bytes": 1e9, "local_instructions": 1e6}
-    spill = reports.analyze(launch(**local, spill_instructions=1e6, tilelang=True)).findings[0]
+    spill = reports.analyze(launch(**local, spill_instructions=1e6, language="tilelang")).findings[0]
     array = reports.analyze(launch(**local, spill_instructions=0)).findings[0]
     assert "spill" in spill.title and "T.alloc_fragment" in spill.action
     assert "array" in array.title and "T." not in array.action

@@ -8,9 +8,10 @@ from ktui.model.kernel import Kernel
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.vendors.nvidia.onhost.probes import Probe
+from ktui.vendors.nvidia.onhost.warp_records import WarpsTraced
 from ktui.vendors.nvidia.trace_capture import warp_timeline
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import ExtensionSpec, build_script
+from ktui.workbench.kernel import build_script
 from ktui.workbench.timeline.capturing import capture_trace
 from tests.support import needs
 
@@ -24,29 +25,32 @@ def source_line(path, number):
 def test_probed_kernels_compile_and_each_span_has_its_line(monkeypatch):
     needs.module("tilelang")
     monkeypatch.setenv("PYTHONPATH", str(needs.ROOT))
-    extensions = [ExtensionSpec("tests.timeline.probing:BuildWithProbes", {})]
+    from tests.timeline.probing import ProbingSpec  # It loads torch.
+
+    plans = []
     with Bench() as bench:
 
         def build(stages, binaries):
             script = Script(Location(str(GEMM)), target="sm_90a", overrides={"stages": stages})
             return build_script(
-                bench, script, passes=False, binaries=binaries, extensions=extensions
+                bench,
+                script,
+                passes=False,
+                binaries=binaries,
+                extensions=[ProbingSpec()],
+                on_event=plans.append,
             ).kernels[0]
 
-        piped, plain = build(3, binaries=True), build(0, binaries=False)
+        piped, _ = build(3, binaries=True), build(0, binaries=False)
     assert piped.error is None and piped.resources.spill_bytes == 0
-    assert piped.binary.listings["PTX"].count("%clock;") >= len(piped.extras["probes"])
-    for kernel, copy in ((piped, "TMA"), (plain, "copy")):
-        assert f"{copy} a → a_tile, {copy} b → b_tile" in [probe["text"] for probe in kernel.extras["coarse"]]
-        lines = {
-            probe["text"]: source_line(GEMM, probe["line"])
-            for probe in kernel.extras["probes"]
-            if probe["exact"]
-        }
+    assert piped.binary.listings["PTX"].count("%clock;") >= len(plans[0].fine)
+    for plan, copy in zip(plans, ("TMA", "copy"), strict=True):
+        assert f"{copy} a → a_tile, {copy} b → b_tile" in [probe.text for probe in plan.coarse]
+        lines = {probe.text: source_line(GEMM, probe.line) for probe in plan.fine if probe.exact}
         assert lines[f"{copy} a → a_tile"].startswith("T.copy(a[")
         assert lines[f"{copy} b → b_tile"].startswith("T.copy(b[")
         assert (lines["fill acc"], lines["gemm → acc"]) == ("T.clear(acc)", "T.gemm(a_tile, b_tile, acc)")
-    waits = [probe["text"] for probe in piped.extras["probes"] if probe["kind"] == "wait"]
+    waits = [probe.text for probe in plans[0].fine if probe.kind == "wait"]
     assert waits == ["barrier", "wait for a free slot", "wait for data"]
 
 
@@ -57,9 +61,8 @@ def record(**changes):
         struct.pack("<2I", *m) for m in marks
     )
     probes = [Probe("wait for data", "wait", loads=True), Probe("gemm", "tensor")]
-    fields = {"probes": list(map(dataclasses.asdict, probes)), "warps": [b"", warp], "coarse": False}
-    fields |= {"plain_ms": 1.0, "probed_ms": 1.03, "method": "events", "device": "H100"}
-    return fields | {"difference": None, "own_difference": None} | changes
+    traced = WarpsTraced(0, tuple(probes), False, (b"", warp), 1.0, 1.03, "events", "H100", None, None)
+    return dataclasses.replace(traced, **changes)
 
 
 def test_marks_become_spans_across_a_wrap_of_the_clock():

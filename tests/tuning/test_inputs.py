@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from ktui.worker.tilelang.tuning.inputs import inputs_for
+from ktui.worker.run.correctness.inputs import inputs_for
 
 
 def made(values, shape, sizes):

@@ -80,14 +80,14 @@ def test_experiments(bench):
 
 def test_a_million_printed_lines_all_arrive(bench):
     kernel = run_diagnosed(bench, script(UNSAFE, bug="flood"))
-    prints = read_prints(bench, Location(kernel.extras["print_log"]))
+    prints = read_prints(bench, Location(kernel.extras.print_log))
     assert (kernel.evidence, kernel.timing) == ("instrumented", None)
     assert (len(prints.groups), prints.lines) == (4096, 4096 * 256)
 
 
 def test_printed_assertions_fold_onto_their_line(bench):
     kernel = run_diagnosed(bench, script(UNSAFE, bug="assert"))
-    failure = read_prints(bench, Location(kernel.extras["print_log"])).messages[0]
+    failure = read_prints(bench, Location(kernel.extras.print_log)).messages[0]
     assert (failure.text, failure.line) == ("row too large", line_with(UNSAFE, "# asserts"))
     assert failure.count > 1
 

@@ -13,6 +13,7 @@ from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds import binary, kind_of, probe
 from ktui.workbench.share.within import file_within
+from ktui.worker.jobs import links
 from ktui.worker.jobs.links import real_path
 
 if TYPE_CHECKING:
@@ -116,5 +117,5 @@ class ConfinedBench(Bench):
     def _real(self, host: str, paths: Sequence[str]) -> list[Location]:
         if host == LOCAL:
             return [Location(real_path(path)) for path in paths]
-        found = self.host(host).call("ktui.worker.jobs.links:real_paths", {"paths": list(paths)})
+        found = self.host(host).call(links.real_paths(list(paths)))
         return [Location(path, host) for path in found]

@@ -7,6 +7,7 @@ from dataclasses import replace
 import click
 
 from ktui.cli.output import print_json, print_text, progress_task
+from ktui.languages.registry import all_languages, find_language
 from ktui.model.errors import InputError, KtuiError, SubjectError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.script import Script
@@ -128,4 +129,6 @@ def _print_build(build: Build, run: bool) -> None:
         print_text("\n  ".join([f"{summary.signature(kernel)} for {kernel.target}", *lines]))
     for remark in summary.remarks(build, None):
         print_text(remark)
-    print_text(f"Python: {build.python}, TileLang {build.versions.get('tilelang', 'unknown')}")
+    used = [find_language(name) for name in dict.fromkeys(kernel.language for kernel in build.kernels)]
+    versions = (f"{one.title} {build.versions.get(one.name, 'unknown')}" for one in used or all_languages())
+    print_text(f"Python: {build.python}, {', '.join(versions)}")

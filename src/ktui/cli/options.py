@@ -48,7 +48,7 @@ def with_bench(handler: Handler) -> Handler:
     """Adds `--host`, `--python` and `--device`, and passes an open `Bench` first."""
 
     @click.option("--host", metavar="NAME", help="Work on this host.")
-    @click.option("--python", metavar="PATH", help="The interpreter that has TileLang.")
+    @click.option("--python", metavar="PATH", help="The interpreter that runs the script.")
     @click.option("--device", metavar="INDEX", help="The device to run on.")
     @functools.wraps(handler)
     def run(host: str | None, python: str | None, device: str | None, **options: Any) -> Any:

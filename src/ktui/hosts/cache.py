@@ -11,13 +11,15 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from ktui.hosts.job import EventListener
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
 from ktui.model.text import format_bytes, plural
+from ktui.model.wire import Event
 from ktui.storage.folders import cache_folder
+from ktui.worker.jobs import transfer
 from ktui.worker.jobs.files import replace_file, stamp, stamp_of
 
 _LAYOUT = "remote-1"
@@ -58,18 +60,19 @@ class _Download:
         self._partial: BinaryIO | None = None
         self._digest = hashlib.sha256()
 
-    def take(self, event: str, fields: dict[str, Any]) -> None:
-        if event == "plan":
-            self._plan(fields["sizes"], fields["absent"])
-        elif event == "begin" and fields["name"] in self.cached:
-            self._begin(fields["name"])
-        elif event == "chunk" and self._partial:
-            self._partial.write(fields["data"])
-            self._digest.update(fields["data"])
-            self._done += len(fields["data"])
-            self._task.report(self._label, min(1.0, self._done / max(1, self._total)))
-        elif event == "end" and self._partial:
-            self._finish(self._partial, fields["stamp"], fields["sha256"])
+    def take(self, event: Event) -> None:
+        match event:
+            case transfer.Planned():
+                self._plan(event.sizes, event.absent)
+            case transfer.FileStarted() if event.name in self.cached:
+                self._begin(event.name)
+            case transfer.Chunk() if self._partial:
+                self._partial.write(event.data)
+                self._digest.update(event.data)
+                self._done += len(event.data)
+                self._task.report(self._label, min(1.0, self._done / max(1, self._total)))
+            case transfer.FileEnded() if self._partial:
+                self._finish(self._partial, event.stamp, event.sha256)
 
     def close(self) -> None:
         if partial := self._partial:

@@ -11,6 +11,8 @@ from pygdbmi.gdbmiparser import parse_response
 
 from ktui.hosts.host import Host
 from ktui.model.errors import InputError, JobTimeoutError, KtuiError, SubjectError, UnavailableError
+from ktui.model.wire import Printed
+from ktui.worker.jobs.gdb import Line, TerminalOpened, relay
 
 Record = dict[str, Any]
 
@@ -76,9 +78,7 @@ class Gdb:
         self._waiting: dict[int, queue.SimpleQueue[Reply]] = {}
         self._console: list[str] = []
         self._stray: list[str] = []
-        self._job = host.start(
-            "ktui.worker.jobs.gdb:relay", {"argv": list(argv), "cwd": cwd, "env": dict(env)}
-        )
+        self._job = host.start(relay(list(argv), cwd, dict(env)))
         self._reader = threading.Thread(target=self._read, name="ktui gdb", daemon=True)
         self._reader.start()
 
@@ -149,13 +149,14 @@ class Gdb:
 
     def _read(self) -> None:
         try:
-            for event, fields in self._job.events():
-                if event == "line":
-                    self._take(parse_line(fields["text"]))
-                elif event == "terminal":
-                    self.terminal = fields["path"]
-                elif event == "output":
-                    self._on_text(fields["text"])
+            for event in self._job.events():
+                match event:
+                    case Line():
+                        self._take(parse_line(event.text))
+                    case TerminalOpened():
+                        self.terminal = event.path
+                    case Printed():
+                        self._on_text(event.text)
             self.ending = UnavailableError(f"The debugger has ended. {' '.join(self._stray)}".strip())
         except KtuiError as error:
             self.ending = error

@@ -4,7 +4,6 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,25 +20,17 @@ from ktui.hosts.payload import pack
 from ktui.hosts.route import plan_route
 from ktui.model.errors import InputError, JobTimeoutError, UnavailableError
 from ktui.model.hosts import Attendant, LinkStatus
+from ktui.model.language import Language
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.model.tools import Completed
+from ktui.model.wire import Event, Printed
+from ktui.worker.core.calls import Call, Result
+from ktui.worker.jobs import commands, files, interpreters, transfer
+from ktui.worker.jobs.files import FileContent
+from ktui.worker.jobs.interpreters import Interpreter
 
 _PLAIN = Runtime()
-
-
-@dataclass(frozen=True)
-class Interpreter:
-    path: str
-    origin: str
-    sites: tuple[str, ...] = ()
-    """Its folders of packages, if it has only been looked at and must not be run."""
-
-
-@dataclass(frozen=True)
-class FileContent:
-    data: bytes
-    stamp: str | None
 
 
 class Host:
@@ -50,13 +41,16 @@ class Host:
         log: CommandLog,
         packages: tuple[str, ...] = (),
         attendant: Attendant | None = None,
+        languages: Sequence[Language] = (),
     ) -> None:
+        """`packages` travel with the worker. An interpreter is chosen for having one of `languages`."""
         if fault := host_name_fault(name):
             raise InputError(fault)
         self.name = name
         self.config = config
         self.settings = host_settings(config, name)
         self.log = log
+        self.languages = languages
         self._packages = packages
         self._connection = Connection(name, self._plan, log, attendant or Attendant())
         self._picked: Interpreter | None = None
@@ -101,29 +95,32 @@ class Host:
 
     def start(
         self,
-        job: str,
-        params: Mapping[str, Any],
+        call: Call[Result],
         *,
         runtime: Runtime = _PLAIN,
         timeout: float | None = None,
         task: Task | None = None,
-    ) -> Job:
-        """`task` covers only the connecting."""
-        return self._connection.link(task or Task()).start(job, params, runtime, timeout)
+    ) -> Job[Result]:
+        """Starts a job and returns at once. `task` covers only the connecting."""
+        return self._connection.link(task or Task()).start(call, runtime, timeout)
 
     def call(
         self,
-        job: str,
-        params: Mapping[str, Any],
+        job: Call[Result] | str,
+        params: Mapping[str, Any] | None = None,
         *,
         task: Task | None = None,
         on_event: EventListener | None = None,
         runtime: Runtime = _PLAIN,
         timeout: float | None = None,
-    ) -> Any:
-        """Runs `"module:function"` there and returns its result. What it prints comes as `output` events."""
+    ) -> Result:
+        """Runs a job and returns its result. What it prints comes as `Printed` events.
+
+        A function whose module loads only on the host is named as `"module:function"`, with its `params`.
+        """
         task = task or Task()
-        return self.start(job, params, runtime=runtime, timeout=timeout, task=task).follow(task, on_event)
+        call = Call[Result](job, params or {}) if isinstance(job, str) else job
+        return self.start(call, runtime=runtime, timeout=timeout, task=task).follow(task, on_event)
 
     def run(
         self,
@@ -138,24 +135,21 @@ class Host:
         quiet: bool = False,
     ) -> Completed:
         """Runs a program. With `on_output`, its output streams there instead of being returned."""
-        cwd = cwd or self.working_folder
-        params = {"argv": list(argv), "cwd": cwd, "env": env and dict(env), "stdin": stdin, "quiet": quiet}
+
+        def relay(event: Event) -> None:
+            if on_output and isinstance(event, Printed):
+                on_output(event.text)
+
+        call = commands.run(argv, cwd or self.working_folder, env, stdin, on_output is not None, quiet)
         try:
-            done = self.call(
-                "ktui.worker.jobs.commands:run",
-                {**params, "stream": on_output is not None},
-                task=task,
-                timeout=timeout,
-                on_event=lambda _, fields: on_output(fields["text"]) if on_output else None,
-            )
+            return self.call(call, task=task, timeout=timeout, on_event=relay)
         except JobTimeoutError as error:
             raise JobTimeoutError(f"{posixpath.basename(argv[0])}: {error.cause}") from error
-        return Completed(tuple(argv), **done)
 
     def interpreter(
         self, near: str | None = None, chosen: str | None = None, task: Task | None = None
     ) -> Interpreter:
-        """The Python that has TileLang, for a script in the folder `near`.
+        """Returns a Python that has a kernel language, for a script in the folder `near`.
 
         With no script to run, one that was only found in a folder is not started, and has `sites`.
         """
@@ -169,19 +163,17 @@ class Host:
         if near is None and (in_use := [one for key, one in self._interpreters.items() if key is not None]):
             return in_use[-1]
         if near not in self._interpreters:
-            known = {"picked": memory.recall(self.name, "picked"), "last": memory.recall(self.name, "found")}
+            picked, last = memory.recall(self.name, "picked"), memory.recall(self.name, "found")
             try:
-                found = self.call("ktui.worker.jobs.interpreters:find", {"near": near, **known}, task=task)
+                found = self.call(interpreters.find(self.languages, near, picked, last), task=task)
             except UnavailableError as error:
                 if self.is_local or not error.looked_in:
                     raise
                 cause = error.cause.replace(" found.", f" found on {self.name}.")
                 raise UnavailableError(cause, error.next_step, error.looked_in) from error
-            self._interpreters[near] = Interpreter(
-                found["path"], found["origin"], tuple(found.get("sites", ()))
-            )
+            self._interpreters[near] = found
             if not self.is_local and near is not None:
-                memory.remember(self.name, found=found["path"])
+                memory.remember(self.name, found=found.path)
         return self._interpreters[near]
 
     def pick_interpreter(self, path: str | None) -> None:
@@ -197,7 +189,7 @@ class Host:
         if path.startswith("/"):
             return posixpath.normpath(path)
         if path.startswith("~") and path.partition("/")[0] != "~":
-            return str(self.call("ktui.worker.jobs.files:absolute", {"path": path}, task=task))
+            return self.call(files.absolute(path), task=task)
         link = self._connection.link(task or Task())
         base, rest = ("home", "." + path[1:]) if path.startswith("~") else ("cwd", path)
         return posixpath.normpath(posixpath.join(link.fact(base), rest))
@@ -224,22 +216,20 @@ class Host:
         return self._mirror(self.absolute(folder, task), relative_paths, task or Task(), required=False)
 
     def read(self, path: str, task: Task | None = None) -> FileContent:
-        return FileContent(**self.call("ktui.worker.jobs.files:read", {"path": path}, task=task))
+        return self.call(files.read(path), task=task)
 
     def write(self, path: str, data: bytes, expected_stamp: str | None) -> str:
         """Replaces the file only if it is as it was read; `None` expects no file. Returns its new stamp."""
-        params = {"path": path, "data": data, "expected_stamp": expected_stamp}
-        return str(self.call("ktui.worker.jobs.files:write", params))
+        return str(self.call(files.write(path, data, expected_stamp)))
 
     def stamps(self, paths: Sequence[str]) -> list[str | None]:
-        return list(self.call("ktui.worker.jobs.files:stamps", {"paths": list(paths)}))
+        return self.call(files.stamps(paths))
 
     def _mirror(self, folder: str, names: Sequence[str], task: Task, required: bool) -> Path:
         from ktui.hosts import cache
 
         def send(cached: dict[str, str | None], take: EventListener) -> None:
-            params = {"folder": folder, "cached": cached, "required": required}
-            self.call("ktui.worker.jobs.transfer:send", params, task=task, on_event=take)
+            self.call(transfer.send(folder, cached, required), task=task, on_event=take)
 
         return cache.mirror(self.name, folder, names, self.config.remote.cache_mib * 2**20, send, task)
 

@@ -1,16 +1,22 @@
 """The caller's side of one job."""
 
+import contextlib
 import logging
 import queue
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
+
+import msgspec
 
 from ktui.model import errors
 from ktui.model.task import Task
-from ktui.worker.core.wire import Message
+from ktui.model.wire import Answer, Event, Message, Progress, Question
+from ktui.worker.core.calls import Result
+from ktui.worker.core.records import TYPE_KEY
+from ktui.worker.core.wire import Frame
 
-EventListener = Callable[[str, dict[str, Any]], None]
+EventListener = Callable[[Event], None]
 
 
 class LinkLostError(errors.UnavailableError):
@@ -34,48 +40,69 @@ class Preparation(NamedTuple):
 
 @dataclass(frozen=True)
 class Runtime:
-    """The process that a job is forked from. Jobs with an equal `python`, `warm` and `env` share one."""
+    """The process that a job is forked from. Jobs with an equal `python`, warm-up and `env` share one."""
 
     python: str | None = None
     warm: str | None = None
-    """`"module:function"`, called once before any fork."""
+    """`"module:function"`, called once with `warm_args` before any fork."""
     env: Mapping[str, str] = field(default_factory=dict)
     prepare: Preparation | None = None
     """Called in a spare runner while it waits for the next job."""
     idle_seconds: float = 180.0
     """How long the spare runner waits."""
+    warm_args: tuple[str, ...] = ()
 
 
-class Job:
-    def __init__(self, job_id: int, send: Callable[[Message], None], timeout: float | None) -> None:
+class Job(Generic[Result]):
+    def __init__(
+        self, job_id: int, send: Callable[[Frame], None], timeout: float | None, result_type: Any
+    ) -> None:
         self._id = job_id
         self._send = send
         self._timeout = timeout
-        self._messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self.result: Any = None
+        self._messages: queue.SimpleQueue[Frame] = queue.SimpleQueue()
+        self._result_type = result_type
+        self._value: object = None
 
-    def events(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yields events until the job ends, then sets `result` or raises its failure."""
+    @property
+    def result(self) -> Result:
+        """It may be read once the job's events have ended."""
+        result: Result = _checked(self._value, self._result_type)
+        return result
+
+    def events(self) -> Iterator[Event]:
+        """Yields events until the job ends, and then raises its failure if it had one."""
         while (message := self._messages.get())["type"] == "event":
-            yield message["event"], message["fields"]
+            yield read_event(message)
         if message["type"] == "failure":
             raise self._error(message)
-        self.result = message["value"]
+        self._value = message["value"]
 
-    def follow(self, task: Task, on_event: EventListener | None = None) -> Any:
+    def follow(self, task: Task, on_event: EventListener | None = None) -> Result:
         """Waits for the result. Progress goes to `task`, and a cancel or any exception ends the job."""
+        with contextlib.closing(self.watch(task)) as events:
+            for event in events:
+                if on_event:
+                    on_event(event)
+        return self.result
+
+    def watch(self, task: Task) -> Generator[Event, None, None]:
+        """Yields the events other than progress, which goes to `task`. Closing it early ends the job."""
         try:
             with task.stopping_with(self.cancel):
-                for event, fields in self.events():
+                for event in self.events():
                     task.check()
-                    if event == "progress":
-                        task.report(**fields)
-                    elif on_event:
-                        on_event(event, fields)
+                    if isinstance(event, Progress):
+                        task.report(event.message, event.fraction)
+                    else:
+                        yield event
         except BaseException:
             self.cancel()
             raise
-        return self.result
+
+    def answer(self, question: Question[Answer], answer: Answer) -> None:
+        """A job asks one question at a time, so `question` only tells mypy what the answer must be."""
+        self.send(answer)
 
     def send(self, data: Any) -> None:
         """For the job's `context.receive()`."""
@@ -86,10 +113,10 @@ class Job:
         self._send({"type": "cancel", "id": self._id})
         self.deliver({"type": "failure", "kind": "cancelled"})
 
-    def deliver(self, message: Message) -> None:
+    def deliver(self, message: Frame) -> None:
         self._messages.put(message)
 
-    def _error(self, failure: Message) -> errors.KtuiError:
+    def _error(self, failure: Frame) -> errors.KtuiError:
         kind = failure["kind"]
         if kind == "cancelled":
             return errors.CancelledError()
@@ -103,3 +130,19 @@ class Job:
         return _ERRORS[kind](
             failure["cause"], failure.get("next_step", ""), tuple(failure.get("looked_in", ()))
         )
+
+
+def read_event(frame: Frame) -> Event:
+    """A host can name only the types that ktui has imported already."""
+    event_type = Message.types.get(frame["event"].get(TYPE_KEY))
+    if event_type is None or not issubclass(event_type, Event):
+        raise errors.KtuiError(f"The host sent an event of an unknown type: {frame['event'].get(TYPE_KEY)}.")
+    event: Event = _checked(frame["event"], event_type)
+    return event
+
+
+def _checked(value: object, expected: Any) -> Any:
+    try:
+        return msgspec.convert(value, expected)
+    except msgspec.ValidationError as error:
+        raise errors.KtuiError(f"The host sent a record that ktui cannot read: {error}.") from error

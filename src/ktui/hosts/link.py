@@ -1,25 +1,28 @@
 """One running worker, and the jobs that share its stdio."""
 
 import contextlib
-import dataclasses
 import itertools
 import queue
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ktui.hosts.carrier import Carrier
 from ktui.hosts.diagnosis import quote
-from ktui.hosts.job import Job, LinkLostError, Runtime
+from ktui.hosts.job import Job, LinkLostError, Runtime, read_event
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL
+from ktui.model.wire import CommandEnded, CommandStarted, Event
 from ktui.worker.core import wire
+from ktui.worker.core.calls import Call, Result
 from ktui.worker.core.processes import describe_exit
+from ktui.worker.core.records import TYPE_KEY, flatten
 
 _SUSPECT_SECONDS = 3
+_COMMAND_EVENTS = (CommandStarted.type_name, CommandEnded.type_name)
 _FAREWELL_SECONDS = 3
 
 
@@ -40,7 +43,7 @@ class Terms:
 class LinkListener:
     """Called on the link's own thread."""
 
-    on_command: Callable[[list[str], int | None, float | None], None]
+    on_command: Callable[[Sequence[str], int | None, float | None], None]
     on_silence: Callable[[bool], None]
     on_lost: Callable[[LinkLostError], None]
 
@@ -52,8 +55,8 @@ class Link:
         self._listener = listener
         self._incoming = wire.Incoming(carrier.stdout.fileno(), self._check_silence, early)
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._jobs: dict[int, Job] = {}
-        self._open_commands: dict[int, list[tuple[list[str], float]]] = {}
+        self._jobs: dict[int, Job[Any]] = {}
+        self._open_commands: dict[int, list[tuple[tuple[str, ...], float]]] = {}
         self._ids = itertools.count()
         self._lock = threading.Lock()
         self._silent = self._closing = False
@@ -74,14 +77,15 @@ class Link:
             raise self.loss
         return self._facts[name]
 
-    def start(self, name: str, params: Mapping[str, Any], runtime: Runtime, timeout: float | None) -> Job:
-        fields = {field.name: getattr(runtime, field.name) for field in dataclasses.fields(runtime)}
-        fields |= {"env": dict(runtime.env), "job": name, "params": dict(params), "timeout": timeout}
-        return self.request("start", fields, timeout)
+    def start(self, call: Call[Result], runtime: Runtime, timeout: float | None) -> Job[Result]:
+        fields = {**flatten(runtime), "job": call.name, "params": call.params, "timeout": timeout}
+        return self.request("start", fields, timeout, call.result_type)
 
-    def request(self, kind: str, fields: Mapping[str, Any], timeout: float | None = None) -> Job:
+    def request(
+        self, kind: str, fields: Mapping[str, Any], timeout: float | None = None, result_type: Any = Any
+    ) -> Job[Any]:
         job_id = next(self._ids)
-        job = Job(job_id, self._send, timeout)
+        job: Job[Any] = Job(job_id, self._send, timeout, result_type)
         frame = self._encode({"type": kind, "id": job_id, **fields})
         with self._lock:
             if self.loss:
@@ -98,13 +102,13 @@ class Link:
         if not self._ended.wait(0 if self._silent else _FAREWELL_SECONDS):
             self._carrier.terminate()
 
-    def _encode(self, message: wire.Message) -> bytes:
+    def _encode(self, message: wire.Frame) -> bytes:
         try:
             return wire.encode(message, self._terms.compress)
         except wire.WireError as error:
             raise InputError(f"That is too large to send to {self._terms.host}: {error}.") from error
 
-    def _send(self, message: wire.Message) -> None:
+    def _send(self, message: wire.Frame) -> None:
         if not self.loss:
             self._outbox.put(self._encode(message))
 
@@ -133,7 +137,7 @@ class Link:
             reason = f"something else wrote to it ({error})"
         self._end(reason, orderly)
 
-    def _take(self, message: wire.Message) -> None:
+    def _take(self, message: wire.Frame) -> None:
         if self._silent:
             self._silent = False
             self._listener.on_silence(False)
@@ -145,18 +149,20 @@ class Link:
                 message["cause"] = f"{self._terms.host}:{message['cause']}"
             self._close_commands(message["id"])
             self._jobs.pop(message["id"]).deliver(message)
-        elif message["type"] == "event" and message["event"] == "command":
-            self._note_command(message["id"], message["fields"])
+        elif message["type"] == "event" and message["event"][TYPE_KEY] in _COMMAND_EVENTS:
+            self._note_command(message["id"], read_event(message))
         elif message["type"] == "event":
             self._jobs[message["id"]].deliver(message)
 
-    def _note_command(self, job_id: int, fields: dict[str, Any]) -> None:
+    def _note_command(self, job_id: int, event: Event) -> None:
         running = self._open_commands.setdefault(job_id, [])
-        if "status" not in fields:
-            running.append((fields["argv"], time.monotonic()))
-        elif same := [entry for entry in running if entry[0] == fields["argv"]]:
-            running.remove(same[-1])
-        self._listener.on_command(fields["argv"], fields.get("status"), fields.get("seconds"))
+        if isinstance(event, CommandStarted):
+            running.append((event.argv, time.monotonic()))
+            self._listener.on_command(event.argv, None, None)
+        elif isinstance(event, CommandEnded):
+            if same := [entry for entry in running if entry[0] == event.argv]:
+                running.remove(same[-1])
+            self._listener.on_command(event.argv, event.status, event.seconds)
 
     def _close_commands(self, job_id: int) -> None:
         """Those that a job never finished were killed with it."""
@@ -201,5 +207,5 @@ class Link:
         return f"The link to {self._terms.host} dropped{reason and ': '}{reason}.{said}"
 
 
-def _fail(job: Job, loss: LinkLostError) -> None:
+def _fail(job: Job[Any], loss: LinkLostError) -> None:
     job.deliver({"type": "failure", "kind": "lost", "cause": loss.cause})

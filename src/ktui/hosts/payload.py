@@ -9,9 +9,9 @@ from pathlib import Path
 
 @functools.cache
 def pack(packages: tuple[str, ...]) -> bytes:
-    """The worker and `packages`, as its loader reads them. Their parent packages travel empty."""
+    """Returns the model, the worker and `packages`, for the loader. Their parent packages travel empty."""
     sources: dict[str, str] = {}
-    for package in ("ktui.worker", *packages):
+    for package in ("ktui.model", "ktui.worker", *packages):
         spec = importlib.util.find_spec(package)
         if spec is None or spec.origin is None:
             continue

@@ -1,13 +1,14 @@
 """Finds a vendor's tools on a host."""
 
 import threading
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from ktui.hosts.host import Host
 from ktui.model.errors import UnavailableError
 from ktui.model.task import Task
 from ktui.model.tools import Tool, ToolSpec
+from ktui.worker.jobs import tools
 
 ANSWER_SECONDS = 10.0
 """How long a tool may take to print its version."""
@@ -30,8 +31,7 @@ def require_tool(host: Host, spec: ToolSpec, task: Task | None = None) -> str:
     paths = _known.setdefault(host, _Known()).paths
     path = paths.get((spec, configured))
     if path is None and configured and not spec.must_print:
-        params = {"spec": asdict(spec), "configured": configured}
-        path = host.call("ktui.worker.jobs.tools:check_configured", params, task=task)
+        path = host.call(tools.check_configured(spec, configured), task=task)
     if path is None:
         tool = find_tool(host, spec, task)
         if not (tool.found and tool.path):
@@ -44,12 +44,9 @@ def require_tool(host: Host, spec: ToolSpec, task: Task | None = None) -> str:
 def find_tool(host: Host, spec: ToolSpec, task: Task | None = None, seconds: float = ANSWER_SECONDS) -> Tool:
     """Searches afresh, and runs what it finds. `require_tool` then gives the same answer."""
     configured = configured_path(host, spec)
-    params = {"spec": asdict(spec), "configured": configured, "python": None, "seconds": seconds}
-    record = host.call("ktui.worker.jobs.tools:locate", params, task=task)
-    if record["status"] == "missing" and spec.wheel_folders and (python := _kernel_python(host, task)):
-        record = host.call("ktui.worker.jobs.tools:locate", {**params, "python": python}, task=task)
-    lists = {key: tuple(record[key]) for key in ("alternatives", "looked_in")}
-    tool = Tool(spec.name, spec.vendor, install=spec.install, use=spec.use, **{**record, **lists})
+    tool = host.call(tools.locate(spec, configured, None, seconds), task=task)
+    if tool.status == "missing" and spec.wheel_folders and (python := _kernel_python(host, task)):
+        tool = host.call(tools.locate(spec, configured, python, seconds), task=task)
     paths = _known.setdefault(host, _Known()).paths
     if tool.found and tool.path:
         paths[spec, configured] = tool.path
@@ -63,7 +60,7 @@ def configured_path(host: Host, spec: ToolSpec) -> str | None:
 
 
 def _kernel_python(host: Host, task: Task | None) -> str | None:
-    """The interpreter that has TileLang, whose wheels may hold tools that the worker's lacks."""
+    """Returns the interpreter for scripts, whose wheels may hold tools that the worker's lacks."""
     with _known.setdefault(host, _Known()).finding_python:
         try:
             found = host.interpreter(task=task)

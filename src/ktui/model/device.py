@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ktui.model.wire import Event
+
 
 @dataclass(frozen=True)
 class DeviceProcess:
@@ -51,7 +53,7 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Event):
     """One quick reading of a device's sensors."""
 
     seconds: float

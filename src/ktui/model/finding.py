@@ -22,6 +22,8 @@ class Finding:
     source: SourceLine | None = None
     weight: float = 0.0
     """From 0 to 1: how much is likely at stake. It only orders findings and predicts no speed-up."""
+    remedy: str = ""
+    """The key under which a language may word `action` in its own terms, where `id` is too coarse."""
 
     @property
     def is_cause(self) -> bool:

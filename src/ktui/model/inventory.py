@@ -19,7 +19,7 @@ class PackageSpec:
 
 @dataclass(frozen=True)
 class EntryPoint:
-    """One of TileLang's means of debugging or analysis, and where a host's copy defines it."""
+    """One of a language's means of debugging or analysis, and where a host's copy defines it."""
 
     name: str
     """As a user writes it."""
@@ -27,13 +27,25 @@ class EntryPoint:
     use: str
     symbol: str
     """The dotted name that leads to its definition."""
-    project: str = "TileLang"
+    project: str
+    """The language's title, or that of the fork which alone has it."""
     file: str | None = None
     line: int | None = None
 
     @property
+    def package(self) -> str:
+        return self.symbol.partition(".")[0]
+
+    @property
     def found(self) -> bool:
         return self.file is not None
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    text: str
+    blocks: bool = True
+    """If not, it is only a caution."""
 
 
 @dataclass(frozen=True)
@@ -61,23 +73,9 @@ class HostInventory:
     devices: tuple[Device, ...] = ()
     device_problems: Mapping[str, str] = field(default_factory=dict)
     """Why a vendor's devices could not be read, by its name."""
+    language_obstacles: Mapping[str, tuple[Obstacle, ...]] = field(default_factory=dict)
+    """What keeps the host from lowering kernels in any language, by the vendor's name."""
     complete: bool = False
 
     def tool(self, name: str) -> Tool:
         return next(tool for tool in self.tools if tool.name == name)
-
-
-def entry_points(topic: str, uses: Mapping[str, str], project: str = "TileLang") -> tuple[EntryPoint, ...]:
-    """Spells out a table of names and uses.
-
-    `T.` is `tilelang.language`, `PassConfigKey.` that enum, and a name in capitals an environment variable.
-    """
-
-    def symbol(name: str) -> str:
-        if name.isupper():
-            return f"tilelang.env.Environment.{name}"
-        if name.startswith("T."):
-            return f"tilelang.language.{name[2:]}"
-        return name if name.startswith("tilelang.") else f"tilelang.{name}"
-
-    return tuple(EntryPoint(name, topic, use, symbol(name), project) for name, use in uses.items())

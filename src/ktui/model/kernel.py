@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ktui.model.diagnosis import Experiment, Observation
 from ktui.model.evidence import Evidence
 from ktui.model.passes import Pass, Snapshot
 from ktui.model.script import Script
@@ -124,6 +125,16 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Extras:
+    """What a run with the diagnosis attached finds out beyond the verdict."""
+
+    observation: Observation | None = None
+    print_log: str | None = None
+    """The path, on the host, of the file that holds what the kernel printed."""
+    experiments: tuple[Experiment, ...] | None = None
+
+
+@dataclass(frozen=True)
 class Kernel:
     index: int
     """Its position among the kernels that the script builds."""
@@ -152,13 +163,13 @@ class Kernel:
     timing: Timing | None = None
     not_run: str = ""
     """Why a run left this kernel out."""
-    extras: Mapping[str, Any] = field(default_factory=dict)
-    """Plain records from extensions of the run, by name."""
+    extras: Extras = Extras()
     warnings: tuple[CompilerWarning, ...] = ()
     skipped_launches: int = 0
     """Those of a run that could not be made."""
     not_timed: str = ""
     """Why a kernel that ran on a device has no time."""
+    language: str = ""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ class Snapshot:
 
     text: str
     links: tuple[Link, ...] = ()
+    syntax: str = ""
+    """The name of its IR. Snapshots with different names are never compared."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Step:
     after: Snapshot
     occurrence: int = 0
     number: int | None = None
-    """Of a pass, from 0 as in TileLang's dumps."""
+    """A pass's position, from 0 as in the names of dumped files."""
     added: int = 0
     removed: int = 0
     seconds: float | None = None
@@ -102,4 +104,5 @@ class DumpRun:
     folder: Location
     title: str
     files: tuple[str, ...]
-    """Relative to `folder`."""
+    """Their paths are relative to `folder`."""
+    language: str

@@ -125,7 +125,8 @@ class Launch:
     block: tuple[int, ...] = ()
     warp_size: int | None = None
     """`None` on a device that has no warps."""
-    tilelang: bool = False
+    language: str = ""
+    """The name of the kernel language that generated it, if ktui knows that."""
     figures: Mapping[str, float] = field(default_factory=dict)
     """By the keys of `model.figures.FIGURES`."""
     occupancy_limits: Mapping[str, float] = field(default_factory=dict)

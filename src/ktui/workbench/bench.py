@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from ktui.hosts.host import Host
 
 
+def onhost_packages() -> tuple[str, ...]:
+    """Returns the adapters' packages that travel with the worker."""
+    # Imported late, to keep them off the path to the first frame.
+    from ktui.languages.registry import all_languages
+    from ktui.vendors import all_vendors
+
+    return (*(vendor.onhost for vendor in all_vendors()), *(language.onhost for language in all_languages()))
+
+
 class Bench:
     """Operations are functions that take one of these, and a `Task` if they can take long."""
 
@@ -31,13 +40,14 @@ class Bench:
         """By default the configured host. It connects on its first job."""
         # Imported late, to keep them off the path to the first frame.
         from ktui.hosts.host import Host
-        from ktui.vendors import all_vendors
+        from ktui.languages.registry import all_languages
 
         name = name or self.config.host
         with self._lock:
             if name not in self._hosts:
-                packages = tuple(vendor.onhost for vendor in all_vendors())
-                self._hosts[name] = Host(name, self.config, self.log, packages, self.attendant)
+                self._hosts[name] = Host(
+                    name, self.config, self.log, onhost_packages(), self.attendant, all_languages()
+                )
             return self._hosts[name]
 
     def hosts_in_use(self) -> list["Host"]:

@@ -5,6 +5,10 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
+
+from ktui.model.wire import Event, Question
+from ktui.worker.core.calls import job
 
 warmed_in = prepared_in = None
 
@@ -12,19 +16,43 @@ warmed_in = prepared_in = None
 FAMILY = "sleep 701 & setsid sleep 702 & (setsid sleep 703 &); "
 
 
+@dataclass(frozen=True)
+class Point:
+    name: str
+    place: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class WhereTo(Question[Point]):
+    start: Point
+
+
+@dataclass(frozen=True)
+class Pids(Event):
+    runner: int
+    nursery: int
+
+
+@job
 def echo(context, value):
     return value
 
 
-def converse(context):
+@job
+def converse(context, start: Point) -> list[Point]:
     context.progress("listening", 0.5)
-    context.emit("said", text=context.receive().upper())
-    return context.receive()
+    return [start, context.ask(WhereTo(start))]
 
 
+@job
+def break_the_contract(context) -> Point:
+    return Point("a", "nowhere")
+
+
+@job
 def family(context, then):
     subprocess.Popen(["sh", "-c", FAMILY + "wait"])
-    context.emit("pids", runner=os.getpid(), nursery=os.getppid())
+    context.emit(Pids(os.getpid(), os.getppid()))
     context.receive()
     if then == "crash":
         os.kill(os.getpid(), signal.SIGSEGV)
@@ -32,6 +60,7 @@ def family(context, then):
         time.sleep(700)
 
 
+@job
 def flood(context):
     os.write(1, b"first line\n")
     for _ in range(400):
@@ -40,6 +69,7 @@ def flood(context):
     return "done"
 
 
+@job
 def fail(context, how):
     if how == "exit":
         sys.exit(4)
@@ -75,5 +105,6 @@ def prepare(job_comes, name):
     prepared_in = [os.getpid(), name, job_comes(30)]
 
 
+@job
 def whereabouts(context):
     return {"pid": os.getpid(), "parent": os.getppid(), "warmed_in": warmed_in, "prepared_in": prepared_in}

@@ -234,8 +234,8 @@ class ReportTools:
     ) -> tuple[Report, Launch]:
         report = self._load(path, task)
         launch = reports.find_launch(report, kernel)
-        # Telling a TileLang kernel's Python lines apart takes its instructions.
-        disassemble |= launch.tilelang
+        # Telling a generated kernel's Python lines apart takes its instructions.
+        disassemble |= bool(launch.language)
         return report, self._launches.get(
             (report.location, report.stamp, launch.index, disassemble),
             lambda: reports.detail_launch(self._bench, report, launch, task, disassemble=disassemble),

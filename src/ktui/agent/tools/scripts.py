@@ -1,4 +1,4 @@
-"""Tools for a host and for TileLang scripts. Most of them run the user's code."""
+"""Tools for a host and for scripts. Most of them run the user's code."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -36,7 +36,7 @@ _NAMED = 5
 
 @dataclass(frozen=True)
 class _Subject(Group):
-    path: Annotated[str, "A Python script that builds TileLang kernels."]
+    path: Annotated[str, "A Python script that builds kernels, in TileLang."]
     target: Target = None
     args: Arguments = ()
     kernel: Annotated[str | None, "Narrows this to one jit function."] = None
@@ -52,7 +52,9 @@ class ScriptTools:
     def get_inventory(
         self,
         task: Task,
-        show: Annotated[Literal["tools", "entry_points"], "Vendor tools, or TileLang's own hooks."] = "tools",
+        show: Annotated[
+            Literal["tools", "entry_points"], "Vendor tools, or a language's own hooks."
+        ] = "tools",
         offset: Offset = 0,
         limit: Limit = 60,
     ) -> Answer:
@@ -107,7 +109,7 @@ class ScriptTools:
         offset: Offset = 0,
         limit: Limit = 100,
     ) -> Answer:
-        """The compiler passes that changed a TileLang kernel's IR. With a name, the lines of that pass's
+        """The compiler passes that changed a kernel's IR. With a name, the lines of that pass's
         unified diff, or of its input if it failed."""
         from ktui.analysis.passes.steps import steps_of
         from ktui.workbench.passes import queries
@@ -198,7 +200,7 @@ class ScriptTools:
     def profile(
         self,
         task: Task,
-        path: Annotated[str | None, "A TileLang script. Give this or command."] = None,
+        path: Annotated[str | None, "A kernel script. Give this or command."] = None,
         command: Annotated[tuple[str, ...], "Any program and its arguments, run with no shell."] = (),
         stages: Annotated[Literal["both", "scan", "deep"], "A quick scan, a deep capture, or both."] = "both",
         strategy: Annotated[

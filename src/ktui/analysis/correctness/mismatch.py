@@ -1,7 +1,9 @@
 """Names the pattern of a mismatch, where the evidence supports one."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from string import Template
 
 import numpy as np
 
@@ -32,7 +34,8 @@ _NOISE = 0.1
 """Of a typical value. Larger errors are not piled-up rounding."""
 
 
-def diagnose(observation: Observation) -> Diagnosis:
+def diagnose(observation: Observation, terms: Mapping[str, str] | None = None) -> Diagnosis:
+    """`terms` are the kernel's language's own words for the advice."""
     verdict = judge(observation.comparison, observation.reduction)
     if not observation.comparison.mismatches:
         return Diagnosis(observation, verdict, None)
@@ -54,7 +57,10 @@ def diagnose(observation: Observation) -> Diagnosis:
     if verdict.cause == "bug" and pattern.name == "accumulation" and _stalled(observation):
         text = f"Rounding, piled up in a {observation.reduction.accum} accumulator by terms of one sign."
         verdict = replace(verdict, cause="rounding", cause_text=text)
-    return Diagnosis(observation, verdict, pattern)
+    advice = Template(pattern.advice).safe_substitute(
+        {"ceildiv": "ceildiv", "clear": "reset", **(terms or {})}
+    )
+    return Diagnosis(observation, verdict, replace(pattern, advice=advice))
 
 
 def tile_counts(comparison: Comparison) -> tuple[int, int]:
@@ -156,7 +162,7 @@ def _place(comparison: Comparison, tile: tuple[int, ...], spread: TileSpread, is
             "ragged-edge",
             "The ragged edge: a missing mask or bound",
             f"All {wrong} lie in tiles that reach past the end ({ragged}); every full tile is right.",
-            "Launch T.ceildiv(size, tile) blocks, and guard or mask the last tile's loads and stores.",
+            "Launch $ceildiv(size, tile) blocks, and guard or mask the last tile's loads and stores.",
         )
     where = f"[{', '.join(f'{start}:{end}' for start, end in ranges)}]"
     if spread.tiles == 1:
@@ -185,7 +191,7 @@ def _ragged_reduction(observation: Observation, verdict: Verdict) -> Pattern | N
         "The ragged edge: a missing mask or bound",
         f"It is wrong at this shape, but right when the sizes are multiples of the tile ({aligned.change}).",
         "The last step of a loop takes in elements past the end, or leaves some out. Mask them "
-        "(with -inf before a max or an exp), and loop T.ceildiv(size, tile) times.",
+        "(with -inf before a max or an exp), and loop $ceildiv(size, tile) times.",
     )
 
 
@@ -247,7 +253,7 @@ def _unnamed(observation: Observation, verdict: Verdict) -> Pattern:
     if comparison.mismatches < comparison.elements / 4:
         advice = "Look at the map for rows, columns or a period, and print the tile around the worst one."
         return Pattern("scattered", "No clear pattern", f"{share}, in no pattern of tiles.", advice)
-    advice = "Check the maths against the reference: operand order, transposes, scaling, a missing T.clear."
+    advice = "Check the maths against the reference: operand order, transposes, scaling, a missing $clear."
     if observation.reduction.ragged and _experiment(observation, "aligned") is None:
         advice += " The reduction's length is no multiple of its step, so check its last step's mask too."
     evidence = f"{share}, typically by {comparison.relative_error:.0%} of a value."

@@ -13,6 +13,7 @@ from rapidfuzz.distance import Indel
 
 from ktui.analysis.passes.variables import UNBOUND, Variable, resolve, scan
 from ktui.model.diff import Diff, DiffRow, Range
+from ktui.model.passes import Snapshot
 
 Pair = tuple[int, int]
 
@@ -272,3 +273,12 @@ def _extend(ranges: list[Range], start: int, end: int) -> None:
     if ranges and ranges[-1][0] < ranges[-1][1] >= start - 3:
         start = ranges.pop()[0]
     ranges.append((start, end))
+
+
+def count_snapshot_changes(before: Snapshot, after: Snapshot) -> tuple[int, int]:
+    """Returns the rows added and removed. A pass that translates one IR into another replaces them all."""
+    if after is before:
+        return 0, 0
+    if before.text and before.syntax != after.syntax:
+        return len(after.text.splitlines()), len(before.text.splitlines())
+    return count_changes(before.text, after.text)

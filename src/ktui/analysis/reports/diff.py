@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from ktui.analysis.reports.findings import analyze
 from ktui.analysis.reports.launches import group_launches
 from ktui.model.errors import InputError
 from ktui.model.figures import DURATION, Figure, format_value, launch_figures
@@ -22,7 +21,9 @@ _SHARES_OF_A_WHOLE = ("Stall reasons", "Instruction mix")
 _SPELLING = re.compile(r"^void |\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)|\bconst\b|\s")
 
 
-def diff_reports(before: Report, after: Report, threshold_percent: float | None = None) -> ReportDiff:
+def diff_reports(
+    before: Report, after: Report, threshold_percent: float | None, analyze: Callable[[Launch], Analysis]
+) -> ReportDiff:
     """Duration alone decides a verdict: the median of each kernel's launches."""
     threshold = DEFAULT_THRESHOLD_PERCENT if threshold_percent is None else threshold_percent
     if not 0 <= threshold < float("inf"):
@@ -34,7 +35,7 @@ def diff_reports(before: Report, after: Report, threshold_percent: float | None 
         )
     old, new = group_launches(before.launches), group_launches(after.launches)
     pairs = _match(old, new)
-    kernels = [_compare(first, second, threshold) for first, second in pairs]
+    kernels = [_compare(first, second, threshold, analyze) for first, second in pairs]
     kernels.sort(key=lambda kernel: (kernel.verdict != "slower", kernel.verdict != "faster", -_moved(kernel)))
     matched = {id(group) for pair in pairs for group in pair}
     return ReportDiff(
@@ -93,7 +94,9 @@ def _match(old: Sequence[KernelGroup], new: Sequence[KernelGroup]) -> list[tuple
     return pairs
 
 
-def _compare(before: KernelGroup, after: KernelGroup, threshold: float) -> KernelDiff:
+def _compare(
+    before: KernelGroup, after: KernelGroup, threshold: float, analyze: Callable[[Launch], Analysis]
+) -> KernelDiff:
     verdict: Literal["faster", "slower", "same"] | None = None
     if before.median_ns is not None and after.median_ns is not None:
         gap = after.median_ns - before.median_ns

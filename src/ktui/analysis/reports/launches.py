@@ -18,7 +18,7 @@ def group_launches(launches: Iterable[Launch]) -> list[KernelGroup]:
         registers = launch.figures.get("registers_per_thread")
         if registers is not None:
             fixed_shape = (
-                (launch.block, launch.figures.get("shared_bytes_per_block")) if launch.tilelang else ()
+                (launch.block, launch.figures.get("shared_bytes_per_block")) if launch.language else ()
             )
             latest[launch.kernel] = registers, fixed_shape
         by_kernel[launch.kernel, latest.get(launch.kernel)].append(launch)

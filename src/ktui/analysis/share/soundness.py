@@ -6,8 +6,6 @@ Each function raises `ValueError` for what no ktui could have written.
 import math
 from collections.abc import Mapping
 
-import msgspec
-
 from ktui.model.diagnosis import HISTOGRAM_LABELS, Comparison, ErrorMap, Experiment, Observation
 from ktui.model.kernel import Kernel, Resources, Timing
 from ktui.model.tuning import Sweep, Trial
@@ -25,8 +23,7 @@ def check_kernel(kernel: Kernel) -> None:
     _require(kernel.timing is None or kernel.timing.median_ms > 0, "time")
     counted = check.mismatches is not None and check.elements is not None
     _require(check.status != "fail" or bool(check.reason) or counted, "failed check")
-    if "observation" in kernel.extras:
-        observation = msgspec.convert(kernel.extras["observation"], Observation)
+    if observation := kernel.extras.observation:
         runs: list[Observation | Experiment] = [observation, *observation.experiments]
         for one in runs:
             _require(one.reduction is None or 0 < one.reduction.length < _LARGEST, "reduction")

@@ -67,7 +67,7 @@ def command(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Profile a TileLang SCRIPT, or any program given after `--`.
+    """Profile a kernel SCRIPT, or any program given after `--`.
 
     A quick scan of all launches comes first, then a deep capture of the longest kernels.
     """

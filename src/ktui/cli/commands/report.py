@@ -39,7 +39,7 @@ def command(
         report = reports.load_report(bench, file_within(bench, bench.locate(file), "report", task), task)
         if one_launch:
             launch = reports.find_launch(report, kernel)
-            launch = reports.detail_launch(bench, report, launch, task, disassemble=launch.tilelang)
+            launch = reports.detail_launch(bench, report, launch, task, disassemble=bool(launch.language))
         else:
             show = prepare_report(
                 bench, report, task, as_json=as_json, markdown=markdown, output=output, force=force

@@ -52,7 +52,7 @@ def command(
     """Save scripts, binaries, traces and reports as one .ktui file, or list what one holds.
 
     A script is compiled, and brings its passes, binary and sweeps. `ktui FILE.ktui` opens the file, with no
-    GPU and no TileLang. Script arguments follow `--`.
+    GPU and no compiler. Script arguments follow `--`.
     """
     locations = [bench.locate(path) for path in paths]
     if len(locations) == 1 and not output and kind_of(probe(bench, locations[0])) == "share":

@@ -4,7 +4,9 @@ import click
 
 from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
-from ktui.model.inventory import HostInventory
+from ktui.languages.registry import all_languages
+from ktui.model.inventory import EntryPoint, HostInventory
+from ktui.model.language import Language
 from ktui.model.text import format_bytes, one_line, printable
 from ktui.workbench.bench import Bench
 from ktui.workbench.tools import devices, inventory_record, report, take_inventory
@@ -15,7 +17,7 @@ from ktui.workbench.tools import devices, inventory_record, report, take_invento
 @json_option
 @with_bench
 def command(bench: Bench, verbose: bool, as_json: bool) -> None:
-    """List a host's tools, TileLang's entry points, its devices, and what it can do."""
+    """List a host's tools, its kernel languages' entry points, its devices, and what it can do."""
     with progress_task() as task:
 
         def progress(found: HostInventory) -> None:
@@ -37,11 +39,17 @@ def command(bench: Bench, verbose: bool, as_json: bool) -> None:
 
 
 def _print_entry_points(inventory: HostInventory) -> None:
-    tilelang, points = inventory.tool("tilelang"), inventory.entry_points
-    if not tilelang.found:
-        print_text(f"TileLang's {len(points)} entry points cannot be confirmed: it is not installed.")
+    for language in all_languages():
+        if points := [point for point in inventory.entry_points if point.package in language.modules]:
+            _print_entry_points_of(language, points, inventory)
+
+
+def _print_entry_points_of(language: Language, points: list[EntryPoint], inventory: HostInventory) -> None:
+    package = inventory.tool(language.modules[0])
+    if not package.found:
+        print_text(f"{language.title}'s {len(points)} entry points cannot be confirmed: it is not installed.")
         return
-    print_text(f"{sum(point.found for point in points)} of {len(points)} entry points are in {tilelang.path}")
+    print_text(f"{sum(point.found for point in points)} of {len(points)} entry points are in {package.path}")
     for point in points:
         print_text(
             f"{'✓' if point.found else '✗'} {point.name}  ({report.entry_point_place(point, inventory)})"

@@ -68,7 +68,7 @@ def command(
     """Summarise a trace, capture one, or export one.
 
     PATH is a rocprofv3 --att folder, a raw .att file or a Chrome-format trace. A .s or .co file is laid out
-    in static order. A TileLang script is run, and its kernel traced on the GPU.
+    in static order. A script is run, and its kernel traced on the GPU.
     """
     from ktui.vendors.features.traces import TraceOptions
     from ktui.workbench.timeline.exporting import export_trace

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from ktui.languages.registry import language_titles
 from ktui.model.location import LOCAL, Location
 from ktui.model.script import Script
 from ktui.model.task import Task
@@ -12,13 +13,13 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.hosts.monitor import STATE_LABELS
 from ktui.ui.shell import opener
 from ktui.workbench.hosts.choices import (
-    FoundInterpreter,
     KnownHost,
     list_hosts,
     list_interpreters,
     pick_interpreter,
 )
 from ktui.workbench.hosts.staging import host_name_of
+from ktui.worker.jobs.interpreters import Interpreter
 
 if TYPE_CHECKING:
     from ktui.ui.shell.app import KtuiApp
@@ -65,7 +66,9 @@ class _HostMenu:
                 Choice("Compare side by side", self._compare, f"{script.location.name} on both hosts")
             )
         choices.append(Choice("Open a file there", self._browse))
-        choices.append(Choice("Pick its Python", self._list_interpreters, "the one with TileLang"))
+        choices.append(
+            Choice("Pick its Python", self._list_interpreters, f"the one with {language_titles()}")
+        )
         if name != LOCAL and self._host.status.state != "idle":
             choices.append(Choice("Disconnect", self._disconnect, "ends its jobs"))
         pick(self._app, name, choices, lambda act: act())
@@ -102,9 +105,13 @@ class _HostMenu:
         self._connected(lambda _: None, lambda _: opener.ask(self._app, folder=Location(".", self._name)))
 
     def _list_interpreters(self) -> None:
-        def offer(found: list[FoundInterpreter]) -> None:
+        def offer(found: list[Interpreter]) -> None:
             choices: list[Choice[str | None]] = [
-                Choice(one.path, one.path, f"{one.version} · {'' if one.has_tilelang else 'no '}TileLang")
+                Choice(
+                    one.path,
+                    one.path,
+                    f"{one.version} · {', '.join(one.languages) or 'no ' + language_titles()}",
+                )
                 for one in found
             ]
             choices.append(Choice("Let ktui search", None, "forget the choice"))

@@ -41,7 +41,7 @@ class LineSource(ABC):
         """A row that stays on top."""
         return None
 
-    def resize(self, width: int) -> None:  # noqa: B027 (optional)
+    def resize(self, width: int) -> None:
         """Told the columns available, for a source that fits itself to them."""
 
     def find(self, pattern: re.Pattern[str], start: int, step: int, task: Task) -> int | None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from ktui.hosts.host import Host
-from ktui.model.inventory import HostInventory, entry_points
+from ktui.model.inventory import HostInventory, Obstacle
 from ktui.vendors.amd import tools
-from ktui.vendors.features.inventory import Inventory, Obstacle, needs, needs_tilelang, release
+from ktui.vendors.features.inventory import Inventory, needs, release
+from ktui.worker.jobs.devices import denied
 
 _FIRST_ROCM = {"gfx942": "6.0", "gfx950": "7.0", "gfx1200": "6.4", "gfx1201": "6.4"}
 
@@ -26,21 +27,12 @@ class AmdInventory(Inventory):
         tools.AMD_SMI,
         tools.ROCM_SMI,
     )
-    entry_points = entry_points(
-        "AMD",
-        {
-            "JITKernel.resource_usage": "Registers, spills and LDS, as the HIP compiler reported them",
-            "tilelang.contrib.hip_resource_info.occupancy_report": "Blocks per compute unit, and the limit",
-            "tilelang.register_hip_postproc": "Read or rewrite the HIP source before it is compiled",
-            "TILELANG_HIP_SAVE_TEMP_FILES": "Set to 1 to keep hipcc's intermediate files",
-        },
-    )
 
     def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
         device = self.needs_device(found)
-        if host.call("ktui.worker.jobs.devices:denied", {"path": "/dev/kfd"}):
+        if host.call(denied("/dev/kfd")):
             device.append(Obstacle("This user may not open /dev/kfd. Join the render and video groups."))
-        lower = needs_tilelang(found)
+        lower = self.needs_language(found)
         build = [*lower, *needs(found, "hipcc")]
         tracer = needs(found, "rocprofv3") or needs(found, "rocprofv3-att")
         return {

@@ -22,7 +22,7 @@ _SHOWN_LINES = 12
 
 class Rocprofv3(TraceCapture):
     settings = (
-        Setting("filter", "Kernel filter", "a regular expression; empty for TileLang's kernels"),
+        Setting("filter", "Kernel filter", "a regular expression; empty for the script's own kernels"),
         Setting("cu", "Target CU", "0 to 15; empty for 1"),
         Setting("simd", "SIMD", "a mask on gfx9, a number on later GPUs; empty for rocprofv3's choice"),
         Setting("engines", "Shader engines", "a mask; empty for 0x1"),
@@ -43,8 +43,7 @@ class Rocprofv3(TraceCapture):
             require_tool(host, TRACE_DECODER, task)
         )
         folder = posixpath.join(host.scratch(task), f"att-{secrets.token_hex(4)}")
-        # TileLang names every device function so, which keeps torch's own kernels out.
-        pattern = request.settings.get("filter") or r"_kernel(_[0-9]+)?(\.kd)?$"
+        pattern = request.settings.get("filter") or rf"({request.symbol_suffix or '.'})(\.kd)?$"
         task.report("Recording with rocprofv3")
         options += ["--att-library-path", decoder, "--kernel-include-regex", pattern, "-d", folder]
         done = request.run_under([profiler, "--att", *options, "--"])

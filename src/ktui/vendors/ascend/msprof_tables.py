@@ -14,6 +14,7 @@ from ktui.model.task import Task
 from ktui.storage.files import read_text
 from ktui.vendors.ascend.reports import HEADER, OPERATOR_TABLE, TASK_TABLE
 from ktui.vendors.features.reports import ReportFile
+from ktui.worker.jobs import files
 
 Row = dict[str, float | str]
 
@@ -129,8 +130,8 @@ def _choose_files(file: ReportFile, task: Task) -> list[list[str]]:
     if not probe.is_folder:
         if not OPERATOR_TABLE.fullmatch(probe.name):
             return [[probe.name]]
-        around = {"path": posixpath.dirname(probe.path), "limit": 2000, "depth": 1}
-        siblings = file.host.call("ktui.worker.jobs.files:probe", around, task=task)["entries"]
+        around = files.probe(posixpath.dirname(probe.path), limit=2000, depth=1)
+        siblings = file.host.call(around, task=task).entries
         return [list(dict.fromkeys([probe.name, *filter(OPERATOR_TABLE.fullmatch, siblings)]))]
     operators: dict[str, list[str]] = defaultdict(list)
     for entry in entries:

@@ -9,6 +9,7 @@ from ktui.model.task import Task
 from ktui.vendors.ascend.reports import OPERATOR_TABLE, TASK_TABLE
 from ktui.vendors.ascend.tools import MSPROF
 from ktui.vendors.features.profiler import Captured, Profiler, Stage
+from ktui.worker.jobs import files
 
 _METRICS = {"conservative": "PipeUtilization,Memory,L2Cache", "radical": "Default"}
 _MOST_OPERATORS = 100
@@ -31,11 +32,9 @@ class MsprofProfiler(Profiler):
         argv = [self.tool(host, task), *_options(stage), *stage.argv]
         limit = stage.options.time_limit_seconds
         done = host.run(argv, cwd=stage.cwd, env=stage.env, timeout=limit, task=task, on_output=keep)
-        listing = host.call(
-            "ktui.worker.jobs.files:probe", {"path": stage.folder, "limit": 20_000, "depth": 6}
-        )
+        listing = host.call(files.probe(stage.folder, limit=20_000, depth=6))
         table = OPERATOR_TABLE if stage.deep else TASK_TABLE
-        if not any(table.fullmatch(entry.rpartition("/")[2]) for entry in listing["entries"]):
+        if not any(table.fullmatch(entry.rpartition("/")[2]) for entry in listing.entries):
             raise SubjectError(
                 f"No kernels were profiled. msprof's status was {done.status}.\n{tail}".strip(),
                 "Check that the program runs by itself and launches an operator on the NPU.",

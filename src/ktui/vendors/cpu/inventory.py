@@ -3,19 +3,16 @@
 from collections.abc import Iterable, Mapping
 
 from ktui.hosts.host import Host
-from ktui.model.inventory import HostInventory, entry_points
+from ktui.model.inventory import HostInventory, Obstacle
 from ktui.vendors.cpu.tools import COMPILER, GDB
-from ktui.vendors.features.inventory import Inventory, Obstacle, needs, needs_tilelang
+from ktui.vendors.features.inventory import Inventory, needs
 
 
 class CpuInventory(Inventory):
     tools = (COMPILER, GDB)
-    entry_points = entry_points(
-        "CPU", {"tilelang.register_c_postproc": "Read or rewrite the C source before it is compiled"}
-    )
 
     def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
-        lower = needs_tilelang(found)
+        lower = self.needs_language(found)
         build = [*lower, *needs(found, COMPILER.name)]
         maths_only = [Obstacle("The CPU preview checks only a kernel's maths.")]
         return {

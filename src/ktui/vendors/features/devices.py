@@ -12,6 +12,8 @@ from ktui.model.device import Device
 from ktui.model.errors import JobTimeoutError, UnavailableError
 from ktui.model.tools import ToolSpec
 from ktui.vendors.vendor import Feature
+from ktui.worker.core.calls import Call
+from ktui.worker.jobs.devices import owners
 
 MIB = 2**20
 OUTPUT_LIMIT = 16 * MIB
@@ -66,11 +68,8 @@ class Devices(Feature, ABC):
         """How the visibility variable best names the device that the runtime gives this number."""
         return str(number)
 
-    def sampler(self, device: Device) -> tuple[str, dict[str, object]] | None:
-        """The job, with its parameters, that emits the fields of a `Sample` as `sample` events.
-
-        It is also given `interval_seconds`. `None` if the device has no sensors that are cheap to read.
-        """
+    def sampler(self, device: Device, interval_seconds: float) -> Call[None] | None:
+        """Returns a job that emits a `Sample` at each interval, if the device's sensors are cheap to read."""
         return None
 
 
@@ -118,7 +117,7 @@ def with_owners(host: Host, devices: list[Device]) -> list[Device]:
     pids = sorted({process.pid for device in devices for process in device.processes if process.name})
     if not pids:
         return devices
-    users = dict(zip(pids, host.call("ktui.worker.jobs.devices:owners", {"pids": pids}), strict=True))
+    users = dict(zip(pids, host.call(owners(pids)), strict=True))
     return [
         replace(device, processes=tuple(replace(each, user=users.get(each.pid)) for each in device.processes))
         for device in devices

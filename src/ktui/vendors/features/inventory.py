@@ -4,22 +4,12 @@ import importlib.util
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import ClassVar
 
 from ktui.hosts.host import Host
-from ktui.model.inventory import ABILITIES, Ability, EntryPoint, HostInventory, PackageSpec
+from ktui.model.inventory import ABILITIES, Ability, HostInventory, Obstacle, PackageSpec
 from ktui.model.tools import ToolSpec
 from ktui.vendors.vendor import Feature
-
-TESTED_TILELANG = ((0, 1, 15), (0, 1, 16))
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    text: str
-    blocks: bool = True
-    """If not, it is only a caution."""
 
 
 class Inventory(Feature, ABC):
@@ -28,9 +18,7 @@ class Inventory(Feature, ABC):
 
     tools: ClassVar[tuple[ToolSpec, ...]] = ()
     packages: ClassVar[tuple[PackageSpec, ...]] = ()
-    """Besides TileLang, torch and triton."""
-    entry_points: ClassVar[tuple[EntryPoint, ...]] = ()
-    """Those of TileLang's that concern only this vendor."""
+    """Those besides torch and the languages."""
 
     @abstractmethod
     def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
@@ -45,6 +33,9 @@ class Inventory(Feature, ABC):
             cautions = tuple(obstacle.text for obstacle in obstacles if not obstacle.blocks)
             abilities.append(Ability(self.vendor.name, name, blockers, cautions))
         return abilities
+
+    def needs_language(self, found: HostInventory) -> list[Obstacle]:
+        return list(found.language_obstacles.get(self.vendor.name, ()))
 
     def needs_device(self, found: HostInventory) -> list[Obstacle]:
         if any(device.vendor == self.vendor.name for device in found.devices):
@@ -67,15 +58,6 @@ def needs(found: HostInventory, *names: str, purpose: str = "") -> list[Obstacle
         if not tool.found:
             lead = f"{purpose} needs {tool.name}." if purpose else f"{tool.name} is {tool.status}."
             obstacles.append(Obstacle(f"{lead} {tool.problem or tool.install}", blocks=not purpose))
-    return obstacles
-
-
-def needs_tilelang(found: HostInventory) -> list[Obstacle]:
-    obstacles = needs(found, "tilelang", "torch")
-    version = found.tool("tilelang").version
-    if version and release(version)[:3] not in TESTED_TILELANG:
-        tested = " and ".join(".".join(map(str, each)) for each in TESTED_TILELANG)
-        obstacles.append(Obstacle(f"TileLang is {version}; ktui is tested with {tested}.", blocks=False))
     return obstacles
 
 

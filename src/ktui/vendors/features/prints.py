@@ -16,4 +16,4 @@ class PrintFormat(Feature, ABC):
 
     @abstractmethod
     def reader(self, collector: PrintCollector) -> LineReader:
-        """For one log. It is offered each line that is not in TileLang's own format."""
+        """Returns the reader for one log. It is offered each line that is in no language's format."""

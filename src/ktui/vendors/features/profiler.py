@@ -33,8 +33,8 @@ class Stage:
     scanned: Sequence[Launch] = ()
     launches: Sequence[Launch] = ()
     """Those of `scanned` to take again. With no scan, `options.kernels` chooses."""
-    tilelang_only: bool = False
-    """Leave out the kernels of the frameworks around a script."""
+    symbol_suffix: str = ""
+    """A pattern for the end of a script's own symbols. It leaves out the frameworks' kernels."""
     counters: tuple[str, ...] = ()
     """Collect only these: keys of figures, or the profiler's own metric names."""
 

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ktui.hosts.host import Host
+from ktui.hosts.job import EventListener
 from ktui.model.kernel import Build
+from ktui.model.request import ExtensionSpec
 from ktui.model.task import Task
 from ktui.model.timeline import Timeline
 from ktui.model.tools import Completed
@@ -28,11 +30,13 @@ class CaptureRequest:
     """Only those that the user gave."""
     kernel: str | None
     kernel_index: int | None
-    run_extended: Callable[[str, Mapping[str, Any]], Build]
-    """Runs the script on the device with an extension: its `"module:class"` and parameters."""
+    run_extended: Callable[[ExtensionSpec, EventListener], Build]
+    """Runs the script on the device with an extension, whose events go to the listener."""
     run_under: Callable[[Sequence[str]], Completed]
     """Runs the script in a process of its own, as the last arguments of a command."""
     task: Task
+    symbol_suffix: str = ""
+    """A pattern for the end of the script's own symbols. It leaves out the frameworks' kernels."""
 
 
 @dataclass(frozen=True)

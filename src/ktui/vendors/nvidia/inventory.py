@@ -1,13 +1,13 @@
 """What a host can do with NVIDIA's tools."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 from ktui.hosts.host import Host
 from ktui.model.errors import SubjectError
-from ktui.model.inventory import HostInventory, entry_points
-from ktui.vendors.features.inventory import Inventory, Obstacle, needs, needs_tilelang, release
+from ktui.model.inventory import HostInventory, Obstacle
+from ktui.vendors.features.inventory import Inventory, needs, release
 from ktui.vendors.nvidia import tools
+from ktui.vendors.nvidia.onhost.properties import DriverFacts, driver_facts
 
 _CAP_SYS_ADMIN, _CAP_PERFMON = 1 << 21, 1 << 38
 _FIRST_CUDA = {"sm_89": "11.8", "sm_90a": "12.0", "sm_100a": "12.8", "sm_103a": "12.9", "sm_120a": "12.8"}
@@ -29,27 +29,15 @@ class NvidiaInventory(Inventory):
         tools.CUDA_GDB,
         tools.NVIDIA_SMI,
     )
-    entry_points = entry_points(
-        "NVIDIA",
-        {
-            "JITKernel.show_ptx": "Print a kernel's PTX",
-            "JITKernel.export_ptx": "Write a kernel's PTX to a file",
-            "JITKernel.show_sass": "Print a kernel's machine code",
-            "JITKernel.export_sass": "Write a kernel's machine code to a file",
-            "tilelang.register_cuda_postproc": "Read or rewrite the CUDA source before it is compiled",
-            "tilelang.tools.cuda.iket.session": "Build kernels with in-kernel event tracing",
-            "tilelang.tools.cuda.iket.mark": "Place a named event inside a traced kernel",
-        },
-    )
 
     def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
         device = self.needs_device(found)
-        driver = {} if device else _driver_facts(host)
-        lower = needs_tilelang(found)
+        driver = DriverFacts() if device else _driver_facts(host)
+        lower = self.needs_language(found)
         compiler = [] if found.tool("nvrtc").found else needs(found, "nvcc")
         build = [*lower, *compiler, *_older_than_device(found, "nvcc", _FIRST_CUDA)]
-        run = [*build, *device, *_runtime_mismatches(found, driver.get("cuda"))]
-        counters = [] if device else [*_counter_access(driver), *_ncu_mismatch(found, driver.get("cuda"))]
+        run = [*build, *device, *_runtime_mismatches(found, driver.cuda)]
+        counters = [] if device else [*_counter_access(driver), *_ncu_mismatch(found, driver.cuda)]
         sanitizer = needs(found, "compute-sanitizer", purpose="Finding bad accesses")
         return {
             "lower": lower,
@@ -62,11 +50,11 @@ class NvidiaInventory(Inventory):
         }
 
 
-def _driver_facts(host: Host) -> dict[str, Any]:
+def _driver_facts(host: Host) -> DriverFacts:
     try:
-        return dict(host.call("ktui.vendors.nvidia.onhost.properties:driver_facts", {}, timeout=10))
+        return host.call(driver_facts(), timeout=10)
     except SubjectError:
-        return {}
+        return DriverFacts()
 
 
 def _older_than_device(found: HostInventory, name: str, first: Mapping[str, str]) -> Iterator[Obstacle]:
@@ -102,15 +90,15 @@ def _ncu_mismatch(found: HostInventory, supported: str | None) -> Iterator[Obsta
     yield from _older_than_device(found, "ncu", _FIRST_NCU)
 
 
-def _counter_access(driver: Mapping[str, Any]) -> Iterator[Obstacle]:
-    if int(driver.get("capabilities") or "0", 16) & (_CAP_SYS_ADMIN | _CAP_PERFMON):
+def _counter_access(driver: DriverFacts) -> Iterator[Obstacle]:
+    if int(driver.capabilities or "0", 16) & (_CAP_SYS_ADMIN | _CAP_PERFMON):
         return
-    if driver.get("admin_only") == "1":
+    if driver.admin_only == "1":
         yield Obstacle(
             "The driver keeps its counters for administrators (RmProfilingAdminOnly: 1). The host's owner "
             "can set NVreg_RestrictProfilingToAdminUsers=0, or give the container SYS_ADMIN."
         )
-    elif driver.get("admin_only") is None:
+    elif driver.admin_only is None:
         yield Obstacle("The driver does not say whether this user may read its counters.", blocks=False)
 
 

@@ -21,7 +21,6 @@ _SETS = {
 }
 _EXTRA_SECTIONS = ("InstructionStats", "WarpStateStats")
 """Not in `detailed`, but the instruction mix and two analyzers need them, and they cost few passes."""
-_TILELANG_SYMBOL = r"^[^_].*_kernel(_[0-9]+)?$|^_[^Z].*_kernel(_[0-9]+)?$"
 _COUNTED_INVOCATIONS = 4
 _KEPT_LINES = 2000
 _PROGRESS = re.compile(r'==PROF== Profiling "([^"]*)"(?: - ([0-9]{1,9}))?')
@@ -113,8 +112,9 @@ def _filter(stage: Stage) -> list[str]:
         base, pattern = "mangled", f"^({'|'.join(map(_escape, symbols))})$"
     elif stage.options.kernels and stage.deep:
         pattern = f"^({'|'.join(map(_from_glob, stage.options.kernels))})$"
-    elif stage.tilelang_only:
-        base, pattern = "mangled", _TILELANG_SYMBOL
+    elif stage.symbol_suffix:
+        # The frameworks' kernels are C++, so their symbols start with _Z.
+        base, pattern = "mangled", f"^([^_]|_[^Z]).*({stage.symbol_suffix})$"
     argv = ["--launch-count", str(limit), "--kernel-name-base", base]
     if stage.deep:
         numbers = "|".join(map(str, _invocations(stage) or invocations))
@@ -191,7 +191,7 @@ def _no_kernels_hint(output: str, stage: Stage) -> str:
     if not available:
         return "The program launched none on the GPU, or a filter matched nothing. Retry without filters."
     listed = f"It launches: {', '.join(available[:12])}."
-    if stage.tilelang_only and not any(fnmatch.filter(available, pattern) for pattern in patterns):
+    if stage.symbol_suffix and not any(fnmatch.filter(available, pattern) for pattern in patterns):
         return f"{listed} To take those too, use `ktui profile -- python SCRIPT`."
     return f"The filter matched nothing. {listed} Retry without filters, or with one of these."
 

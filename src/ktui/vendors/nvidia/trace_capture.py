@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +11,11 @@ from ktui.analysis.timeline.totals import complete
 from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.timeline import Array, Events, Lane, Site, Timeline, Wave
+from ktui.model.wire import Event
 from ktui.vendors.features.trace_capture import CaptureRequest, Setting, TraceCapture
 from ktui.vendors.nvidia.onhost.probes import HEADER_BYTES, WARP_BYTES
+from ktui.vendors.nvidia.onhost.warp_records import NotTraced, WarpsTraced, WarpTraceSpec
 
-_EXTENSION = "ktui.vendors.nvidia.onhost.warp_trace:WarpTrace"
-_EXTRA = "warp_trace"
 _BLOCK = re.compile(r"\d{1,9}(?:\s*,\s*\d{1,9}){0,2}")
 _HIDDEN_BELOW, _EXPOSED_ABOVE = 0.2, 0.4
 _OWN_NOISE_FACTOR = 4
@@ -29,13 +28,17 @@ class WarpProbes(TraceCapture):
         block = request.settings.get("block", "")
         if block and not _BLOCK.fullmatch(block):
             raise InputError(f"{block!r} names no block.", "Give an index, or x,y,z.")
-        coordinates = [int(part) for part in block.split(",") if part]
-        params = {"kernel": request.kernel, "index": request.kernel_index, "block": coordinates}
-        build = request.run_extended(_EXTENSION, params)
-        kernel = next((kernel for kernel in build.kernels if _EXTRA in kernel.extras), None)
-        if kernel is None:
-            raise _nothing_traced(build, request.kernel)
-        return warp_timeline(kernel, kernel.extras[_EXTRA], build.sources)
+        coordinates = tuple(int(part) for part in block.split(",") if part)
+        events: list[Event] = []
+        build = request.run_extended(
+            WarpTraceSpec(request.kernel, request.kernel_index, coordinates), events.append
+        )
+        for event in events:
+            if isinstance(event, WarpsTraced):
+                return warp_timeline(build.kernels[event.index], event, build.sources)
+            if isinstance(event, NotTraced):
+                raise SubjectError(f"{build.kernels[event.index].name} cannot be traced.", event.reason)
+        raise _nothing_traced(build, request.kernel)
 
 
 def _nothing_traced(build: Build, name: str | None) -> Exception:
@@ -54,46 +57,43 @@ def _nothing_traced(build: Build, name: str | None) -> Exception:
     return SubjectError(f"{kernels[0].name} was not launched on the device.", kernels[0].not_run)
 
 
-def warp_timeline(kernel: Kernel, record: Mapping[str, Any], sources: Mapping[str, str]) -> Timeline:
-    if "error" in record:
-        raise SubjectError(f"{kernel.name} cannot be traced.", record["error"])
-    warps = {number: np.frombuffer(data, "<u4") for number, data in enumerate(record["warps"]) if data}
+def warp_timeline(kernel: Kernel, record: WarpsTraced, sources: Mapping[str, str]) -> Timeline:
+    warps = {number: np.frombuffer(data, "<u4") for number, data in enumerate(record.warps) if data}
     if not warps:
         grid = " × ".join(map(str, kernel.resources.grid))
         raise InputError(
             "No warp of the chosen block left a record.", f"The grid is {grid}. Choose inside it."
         )
-    outputs = _judge_outputs(kernel, record["difference"], record["own_difference"])
+    outputs = _judge_outputs(kernel, record.difference, record.own_difference)
     sites = tuple(
-        Site(
-            p["text"],
-            p["kind"],
-            p["pipe"],
-            p["cause"],
-            None,
-            f"{kernel.file}:{p['line']}" if p["line"] else "",
-            p["exact"],
-        )
-        for p in record["probes"]
+        Site(p.text, p.kind, p.pipe, p.cause, None, f"{kernel.file}:{p.line}" if p.line else "", p.exact)
+        for p in record.probes
     )
-    loads = np.array([probe["loads"] for probe in record["probes"]], bool)
+    loads = np.array([probe.loads for probe in record.probes], bool)
     block = int(next(iter(warps.values()))[8])
-    overhead = record["probed_ms"] / record["plain_ms"] - 1
+    overhead = record.probed_ms / record.plain_ms - 1
     settings = ", ".join(f"{name}={value}" for name, value in kernel.arguments.items())
     timeline = _lay_out(
         Timeline(f"{kernel.name} block {block}", "NVIDIA warp probes", "instrumented"), warps, sites, loads
     )
     exposed = _exposed_share(timeline, loads)
-    facts = {"device": record["device"], "arguments": settings, "block": block, "outputs": outputs}
-    facts |= {"inputs": kernel.timing.inputs if kernel.timing else None, "method": record["method"]}
-    facts |= {key: round(record[key], 5) for key in ("plain_ms", "probed_ms")}
-    facts |= {
+    facts: dict[str, str | float | None] = {
+        "device": record.device,
+        "arguments": settings,
+        "block": block,
+        "outputs": outputs,
+        "inputs": kernel.timing.inputs if kernel.timing else None,
+        "method": record.method,
+        "plain_ms": round(record.plain_ms, 5),
+        "probed_ms": round(record.probed_ms, 5),
         "overhead_percent": round(100 * overhead, 2),
         "exposed_load_percent": exposed and round(100 * exposed, 1),
     }
     notes = ["A TMA or cp.async span is the time to issue it. Its arrival shows as the wait for data."]
-    notes += ["Neighbouring spans of one class were joined, to lower the overhead."] * record["coarse"]
-    notes += ["Of its device functions, the one that does most was traced."] * (len(kernel.symbols) > 1)
+    if record.coarse:
+        notes.append("Neighbouring spans of one class were joined, to lower the overhead.")
+    if len(kernel.symbols) > 1:
+        notes.append("Of its device functions, the one that does most was traced.")
     return replace(
         timeline,
         vendor="nvidia",

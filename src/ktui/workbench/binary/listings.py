@@ -12,6 +12,7 @@ from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryObject
+from ktui.worker.jobs import demangle as demangling
 
 T = TypeVar("T")
 
@@ -20,7 +21,6 @@ OPENING_BYTES = 2048
 _BATCH_BYTES = 2**20
 _QUICK_BYTES = 16 * 1024
 _LONGEST_INSTRUCTION = 32
-_DEMANGLE = "ktui.worker.jobs.demangle:demangle"
 _DEMANGLING_SECONDS = 20
 # A cubin names a function that lies inside a kernel `$kernel$function`.
 _MANGLED = re.compile(r"(?:\$[^$]*\$)?(_Z.*)")
@@ -31,7 +31,7 @@ _QUALIFIERS = re.compile(r"^void |(?:\b\w+|\(anonymous namespace\))::(?!~|operat
 def warm_up(bench: Bench, task: Task) -> None:
     """Starts the local worker with an empty job, so that the first real one need not wait for it."""
     if bench.host(LOCAL).status.state != "connected":
-        bench.host(LOCAL).call(_DEMANGLE, {"names": []}, task=task)
+        bench.host(LOCAL).call(demangling.demangle([]), task=task)
 
 
 def with_tools(bench: Bench, subject: BinaryObject, use: Callable[[Host], T]) -> T:
@@ -80,8 +80,8 @@ def readable_names(bench: Bench, names: Iterable[str], task: Task | None = None)
     if not mangled:
         return {}
     try:
-        params = {"names": list(mangled.values())}
-        readable = bench.host(LOCAL).call(_DEMANGLE, params, task=task, timeout=_DEMANGLING_SECONDS)
+        call = demangling.demangle(list(mangled.values()))
+        readable = bench.host(LOCAL).call(call, task=task, timeout=_DEMANGLING_SECONDS)
     except SubjectError:
         return {}
     return {name: text for name, text in zip(mangled, readable, strict=True) if text != mangled[name]}

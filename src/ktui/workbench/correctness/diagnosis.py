@@ -4,28 +4,28 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Literal
 
-import msgspec
-
-from ktui.model.diagnosis import HISTOGRAM_LABELS, Comparison, Diagnosis, Experiment, Observation
+from ktui.languages.features.advice import Advice
+from ktui.languages.registry import language_feature
+from ktui.model.diagnosis import HISTOGRAM_LABELS, Comparison, Diagnosis, Experiment
 from ktui.model.errors import SubjectError
 from ktui.model.kernel import Kernel
+from ktui.model.request import DiagnosisSpec
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import Span
 from ktui.workbench.bench import Bench
-from ktui.worker.tilelang.request import ExtensionSpec
 
-EXTENSION = ExtensionSpec("ktui.worker.tilelang.tuning.diagnosis:Diagnose")
+EXTENSION = DiagnosisSpec()
 """Attach it to a run, and `diagnose_kernel` can explain that run's checks."""
 
 
 def diagnose_kernel(kernel: Kernel) -> Diagnosis | None:
     """`None` if no check compared its output element by element."""
-    if "observation" not in kernel.extras:
+    if kernel.extras.observation is None:
         return None
     from ktui.analysis.correctness.mismatch import diagnose  # Late, since it loads numpy.
 
-    return diagnose(msgspec.convert(kernel.extras["observation"], Observation))
+    return diagnose(kernel.extras.observation, language_feature(kernel.language, Advice).terms)
 
 
 def run_experiments(
@@ -38,13 +38,13 @@ def run_experiments(
     """Checks at a small and a ragged shape, or runs the script's inputs with pipelining on and off."""
     from ktui.workbench.kernel import build_script
 
-    extension = ExtensionSpec(EXTENSION.factory, {"experiment": experiment, "kernel": kernel_index})
+    extension = DiagnosisSpec(experiment, kernel_index)
     build = build_script(
         bench, script, run=True, task=task, extensions=[extension], passes=False, binaries=False, timing=False
     )
     kernel = build.kernels[kernel_index] if kernel_index < len(build.kernels) else None
-    if kernel and "experiments" in kernel.extras:
-        return msgspec.convert(kernel.extras["experiments"], tuple[Experiment, ...])
+    if kernel and kernel.extras.experiments is not None:
+        return kernel.extras.experiments
     if failure := (kernel and kernel.error) or build.error:
         raise SubjectError(f"The script failed: {failure.message}")
     if kernel is None or kernel.not_run:
@@ -112,13 +112,13 @@ def diagnosis_lines(kernel: Kernel) -> list[list[Span]]:
         lines = [[(pattern.title, "warning")], *([(text, "")] for text in texts)]
     if diagnosis and diagnosis.verdict.tolerance != "sound":
         lines.append([(diagnosis.verdict.tolerance_text, "warning")])
-    if log := kernel.extras.get("print_log"):
+    if log := kernel.extras.print_log:
         lines.append([(f"What it printed is in {log}", "muted")])
     return lines
 
 
 def diagnosis_record(kernel: Kernel) -> dict[str, Any] | None:
-    diagnosis, log = diagnose_kernel(kernel), kernel.extras.get("print_log")
+    diagnosis, log = diagnose_kernel(kernel), kernel.extras.print_log
     if diagnosis is None:
         return {"print_log": log} if log else None
     observation = diagnosis.observation

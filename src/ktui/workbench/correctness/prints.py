@@ -17,9 +17,8 @@ from ktui.model.text import format_bytes
 from ktui.model.tuning import digest
 from ktui.storage.files import read_text, write_file
 from ktui.storage.folders import cache_folder
-from ktui.vendors.features.prints import PrintFormat
-from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
+from ktui.workbench.files.kinds.prints import print_formats
 from ktui.worker.jobs.decoding import detect_encoding
 
 LOG_LIMIT = 4 * 2**30
@@ -32,7 +31,7 @@ _CHUNK_BYTES = 2**22
 def read_prints(bench: Bench, log: Location, task: Task | None = None) -> Prints:
     task = task or Task()
     collector = PrintCollector()
-    collector.readers = [reader.reader(collector) for reader in features(PrintFormat)]
+    collector.readers = [reader.reader(collector) for reader in print_formats()]
     try:
         path = _as_utf8(bench.fetch(log, task))
         size, done = path.stat().st_size, 0

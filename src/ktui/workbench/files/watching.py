@@ -6,7 +6,7 @@ from ktui.model.errors import UnavailableError
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.worker.jobs.files import poll_for_change, stamp
+from ktui.worker.jobs.files import poll_for_change, stamp, watch
 
 Stamps = Mapping[str, str | None]
 
@@ -32,9 +32,7 @@ def wait_for_change(bench: Bench, host: str, stamps: Stamps, task: Task) -> Stam
     attended = bench.attendant.on_status is not None
     while True:
         try:
-            return dict(
-                bench.host(host).call("ktui.worker.jobs.files:watch", {"known": dict(stamps)}, task=task)
-            )
+            return dict(bench.host(host).call(watch(dict(stamps)), task=task))
         except UnavailableError as error:
             if isinstance(error, LoginError) and not attended:
                 raise

@@ -10,6 +10,8 @@ from ktui.model.hosts import LinkStatus
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
+from ktui.worker.jobs import interpreters
+from ktui.worker.jobs.interpreters import Interpreter
 
 
 @dataclass(frozen=True)
@@ -18,14 +20,6 @@ class KnownHost:
     route: str
     """How it is reached, in a few words."""
     status: LinkStatus
-
-
-@dataclass(frozen=True)
-class FoundInterpreter:
-    path: str
-    origin: str
-    version: str
-    has_tilelang: bool
 
 
 def list_hosts(bench: Bench) -> list[KnownHost]:
@@ -44,22 +38,20 @@ def list_hosts(bench: Bench) -> list[KnownHost]:
     return [KnownHost(name, route(name), statuses.get(name, LinkStatus())) for name in names]
 
 
-def list_interpreters(bench: Bench, host: str, near: str, task: Task | None = None) -> list[FoundInterpreter]:
-    """Those with TileLang first. `near` is a folder there whose project environment counts too."""
-    known = {"picked": memory.recall(host, "picked"), "configured": bench.host(host).settings.python}
-    return [
-        FoundInterpreter(one["path"], one["origin"], ".".join(map(str, one["version"])), one["tilelang"])
-        for one in bench.host(host).call(
-            "ktui.worker.jobs.interpreters:survey", {"near": near, **known}, task=task
-        )
-    ]
+def list_interpreters(bench: Bench, host: str, near: str, task: Task | None = None) -> list[Interpreter]:
+    """Those with a kernel language come first. The project environment of the folder `near` counts too."""
+    machine = bench.host(host)
+    call = interpreters.survey(
+        machine.languages, near, memory.recall(host, "picked"), machine.settings.python
+    )
+    return machine.call(call, task=task)
 
 
 def pick_interpreter(bench: Bench, host: str, path: str | None, task: Task | None = None) -> None:
     """Checks and remembers the choice. `path` may name an environment; `None` returns to the search."""
     if path is not None:
-        found = bench.host(host).call("ktui.worker.jobs.interpreters:examine", {"path": path}, task=task)
-        if found["version"] < [3, 10]:
+        found = bench.host(host).call(interpreters.examine(path), task=task)
+        if found.version < interpreters.OLDEST_PYTHON:
             raise InputError(f"{path} on {host} is not a Python of version 3.10 or newer.")
-        path = found["path"]
+        path = found.path
     bench.host(host).pick_interpreter(path)

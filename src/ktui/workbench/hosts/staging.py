@@ -4,15 +4,17 @@ import os
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from ktui.languages.registry import all_languages
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.worker.core.context import JobError
+from ktui.worker.jobs import imports, stage
 
 if TYPE_CHECKING:
     from ktui.hosts.host import Host
@@ -61,22 +63,20 @@ def stage_script(bench: Bench, script: Script, task: Task | None = None) -> Stag
         return Staged(host, path, host.working_folder if host.is_local else posixpath.dirname(path))
     found = _collect(bench, location, task)
     root = posixpath.join(host.scratch(task), "from-" + quote(location.host, safe=""))
-    cwd = os.getcwd() if location.host == LOCAL else posixpath.dirname(found["script"])
-    staged = Staged(host, root + found["script"], root + cwd, tuple(found["sources"]), root, found["moved"])
-    contents = {root + path: source for path, source in found["sources"].items()}
-    contents |= {root + place: found["sources"][path] for place, path in found["moved"].items()}
-    _send(staged, contents, [root + path for path in found["absent"]], task)
+    cwd = os.getcwd() if location.host == LOCAL else posixpath.dirname(found.script)
+    staged = Staged(host, root + found.script, root + cwd, tuple(found.sources), root, found.moved)
+    contents = {root + path: source for path, source in found.sources.items()}
+    contents |= {root + place: found.sources[path] for place, path in found.moved.items()}
+    _send(staged, contents, [root + path for path in found.absent], task)
     return staged
 
 
-def _collect(bench: Bench, location: Location, task: Task | None) -> dict[str, Any]:
-    from ktui.worker.jobs.imports import collect
-
+def _collect(bench: Bench, location: Location, task: Task | None) -> imports.Collected:
+    hosts_own = [module for language in all_languages() for module in language.modules]
     if location.host != LOCAL:
-        job = "ktui.worker.jobs.imports:collect_there"
-        return dict(bench.host(location.host).call(job, {"script": location.path}, task=task))
+        return bench.host(location.host).call(imports.collect_there(location.path, hosts_own), task=task)
     try:
-        return collect(location.path)
+        return imports.collect(location.path, hosts_own)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     except JobError as error:
@@ -84,14 +84,11 @@ def _collect(bench: Bench, location: Location, task: Task | None) -> dict[str, A
 
 
 def _send(staged: Staged, contents: dict[str, bytes], absent: list[str], task: Task | None) -> None:
-    from ktui.worker.jobs.stage import digest
-
     def update(paths: list[str]) -> list[str]:
         sent = {path: contents[path] for path in paths}
-        params = {"folder": staged.cwd, "digests": digests, "contents": sent, "absent": absent}
-        return list(staged.host.call("ktui.worker.jobs.stage:update", params, task=task))
+        return staged.host.call(stage.update(staged.cwd or ".", digests, sent, absent), task=task)
 
-    digests = {path: digest(source) for path, source in contents.items()}
+    digests = {path: stage.digest(source) for path, source in contents.items()}
     small = sum(map(len, contents.values())) <= _SENT_UNASKED_BYTES
     if needed := update(list(contents) if small else [staged.path]):
         update(needed)

@@ -2,11 +2,28 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build, Failure, Stage
+from ktui.model.run_events import (
+    BadReference,
+    Diverted,
+    KernelCaptured,
+    KernelEvent,
+    KernelFailed,
+    Noted,
+    PassFinished,
+    PassStarted,
+    RunEvent,
+    ScriptEnded,
+    ScriptFailed,
+    SourceRead,
+    Stopped,
+    Versions,
+    Withdrawn,
+)
 from ktui.model.script import Script
+from ktui.model.wire import Printed
 from ktui.workbench.kernel.kernel_events import KernelEvents
 from ktui.workbench.kernel.planning import Plan
 from ktui.workbench.kernel.verdict import settled
@@ -15,7 +32,7 @@ from ktui.worker.run.limits import STEP_SECONDS
 
 _FAULT_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _FAULT_TIMEOUT = re.compile(r"^Timeout \(\d+:\d+:[\d.]+\)!", re.MULTILINE)
-_QUIET_EVENTS = ("output", "pass_started", "pass_finished", "kernel", "versions", "source", "diverted")
+_QUIET_EVENTS = (Printed, PassStarted, PassFinished, KernelCaptured, Versions, SourceRead, Diverted)
 
 
 class BuildEvents:
@@ -39,16 +56,42 @@ class BuildEvents:
         kernels = tuple(events.kernel for events in self._kernels)
         return settled(replace(self._build, kernels=kernels, output=output))
 
-    def handles(self, event: str) -> bool:
-        return hasattr(self, f"_on_{event}") or event in ("pass_started", "pass_finished")
-
-    def take(self, event: str, fields: dict[str, Any]) -> bool:
-        """Whether the change is one that a viewer would want to see now."""
-        if event.startswith("pass_"):
-            getattr(self._kernels[fields.pop("index")], event)(**fields)
-        else:
-            getattr(self, f"_on_{event}")(**fields)
-        return event not in _QUIET_EVENTS
+    def take(self, event: RunEvent | Printed) -> bool:
+        """Returns whether the change is one that a viewer would want to see now."""
+        staged, build = self._plan.staged, self._build
+        match event:
+            case Printed():
+                self._output.append(event.text)
+            case Versions():
+                self._build = replace(build, versions=event.versions)
+            case SourceRead():
+                sources = {**build.sources, staged.original(event.path): decode_text(event.data)}
+                self._build = replace(build, sources=sources)
+            case Noted():
+                self.note(event.text)
+            case Stopped() if not build.stopped:
+                self._build = replace(build, stopped=staged.unstage(event.text))
+                self.note(self._build.stopped)
+            case Diverted():
+                self._divert(staged.original(event.path), event.copy)
+            case Withdrawn():
+                del self._kernels[event.kept :]
+            case KernelCaptured():
+                file = event.kernel.file and staged.original(event.kernel.file)
+                self._kernels.append(KernelEvents(replace(event.kernel, file=file)))
+            case KernelFailed():
+                self._kernels[event.index].take(replace(event, failure=self._unstaged(event.failure)))
+            case KernelEvent():
+                self._kernels[event.index].take(event)
+            case ScriptFailed():
+                # What goes wrong after the first failure mostly follows from it.
+                self._build = replace(build, error=build.error or self._unstaged(event.failure))
+            case BadReference():
+                next_step = "--reference takes a function, FILE.py:NAME, or an expression."
+                self._usage_error = InputError(event.reason, next_step)
+            case ScriptEnded():
+                self._end_script(event.unused_overrides, event.skipped_a_launch)
+        return not isinstance(event, _QUIET_EVENTS)
 
     def note(self, text: str) -> None:
         self._build = replace(self._build, notes=(*self._build.notes, text))
@@ -68,7 +111,7 @@ class BuildEvents:
             message = f"Killed after {stuck}, in native code that did not return. Is this an endless loop?"
         failure = Failure(message, file, line, pass_name, output[-4000:])
         if last and pass_name:
-            last.update(error=failure)
+            last.take(KernelFailed(last.kernel.index, failure))
         else:
             self._build = replace(self._build, error=failure)
 
@@ -82,59 +125,20 @@ class BuildEvents:
         stage: Stage = "built" if self._plan.request.mode == "compile" else "ran"
         return replace(build, stage=stage)
 
-    def _failure(self, fields: dict[str, Any]) -> Failure:
+    def _unstaged(self, failure: Failure) -> Failure:
         staged = self._plan.staged
-        texts = {name: staged.unstage(fields[name]) for name in ("message", "detail")}
-        return Failure(**{**fields, **texts, "file": fields["file"] and staged.original(fields["file"])})
+        message, detail = staged.unstage(failure.message), staged.unstage(failure.detail)
+        return replace(
+            failure, message=message, detail=detail, file=failure.file and staged.original(failure.file)
+        )
 
-    def _on_output(self, text: str) -> None:
-        self._output.append(text)
-
-    def _on_versions(self, **versions: str) -> None:
-        self._build = replace(self._build, versions=versions)
-
-    def _on_source(self, path: str, data: bytes) -> None:
-        sources = {**self._build.sources, self._plan.staged.original(path): decode_text(data)}
-        self._build = replace(self._build, sources=sources)
-
-    def _on_note(self, text: str) -> None:
-        self.note(text)
-
-    def _on_stopped(self, text: str) -> None:
-        if not self._build.stopped:
-            self._build = replace(self._build, stopped=self._plan.staged.unstage(text))
-            self.note(self._build.stopped)
-
-    def _on_diverted(self, path: str, copy: str | None) -> None:
-        path = self._plan.staged.original(path)
+    def _divert(self, path: str, copy: str | None) -> None:
         if copy is None:
             self._build = replace(self._build, spared_files=(*self._build.spared_files, path))
         else:
             self._build = replace(self._build, diverted_files={**self._build.diverted_files, path: copy})
 
-    def _on_withdrawn(self, kept: int) -> None:
-        del self._kernels[kept:]
-
-    def _on_kernel(self, **fields: Any) -> None:
-        self._kernels.append(KernelEvents(fields, self._plan.staged.original))
-
-    def _on_lowered(self, index: int, **fields: Any) -> None:
-        self._kernels[index].lowered(**fields)
-
-    def _on_update(self, index: int, **fields: Any) -> None:
-        if "error" in fields:
-            fields["error"] = self._failure(fields["error"])
-        self._kernels[index].update(**fields)
-
-    def _on_script_failed(self, **fields: Any) -> None:
-        self._build = replace(self._build, error=self._failure(fields))
-
-    def _on_bad_reference(self, reason: str) -> None:
-        self._usage_error = InputError(
-            reason, "--reference takes a function, FILE.py:NAME, or an expression."
-        )
-
-    def _on_script_ended(self, unused: list[str], skipped: bool) -> None:
+    def _end_script(self, unused: tuple[str, ...], skipped: bool) -> None:
         self._build = replace(self._build, stage="lowered", stubbed=self._build.stubbed or skipped)
         kernels, chosen = self.build.kernels, self._build.script.kernel
         if kernels and chosen and all(kernel.name != chosen for kernel in kernels):

@@ -1,32 +1,36 @@
 """Runs a script on its host and collects its kernels."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+from typing_extensions import Unpack
 
 from ktui.hosts.job import EventListener, Job, Runtime
 from ktui.hosts.payload import pack
+from ktui.languages.registry import language_titles
 from ktui.model.errors import JobCrashedError
 from ktui.model.kernel import Build
+from ktui.model.request import ExtensionSpec
+from ktui.model.run_events import RunEvent
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.vendors import all_vendors
-from ktui.workbench.bench import Bench
+from ktui.model.wire import Event, Printed
+from ktui.workbench.bench import Bench, onhost_packages
 from ktui.workbench.files.kinds import probe
 from ktui.workbench.kernel import placement
 from ktui.workbench.kernel.build_events import BuildEvents
 from ktui.workbench.kernel.guidance import refuse_other_kinds, refuse_other_languages
-from ktui.workbench.kernel.planning import Plan, plan_run
+from ktui.workbench.kernel.planning import Plan, RunOptions, plan_run
 from ktui.workbench.tools.devices import sampling
 from ktui.worker.core.bootstrap import LOADER
-from ktui.worker.tilelang.request import ExtensionSpec
+from ktui.worker.core.records import flatten
+from ktui.worker.run import job
 
-_JOB = "ktui.worker.tilelang.job"
 _PAYLOAD_FROM_FILE = "import os,sys;os.dup2(os.open(sys.argv.pop(),os.O_RDONLY),0)\n"
 
 
@@ -39,39 +43,38 @@ def build_script(
     on_update: Callable[[Build], None] | None = None,
     extensions: Sequence[ExtensionSpec] = (),
     on_event: EventListener | None = None,
-    on_job: Callable[[Job], None] | None = None,
-    **request_fields: Any,
+    on_job: Callable[[Job[Any]], None] | None = None,
+    **options: Unpack[RunOptions],
 ) -> Build:
     """Compiles with launches stubbed or, with `run`, runs on a device or as a CPU preview.
 
     A failure of the script or of a kernel is part of the result. `on_update` sees the build as it grows.
-    `on_event` and `on_job` are the line to the `extensions`. `request_fields` are those of `Request`:
-    `passes`, `binaries` or `timing` may be switched off, and `environment` asks for a fresh process.
+    `on_event` and `on_job` are the line to the `extensions`.
     """
     task = task or Task()
     refuse_other_languages(script.location.path)
     refuse_other_kinds(script.location, probe(bench, script.location, limit=0, task=task))
-    task.report("Starting TileLang")
-    plan = plan_run(bench, script, run, task, extensions=list(extensions), **request_fields)
+    task.report(f"Starting {language_titles()}")
+    plan = plan_run(bench, script, run, task)
+    plan = replace(plan, request=replace(plan.request, extensions=tuple(extensions), **options))
     device = plan.placement.device if plan.request.mode == "device" else None
     while True:
         events = BuildEvents(script, plan)
         if plan.request.environment:
             names = ", ".join(plan.request.environment)
-            events.note(
-                f"A fresh process, which is slower, since TileLang must be imported after setting {names}."
-            )
+            reason = f"{language_titles()} must be imported after setting {names}"
+            events.note(f"A fresh process, which is slower, since {reason}.")
         try:
             with _logged(bench, plan, events), sampling(bench, plan.staged.host.name, device) as sensors:
-                outcome = _run_job(plan, events, task, on_update, on_event, on_job)
+                environment = _run_job(plan, events, task, on_update, on_event, on_job)
             if readings := sensors.summary():
                 events.note(f"During the run: {readings}.")
         except JobCrashedError as error:
             events.crashed(error)
             break
-        if "environment" not in outcome:
+        if environment is None:
             break
-        plan = dataclasses.replace(plan, request=dataclasses.replace(plan.request, **outcome))
+        plan = replace(plan, request=replace(plan.request, environment=environment))
     build = events.finish()
     if any(kernel.timing and kernel.timing.contended for kernel in build.kernels):
         placement.forget(plan.staged.host)
@@ -96,24 +99,22 @@ def _run_job(
     task: Task,
     on_update: Callable[[Build], None] | None,
     on_event: EventListener | None,
-    on_job: Callable[[Job], None] | None,
-) -> dict[str, Any]:
+    on_job: Callable[[Job[Any]], None] | None,
+) -> dict[str, str] | None:
     fresh = plan.request.environment is not None
     runtime = Runtime(plan.runtime.python, env=plan.runtime.env) if fresh else plan.runtime
-    job = plan.staged.host.start(
-        f"{_JOB}:run_script", {"record": dataclasses.asdict(plan.request)}, runtime=runtime, task=task
-    )
+    running = plan.staged.host.start(job.run_script(plan.request), runtime=runtime, task=task)
     if on_job:
-        on_job(job)
+        on_job(running)
 
-    def take(event: str, fields: dict[str, Any]) -> None:
-        if not events.handles(event):
+    def take(event: Event) -> None:
+        if not isinstance(event, RunEvent | Printed):
             if on_event:
-                on_event(event, fields)
-        elif events.take(event, fields) and on_update:
+                on_event(event)
+        elif events.take(event) and on_update:
             on_update(events.build)
 
-    return dict(job.follow(task, take))
+    return running.follow(task, take)
 
 
 @dataclass(frozen=True)
@@ -136,24 +137,22 @@ def standalone_command(
     It launches only what the script launches, with no limits and no timing. Valid while the link lasts.
     """
     task = task or Task()
-    unlimited = dict.fromkeys(("time_limit", "launch_limit", "kernel_limit", "reference"))
-    quiet = dict.fromkeys(("passes", "binaries", "timing"), False)
-    plan = plan_run(
-        bench,
-        script,
-        True,
-        task,
-        extensions=list(extensions),
-        environment={},
-        is_wrapped=True,
-        **unlimited,
-        **quiet,
-    )
+    plan = plan_run(bench, script, True, task)
+    unlimited = replace(plan.request, time_limit=None, launch_limit=None, kernel_limit=None, reference=None)
+    quiet = replace(unlimited, passes=False, binaries=False, timing=False)
+    request = replace(quiet, extensions=tuple(extensions), environment={}, is_wrapped=True)
     host = plan.staged.host
     stem = f"{host.scratch(task)}/standalone-{os.urandom(4).hex()}"
-    host.write(f"{stem}.json", json.dumps(dataclasses.asdict(plan.request)).encode(), None)
-    host.write(f"{stem}.code", pack(tuple(vendor.onhost for vendor in all_vendors())), None)
-    argv = (plan.interpreter.path, "-c", _PAYLOAD_FROM_FILE + LOADER, _JOB, f"{stem}.json", f"{stem}.code")
+    host.write(f"{stem}.json", json.dumps(request, default=flatten).encode(), None)
+    host.write(f"{stem}.code", pack(onhost_packages()), None)
+    argv = (
+        plan.interpreter.path,
+        "-c",
+        _PAYLOAD_FROM_FILE + LOADER,
+        job.__name__,
+        f"{stem}.json",
+        f"{stem}.code",
+    )
     return Command(
         host.name, argv, plan.staged.cwd, plan.placement.env, plan.staged.path, plan.staged.original
     )

@@ -3,6 +3,8 @@
 import ast
 import re
 
+from ktui.languages.features.scripts import Scripts
+from ktui.languages.registry import all_languages, language_features, language_titles
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
@@ -19,7 +21,8 @@ _ELSEWHERE = (
 def refuse_other_languages(path: str) -> None:
     if path.lower().endswith((".cu", ".hip")):
         raise InputError(
-            "This is C++, and ktui compiles only TileLang.", _ELSEWHERE.format(command="./PROGRAM")
+            f"This is C++, and ktui compiles only {language_titles()}.",
+            _ELSEWHERE.format(command="./PROGRAM"),
         )
 
 
@@ -33,30 +36,24 @@ def refuse_other_kinds(location: Location, found: Probe) -> None:
 
 
 def suggest_call(source: str) -> str | None:
-    """A call of the file's first kernel function, with 1024 for each argument that has no default."""
+    """Returns a call of the file's first kernel function."""
     try:
         functions = [node for node in syntax.parse(source).body if isinstance(node, ast.FunctionDef)]
     except (SyntaxError, ValueError, RecursionError):
         return None
-    for function in functions:
-        is_jit = any("jit" in ast.unparse(decorator) for decorator in function.decorator_list)
-        if is_jit or "prim_func" in ast.unparse(function):
-            required = function.args.args[: len(function.args.args) - len(function.args.defaults)]
-            if constants := re.search(r"""\.const\(['"]([\w, ]+)['"]\)""", ast.unparse(function)):
-                sizes = ", ".join(f"{name}=1024" for name in re.findall(r"\w+", constants[1]))
-                return f"{function.name}.compile({sizes})"
-            return f"{function.name}({', '.join('1024' for _ in required)})"
-    return None
+    calls = (reader.suggest_call(function) for function in functions for reader in language_features(Scripts))
+    return next(filter(None, calls), None)
 
 
 def why_no_kernel(path: str, source: str) -> tuple[str, str]:
-    """The cause and the next step."""
-    if re.search(r"^\s*(?:import|from) triton\b", source, re.MULTILINE) and "tilelang" not in source:
-        return "This is a Triton script, and ktui compiles only TileLang.", _ELSEWHERE.format(
+    """Returns the cause and the next step."""
+    is_known = any(language.is_imported_by(source) for language in all_languages())
+    if re.search(r"^\s*(?:import|from) triton\b", source, re.MULTILINE) and not is_known:
+        return f"This is a Triton script, and ktui compiles only {language_titles()}.", _ELSEWHERE.format(
             command=f"python {path}"
         )
     call = suggest_call(source) or "matmul(1024, 1024, 1024)"
     return (
-        "The script ran to its end and built no TileLang kernel.",
+        f"The script ran to its end and built no {language_titles()} kernel.",
         f"Name a call that builds one: --call '{call}'",
     )

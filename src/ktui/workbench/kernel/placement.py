@@ -11,6 +11,7 @@ from ktui.model.task import Task
 from ktui.vendors import find_vendor
 from ktui.vendors.features.devices import Devices
 from ktui.vendors.registry import features
+from ktui.worker.jobs import devices as device_jobs
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def place(host: Host, wanted: str | None, task: Task) -> Placement:
     if wanted not in choices:
         readers = features(Devices)
         names = [name for one in readers for name in (*one.vendor.visibility_variables, *one.order_variables)]
-        variables = host.call("ktui.worker.tilelang.job:variables", {"names": names}, task=task)
+        variables = host.call(device_jobs.variables(names), task=task)
         choices[wanted] = choose(_devices(host, variables), variables, wanted)
     return choices[wanted]
 

@@ -1,27 +1,36 @@
 """Turns a `Script` into a request for its host."""
 
-import dataclasses
+import json
 import posixpath
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
-from ktui.hosts.host import Interpreter
 from ktui.hosts.job import Preparation, Runtime
+from ktui.languages.registry import all_languages
 from ktui.model.errors import InputError, UnavailableError
+from ktui.model.fit import LaunchLimits
+from ktui.model.request import BackendSpec, Request, RunMode, TargetSpec
 from ktui.model.script import Script
-from ktui.model.target import Target
+from ktui.model.target import Target, same_device
 from ktui.model.task import Task
 from ktui.vendors import all_targets, find_target, find_vendor
 from ktui.vendors.features.toolchain import Toolchain
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import Staged, stage_script
 from ktui.workbench.kernel.placement import Placement, place
-from ktui.worker.run.fit import LaunchLimits
-from ktui.worker.tilelang.request import Mode, Request, TargetSpec
-from ktui.worker.tilelang.targets import same_device
+from ktui.worker.core.records import flatten, name_of
+from ktui.worker.jobs.interpreters import Interpreter
+from ktui.worker.run import job
 
-_WARM = "ktui.worker.tilelang.job:warm"
-_PREPARE = "ktui.worker.tilelang.job:prepare"
+
+class RunOptions(TypedDict, total=False):
+    """The fields of a `Request` that a caller may set. The script and the config decide the others."""
+
+    passes: bool
+    binaries: bool
+    timing: bool
+    drops_wrong_configs: bool
+    environment: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -44,8 +53,7 @@ def launch_limits(name: str) -> LaunchLimits:
     return toolchain_of(target).launch_limits(target) if target else LaunchLimits(name)
 
 
-def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any) -> Plan:
-    """`fields` are further fields of the request."""
+def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
     forced = find_target(script.target) if script.target else _configured_target(bench)
     staged = stage_script(bench, script, task)
     host, settings = staged.host, bench.config.run
@@ -60,20 +68,22 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any)
     on_device = placement.device is not None and (
         same_device(default.name, own.name) if own else default.vendor == placement.device.vendor
     )
-    mode: Mode = "compile" if not run else "device" if on_device else "preview"
+    mode: RunMode = "compile" if not run else "device" if on_device else "preview"
     wanted = [default] if forced else targets
-    options = {
-        vendor: toolchain_of(target).backend_options(host, interpreter.path, task)
+    backends = {
+        vendor: toolchain_of(target).backend(host, interpreter.path, task)
         for vendor, target in {target.vendor: target for target in wanted}.items()
     }
+    specs = {target.name: _spec(target, backends[target.vendor]) for target in wanted}
     request = Request(
         staged.path,
-        [_spec(target, options[target.vendor]) for target in wanted],
-        default.name,
+        all_languages(),
+        tuple(specs.values()),
+        specs[default.name],
         host.scratch(task),
         force_target=forced is not None,
         mode=mode,
-        args=list(script.args),
+        args=tuple(script.args),
         cwd=staged.cwd,
         overrides=dict(script.overrides),
         kernel=script.kernel,
@@ -83,16 +93,22 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task, **fields: Any)
         launch_limit=settings.launch_limit,
         kernel_limit=settings.kernel_limit,
     )
-    prepare = Preparation(_PREPARE, {"target": _rehearsed_target(default), "on_device": mode == "device"})
-    runtime = Runtime(interpreter.path, _WARM, placement.env, prepare, settings.idle_seconds)
-    return Plan(staged, interpreter, placement, dataclasses.replace(request, **fields), runtime)
+    return Plan(
+        staged, interpreter, placement, request, _warm_runtime(bench, request, interpreter, placement)
+    )
 
 
-def _rehearsed_target(target: Target) -> str | dict[str, str]:
-    """A target that takes only a dialect of its own would refuse the rehearsal's kernel, and slowly."""
-    if any(one.exclusive and target.name in one.targets for one in toolchain_of(target).dialects):
-        return "c"
-    return _spec(target, {}).tilelang
+def _warm_runtime(bench: Bench, request: Request, interpreter: Interpreter, placement: Placement) -> Runtime:
+    target = request.default_target
+    params = {"target": target.name, "codegen": target.codegen, "on_device": request.mode == "device"}
+    return Runtime(
+        interpreter.path,
+        name_of(job.warm),
+        placement.env,
+        Preparation(name_of(job.prepare), params),
+        bench.config.run.idle_seconds,
+        tuple(json.dumps(language, default=flatten) for language in request.languages),
+    )
 
 
 def _configured_target(bench: Bench) -> Target | None:
@@ -104,16 +120,9 @@ def _configured_target(bench: Bench) -> Target | None:
         ) from error
 
 
-def _spec(target: Target, options: dict[str, Any]) -> TargetSpec:
+def _spec(target: Target, backend: BackendSpec) -> TargetSpec:
     toolchain = toolchain_of(target)
-    patterns = [dialect.pattern for dialect in toolchain.dialects if target.name in dialect.targets]
+    codegen = target.codegen if isinstance(target.codegen, str) else dict(target.codegen)
     return TargetSpec(
-        target.name,
-        target.tilelang if isinstance(target.tilelang, str) else dict(target.tilelang),
-        toolchain.backend,
-        options,
-        "|".join(patterns) or None,
-        toolchain.device_properties(target),
-        dict(toolchain.memories),
-        toolchain.launch_limits(target),
+        target.name, codegen, backend, toolchain.device_properties(target), toolchain.launch_limits(target)
     )

@@ -1,15 +1,15 @@
 """Profiler reports: capture, read, explain, compare."""
 
-from ktui.analysis.reports.diff import compare_launches, diff_reports
+from ktui.analysis.reports.diff import compare_launches
 from ktui.analysis.reports.findings import (
     NotCollectedError,
     all_analyzers,
-    analyze,
     optimization_tree,
     register_analyzer,
     unregister_analyzer,
 )
 from ktui.analysis.reports.launches import group_launches, longest_first, source_hotspots
+from ktui.workbench.reports.analyzing import analyze, diff_reports
 from ktui.workbench.reports.capture import Program, measure_counters, profile
 from ktui.workbench.reports.loading import (
     analyze_report,

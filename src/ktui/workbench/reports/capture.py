@@ -1,6 +1,7 @@
 """Profiles a script or any program: a quick scan of all launches, then a deep capture of a few kernels."""
 
 import fnmatch
+import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ktui.analysis.reports.launches import longest_first
+from ktui.languages.registry import all_languages, symbol_suffixes
 from ktui.model.errors import CancelledError, InputError, KtuiError, SubjectError, UnavailableError
 from ktui.model.location import Location
 from ktui.model.report import CaptureOptions, KernelGroup, Launch, Report
@@ -22,9 +24,9 @@ from ktui.workbench.files.captures import new_capture_path
 from ktui.workbench.files.kinds.report import SAVED_SUFFIX
 from ktui.workbench.reports import saved
 from ktui.workbench.reports.loading import detail_launches, load_report, rename_sources, with_typical_details
+from ktui.worker.jobs import captures
 from ktui.worker.jobs.renaming import replacing
 
-_PYTHON_LINES = {"TILELANG_EMIT_LINE_DIRECTIVES": "2"}
 _SHAPES_PER_KERNEL = 3
 _DEFAULT_OPTIONS = CaptureOptions()
 
@@ -134,15 +136,11 @@ class _Run:
     def stage(self, title: str, **fields: Any) -> Report:
         """`fields` are those of a `Stage` that differ from a scan's."""
         self.task.report(title)
-        folder = self._host.call(
-            "ktui.worker.jobs.captures:new_folder", {"parent": self._host.scratch(self.task)}
-        )
+        folder = self._host.call(captures.new_folder(self._host.scratch(self.task)))
         program = self._program
-        fields |= {
-            "cwd": program.cwd,
-            "env": {**_PYTHON_LINES, **program.env},
-            "tilelang_only": self._is_script,
-        }
+        lines = {name: value for one in all_languages() for name, value in one.profiling_environment.items()}
+        suffix = symbol_suffixes() if self._is_script else ""
+        fields |= {"cwd": program.cwd, "env": {**lines, **program.env}, "symbol_suffix": suffix}
         stage = Stage(title, tuple(program.argv), folder, self._options, **fields)
         captured = self._profiler.run(self._host, stage, self.task)
         self._captured.append(captured.path)
@@ -161,7 +159,7 @@ class _Run:
                 "A kernel may have crashed, or the profiler may not match the program's runtime. Run it "
                 "by itself, then try a newer profiler.",
             )
-        found = (replace(each, tilelang=each.tilelang or self._is_script) for each in report.launches)
+        found = map(_with_language, report.launches) if self._is_script else report.launches
         return replace(report, launches=tuple(found), evidence="measured", notes=captured.notes)
 
     def detailed(self, report: Report) -> Report:
@@ -186,7 +184,7 @@ class _Run:
         return report
 
     def discard(self) -> None:
-        self._host.call("ktui.worker.jobs.captures:remove", {"paths": self._captured})
+        self._host.call(captures.remove(self._captured))
 
 
 def _copy(source: Path, target: str) -> None:
@@ -276,3 +274,14 @@ def _merge(scan: Report, deep: Report) -> Report:
     )
     notes = tuple(dict.fromkeys((*scan.notes, *deep.notes, *failed)))
     return replace(scan, launches=tuple(launches), notes=notes, partial=scan.partial or deep.partial)
+
+
+def _with_language(launch: Launch) -> Launch:
+    """A script's kernel with no line table is still known by the end of its name."""
+    symbol = launch.symbol or launch.name
+    named = (
+        one.name
+        for one in all_languages()
+        if one.symbol_suffix and re.search(f"(?:{one.symbol_suffix})$", symbol)
+    )
+    return replace(launch, language=launch.language or next(named, ""))

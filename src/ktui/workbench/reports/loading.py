@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ktui.analysis.kernel import attribution
-from ktui.analysis.reports.findings import all_analyzers, analyze
+from ktui.analysis.reports.findings import all_analyzers
 from ktui.analysis.reports.launches import longest_first, source_hotspots
+from ktui.languages.features.attribution import Attribution
+from ktui.languages.registry import language_feature
 from ktui.model.errors import InputError
 from ktui.model.figures import FIGURES
 from ktui.model.finding import Analysis
@@ -26,6 +27,7 @@ from ktui.workbench.files.kinds import probe, recognised_kind, where_it_belongs
 from ktui.workbench.files.kinds.report import is_packed, is_saved
 from ktui.workbench.files.watching import take_stamps
 from ktui.workbench.reports import saved
+from ktui.workbench.reports.analyzing import analyze
 from ktui.workbench.reports.unpacking import unpacked
 
 DETAILED_KERNELS = 32
@@ -129,7 +131,7 @@ def analyze_report(bench: Bench, report: Report, task: Task | None = None) -> li
         if analyses[group.typical.index].problems and "instructions" in group.typical.figures
     }
     chosen = [group.typical for group in troubled.values()][:DETAILED_KERNELS]
-    for launch in detail_launches(bench, report, chosen, task, disassemble=any(c.tilelang for c in chosen)):
+    for launch in detail_launches(bench, report, chosen, task, disassemble=any(c.language for c in chosen)):
         analyses[launch.index] = located = analyze(launch)
         lines = {finding.id: finding.source for finding in located.findings if finding.is_cause}
         for other in troubled[launch.index].launches:
@@ -210,11 +212,7 @@ def _borrow_sources(bench: Bench, location: Location, details: Details) -> Detai
 
 
 def _attributed(launch: Launch, details: Details) -> Launch:
-    path = attribution.user_script(details.instructions, details.sources) if launch.tilelang else None
-    if path:
-        instructions = attribution.attribute(details.instructions, path, details.sources.get(path, ""))
-        sources = {file: text for file, text in details.sources.items() if file == path}
-        details = replace(details, instructions=instructions, sources=sources)
+    details = language_feature(launch.language, Attribution).attribute(details)
     return _with_numbers(replace(launch, details=details))
 
 

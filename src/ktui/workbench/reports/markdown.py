@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ktui.analysis.reports.findings import analyze
 from ktui.analysis.reports.launches import longest_first
 from ktui.model.figures import format_value, launch_figures
 from ktui.model.finding import Analysis, Finding, ReportDiff
 from ktui.model.report import Report
 from ktui.model.text import one_line
 from ktui.workbench.reports import summaries
+from ktui.workbench.reports.analyzing import analyze
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$@#!]|(?<![^\W_])_|_(?![^\W_])")
 _MAIN_GROUPS = (

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ktui.analysis.reports.findings import analyze
 from ktui.analysis.reports.launches import longest_first
 from ktui.model.finding import Analysis, Finding, KernelDiff, ReportDiff, TreeNode
 from ktui.model.report import Details, Hotspot, Instruction, KernelGroup, Launch, Report, SourceLine
+from ktui.workbench.reports.analyzing import analyze
 
 Record = dict[str, Any]
 

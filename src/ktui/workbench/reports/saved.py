@@ -10,8 +10,9 @@ from ktui.model.location import Location
 from ktui.model.report import Report
 from ktui.model.text import format_bytes
 from ktui.workbench.files.kinds.report import SAVED_MAGIC
+from ktui.workbench.files.migrations import report_from_version_1
 
-VERSION = 1
+VERSION = 2
 UNPACKED_LIMIT = 512 * 2**20
 
 
@@ -42,6 +43,8 @@ def decode(data: bytes, location: Location) -> Report:
         if not stream.eof:
             raise InputError(f"{location} is truncated.", "Copy it again.")
         report = msgspec.json.decode(body, type=Report)
+        if int(version) == 1:
+            report = report_from_version_1(report, body)
         # JSON's integers have no bound and MessagePack's have 64 bits, as every real count does.
         msgspec.msgpack.encode(report)
     except (zlib.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError, OverflowError) as error:

@@ -5,12 +5,13 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from ktui.analysis.reports.findings import analyze, optimization_tree
+from ktui.analysis.reports.findings import optimization_tree
 from ktui.analysis.reports.launches import longest_first, source_hotspots
 from ktui.model.figures import format_change, format_value, launch_figures
 from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff, TreeNode
 from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Hotspot, Launch, Report
 from ktui.model.text import one_line, plural
+from ktui.workbench.reports.analyzing import analyze
 
 Table = list[list[str]]
 """The first row holds the headings."""

@@ -1,4 +1,4 @@
-"""Saving work as one `.ktui` file, which opens with no GPU and no TileLang."""
+"""Saving work as one `.ktui` file, which opens with no GPU and no compiler."""
 
 from ktui.workbench.share.archive import save_share
 from ktui.workbench.share.gathering import gather, gather_paths

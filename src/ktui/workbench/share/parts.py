@@ -1,4 +1,4 @@
-"""Turns each kind of work into a form that needs no device, vendor library or TileLang to read."""
+"""Turns each kind of work into a form that needs no device, vendor library or compiler to read."""
 
 import gzip
 import io

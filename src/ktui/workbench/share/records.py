@@ -12,6 +12,7 @@ from ktui.model.location import LOCAL, Location
 from ktui.model.script import Script
 from ktui.model.share import Part
 from ktui.model.tuning import Sweep
+from ktui.workbench.files.migrations import with_languages
 from ktui.workbench.kernel.verdict import settled
 from ktui.workbench.share.parts import plain_name, relative_names
 
@@ -27,7 +28,7 @@ def read_record(part: Part, within: Location) -> Build | Sweep:
         build = msgspec.msgpack.decode(data, type=Build)
         for kernel in build.kernels:
             check_kernel(kernel)
-        return settled(build)
+        return settled(with_languages(build))
     except (KeyError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"The {part.kind} in {within} is damaged: {error}.", "Save it again.") from error
 
@@ -40,8 +41,7 @@ def disarmed(build: Build, nowhere: Path, origin: str) -> Build:
     saved, path = build.script, str(nowhere)
     script = Script(Location(path), LOCAL, saved.args, saved.target, saved.overrides)
     kernels = tuple(
-        replace(kernel, extras={key: value for key, value in kernel.extras.items() if key != "print_log"})
-        for kernel in build.kernels
+        replace(kernel, extras=replace(kernel.extras, print_log=None)) for kernel in build.kernels
     )
     sources, error = dict(build.sources), build.error
     if sources and not any(kernel.file in sources and (kernel.source or kernel.error) for kernel in kernels):

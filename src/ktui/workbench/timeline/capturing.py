@@ -5,11 +5,13 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from ktui.hosts.job import EventListener
+from ktui.languages.registry import symbol_suffixes
 from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.kernel import Build
-from ktui.model.location import LOCAL, Location
+from ktui.model.location import Location
+from ktui.model.request import ExtensionSpec
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.timeline import Timeline
@@ -19,7 +21,8 @@ from ktui.vendors.registry import features, find_target, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.captures import new_capture_path
 from ktui.workbench.files.kinds import probe
-from ktui.workbench.kernel import ExtensionSpec, build_script, standalone_command
+from ktui.workbench.hosts.staging import host_name_of
+from ktui.workbench.kernel import build_script, standalone_command
 from ktui.workbench.timeline.exporting import export_trace
 from ktui.workbench.timeline.opening import DEPTH_LIMIT, FILE_LIMIT
 from ktui.workbench.tools.devices import read_devices
@@ -35,7 +38,7 @@ def find_capturer(bench: Bench, script: Script) -> TraceCapture:
     """That of the script's target, or else of a device on its host."""
     if script.target:
         return find_vendor(find_target(script.target).vendor).feature(TraceCapture)
-    host = _host_name(bench, script)
+    host = host_name_of(bench, script)
     present = {device.vendor for device in read_devices(bench, host)}
     for capturer in features(TraceCapture):
         if capturer.vendor.name in present:
@@ -65,18 +68,28 @@ def capture_trace(
             f"A capture on {capturer.vendor.title} has no option {unknown[0]!r}.",
             f"It has: {', '.join(known)}.",
         )
-    host = bench.host(_host_name(bench, script))
+    host = bench.host(host_name_of(bench, script))
 
-    def run_extended(factory: str, params: Mapping[str, Any]) -> Build:
-        extensions = [ExtensionSpec(factory, dict(params))]
-        return build_script(bench, script, run=True, task=task, extensions=extensions, passes=False)
+    def run_extended(spec: ExtensionSpec, on_event: EventListener) -> Build:
+        return build_script(
+            bench, script, run=True, task=task, extensions=[spec], on_event=on_event, passes=False
+        )
 
     def run_under(wrapper: Sequence[str]) -> Completed:
         command = standalone_command(bench, script, task)
         return host.run([*wrapper, *command.argv], cwd=command.cwd, env=command.env, timeout=None, task=task)
 
     result = capturer.capture(
-        CaptureRequest(host, given, kernel or script.kernel, kernel_index, run_extended, run_under, task)
+        CaptureRequest(
+            host,
+            given,
+            kernel or script.kernel,
+            kernel_index,
+            run_extended,
+            run_under,
+            task,
+            symbol_suffixes(),
+        )
     )
     path = new_capture_path("trace", script.location.name)
     if isinstance(result, Timeline):
@@ -84,10 +97,6 @@ def capture_trace(
         export_trace(result, path, task=task)
         return Captured(Location(str(path)))
     return Captured(_keep(bench, Location(result.folder, host.name), path, task), result.warnings)
-
-
-def _host_name(bench: Bench, script: Script) -> str:
-    return script.host or (bench.config.host if script.location.host == LOCAL else script.location.host)
 
 
 def _keep(bench: Bench, folder: Location, path: Path, task: Task) -> Location:

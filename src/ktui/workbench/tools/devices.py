@@ -14,10 +14,11 @@ from ktui.model.device import Device, Sample
 from ktui.model.errors import CancelledError, KtuiError, UnavailableError
 from ktui.model.task import Task
 from ktui.model.text import format_bytes, plural
+from ktui.model.wire import Event
 from ktui.vendors.features.devices import Devices
 from ktui.vendors.registry import features, find_vendor
 from ktui.workbench.bench import Bench
-from ktui.worker.jobs.devices import present
+from ktui.worker.jobs.devices import present, with_signs
 
 POLL_SECONDS = 2.0
 SAMPLE_LIMIT = 100_000
@@ -40,11 +41,11 @@ def likely_vendors(bench: Bench, host: str, task: Task) -> set[str]:
     """Those that may have a device there. It runs no tool and, on this machine, starts no worker."""
     machine, readers = bench.host(host), features(Devices)
     signs = {reader.vendor.name: list(reader.signs) for reader in readers}
-    seen = present(None, signs) if machine.is_local else None
+    seen = with_signs(signs) if machine.is_local else None
     while seen is None:
         if not _link_is_down(machine):
             with contextlib.suppress(UnavailableError):
-                seen = machine.call("ktui.worker.jobs.devices:present", {"signs": signs}, task=task)
+                seen = machine.call(present(signs), task=task)
         if seen is None:
             task.sleep(POLL_SECONDS)
     configured = (each for each in readers if any(spec.name in machine.tool_paths for spec in each.tools))
@@ -163,23 +164,20 @@ def sampling(
 ) -> Iterator[SensorLog]:
     """Samples clocks and power while the block runs. Sensors that fail never fail the block."""
     log = SensorLog()
-    sampler = device and find_vendor(device.vendor).feature(Devices).sampler(device)
+    sampler = device and find_vendor(device.vendor).feature(Devices).sampler(device, interval_seconds)
     if not sampler:
         yield log
         return
     task, started = Task(), threading.Event()
 
-    def note(event: str, fields: dict[str, Any]) -> None:
-        if event == "sample":
-            log.samples.append(Sample(**fields))
+    def note(event: Event) -> None:
+        if isinstance(event, Sample):
+            log.samples.append(event)
             started.set()
 
     def collect() -> None:
-        job, params = sampler
         with contextlib.suppress(KtuiError):
-            bench.host(host).call(
-                job, {**params, "interval_seconds": interval_seconds}, task=task, on_event=note
-            )
+            bench.host(host).call(sampler, task=task, on_event=note)
         started.set()
 
     collector = threading.Thread(target=collect, name="ktui sensors", daemon=True)

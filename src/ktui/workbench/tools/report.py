@@ -5,8 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from ktui.hosts.tools import tool_error
+from ktui.languages.registry import all_languages
 from ktui.model.errors import UnavailableError
 from ktui.model.inventory import Ability, EntryPoint, HostInventory
+from ktui.model.language import Language
 from ktui.model.tools import Tool
 from ktui.vendors import all_vendors
 from ktui.workbench.tools.devices import device_record
@@ -64,9 +66,13 @@ def ability_mark(ability: Ability) -> str:
 
 def entry_point_place(point: EntryPoint, inventory: HostInventory) -> str:
     """`file:line` below the package's folder, or why there is none."""
-    tilelang = inventory.tool("tilelang")
+    package, title = inventory.tool(point.package), language_of(point).title
     if point.file:
-        return f"{point.file.removeprefix(f'{tilelang.path}/')}:{point.line}"
-    if not tilelang.found:
-        return "TileLang is not installed"
-    return "not in this version" if point.project == "TileLang" else f"only in {point.project}"
+        return f"{point.file.removeprefix(f'{package.path}/')}:{point.line}"
+    if not package.found:
+        return f"{title} is not installed"
+    return "not in this version" if point.project == title else f"only in {point.project}"
+
+
+def language_of(point: EntryPoint) -> Language:
+    return next(language for language in all_languages() if point.package in language.modules)

@@ -3,25 +3,32 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from ktui.hosts.job import Runtime
 from ktui.hosts.tools import ANSWER_SECONDS, find_tool
+from ktui.languages.features.inventory import LanguageInventory
+from ktui.languages.registry import language_features
 from ktui.model.errors import SubjectError, UnavailableError
-from ktui.model.inventory import HostInventory
+from ktui.model.inventory import HostInventory, Obstacle, PackageSpec
 from ktui.model.task import Task
 from ktui.model.tools import Tool, ToolSpec
 from ktui.vendors.features.devices import Devices
 from ktui.vendors.features.inventory import Inventory
 from ktui.vendors.registry import all_vendors, features
 from ktui.workbench.bench import Bench
-from ktui.workbench.tools.catalogue import ENTRY_POINTS, PACKAGES
+from ktui.worker.jobs import devices as device_jobs
+from ktui.worker.jobs import packages
 
 PYTHON = "python"
 """The interpreter's row, and the vendor of it and its packages."""
 
 _SOURCE_SECONDS = 60.0
+_COMMON_PACKAGES = (
+    PackageSpec("torch", "Tensors and references", "Run `pip install torch`, in the build for your device."),
+    PackageSpec("triton", "Another kernel language, to compare with", "Run `pip install triton`."),
+)
 
 
 def take_inventory(
@@ -50,7 +57,12 @@ class _Survey:
         self._on_update = on_update
         self._answer_seconds = answer_seconds
         self._adapters = features(Inventory)
-        self._packages = [*PACKAGES, *(spec for adapter in self._adapters for spec in adapter.packages)]
+        self._languages = language_features(LanguageInventory)
+        self._packages = [
+            *(language.package for language in self._languages),
+            *_COMMON_PACKAGES,
+            *(spec for adapter in self._adapters for spec in adapter.packages),
+        ]
         self._vendor_order = [vendor.name for vendor in all_vendors()]
         self._lock = threading.Lock()
         rows = (
@@ -70,7 +82,7 @@ class _Survey:
     def run(self) -> HostInventory:
         self._change(lambda found: found)
         # One job first: a host that cannot be reached is tried once, not once for each tool.
-        self._host.call("ktui.worker.jobs.devices:present", {"signs": {}}, task=self._task)
+        self._host.call(device_jobs.present({}), task=self._task)
         readers = {reader.vendor.name: reader for reader in features(Devices)}
         pool = ThreadPoolExecutor(len(self._found.tools) + 2 * len(self._vendor_order), "ktui inventory")
         try:
@@ -111,25 +123,26 @@ class _Survey:
         self._fill(find_tool(self._host, spec, self._task, self._answer_seconds))
 
     def _survey_python(self) -> None:
-        points = (*ENTRY_POINTS, *(point for adapter in self._adapters for point in adapter.entry_points))
+        points = tuple(point for language in self._languages for point in language.entry_points)
         runtime, sites = self._describe_packages()
-        if self._found.tool("tilelang").found:
-            params = {"symbols": [point.symbol for point in points], "sites": sites}
-            places = self._host.call(
-                "ktui.worker.jobs.packages:definitions",
-                params,
-                task=self._task,
-                runtime=runtime,
-                timeout=_SOURCE_SECONDS,
-            )
+        if any(self._found.tool(point.package).found for point in points):
+            call = packages.definitions([point.symbol for point in points], sites)
+            places = self._host.call(call, task=self._task, runtime=runtime, timeout=_SOURCE_SECONDS)
             points = tuple(
                 replace(point, file=place[0], line=place[1]) if place else point
                 for point, place in zip(points, places, strict=True)
             )
         self._change(lambda found: replace(found, entry_points=points))
+        obstacles = {vendor: self._language_obstacles(vendor) for vendor in self._vendor_order}
+        self._change(lambda found: replace(found, language_obstacles=obstacles))
+
+    def _language_obstacles(self, vendor: str) -> tuple[Obstacle, ...]:
+        """One language that works is enough."""
+        each = [language.obstacles(self._found, vendor) for language in self._languages]
+        return tuple(min(each, key=lambda obstacles: any(obstacle.blocks for obstacle in obstacles)))
 
     def _describe_packages(self) -> tuple[Runtime, Sequence[str]]:
-        """Of the interpreter that has TileLang or, if none has, of the worker's own.
+        """Describes the interpreter that has a kernel language or, if none has, of the worker's own.
 
         One that was only found in a folder is not run: the worker reads the packages in its `sites`.
         """
@@ -142,30 +155,25 @@ class _Survey:
         except UnavailableError as error:
             tried = error.looked_in
         runtime = Runtime(python=None if sites else path)
-        params = {"names": [spec.name for spec in self._packages], "sites": sites}
+        call = packages.describe([spec.name for spec in self._packages], sites)
         try:
-            facts = self._host.call(
-                "ktui.worker.jobs.packages:describe",
-                params,
-                task=self._task,
-                runtime=runtime,
-                timeout=_SOURCE_SECONDS,
-            )
+            facts = self._host.call(call, task=self._task, runtime=runtime, timeout=_SOURCE_SECONDS)
         except (UnavailableError, SubjectError) as error:
             self._fill_python(
                 PYTHON, status="broken", path=path, origin=origin, configured=bool(path), problem=error.cause
             )
-            facts = {"packages": {}, "sites": [path]}
+            facts = packages.Environment("", "", [path] if path else [], {})
         else:
-            path = path or facts["executable"]
+            version = None if sites else facts.version
             self._fill_python(
-                PYTHON, status="found", path=path, origin=origin, version=None if sites else facts["version"]
+                PYTHON, status="found", path=path or facts.executable, origin=origin, version=version
             )
+        languages = [language.package for language in self._languages]
         for spec in self._packages:
-            if package := facts["packages"].get(spec.name):
-                self._fill_python(spec.name, status="found", **package)
+            if package := facts.packages.get(spec.name):
+                self._fill_python(spec.name, status="found", **asdict(package))
             else:
-                places = tried if spec.name == "tilelang" and tried else tuple(filter(None, facts["sites"]))
+                places = tried if spec in languages and tried else tuple(facts.sites)
                 self._fill_python(spec.name, status="missing", looked_in=places)
         return runtime, sites
 

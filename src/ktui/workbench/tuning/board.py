@@ -5,14 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
-from typing import Any
 
+from ktui.model.sweep_events import RunOrder
 from ktui.model.task import Task
 from ktui.model.tuning import PENDING, Sweep, Trial
 from ktui.workbench.tuning.store import TuningStore
-
-Order = dict[str, Any]
-"""What a runner needs to load a built config."""
 
 _BACKLOG = 8
 """With several hosts, none takes more while this many wait for its devices."""
@@ -43,7 +40,7 @@ class Board:
         self._open = set(self._queued)
         self._held_by: dict[int, str] = {}
         self._waiting: dict[str, deque[int]] = {host: deque() for host in hosts}
-        self._orders: dict[tuple[str, int], Order] = {}
+        self._orders: dict[tuple[str, int], RunOrder] = {}
         self._failure: Exception | None = None
         self._closed = False
 
@@ -74,7 +71,7 @@ class Board:
             self._set(number, replace(self.trials[number], status="compiling"))
             return number
 
-    def offer(self, host: str, number: int, trial: Trial, order: Order) -> None:
+    def offer(self, host: str, number: int, trial: Trial, order: RunOrder) -> None:
         with self._changed:
             if not self._dismissed(host):
                 self._orders[host, number] = order
@@ -91,10 +88,10 @@ class Board:
             self._set(number, replace(self.trials[number], status="running", place=place))
             return number
 
-    def order(self, host: str, number: int) -> Order:
+    def order(self, host: str, number: int) -> RunOrder:
         """One that another host built, or an earlier sweep, has no library here: the runner builds it."""
         config = self.trials[number].config if number else {}
-        return {"config": dict(config), "library": None, **self._orders.get((host, number), {})}
+        return self._orders.get((host, number)) or RunOrder(dict(config))
 
     def stored_fingerprint(self, number: int) -> str:
         stored = self._stored.get(self.trials[number].key)

@@ -21,7 +21,7 @@ from ktui.workbench.tuning.processes import Baseline, Builder, Runner
 from ktui.workbench.tuning.space import choose_kernel
 
 
-class Crew:
+class Pool:
     """All start at once. The first builder and runner set the terms, and the others join when ready."""
 
     def __init__(self, bench: Bench, script: Script, options: SweepOptions, task: Task) -> None:
@@ -64,7 +64,7 @@ class Crew:
         builder.select(
             choose_kernel(builder.read_script().kernels, self._options.names, kernel.name, kernel.index)
         )
-        study, compiler = board.sweep.study, builder.describe()["compiler"] or "none"
+        study, compiler = board.sweep.study, builder.describe().compiler or "none"
         if compiler != study.versions["compiler"]:
             raise UnavailableError(f"Its compiler is {compiler}, not {study.versions['compiler']}.")
         builder.serve(board, kernel, study.mode)

@@ -3,19 +3,33 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ktui.languages.registry import find_language
 from ktui.model.errors import JobCrashedError, JobTimeoutError, SubjectError, UnavailableError
 from ktui.model.kernel import Build, Kernel, Timing
 from ktui.model.script import Script
+from ktui.model.sweep_events import (
+    BuilderSpec,
+    BuildOrder,
+    ConfigBuilt,
+    KernelDescribed,
+    Launching,
+    NextBuild,
+    NextRun,
+    Ran,
+    Ready,
+    RetimeOrder,
+    RunnerSpec,
+    RunOrder,
+    WhichKernel,
+)
 from ktui.model.task import Task
 from ktui.model.tuning import Mode
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import host_name_of
-from ktui.workbench.kernel import ExtensionSpec
-from ktui.workbench.tuning.board import Board, Order
-from ktui.workbench.tuning.outcomes import BUILD_SECONDS, Report, after_build, after_run
-from ktui.workbench.tuning.session import Question, Session, failure_error
+from ktui.workbench.tuning.board import Board
+from ktui.workbench.tuning.outcomes import BUILD_SECONDS, after_build, after_run
+from ktui.workbench.tuning.session import Session, failure_error
 
-_PACKAGE = "ktui.worker.tilelang.tuning"
 _LEAST_SECONDS = 10.0
 _SLOWDOWNS = {"measured": 300, "cpu-preview": 10}
 """Of the baseline's one launch. On a device a config is launched a dozen times or more."""
@@ -24,52 +38,52 @@ _SLOWDOWNS = {"measured": 300, "cpu-preview": 10}
 class Builder:
     def __init__(self, bench: Bench, script: Script, jobs: int | None, task: Task) -> None:
         self.host = host_name_of(bench, script)
-        params = {"folder": bench.host(self.host).scratch(task), "jobs": jobs, "seconds": BUILD_SECONDS}
-        self._session = Session(
-            bench, script, ExtensionSpec(f"{_PACKAGE}.builder:Builder", params), False, task
-        )
+        self._session = Session(bench, script, BuilderSpec(jobs, BUILD_SECONDS), False, task)
 
     def read_script(self) -> Build:
-        self._session.question()
+        self._which = self._session.expect(WhichKernel)
         return self._session.build
 
     def select(self, kernel: Kernel) -> None:
-        self._session.answer(kernel.index)
+        self._session.answer(self._which, kernel.index)
 
-    def describe(self) -> Question:
-        """The `size_arguments` of the selected kernel, whether it is `eager`, and the `compiler`."""
-        return self._session.question()
+    def describe(self) -> KernelDescribed:
+        self._described = self._session.expect(KernelDescribed)
+        return self._described
 
     def serve(self, board: Board, kernel: Kernel, mode: Mode) -> None:
         session = self._session
-        session.answer(mode)
+        session.answer(self._described, mode)
         while True:
-            asked = session.question()
-            if asked["question"] == "built":
-                session.answer()
-                self._place(board, kernel, mode, asked)
-            elif (number := board.take_to_build(self.host, wait=asked["idle"])) is not None:
-                config, stored = board.order(self.host, number)["config"], board.stored_fingerprint(number)
-                session.answer({"number": number, "config": config, "stored": stored})
-            else:
-                session.answer()
-                if asked["idle"]:
-                    return
+            match event := session.next_event():
+                case ConfigBuilt():
+                    self._place(board, kernel, mode, event)
+                case NextBuild():
+                    order = self._next_order(board, wait=event.is_idle)
+                    session.answer(event, order)
+                    if event.is_idle and order is None:
+                        return
 
-    def _place(self, board: Board, kernel: Kernel, mode: Mode, report: Report) -> None:
-        number = report["number"]
-        if report.get("reused"):
+    def _next_order(self, board: Board, wait: bool) -> BuildOrder | None:
+        number = board.take_to_build(self.host, wait)
+        if number is None:
+            return None
+        return BuildOrder(number, board.order(self.host, number).config, board.stored_fingerprint(number))
+
+    def _place(self, board: Board, kernel: Kernel, mode: Mode, report: ConfigBuilt) -> None:
+        number = report.number
+        if report.is_reused:
             board.reuse(number)
             return
-        trial = after_build(board.trials[number], kernel, report)
+        trial = after_build(board.trials[number], kernel.target, report)
         if mode == "compiled" or trial.status != "compiled":
             board.settle(number, trial)
             return
-        instrumented = mode == "measured" and report["prints"]
-        timed = mode == "measured" and not instrumented
-        order = {"library": report.get("library"), "fingerprint": report["fingerprint"], "timed": timed}
+        is_instrumented = mode == "measured" and report.prints
+        is_timed = mode == "measured" and not is_instrumented
+        order = RunOrder(board.order(self.host, number).config, report.library, report.program, is_timed)
         board.offer(
-            self.host, number, replace(trial, evidence="instrumented" if instrumented else mode), order
+            self.host, number, replace(trial, evidence="instrumented" if is_instrumented else mode), order
         )
 
 
@@ -82,7 +96,7 @@ class Baseline:
     not_run: str
     has_reference: bool
     shapes: dict[str, list[int]]
-    scratch: list[str]
+    scratch: tuple[str, ...]
     """The tensors that it writes and no check looks at."""
     seconds: float
 
@@ -106,16 +120,16 @@ class Runner:
         self.host = host_name_of(bench, script)
         self.place = self.host if script.device is None else f"{self.host}:{script.device}"
         self._seconds = seconds
-        self._start = partial(Session, bench, script, ExtensionSpec(f"{_PACKAGE}.runner:Runner"), True, task)
+        self._start = partial(Session, bench, script, RunnerSpec(), True, task)
         self._session: Session | None = self._start()
 
     def check_baseline(self, chosen: Kernel) -> Baseline:
         session = self._session = self._session or self._start()
         try:
-            session.question()
+            which = session.expect(WhichKernel)
         except JobCrashedError as error:
             raise SubjectError(
-                f"The baseline crashed: {error.cause}", "Mend it before you tune it."
+                f"The baseline crashed: {error.cause}", "Fix it before you tune it."
             ) from error
         kernels = session.build.kernels
         if chosen.index >= len(kernels) or kernels[chosen.index].name != chosen.name:
@@ -125,37 +139,29 @@ class Runner:
         if failure := kernels[chosen.index].error:
             next_step = "A sweep takes its inputs from that run. --compile-only needs none."
             raise failure_error("The baseline failed", failure, next_step)
-        session.answer(chosen.index)
-        ready = session.question()
-        kernel = session.build.kernels[chosen.index]
-        has_reference = ready.get("against") == "reference"
-        session.answer()
+        session.answer(which, chosen.index)
+        ready = session.expect(Ready)
+        build = session.build
+        kernel = build.kernels[chosen.index]
         if (
-            session.build.script.reference
-            and "against" in ready
+            not ready.not_run
+            and build.script.reference
             and kernel.check.reason.startswith("The reference failed")
         ):
             # Let the run end, and say in its own words what is wrong with the reference.
-            session.question()
-            session.answer()
-            session.question()
+            session.answer(session.expect(NextRun), None)
+            session.next_event()
         self.baseline = Baseline(
-            session.build,
-            kernel,
-            ready.get("not_run", ""),
-            has_reference,
-            ready.get("shapes", {}),
-            ready.get("scratch", []),
-            ready.get("seconds", 0),
+            build, kernel, ready.not_run, ready.has_reference, ready.shapes, ready.scratch, ready.seconds
         )
         return self.baseline
 
     def join(self, first: Baseline) -> None:
         """Raises unless its times can stand beside the first runner's."""
-        ours = self.check_baseline(first.kernel)
+        ours, language = self.check_baseline(first.kernel), find_language(first.kernel.language)
         for what, mine, theirs in (
             ("device", ours.build.device, first.build.device),
-            ("TileLang", ours.build.versions.get("tilelang"), first.build.versions.get("tilelang")),
+            (language.title, ours.build.versions.get(language.name), first.build.versions.get(language.name)),
         ):
             if mine != theirs:
                 raise UnavailableError(f"Its {what} is {mine or 'missing'}, not {theirs or 'missing'}.")
@@ -181,13 +187,13 @@ class Runner:
                 )
             board.settle(number, trial)
 
-    def retime(self, orders: list[Order]) -> list[list[Timing]]:
-        """The rounds of each."""
+    def retime(self, orders: list[RunOrder]) -> tuple[tuple[Timing, ...], ...]:
+        """Returns the rounds of each."""
         self._revive()
-        report = self._run({"leaders": orders})
-        if "rounds" not in report:
-            raise SubjectError(report.get("fault") or report["not_run"])
-        return [[Timing(**timing) for timing in rounds] for rounds in report["rounds"]]
+        ran = self._run(RetimeOrder(tuple(orders)))
+        if not ran.rounds:
+            raise SubjectError(ran.fault or ran.not_run)
+        return ran.rounds
 
     def close(self) -> None:
         if self._session:
@@ -198,21 +204,19 @@ class Runner:
         if self._session is None:
             self.check_baseline(self.baseline.kernel)
 
-    def _run(self, order: Order) -> Report:
+    def _run(self, order: RunOrder | RetimeOrder) -> Ran:
         session = self._session
         assert session
         usual = _SLOWDOWNS[self.baseline.mode] * self.baseline.seconds
         try:
-            session.question()
-            session.answer(order)
-            asked = session.question(BUILD_SECONDS)
-            while asked["question"] == "launching":
-                session.answer()
-                asked = session.question(self._seconds or round(_LEAST_SECONDS + usual * asked["growth"]))
+            session.answer(session.expect(NextRun), order)
+            event = session.next_event(BUILD_SECONDS)
+            while isinstance(event, Launching):
+                event = session.next_event(self._seconds or round(_LEAST_SECONDS + usual * event.growth))
         except (JobCrashedError, JobTimeoutError):
             self.close()
             raise
-        session.answer()
-        if asked["device_lost"]:
+        assert isinstance(event, Ran)
+        if event.device_lost:
             self.close()
-        return asked
+        return event

@@ -2,17 +2,20 @@
 
 import queue
 import threading
-from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from ktui.model.errors import JobCrashedError, JobTimeoutError, SubjectError
+from ktui.hosts.job import Job
+from ktui.model.errors import JobCrashedError, JobTimeoutError, KtuiError, SubjectError
 from ktui.model.kernel import Build, Failure
+from ktui.model.request import ExtensionSpec
 from ktui.model.script import Script
+from ktui.model.sweep_events import SweepEvent
 from ktui.model.task import Task
+from ktui.model.wire import Answer, Event, Question
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import ExtensionSpec, build_script
+from ktui.workbench.kernel import build_script
 
-Question = dict[str, Any]
+Expected = TypeVar("Expected", bound=SweepEvent)
 
 
 def failure_error(subject: str, failure: Failure, next_step: str = "") -> SubjectError:
@@ -24,9 +27,13 @@ class Session:
     def __init__(self, bench: Bench, script: Script, extension: ExtensionSpec, run: bool, task: Task) -> None:
         self.build = Build(script)
         """As far as the script has come."""
-        self._questions: queue.SimpleQueue[Question | Exception] = queue.SimpleQueue()
-        self._send: Callable[[Any], None] = lambda _: None
+        self._events: queue.SimpleQueue[SweepEvent | Exception] = queue.SimpleQueue()
+        self._job: Job[Any] | None = None
         self._task = Task()
+
+        def take(event: Event) -> None:
+            if isinstance(event, SweepEvent):
+                self._events.put(event)
 
         def work() -> None:
             try:
@@ -38,36 +45,41 @@ class Session:
                         task=self._task,
                         on_update=lambda build: setattr(self, "build", build),
                         extensions=[extension],
-                        on_event=lambda event, fields: (
-                            self._questions.put(fields) if event == "sweep" else None
-                        ),
-                        on_job=lambda job: setattr(self, "_send", job.send),
+                        on_event=take,
+                        on_job=lambda job: setattr(self, "_job", job),
                         passes=False,
                         binaries=False,
                         timing=False,
                         drops_wrong_configs=False,
                     )
-                self._questions.put(
+                self._events.put(
                     JobCrashedError(build.error.message if build.error else "The process ended.")
                 )
             except Exception as error:
-                self._questions.put(error)
+                self._events.put(error)
 
         threading.Thread(target=work, name="ktui sweep session", daemon=True).start()
 
-    def question(self, seconds: float | None = None) -> Question:
-        """Raises what ended the process. After `seconds` of silence, kills it."""
+    def next_event(self, seconds: float | None = None) -> SweepEvent:
+        """Raises what ended the process. After `seconds` of silence, it kills the process."""
         try:
-            asked = self._questions.get(timeout=seconds)
+            event = self._events.get(timeout=seconds)
         except queue.Empty:
             self.close()
             raise JobTimeoutError(f"Killed after {seconds:.3g} s.") from None
-        if isinstance(asked, Exception):
-            raise asked
-        return asked
+        if isinstance(event, Exception):
+            raise event
+        return event
 
-    def answer(self, value: Any = None) -> None:
-        self._send(value)
+    def expect(self, kind: type[Expected]) -> Expected:
+        event = self.next_event()
+        if not isinstance(event, kind):
+            raise KtuiError(f"A sweep's process sent {event.type_name} out of turn.")
+        return event
+
+    def answer(self, question: Question[Answer], answer: Answer) -> None:
+        assert self._job
+        self._job.answer(question, answer)
 
     def close(self) -> None:
         self._task.cancel()

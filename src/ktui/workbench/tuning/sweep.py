@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ktui.analysis.tuning.ranking import combine_rounds, leaders
+from ktui.languages.registry import all_languages
 from ktui.model.errors import SubjectError
 from ktui.model.kernel import Build, Kernel, Parameter
 from ktui.model.script import Script
+from ktui.model.sweep_events import KernelDescribed
 from ktui.model.task import Task
 from ktui.model.tuning import Study, Sweep, Trial
 from ktui.workbench.bench import Bench
@@ -15,9 +17,9 @@ from ktui.workbench.kernel.summary import memory_limits, warning_lines
 from ktui.workbench.tuning.board import Board
 from ktui.workbench.tuning.history import script_name
 from ktui.workbench.tuning.options import SweepOptions
-from ktui.workbench.tuning.pool import Crew
+from ktui.workbench.tuning.pool import Pool
 from ktui.workbench.tuning.processes import Baseline
-from ktui.workbench.tuning.session import Question, failure_error
+from ktui.workbench.tuning.session import failure_error
 from ktui.workbench.tuning.space import choose_kernel, expand, plan_trials
 from ktui.workbench.tuning.steps import note_sweep
 from ktui.workbench.tuning.store import TuningStore, source_digests
@@ -36,16 +38,16 @@ def run_sweep(
     name = script_name(bench, script.location)
     task.report("Checking the baseline" if not options.compile_only else "Reading the script")
     with contextlib.ExitStack() as stack:
-        crew = Crew(bench, script, options, stack.enter_context(_ending_with(task)))
-        build = crew.builder.read_script()
+        pool = Pool(bench, script, options, stack.enter_context(_ending_with(task)))
+        build = pool.builder.read_script()
         if build.error and not build.kernels:
             raise failure_error("The script failed", build.error)
         kernel = choose_kernel(build.kernels, options.names, script.kernel, options.kernel_index)
         if kernel.error and not kernel.parameters:
             raise failure_error(f"{kernel.name} failed with the script's own arguments", kernel.error)
-        crew.builder.select(kernel)
-        baseline = crew.runner.check_baseline(kernel) if crew.runner else None
-        study = _study(name, build, kernel, crew.builder.describe(), baseline)
+        pool.builder.select(kernel)
+        baseline = pool.runner.check_baseline(kernel) if pool.runner else None
+        study = _study(name, build, kernel, pool.builder.describe(), baseline)
 
         space = configs or kernel.autotune_configs
         own, trials = plan_trials(kernel, space)
@@ -61,11 +63,11 @@ def run_sweep(
             notes,
             bool(kernel.autotune_configs),
         )
-        board = Board(sweep, crew.hosts, task, on_update or (lambda _: None), stored)
+        board = Board(sweep, pool.hosts, task, on_update or (lambda _: None), stored)
         stack.callback(board.close)
-        crew.work(board, kernel, baseline)
+        pool.work(board, kernel, baseline)
         if study.mode == "measured":
-            _time_leaders_again(board, crew, task)
+            _time_leaders_again(board, pool, task)
         TuningStore().save(study, [])
         note_sweep(board.sweep, baseline.kernel if baseline else None)
         return board.sweep
@@ -82,9 +84,11 @@ def _ending_with(task: Task) -> Iterator[Task]:
         inner.cancel()
 
 
-def _study(name: str, build: Build, kernel: Kernel, described: Question, baseline: Baseline | None) -> Study:
+def _study(
+    name: str, build: Build, kernel: Kernel, described: KernelDescribed, baseline: Baseline | None
+) -> Study:
     script, scratch = build.script, set(baseline.scratch if baseline else ())
-    sizes = {name: sized for name, sized in described["size_arguments"].items() if set(sized) - scratch}
+    sizes = {name: sized for name, sized in described.size_arguments.items() if set(sized) - scratch}
     tensors = [parameter for parameter in kernel.parameters if parameter.shape is not None]
     known = baseline.shapes if baseline else {}
     shapes = {tensor.name: list(known.get(tensor.name, tensor.shape or ())) for tensor in tensors}
@@ -92,9 +96,12 @@ def _study(name: str, build: Build, kernel: Kernel, described: Question, baselin
     def sets_own_size(tensor: Parameter) -> bool:
         is_dynamic = any(isinstance(size, str) for size in tensor.shape or ())
         is_sized = any(tensor.name in sized for sized in sizes.values())
-        return not sizes or is_dynamic or (described["eager"] and not is_sized)
+        return not sizes or is_dynamic or (described.is_eager and not is_sized)
 
     self_sized = [tensor.name for tensor in tensors if not tensor.output and sets_own_size(tensor)]
+    # Installing another language must not set the stored trials aside.
+    others = {language.name for language in all_languages()} - {kernel.language}
+    versions = {name: version for name, version in build.versions.items() if name not in others}
     mode = baseline.mode if baseline else "compiled"
     return Study(
         name,
@@ -103,7 +110,7 @@ def _study(name: str, build: Build, kernel: Kernel, described: Question, baselin
         kernel.target,
         mode,
         baseline.build.device if baseline and mode == "measured" else None,
-        {**build.versions, "compiler": described["compiler"] or "none"},
+        {**versions, "compiler": described.compiler or "none"},
         script.args,
         script.call,
         script.reference,
@@ -131,7 +138,7 @@ def _notes(baseline: Baseline | None) -> tuple[str, ...]:
     stands_in = any(output.status == "fail" and output.name in baseline.scratch for output in check.outputs)
     if stands_in or (wrong and not baseline.has_reference):
         cause = "The baseline fails the script's check, and a sweep cannot repeat that check."
-        raise SubjectError(cause, "Mend it first, or name a --reference for the kernel's own output.")
+        raise SubjectError(cause, "Fix it first, or name a --reference for the kernel's own output.")
     if wrong:
         return ("The baseline is wrong. Each config is checked against the reference all the same.",)
     if baseline.has_reference and baseline.scratch:
@@ -147,11 +154,11 @@ def _notes(baseline: Baseline | None) -> tuple[str, ...]:
     return ("The script has no check, so configs are only compared with the baseline. Name a --reference.",)
 
 
-def _time_leaders_again(board: Board, crew: Crew, task: Task) -> None:
+def _time_leaders_again(board: Board, pool: Pool, task: Task) -> None:
     trials, study = list(board.trials), board.sweep.study
     keys = {trial.key for trial in leaders(trials)}
     numbers = [n for n, trial in enumerate(trials) if trial.key in keys or (n == 0 and trial.timing)]
-    runner = next((runner for runner in crew.idle_runners if board.has(runner.host)), None)
+    runner = next((runner for runner in pool.idle_runners if board.has(runner.host)), None)
     if runner and len(numbers) > 1 and not all(trials[n].resumed and trials[n].retiming for n in numbers):
         task.report("Timing the leaders again")
         try:

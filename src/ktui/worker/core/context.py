@@ -1,10 +1,14 @@
-"""What a job's function is given. A job is `def name(context, **params)`, named `"module:name"`."""
+"""What a job's function is given: its line to the caller."""
 
-import importlib
 import threading
+import time
+import typing
+from collections.abc import Callable, Sequence
 from typing import IO, Any, Literal
 
+from ktui.model.wire import Answer, CommandEnded, CommandStarted, Event, Progress, Question
 from ktui.worker.core import wire
+from ktui.worker.core.records import restore
 
 FailureKind = Literal["subject", "input", "unavailable"]
 
@@ -24,12 +28,23 @@ class JobContext:
         self._stream = stream
         self._sending = threading.Lock()
 
-    def emit(self, event: str, /, **fields: Any) -> None:
-        """Sends the caller an event of JSON values and bytes."""
-        self.send({"type": "event", "event": event, "fields": fields})
+    def emit(self, event: Event) -> None:
+        self.send({"type": "event", "event": event})
 
     def progress(self, message: str, fraction: float | None = None) -> None:
-        self.emit("progress", message=message, fraction=fraction)
+        self.emit(Progress(message, fraction))
+
+    def log_command(self, argv: Sequence[str]) -> Callable[[int], None]:
+        """Enters a program in the command log as it starts. Call the result with its exit status."""
+        started = time.monotonic()
+        self.emit(CommandStarted(tuple(argv)))
+        return lambda status: self.emit(CommandEnded(tuple(argv), status, time.monotonic() - started))
+
+    def ask(self, question: Question[Answer]) -> Answer:
+        self.emit(question)
+        (answer_type,) = typing.get_args(question.__orig_bases__[0])  # type: ignore[attr-defined]
+        answer: Answer = restore(self.receive(), answer_type)
+        return answer
 
     def receive(self) -> Any:
         """Waits for the caller's next `Job.send`."""
@@ -38,12 +53,6 @@ class JobContext:
             raise EOFError("the caller is gone")
         return message["data"]
 
-    def send(self, message: wire.Message) -> None:
+    def send(self, message: wire.Frame) -> None:
         with self._sending:
             wire.write(self._stream, message)
-
-
-def resolve(name: str) -> Any:
-    """The object that `"module:attribute"` names."""
-    module, _, attribute = name.partition(":")
-    return getattr(importlib.import_module(module), attribute)

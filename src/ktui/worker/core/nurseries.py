@@ -21,7 +21,7 @@ _OUTPUT_TAIL_BYTES = 2000
 
 
 class _Nursery:
-    def __init__(self, payload: bytes, request: wire.Message, on_exit: Callable[["_Nursery"], None]) -> None:
+    def __init__(self, payload: bytes, request: wire.Frame, on_exit: Callable[["_Nursery"], None]) -> None:
         self._payload = payload
         self._on_exit = on_exit
         self._python = os.path.expanduser(request["python"] or sys.executable)
@@ -38,6 +38,7 @@ class _Nursery:
             env["PATH"] = os.pathsep.join([*os.get_exec_path(env), os.path.dirname(self._python)])
         with theirs:
             arguments = ["ktui.worker.core.nursery", str(theirs.fileno()), request["warm"] or ""]
+            arguments += request["warm_args"]
             self.process = subprocess.Popen(
                 [self._python, "-c", LOADER, *arguments],
                 stdin=subprocess.PIPE,
@@ -61,7 +62,7 @@ class _Nursery:
         stuck = self._warm is None and self.idle and time.monotonic() - self._born > _STUCK_SECONDS
         return self._ending is None and self._warm is not False and not stuck
 
-    def start(self, job: Relay, request: wire.Message) -> None:
+    def start(self, job: Relay, request: wire.Frame) -> None:
         self.last_used = time.monotonic()
         with self._lock:
             if self._ending:
@@ -129,9 +130,11 @@ class Nurseries:
         self._living: list[_Nursery] = []
         self._lock = threading.RLock()
 
-    def get(self, request: wire.Message) -> _Nursery:
+    def get(self, request: wire.Frame) -> _Nursery:
         """Raises `OSError` if the interpreter cannot be run."""
-        key = json.dumps([request["python"], request["warm"], request["env"]], sort_keys=True)
+        key = json.dumps(
+            [request["python"], request["warm"], request["warm_args"], request["env"]], sort_keys=True
+        )
         with self._lock:
             if key not in self._by_runtime or not self._by_runtime[key].usable:
                 self._by_runtime.pop(key, None)

@@ -15,8 +15,8 @@ import time
 from typing import Any
 
 from ktui.worker.core import control, runner, wire
-from ktui.worker.core.context import resolve
 from ktui.worker.core.processes import adopt_orphans, children, die_with_parent, kill_strays, kill_tree
+from ktui.worker.core.records import resolve
 
 
 class _Runner:
@@ -31,17 +31,17 @@ class _Runner:
 class Nursery:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
-        self._warm_failure: wire.Message | None = None
+        self._warm_failure: wire.Frame | None = None
         self._runners: dict[int, _Runner] = {}
         self._started_by_imports: list[int] = []
         self._wake_reader, self._wake_writer = socket.socketpair()
         self._next_spare: dict[str, Any] | None = None
 
-    def warm_up(self, warm: str) -> None:
+    def warm_up(self, warm: str, arguments: list[str]) -> None:
         # Nothing watches the channel meanwhile, so the kernel is asked to.
         die_with_parent()
         try:
-            resolve(warm)()
+            resolve(warm)(*arguments)
         except (Exception, SystemExit) as error:
             self._warm_failure = runner.describe_failure(error)
         die_with_parent(False)
@@ -161,5 +161,5 @@ def main(payload: bytes) -> None:
         os.dup2(nothing.fileno(), 0)
     nursery = Nursery(channel)
     if warm:
-        nursery.warm_up(warm)
+        nursery.warm_up(warm, sys.argv[4:])
     nursery.serve()

@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Callable
 
+from ktui.model.wire import Printed
 from ktui.worker.core import wire
 from ktui.worker.core.output import BoundedOutput
 from ktui.worker.core.processes import kill_tree
@@ -20,7 +21,7 @@ def in_background(function: Callable[[], None]) -> None:
 
 
 class Relay:
-    def __init__(self, request: wire.Message, reply: Callable[[wire.Message], None]) -> None:
+    def __init__(self, request: wire.Frame, reply: Callable[[wire.Frame], None]) -> None:
         self.id: int = request["id"]
         self.stopped: str | None = None
         """Why, once it is."""
@@ -33,14 +34,14 @@ class Relay:
         timeout = request["timeout"] and min(request["timeout"], threading.TIMEOUT_MAX)
         self._timer = threading.Timer(timeout, self.stop, ["timeout"]) if timeout else None
         self._endings: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._inbox: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[wire.Frame | None] = queue.SimpleQueue()
         self.send({"data": {"job": request["job"], "params": request["params"]}})
 
     def begin(self) -> None:
         in_background(self._feed)
         in_background(self._relay)
 
-    def send(self, message: wire.Message) -> None:
+    def send(self, message: wire.Frame) -> None:
         self._inbox.put(message)
 
     def started(self, pid: int) -> None:
@@ -85,7 +86,7 @@ class Relay:
         self._inbox.put(None)
         os.close(self._output)
 
-    def _relay_until_end(self, output: BoundedOutput) -> wire.Message | None:
+    def _relay_until_end(self, output: BoundedOutput) -> wire.Frame | None:
         waiting = select.poll()
         waiting.register(self._socket, select.POLLIN)
         waiting.register(self._output, select.POLLIN)
@@ -110,4 +111,4 @@ class Relay:
         return bool(data)
 
     def _send_output(self, text: str) -> None:
-        self._reply({"type": "event", "id": self.id, "event": "output", "fields": {"text": text}})
+        self._reply({"type": "event", "id": self.id, "event": Printed(text)})

@@ -10,21 +10,20 @@ import sys
 from typing import Any, NoReturn
 
 from ktui.worker.core import control, wire
-from ktui.worker.core.context import JobContext, JobError, resolve
+from ktui.worker.core.calls import invoke
+from ktui.worker.core.context import JobContext, JobError
 
 Preparation = tuple[str, dict[str, Any]] | None
 
 
-def run(handover: socket.socket, prepare: Preparation, warm_failure: wire.Message | None) -> NoReturn:
+def run(handover: socket.socket, prepare: Preparation, warm_failure: wire.Frame | None) -> NoReturn:
     """Prepares, waits for the job's descriptors, and answers its request."""
     try:
         if prepare and not warm_failure:
             # The job meets the same fault again, and can report it.
             with contextlib.suppress(Exception):
                 function, params = prepare
-                resolve(function)(
-                    lambda seconds: bool(select.select([handover], [], [], seconds)[0]), **params
-                )
+                invoke(function, lambda seconds: bool(select.select([handover], [], [], seconds)[0]), params)
         with handover:
             _, (messages, output) = control.receive(handover)
         _flush()
@@ -43,7 +42,7 @@ def run(handover: socket.socket, prepare: Preparation, warm_failure: wire.Messag
         os._exit(0)
 
 
-def describe_failure(error: BaseException) -> wire.Message:
+def describe_failure(error: BaseException) -> wire.Frame:
     if isinstance(error, JobError):
         return {"type": "failure", **error.record}
     if isinstance(error, OSError) and error.strerror:
@@ -71,11 +70,11 @@ def describe_failure(error: BaseException) -> wire.Message:
     return {"type": "failure", "kind": "internal", "cause": cause, "detail": detail}
 
 
-def _answer(context: JobContext, request: wire.Message) -> None:
+def _answer(context: JobContext, request: wire.Frame) -> None:
     runner = os.getpid()
     try:
         try:
-            value = resolve(request["job"])(context, **request["params"])
+            value = invoke(request["job"], context, request["params"])
         finally:
             _flush()
             # A copy that the job forked must not answer too.

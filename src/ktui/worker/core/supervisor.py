@@ -62,7 +62,7 @@ class Supervisor:
         finally:
             os._exit(0)
 
-    def _greet(self, hello: wire.Message) -> None:
+    def _greet(self, hello: wire.Frame) -> None:
         for name, value in hello["env"].items():
             os.environ[name] = os.path.expandvars(os.path.expanduser(value))
         self._compress, self._silence_limit = hello["compress"], hello["silence_limit"]
@@ -81,7 +81,7 @@ class Supervisor:
         if self._silence_limit and seconds >= self._silence_limit:
             sys.exit()
 
-    def _start(self, request: wire.Message) -> None:
+    def _start(self, request: wire.Frame) -> None:
         try:
             nursery = self._nurseries.get(request)
             job = self._jobs[request["id"]] = Relay(request, self._reply)
@@ -92,7 +92,7 @@ class Supervisor:
             nursery.start(job, request)
             job.begin()
 
-    def _answer_scratch(self, request: wire.Message) -> None:
+    def _answer_scratch(self, request: wire.Frame) -> None:
         from ktui.worker.core.scratch import Scratch
 
         try:
@@ -105,17 +105,17 @@ class Supervisor:
         else:
             self._write({"type": "result", "id": request["id"], "value": self._scratch.path})
 
-    def _refuse(self, request: wire.Message, cause: str, next_step: str = "") -> None:
+    def _refuse(self, request: wire.Frame, cause: str, next_step: str = "") -> None:
         failure = {"kind": "unavailable", "cause": cause, "next_step": next_step}
         self._write({"type": "failure", "id": request["id"], **failure})
 
-    def _reply(self, message: wire.Message) -> None:
+    def _reply(self, message: wire.Frame) -> None:
         if message["type"] != "event":
             self._jobs.pop(message["id"], None)
         if not self._ending:
             self._write(message)
 
-    def _write(self, message: wire.Message) -> None:
+    def _write(self, message: wire.Frame) -> None:
         frame = wire.encode(message, self._compress)
         with self._replying, contextlib.suppress(OSError):
             wire.write_all(self._replies, frame)

@@ -12,7 +12,9 @@ import zlib
 from collections.abc import Callable
 from typing import IO, Any, Protocol
 
-Message = dict[str, Any]
+from ktui.worker.core.records import flatten
+
+Frame = dict[str, Any]
 
 FRAME_LIMIT = 512 * 2**20
 READY = b"\0ktui-worker-ready\0\n"
@@ -58,12 +60,12 @@ class Incoming:
         return self._buffer.read(size)
 
 
-def encode(message: Message, compress: bool = False) -> bytes:
+def encode(message: Frame, compress: bool = False) -> bytes:
     blob = bytearray()
 
     def refer(value: object) -> object:
         if not isinstance(value, bytes | bytearray | memoryview):
-            raise TypeError(f"a {type(value).__name__} cannot be sent")
+            return flatten(value)
         start = len(blob)
         blob.extend(value)
         return {_BYTES_KEY: [start, len(blob)]}
@@ -76,7 +78,7 @@ def encode(message: Message, compress: bool = False) -> bytes:
     return b"".join((_HEADER.pack(len(text), len(blob), 0), body, b"\n"))
 
 
-def read(stream: Readable) -> Message | None:
+def read(stream: Readable) -> Frame | None:
     """The next message, or `None` when the stream ends, even inside a frame."""
     header = _read_exactly(stream, _HEADER.size)
     if header is None:
@@ -92,7 +94,7 @@ def read(stream: Readable) -> Message | None:
     return _decode(_unpack(body, text_size + blob_size) if packed_size else body, text_size)
 
 
-def write(stream: IO[bytes], message: Message) -> None:
+def write(stream: IO[bytes], message: Frame) -> None:
     write_all(stream.fileno(), encode(message))
 
 
@@ -132,10 +134,10 @@ def _unpack(packed: bytes, size: int) -> bytes:
     return body
 
 
-def _decode(body: bytes, text_size: int) -> Message:
+def _decode(body: bytes, text_size: int) -> Frame:
     taken = 0
 
-    def resolve(value: Message) -> object:
+    def resolve(value: Frame) -> object:
         nonlocal taken
         if _BYTES_KEY not in value:
             return value

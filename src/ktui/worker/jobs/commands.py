@@ -5,10 +5,11 @@ import os
 import selectors
 import subprocess
 import threading
-import time
 from collections.abc import Mapping, Sequence
-from typing import IO, Any
+from typing import IO
 
+from ktui.model.tools import Completed
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 
 OUTPUT_LIMIT = 384 * 2**20
@@ -28,9 +29,7 @@ def run_logged(
     """With `stream`, output goes to the job's own instead. `quiet` keeps a poll out of the log."""
     capture = None if stream else subprocess.PIPE
     folder = os.path.expanduser(cwd) if cwd else None
-    started = time.monotonic()
-    if not quiet:
-        context.emit("command", argv=list(argv))
+    log_ending = None if quiet else context.log_command(argv)
     try:
         process = subprocess.Popen(
             [os.path.expanduser(argv[0]), *argv[1:]],
@@ -48,14 +47,23 @@ def run_logged(
         threading.Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
     stdout, stderr = _collect(process, argv[0])
     status = process.wait()
-    if not quiet:
-        context.emit("command", argv=list(argv), status=status, seconds=time.monotonic() - started)
+    if log_ending:
+        log_ending(status)
     return subprocess.CompletedProcess(argv, status, stdout, stderr)
 
 
-def run(context: JobContext, argv: list[str], **options: Any) -> dict[str, Any]:
-    done = run_logged(context, argv, **options)
-    return {"status": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+@job
+def run(
+    context: JobContext,
+    argv: Sequence[str],
+    cwd: str | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    stream: bool = False,
+    quiet: bool = False,
+) -> Completed:
+    done = run_logged(context, argv, cwd=cwd, env=env, stdin=stdin, stream=stream, quiet=quiet)
+    return Completed(tuple(argv), done.returncode, done.stdout, done.stderr)
 
 
 def _feed(pipe: IO[bytes], data: bytes) -> None:

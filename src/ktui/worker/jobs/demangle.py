@@ -3,12 +3,14 @@
 import ctypes
 from typing import Any
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 
 _LIBRARIES = ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib")
 _LONGEST = 4096
 
 
+@job
 def demangle(context: JobContext, names: list[str]) -> list[str]:
     """A name that cannot be demangled comes back as it is."""
     function = _demangler()

@@ -7,11 +7,17 @@ import pwd
 import shutil
 from collections.abc import Mapping, Sequence
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 
 
-def present(context: JobContext | None, signs: Mapping[str, Sequence[str]]) -> list[str]:
-    """The names for which any sign is there: a glob of paths, or a program on PATH."""
+@job
+def present(context: JobContext, signs: Mapping[str, Sequence[str]]) -> list[str]:
+    return with_signs(signs)
+
+
+def with_signs(signs: Mapping[str, Sequence[str]]) -> list[str]:
+    """Returns the names for which any sign is there: a glob of paths, or a program on PATH."""
     return [
         name
         for name, wanted in signs.items()
@@ -19,6 +25,7 @@ def present(context: JobContext | None, signs: Mapping[str, Sequence[str]]) -> l
     ]
 
 
+@job
 def owners(context: JobContext, pids: Sequence[int]) -> list[str | None]:
     return [_owner(pid) for pid in pids]
 
@@ -33,6 +40,13 @@ def _owner(pid: int) -> str | None:
     return str(uid)
 
 
+@job
 def denied(context: JobContext, path: str) -> bool:
     """Whether the device file is there, but not for this user."""
     return os.path.exists(path) and not os.access(path, os.R_OK | os.W_OK)
+
+
+@job
+def variables(context: JobContext, names: Sequence[str]) -> dict[str, str]:
+    """Returns those of the environment's variables that are set."""
+    return {name: os.environ[name] for name in names if name in os.environ}

@@ -5,9 +5,12 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import Any, BinaryIO
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
 
+from ktui.model.probe import Probe
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.jobs.renaming import replacing
 
@@ -19,6 +22,12 @@ SKIPPED_FOLDERS = frozenset({".git", ".venv", "venv", "node_modules", "__pycache
 _POLL_SECONDS = 0.02
 _SETTLE_SECONDS = 0.01
 _HALF_SAVED_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class FileContent:
+    data: bytes
+    stamp: str | None
 
 
 def replace_file(path: str, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
@@ -48,7 +57,8 @@ def poll_for_change(known: dict[str, str | None], sleep: Callable[[float], None]
         current = {path: stamp(path) for path in known}
         unchanged_for = unchanged_for + pause if current == previous else 0
         changed = [now for path, now in current.items() if now != known[path]]
-        if changed and unchanged_for > _HALF_SAVED_SECONDS * any(map(_may_be_half_saved, changed)):
+        patience = _HALF_SAVED_SECONDS if any(map(_may_be_half_saved, changed)) else 0
+        if changed and unchanged_for > patience:
             return current
         previous = current
 
@@ -81,40 +91,46 @@ def list_files(folder: str, limit: int, depth: int) -> list[str]:
     return found[:limit]
 
 
-def describe(path: str, limit: int = 2000, depth: int = 6) -> dict[str, Any]:
+def describe(path: str, limit: int = 2000, depth: int = 6) -> Probe:
     """Enough of a file or folder to tell its kind."""
     path = os.path.abspath(os.path.expanduser(path))
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
-        return {"path": path, "is_folder": True, "entries": list_files(path, limit, depth)}
+        return Probe(path, is_folder=True, entries=list_files(path, limit, depth))
     with open_regular(path) as file:
-        return {"path": path, "is_folder": False, "head": file.read(HEAD_BYTES), "size": status.st_size}
+        return Probe(path, is_folder=False, head=file.read(HEAD_BYTES), size=status.st_size)
 
 
-def probe(context: JobContext, path: str, limit: int, depth: int) -> dict[str, Any]:
+@job
+def probe(context: JobContext, path: str, limit: int, depth: int) -> Probe:
     return describe(path, limit, depth)
 
 
+@job
 def absolute(context: JobContext, path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
-def stamps(context: JobContext, paths: list[str]) -> list[str | None]:
+@job
+def stamps(context: JobContext, paths: Sequence[str]) -> list[str | None]:
     return [stamp(path) for path in paths]
 
 
+@job
 def watch(context: JobContext, known: dict[str, str | None]) -> dict[str, str | None]:
     return poll_for_change(known, time.sleep)
 
 
-def read(context: JobContext, path: str) -> dict[str, Any]:
+@job
+def read(context: JobContext, path: str) -> FileContent:
     with open_regular(path) as file:
         status = os.fstat(file.fileno())
         if status.st_size > READ_LIMIT:
             raise JobError("input", f"{path} is larger than the limit of {READ_LIMIT >> 20} MiB.")
-        return {"data": file.read(), "stamp": stamp_of(status)}
+        return FileContent(file.read(), stamp_of(status))
 
 
+@job
 def write(context: JobContext, path: str, data: bytes, expected_stamp: str | None) -> str | None:
     def check_unchanged() -> None:
         if stamp(path) != expected_stamp:

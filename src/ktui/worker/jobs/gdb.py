@@ -9,7 +9,10 @@ import subprocess
 import threading
 import time
 import tty
+from dataclasses import dataclass
 
+from ktui.model.wire import Event, Printed
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.core.processes import descendants
 
@@ -17,13 +20,25 @@ LINE_LIMIT = 16 * 2**20
 OUTPUT_BYTES_A_SECOND = 32 * 1024
 
 
+@dataclass(frozen=True)
+class TerminalOpened(Event):
+    """The program under the debugger is to print here."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Line(Event):
+    text: str
+
+
+@job
 def relay(context: JobContext, argv: list[str], cwd: str | None, env: dict[str, str]) -> int:
     """Receives text for its input, or `None` to interrupt it. Returns the debugger's exit status."""
     # The program gets a terminal of its own, so that what it prints cannot pass for the debugger's answers.
     terminal, program_side = pty.openpty()
     tty.setraw(program_side)
-    started = time.monotonic()
-    context.emit("command", argv=argv)
+    log_ending = context.log_command(argv)
     try:
         debugger = subprocess.Popen(
             argv,
@@ -37,13 +52,13 @@ def relay(context: JobContext, argv: list[str], cwd: str | None, env: dict[str, 
     except OSError as error:
         raise JobError("unavailable", f"Cannot run {argv[0]}: {error.filename}: {error.strerror}.") from error
     assert debugger.stdout
-    context.emit("terminal", path=os.ttyname(program_side))
+    context.emit(TerminalOpened(os.ttyname(program_side)))
     threading.Thread(target=_feed, args=(context, debugger), daemon=True).start()
     threading.Thread(target=_relay_output, args=(context, terminal), daemon=True).start()
     while line := debugger.stdout.readline(LINE_LIMIT):
-        context.emit("line", text=line.decode(errors="replace").rstrip("\r\n"))
+        context.emit(Line(line.decode(errors="replace").rstrip("\r\n")))
     status = debugger.wait()
-    context.emit("command", argv=argv, status=status, seconds=time.monotonic() - started)
+    log_ending(status)
     return status
 
 
@@ -78,4 +93,4 @@ def _relay_output(context: JobContext, terminal: int) -> None:
             if sent < OUTPUT_BYTES_A_SECOND:
                 sent += len(data)
                 gap = "\n… output left out …\n" if sent >= OUTPUT_BYTES_A_SECOND else ""
-                context.emit("output", text=decoder.decode(data) + gap)
+                context.emit(Printed(decoder.decode(data) + gap))

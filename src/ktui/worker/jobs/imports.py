@@ -5,9 +5,10 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.jobs import syntax
 
@@ -16,12 +17,22 @@ BYTE_LIMIT = 64 * 2**20
 
 _PARENTS_SEARCHED = 3
 _DYNAMIC_IMPORTS = ("import_module", "__import__")
-# Compiled for one machine, so a host uses its own even if a checkout lies beside the script.
-_HOSTS_OWN = frozenset({"tilelang", "torch", "triton", "tvm"})
+
+
+@dataclass(frozen=True)
+class Collected:
+    script: str
+    sources: dict[str, bytes]
+    """They are keyed by absolute path, and the script comes first."""
+    absent: list[str]
+    """The paths at which a module was looked for in vain."""
+    moved: dict[str, str]
+    """The true path of each source whose copy must lie elsewhere."""
 
 
 class _Collector:
-    def __init__(self, script: str) -> None:
+    def __init__(self, script: str, hosts_own: Sequence[str]) -> None:
+        self._hosts_own = {"torch", "triton", *hosts_own}
         self.sources: dict[str, bytes] = {}
         self.absent: set[str] = set()
         self.moved: dict[str, str] = {}
@@ -60,7 +71,7 @@ class _Collector:
         for level, parts in _imported(nodes):
             if level:
                 self._take(os.path.normpath(os.path.join(path, *[os.pardir] * level)), ["", *parts])
-            elif parts[0] not in _HOSTS_OWN:
+            elif parts[0] not in self._hosts_own:
                 for root in self._roots:
                     self._take(root, parts)
                 if parts[0] not in sys.stdlib_module_names:
@@ -138,18 +149,16 @@ def _absolute_roots(nodes: list[ast.AST]) -> Iterator[str]:
                 yield from filter(os.path.isabs, texts)
 
 
-def collect(script: str) -> dict[str, Any]:
-    """`sources` by absolute path, the paths that were `absent`, and the true path of each `moved` source."""
+def collect(script: str, hosts_own: Sequence[str] = ()) -> Collected:
+    """`hosts_own` are packages that are compiled for one machine, so a host must use its own copies."""
     script = os.path.abspath(os.path.expanduser(script))
-    collector = _Collector(script)
+    collector = _Collector(script, hosts_own)
     collector.collect()
-    return {
-        "script": script,
-        "sources": collector.sources,
-        "absent": sorted(collector.absent - set(collector.moved)),
-        "moved": collector.moved,
-    }
+    return Collected(
+        script, collector.sources, sorted(collector.absent - set(collector.moved)), collector.moved
+    )
 
 
-def collect_there(context: JobContext, script: str) -> dict[str, Any]:
-    return collect(script)
+@job
+def collect_there(context: JobContext, script: str, hosts_own: Sequence[str]) -> Collected:
+    return collect(script, hosts_own)

@@ -1,4 +1,4 @@
-"""Finds the host's Python that has TileLang."""
+"""Finds the host's Python that has a kernel language."""
 
 import contextlib
 import glob
@@ -8,9 +8,11 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from ktui.model.language import Language
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 
 Candidate = tuple[str, str]
@@ -22,19 +24,32 @@ _AT_ONCE = 8
 _MARK = "ktui-python="
 _PROBE = (
     "import sys;sys.path[:]=filter(None,sys.path);import importlib.util as u,json;"
-    f"print('{_MARK}'+json.dumps([sys.version_info[:3],bool(u.find_spec('tilelang'))]))"
+    f"print('{_MARK}'+json.dumps([sys.version_info[:3],[m for m in sys.argv[1:] if u.find_spec(m)]]))"
 )
 # The origins of the interpreters that the user's own settings name, and that may so be run at any time.
 _NAMED = ("the config", "your choice", "the active environment", "PATH", "ktui's own", "the login shell")
-_INSTALLED_AS = ("tilelang", "tilelang.py", "tilelang-*")
+_INSTALLED_AS = ("{}", "{}.py", "{}-*")
+OLDEST_PYTHON = (3, 10)
 _CONDA_ROOTS = ("~/*conda*", "~/*forge*", "~/*mamba*", "~/.conda", "~/.local/share/mamba", "/opt/*conda*")
 _VENVS = ("~/.venv", "~/*env*", "~/.virtualenvs/*", "~/.venvs/*", "~/*envs/*", "~/*/.venv", "~/*/venv")
 _OTHER_PLACES = ("~/*/*/.venv", "~/.pyenv/versions/*", "/opt/*env*", "/workspace/.venv", "/workspace/*/.venv")
 
 
+@dataclass(frozen=True)
+class Interpreter:
+    path: str
+    origin: str
+    sites: tuple[str, ...] = ()
+    """Its folders of packages, if it has only been looked at and must not be run."""
+    version: tuple[int, ...] = ()
+    languages: tuple[str, ...] = ()
+    """The titles of the kernel languages that it has. Like `version`, it is empty until it is examined."""
+
+
+@job
 def find(
-    context: JobContext, near: str | None, picked: str | None = None, last: str | None = None
-) -> dict[str, Any]:
+    context: JobContext, languages: Sequence[Language], near: str | None, picked: str | None, last: str | None
+) -> Interpreter:
     """`picked` is the user's choice, and `last` what the search found before.
 
     `near` is the folder of a script that is about to run. Without one, nothing that the search finds in a
@@ -42,38 +57,49 @@ def find(
     """
     tried: list[str] = []
     for path, origin in _distinct(_candidates(near or ".", picked, last)):
+        found = Interpreter(path, origin)
         if origin == "your choice":
-            return {"path": path, "origin": origin}
-        found = _finish(_begin(path)) if near is not None or origin in _NAMED else _look_at(path)
-        if _suits(found):
-            return {"path": path, "origin": origin, "sites": found.get("sites", ())}
-        tried.append(f"{path} (too old)" if found["tilelang"] else path)
-    next_step = "Run `pip install tilelang torch`, or name an interpreter with --python or the host picker."
-    raise JobError("unavailable", "No Python with TileLang was found.", next_step, tuple(tried))
+            return found
+        if near is not None or origin in _NAMED:
+            found = _finish(found, _begin(path, languages), languages)
+        else:
+            found = _look_at(found, languages)
+        if found.languages and found.version >= OLDEST_PYTHON:
+            return found
+        tried.append(f"{path} (too old)" if found.languages else path)
+    titles = " or ".join(language.title for language in languages)
+    next_step = (
+        f"Run `pip install {languages[0].modules[0]} torch`, or name an interpreter with --python or the "
+        "host picker."
+    )
+    raise JobError("unavailable", f"No Python with {titles} was found.", next_step, tuple(tried))
 
 
+@job
 def survey(
-    context: JobContext, near: str, picked: str | None, configured: str | None
-) -> list[dict[str, Any]]:
-    """Every interpreter from 3.10 on, those with TileLang first."""
+    context: JobContext, languages: Sequence[Language], near: str, picked: str | None, configured: str | None
+) -> list[Interpreter]:
+    """Returns every interpreter that is new enough. Those with a kernel language come first."""
     first = [(os.path.expanduser(configured), "the config")] if configured else []
-    candidates = list(_distinct([*first, *_candidates(near, picked, None)]))
-    found: list[dict[str, Any]] = []
+    candidates = [Interpreter(*one) for one in _distinct([*first, *_candidates(near, picked, None)])]
+    found: list[Interpreter] = []
     for start in range(0, len(candidates), _AT_ONCE):
         context.progress("Looking for interpreters", start / len(candidates))
         batch = candidates[start : start + _AT_ONCE]
-        running = {path: _begin(path) for path, origin in batch if origin in _NAMED}
-        for path, origin in batch:
-            facts = _finish(running[path]) if path in running else _look_at(path)
-            found.append({"path": path, "origin": origin, **facts})
-    return sorted((one for one in found if one["version"] >= [3, 10]), key=lambda one: not one["tilelang"])
+        running = {one: _begin(one.path, languages) for one in batch if one.origin in _NAMED}
+        for one in batch:
+            found.append(
+                _finish(one, running[one], languages) if one in running else _look_at(one, languages)
+            )
+    return sorted((one for one in found if one.version >= OLDEST_PYTHON), key=lambda one: not one.languages)
 
 
-def examine(context: JobContext, path: str) -> dict[str, Any]:
+@job
+def examine(context: JobContext, path: str) -> Interpreter:
     """`path` is an interpreter, or the folder of an environment."""
     path = os.path.expanduser(path)
     path = os.path.abspath(_python_of(path) if os.path.isdir(path) else shutil.which(path) or path)
-    return {"path": path, **_finish(_begin(path))}
+    return _finish(Interpreter(path, "your choice"), _begin(path, ()), ())
 
 
 def _candidates(near: str, picked: str | None, last: str | None) -> Iterator[Candidate]:
@@ -164,28 +190,40 @@ def _distinct(candidates: Iterable[Candidate]) -> Iterator[Candidate]:
             yield path, origin
 
 
-def _begin(path: str) -> "subprocess.Popen[bytes] | None":
+def _begin(path: str, languages: Sequence[Language]) -> "subprocess.Popen[bytes] | None":
+    argv = [path, "-c", _PROBE, *(language.modules[0] for language in languages)]
     with contextlib.suppress(OSError):
-        return subprocess.Popen([path, "-c", _PROBE], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     return None
 
 
-def _finish(probe: "subprocess.Popen[bytes] | None") -> dict[str, Any]:
-    version, tilelang = [], False
+def _finish(
+    candidate: Interpreter, probe: "subprocess.Popen[bytes] | None", languages: Sequence[Language]
+) -> Interpreter:
+    version, modules = [], []
     if probe:
         with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
-            version, tilelang = json.loads(_marked_line(probe.communicate(timeout=_PROBE_SECONDS)[0]))
+            version, modules = json.loads(_marked_line(probe.communicate(timeout=_PROBE_SECONDS)[0]))
         probe.kill()
-    return {"version": version, "tilelang": tilelang}
+    titles = tuple(language.title for language in languages if language.modules[0] in modules)
+    return replace(candidate, version=tuple(version), languages=titles)
 
 
-def _look_at(path: str) -> dict[str, Any]:
-    """What an environment's folders say of it."""
-    root = glob.escape(os.path.dirname(os.path.dirname(path)))
+def _look_at(candidate: Interpreter, languages: Sequence[Language]) -> Interpreter:
+    """Reads what an environment's folders say of it."""
+    root = glob.escape(os.path.dirname(os.path.dirname(candidate.path)))
     sites = sorted(glob.glob(f"{root}/lib/python3.*/site-packages"), key=_version_in)[-1:]
-    has_tilelang = any(glob.glob(f"{glob.escape(site)}/{name}") for site in sites for name in _INSTALLED_AS)
-    version = _recorded_version(path) or (_version_in(sites[0]) if sites else [])
-    return {"version": version, "tilelang": has_tilelang, "sites": sites}
+
+    def has(module: str) -> bool:
+        return any(
+            glob.glob(f"{glob.escape(site)}/{name.format(module)}")
+            for site in sites
+            for name in _INSTALLED_AS
+        )
+
+    titles = tuple(language.title for language in languages if has(language.modules[0]))
+    version = _recorded_version(candidate.path) or (_version_in(sites[0]) if sites else [])
+    return replace(candidate, sites=tuple(sites), version=tuple(version), languages=titles)
 
 
 def _recorded_version(path: str) -> list[int]:
@@ -199,10 +237,6 @@ def _recorded_version(path: str) -> list[int]:
 
 def _version_in(site: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", os.path.basename(os.path.dirname(site)))]
-
-
-def _suits(found: dict[str, Any]) -> bool:
-    return bool(found["tilelang"] and found["version"] >= [3, 10])
 
 
 def _marked_line(output: bytes) -> str:

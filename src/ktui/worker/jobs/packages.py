@@ -11,8 +11,9 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 from ktui.worker.jobs import syntax
 
@@ -26,17 +27,31 @@ Definition = tuple[str, int]
 _sites: list[str] = []
 
 
-def describe(context: JobContext, names: Sequence[str], sites: Sequence[str] = ()) -> dict[str, Any]:
-    """Of this interpreter's packages, or of those in `sites`."""
+@dataclass(frozen=True)
+class Package:
+    path: str
+    version: str | None
+    built_with: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Environment:
+    executable: str
+    version: str
+    sites: list[str]
+    packages: dict[str, Package | None]
+
+
+@job
+def describe(context: JobContext, names: Sequence[str], sites: Sequence[str] = ()) -> Environment:
+    """Looks among this interpreter's packages, or among those in `sites`."""
     _sites[:] = sites
-    return {
-        "executable": sys.executable,
-        "version": platform.python_version(),
-        "sites": list(sites) or [site for site in sys.path if site.endswith("-packages")],
-        "packages": {name: _package(name) for name in names},
-    }
+    searched = list(sites) or [site for site in sys.path if site.endswith("-packages")]
+    packages = {name: _package(name) for name in names}
+    return Environment(sys.executable, platform.python_version(), searched, packages)
 
 
+@job
 def definitions(
     context: JobContext, symbols: Sequence[str], sites: Sequence[str] = ()
 ) -> list[Definition | None]:
@@ -53,7 +68,7 @@ def _folder(name: str) -> str | None:
     return os.path.dirname(spec.origin) if spec and spec.origin and spec.submodule_search_locations else None
 
 
-def _package(name: str) -> dict[str, Any] | None:
+def _package(name: str) -> Package | None:
     folder = _folder(name)
     if folder is None:
         return None
@@ -61,7 +76,7 @@ def _package(name: str) -> dict[str, Any] | None:
     facts = dict(re.findall(r"(?m)^(\w+)(?:: [\w\[\]| ]+)? = ['\"]([\w.+-]+)['\"]", stated))
     version = facts.pop("__version__", None) or _installed_version(name, folder)
     facts.pop("git_version", None)
-    return {"path": folder, "version": version, "built_with": facts}
+    return Package(folder, version, facts)
 
 
 def _installed_version(name: str, folder: str) -> str | None:

@@ -5,6 +5,7 @@ import glob
 import hashlib
 import os
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 from ktui.worker.jobs.files import replace_file
 
@@ -13,6 +14,7 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+@job
 def update(
     context: JobContext, folder: str, digests: dict[str, str], contents: dict[str, bytes], absent: list[str]
 ) -> list[str]:

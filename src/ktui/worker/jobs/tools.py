@@ -8,46 +8,48 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from dataclasses import replace
 
+from ktui.model.tools import Tool, ToolSpec
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 from ktui.worker.core.processes import describe_exit, kill_tree
-
-Spec = Mapping[str, Any]
-"""The fields of a `ToolSpec`."""
 
 _OUTPUT_LIMIT = 256 * 1024
 _VARIABLE = re.compile(r"\$(\w+)")
 
 
+@job
 def locate(
-    context: JobContext, spec: Spec, configured: str | None, python: str | None, seconds: float
-) -> dict[str, Any]:
-    """The fields of a `Tool`. Each copy that is tried gets `seconds` to answer."""
+    context: JobContext, spec: ToolSpec, configured: str | None, python: str | None, seconds: float
+) -> Tool:
+    """Each copy that is tried gets `seconds` to answer."""
     copies = _copies(spec, python)
+    missing = Tool(spec.name, spec.vendor, "missing", install=spec.install, use=spec.use)
 
-    def examine(path: str) -> dict[str, Any]:
-        return {"path": path, "origin": copies.get(path), **_examine(context, spec, path, seconds)}
+    def examine(path: str) -> Tool:
+        return _examine(context, spec, replace(missing, path=path, origin=copies.get(path)), path, seconds)
 
     if configured:
-        best = {**examine(_expand(configured)), "origin": "the config", "configured": True}
-    elif spec["newest_wins"] and copies:
+        best = replace(examine(_expand(configured)), origin="the config", configured=True)
+    elif spec.newest_wins and copies:
         with ThreadPoolExecutor() as pool:
             best = max(pool.map(examine, copies), key=_rank)
     else:
-        best = {"status": "missing"}
+        best = missing
         for attempt in map(examine, copies):
-            if attempt["status"] == "found" or best["status"] == "missing":
+            if attempt.found or best.status == "missing":
                 best = attempt
-            if best["status"] == "found":
+            if best.found:
                 break
-    alternatives = [path for path in copies if path != best.get("path")]
-    return {**best, "alternatives": alternatives, "looked_in": _places(spec)}
+    alternatives = tuple(path for path in copies if path != best.path)
+    return replace(best, alternatives=alternatives, looked_in=tuple(_places(spec)))
 
 
-def check_configured(context: JobContext, spec: Spec, configured: str) -> str | None:
+@job
+def check_configured(context: JobContext, spec: ToolSpec, configured: str) -> str | None:
     """The path in full, if there is such a tool. It is not run."""
     path = _expand(configured)
     return None if _unusable(spec, path) else path
@@ -66,10 +68,10 @@ def _path_folders() -> list[str]:
     return [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
 
 
-def _folders(spec: Spec, python: str | None) -> Iterator[tuple[str, str]]:
+def _folders(spec: ToolSpec, python: str | None) -> Iterator[tuple[str, str]]:
     """Globs in the order of the search, each with its origin."""
     yield from ((glob.escape(folder), "PATH") for folder in _path_folders())
-    for folder in spec["folders"]:
+    for folder in spec.folders:
         variable = _VARIABLE.match(folder)
         if variable is None:
             yield os.path.expanduser(folder), "a usual place"
@@ -80,59 +82,57 @@ def _folders(spec: Spec, python: str | None) -> Iterator[tuple[str, str]]:
     if python:
         prefix = glob.escape(os.path.dirname(os.path.dirname(os.path.expanduser(python))))
         sites.insert(0, os.path.join(prefix, "lib", "python3*", "*-packages"))
-    yield from (
-        (os.path.join(site, below), "a pip wheel") for site in sites for below in spec["wheel_folders"]
-    )
+    yield from ((os.path.join(site, below), "a pip wheel") for site in sites for below in spec.wheel_folders)
 
 
-def _copies(spec: Spec, python: str | None) -> dict[str, str]:
+def _copies(spec: ToolSpec, python: str | None) -> dict[str, str]:
     """The origin of each distinct file, in the order of the search."""
     by_identity: dict[str, tuple[str, str]] = {}
     for folder, origin in _folders(spec, python):
-        for file in spec["files"] or [spec["name"]]:
+        for file in spec.files or [spec.name]:
             for path in sorted(glob.glob(os.path.join(folder, file)), key=_numbers, reverse=True):
                 if not _unusable(spec, path):
                     by_identity.setdefault(os.path.realpath(path), (path, origin))
     return dict(by_identity.values())
 
 
-def _places(spec: Spec) -> list[str]:
+def _places(spec: ToolSpec) -> list[str]:
     def mark_unset(folder: str) -> str:
         variable = _VARIABLE.match(folder)
         return f"{variable[0]} (not set)" if variable and not os.environ.get(variable[1]) else folder
 
-    wheels = (f"site-packages/{folder}" for folder in spec["wheel_folders"])
-    return list(dict.fromkeys(["the config", "PATH", *map(mark_unset, spec["folders"]), *wheels]))
+    wheels = (f"site-packages/{folder}" for folder in spec.wheel_folders)
+    return list(dict.fromkeys(["the config", "PATH", *map(mark_unset, spec.folders), *wheels]))
 
 
 def _numbers(text: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d{1,9}", text)]
 
 
-def _rank(attempt: dict[str, Any]) -> tuple[bool, list[int]]:
-    return attempt["status"] == "found", _numbers(attempt.get("version") or "")[:1]
+def _rank(attempt: Tool) -> tuple[bool, list[int]]:
+    return attempt.found, _numbers(attempt.version or "")[:1]
 
 
-def _unusable(spec: Spec, path: str) -> str | None:
+def _unusable(spec: ToolSpec, path: str) -> str | None:
     if not os.path.exists(path):
         return "does not exist"
     if os.path.isdir(path):
         return "is a folder"
-    return "is not executable" if spec["version_args"] and not os.access(path, os.X_OK) else None
+    return "is not executable" if spec.version_args and not os.access(path, os.X_OK) else None
 
 
-def _examine(context: JobContext, spec: Spec, path: str, seconds: float) -> dict[str, Any]:
+def _examine(context: JobContext, spec: ToolSpec, tool: Tool, path: str, seconds: float) -> Tool:
     problem, text = _unusable(spec, path), ""
-    if not problem and spec["version_args"]:
-        problem, text = _run(context, [path, *spec["version_args"]], seconds)
+    if not problem and spec.version_args:
+        problem, text = _run(context, [path, *spec.version_args], seconds)
     elif not problem:
         problem, text = _read(path)
     if problem:
-        return {"status": "broken", "problem": f"{path} {problem.removesuffix('.')}."}
-    if spec["must_print"] not in text:
-        return {"status": "missing", "problem": f"{path} does not offer {spec['must_print']}."}
-    match = re.search(spec["version_pattern"], text)
-    return {"status": "found", "version": next(filter(None, match.groups()), None) if match else None}
+        return replace(tool, status="broken", problem=f"{path} {problem.removesuffix('.')}.")
+    if spec.must_print not in text:
+        return replace(tool, status="missing", problem=f"{path} does not offer {spec.must_print}.")
+    match = re.search(spec.version_pattern, text)
+    return replace(tool, status="found", version=next(filter(None, match.groups()), None) if match else None)
 
 
 def _read(path: str) -> tuple[str | None, str]:
@@ -153,7 +153,7 @@ def _run(context: JobContext, argv: Sequence[str], seconds: float) -> tuple[str 
         )
     except OSError as error:
         return f"cannot be run: {error.strerror}", ""
-    context.emit("command", argv=list(argv))
+    log_ending = context.log_command(argv)
     assert process.stdout
     # Closed any sooner, it would kill a program that is still printing, which would pass for a crash.
     with process.stdout:
@@ -165,7 +165,7 @@ def _run(context: JobContext, argv: Sequence[str], seconds: float) -> tuple[str 
         except subprocess.TimeoutExpired:
             kill_tree(process.pid)
             status, problem = -signal.SIGKILL.value, f"did not answer within {seconds:g} s"
-    context.emit("command", argv=list(argv), status=status, seconds=time.monotonic() - started)
+    log_ending(status)
     return problem, text
 
 

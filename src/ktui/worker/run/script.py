@@ -17,10 +17,11 @@ import sysconfig
 import threading
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ktui.worker.jobs.decoding import decode_text
+from ktui.model.kernel import Failure
+from ktui.model.language import Language
 from ktui.worker.run.patching import wrap
 
 _COMPILER_LOCATION = re.compile(r"-->\s*(.+?):(\d+)(?::\d+)?\s*$", re.MULTILINE)
@@ -28,20 +29,11 @@ _MESSAGE_LIMIT = 600
 _DETAIL_LIMIT = 20_000
 _DIAGNOSTIC = re.compile(r"^.*(?:[:)] (?:fatal )?error\b|^(?:fatal )?error:).*$", re.MULTILINE)
 _CHECKING_HELPER = re.compile(rb"^\s*def _?(?:assert_|check_\w*(?:close|equal|diff))", re.MULTILINE)
-_NEVER_REWRITTEN = {
-    "torch",
-    "numpy",
-    "tilelang",
-    "tvm",
-    "tvm_ffi",
-    "triton",
-    "sympy",
-    *sys.stdlib_module_names,
-}
+_NEVER_REWRITTEN = {"numpy", "triton", "sympy", *sys.stdlib_module_names}
 
 
 class EnvironmentChanged(BaseException):
-    """The script set variables that TileLang reads at import, and here it is imported already."""
+    """The script set variables that a language reads at import, and here it is imported already."""
 
     def __init__(self, variables: dict[str, str]) -> None:
         self.variables = variables
@@ -51,6 +43,7 @@ class UserScript:
     def __init__(
         self,
         path: str,
+        languages: Sequence[Language],
         on_source: Callable[[str, bytes], None],
         rewrite: Callable[[str, ast.Module], ast.Module],
     ) -> None:
@@ -63,14 +56,14 @@ class UserScript:
         self._rewrite = rewrite
         libraries = [*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()]
         self._libraries = tuple(folder + os.sep for folder in libraries if "lib" in folder.split(os.sep))
+        self._languages = {language.modules[0] for language in languages} & sys.modules.keys()
+        modules = {"torch", *(module for language in languages for module in language.modules)}
+        self._never_rewritten = _NEVER_REWRITTEN | modules
         # They may be a checkout, or on PYTHONPATH.
-        self._libraries += tuple(
-            f"{sys.modules[name].__path__[0]}/"
-            for name in ("tilelang", "tvm", "tvm_ffi", "torch")
-            if name in sys.modules
-        )
+        loaded = [sys.modules[name] for name in modules & sys.modules.keys()]
+        self._libraries += tuple(f"{folder}/" for one in loaded for folder in getattr(one, "__path__", ()))
 
-    def execute(self, args: list[str], call: str | None, warm: bool) -> None:
+    def execute(self, args: Sequence[str], call: str | None, warm: bool) -> None:
         """With `call`, the main guard stays shut and that expression runs instead."""
         sys.argv = [self.path, *args]
         sys.path.insert(0, os.path.dirname(os.path.realpath(self.path)))
@@ -82,7 +75,7 @@ class UserScript:
         sys.modules["__main__"] = self.module
         wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
         if warm:
-            _notice_environment_changes()
+            _notice_environment_changes(self._languages)
         atexit._clear()
         exec(self._compile(self.path), vars(self.module))
         if call:
@@ -103,8 +96,8 @@ class UserScript:
             (line for at, line in traceback.walk_stack(frame) if at.f_code.co_filename == self.path), None
         )
 
-    def describe(self, error: BaseException) -> dict[str, Any]:
-        """The fields of a `Failure`, at the innermost line of the user's own."""
+    def describe(self, error: BaseException) -> Failure:
+        """Places an exception at the innermost line of the user's own."""
         frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith("ktui:")]
         places = [(frame.filename, frame.lineno) for frame in frames]
         text = str(error)
@@ -115,25 +108,24 @@ class UserScript:
         file, line = next((place for place in reversed(places) if place[0] in self.files), (None, None))
         summary = _summary(_COMPILER_LOCATION.split(text)[0].strip())
         detail = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
-        return {
-            "message": f"{type(error).__name__}: {summary}" if summary else type(error).__name__,
-            "file": file,
-            "line": line,
-            "detail": "".join(detail)[-_DETAIL_LIMIT:],
-        }
+        message = f"{type(error).__name__}: {summary}" if summary else type(error).__name__
+        return Failure(message, file, line, detail="".join(detail)[-_DETAIL_LIMIT:])
+
+    def headline(self, error: BaseException) -> str:
+        return self.describe(error).message.partition("\n")[0]
 
     def _get_code(self, original: Callable[..., Any], loader: Any, name: str) -> Any:
         # Cached bytecode would miss a second save of the same size within one second.
         is_library = loader.path.startswith(self._libraries) or "site-packages" in loader.path
         if not is_library:
             return self._compile(loader.path)
-        if name.partition(".")[0] not in _NEVER_REWRITTEN:
+        if name.partition(".")[0] not in self._never_rewritten:
             data = loader.get_data(loader.path)
             if _CHECKING_HELPER.search(data):
                 return self._rewritten(data, loader.path)
         return original(loader, name)
 
-    def _rewritten(self, source: str | bytes, path: str) -> types.CodeType:
+    def _rewritten(self, source: bytes, path: str) -> types.CodeType:
         tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
         assert isinstance(tree, ast.Module)
         return compile(self._rewrite(path, tree), path, "exec", dont_inherit=True)
@@ -143,11 +135,15 @@ class UserScript:
             data = file.read()
         self.files.add(path)
         self._on_source(path, data)
-        text = _decoded(data)
-        code = self._rewritten(text, path)
-        # TileLang reads a kernel's text again later, by when the file may have been saved once more.
-        linecache.cache[path] = (len(data), None, io.StringIO(text).readlines(), path)
-        return code
+        # A language may read a kernel's text again later, by when the file may have been saved once more.
+        try:
+            text = importlib.util.decode_source(data)
+            linecache.cache[path] = (len(data), None, io.StringIO(text).readlines(), path)
+        except (SyntaxError, UnicodeDecodeError) as error:
+            # Python lets stray bytes pass in the comments of a module, but nowhere in a script.
+            if path == self.path:
+                raise SyntaxError(f"Python cannot read this file ({error}). Save it as UTF-8.") from None
+        return self._rewritten(data, path)
 
 
 def flush_files() -> None:
@@ -167,20 +163,14 @@ def _summary(text: str) -> str:
     return text[:_MESSAGE_LIMIT]
 
 
-def _decoded(data: bytes) -> str:
-    """As Python reads it or, where Python would refuse, as an editor may have saved it."""
-    if b"\0" not in data:
-        with contextlib.suppress(SyntaxError, UnicodeDecodeError):
-            return importlib.util.decode_source(data)
-    return decode_text(data)
-
-
-def _notice_environment_changes() -> None:
-    before, original = dict(os.environ), builtins.__import__
+def _notice_environment_changes(languages: set[str]) -> None:
+    before, original, awaited = dict(os.environ), builtins.__import__, set(languages)
 
     def importing(name: str, *args: Any, **kwargs: Any) -> Any:
-        if name.partition(".")[0] == "tilelang":
-            builtins.__import__ = original
+        if (package := name.partition(".")[0]) in awaited:
+            awaited.remove(package)
+            if not awaited:
+                builtins.__import__ = original
             if changed := {key: value for key, value in os.environ.items() if before.get(key) != value}:
                 raise EnvironmentChanged(changed)
         return original(name, *args, **kwargs)

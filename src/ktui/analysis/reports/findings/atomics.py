@@ -23,11 +23,8 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, severe=contended),
         "memory",
         "Atomics queue on a few addresses" if contended else "Atomics keep L2 busy",
-        "Add up in a T.alloc_fragment with T.reduce_sum first, so that a block makes one T.atomic_add for "
-        "each output, or split the reduction less."
-        if launch.tilelang
-        else "Add up within the warp and the block first, so that a block makes one atomic for each "
-        "address, or spread them over several copies.",
+        "Add up within the warp and the block first, so that a block makes one atomic for each address, or "
+        "spread them over several copies.",
         (f"L2's busiest atomic unit is at {busiest:.0f}% of peak, and their mean at {mean:.0f}%.",),
         worst_line(launch, lambda instruction: instruction.costs.get("atomics", 0)),
         weight,

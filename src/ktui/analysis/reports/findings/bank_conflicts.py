@@ -36,11 +36,8 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, ratio > SEVERE_WASTE_RATIO, pervasive),
         "memory",
         f"Shared-memory bank conflicts: {ratio:.1f}× the ideal wavefronts",
-        "Swizzle the tile with T.annotate_layout({tile: tilelang.layout.make_swizzled_layout(tile)}), or pad "
-        "the last dimension of its T.alloc_shared."
-        if launch.tilelang
-        else "Pad each row of the shared array by one element, or XOR the column with the row, so that a "
-        "warp's addresses fall in different banks.",
+        "Pad each row of the shared array by one element, or XOR the column with the row, so that a warp's "
+        "addresses fall in different banks.",
         tuple(evidence),
         worst_line(launch, lambda instruction: instruction.costs.get("bank-conflicts", 0)),
         weight,

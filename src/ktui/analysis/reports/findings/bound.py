@@ -13,49 +13,28 @@ from ktui.model.report import Launch
 _UNEXPLAINED_POINTS = 3
 _BALANCE_POINTS = 10
 _ACTIONS = {
-    "compute-bound": (
-        "Do less arithmetic, or do it on a faster pipe or in a narrower type.",
-        "Do less arithmetic per tile: keep products in T.gemm, use a narrower dtype, and prefer T.exp2.",
-    ),
+    "compute-bound": "Do less arithmetic, or do it on a faster pipe or in a narrower type.",
     "memory-bound": (
-        "Move fewer bytes through that level: reuse data on chip, narrow the types, or fuse kernels.",
-        "Move fewer bytes through that level: larger tiles reuse more, T.use_swizzle helps L2, and a fused "
-        "neighbour saves a trip to memory.",
+        "Move fewer bytes through that level: reuse data on chip, narrow the types, or fuse kernels."
     ),
-    "balanced": (
-        "Compute and memory are equally busy, so a gain needs less of both.",
-        "Compute and memory are equally busy: sweep the tile sizes and num_stages together.",
-    ),
-    "latency-bound": (
-        "Keep more work in flight, and overlap loads with arithmetic.",
-        "Overlap loads with arithmetic: loop with T.Pipelined and num_stages of 2 to 4, or use larger tiles.",
-    ),
+    "balanced": "Compute and memory are equally busy, so a gain needs less of both.",
+    "latency-bound": "Keep more work in flight, and overlap loads with arithmetic.",
 }
 _ACTIONS_BY_UNIT = {
     "DRAM": (
-        "Move fewer bytes to and from the device's memory: narrow the types, reuse data, or fuse kernels.",
-        "Move fewer bytes to and from the device's memory: narrow the dtypes, use larger tiles, or "
-        "fuse a neighbour.",
+        "Move fewer bytes to and from the device's memory: narrow the types, reuse data, or fuse kernels."
     ),
     "L1": (
         "Make fewer and wider loads: keep reused values in registers, with several outputs per thread, and "
-        "share tiles through shared memory.",
-        "Make fewer trips through L1: use larger tiles, and loop with T.Pipelined and num_stages of 2 or "
-        "more, so that copies go straight to shared memory.",
+        "share tiles through shared memory."
     ),
-    "Shared": (
-        "Read shared memory less: keep reused values in registers, with several outputs per thread.",
-        "Read shared memory less: use larger tiles, and keep reused values in a T.alloc_fragment.",
-    ),
+    "Shared": ("Read shared memory less: keep reused values in registers, with several outputs per thread."),
     "lsu": (
         "Loads, stores and shuffles are the queue: make fewer and wider ones, and keep reused values in "
-        "registers.",
-        "Loads and stores are the queue: move whole tiles with T.copy, and keep reused values in a "
-        "T.alloc_fragment.",
+        "registers."
     ),
     "xu": (
-        "Conversions and special functions are the queue: look for double constants, divisions and casts.",
-        "Conversions and special functions are the queue: look for float64 constants, divisions and casts.",
+        "Conversions and special functions are the queue: look for double constants, divisions and casts."
     ),
 }
 """For a launch that one level of memory or one pipe holds back."""
@@ -89,7 +68,11 @@ def inspect(launch: Launch) -> Finding:
         evidence.append(f"The busiest pipe is {pipe}, at {launch.pipes[pipe]:.0f}%.")
         if kind != "latency-bound" and launch.pipes[pipe] >= used - 5:
             title, unit = f"{title}, in the {pipe} pipe", pipe
-    action = _ACTIONS_BY_UNIT.get(unit, _ACTIONS[kind])[launch.tilelang]
+    action = _ACTIONS_BY_UNIT.get(unit, _ACTIONS[kind])
+    remedy = f"bound/{unit if unit in _ACTIONS_BY_UNIT else kind}"
     if kind == "latency-bound" and (launch.duration_ns or 0) <= LAUNCH_OVERHEAD_NS:
         action = "It is too short to fill the device: fuse it with a neighbour, or give it more work."
-    return Finding(kind, "info", "bound", title, action, tuple(evidence), weight=headroom(launch))
+        remedy = "bound/too-short"
+    return Finding(
+        kind, "info", "bound", title, action, tuple(evidence), weight=headroom(launch), remedy=remedy
+    )

@@ -38,10 +38,7 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, ratio > SEVERE_WASTE_RATIO, pervasive=wasted > _PERVASIVE_SHARE),
         "memory",
         f"Uncoalesced global accesses: {ratio:.1f}× the ideal sectors",
-        "Move whole tiles with T.copy, through a T.alloc_shared buffer if the order must change, and make "
-        "the last T.Parallel index walk the tensor's last dimension."
-        if launch.tilelang
-        else "Make neighbouring threads touch neighbouring addresses: index the fastest dimension by thread, "
+        "Make neighbouring threads touch neighbouring addresses: index the fastest dimension by thread, "
         "split structures into arrays, or reorder through shared memory.",
         tuple(evidence),
         worst_line(launch, lambda instruction: instruction.costs.get("uncoalesced", 0)),

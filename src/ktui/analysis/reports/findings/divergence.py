@@ -30,11 +30,8 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, off >= _SEVERE_SHARE),
         "compute",
         f"Divergence: {active:.1f} of {lanes:.0f} threads are active per instruction",
-        "Branch on block or tile indices rather than element indices, and use T.if_then_else for short "
-        "choices inside T.Parallel."
-        if launch.tilelang
-        else "Make a warp's threads take the same path: branch on the warp's index, group like work "
-        "together, or compute both sides and select.",
+        "Make a warp's threads take the same path: branch on the warp's index, group like work together, or"
+        " compute both sides and select.",
         (f"{off:.0%} of the lanes of issued instructions do nothing.",),
         worst_line(launch, lambda instruction: instruction.costs.get("divergence", 0)),
         weight,

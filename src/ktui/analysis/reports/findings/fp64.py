@@ -11,13 +11,9 @@ _MIXED_SHARE = 0.1
 _ACTIONS = {
     True: (
         "Unless the precision is needed, write constants as 0.5f rather than 0.5, and use float variables "
-        "and functions such as expf.",
-        'Unless the precision is needed, make buffers "float32" and wrap constants in T.float32(...).',
+        "and functions such as expf."
     ),
-    False: (
-        "If float is precise enough, it halves the bytes and runs on a faster pipe.",
-        'If "float32" is precise enough, it halves the bytes and runs on a faster pipe.',
-    ),
+    False: "If float is precise enough, it halves the bytes and runs on a faster pipe.",
 }
 """By whether the data is narrower than the arithmetic."""
 
@@ -59,8 +55,9 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, mixed),
         "compute",
         "fp64 arithmetic on narrower data" if mixed else "fp64 arithmetic",
-        _ACTIONS[mixed][launch.tilelang],
+        _ACTIONS[mixed],
         tuple(evidence),
         worst_line(launch, lambda instruction: instruction.costs.get("fp64", 0)),
         weight,
+        remedy="fp64/mixed" if mixed else "fp64/whole",
     )

@@ -42,10 +42,7 @@ def _small_grid(launch: Launch) -> Finding | None:
         grade(weight, idle >= 0.5 and not _is_brief(launch)),
         "launch",
         f"Small grid: {title}",
-        "Give T.Kernel more blocks: use smaller tiles, or split the reduction over a grid axis and combine "
-        "with T.atomic_add."
-        if launch.tilelang
-        else "Launch more blocks, each with less work, or batch several launches into one.",
+        "Launch more blocks, each with less work, or batch several launches into one.",
         tuple(evidence),
         weight=weight,
     )
@@ -63,9 +60,7 @@ def _tail(launch: Launch) -> Finding | None:
         grade(weight, severe=False),
         "launch",
         f"The last of {math.ceil(waves)} waves is only {waves % 1:.0%} full",
-        "Choose tile sizes that make the grid a whole number of waves, or loop with T.Persistent."
-        if launch.tilelang
-        else "Size the grid to a whole number of waves, or use many smaller blocks.",
+        "Size the grid to a whole number of waves, or use many smaller blocks.",
         (f"The grid is {waves:.2f} waves.",),
         weight=weight,
     )
@@ -82,7 +77,7 @@ def _partial_warps(launch: Launch) -> Finding | None:
         grade(weight, empty >= 0.5 and not _is_brief(launch)),
         "launch",
         f"A block of {plural(threads, 'thread')} leaves {empty:.0%} of its lanes empty",
-        f"Make {'threads in T.Kernel' if launch.tilelang else 'the block size'} a multiple of {size}.",
+        f"Make the block size a multiple of {size}.",
         (f"A warp has {size} lanes.",),
         weight=weight,
     )

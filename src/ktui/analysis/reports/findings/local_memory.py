@@ -9,6 +9,13 @@ from ktui.model.text import format_bytes
 _SECTOR_BYTES = 32
 _WAVEFRONT_BYTES = 128
 _SEVERE_SHARE = 0.4
+_FOR_SPILLS = "Keep fewer values live, or allow more registers with __launch_bounds__ or -maxrregcount."
+_FOR_ARRAYS = "Index per-thread arrays only by constants (unroll their loops), or put them in shared memory."
+_EXPLANATIONS = {
+    "spill": ("Registers spill to local memory", _FOR_SPILLS),
+    "array": ("A per-thread array lives in local memory", _FOR_ARRAYS),
+    "either": ("Local memory: spilled registers or per-thread arrays", f"{_FOR_SPILLS} {_FOR_ARRAYS}"),
+}
 
 
 @register_analyzer("local-memory", warps_only=True)
@@ -30,7 +37,8 @@ def inspect(launch: Launch) -> Finding | None:
         )
     if "registers_per_thread" in figures:
         evidence.append(f"Each thread has {figures['registers_per_thread']:.0f} registers.")
-    title, action = _explain(launch)
+    cause = _cause(launch)
+    title, action = _EXPLANATIONS[cause]
     return Finding(
         "local-memory",
         grade(weight, part > _SEVERE_SHARE),
@@ -40,21 +48,12 @@ def inspect(launch: Launch) -> Finding | None:
         tuple(evidence),
         worst_line(launch, lambda instruction: instruction.costs.get("local-memory", 0)),
         weight,
+        remedy=f"local-memory/{cause}",
     )
 
 
-def _explain(launch: Launch) -> tuple[str, str]:
+def _cause(launch: Launch) -> str:
     spills = launch.figures.get("spill_instructions")
-    if launch.tilelang:
-        spill = "Shrink the T.alloc_fragment tiles, or give T.Kernel more threads to spread them over."
-        array = "Index T.alloc_local arrays only by T.unroll loops, or move them to T.alloc_shared."
-    else:
-        spill = "Keep fewer values live, or allow more registers with __launch_bounds__ or -maxrregcount."
-        array = (
-            "Index per-thread arrays only by constants (unroll their loops), or put them in shared memory."
-        )
     if spills is None:
-        return "Local memory: spilled registers or per-thread arrays", f"{spill} {array}"
-    if spills >= launch.figures.get("local_instructions", 0) / 2:
-        return "Registers spill to local memory", spill
-    return "A per-thread array lives in local memory", array
+        return "either"
+    return "spill" if spills >= launch.figures.get("local_instructions", 0) / 2 else "array"

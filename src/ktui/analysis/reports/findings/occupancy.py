@@ -10,23 +10,10 @@ _LOW_PERCENT = 50
 _SEVERE_PERCENT = 20
 _TENSOR_BUSY_PERCENT = 30
 _ACTIONS = {
-    "registers": (
-        "Use fewer registers per thread: less unrolling, smaller tiles, or __launch_bounds__.",
-        "Use fewer registers per thread: smaller T.alloc_fragment tiles, or more threads in T.Kernel.",
-    ),
-    "shared memory": (
-        "Use less shared memory per block, or give each block more threads.",
-        "Use less shared memory per block: lower num_stages or shrink the T.alloc_shared tiles. More threads "
-        "in T.Kernel also help.",
-    ),
-    "block size": (
-        "Choose a block size that fills the multiprocessor, such as 128 or 256 threads.",
-        "Set threads in T.Kernel to 128 or 256.",
-    ),
-    "uneven work": (
-        "Even out the work between warps and blocks, and give very short blocks more to do.",
-        "Even out the work between the blocks of T.Kernel, and give very short blocks larger tiles.",
-    ),
+    "registers": ("Use fewer registers per thread: less unrolling, smaller tiles, or __launch_bounds__."),
+    "shared memory": "Use less shared memory per block, or give each block more threads.",
+    "block size": ("Choose a block size that fills the multiprocessor, such as 128 or 256 threads."),
+    "uneven work": ("Even out the work between warps and blocks, and give very short blocks more to do."),
 }
 
 
@@ -56,9 +43,10 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, allowed < _SEVERE_PERCENT),
         "launch",
         f"Low occupancy: {achieved:.0f}%, limited by {limiter}",
-        _ACTIONS[limiter][launch.tilelang],
+        _ACTIONS[limiter],
         tuple(evidence),
         weight=weight,
+        remedy=f"low-occupancy/{limiter}",
     )
 
 

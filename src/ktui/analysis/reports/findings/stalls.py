@@ -8,32 +8,16 @@ from ktui.model.finding import Finding
 from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Launch, SourceLine, StallKind
 
 _NOTABLE_PERCENT = 10
-_ACTIONS: dict[StallKind, tuple[str, str]] = {
+_ACTIONS: dict[StallKind, str] = {
     "memory": (
-        "Issue loads earlier and wider, with several in flight per thread, and keep reused data on chip.",
-        "Prefetch with T.Pipelined and more num_stages, and move whole tiles with T.copy.",
+        "Issue loads earlier and wider, with several in flight per thread, and keep reused data on chip."
     ),
-    "shared": (
-        "Use fewer and wider shared-memory accesses, and keep reused values in registers.",
-        "Keep reused values in a T.alloc_fragment rather than reading the shared tile again.",
-    ),
-    "sync": (
-        "Even out the work before each barrier, or use smaller blocks so that others run meanwhile.",
-        "Do more work between barriers with a larger reduction tile, or overlap them with T.Pipelined.",
-    ),
-    "math": (
-        "One pipe is the queue: spread the work over others, or do less of it.",
-        "Overlap T.gemm with other work through T.Pipelined, or give it larger tiles.",
-    ),
-    "dependency": (
-        "Interleave independent work, by unrolling or with several accumulators.",
-        "Give each thread more independent elements: larger tiles, or T.unroll.",
-    ),
-    "control": (
-        "Use fewer branches, and unroll less if the code outgrows the instruction cache.",
-        "Use fewer branches, and T.serial for T.unroll if the code outgrows the instruction cache.",
-    ),
-    "other": ("See which lines stall in the source view.",) * 2,
+    "shared": ("Use fewer and wider shared-memory accesses, and keep reused values in registers."),
+    "sync": ("Even out the work before each barrier, or use smaller blocks so that others run meanwhile."),
+    "math": "One pipe is the queue: spread the work over others, or do less of it.",
+    "dependency": "Interleave independent work, by unrolling or with several accumulators.",
+    "control": ("Use fewer branches, and unroll less if the code outgrows the instruction cache."),
+    "other": "See which lines stall in the source view.",
 }
 
 
@@ -44,7 +28,9 @@ def inspect(launch: Launch) -> Iterator[Finding]:
     samples = launch.figures.get("samples")
     basis = []
     if samples:
-        basis = [f"From {samples:,.0f} samples{': low confidence' * (samples < LOW_CONFIDENCE_SAMPLES)}."]
+        basis = [
+            f"From {samples:,.0f} samples{': low confidence' if samples < LOW_CONFIDENCE_SAMPLES else ''}."
+        ]
     for stall in launch.stalls:
         if stall.kind != "none" and stall.percent >= _NOTABLE_PERCENT:
             yield Finding(
@@ -52,10 +38,11 @@ def inspect(launch: Launch) -> Iterator[Finding]:
                 "info",
                 "stalls",
                 f"Warps stall on {stall.reason} {stall.percent:.0f}% of the time",
-                _ACTIONS[stall.kind][launch.tilelang],
+                _ACTIONS[stall.kind],
                 (*filter(None, [stall.meaning]), *basis),
                 _where(launch, stall.reason),
                 headroom(launch) * stall.percent / 100,
+                remedy=f"stall/{stall.kind}",
             )
 
 

@@ -38,9 +38,7 @@ def inspect(launch: Launch) -> Finding | None:
         "warning",
         "compute",
         "Tensor cores are idle in what looks like a matrix product",
-        "If it is one, replace the inner loops with T.gemm on shared tiles of float16, bfloat16 or float32."
-        if launch.tilelang
-        else "If it is one, use MMA instructions or a library that does, in tf32, fp16 or bf16.",
+        "If it is one, use MMA instructions or a library that does, in tf32, fp16 or bf16.",
         (
             f"Multiply-adds are {fmas / max(figures['instructions'], fmas):.0%} of the instructions, "
             f"{fmas / loads:.1f} per load.",

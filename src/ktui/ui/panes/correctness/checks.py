@@ -94,7 +94,7 @@ class Checks:
         comparison = self._diagnosis.observation.comparison if self._diagnosis else None
         if comparison and comparison.map:
             self._map.show(comparison, comparison.map)
-        log = kernel.extras.get("print_log")
+        log = kernel.extras.print_log
         if log and build.stage == "ran" and log != self._log:
             self._log = log
             evidence = "cpu-preview" if kernel.evidence == "cpu-preview" else "instrumented"

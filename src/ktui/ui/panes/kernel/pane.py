@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from textual.widget import Widget
 
+from ktui.languages.registry import language_titles
 from ktui.model.errors import InputError, KtuiError, UnavailableError
 from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location, Place
@@ -51,7 +52,7 @@ class KernelPane(Pane):
             "No script is open.",
             [
                 (self.key("open"), "key"),
-                (" opens a TileLang script, a code object, a trace, a report or assembly.", ""),
+                (f" opens a {language_titles()} script, a code object, a trace, a report or assembly.", ""),
             ],
             [("ktui demo", "accent"), (" opens samples of each.", "")],
         )
@@ -258,7 +259,7 @@ class KernelPane(Pane):
         if live.latest or live.shown or not live.building:
             self._draw_build(live)
         else:
-            self._status.show([("Starting TileLang…", "muted")])
+            self._status.show([(f"Starting {language_titles()}…", "muted")])
         twins = self.ktui.slots.named(self.scope)
         owner = self.workspace.script.value
         if len(twins) == 1 or self.ktui.slots.focused_pane is self or owner is live.script:

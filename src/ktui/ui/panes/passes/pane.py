@@ -14,7 +14,7 @@ from ktui.ui.panes.passes.browser import StepBrowser
 from ktui.ui.panes.passes.story import Comparison, Story
 from ktui.ui.shell import dispatch
 from ktui.ui.widgets.wrapping import WrappedLines
-from ktui.workbench.passes.dumps import is_record_of, list_runs, read_run
+from ktui.workbench.passes.dumps import how_to_dump, is_record_of, list_runs, read_run
 from ktui.workbench.passes.queries import compare_kernels, describe_failure, describe_parting
 
 
@@ -241,8 +241,8 @@ class PassesPane(StepBrowser):
         else:
             self.show_notice(
                 "No passes yet.",
-                f"Press {self.key('open')} to open a TileLang script. Its passes show here after each save.",
-                "A folder left by TL_LOWER_TRACE=1 or by tl.dump_ir_path opens too, without TileLang.",
+                f"Press {self.key('open')} to open a script. Its passes show here after each save.",
+                f"A folder of dumped IR opens too. {how_to_dump()}",
             )
 
 

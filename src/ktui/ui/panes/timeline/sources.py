@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ktui.languages.registry import language_titles
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.script import Script
@@ -47,7 +48,9 @@ def code_in_view(pane: "TimelinePane") -> Location | None:
 def _script(pane: "TimelinePane") -> Script:
     script = pane.workspace.script.value
     if script is None:
-        raise KtuiError("There is no kernel to trace.", f"{pane.key('open')} opens a TileLang script.")
+        raise KtuiError(
+            "There is no kernel to trace.", f"{pane.key('open')} opens a {language_titles()} script."
+        )
     return script
 
 

@@ -125,7 +125,10 @@ class EntryPointsTab(_Listing[EntryPoint]):
     def columns(self, wide: bool) -> list[Column[EntryPoint]]:
         def name(point: EntryPoint) -> list[Span]:
             mark = _STATUS["found" if point.found else "missing"]
-            return [mark, (f" {point.name.removeprefix('tilelang.')}", "" if point.found else "muted")]
+            return [
+                mark,
+                (f" {point.name.removeprefix(point.package + '.')}", "" if point.found else "muted"),
+            ]
 
         def place(point: EntryPoint) -> list[Span]:
             return [(report.entry_point_place(point, self.inventory), "accent" if point.found else "muted")]
@@ -139,14 +142,16 @@ class EntryPointsTab(_Listing[EntryPoint]):
         return columns if wide else columns[1:3]
 
     def describe(self, item: EntryPoint) -> list[Line]:
-        tilelang = self.inventory.tool("tilelang")
+        package = self.inventory.tool(item.package)
         if item.found:
             where = paragraph(f"{item.file}:{item.line}", role="accent")
-        elif tilelang.found:
-            text = f"Not in {tilelang.path}. Look for it in another release of {item.project}."
+        elif package.found:
+            text = f"Not in {package.path}. Look for it in another release of {item.project}."
             where = paragraph(text, role="warning")
         else:
-            where = paragraph(f"TileLang is not installed. {tilelang.install}", role="warning")
+            where = paragraph(
+                f"{report.language_of(item).title} is not installed. {package.install}", role="warning"
+            )
         hint = [("  Enter opens the source", "muted")] if item.found else []
         return [[(item.name, "strong"), *hint], paragraph(item.use), where]
 

@@ -1,4 +1,4 @@
-"""The Tools pane: what the host has, what it can do, its devices, and TileLang's entry points."""
+"""The Tools pane: what the host has, what it can do, its devices, and the languages' entry points."""
 
 from collections.abc import Iterable
 
@@ -90,7 +90,7 @@ class ToolsPane(Pane):
 
     def _source_of(self, point: EntryPoint) -> Location:
         if not (point.file and self.inventory):
-            raise KtuiError(f"{point.name} is not in this host's TileLang.")
+            raise KtuiError(f"{point.name} is not in this host's {point.project}.")
         return Location(point.file, self.inventory.host)
 
     def _open_source(self, point: EntryPoint) -> None:

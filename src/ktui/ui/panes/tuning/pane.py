@@ -99,8 +99,8 @@ class TunePane(Pane):
         if self.kernel is None and not (self._checks.has_prints or self.sweep):
             self.show_notice(
                 "No kernel to tune yet.",
-                f"Open a TileLang script with {self.key('open')}. Its kernel appears here once it is built.",
-                "A saved log of T.print or DumpTensor output opens here too.",
+                f"Open a script with {self.key('open')}. Its kernel appears here once it is built.",
+                "A saved log of what kernels printed opens here too.",
             )
             return
         self._strip.display = self.kernel is not None

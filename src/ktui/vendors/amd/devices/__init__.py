@@ -10,8 +10,10 @@ from ktui.hosts.host import Host
 from ktui.model.device import Device
 from ktui.model.errors import UnavailableError
 from ktui.vendors.amd.devices import amd_smi, rocm_smi, rocminfo
+from ktui.vendors.amd.onhost import sensors
 from ktui.vendors.amd.tools import AMD_SMI, ROCM_SMI, ROCMINFO
 from ktui.vendors.features.devices import Devices, ask, listed_in, with_owners
+from ktui.worker.core.calls import Call
 
 _ROCR = "ROCR_VISIBLE_DEVICES"
 _agents: WeakKeyDictionary[Host, list[Device]] = WeakKeyDictionary()
@@ -53,10 +55,10 @@ class AmdDevices(Devices):
             devices = [device for device, _ in listed_in(variables[_ROCR], devices)]
         return super().visible(devices, {name: value for name, value in variables.items() if name != _ROCR})
 
-    def sampler(self, device: Device) -> tuple[str, dict[str, object]] | None:
+    def sampler(self, device: Device, interval_seconds: float) -> Call[None] | None:
         if device.pci_address is None:
             return None
-        return "ktui.vendors.amd.onhost.sensors:sample", {"folder": f"{self.sysfs}/{device.pci_address}"}
+        return sensors.sample(f"{self.sysfs}/{device.pci_address}", interval_seconds)
 
 
 def _by_rocm_smi(host: Host) -> list[Device]:

@@ -9,6 +9,7 @@ from ktui.hosts.tools import require_tool
 from ktui.model.binary import Assembled, Diagnostic
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
+from ktui.vendors.amd.onhost import assembler as assembling
 from ktui.vendors.amd.preprocessing import needs_preprocessing
 from ktui.vendors.amd.processors import KNOWN_RANGE, find_processor
 from ktui.vendors.amd.tools import CLANG, LLD, ZIG
@@ -98,31 +99,34 @@ def assemble(
     # Newer LLVMs spell the triple in a way that older ones reject. Every line keeps its number.
     text = _TARGET_DIRECTIVE.sub(rf'\1"amdgcn-amd-amdhsa--{target}"', _MARKER.sub("", source))
     for clang, linker in _toolchains(host, task):
-        params = {"source": text.encode(errors="replace"), "path": path, "clang": [*clang, *arguments]}
-        job = "ktui.vendors.amd.onhost.assembler:build"
-        places = {"linker": linker if link else None, "include_folders": list(include_folders)}
-        done = host.call(job, {**params, **places}, task=task, timeout=_SECONDS)
-        if done["data"] is not None or not _OUT_OF_DATE.search(done["output"]):
+        call = assembling.build(
+            text.encode(errors="replace"),
+            path,
+            [*clang, *arguments],
+            linker if link else None,
+            list(include_folders),
+        )
+        done = host.call(call, task=task, timeout=_SECONDS)
+        if done.data is not None or not _OUT_OF_DATE.search(done.output):
             break
-    diagnostics = read_diagnostics(done["output"], done["path"], source)
-    if done["data"] is None and not any(found.severity == "error" for found in diagnostics):
-        first_line = done["output"].strip().partition("\n")[0]
+    diagnostics = read_diagnostics(done.output, done.path, source)
+    if done.data is None and not any(found.severity == "error" for found in diagnostics):
+        first_line = done.output.strip().partition("\n")[0]
         diagnostics.append(Diagnostic("error", first_line or "The assembler failed and printed nothing."))
-    output = done["output"].replace(f"{done['path']}:", f"{path}:") if path else done["output"]
-    data = done["data"]
+    output = done.output.replace(f"{done.path}:", f"{path}:") if path else done.output
+    data = done.data
     if data and _VERSION_3.search(source) and data[_ABI_VERSION] == _VERSION_4:
         data = _as_version_3(data, target)
-    return Assembled(target, data, tuple(map(tuple, done["commands"])), output, tuple(diagnostics))
+    return Assembled(target, data, done.commands, output, tuple(diagnostics))
 
 
 def link_alone(host: Host, data: bytes, task: Task) -> bytes:
     """One unlinked object, on its own."""
     for _, linker in _toolchains(host, task):
-        job = "ktui.vendors.amd.onhost.assembler:link"
-        done = host.call(job, {"data": data, "linker": linker}, task=task, timeout=_SECONDS)
-        if done["data"] is not None:
-            return bytes(done["data"])
-    reason = done["output"].strip().partition("\n")[0].rpartition("error: ")[2]
+        done = host.call(assembling.link(data, linker), task=task, timeout=_SECONDS)
+        if done.data is not None:
+            return done.data
+    reason = done.output.strip().partition("\n")[0].rpartition("error: ")[2]
     raise InputError(
         f"This object is not linked yet, and does not link on its own: {reason}",
         "Run `ld.lld -shared` on it and the objects that it needs, and export the result.",

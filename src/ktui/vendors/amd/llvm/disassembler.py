@@ -1,15 +1,15 @@
 """Machine code to text."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ktui.hosts.host import Host
 from ktui.model.errors import JobCrashedError, UnavailableError
 from ktui.model.task import Task
+from ktui.vendors.amd.onhost import disassembler
 from ktui.vendors.amd.processors import Processor
 
 LIBRARY_SETTING = "libLLVM"
-_JOB = "ktui.vendors.amd.onhost.disassembler:decode"
 _SECONDS = 600
 
 
@@ -25,20 +25,15 @@ def decode(
     host: Host, processor: Processor, pieces: Sequence[tuple[bytes, int]], task: Task
 ) -> list[Decoded]:
     """Each piece is some code and its wave size."""
-    params = {
-        "processor": processor.llvm_name,
-        "pieces": [
-            {
-                "code": code,
-                "features": "" if wave_size == processor.wave_size else f"+wavefrontsize{wave_size}",
-            }
-            for code, wave_size in pieces
-        ],
-        "library": host.tool_paths.get(LIBRARY_SETTING),
-    }
+    wanted = [
+        disassembler.Piece(code, "" if wave_size == processor.wave_size else f"+wavefrontsize{wave_size}")
+        for code, wave_size in pieces
+    ]
 
-    def call(**options: object) -> Any:
-        return host.call(_JOB, {**params, **options}, task=task, timeout=_SECONDS)
+    def call(objdump: str | None = None, guarded: bool = False) -> list[disassembler.DecodedPiece]:
+        library = host.tool_paths.get(LIBRARY_SETTING)
+        job = disassembler.decode(processor.llvm_name, wanted, library, objdump, guarded)
+        return host.call(job, task=task, timeout=_SECONDS)
 
     try:
         try:
@@ -48,8 +43,10 @@ def decode(
     except (UnavailableError, JobCrashedError) as failure:
         results = call(objdump=_objdump(host, failure, task))
     return [
-        Decoded(r["sizes"], r["text"].decode().split("\n") if r["sizes"] else [], frozenset(r["repaired"]))
-        for r in results
+        Decoded(
+            piece.sizes, piece.text.decode().split("\n") if piece.sizes else [], frozenset(piece.repaired)
+        )
+        for piece in results
     ]
 
 

@@ -3,13 +3,25 @@
 import contextlib
 import os
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 from ktui.worker.jobs.commands import run_logged
 
 
+@dataclass(frozen=True)
+class ToolRun:
+    data: bytes | None
+    """The object that the last command wrote, or `None` if a command failed."""
+    output: str
+    commands: tuple[tuple[str, ...], ...] = ()
+    path: str = ""
+    """The name under which the assembler saw the source."""
+
+
+@job
 def build(
     context: JobContext,
     source: bytes,
@@ -17,7 +29,7 @@ def build(
     clang: list[str],
     linker: list[str] | None,
     include_folders: list[str],
-) -> dict[str, Any]:
+) -> ToolRun:
     """Uses the file at `path` if it holds `source`, so that the command can be run again by hand."""
     path = _absolute(path) if path else ""
     includes = [f"-I{_absolute(place)}" for place in (os.path.dirname(path), *include_folders) if place]
@@ -32,22 +44,23 @@ def build(
         output, data, ran = "", None, []
         for argv in steps:
             done = run_logged(context, argv, cwd=folder)
-            ran.append(argv)
+            ran.append(tuple(argv))
             output += (done.stdout + done.stderr).decode(errors="replace")
             if done.returncode:
                 break
         else:
             with open(os.path.join(folder, steps[-1][-1]), "rb") as file:
                 data = file.read()
-    return {"data": data, "commands": ran, "output": output, "path": path}
+    return ToolRun(data, output, tuple(ran), path)
 
 
-def link(context: JobContext, data: bytes, linker: list[str]) -> dict[str, Any]:
+@job
+def link(context: JobContext, data: bytes, linker: list[str]) -> ToolRun:
     with tempfile.TemporaryDirectory(prefix="ktui-link-") as folder:
         Path(folder, "kernel.o").write_bytes(data)
         done = run_logged(context, [*linker, "-shared", "kernel.o", "-o", "kernel.co"], cwd=folder)
         linked = None if done.returncode else Path(folder, "kernel.co").read_bytes()
-    return {"data": linked, "output": (done.stdout + done.stderr).decode(errors="replace")}
+    return ToolRun(linked, (done.stdout + done.stderr).decode(errors="replace"))
 
 
 def _absolute(path: str) -> str:

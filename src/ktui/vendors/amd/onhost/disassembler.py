@@ -8,9 +8,11 @@ import re
 import resource
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from ktui.vendors.amd.onhost.misdecoded import Decoded, Repairer
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 
 _TRIPLE = b"amdgcn-amd-amdhsa"
@@ -20,20 +22,34 @@ _EXEC = b"\x7e"
 _FOLDERS = ("$ROCM_PATH/llvm/lib", "/opt/rocm*/llvm/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib")
 
 
+@dataclass(frozen=True)
+class Piece:
+    code: bytes
+    features: str
+
+
+@dataclass(frozen=True)
+class DecodedPiece:
+    sizes: bytes
+    text: bytes
+    """It has a line for each instruction."""
+    repaired: list[int]
+
+
+@job
 def decode(
     context: JobContext,
     processor: str,
-    pieces: list[dict[str, Any]],
+    pieces: list[Piece],
     library: str | None = None,
     objdump: str | None = None,
     guarded: bool = False,
-) -> list[dict[str, Any]]:
-    """Each piece has `code` and `features`."""
+) -> list[DecodedPiece]:
     llvm = None if objdump else _load(library)
     decoders: dict[str, Callable[[bytes], Decoded]] = {}
     results = []
     for number, piece in enumerate(pieces):
-        features = piece["features"]
+        features = piece.features
         if features not in decoders:
             decoders[features] = (
                 (_GuardedLibrary if guarded else _Library)(llvm, processor, features)
@@ -42,10 +58,10 @@ def decode(
             )
         repaired: list[int] = []
         if processor.startswith("gfx125"):
-            (sizes, texts), repaired = Repairer(decoders[features]).decode(piece["code"])
+            (sizes, texts), repaired = Repairer(decoders[features]).decode(piece.code)
         else:
-            sizes, texts = decoders[features](piece["code"])
-        results.append({"sizes": bytes(sizes), "text": "\n".join(texts).encode(), "repaired": repaired})
+            sizes, texts = decoders[features](piece.code)
+        results.append(DecodedPiece(bytes(sizes), "\n".join(texts).encode(), repaired))
         if number % 16 == 15:
             context.progress("Disassembling", number / len(pieces))
     return results

@@ -4,6 +4,8 @@ import glob
 import os
 import time
 
+from ktui.model.device import Sample
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 
 # A field of `Sample`: the hwmon files that may hold it, and their units in one of ours.
@@ -15,6 +17,7 @@ _SENSORS = {
 }
 
 
+@job
 def sample(context: JobContext, folder: str, interval_seconds: float) -> None:
     """Runs until it is cancelled. `folder` is the card's, among the PCI devices."""
     monitors = os.path.join(glob.escape(folder), "hwmon", "hwmon*")
@@ -28,7 +31,7 @@ def sample(context: JobContext, folder: str, interval_seconds: float) -> None:
     started = time.monotonic()
     while True:
         now = time.monotonic() - started
-        context.emit("sample", seconds=now, **{field: _read(*sensor) for field, sensor in sensors.items()})
+        context.emit(Sample(now, **{name: _read(*sensor) for name, sensor in sensors.items()}))
         time.sleep(interval_seconds - (time.monotonic() - started) % interval_seconds)
 
 

@@ -3,8 +3,11 @@
 import ctypes
 import hashlib
 import struct
+from dataclasses import dataclass
 from typing import Any
 
+from ktui.model.wire import Event, Question
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 
 SIZE_LIMIT = 4 * 2**30
@@ -31,6 +34,43 @@ _RecordCallback = ctypes.CFUNCTYPE(
 _CodeCallback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, _Size, _Size, _Address, ctypes.c_void_p)
 
 
+@dataclass(frozen=True)
+class Generation(Event):
+    major: int
+
+
+@dataclass(frozen=True)
+class ReferenceClock(Event):
+    hertz: int
+
+
+@dataclass(frozen=True)
+class Records(Event):
+    """A chunk of the decoder's own structures of one kind."""
+
+    name: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class WaveEnded(Event):
+    """The records of instructions since the last such event are this wave's."""
+
+    simd: int
+    slot: int
+    begin: int
+    end: int
+
+
+@dataclass(frozen=True)
+class CodeAt(Question[list[tuple[int, int, str]]]):
+    """It asks for the address, size and text of each instruction near an address."""
+
+    code_object: int
+    address: int
+
+
+@job
 def identify(context: JobContext, library: str, paths: list[str]) -> str:
     """Changes with the library, whose versions decode the same bytes differently."""
     from ktui.worker.jobs.files import stamp
@@ -44,11 +84,9 @@ def identify(context: JobContext, library: str, paths: list[str]) -> str:
         ) from error
 
 
+@job
 def decode(context: JobContext, library: str, path: str) -> int:
-    """Emits the records and returns the decoder's status.
-
-    A `code` event asks for an address. The answer is `[address, size, text]` for the instructions near it.
-    """
+    """Emits the records and returns the decoder's status."""
     try:
         parse = ctypes.CDLL(library).rocprof_trace_decoder_parse_data
     except (OSError, AttributeError) as error:
@@ -87,9 +125,9 @@ class _Session:
 
     def take(self, kind: int, records: int | None, count: int, _: object) -> int:
         if kind == _GFXIP:
-            self._context.emit("generation", major=records or 0)
+            self._context.emit(Generation(records or 0))
         elif records and kind == _REFERENCE_HERTZ:
-            self._context.emit("reference", hertz=ctypes.c_uint64.from_address(records).value)
+            self._context.emit(ReferenceClock(ctypes.c_uint64.from_address(records).value))
         elif records and kind in _RECORD_BYTES:
             name = {_OCCUPANCY: "occupancy", _REALTIME: "realtime", _INFO: "info"}[kind]
             self._send(name, records, count * _RECORD_BYTES[kind])
@@ -97,20 +135,19 @@ class _Session:
             waves = _WAVE_RECORD.iter_unpack(ctypes.string_at(records, count * _WAVE_RECORD.size))
             for _cu, simd, slot, begin, end, length, instructions in waves:
                 self._send("instructions", instructions, length * _INSTRUCTION_BYTES)
-                self._context.emit("wave", simd=simd, slot=slot, begin=begin, end=end)
+                self._context.emit(WaveEnded(simd, slot, begin, end))
         return _OK
 
     def _send(self, name: str, address: int, size: int) -> None:
         for offset in range(0, size, _CHUNK_BYTES):
             chunk = ctypes.string_at(address + offset, min(_CHUNK_BYTES, size - offset))
-            self._context.emit("records", name=name, data=chunk)
+            self._context.emit(Records(name, chunk))
 
     def look_up(self, text: int, size: Any, length: Any, place: _Address, _: object) -> int:
         key = (place.code_object, place.address)
         if key not in self._code:
             self._code[key] = None
-            self._context.emit("code", code_object=place.code_object, address=place.address)
-            for address, count, instruction in self._context.receive():
+            for address, count, instruction in self._context.ask(CodeAt(*key)):
                 self._code[place.code_object, address] = (count, instruction.encode())
         found = self._code[key]
         if found is None:

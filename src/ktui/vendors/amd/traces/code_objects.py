@@ -13,6 +13,7 @@ from ktui.model.timeline import Array, Site
 from ktui.vendors.amd.binary.code_object import AmdCodeObject
 from ktui.vendors.amd.traces.sites import listing_sites
 from ktui.vendors.features.traces import TraceRequest
+from ktui.worker.jobs.files import probe
 
 _NUMBERED = re.compile(r"code_object_id_(\d{1,18})\.out$", re.IGNORECASE)
 _BY_PLACE = re.compile(r"offset.\w+.size.\w+\.out$", re.IGNORECASE)
@@ -23,16 +24,12 @@ _PAGE = 4096
 class CodeObjects:
     def __init__(self, request: TraceRequest) -> None:
         self._request = request
-        params = {
-            "path": request.options.code_objects or request.part.folder,
-            "limit": _FILE_LIMIT,
-            "depth": 2,
-        }
-        found = request.host.call("ktui.worker.jobs.files:probe", params, task=request.task)
-        self._folder: str = found["path"]
+        folder = request.options.code_objects or request.part.folder
+        found = request.host.call(probe(folder, _FILE_LIMIT, depth=2), task=request.task)
+        self._folder = found.path
         # Several processes may have written here, each numbering its objects from 1.
         process = request.part.files[0].partition("_")[0] + "_"
-        names = sorted(found.get("entries", ()), key=lambda name: name.startswith(process))
+        names = sorted(found.entries, key=lambda name: name.startswith(process))
         self._numbered = {int(match[1]): name for name in names if (match := _NUMBERED.search(name))}
         self._unnumbered = [name for name in names if _BY_PLACE.search(name)]
         self.paths = [

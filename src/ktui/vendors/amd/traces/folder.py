@@ -19,6 +19,7 @@ from ktui.storage.files import read_bytes
 from ktui.vendors.amd.traces import INDEX
 from ktui.vendors.features.traces import TraceRequest
 from ktui.worker.jobs.decoding import decode_text
+from ktui.worker.jobs.files import stamps
 
 T = TypeVar("T")
 
@@ -83,7 +84,7 @@ class Folder:
         return (
             host.name,
             paths,
-            host.call("ktui.worker.jobs.files:stamps", {"paths": paths}, task=self._request.task),
+            host.call(stamps(paths), task=self._request.task),
         )
 
     def fetch(self, names: Iterable[str]) -> None:

@@ -12,13 +12,14 @@ from ktui.hosts.tools import require_tool
 from ktui.model.errors import InputError, JobCrashedError, UnavailableError
 from ktui.model.text import plural
 from ktui.model.timeline import Array, Timeline
+from ktui.model.wire import Event
+from ktui.vendors.amd.onhost import trace_decoder
 from ktui.vendors.amd.tools import TRACE_DECODER
 from ktui.vendors.amd.traces import RAW_FILE, builder
 from ktui.vendors.amd.traces.builder import Builder, WaveSlot
 from ktui.vendors.amd.traces.code_objects import CodeObjects
 from ktui.vendors.features.traces import TraceRequest
 
-_JOBS = "ktui.vendors.amd.onhost.trace_decoder"
 _SECONDS_PER_FILE = 1800
 _ADDRESS = [("address", "<u8"), ("code_object", "<u8")]
 _INSTRUCTION = np.dtype([("packed", "<u4"), ("duration", "<i4"), ("time", "<i8"), *_ADDRESS])
@@ -45,8 +46,7 @@ def read_raw(request: TraceRequest) -> Timeline:
     library = _library(request)
     code = CodeObjects(request)
     paths = [posixpath.join(request.part.folder, name) for name in request.part.files]
-    params = {"library": library, "paths": [*paths, *code.paths]}
-    identity = request.host.call(f"{_JOBS}:identify", params, task=request.task)
+    identity = request.host.call(trace_decoder.identify(library, [*paths, *code.paths]), task=request.task)
     return cached([request.host.name, paths, identity], _Decoding(request, library, code).run)
 
 
@@ -110,36 +110,37 @@ class _Decoding:
         return replace(timeline, losses=tuple(dict.fromkeys([*failures, *self._losses])))
 
     def _decode(self, path: str, engine: int) -> int:
-        params = {"library": self._library, "path": path}
-        job = self._request.host.start(f"{_JOBS}:decode", params, timeout=_SECONDS_PER_FILE)
+        job = self._request.host.start(trace_decoder.decode(self._library, path), timeout=_SECONDS_PER_FILE)
         records: dict[str, bytearray] = defaultdict(bytearray)
-        try:
-            with self._request.task.stopping_with(job.cancel):
-                for event, fields in job.events():
-                    if event == "records":
-                        records[fields["name"]] += fields["data"]
-                    elif event == "code":
-                        job.send(self._code.around(**fields))
-                    elif event == "wave":
-                        instructions = self._instructions(records.pop("instructions", bytearray()))
-                        slot = WaveSlot(engine, **fields)
-                        if max(abs(slot.begin), abs(slot.end)) <= builder.TIME_LIMIT:
-                            self._waves.append((slot._replace(end=max(slot.begin, slot.end)), instructions))
-                        else:
-                            self._losses.append(_IMPOSSIBLE)
-                    elif event == "generation":
-                        self._major = fields["major"]
-                    elif event == "reference":
-                        self._hertz = fields["hertz"]
-        except BaseException:
-            job.cancel()
-            raise
+
+        def take(event: Event) -> None:
+            match event:
+                case trace_decoder.Records():
+                    records[event.name] += event.data
+                case trace_decoder.CodeAt():
+                    job.answer(event, self._code.around(event.code_object, event.address))
+                case trace_decoder.WaveEnded():
+                    slot = WaveSlot(engine, event.simd, event.slot, event.begin, event.end)
+                    self._add_wave(slot, records.pop("instructions", bytearray()))
+                case trace_decoder.Generation():
+                    self._major = event.major
+                case trace_decoder.ReferenceClock():
+                    self._hertz = event.hertz
+
+        status = job.follow(self._request.task, take)
         self._readings[engine] = np.frombuffer(records["realtime"], "<i8").reshape(-1, 3)
         self._occupancy.append(np.frombuffer(records["occupancy"], _OCCUPANCY))
         self._losses += [
             _INFO[info] for info in np.frombuffer(records["info"], "<i4").tolist() if info in _INFO
         ]
-        return int(job.result)
+        return status
+
+    def _add_wave(self, slot: WaveSlot, records: bytearray) -> None:
+        instructions = self._instructions(records)
+        if max(abs(slot.begin), abs(slot.end)) <= builder.TIME_LIMIT:
+            self._waves.append((slot._replace(end=max(slot.begin, slot.end)), instructions))
+        else:
+            self._losses.append(_IMPOSSIBLE)
 
     def _instructions(self, data: bytearray) -> _Instructions:
         found = np.frombuffer(data, _INSTRUCTION)

@@ -3,9 +3,10 @@
 import os
 import re
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.jobs.commands import run_logged
 
@@ -60,6 +61,23 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
+@dataclass(frozen=True)
+class RawTensor:
+    role: str
+    index: int
+    dtype: str
+    size: int
+    head: bytes
+
+
+@dataclass(frozen=True)
+class RawDump:
+    status: int
+    log: str
+    tensors: list[RawTensor]
+
+
+@job
 def run(
     context: JobContext,
     python: str,
@@ -68,7 +86,7 @@ def run(
     env: dict[str, str],
     settings: str,
     scratch: str,
-) -> dict[str, Any]:
+) -> RawDump:
     """`settings` is the Python text of the overrides, and of the one jit function that they are for."""
     folder = Path(tempfile.mkdtemp(prefix="dump-", dir=scratch))
     log = str(folder / "output.log")
@@ -86,10 +104,10 @@ def run(
         next_step = "It needs TileLang-Ascend and CANN 9.3 or newer. Name that interpreter with --python."
         raise JobError("unavailable", f"The TileLang of {python} has no exception dump.", next_step)
     dumps = sorted(folder.glob("extra-info/data-dump/*/*.custom.*"), key=os.path.getmtime)
-    return {"status": status, "log": log, "tensors": _split(context, python, dumps[-1]) if dumps else []}
+    return RawDump(status, log, _split(context, python, dumps[-1]) if dumps else [])
 
 
-def _split(context: JobContext, python: str, dump: Path) -> list[dict[str, Any]]:
+def _split(context: JobContext, python: str, dump: Path) -> list[RawTensor]:
     home = os.environ.get("ASCEND_HOME_PATH") or "/usr/local/Ascend/ascend-toolkit/latest"
     tool = os.path.join(home, "tools", "msaicerr", "msaicerr.py")
     if not os.path.isfile(tool):
@@ -104,9 +122,9 @@ def _split(context: JobContext, python: str, dump: Path) -> list[dict[str, Any]]
             with open(path, "rb") as file:
                 head = file.read(HEAD_BYTES)
             tensors.append(
-                {**name.groupdict(), "index": int(name["index"]), "size": path.stat().st_size, "head": head}
+                RawTensor(name["role"], int(name["index"]), name["dtype"], path.stat().st_size, head)
             )
     if not tensors:
         said = (done.stdout + done.stderr).decode(errors="replace").strip()[-400:]
         raise JobError("subject", f"msaicerr.py recovered no tensor from {dump}. {said}")
-    return sorted(tensors, key=lambda tensor: (_ORDER.index(tensor["role"]), tensor["index"]))
+    return sorted(tensors, key=lambda tensor: (_ORDER.index(tensor.role), tensor.index))

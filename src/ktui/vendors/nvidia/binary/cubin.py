@@ -18,6 +18,7 @@ from ktui.vendors.features.binary import CodeObject
 from ktui.vendors.nvidia.binary import sass
 from ktui.vendors.nvidia.binary.attributes import Attribute, read_attributes
 from ktui.vendors.nvidia.occupancy import reserved_shared_bytes, residency
+from ktui.vendors.nvidia.onhost.sass import disassemble
 from ktui.vendors.nvidia.tools import NVDISASM
 
 CUBIN_LIMIT = 512 * 2**20
@@ -69,8 +70,8 @@ class Cubin(CodeObject):
         numbers = [str(self._symbols[f.name].number) for f in functions if f.name in self._symbols]
         if len(numbers) == len(functions) <= _NAMED_FUNCTIONS:
             argv += ["--cuda-function-index", ",".join(numbers)]
-        params = {"argv": argv, "cubin": self.elf.blob.read(0, self.elf.blob.size)}
-        output = host.call("ktui.vendors.nvidia.onhost.sass:disassemble", params, task=task, timeout=_SECONDS)
+        call = disassemble(argv, self.elf.blob.read(0, self.elf.blob.size))
+        output = host.call(call, task=task, timeout=_SECONDS)
         texts = sass.sections(output.decode(errors="replace"))
         return [sass.read_listing(function, texts.get(function.name, "")) for function in functions]
 

@@ -9,6 +9,7 @@ from ktui.model.device import Device
 from ktui.model.errors import SubjectError, UnavailableError
 from ktui.vendors.features.devices import ANSWER_SECONDS, Devices, ask, with_owners
 from ktui.vendors.nvidia.devices import smi
+from ktui.vendors.nvidia.onhost import properties
 from ktui.vendors.nvidia.tools import NVIDIA_SMI
 
 _CSV = "--format=csv,noheader,nounits"
@@ -40,10 +41,10 @@ class NvidiaDevices(Devices):
 
     def describe(self, host: Host, devices: Sequence[Device]) -> list[Device]:
         try:
-            by_uuid = host.call("ktui.vendors.nvidia.onhost.properties:read", {}, timeout=ANSWER_SECONDS)
+            by_uuid = host.call(properties.read(), timeout=ANSWER_SECONDS)
         except (UnavailableError, SubjectError):
             return list(devices)
-        return [replace(device, **by_uuid.get(device.uuid, {})) for device in devices]
+        return [_with_properties(device, by_uuid.get(device.uuid or "")) for device in devices]
 
     def in_runtime_order(
         self, host: Host, devices: list[Device], variables: Mapping[str, str]
@@ -55,7 +56,7 @@ class NvidiaDevices(Devices):
         if variables.get(_ORDER) == "PCI_BUS_ID" or len({device.name for device in devices}) == 1:
             return devices
         try:
-            order = host.call("ktui.vendors.nvidia.onhost.properties:order", {}, timeout=ANSWER_SECONDS)
+            order = list(host.call(properties.read(), timeout=ANSWER_SECONDS))
         except (UnavailableError, SubjectError):
             return devices
         return sorted(
@@ -64,6 +65,18 @@ class NvidiaDevices(Devices):
 
     def token(self, device: Device, number: int) -> str:
         return device.uuid if device.uuid and device.uuid.startswith("GPU-") else str(number)
+
+
+def _with_properties(device: Device, found: properties.Properties | None) -> Device:
+    if found is None:
+        return device
+    return replace(
+        device,
+        compute_units=found.compute_units,
+        wave_size=found.wave_size,
+        shared_bytes=found.shared_bytes,
+        cache_bytes={"L2": found.l2_bytes} if found.l2_bytes else {},
+    )
 
 
 FEATURE = NvidiaDevices

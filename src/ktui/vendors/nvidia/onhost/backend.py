@@ -1,4 +1,4 @@
-"""Builds a cubin from TileLang's CUDA source, inside the script's process."""
+"""Builds a cubin from generated CUDA source, inside the script's process."""
 
 import contextlib
 import ctypes
@@ -9,13 +9,17 @@ import socket
 import sys
 import tempfile
 import time
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from ktui.vendors.nvidia.onhost.nvrtc_server import SOCKET
+from ktui.model.kernel import Binary
+from ktui.model.request import BackendSpec
+from ktui.model.run_events import Built
+from ktui.vendors.nvidia.onhost.nvrtc_server import SOCKET, Compiled, NvrtcRequest
 from ktui.worker.core import wire
+from ktui.worker.core.records import flatten
 from ktui.worker.jobs.commands import run_logged
-from ktui.worker.tilelang.backend import Backend, CompilerMissingError
+from ktui.worker.run.adapter.backend import Backend, CompilerMissingError, SourceUnit
 
 _SOURCE_WARNING = re.compile(r"^(?:\S*/)?kernel\.cu\((\d+)\): warning[^:]*: (.*)", re.MULTILINE)
 _PTXAS_WARNING = re.compile(r"^ptxas (?:warning *: |info *: (?=\(C\d+\)))(.*)", re.MULTILINE)
@@ -23,39 +27,31 @@ _UNUSED = re.compile(r"never (?:referenced|used)")
 _SERVER_START_SECONDS = 5
 _NVML_INSUFFICIENT_SIZE = 7
 _PRINTF_FIFO_LIMIT = 1
-# Declares what TileLang's headers take from the C++ library, which NVRTC lacks.
-_NVRTC_PRELUDE = "--pre-include=tl_templates/cuda/nvrtc_std.h"
+
+
+@dataclass(frozen=True)
+class CudaBackendSpec(BackendSpec):
+    factory = f"{__name__}:CudaBackend"
+
+    nvrtc_folder: str = ""
+    """Where the NVRTC server listens."""
 
 
 class CudaBackend(Backend):
-    def __init__(self, kind: str, nvrtc_folder: str | None = None) -> None:
-        super().__init__(kind, suffix=".cubin")
-        self._nvrtc_folder = nvrtc_folder
+    compiles = True
+    spec: CudaBackendSpec
 
-    def build(self, source: str, target: Any, config: dict[str, Any], default: Any) -> dict[str, Any]:
-        from tilelang.contrib import nvcc
-
-        options = [
-            *nvcc.default_compile_options(config.get("tl.device_compile_flags")),
-            f"--gpu-architecture=sm_{nvcc.get_target_arch_and_code(target)[0]}",
-            "-lineinfo",
-            "--ptxas-options=--verbose",
-        ]
-        if config.get("tl.enable_fast_math"):
-            options.append("--use_fast_math")
-        if (level := config.get("tl.ptxas_register_usage_level")) is not None:
-            options.append(f"--ptxas-options=--register-usage-level={int(level)}")
-        built = self._compile(source, options, config.get("tl.cuda_compiler"))
-        log = built["log"]
-        return {
-            "data": built["cubin"],
-            "suffix": self.suffix,
-            "compiler": built["compiler"],
-            "listings": {"PTX": built["ptx"]},
-            "registers": max(map(int, re.findall(r"Used (\d+) registers", log)), default=None),
-            "spill_bytes": max(map(int, re.findall(r"(\d+) bytes spill stores", log)), default=None),
-            "warnings": _warnings(log),
-        }
+    def compile(self, unit: SourceUnit) -> Built:
+        compiled = self._compile(
+            replace(unit, options=(*unit.options, "-lineinfo", "--ptxas-options=--verbose"))
+        )
+        log = compiled.log
+        return Built(
+            Binary(compiled.cubin, self.spec.suffix, compiled.compiler, {"PTX": compiled.ptx}),
+            registers=max(map(int, re.findall(r"Used (\d+) registers", log)), default=None),
+            spill_bytes=max(map(int, re.findall(r"(\d+) bytes spill stores", log)), default=None),
+            warnings=tuple(_warnings(log)),
+        )
 
     def make_room_for_prints(self) -> None:
         with contextlib.suppress(OSError):
@@ -64,47 +60,44 @@ class CudaBackend(Backend):
     def device_is_shared(self) -> bool:
         return _processes_on_device() > 1 or super().device_is_shared()
 
-    def _compile(self, source: str, options: list[str], asked: str | None) -> dict[str, Any]:
+    def _compile(self, unit: SourceUnit) -> Compiled:
         """A compiler that the script names is the only one tried. Otherwise the faster NVRTC goes first."""
-        if asked not in (None, "nvcc", "nvrtc"):
-            raise ValueError(f"Unsupported CUDA compiler {asked!r}; expected 'nvcc' or 'nvrtc'")
-        if asked == "nvcc":
-            return self._with_nvcc(source, options, None)
-        built = self._with_nvrtc(source, options)
-        if "cubin" in built:
-            return built
-        if asked is None:
-            return self._with_nvcc(source, options, built)
-        if built.get("missing"):
+        if unit.compiler not in (None, "nvcc", "nvrtc"):
+            raise ValueError(f"Unsupported CUDA compiler {unit.compiler!r}; expected 'nvcc' or 'nvrtc'")
+        if unit.compiler == "nvcc":
+            return self._with_nvcc(unit, None)
+        compiled = self._with_nvrtc(unit)
+        if compiled.cubin:
+            return compiled
+        if unit.compiler is None:
+            return self._with_nvcc(unit, compiled)
+        if compiled.is_missing:
             raise CompilerMissingError(
-                "tl.cuda_compiler asks for NVRTC. Install cuda-bindings and nvidia-cuda-nvrtc."
+                "The script asks for NVRTC. Install cuda-bindings and nvidia-cuda-nvrtc."
             )
-        raise RuntimeError(_first_error(built["log"]))
+        raise RuntimeError(_first_error(compiled.log))
 
-    def _with_nvrtc(self, source: str, options: list[str]) -> dict[str, Any]:
-        if self._nvrtc_folder is None:
-            return {"missing": True}
+    def _with_nvrtc(self, unit: SourceUnit) -> Compiled:
         options = [
-            *options,
-            *(f"-I{folder}" for folder in _toolkit_headers()),
+            *unit.options,
+            *(f"-I{folder}" for folder in _toolkit_headers(unit.toolkit)),
             "-default-device",
-            _NVRTC_PRELUDE,
         ]
-        argv, started = ["nvrtc", *options, "kernel.cu"], time.monotonic()
+        if unit.prelude:
+            options.append(f"--pre-include={unit.prelude}")
         try:
             with (
-                self._connect(self._nvrtc_folder) as server,
+                self._connect(self.spec.nvrtc_folder) as server,
                 open(server.detach(), "r+b", buffering=0) as stream,
             ):
-                self.context.emit("command", argv=argv)
-                wire.write(stream, {"source": source, "options": options})
-                reply = wire.read(stream) or {"log": "NVRTC crashed."}
+                ended = self.context.log_command(["nvrtc", *options, "kernel.cu"])
+                wire.write(stream, flatten(NvrtcRequest(unit.text, options)))
+                reply = wire.read(stream)
         except OSError as error:
-            return {"log": f"its server failed: {error}"}
-        self.context.emit(
-            "command", argv=argv, status=int("cubin" not in reply), seconds=time.monotonic() - started
-        )
-        return reply
+            return Compiled(f"its server failed: {error}")
+        compiled = Compiled(**reply) if reply else Compiled("NVRTC crashed.")
+        ended(0 if compiled.cubin else 1)
+        return compiled
 
     @staticmethod
     def _connect(folder: str) -> socket.socket:
@@ -118,59 +111,45 @@ class CudaBackend(Backend):
             os.close(descriptor)
         return server
 
-    def _with_nvcc(self, source: str, options: list[str], nvrtc: dict[str, Any] | None) -> dict[str, Any]:
+    def _with_nvcc(self, unit: SourceUnit, nvrtc: Compiled | None) -> Compiled:
         """`nvrtc` is that compiler's failure, if it was tried."""
-        from tilelang.contrib import nvcc
-
-        program = ""
-        with contextlib.suppress(RuntimeError):
-            program = nvcc.get_nvcc_compiler()
-        if not os.access(program, os.X_OK):
-            if nvrtc is None or nvrtc.get("missing") or "cannot open source file" in nvrtc["log"]:
+        if not os.access(unit.program, os.X_OK):
+            if nvrtc is None or nvrtc.is_missing or "cannot open source file" in nvrtc.log:
                 raise CompilerMissingError(
                     "No CUDA compiler with its headers was found. Install the CUDA toolkit, or set CUDA_HOME."
                 )
-            raise RuntimeError(_first_error(nvrtc["log"]))
-        with tempfile.TemporaryDirectory(
-            dir=self._nvrtc_folder if os.path.isdir(self._nvrtc_folder or "") else None
-        ) as folder:
-            Path(folder, "kernel.cu").write_text(source, encoding="utf-8")
-            argv = [program, "--cubin", "-O3", "--keep", *options, "-o", "out.cubin", "kernel.cu"]
+            raise RuntimeError(_first_error(nvrtc.log))
+        parent = self.spec.nvrtc_folder if os.path.isdir(self.spec.nvrtc_folder) else None
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            Path(folder, "kernel.cu").write_text(unit.text, encoding="utf-8")
+            argv = [unit.program, "--cubin", "-O3", "--keep", *unit.options, "-o", "out.cubin", "kernel.cu"]
             done = run_logged(self.context, argv, cwd=folder)
             log = (done.stdout + done.stderr).decode(errors="replace")
             if done.returncode:
                 raise RuntimeError(_first_error(log))
-            ptx = "".join(
-                Path(path).read_text(encoding="utf-8") for path in glob.glob(f"{glob.escape(folder)}/*.ptx")
-            )
-            return {
-                "cubin": Path(folder, "out.cubin").read_bytes(),
-                "ptx": ptx,
-                "log": log,
-                "compiler": "nvcc" if nvrtc is None else f"nvcc ({_why_not(nvrtc)})",
-            }
+            ptx = "".join(path.read_text(encoding="utf-8") for path in Path(folder).glob("*.ptx"))
+            compiler = "nvcc" if nvrtc is None else f"nvcc ({_why_not(nvrtc)})"
+            return Compiled(log, compiler, Path(folder, "out.cubin").read_bytes(), ptx)
 
 
-def _toolkit_headers() -> list[str]:
-    """nvcc finds these by itself, also when it is a wrapper script that misleads TileLang."""
-    from tilelang.env import CUDA_HOME
-
+def _toolkit_headers(toolkit: str) -> list[str]:
+    """nvcc finds these by itself, also when it is a wrapper script that lies outside the `toolkit`."""
     wheels = (home for entry in sys.path for home in glob.glob(f"{glob.escape(entry)}/nvidia/cu[0-9]*"))
-    for home in (CUDA_HOME, "/usr/local/cuda", *wheels):
+    for home in (toolkit, "/usr/local/cuda", *wheels):
         for folder in (f"{home}/include", *glob.glob(f"{home}/targets/*/include")):
             if os.path.exists(f"{folder}/vector_types.h"):
                 return [path for path in (folder, f"{folder}/cccl") if os.path.isdir(path)]
     return []
 
 
-def _why_not(nvrtc: dict[str, Any]) -> str:
-    if nvrtc.get("missing"):
+def _why_not(nvrtc: Compiled) -> str:
+    if nvrtc.is_missing:
         return "NVRTC is not installed there"
-    return f"NVRTC: {_first_error(nvrtc['log']).splitlines()[0][-200:]}"
+    return f"NVRTC: {_first_error(nvrtc.log).splitlines()[0][-200:]}"
 
 
 def _warnings(log: str) -> list[tuple[str, int | None]]:
-    """Those about the kernel, and not about TileLang's headers or the variables that it leaves unused."""
+    """Returns those about the kernel, not about headers or the variables that a generator leaves unused."""
     found = [
         (message, int(row)) for row, message in _SOURCE_WARNING.findall(log) if not _UNUSED.search(message)
     ]

@@ -3,47 +3,101 @@
 import functools
 import math
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from ktui.model.language import Language
+from ktui.model.report import Metric
+from ktui.model.wire import Event
 from ktui.vendors.nvidia.onhost.ncu_library import open_report
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 
 _OPCODES = "sass__inst_executed_per_opcode"
 _EXECUTED = "inst_executed"
 _NOT_VALUES = ("breakdown:", "group:", "pmsampling:")
-_TILELANG_FILE = re.compile(r"tl_templates|/tilelang/\w+/.*\.py$|tvm_kernels\.cu$")
-_TILELANG_TEXT = re.compile(r"^\s*(?:import|from) tilelang\b", re.MULTILINE)
 _SOURCE_LIMIT = 2 * 2**20
 _PROGRESS_STEP = 8
 
 
+Value = int | float | str | None
+
+
+@dataclass(frozen=True)
+class ReportPlace:
+    path: str
+    ncu: str | None
+    """The profiler that the config names. The library may lie beside it."""
+    scratch: str
+
+
+@dataclass(frozen=True)
+class LaunchRead(Event):
+    name: str
+    signature: str
+    symbol: str
+    language: str
+    values: dict[str, Value]
+    opcodes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class LaunchDamaged(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class Rule:
+    rule: str
+    kind: int
+    title: str
+    message: str
+    estimate_kind: int
+    estimate: float | None
+
+
+@dataclass(frozen=True)
+class DetailsRead(Event):
+    index: int
+    metrics: dict[str, Metric]
+    rules: list[Rule]
+    instructions: list[tuple[int, str, str, str | None, int]]
+    """Each is an address, SASS, PTX, a file and a line."""
+    counts: dict[str, list[int]]
+    """Each metric has a value for every instruction."""
+    sources: dict[str, bytes]
+
+
+@job
 def launches(
-    context: JobContext, path: str, ncu: str | None, scratch: str, wanted: list[str], families: str
+    context: JobContext, place: ReportPlace, wanted: list[str], families: str, languages: Sequence[Language]
 ) -> str:
     """Emits the launches with the metrics in `wanted` or matching `families`. Returns what was lost."""
     fixed, in_family = set(wanted), re.compile(families).fullmatch
     choose = functools.cache(lambda names: [name for name in names if name in fixed or in_family(name)])
-    tilelang: dict[str, bool] = {}
+    language_of: dict[str, str] = {}
     damaged = []
-    with open_report(path, ncu, scratch) as report:
+    with open_report(place.path, place.ncu, place.scratch) as report:
         count = len(report.places)
         for index in range(count):
             action = report.action(index)
             symbol = None if action is None else _valid(action.name(action.NameBase_MANGLED))
             if symbol is None:
                 damaged.append(index)
-                context.emit("damaged")
+                context.emit(LaunchDamaged())
                 continue
-            if symbol not in tilelang:
-                tilelang[symbol] = not symbol.startswith("_Z") and _is_tilelang(action)
+            if symbol not in language_of:
+                language_of[symbol] = "" if symbol.startswith("_Z") else _language(action, languages)
             context.emit(
-                "launch",
-                name=_valid(action.name()) or symbol,
-                signature=_valid(action.name(action.NameBase_DEMANGLED)) or "",
-                symbol=symbol,
-                tilelang=tilelang[symbol],
-                values={name: _value(action.metric_by_name(name)) for name in choose(action.metric_names())},
-                opcodes=_instances(action.metric_by_name(_OPCODES), named=True),
+                LaunchRead(
+                    _valid(action.name()) or symbol,
+                    _valid(action.name(action.NameBase_DEMANGLED)) or "",
+                    symbol,
+                    language_of[symbol],
+                    {name: _value(action.metric_by_name(name)) for name in choose(action.metric_names())},
+                    _instances(action.metric_by_name(_OPCODES), named=True),
+                )
             )
             if index % _PROGRESS_STEP == _PROGRESS_STEP - 1:
                 context.progress("Reading launches", index / count)
@@ -51,17 +105,12 @@ def launches(
         return "; ".join(filter(None, (report.partial, lost)))
 
 
+@job
 def details(
-    context: JobContext,
-    path: str,
-    ncu: str | None,
-    scratch: str,
-    indices: list[int],
-    per_instruction: str,
-    disassemble: bool,
+    context: JobContext, place: ReportPlace, indices: list[int], per_instruction: str, disassemble: bool
 ) -> None:
     is_counted = re.compile(per_instruction).fullmatch
-    with open_report(path, ncu, scratch) as report:
+    with open_report(place.path, place.ncu, place.scratch) as report:
         for index in indices:
             action = report.action(index)
             names = [name for name in action.metric_names() if not name.startswith(_NOT_VALUES)]
@@ -70,13 +119,14 @@ def details(
             instructions = [_instruction(action, address, disassemble) for address in addresses]
             used = {instruction[3] for instruction in instructions}
             context.emit(
-                "details",
-                index=index,
-                metrics={name: _described(action.metric_by_name(name)) for name in names},
-                rules=_rules(action),
-                instructions=instructions,
-                counts={name: [each.get(pc, 0) for pc in addresses] for name, each in counts.items() if each},
-                sources={file: text for file, text in _sources(action).items() if file in used},
+                DetailsRead(
+                    index,
+                    {name: _described(action.metric_by_name(name)) for name in names},
+                    _rules(action),
+                    instructions,
+                    {name: [each.get(pc, 0) for pc in addresses] for name, each in counts.items() if each},
+                    {file: text for file, text in _sources(action).items() if file and file in used},
+                )
             )
 
 
@@ -85,7 +135,7 @@ def _valid(text: str | None) -> str | None:
     return text and text.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def _value(metric: Any) -> int | float | str | None:
+def _value(metric: Any) -> Value:
     kind = metric.kind() if metric is not None else None
     if kind is None:
         return None
@@ -97,9 +147,9 @@ def _value(metric: Any) -> int | float | str | None:
     return _valid(metric.as_string()) if kind == metric.ValueKind_STRING else None
 
 
-def _described(metric: Any) -> tuple[int | float | str | None, str, str]:
+def _described(metric: Any) -> Metric:
     unit, label = (getattr(metric, method, str)() or "" for method in ("unit", "label"))
-    return _value(metric), unit, label
+    return Metric(_value(metric), unit, label)
 
 
 def _instances(metric: Any, named: bool = False) -> dict[Any, int]:
@@ -133,29 +183,35 @@ def _sources(action: Any) -> dict[str | None, bytes]:
     return {file: text for file, text in texts.items() if 0 < len(text) <= _SOURCE_LIMIT}
 
 
-def _is_tilelang(action: Any) -> bool:
+def _language(action: Any, languages: Sequence[Language]) -> str:
     files: Any = getattr(action, "source_files", dict)()
     paths = set(files)
     if not paths:
         places = (action.source_info(pc) for pc in _instances(action.metric_by_name(_EXECUTED)))
         paths = {place.file_name() for place in places if place is not None}
-    scripts = (files[path] for path in files if path.endswith(".py"))
-    return any(map(_TILELANG_FILE.search, paths)) or any(map(_TILELANG_TEXT.search, scripts))
+    scripts = [files[path] for path in files if path.endswith(".py")]
+    for language in languages:
+        is_generated = language.generated_files and any(
+            re.search(language.generated_files, path) for path in paths
+        )
+        if is_generated or any(map(language.is_imported_by, scripts)):
+            return language.name
+    return ""
 
 
-def _rules(action: Any) -> list[dict[str, Any]]:
+def _rules(action: Any) -> list[Rule]:
     rules = []
     for result in getattr(action, "rule_results_as_dicts", list)():
         message, estimate = result.get("rule_message") or {}, result.get("speedup_estimation") or {}
         rules.append(
-            {
-                "rule": result.get("rule_identifier", ""),
-                "kind": _number(message.get("type", 0)),
-                "title": message.get("title") or result.get("name", ""),
-                "message": message.get("message", ""),
-                "estimate_kind": _number(estimate.get("type", 0)),
-                "estimate": estimate.get("speedup"),
-            }
+            Rule(
+                result.get("rule_identifier", ""),
+                _number(message.get("type", 0)),
+                message.get("title") or result.get("name", ""),
+                message.get("message", ""),
+                _number(estimate.get("type", 0)),
+                estimate.get("speedup"),
+            )
         )
     return rules
 

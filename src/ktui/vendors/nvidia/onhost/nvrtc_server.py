@@ -12,10 +12,12 @@ import re
 import shutil
 import signal
 import socket
-from typing import Any
+from dataclasses import dataclass, replace
 
 from ktui.worker.core import wire
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
+from ktui.worker.core.records import flatten
 
 SOCKET = "socket"
 # With the default of 256 MiB, NVRTC 13.5 silently precompiles nothing for a GEMM.
@@ -24,6 +26,24 @@ _KEPT_HEADER_SETS = 4
 _DIRECTIVE = re.compile(r"^#\s*(?:include|define|if).*", re.MULTILINE)
 
 
+@dataclass(frozen=True)
+class NvrtcRequest:
+    source: str
+    options: list[str]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What NVRTC or nvcc made of a source. `cubin` is empty if it failed."""
+
+    log: str = ""
+    compiler: str = ""
+    cubin: bytes = b""
+    ptx: str = ""
+    is_missing: bool = False
+
+
+@job
 def serve(context: JobContext, folder: str) -> None:
     os.makedirs(folder, exist_ok=True)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -36,34 +56,35 @@ def serve(context: JobContext, folder: str) -> None:
         while True:
             connection, _ = listener.accept()
             with connection, open(connection.fileno(), "rb", buffering=0, closefd=False) as stream:
-                if (request := wire.read(stream)) is None:
+                if (frame := wire.read(stream)) is None:
                     continue
-                heading = "\n".join([*request["options"], *_DIRECTIVE.findall(request["source"])])
+                request = NvrtcRequest(**frame)
+                heading = "\n".join([*request.options, *_DIRECTIVE.findall(request.source)])
                 headers = hashlib.sha256(heading.encode()).hexdigest()[:16]
                 forked = headers in warmed
                 if forked and os.fork():
                     continue
                 try:
                     os.makedirs(headers, exist_ok=True)
-                    reply = _compile(request["source"], request["options"], os.path.join(folder, headers))
+                    reply = _compile(request.source, request.options, os.path.join(folder, headers))
                     if not forked:
                         warmed.append(headers)
                     if len(warmed) > _KEPT_HEADER_SETS:
                         shutil.rmtree(warmed.pop(0), ignore_errors=True)
                     with contextlib.suppress(OSError):  # The build was cancelled.
-                        connection.sendall(wire.encode(reply))
+                        connection.sendall(wire.encode(flatten(reply)))
                 finally:
                     if forked:
                         os._exit(0)
 
 
-def _compile(source: str, options: list[str], pch_folder: str) -> dict[str, Any]:
+def _compile(source: str, options: list[str], pch_folder: str) -> Compiled:
     try:
         from cuda.bindings import nvrtc
 
         _, major, minor = nvrtc.nvrtcVersion()
     except Exception:
-        return {"missing": True}
+        return Compiled(is_missing=True)
     options = [*options, f"-D__CUDACC_VER_MAJOR__={major}"]
     if major < 13:
         options += [f"{option}/cuda/std" for option in options if re.fullmatch(r"-I.*/include", option)]
@@ -80,9 +101,9 @@ def _compile(source: str, options: list[str], pch_folder: str) -> dict[str, Any]
 
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
-        reply: dict[str, Any] = {"log": fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")}
-        if status == nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            reply |= {"cubin": fetch("CUBIN"), "ptx": fetch("PTX").rstrip(b"\0").decode(errors="replace")}
-        return {**reply, "compiler": f"NVRTC {major}.{minor}"}
+        reply = Compiled(fetch("ProgramLog").rstrip(b"\0").decode(errors="replace"), f"NVRTC {major}.{minor}")
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            return reply
+        return replace(reply, cubin=fetch("CUBIN"), ptx=fetch("PTX").rstrip(b"\0").decode(errors="replace"))
     finally:
         nvrtc.nvrtcDestroyProgram(program)

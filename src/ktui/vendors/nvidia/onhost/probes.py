@@ -8,11 +8,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
+from ktui.model.kernel import TileOperation
 from ktui.vendors.nvidia.onhost.statements import Body, Statement, code_rows, kernels
-
-Operation = Mapping[str, Any]
+from ktui.worker.run.adapter.outline import Outline
 
 MAX_WARPS = 32
 WARP_BYTES = 2**19
@@ -68,7 +68,7 @@ class Probe:
     """What a warp does from one mark to the next."""
 
     text: str
-    kind: str
+    kind: Literal["vector", "tensor", "lds", "memory", "wait", "other"]
     pipe: str = ""
     cause: str = ""
     line: int | None = None
@@ -79,7 +79,7 @@ class Probe:
 
 def instrument(
     source: str,
-    tiles: Mapping[str, Any],
+    outline: Outline,
     source_lines: Mapping[int, int],
     buffer: int,
     block: Sequence[int] = (),
@@ -90,7 +90,7 @@ def instrument(
     `block` is an index, or x, y and z; by default the middle one, which meets a warm, full GPU.
     """
     code = code_rows(source)
-    plans = [(_Plan(code, tiles, source_lines, coarse).cover(kernel), kernel) for kernel in kernels(code)]
+    plans = [(_Plan(code, outline, source_lines, coarse).cover(kernel), kernel) for kernel in kernels(code)]
     plan, kernel = max(plans, key=lambda pair: len(pair[0].marks))
     if len(block) > 1:
         chosen = " && ".join(
@@ -123,12 +123,12 @@ def _assigned(row: str) -> str:
 
 class _Plan:
     def __init__(
-        self, code: Sequence[str], tiles: Mapping[str, Any], source_lines: Mapping[int, int], coarse: bool
+        self, code: Sequence[str], outline: Outline, source_lines: Mapping[int, int], coarse: bool
     ) -> None:
         self._code, self._source_lines, self._coarse = code, source_lines, coarse
         self._marked_lines = set(source_lines.values())
-        self._operations: Sequence[Operation] = tiles["operations"]
-        self._scopes: dict[str, str] = {buffer["name"]: buffer["scope"] for buffer in tiles["buffers"]}
+        self._operations = outline.operations
+        self._spaces = {buffer.name: buffer.space for buffer in outline.buffers}
         self.marks: list[tuple[int, Probe]] = []
         """Each goes before its row."""
         self._free_row = 0
@@ -191,53 +191,52 @@ class _Plan:
         elif not names:
             return None
         operation, exact = self._operation(statement, names, multiplies)
-        reads, writes = (", ".join(operation.get(role, ())) for role in ("reads", "writes"))
-        line = operation.get("line")
+        reads, writes, line = ", ".join(operation.reads), ", ".join(operation.writes), operation.line or None
         if multiplies:
             return Probe(f"gemm → {writes}" if writes else "gemm", "tensor", "TENSOR", line=line, exact=exact)
         engine = next((name for name, pattern in _ENGINES.items() if pattern.search(text)), "")
-        verb = engine or operation.get("kind", "compute")
-        label = (
-            f"{verb} {reads} → {writes}" if operation.get("kind") == "copy" else f"{verb} {writes}".strip()
-        )
-        scopes = {self._scopes[name] for name in names}
-        if engine or "global" in scopes:
-            loads = any(self._scopes.get(name) == "global" for name in operation.get("reads", ()))
+        verb = engine or operation.kind
+        label = f"{verb} {reads} → {writes}" if operation.kind == "copy" else f"{verb} {writes}".strip()
+        spaces = {self._spaces[name] for name in names}
+        if engine or "global" in spaces:
+            loads = any(self._spaces.get(name) == "global" for name in operation.reads)
             return Probe(label, "memory", "TMA" if engine == "TMA" else "GLOBAL", "", line, exact, loads)
-        if any(scope.startswith("shared") for scope in scopes):
+        if "shared" in spaces:
             return Probe(label, "lds", "SHARED", line=line, exact=exact)
         return Probe(label, "vector", "ALU", line=line, exact=exact)
 
     def _buffers(self, text: str) -> list[str]:
         words = _IDENTIFIER.findall(text)
-        names = (word if word in self._scopes else _SUFFIX.sub("", word, count=1) for word in words)
-        return [name for name in names if name in self._scopes]
+        names = (word if word in self._spaces else _SUFFIX.sub("", word, count=1) for word in words)
+        return [name for name in names if name in self._spaces]
 
-    def _operation(self, statement: Statement, names: set[str], multiplies: bool) -> tuple[Operation, bool]:
-        """By TileLang's own line marks. Copies, gemms and reductions lose them, and go by their buffers."""
+    def _operation(
+        self, statement: Statement, names: set[str], multiplies: bool
+    ) -> tuple[TileOperation, bool]:
+        """Goes by the compiler's line marks. Copies, gemms and reductions lose them, and go by buffers."""
         rows = range(statement.first, statement.stop)
         marked = Counter(self._source_lines.get(row) for row in rows)
         assigned = {name for row in rows for name in self._buffers(_assigned(self._code[row]))[:1]}
 
-        def fit(operation: Operation) -> tuple[int, bool, float]:
-            used = {*operation["reads"], *operation["writes"]}
+        def fit(operation: TileOperation) -> tuple[int, bool, float]:
+            used = {*operation.reads, *operation.writes}
             likeness = len(names & used) / max(1, len(names | used))
-            return marked[operation["line"]], not assigned.isdisjoint(operation["writes"]), likeness
+            return marked[operation.line], not assigned.isdisjoint(operation.writes), likeness
 
         fitting = [
             operation
             for operation in self._operations
-            if (operation["kind"] == "gemm") == multiplies and (multiplies or any(fit(operation)))
+            if (operation.kind == "gemm") == multiplies and (multiplies or any(fit(operation)))
         ]
         # What has lost its mark is part of a larger operation, never a plain statement of the user's.
-        if not any(marked[operation["line"]] for operation in fitting) and self._source_lines:
-            fitting = [one for one in fitting if one["line"] not in self._marked_lines] or fitting
+        if not any(marked[operation.line] for operation in fitting) and self._source_lines:
+            fitting = [one for one in fitting if one.line not in self._marked_lines] or fitting
         if not fitting:
-            return {}, False
+            return TileOperation(0, "compute", (), ()), False
         best = max(map(fit, fitting))
         equals = [operation for operation in fitting if fit(operation) == best]
-        chosen = next((operation for operation in equals if operation["line"] >= self._last_line), equals[0])
-        self._last_line = chosen["line"]
+        chosen = next((operation for operation in equals if operation.line >= self._last_line), equals[0])
+        self._last_line = chosen.line
         return chosen, len(equals) == 1 and (best[0] > 0 or best[2] == 1 or len(fitting) == 1)
 
     def _name_waits(self) -> None:

@@ -3,8 +3,9 @@
 import ctypes
 import os
 import uuid
-from typing import Any
+from dataclasses import dataclass
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 
 # Values of CUdevice_attribute.
@@ -14,8 +15,27 @@ _L2_CACHE_SIZE = 38
 _MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97
 
 
-def read(context: JobContext) -> dict[str, dict[str, Any]]:
-    """Fields of `Device`, by UUID."""
+@dataclass(frozen=True)
+class Properties:
+    compute_units: int | None
+    wave_size: int | None
+    shared_bytes: int | None
+    l2_bytes: int | None
+
+
+@dataclass(frozen=True)
+class DriverFacts:
+    cuda: str | None = None
+    """The newest CUDA that the driver supports."""
+    admin_only: str | None = None
+    """The driver's RmProfilingAdminOnly."""
+    capabilities: str | None = None
+    """This user's effective capabilities, in hex."""
+
+
+@job
+def read(context: JobContext) -> dict[str, Properties]:
+    """The devices are keyed by UUID, in the order in which CUDA numbers them."""
     # nvidia-smi lists every device, whatever this says.
     os.environ.pop("CUDA_VISIBLE_DEVICES", None)
     cuda, count = _library(), ctypes.c_int()
@@ -24,23 +44,18 @@ def read(context: JobContext) -> dict[str, dict[str, Any]]:
     return dict(_properties(cuda, ordinal) for ordinal in range(count.value))
 
 
-def order(context: JobContext) -> list[str]:
-    """The UUIDs, as CUDA numbers the devices."""
-    return list(read(context))
-
-
-def driver_facts(context: JobContext) -> dict[str, Any]:
-    """The newest CUDA that the driver supports, and whether this user may read its counters."""
+@job
+def driver_facts(context: JobContext) -> DriverFacts:
     version = ctypes.c_int()
     try:
         _library().cuDriverGetVersion(ctypes.byref(version))
     except JobError:
         version.value = 0
-    return {
-        "cuda": f"{version.value // 1000}.{version.value % 1000 // 10}" if version.value else None,
-        "admin_only": _field("/proc/driver/nvidia/params", "RmProfilingAdminOnly"),
-        "capabilities": _field("/proc/self/status", "CapEff"),
-    }
+    return DriverFacts(
+        f"{version.value // 1000}.{version.value % 1000 // 10}" if version.value else None,
+        _field("/proc/driver/nvidia/params", "RmProfilingAdminOnly"),
+        _field("/proc/self/status", "CapEff"),
+    )
 
 
 def _library() -> ctypes.CDLL:
@@ -50,7 +65,7 @@ def _library() -> ctypes.CDLL:
         raise JobError("unavailable", f"The CUDA driver's library did not load: {error}.") from error
 
 
-def _properties(cuda: ctypes.CDLL, ordinal: int) -> tuple[str, dict[str, Any]]:
+def _properties(cuda: ctypes.CDLL, ordinal: int) -> tuple[str, Properties]:
     device, identity = ctypes.c_int(), ctypes.create_string_buffer(16)
     cuda.cuDeviceGet(ctypes.byref(device), ordinal)
     cuda.cuDeviceGetUuid(identity, device)
@@ -59,13 +74,8 @@ def _properties(cuda: ctypes.CDLL, ordinal: int) -> tuple[str, dict[str, Any]]:
         value = ctypes.c_int()
         return None if cuda.cuDeviceGetAttribute(ctypes.byref(value), number, device) else value.value
 
-    l2_bytes = attribute(_L2_CACHE_SIZE)
-    return f"GPU-{uuid.UUID(bytes=identity.raw)}", {
-        "compute_units": attribute(_MULTIPROCESSOR_COUNT),
-        "wave_size": attribute(_WARP_SIZE),
-        "shared_bytes": attribute(_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-        "cache_bytes": {"L2": l2_bytes} if l2_bytes else {},
-    }
+    wanted = (_MULTIPROCESSOR_COUNT, _WARP_SIZE, _MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, _L2_CACHE_SIZE)
+    return f"GPU-{uuid.UUID(bytes=identity.raw)}", Properties(*map(attribute, wanted))
 
 
 def _field(path: str, name: str) -> str | None:

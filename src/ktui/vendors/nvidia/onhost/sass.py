@@ -2,10 +2,12 @@
 
 import tempfile
 
+from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.jobs.commands import run_logged
 
 
+@job
 def disassemble(context: JobContext, argv: list[str], cubin: bytes) -> bytes:
     with tempfile.NamedTemporaryFile(prefix="ktui-", suffix=".cubin") as file:
         file.write(cubin)

@@ -1,4 +1,4 @@
-"""The statements of the CUDA that TileLang generates, which puts one on each line."""
+"""The statements of generated CUDA, which has one on each line."""
 
 import re
 from collections.abc import Iterator, Sequence

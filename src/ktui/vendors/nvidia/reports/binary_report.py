@@ -3,23 +3,24 @@
 import hashlib
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from ktui.hosts.host import Host
-from ktui.hosts.job import Runtime
+from ktui.hosts.job import EventListener, Runtime
 from ktui.model.errors import InputError, JobCrashedError, UnavailableError
-from ktui.model.report import Details, Launch, Metric, Report, RuleResult
+from ktui.model.report import Details, Launch, Report, RuleResult
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
+from ktui.model.wire import Event
 from ktui.storage.files import read_bytes
 from ktui.vendors.features.reports import ReportFile
+from ktui.vendors.nvidia.onhost import ncu_reader
 from ktui.vendors.nvidia.onhost.ncu_framing import MAGIC, SIZE_LIMIT, ZSTD_MAGIC
 from ktui.vendors.nvidia.reports import METHOD, instructions, names
 from ktui.vendors.nvidia.reports.launch import complete
+from ktui.worker.core.calls import Call, Result
 from ktui.worker.jobs.decoding import decode_text
 
-_JOBS = "ktui.vendors.nvidia.onhost.ncu_reader"
 _WARM = "ktui.vendors.nvidia.onhost.ncu_library:warm"
 _TIME_LIMIT_SECONDS = 900
 _MESSAGE_KINDS = ("note", "ok", "optimization", "warning", "error")
@@ -31,16 +32,25 @@ _COPY_AGAIN = "Copy it again from where it was captured, and compare the sizes."
 def read(file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
     _refuse_impostor(file)
     launches: list[Launch] = []
-    partial = ""
-    params = {"wanted": [*names.FIXED, *metrics], "families": names.FAMILIES}
-    for event, fields in _ask(file, "launches", params, task):
-        if event == "result":
-            partial = fields["value"]
-        elif event == "damaged":
+
+    def take(event: Event) -> None:
+        if isinstance(event, ncu_reader.LaunchDamaged):
             launches.append(Launch(len(launches), "(damaged)", failed=True, details=Details()))
-        elif event == "launch":
-            values = fields.pop("values")
-            launches.append(complete(Launch(len(launches), **fields), values, metrics))
+        elif isinstance(event, ncu_reader.LaunchRead):
+            launch = Launch(
+                len(launches),
+                event.name,
+                event.signature,
+                event.symbol,
+                language=event.language,
+                opcodes=event.opcodes,
+            )
+            launches.append(complete(launch, event.values, metrics))
+
+    def job(place: ncu_reader.ReportPlace) -> Call[str]:
+        return ncu_reader.launches(place, [*names.FIXED, *metrics], names.FAMILIES, file.host.languages)
+
+    partial = _ask(file, job, take, task)
     if partial and all(launch.details for launch in launches):
         raise InputError(f"{file.location} is truncated, and no launch survives: {partial}.", _COPY_AGAIN)
     partial = partial and f"The file is truncated or damaged: {partial}."
@@ -50,31 +60,40 @@ def read(file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
 def details(
     file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
 ) -> Iterator[tuple[int, Details]]:
-    params = {"indices": list(indices), "per_instruction": instructions.COUNTED, "disassemble": disassemble}
-    for event, fields in _ask(file, "details", params, task):
-        if event == "details":
-            found = Details(
-                {name: Metric(*described) for name, described in fields["metrics"].items()},
-                tuple(map(_rule, fields["rules"])),
-                tuple(instructions.read_instructions(fields["instructions"], fields["counts"])),
-                {path: decode_text(data) for path, data in fields["sources"].items()},
+    found: list[tuple[int, Details]] = []
+
+    def take(event: Event) -> None:
+        if isinstance(event, ncu_reader.DetailsRead):
+            read = Details(
+                event.metrics,
+                tuple(map(_rule, event.rules)),
+                tuple(instructions.read_instructions(event.instructions, event.counts)),
+                {path: decode_text(data) for path, data in event.sources.items()},
                 disassemble,
                 instructions.LANGUAGES,
             )
-            yield fields["index"], found
+            found.append((event.index, read))
+
+    _ask(
+        file,
+        lambda place: ncu_reader.details(place, list(indices), instructions.COUNTED, disassemble),
+        take,
+        task,
+    )
+    return iter(found)
 
 
 def plain_message(text: str) -> str:
     return _MARKUP.sub(lambda match: match[1] or match[2] or "", text).strip()
 
 
-def _rule(record: Mapping[str, Any]) -> RuleResult:
-    gain, scope = record["estimate"], _ESTIMATES.get(record["estimate_kind"])
+def _rule(record: ncu_reader.Rule) -> RuleResult:
+    gain, scope = record.estimate, _ESTIMATES.get(record.estimate_kind)
     return RuleResult(
-        record["rule"],
-        _MESSAGE_KINDS[record["kind"]] if 0 <= record["kind"] < len(_MESSAGE_KINDS) else "note",
-        record["title"] or record["rule"],
-        plain_message(record["message"]),
+        record.rule,
+        _MESSAGE_KINDS[record.kind] if 0 <= record.kind < len(_MESSAGE_KINDS) else "note",
+        record.title or record.rule,
+        plain_message(record.message),
         f"{gain:.0f}% {scope}" if scope and gain is not None and math.isfinite(gain) else "",
     )
 
@@ -99,17 +118,17 @@ def _refuse_impostor(file: ReportFile) -> None:
 
 
 def _ask(
-    file: ReportFile, job: str, params: Mapping[str, Any], task: Task
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The events of the job, from the first host and interpreter that has the library."""
+    file: ReportFile, job: Callable[[ncu_reader.ReportPlace], Call[Result]], take: EventListener, task: Task
+) -> Result:
+    """Runs the job with the first host and interpreter that has the library."""
     looked_in: list[str] = []
     for host in (file.host, *file.helpers):
         path = _place(file, host, task)
         for python in _interpreters(host):
-            shared = {"path": path, "ncu": host.tool_paths.get("ncu"), "scratch": host.scratch(task)}
+            call = job(ncu_reader.ReportPlace(path, host.tool_paths.get("ncu"), host.scratch(task)))
             try:
-                yield from _events(host, job, {**shared, **params}, Runtime(python, _WARM), task)
-                return
+                runtime = Runtime(python, _WARM)
+                return host.call(call, task=task, on_event=take, runtime=runtime, timeout=_TIME_LIMIT_SECONDS)
             except UnavailableError as error:
                 looked_in += [f"{host.name}: {place}" for place in error.looked_in or (error.cause,)]
             except JobCrashedError as error:
@@ -130,23 +149,6 @@ def _interpreters(host: Host) -> Iterator[str | None]:
             yield found.path
     except UnavailableError:
         return
-
-
-def _events(
-    host: Host, job: str, params: Mapping[str, Any], runtime: Runtime, task: Task
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    running = host.start(f"{_JOBS}:{job}", params, runtime=runtime, timeout=_TIME_LIMIT_SECONDS)
-    try:
-        with task.stopping_with(running.cancel):
-            for event, fields in running.events():
-                if event == "progress":
-                    task.report(**fields)
-                else:
-                    yield event, fields
-    except BaseException:
-        running.cancel()
-        raise
-    yield "result", {"value": running.result}
 
 
 def _place(file: ReportFile, host: Host, task: Task) -> str:

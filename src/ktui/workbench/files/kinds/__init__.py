@@ -10,7 +10,7 @@ from ktui.model.location import LOCAL, Location
 from ktui.model.probe import Probe
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.worker.jobs.files import describe
+from ktui.worker.jobs import files
 
 # The first match wins. What nothing recognises is `binary`, which shows any file as hex, or a plain `folder`.
 KINDS = {
@@ -30,10 +30,9 @@ def probe(
     bench: Bench, location: Location, limit: int = 2000, depth: int = 6, task: Task | None = None
 ) -> Probe:
     if location.host != LOCAL:
-        params = {"path": location.path, "limit": limit, "depth": depth}
-        return Probe(**bench.host(location.host).call("ktui.worker.jobs.files:probe", params, task=task))
+        return bench.host(location.host).call(files.probe(location.path, limit, depth), task=task)
     try:
-        return Probe(**describe(location.path, limit, depth))
+        return files.describe(location.path, limit, depth)
     except OSError as error:
         if isinstance(error, NotADirectoryError) and ".ktui/" in location.path.lower():
             cause = f"{location.name} is part of a saved build, which cannot be run."

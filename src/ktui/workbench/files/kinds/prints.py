@@ -2,16 +2,20 @@
 
 import re
 
+from ktui.languages.features.prints import LanguagePrints
+from ktui.languages.registry import language_features
 from ktui.model.probe import Probe
 from ktui.vendors.features.prints import PrintFormat
 from ktui.vendors.registry import features
 from ktui.worker.jobs.decoding import decode_text
 
-_TILELANG = r"msg='.{0,1000}' BlockIdx=[(\d]|Device assert failed:"
+
+def print_formats() -> list[LanguagePrints | PrintFormat]:
+    return [*language_features(LanguagePrints), *features(PrintFormat)]
 
 
 def recognises(probe: Probe) -> bool:
     if probe.is_folder or probe.suffix == ".py":
         return False
-    markers = "|".join([_TILELANG, *(reader.marker for reader in features(PrintFormat))])
+    markers = "|".join(reader.marker for reader in print_formats() if reader.marker)
     return re.search(rf"^[ \t]{{0,16}}(?:{markers})", decode_text(probe.head), re.MULTILINE) is not None

@@ -2,14 +2,17 @@
 
 import re
 
+from ktui.languages.registry import all_languages
 from ktui.model.probe import Probe
-
-_PYTHON = re.compile(rb"\A#!.*python|^(?:import|from) (?:tilelang|torch|triton)\b", re.MULTILINE)
 
 
 def recognises(probe: Probe) -> bool:
     if probe.is_folder:
         return False
-    return probe.suffix in (".py", ".cu", ".hip") or (
-        b"\0" not in probe.head and bool(_PYTHON.search(probe.head))
+    if probe.suffix in (".py", ".cu", ".hip"):
+        return True
+    modules = "|".join(["torch", "triton", *(language.modules[0] for language in all_languages())])
+    is_python = re.search(
+        rf"\A#!.*python|^(?:import|from) (?:{modules})\b".encode(), probe.head, re.MULTILINE
     )
+    return b"\0" not in probe.head and bool(is_python)

@@ -12,13 +12,13 @@ import torch
 
 from ktui.worker.run.checks import claims
 from ktui.worker.run.checks.assertions import HOOKS, IDLE_HOOKS, Assertion, Claim, Rewriter
-from ktui.worker.run.checks.ledger import Finding, Ledger
+from ktui.worker.run.checks.ledger import Ledger, Outcome
 from ktui.worker.run.checks.readings import Basis, Notes, Reading, Readings, Site, value_of
 from ktui.worker.run.checks.steps import lies_in
-from ktui.worker.run.comparing import Comparison, chosen_tolerance, measure
 from ktui.worker.run.provenance.observer import unobserved
 from ktui.worker.run.provenance.operations import Exit
 from ktui.worker.run.provenance.origins import Meeting, Origin, Output, Source, upstream_of
+from ktui.worker.run.tensors.comparing import CheckedPair, chosen_tolerance, measure
 
 _REASON_LIMIT = 200
 
@@ -39,7 +39,7 @@ class Run(Protocol):
     def kernel_name(self, index: int) -> str:
         """As the user knows it."""
 
-    def checked(self, kernel: int, comparison: Comparison) -> None:
+    def checked(self, kernel: int, pair: CheckedPair) -> None:
         """Told of each pair of tensors that a check passed or failed."""
 
     def before_made_up_value(self) -> None:
@@ -318,11 +318,11 @@ class Judge:
     ) -> None:
         line = self._run.current_line()
         where = f"the check at line {line}" if line else "a check"
-        findings: dict[tuple[int, Meeting | None], Finding] = {}
+        findings: dict[tuple[int, Meeting | None], Outcome] = {}
         for source in sources:
             meeting, kernel = source.meeting, source.output.kernel
             if meeting is None:
-                self.ledger.passed(source, Finding(line))
+                self.ledger.passed(source, Outcome(line))
             elif not all(map(self.ledger.has_passed, meeting.twins)) or claims.rests_on_a_copy(
                 basis, source, self._exported
             ):
@@ -354,11 +354,11 @@ class Judge:
             suspects = [source for source in suspects if not cleared(source)] or suspects
         unchecked = [one for one in upstream_of(s.output for s in suspects) if not ledger.has_passed(one)]
         involved = sorted({output.kernel for output in (*unchecked, *(one.output for one in suspects))})
-        findings: dict[tuple[int, Meeting | None], Finding] = {}
+        findings: dict[tuple[int, Meeting | None], Outcome] = {}
         for source in sorted(suspects, key=lambda source: source.output.serial):
             meeting, kernel = source.meeting, source.output.kernel
             if (kernel, meeting) not in findings:
-                finding = self._finding(kernel, meeting, line, passed=False) if meeting else Finding(line)
+                finding = self._finding(kernel, meeting, line, passed=False) if meeting else Outcome(line)
                 reasons = [] if finding.mismatches else [message.strip().partition("\n")[0][:_REASON_LIMIT]]
                 if meeting and any(twin.kernel == kernel for twin in meeting.twins):
                     reasons.append("two of its launches differ")
@@ -370,14 +370,14 @@ class Judge:
 
     def _finding(
         self, kernel: int, meeting: Meeting, line: int | None, passed: bool, bound: float | None = None
-    ) -> Finding:
+    ) -> Outcome:
         """Also tells the run of the pair. For a bound on the whole, a tolerance is chosen."""
         agreement, tolerance = meeting.agreement, meeting.tolerance
         # Such figures describe a step of the script's own formula, and not the output's error.
         if (meeting.kind == "product" and agreement.is_gross) or (
             meeting.with_scalar and agreement.elements == 1
         ):
-            return Finding(line)
+            return Outcome(line)
         mismatches = agreement.mismatches if tolerance else None
         if meeting.operands:
             with unobserved():
@@ -388,9 +388,9 @@ class Judge:
                     rtol, atol = chosen_tolerance(actual, expected)
                     tolerance = (rtol, max(atol, 2 * agreement.max_abs_error)) if passed else (rtol, atol)
                     mismatches = None if passed else measure(actual, expected, *tolerance).mismatches
-                self._run.checked(kernel, Comparison(actual, expected, *tolerance, passed, mismatches or 0))
+                self._run.checked(kernel, CheckedPair(actual, expected, *tolerance, passed, mismatches or 0))
         rtol_and_atol = tolerance if tolerance and mismatches is not None else (None, None)
-        return Finding(line, mismatches, agreement.elements, agreement.max_abs_error, *rtol_and_atol)
+        return Outcome(line, mismatches, agreement.elements, agreement.max_abs_error, *rtol_and_atol)
 
 
 def _allows_a_few(source: Source, meeting: Meeting) -> bool:

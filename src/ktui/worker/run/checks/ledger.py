@@ -4,14 +4,14 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
+from ktui.model.kernel import Check, CheckStatus, OutputCheck
 from ktui.worker.run.provenance.origins import Output, Part, Source, upstream_of
 from ktui.worker.run.provenance.regions import Region
 
 
 @dataclass(frozen=True)
-class Finding:
+class Outcome:
     """What one assertion found. The figures are `None` where there were no two tensors to measure."""
 
     line: int | None
@@ -22,6 +22,12 @@ class Finding:
     atol: float | None = None
     reason: str = ""
 
+    def as_check(
+        self, status: CheckStatus, outputs: tuple[OutputCheck, ...], left_out: Sequence[str] = ()
+    ) -> Check:
+        figures = (self.mismatches, self.elements, self.max_abs_error, self.rtol, self.atol)
+        return Check(status, *figures, self.line, self.reason, outputs, tuple(left_out))
+
 
 @dataclass
 class _History:
@@ -30,7 +36,7 @@ class _History:
     parts: set[Part] = field(default_factory=set)
     passed_at: int = -1
     failed_at: int = -1
-    failure: Finding | None = None
+    failure: Outcome | None = None
     is_final: bool = False
     doubt: str = ""
 
@@ -50,11 +56,11 @@ class Ledger:
     def __init__(self) -> None:
         self._clock = itertools.count()
         self._histories: dict[Output, _History] = defaultdict(_History)
-        self._worst_passes: dict[int, Finding] = {}
+        self._worst_passes: dict[int, Outcome] = {}
         self._hints: dict[int, str] = {}
         self._left_out: dict[int, dict[str, None]] = defaultdict(dict)
 
-    def passed(self, source: Source, finding: Finding) -> None:
+    def passed(self, source: Source, finding: Outcome) -> None:
         history, kernel = self._histories[source.output], source.output.kernel
         history.parts.add(source.part)
         history.passed_at = next(self._clock)
@@ -62,7 +68,7 @@ class Ledger:
         if worst is None or (finding.max_abs_error or 0) >= (worst.max_abs_error or 0):
             self._worst_passes[kernel] = finding
 
-    def failed(self, output: Output, finding: Finding, is_final: bool = False) -> None:
+    def failed(self, output: Output, finding: Outcome, is_final: bool = False) -> None:
         """A failure that is not final counts only if the script fails too, since the script may catch it."""
         history = self._histories[output]
         history.is_final |= is_final
@@ -94,10 +100,8 @@ class Ledger:
     def has_any_pass(self, kernel: int) -> bool:
         return kernel in self._worst_passes
 
-    def verdict(
-        self, kernel: int, outputs: Sequence[str], names: Sequence[str], failed: bool
-    ) -> dict[str, Any]:
-        """The fields of a `Check`. `names` are those of all kernels, and `failed` is the script's outcome."""
+    def verdict(self, kernel: int, outputs: Sequence[str], names: Sequence[str], failed: bool) -> Check:
+        """`names` are those of all kernels, and `failed` is the script's outcome."""
         own = {output: history for output, history in self._histories.items() if output.kernel == kernel}
         failures = {
             output: history.failure
@@ -110,15 +114,14 @@ class Ledger:
         doubts = list(dict.fromkeys(filter(None, map(_doubt_of, own.values()))))
         left_out = [*self._left_out[kernel], *doubts[:1]]
         statuses |= {output.name: "fail" for output in failures}
-        record = {"outputs": [{"name": name, "status": status} for name, status in statuses.items()]}
+        checks = tuple(OutputCheck(name, status) for name, status in statuses.items())
         if failures:
-            return {**record, **vars(next(iter(failures.values()))), "status": "fail"}
+            return next(iter(failures.values())).as_check("fail", checks)
         if all(status == "unchecked" for status in statuses.values()):
             reasons = left_out or [self._hints.get(kernel) or self._fed(kernel, outputs, names)]
-            return {**record, "status": "unchecked", "reason": "; ".join(reasons)}
+            return Check("unchecked", reason="; ".join(reasons), outputs=checks)
         left_out = [*gaps, *left_out]
-        status = "partial" if left_out else "pass"
-        return {**record, **vars(self._worst_passes[kernel]), "status": status, "left_out": left_out}
+        return self._worst_passes[kernel].as_check("partial" if left_out else "pass", checks, left_out)
 
     def _why_unchecked(self, kernel: int, name: str, names: Sequence[str]) -> str:
         fed = self._kernel_fed_by(kernel, [name])
@@ -140,7 +143,9 @@ class Ledger:
         return None
 
 
-def _coverage(own: dict[Output, _History], outputs: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def _coverage(
+    own: dict[Output, _History], outputs: Sequence[str]
+) -> tuple[dict[str, CheckStatus], list[str]]:
     """The status of each output, and what is missing from those that were compared.
 
     Every problem that was tested at all must have had each of its outputs compared whole.
@@ -149,7 +154,8 @@ def _coverage(own: dict[Output, _History], outputs: Sequence[str]) -> tuple[dict
     for output, history in own.items():
         if history.parts and (share := history.share) != 0:
             shares[output.problem][output.name].append(share)
-    statuses, gaps = {}, []
+    statuses: dict[str, CheckStatus] = {}
+    gaps = []
     for name in outputs:
         lacking = [tested[name] for tested in shares.values() if 1 not in tested[name]]
         if not any(tested[name] for tested in shares.values()):

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+from ktui.model.diagnosis import Comparison, Element, ErrorMap, TileSpread
 
 Tensor = Any
 
@@ -34,54 +37,52 @@ class Errors:
         self.allowed = self.size * rtol + atol
         self.wrong = (self.error > self.allowed) | self.not_finite
 
-    def totals(self) -> dict[str, Any]:
+    def totals(self) -> Comparison:
         import torch
 
-        count = self.actual.numel()
         last_place = torch.finfo(self.dtype).eps if self.dtype.is_floating_point else 0.0
         mismatches = int(self.wrong.sum())
-        nans = int((self.not_finite & self.actual.isnan()).sum()) if mismatches else 0
-        return {
-            "shape": list(self.actual.shape),
-            "dtype": str(self.dtype).removeprefix("torch."),
-            "rtol": self.rtol,
-            "atol": self.atol,
-            "elements": count,
-            "mismatches": mismatches,
-            "nans": nans,
-            "infs": int((self.not_finite & self.actual.isinf()).sum()) if mismatches else 0,
-            "max_abs_error": float(self.error.max()),
-            "rms_error": _rms(self.error),
-            "excess_error": max(0.0, float((self.error - last_place * self.size).max())),
-            "reference_rms": _rms(self.size),
-        }
+        return Comparison(
+            shape=tuple(self.actual.shape),
+            dtype=str(self.dtype).removeprefix("torch."),
+            rtol=self.rtol,
+            atol=self.atol,
+            elements=self.actual.numel(),
+            mismatches=mismatches,
+            nans=int((self.not_finite & self.actual.isnan()).sum()) if mismatches else 0,
+            infs=int((self.not_finite & self.actual.isinf()).sum()) if mismatches else 0,
+            max_abs_error=float(self.error.max()),
+            rms_error=_rms(self.error),
+            excess_error=max(0.0, float((self.error - last_place * self.size).max())),
+            reference_rms=_rms(self.size),
+        )
 
-    def describe(self, tile: Sequence[int] | None) -> dict[str, Any]:
-        """The totals and, if anything is wrong, where."""
+    def describe(self, tile: Sequence[int] | None) -> Comparison:
+        """Returns the totals and, if anything is wrong, where."""
         import torch
 
-        record = self.totals()
-        if not record["mismatches"]:
-            return record
+        found = self.totals()
+        if not found.mismatches:
+            return found
         levels = torch.zeros_like(self.error, dtype=torch.uint8)
         for bound in _LEVEL_BOUNDS:
             levels += self.error > self.allowed * bound
         levels.masked_fill_(self.not_finite, _NOT_FINITE)
         badness = self.error.masked_fill(~self.wrong, -1).masked_fill_(self.not_finite, math.inf)
         worst = _unravel(int(badness.argmax()), self.actual.shape)
-        record["histogram"] = [int((levels == level).sum()) for level in range(_NOT_FINITE + 1)]
-        record["worst"] = {
-            "index": worst,
-            "actual": float(self.actual[worst]),
-            "expected": float(self.expected[worst]),
-        }
         if tile:
-            gross = self.not_finite | (self.wrong & (self.error > _GROSS * record["reference_rms"]))
-            record |= {"tile": list(tile), "spread": _spread(self.wrong, tile)}
-            record["gross_spread"] = _spread(gross, tile)
-        return {**record, "map": self._map(levels, tile, worst)}
+            gross = self.not_finite | (self.wrong & (self.error > _GROSS * found.reference_rms))
+            found = replace(
+                found, tile=tuple(tile), spread=_spread(self.wrong, tile), gross_spread=_spread(gross, tile)
+            )
+        return replace(
+            found,
+            histogram=tuple(int((levels == level).sum()) for level in range(_NOT_FINITE + 1)),
+            worst=Element(worst, float(self.actual[worst]), float(self.expected[worst])),
+            map=self._map(levels, tile, worst),
+        )
 
-    def _map(self, levels: Tensor, tile: Sequence[int] | None, worst: tuple[int, ...]) -> dict[str, Any]:
+    def _map(self, levels: Tensor, tile: Sequence[int] | None, worst: tuple[int, ...]) -> ErrorMap:
         import torch
 
         shape = list(levels.shape)
@@ -105,17 +106,17 @@ class Errors:
         window = (slice(top, top + WINDOW_SIDE), slice(left, left + WINDOW_SIDE))
         folded = fold(levels)
         cell = [1 << max(0, math.ceil(math.log2(size / MAP_SIDE))) for size in (rows, columns)]
-        return {
-            "axes": axes,
-            "rows": rows,
-            "columns": columns,
-            "cell": cell,
-            "levels": _bytes(_blocks(folded, cell).amax((1, 3))),
-            "window": [top, left, *folded[window].shape],
-            "window_levels": _bytes(folded[window]),
-            "window_actual": _bytes(fold(self.actual)[window].double()),
-            "window_expected": _bytes(fold(self.expected)[window].double()),
-        }
+        return ErrorMap(
+            axes=tuple(axes),
+            rows=rows,
+            columns=columns,
+            cell=(cell[0], cell[1]),
+            levels=_bytes(_blocks(folded, cell).amax((1, 3))),
+            window=(top, left, min(rows, WINDOW_SIDE), min(columns, WINDOW_SIDE)),
+            window_levels=_bytes(folded[window]),
+            window_actual=_bytes(fold(self.actual)[window].double()),
+            window_expected=_bytes(fold(self.expected)[window].double()),
+        )
 
 
 def _rms(values: Tensor) -> float:
@@ -139,13 +140,13 @@ def _blocks(tensor: Tensor, block: Sequence[int]) -> Tensor:
     return padded.view([size for pair in zip(counts, block, strict=True) for size in pair])
 
 
-def _spread(wrong: Tensor, tile: Sequence[int]) -> dict[str, Any]:
+def _spread(wrong: Tensor, tile: Sequence[int]) -> TileSpread:
     counts = _blocks(wrong, tile).sum(tuple(range(1, 2 * len(tile), 2)))
     full = tuple(slice(size // step) for size, step in zip(wrong.shape, tile, strict=True))
-    return {
-        "elements": int(counts.sum()),
-        "tiles": int(counts.count_nonzero()),
-        "worst_tile": _unravel(int(counts.argmax()), counts.shape),
-        "worst_tile_elements": int(counts.max()),
-        "on_edge": int(counts.sum() - counts[full].sum()),
-    }
+    return TileSpread(
+        elements=int(counts.sum()),
+        tiles=int(counts.count_nonzero()),
+        worst_tile=_unravel(int(counts.argmax()), counts.shape),
+        worst_tile_elements=int(counts.max()),
+        on_edge=int(counts.sum() - counts[full].sum()),
+    )

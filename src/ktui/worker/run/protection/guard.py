@@ -6,8 +6,9 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
+from ktui.model.run_events import Diverted
 from ktui.worker.core.context import JobContext
 from ktui.worker.run.protection import landlock
 from ktui.worker.run.protection.diversion import Diversion
@@ -30,20 +31,14 @@ _REFUSAL = re.compile(
 
 
 class Guard:
-    def __init__(
-        self,
-        context: JobContext,
-        scratch: str,
-        caches: Callable[[], Sequence[str]],
-        is_scripts_turn: Callable[[], bool],
-    ) -> None:
-        """`caches` gives the folders, besides `scratch`, in which ktui and the compiler have to write."""
+    def __init__(self, context: JobContext, scratch: str, is_scripts_turn: Callable[[], bool]) -> None:
+        self.cache_folders: list[str] = []
+        """Languages and extensions add the folders, besides `scratch`, in which they have to write."""
         self.engaged = False
         self.is_airtight = False
         """Whether the system itself refuses writes to the user's files."""
         self._context = context
         self._scratch = scratch
-        self._caches = caches
         self._is_scripts_turn = is_scripts_turn
 
     def engage(self, confine: bool = True) -> None:
@@ -55,7 +50,7 @@ class Guard:
         for name in _CACHE_VARIABLES:
             os.environ[name] = os.path.join(self._scratch, "caches", name.lower())
         writable = [self._scratch, "/proc", *_devices()]
-        for folder in self._caches():
+        for folder in self.cache_folders:
             with contextlib.suppress(OSError):
                 os.makedirs(folder, mode=0o700, exist_ok=True)
                 writable.append(os.path.abspath(folder))
@@ -80,7 +75,7 @@ class Guard:
         return bool(_REFUSAL.search(said)) or (error.__cause__ is not None and self.refused(error.__cause__))
 
     def _report(self, path: str, copy: str | None) -> None:
-        self._context.emit("diverted", path=path, copy=copy)
+        self._context.emit(Diverted(path, copy))
 
 
 @contextlib.contextmanager

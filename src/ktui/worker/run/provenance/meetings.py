@@ -8,7 +8,6 @@ from typing import Any
 import numpy
 import torch
 
-from ktui.worker.run.comparing import measure
 from ktui.worker.run.provenance.origins import (
     Meeting,
     MeetingKind,
@@ -19,6 +18,7 @@ from ktui.worker.run.provenance.origins import (
     origin_of,
     upstream_of,
 )
+from ktui.worker.run.tensors.comparing import measure
 
 _KEPT_MEETINGS = 8
 _KEPT_BYTES = 2**30

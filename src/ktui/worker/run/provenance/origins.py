@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy
 import torch
 
-from ktui.worker.run.comparing import Agreement
 from ktui.worker.run.provenance.regions import Region
+from ktui.worker.run.tensors.comparing import Agreement
 
 MadeUp = Literal["", "skipped launch", "too large", "timer"]
 """Why a value is not the one that the script would have had on a device, if it is not."""

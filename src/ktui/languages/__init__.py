@@ -1,0 +1,1 @@
+"""The kernel languages. Other layers reach an adapter only through `registry`."""

@@ -1,0 +1,55 @@
+"""Finds the language adapters: those built in, and any with a `ktui.languages` entry point."""
+
+import functools
+import importlib
+import importlib.metadata
+import importlib.util
+import logging
+from typing import TypeVar
+
+from ktui.languages.features.feature import LanguageFeature
+from ktui.model.language import Language
+
+F = TypeVar("F", bound=LanguageFeature)
+
+_BUILT_IN = ("tilelang",)
+
+
+@functools.cache
+def all_languages() -> tuple[Language, ...]:
+    languages = [importlib.import_module(f"ktui.languages.{name}").LANGUAGE for name in _BUILT_IN]
+    for entry in importlib.metadata.entry_points(group="ktui.languages"):
+        try:
+            languages.append(entry.load())
+        except Exception:
+            logging.getLogger(__name__).exception("The language adapter %s failed to load", entry.name)
+    return tuple(languages)
+
+
+def find_language(name: str) -> Language:
+    """A stored build may name a language whose adapter is not installed. That one has no features."""
+    known = (language for language in all_languages() if language.name == name)
+    return next(known, Language(name, name, package="", modules=(name,)))
+
+
+def language_titles() -> str:
+    return " or ".join(language.title for language in all_languages())
+
+
+def symbol_suffixes() -> str:
+    """Returns a pattern for the end of any generated kernel's name, or nothing if a language has none."""
+    suffixes = [language.symbol_suffix for language in all_languages()]
+    return "|".join(suffixes) if all(suffixes) else ""
+
+
+def language_feature(language: str, interface: type[F]) -> F:
+    """Returns the language's implementation, or else the interface itself."""
+    found = find_language(language)
+    module = f"{found.package}.{interface.module}"
+    if found.package and importlib.util.find_spec(module):
+        interface = importlib.import_module(module).FEATURE
+    return interface(found)
+
+
+def language_features(interface: type[F]) -> list[F]:
+    return [language_feature(language.name, interface) for language in all_languages()]

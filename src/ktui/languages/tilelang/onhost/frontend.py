@@ -1,0 +1,79 @@
+"""Hooks TileLang into a run."""
+
+import contextlib
+import importlib
+import os
+import types
+from collections.abc import Callable
+from typing import Any
+
+import tilelang
+import tilelang.utils.tensor
+from tilelang.cache.kernel_cache import KernelCache
+from tilelang.carver.arch.driver import cuda_driver
+from tilelang.jit import JITImpl, JITKernel
+
+from ktui.languages.tilelang.onhost import compiler_warnings
+from ktui.languages.tilelang.onhost.capture import Capture
+from ktui.languages.tilelang.onhost.warm_up import warm_up
+from ktui.model.request import TargetSpec
+from ktui.worker.run.frontend import Frontend
+from ktui.worker.run.patching import wrap
+from ktui.worker.run.script_run import ScriptRun
+
+# TVM would otherwise import these at each run's first launch.
+for _module in ("tvm.contrib.tvmjs", "tvm.contrib.tar"):
+    with contextlib.suppress(ImportError):
+        importlib.import_module(_module)
+
+
+class TileLangFrontend(Frontend):
+    @property
+    def version(self) -> str:
+        return str(tilelang.__version__)
+
+    def install(self, run: ScriptRun) -> None:
+        Capture(run).install()
+        run.helpers.watch(tilelang.utils.tensor, "torch_assert_close", also_in="tilelang")
+        run.kernel_types += [JITKernel, JITImpl]
+        run.reference_parameters.append("reference_program")
+        run.guard.cache_folders.append(_cache_folder())
+        tilelang.logger.addHandler(compiler_warnings.LOGGED)
+        if run.request.mode == "device":
+            wrap(tilelang.profiler, "do_bench", run.launches.benchmark, also_in="tilelang")
+        else:
+            _pretend_device(run)
+
+    def warm_up(self, target: TargetSpec, is_interrupted: Callable[[], bool]) -> None:
+        warm_up(target, is_interrupted)
+
+
+def _cache_folder() -> str:
+    """Returns the folder for this version alone, since the one above it may be any of the user's."""
+    root: str = tilelang.env.TILELANG_CACHE_DIR.partition(os.pathsep)[0]
+    return os.path.join(root, os.path.dirname(KernelCache._get_cache_namespace()))
+
+
+def _pretend_device(run: ScriptRun) -> None:
+    """Answers the questions that TileLang and TVM put to a driver, and not to torch."""
+    target = run.request.default_target
+    device = types.SimpleNamespace(**target.device_properties)
+    tvm_device = types.SimpleNamespace(
+        exist=True, compute_version=f"{device.major}.{device.minor}", **vars(device)
+    )
+    shared = device.shared_memory_per_block_optin
+    wrap(cuda_driver, "get_cuda_device_properties", lambda *_, **__: device, also_in="tilelang")
+    wrap(cuda_driver, "get_max_dynamic_shared_size_bytes", lambda *_, **__: shared, also_in="tilelang")
+    wrap(tilelang.tvm.runtime, "cuda", lambda *_, **__: tvm_device, also_in="tvm")
+    # Library code asks for the current target while it builds a kernel.
+    wrap(tilelang.backend.target, "auto_detect_target", lambda _: target.codegen)
+
+    def do_bench(_: Any, fn: Callable[[], Any], *__: Any, quantiles: Any = None, **___: Any) -> Any:
+        fn()  # An eager kernel is built by its first call.
+        time = run.stubbed_time()
+        return [time for _ in quantiles] if quantiles and len(quantiles) > 1 else time
+
+    wrap(tilelang.profiler, "do_bench", do_bench, also_in="tilelang")
+
+
+FRONTEND = TileLangFrontend

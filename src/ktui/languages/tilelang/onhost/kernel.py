@@ -1,0 +1,154 @@
+"""A TileLang kernel, behind the interface that the run knows."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tilelang
+from tilelang import tvm
+
+from ktui.languages.tilelang.onhost import (
+    anatomy,
+    compiler_warnings,
+    compilers,
+    indices,
+    lowering,
+    preview,
+    tiles,
+)
+from ktui.languages.tilelang.onhost.host_stub import share_stub
+from ktui.languages.tilelang.onhost.program import TileProgram
+from ktui.languages.tilelang.onhost.signature import Signature
+from ktui.languages.tilelang.onhost.tracing import PassTracer
+from ktui.model.kernel import Parameter
+from ktui.model.request import TargetSpec
+from ktui.worker.run.adapter.backend import Backend
+from ktui.worker.run.adapter.compilation import Compilation
+from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher, Recipe, plain
+from ktui.worker.run.adapter.outline import Anatomy
+
+
+@dataclass(eq=False, kw_only=True)
+class TileLangKernel(HostKernel):
+    language = "tilelang"
+
+    program: TileProgram
+    stub_folder: str
+    """Where the launch stubs are kept."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.compiled: Any = None
+        """TileLang's own kernel object, once it is built for a device."""
+        self.script_object: Any = None
+        """The kernel object that the script was given."""
+
+    @classmethod
+    def of(
+        cls, program: TileProgram, target: TargetSpec, recipe: Recipe | None, stub_folder: str
+    ) -> "TileLangKernel":
+        name = recipe.name if recipe else str(program.func.attrs["global_symbol"])
+        outline = tiles.outline(program, target.runtime)
+        return cls(name, target, outline, program.out_idx, recipe, program=program, stub_folder=stub_folder)
+
+    def program_text(self) -> str:
+        return str(self.program.func.script())
+
+    def settings(self) -> list[Any]:
+        return [plain(self.program.pass_configs), list(self.program.compile_flags)]
+
+    def is_same_program(self, other: HostKernel) -> bool:
+        return isinstance(other, TileLangKernel) and tvm.ir.structural_equal(
+            self.program.func, other.program.func
+        )
+
+    def lower(self, compilation: Compilation) -> None:
+        with self._tracing(compilation) as tracer:
+            lowering.lower(self.program, self.target, tracer)
+
+    def build(self, backend: Backend, compilation: Compilation) -> None:
+        with self._tracing(compilation):
+            compilers.build_source(self.source, self.program, self.target, backend, compilation)
+
+    def build_for_device(self, backend: Backend, compilation: Compilation) -> Launcher:
+        with (
+            self._tracing(compilation) as tracer,
+            compilers.building_with(self.program, self.target, backend, compilation),
+        ):
+            self.compiled = lowering.compile_for_device(self.name, self.program, self.target, tracer)
+        share_stub(self.compiled.adapter, self.stub_folder)
+        launcher: Launcher = self.compiled.adapter.func
+        return launcher
+
+    def preview(self, progress: Callable[[], None]) -> Launcher:
+        if reason := preview.too_large(self.outline.flops or 0):
+            raise CannotRunError(reason)
+        progress()
+        try:
+            return preview.compile_preview(self.program, self.output_indices)
+        except Exception as error:
+            raise CannotRunError(
+                f"The CPU preview cannot run this kernel. {preview.explain(error)}"
+            ) from error
+
+    def check_launch(self, args: Sequence[Any]) -> None:
+        signature = Signature(self.program, args)
+        signature.check(self.name)
+        for grid in signature.grids():
+            if refusal := self.target.limits.refusal({}, grid=grid):
+                raise RuntimeError(refusal)
+
+    def new_outputs(self, args: Sequence[Any], place: Callable[[Any], str]) -> list[Any]:
+        return Signature(self.program, args).outputs(place)
+
+    def taking_outputs(self) -> HostKernel:
+        return dataclasses.replace(self, returned=(), program=self.program.taking_outputs())
+
+    def exportable(self) -> HostKernel:
+        return self._with(execution_backend="tvm_ffi")
+
+    def export(self, path: str) -> None:
+        self.compiled.adapter.get_exportable_executable().export_library(path)
+
+    def load(self, path: str) -> Launcher:
+        launcher: Launcher = tvm.runtime.load_module(path)
+        return launcher
+
+    def anatomy(self) -> Anatomy:
+        return anatomy.read_anatomy(self.program.func)
+
+    def without_pipelining(self) -> HostKernel | None:
+        if (func := anatomy.without_pipelining(self.program.func)) is None:
+            return None
+        return self._with(
+            func=func, pass_configs={**self.program.pass_configs, "tl.disable_warp_specialized": True}
+        )
+
+    def index_limits(self) -> Mapping[str, int]:
+        return indices.index_limits(self.program.func, self.parameters)
+
+    def torch_dtype(self, parameter: Parameter) -> Any:
+        return tilelang.language.dtype(parameter.dtype).as_torch()
+
+    @property
+    def is_eager(self) -> bool:
+        return self.recipe is not None and self.recipe.name == str(self.program.func.attrs["global_symbol"])
+
+    @property
+    def prints(self) -> bool:
+        return "debug_print_" in self.source
+
+    @property
+    def is_instrumented(self) -> bool:
+        return self.prints or "device_assert" in self.source
+
+    def _with(self, **changes: Any) -> HostKernel:
+        return dataclasses.replace(self, program=dataclasses.replace(self.program, **changes))
+
+    @contextlib.contextmanager
+    def _tracing(self, compilation: Compilation) -> Iterator[PassTracer]:
+        tracer = PassTracer(compilation, self.outline)
+        with compiler_warnings.reported(tracer):
+            yield tracer

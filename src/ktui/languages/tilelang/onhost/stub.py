@@ -1,0 +1,36 @@
+"""What a script gets in place of a kernel that is not built for a device."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tilelang
+from tilelang.engine.lower import extrac_params
+
+from ktui.languages.tilelang.onhost.kernel import TileLangKernel
+
+
+class StubKernel(tilelang.JITKernel):  # type: ignore[misc]
+    def __init__(self, kernel: TileLangKernel, launch: Callable[..., Any]) -> None:
+        self._kernel = kernel
+        self.prim_func = kernel.program.func
+        self.pass_configs = kernel.program.pass_configs
+        self.execution_backend = "tvm_ffi"
+        self.adapter = self.torch_function = launch
+
+    @property
+    def params(self) -> Any:
+        return extrac_params(self.prim_func)
+
+    @property
+    def out_idx(self) -> list[int]:
+        return list(self._kernel.returned)
+
+    @property
+    def kernel_source(self) -> str:
+        return self._kernel.source
+
+    def get_kernel_source(self, kernel_only: bool = True) -> str:
+        return self._kernel.source
+
+    def get_host_source(self) -> str:
+        return ""

@@ -1,0 +1,36 @@
+"""A language that kernels are written in. This record also travels to the host."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Language:
+    name: str
+    """Stored builds and profiles hold it, so it must never change."""
+    title: str
+    package: str
+    """The adapter: a module for each of `languages/features/`, and `onhost/frontend.py`."""
+    modules: tuple[str, ...]
+    """The module that a script imports, then any that come with it. Their code is never the user's."""
+    requirement: str = ""
+    """What a host must have installed, in words."""
+    symbol_suffix: str = ""
+    """A pattern for the end of the name of each device function that it generates."""
+    generated_files: str = ""
+    """A pattern for the paths, in a binary's line table, that only its kernels have."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables that are set before it is imported, unless the user has set them."""
+    profiling_environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables that make it record the script's lines for a profiler."""
+    lacks: Mapping[str, str] = field(default_factory=dict)
+    """Why a feature is missing, by module name."""
+
+    @property
+    def onhost(self) -> str:
+        """The package that travels with the worker."""
+        return f"{self.package}.onhost"
+
+    def is_imported_by(self, script: str) -> bool:
+        return bool(re.search(rf"^\s*(?:import|from) {self.modules[0]}\b", script, re.MULTILINE))

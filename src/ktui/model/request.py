@@ -1,0 +1,92 @@
+"""What the caller asks of a script run."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from ktui.model.fit import LaunchLimits
+from ktui.model.language import Language
+from ktui.model.target import runtime_of
+from ktui.model.wire import Message
+
+RunMode = Literal["compile", "preview", "device"]
+
+
+@dataclass(frozen=True)
+class BackendSpec(Message):
+    """How a host builds and runs a target's binaries. A vendor with a `Backend` of its own subclasses it."""
+
+    factory: ClassVar[str] = "ktui.worker.run.adapter.backend:Backend"
+
+    suffix: str = ".bin"
+    torch_device: str = "cuda"
+    compiler: str = ""
+    """The name of the vendor's compiler, if it has one."""
+    program: str = ""
+    """Where ktui found that compiler."""
+    is_named: bool = False
+    """Whether the user's config names `program`, which then comes before any that a language finds."""
+    missing: str = ""
+    """Why ktui has no `program`."""
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    name: str
+    codegen: str | dict[str, str]
+    backend: BackendSpec = BackendSpec()
+    device_properties: dict[str, Any] = field(default_factory=dict)
+    """What torch tells a script about this target's device when there is none."""
+    limits: LaunchLimits = field(default_factory=lambda: LaunchLimits(""))
+
+    @property
+    def runtime(self) -> str:
+        return runtime_of(self.codegen)
+
+
+@dataclass(frozen=True)
+class ExtensionSpec(Message):
+    """Asks for an `Extension` in the script's process. A subclass names it, and holds its parameters."""
+
+    factory: ClassVar[str]
+    """`"module:Class"`. It is a name because that module may load only on the host."""
+
+
+@dataclass(frozen=True)
+class DiagnosisSpec(ExtensionSpec):
+    factory = "ktui.worker.run.correctness.diagnosis:Diagnose"
+
+    experiment: Literal["shapes", "pipelining"] | None = None
+    kernel: int | None = None
+    """The index of the kernel that the experiment is for."""
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    languages: tuple[Language, ...]
+    targets: tuple[TargetSpec, ...]
+    default_target: TargetSpec
+    """In `device` mode it is the device's own."""
+    scratch: str
+    """A folder that lasts as long as the link, for diverted and temporary files and launch stubs."""
+    force_target: bool = False
+    mode: RunMode = "compile"
+    args: tuple[str, ...] = ()
+    cwd: str | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    kernel: str | None = None
+    call: str | None = None
+    reference: str | None = None
+    passes: bool = True
+    binaries: bool = True
+    timing: bool = True
+    drops_wrong_configs: bool = True
+    """Whether an autotuner's config that fails the tuner's check gives way to the next one."""
+    is_wrapped: bool = False
+    """A profiler or a sanitizer wraps the process. It has files of its own to write, and counts launches."""
+    time_limit: float | None = None
+    launch_limit: int | None = None
+    kernel_limit: int | None = None
+    environment: dict[str, str] | None = None
+    """These are set in a fresh process, before any language is imported. A warm process has `None`."""
+    extensions: tuple[ExtensionSpec, ...] = ()

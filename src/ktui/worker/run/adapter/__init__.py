@@ -1,0 +1,1 @@
+"""What a language or a vendor implements inside the script's process."""

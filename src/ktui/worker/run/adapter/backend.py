@@ -1,0 +1,53 @@
+"""What a script run needs from a vendor on the host. An adapter's `onhost` package may subclass it."""
+
+from dataclasses import dataclass
+
+from ktui.model.request import BackendSpec
+from ktui.model.run_events import Built
+from ktui.worker.core.context import JobContext
+
+# More than a context and its libraries take.
+_FOREIGN_BYTES = 2 * 2**30
+
+
+class CompilerMissingError(Exception):
+    """The host cannot build this binary. That is no fault of the kernel's."""
+
+
+@dataclass(frozen=True)
+class SourceUnit:
+    """Generated source, with what its language would have told the device's compiler."""
+
+    text: str
+    options: tuple[str, ...] = ()
+    compiler: str | None = None
+    """The one of the vendor's compilers that the script asks for."""
+    program: str = ""
+    """The compiler that the language would run."""
+    toolkit: str = ""
+    """The folder of the toolkit that the language would use."""
+    prelude: str = ""
+    """A header that declares what the source takes from the C++ library, for a compiler that has none."""
+
+
+class Backend:
+    compiles = False
+    """Whether it has `compile`. If not, a language runs the compiler in `spec` itself."""
+
+    def __init__(self, spec: BackendSpec, context: JobContext) -> None:
+        self.spec = spec
+        self.context = context
+
+    def compile(self, unit: SourceUnit) -> Built:
+        """Raises `CompilerMissingError`, or any other exception with the compiler's words."""
+        raise CompilerMissingError(self.spec.missing)
+
+    def make_room_for_prints(self) -> None:
+        """Enlarges the buffer that holds a launch's printed lines."""
+
+    def device_is_shared(self) -> bool:
+        import torch
+
+        device = getattr(torch, self.spec.torch_device)
+        free, total = device.mem_get_info()
+        return bool(total - free - device.memory_reserved() > _FOREIGN_BYTES)

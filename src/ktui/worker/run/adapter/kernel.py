@@ -1,0 +1,251 @@
+"""One kernel that a script built, as the run sees it whatever its language."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from ktui.model.kernel import CompilerWarning, Extras, Failure, Parameter
+from ktui.model.request import TargetSpec
+from ktui.model.run_events import Built, Lowered
+from ktui.worker.run.adapter.backend import Backend
+from ktui.worker.run.adapter.compilation import Compilation
+from ktui.worker.run.adapter.outline import Anatomy, HostParameter, Outline
+
+Launcher = Callable[..., Any]
+"""It takes a kernel's passed parameters in order, and returns its returned ones."""
+
+UNLISTED = -1
+"""The index of a kernel that ktui made for its own purposes, and that the user is not told of."""
+
+
+class CannotRunError(Exception):
+    """The kernel cannot be run here, through no fault of its own. The text says why, in whole sentences."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The call that made a kernel, so that it can be made again with other arguments."""
+
+    language: str
+    name: str
+    arguments: Mapping[str, Any]
+    """Those that are not tensors."""
+    make: Callable[[Mapping[str, Any]], "HostKernel"]
+    """Repeats the call with some arguments replaced, and returns a kernel that is not yet lowered."""
+    configs: tuple[Mapping[str, Any], ...] = ()
+    """The script's own tuning space."""
+
+
+@dataclass(eq=False)
+class HostKernel(ABC):
+    """A language subclasses it as a dataclass, and adds its own form of the program as a field.
+
+    The fields say what the kernel is. What has been done with it is set in `__post_init__`, and belongs to
+    the run; so `dataclasses.replace` gives an unbuilt copy.
+    """
+
+    language: ClassVar[str]
+
+    name: str
+    target: TargetSpec
+    outline: Outline
+    returned: tuple[int, ...] = ()
+    """The indices of the parameters that a launch allocates and returns."""
+    recipe: Recipe | None = None
+
+    def __post_init__(self) -> None:
+        self.index = UNLISTED
+        self.lowered: Lowered | None = None
+        self.built: Built | None = None
+        self.error: Failure | None = None
+        self.fits = True
+        """It is false if the error is that the target cannot launch the kernel."""
+        self.warnings: list[CompilerWarning] = []
+        self.extras = Extras()
+        self.launcher: Launcher | None = None
+        """It launches for real, unseen by checks and extensions."""
+        self.not_run = ""
+        self.launched = False
+        self.skipped_launches = 0
+        self.skip_reason = ""
+        self.inputs: list[Any] | None = None
+        """A snapshot of the arguments of its first real launch."""
+        self.no_inputs = ""
+        """Why a kernel that was launched has none."""
+        self.captured_args: Sequence[Any] | None = None
+        """The arguments of a first launch that went into a graph, until a snapshot can be taken."""
+        self.accepted: set[Hashable] = set()
+        """The shapes, types and strides of the launches that have passed `check_launch`."""
+
+    # What every language implements. Any exception from these becomes the kernel's error.
+
+    @abstractmethod
+    def program_text(self) -> str:
+        """Returns the kernel before any pass. Two kernels with equal text and `settings` are the same."""
+
+    @abstractmethod
+    def lower(self, compilation: Compilation) -> None:
+        """Runs the passes, with no device, and ends by calling `compilation.lowered`."""
+
+    @abstractmethod
+    def build(self, backend: Backend, compilation: Compilation) -> None:
+        """Compiles the lowered kernel, with no device, and calls `compilation.built`."""
+
+    @abstractmethod
+    def build_for_device(self, backend: Backend, compilation: Compilation) -> Launcher:
+        """Does the work of both `lower` and `build`, and loads the result on the current device."""
+
+    # What a language may implement.
+
+    def settings(self) -> list[Any]:
+        """Returns, as JSON values, whatever changes the binary and is not in the text."""
+        return []
+
+    def is_same_program(self, other: "HostKernel") -> bool:
+        return self.program_text() == other.program_text()
+
+    def preview(self, progress: Callable[[], None]) -> Launcher:
+        """Returns a launcher for the CPU, or raises `CannotRunError`. Slow work calls `progress` first."""
+        raise CannotRunError("Its language has no CPU preview.")
+
+    def check_launch(self, args: Sequence[Any]) -> None:
+        """Raises what a device would, for a launch that does not reach one."""
+
+    def new_outputs(self, args: Sequence[Any], place: Callable[[Any], str]) -> list[Any]:
+        """Returns zeros for each of `returned`. `place` is given a tensor's shape, and names its device."""
+        return []
+
+    def taking_outputs(self) -> "HostKernel":
+        """Returns an unbuilt copy that is passed all its outputs, and allocates none."""
+        return dataclasses.replace(self, returned=())
+
+    def exportable(self) -> "HostKernel | None":
+        """Returns an unbuilt copy that has `export`. Without one, a sweep builds where it runs."""
+        return None
+
+    def export(self, path: str) -> None:
+        """Saves what `build_for_device` made, for `load` in another process."""
+        raise NotImplementedError
+
+    def load(self, path: str) -> Launcher:
+        raise NotImplementedError
+
+    def anatomy(self) -> Anatomy:
+        return Anatomy()
+
+    def without_pipelining(self) -> "HostKernel | None":
+        """Returns an unbuilt copy with plain loops, or `None` if no loop is pipelined."""
+        return None
+
+    def index_limits(self) -> Mapping[str, int]:
+        """Returns, by name, a safe bound for each parameter whose values reach an index."""
+        return {}
+
+    def torch_dtype(self, parameter: Parameter) -> Any:
+        return getattr(torch, parameter.dtype)
+
+    @property
+    def is_eager(self) -> bool:
+        """Whether its recipe can take its sizes from tensors."""
+        return False
+
+    @property
+    def prints(self) -> bool:
+        """Whether every launch prints, which makes timing it pointless."""
+        return False
+
+    @property
+    def is_instrumented(self) -> bool:
+        """Whether it has prints or assertions, which cost time."""
+        return self.prints
+
+    @property
+    def may_print(self) -> bool:
+        return self.is_instrumented or "printf(" in self.source
+
+    # What the run derives.
+
+    @property
+    def is_listed(self) -> bool:
+        return self.index != UNLISTED
+
+    @property
+    def source(self) -> str:
+        return self.lowered.source.text if self.lowered else ""
+
+    @property
+    def source_lines(self) -> dict[int, int]:
+        """The line of the script that the compiler recorded for a row of `source`."""
+        return dict(self.lowered.source.lines) if self.lowered else {}
+
+    @property
+    def parameters(self) -> tuple[HostParameter, ...]:
+        return self.outline.parameters
+
+    @property
+    def passed_parameters(self) -> list[HostParameter]:
+        """Those that a launch takes, in order."""
+        return [parameter for index, parameter in enumerate(self.parameters) if index not in self.returned]
+
+    @property
+    def function(self) -> Hashable:
+        """It is equal for the kernels that one function of the script builds."""
+        return self.outline.file, self.outline.line or self.name
+
+    @property
+    def updated(self) -> list[bool]:
+        """Which of the passed parameters it both reads and writes."""
+        return [parameter.output and parameter.read for parameter in self.passed_parameters]
+
+    @property
+    def output_indices(self) -> list[int]:
+        """The parameters that a launch returns, then those that it is passed and writes."""
+        written = (index for index, parameter in enumerate(self.parameters) if parameter.output)
+        return [*self.returned, *(index for index in written if index not in self.returned)]
+
+    def named_outputs(self, args: Sequence[Any], returned: Any) -> list[tuple[str, Any]]:
+        """Returns the tensors that a launch wrote, in the order of `output_indices`."""
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        parameters = [self.parameters[index] for index in self.returned]
+        pairs = [*zip(parameters, results, strict=False), *zip(self.passed_parameters, args, strict=False)]
+        return [(one.name, tensor) for one, tensor in pairs if one.output and hasattr(tensor, "shape")]
+
+    def outputs(self, args: Sequence[Any], returned: Any) -> list[Any]:
+        return [tensor for _, tensor in self.named_outputs(args, returned)]
+
+    def mark_only_read(self, names: set[str]) -> None:
+        """Notes that the kernel leaves these parameters alone, unless it is known to store to them."""
+        parameters = tuple(
+            dataclasses.replace(one, output=False) if one.name in names and not one.stored else one
+            for one in self.parameters
+        )
+        self.outline = dataclasses.replace(self.outline, parameters=parameters)
+
+    def variant(self, changes: Mapping[str, Any]) -> "HostKernel":
+        """Returns the kernel with other jit arguments, not yet lowered. The script's code may raise."""
+        if self.recipe is None:
+            raise ValueError(
+                f"{self.name} does not come from a jit function, so it has no arguments to change"
+            )
+        made = self.recipe.make(changes)
+        made.target = self.target
+        made.mark_only_read({one.name for one in self.parameters if not one.output})
+        return made
+
+
+def as_returned(outputs: list[Any]) -> Any:
+    """Returns a launch's outputs in the form that a `Launcher` does."""
+    return outputs[0] if len(outputs) == 1 else outputs or None
+
+
+def plain(value: Any) -> Any:
+    """Returns a jit argument or a setting as JSON can hold it."""
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(getattr(key, "value", key)): plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else str(value)[:200]

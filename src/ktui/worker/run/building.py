@@ -1,0 +1,152 @@
+"""Has a kernel's language lower and build it, and reports what comes of that."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+from ktui.model.kernel import CompilerWarning, Failure
+from ktui.model.run_events import (
+    Built,
+    KernelBuilt,
+    KernelLowered,
+    KernelWarned,
+    Lowered,
+    NoBinary,
+    PassFinished,
+    PassStarted,
+    Printout,
+)
+from ktui.worker.run.adapter.backend import CompilerMissingError
+from ktui.worker.run.adapter.compilation import Compilation
+from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher
+from ktui.worker.run.state import RunState
+
+
+class _DoesNotFitError(Exception):
+    pass
+
+
+class Builds:
+    """A failure in any of these becomes the kernel's `error`, and the script goes on."""
+
+    def __init__(self, run: RunState) -> None:
+        self._run = run
+
+    def lower(self, kernel: HostKernel) -> None:
+        with self._compiling(kernel) as compilation:
+            kernel.lower(compilation)
+
+    def build(self, kernel: HostKernel) -> None:
+        """Builds a lowered kernel, where the host has a compiler for it."""
+        with self._compiling(kernel) as compilation:
+            kernel.build(self._run.backend(kernel.target), compilation)
+            self._report_binary(kernel)
+
+    def build_for_device(self, kernel: HostKernel) -> None:
+        with self._compiling(kernel) as compilation:
+            launcher = kernel.build_for_device(self._run.backend(kernel.target), compilation)
+            self._report_binary(kernel)
+            kernel.launcher = launcher
+
+    def make_runnable(self, kernel: HostKernel) -> None:
+        """Sets the kernel's `launcher`, or else its `error` or `not_run`."""
+        run = self._run
+        if kernel.launcher or kernel.error or kernel.not_run:
+            return
+        if run.on_device(kernel):
+            self.build_for_device(kernel)
+        elif run.request.mode == "device" and kernel.target.runtime != "c":
+            device = run.request.default_target.name
+            kernel.not_run = f"It is built for {kernel.target.name}, and the device is {device}."
+        else:
+            try:
+                kernel.launcher = kernel.preview(
+                    lambda: run.context.progress(f"Building the CPU preview of {kernel.name}")
+                )
+            except CannotRunError as reason:
+                kernel.not_run = str(reason)
+
+    def runnable(self, kernel: HostKernel) -> Launcher:
+        """Returns a launcher that is passed the kernel's outputs, or raises `ValueError` with the reason."""
+        copy = kernel.taking_outputs()
+        self.make_runnable(copy)
+        if copy.launcher is None:
+            raise ValueError(copy.error.message if copy.error else copy.not_run)
+        return copy.launcher
+
+    @contextlib.contextmanager
+    def _compiling(self, kernel: HostKernel) -> Iterator[Compilation]:
+        run, known = self._run, len(kernel.warnings)
+        compilation = _Reported(run, kernel)
+        try:
+            yield compilation
+        except _DoesNotFitError as refusal:
+            kernel.fits = False
+            run.fail(kernel, Failure(str(refusal), kernel.outline.file, kernel.outline.line))
+        except CompilerMissingError as missing:
+            if run.on_device(kernel):
+                kernel.not_run = str(missing)
+            run.report(NoBinary(kernel.index, str(missing)))
+        except Exception as error:
+            run.fail(
+                kernel, dataclasses.replace(run.script.describe(error), pass_name=compilation.running_pass)
+            )
+        for message, row in kernel.built.warnings if kernel.built else ():
+            line = kernel.source_lines.get(row - 1) if row else None
+            compilation.warn(CompilerWarning(message, line or None))
+        if len(kernel.warnings) > known:
+            run.report(KernelWarned(kernel.index, tuple(kernel.warnings)))
+
+    def _report_binary(self, kernel: HostKernel) -> None:
+        if kernel.built:
+            self._run.report(KernelBuilt(kernel.index, kernel.built))
+            _require_fit(kernel)
+
+
+class _Reported(Compilation):
+    _MESSAGE_LIMIT = 300
+
+    def __init__(self, run: RunState, kernel: HostKernel) -> None:
+        self._run = run
+        self._kernel = kernel
+        self.is_shown = kernel.is_listed
+        self.wants_ir = kernel.is_listed and run.request.passes
+
+    def pass_started(self, name: str, ir: Printout | None) -> None:
+        super().pass_started(name, ir)
+        self._run.report(PassStarted(self._kernel.index, name, ir))
+
+    def pass_finished(self, seconds: float, ir: Printout | None) -> None:
+        super().pass_finished(seconds, ir)
+        self._run.report(PassFinished(self._kernel.index, seconds, ir))
+
+    def lowered(self, lowered: Lowered) -> None:
+        self._kernel.lowered = lowered
+        self._run.report(KernelLowered(self._kernel.index, lowered))
+        _require_fit(self._kernel)
+
+    def edited(self, source: str) -> str:
+        self._run.context.progress(f"Building {self._kernel.name}")
+        for hooks in self._run.hooks:
+            source = hooks.source(self._kernel, source)
+        return source
+
+    def built(self, built: Built) -> None:
+        self._kernel.built = built
+
+    def warn(self, warning: CompilerWarning) -> None:
+        warning = dataclasses.replace(
+            warning, message=" ".join(warning.message.split())[: self._MESSAGE_LIMIT]
+        )
+        if warning not in self._kernel.warnings:
+            self._kernel.warnings.append(warning)
+
+
+def _require_fit(kernel: HostKernel) -> None:
+    if kernel.lowered is None:
+        return
+    used = kernel.lowered.resources
+    # With several device functions, the largest count of registers may not be that of the largest block.
+    registers = kernel.built.registers if kernel.built and len(kernel.lowered.symbols) == 1 else None
+    if refusal := kernel.target.limits.refusal(used.memory_bytes, used.threads, registers, used.grid):
+        raise _DoesNotFitError(refusal)

@@ -1,0 +1,1 @@
+"""Times on a device, and what stands in for a device that is not there."""

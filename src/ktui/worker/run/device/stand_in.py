@@ -1,0 +1,209 @@
+"""Stands in for a device that is not there."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._device import DeviceContext
+from torch.utils._pytree import tree_map_only
+
+from ktui.worker.run.patching import wrap
+from ktui.worker.run.provenance.observer import Observer
+from ktui.worker.run.provenance.operations import Follower
+from ktui.worker.run.provenance.origins import Origin, memory_of, origin_of, record_write, tensors_in
+from ktui.worker.run.tensors.snapshots import poison
+
+# Larger tensors have a shape and no values. Integers stay real for longer, since they often hold sizes.
+STUB_ELEMENTS = 2**16
+INTEGER_ELEMENTS = 2**22
+PREVIEW_ELEMENTS = 2**25
+_PRODUCT_ELEMENTS = 2**23
+
+_ACCELERATORS = ("cuda", "npu")
+_SIZED_FACTORIES = {"empty", "empty_strided", "full", "ones", "rand", "randint", "randn", "zeros"}
+_PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum", "linear", "addmm", "scaled_dot_product_attention"}
+_READS = {"item", "__bool__", "__float__", "__int__", "__index__", "tolist", "numpy", "__array__", "equal"}
+_UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_ON_DEVICE = "_ktui_on_device"
+_ON_HOST = "_ktui_on_host"
+_MADE_UP = "_ktui_made_up"
+
+
+def comes_of_made_up_values(error: BaseException) -> bool:
+    """Whether torch raised it only because a tensor had no values, or made-up ones."""
+    return hasattr(error, _MADE_UP)
+
+
+def put_on_device(tensors: Any) -> None:
+    """Notes that the script takes these to be on the device, so that moving them there copies nothing."""
+    for tensor in tensors_in(tensors):
+        setattr(memory_of(tensor), _ON_DEVICE, True)
+
+
+class StandIn(Observer):
+    """Keeps the tensors that a script puts on a device on the CPU, and large ones without values."""
+
+    def __init__(self, follower: Follower, real_elements: int) -> None:
+        super().__init__(follower, make_room=lambda: False)
+        self.real_elements = real_elements
+        self._default_is_device = False
+        self._pretended: Any = None
+
+    def install(self) -> None:
+        def with_default_device(
+            original: Any, context: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            self._default_is_device = self._is_accelerator(str(context.device))
+            if self._default_is_device:
+                return func(*args, **(kwargs or {}))
+            return original(context, func, types, args, kwargs)
+
+        # `torch.set_default_device` is a mode too, and always acts after this one.
+        wrap(DeviceContext, "__torch_function__", with_default_device)
+        super().install()
+
+    def place(self, shaped: Any) -> str:
+        """Where a tensor like this one belongs."""
+        limit = (
+            self.real_elements if shaped.is_floating_point() else max(self.real_elements, INTEGER_ELEMENTS)
+        )
+        return "meta" if shaped.numel() > limit else "cpu"
+
+    def attribute(self, func: Any, args: Any) -> Any:
+        attribute = getattr(func.__self__, "__name__", "")
+        if self._pretended is not None and attribute in ("device", f"is_{self._pretended.type}"):
+            if hasattr(memory_of(args[0]), _ON_HOST):
+                return torch.device("cpu") if attribute == "device" else False
+            return self._pretended if attribute == "device" else True
+        return func(*args)
+
+    def call(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        to_device = self._destination(name, args, kwargs)
+        was_on_device = any(map(_is_on_device, tensors_in((args, kwargs))))
+        try:
+            result = self._call_here(func, name, args, kwargs)
+        except Exception as error:
+            if origin_of((args, kwargs)).made_up and _depends_on_values(error, func, args, kwargs):
+                setattr(error, _MADE_UP, True)
+            raise
+        is_move = name in ("cuda", "cpu", "to") and result is args[0] and to_device is not None
+        if is_move and not (to_device and was_on_device):
+            # A move between the host and the device copies, so a kernel's update leaves the other side alone.
+            result = result.clone()
+            if not to_device:
+                setattr(memory_of(result), _ON_HOST, True)
+        if name in _UNINITIALISED and not result.is_meta:
+            poison(result.detach())
+        if to_device or (to_device is None and (was_on_device or self._default_is_device)):
+            put_on_device(result)
+        return result
+
+    def _destination(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool | None:
+        """Whether the call names the device, or the host. `None` if it names neither."""
+        if name in ("cuda", "cpu"):
+            return self._is_accelerator(name)
+        for place in (kwargs.get("device"), *(args[1:] if name == "to" else ())):
+            if self._is_place(place):
+                return str(place) != "cpu"
+        return None
+
+    def _call_here(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        if name in ("cuda", "cpu", "pin_memory"):
+            return args[0]
+        if name == "get_device":
+            return 0
+        if name == "to":
+            args = (args[0], *(self._own_place(args[0]) if self._is_place(a) else a for a in args[1:]))
+        if self._is_place(kwargs.get("device")):
+            kwargs = {**kwargs, "device": self._own_place(next(tensors_in(args), None))}
+        if kwargs.get("pin_memory"):
+            kwargs = {**kwargs, "pin_memory": False}
+        if name in _SIZED_FACTORIES and "out" not in kwargs:
+            shaped = func(
+                *args,
+                **{**kwargs, "device": "meta", **({"generator": None} if "generator" in kwargs else {})},
+            )
+            return shaped if self.place(shaped) == "meta" else func(*args, **kwargs)
+        tensors = list(tensors_in((args, kwargs)))
+        heavy = name in _PRODUCTS and sum(tensor.numel() for tensor in tensors) > _PRODUCT_ELEMENTS
+        if heavy or any(tensor.is_meta for tensor in tensors):
+            return self._call_without_values(func, name, args, kwargs)
+        if name in _PRODUCTS and tensors and tensors[0].dtype in (torch.float16, torch.bfloat16):
+            # As a GPU does, and many times faster than half precision on a CPU.
+            narrow = tensors[0].dtype
+            args, kwargs = _map(lambda t: t.float() if t.dtype == narrow else t, (args, kwargs))
+            return func(*args, **kwargs).to(narrow)
+        return _map(lambda t: t.to("meta") if self.place(t) == "meta" else t, func(*args, **kwargs))
+
+    def _call_without_values(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        if name == "__bool__":
+            return True
+        if name == "backward":
+            # It builds the backward kernels before it trips over gradients that have no values.
+            try:
+                func(*_map(lambda t: t.to("meta"), args), **kwargs)
+            except RuntimeError:
+                _make_up_gradients(args[0])
+            return None
+        if name not in _READS:
+            kwargs = {key: value for key, value in kwargs.items() if key != "generator"}
+            try:
+                shaped_args, shaped_kwargs = _map(lambda t: t.to("meta"), (args, kwargs))
+                return func(*shaped_args, **shaped_kwargs)
+            except RuntimeError:
+                if sum(tensor.numel() for tensor in tensors_in((args, kwargs))) > PREVIEW_ELEMENTS:
+                    raise
+        # The shape of the result depends on the values, so some are made up.
+        args, kwargs = _map(lambda t: torch.zeros_like(t, device="cpu") if t.is_meta else t, (args, kwargs))
+        return func(*args, **kwargs)
+
+    def _is_accelerator(self, place: str) -> bool:
+        kind = place.partition(":")[0]
+        if kind == "cuda":
+            self._pretended = torch.device(kind, 0)
+        return kind in _ACCELERATORS
+
+    def _is_place(self, value: Any) -> bool:
+        if isinstance(value, str | torch.device):
+            return self._is_accelerator(str(value)) or str(value) == "cpu"
+        return type(value) is int
+
+    @staticmethod
+    def _own_place(tensor: Any) -> str:
+        return "meta" if tensor is not None and tensor.is_meta else "cpu"
+
+
+def _is_on_device(tensor: Any) -> bool:
+    return hasattr(memory_of(tensor), _ON_DEVICE)
+
+
+def _make_up_gradients(outputs: Any) -> None:
+    """A backward pass that could not finish must not leave a check to compare with `None`."""
+    pending, seen = [tensor.grad_fn for tensor in tensors_in(outputs)], set()
+    while pending:
+        if (node := pending.pop()) is None or node in seen:
+            continue
+        seen.add(node)
+        pending += [earlier for earlier, _ in node.next_functions]
+        if (leaf := getattr(node, "variable", None)) is not None:
+            leaf.grad = torch.zeros_like(leaf)
+            record_write(leaf.grad, Origin(made_up="too large"))
+
+
+def _depends_on_values(error: Exception, func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """A mistake of shape or type raises the same kind of error on tensors without values."""
+    try:
+        shaped_args, shaped_kwargs = _map(lambda t: t.to("meta"), (args, kwargs))
+        func(*shaped_args, **shaped_kwargs)
+    except Exception as again:
+        is_about_values = isinstance(again, NotImplementedError) or "meta" in str(again).lower()
+        return is_about_values or not isinstance(error, type(again))
+    return True
+
+
+def _map(function: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    return (
+        tree_map_only(torch.Tensor, function, value) if next(tensors_in(value), None) is not None else value
+    )

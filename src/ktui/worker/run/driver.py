@@ -1,0 +1,188 @@
+"""The order of a run: hook the libraries, run the script, then build, check and time what it left."""
+
+import dataclasses
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from ktui.model.kernel import Timing
+from ktui.model.request import Request
+from ktui.model.run_events import KernelJudged, KernelTimed, NotTimed, ScriptEnded, ScriptFailed, Versions
+from ktui.worker.core.context import JobContext
+from ktui.worker.core.records import resolve
+from ktui.worker.run import reference
+from ktui.worker.run.adapter.kernel import HostKernel
+from ktui.worker.run.device import absent, timing
+from ktui.worker.run.ending import report_ending
+from ktui.worker.run.frontend import Frontend
+from ktui.worker.run.limits import ScriptStopped
+from ktui.worker.run.provenance.origins import tensors_in
+from ktui.worker.run.script_run import ScriptRun
+from ktui.worker.run.tensors.generating import generated_arguments, has_fixed_sizes
+from ktui.worker.run.tensors.snapshots import copies
+
+_ALONE_SECONDS = 10.0
+
+
+class _NeverEndsError(Exception):
+    pass
+
+
+def drive(context: JobContext, request: Request, frontends: Mapping[str, Frontend]) -> None:
+    run = ScriptRun(context, request)
+    run.hooks += [resolve(spec.factory)(run, spec) for spec in request.extensions]
+    versions = {name: frontend.version for name, frontend in frontends.items()}
+    context.emit(Versions({**versions, "torch": str(torch.__version__), "python": sys.version.split()[0]}))
+    _install_hooks(run, frontends)
+    context.progress("Running the script")
+    failed = _run_script(run)
+    with run.own_time():
+        _await_device(run)
+        context.emit(ScriptEnded(tuple(sorted(run.unused_overrides)), run.launches.skipped))
+        # A verdict waits for the binary, since a kernel that does not build must never have been green.
+        for kernel in run.kernels:
+            if request.binaries and not (kernel.built or kernel.error or run.on_device(kernel)):
+                run.builds.build(kernel)
+        if request.mode != "compile":
+            _give_verdicts(run, failed)
+        if request.mode == "device" and request.timing and not _time_all(run):
+            return
+        for hooks in run.hooks:
+            hooks.finished()
+
+
+def launch_on_generated_inputs(run: ScriptRun, kernel: HostKernel) -> None:
+    if not has_fixed_sizes(kernel):
+        kernel.not_run = (
+            kernel.not_run or "The script never launches it, and its sizes are known only at launch."
+        )
+        return
+    run.builds.make_runnable(kernel)
+    if kernel.launcher:
+        run.launches(kernel, *generated_arguments(kernel, run.device_of(kernel)))
+    elif not kernel.error:
+        kernel.skipped_launches += 1
+
+
+def _install_hooks(run: ScriptRun, frontends: Mapping[str, Frontend]) -> None:
+    run.judge.install()
+    run.helpers.install()
+    for frontend in frontends.values():
+        frontend.install(run)
+    if run.request.mode != "device":
+        properties = run.request.default_target.device_properties
+        absent.pretend(properties, run.stubbed_time, run.launches.replay_without_device)
+        run.guard.engage()
+    run.observer.install()
+
+
+def _run_script(run: ScriptRun) -> bool:
+    """Returns whether it failed in a way that its failed checks may explain."""
+    request = run.request
+    try:
+        with run.clock.running():
+            try:
+                run.script.execute(request.args, request.call, warm=request.environment is None)
+            except (Exception, SystemExit):
+                run.script.end()
+                raise
+            run.script.end()
+    except (Exception, SystemExit, ScriptStopped, KeyboardInterrupt) as error:
+        with run.own_time():
+            return report_ending(run, error)
+    return False
+
+
+def _await_device(run: ScriptRun) -> None:
+    """A fault in a launch that the script never waited for would otherwise go unseen."""
+    launched = [kernel for kernel in run.kernels if kernel.launched and run.on_device(kernel)]
+    if not launched or any(kernel.error for kernel in launched):
+        return
+    try:
+        timing.finishes(run.device_of(launched[0]), _ALONE_SECONDS)
+    except RuntimeError as error:
+        failure = run.script.describe(error)
+        if run.launches.unfinished:
+            run.fail(run.launches.unfinished, failure)
+        else:
+            run.context.emit(ScriptFailed(failure))
+
+
+def _give_verdicts(run: ScriptRun, failed: bool) -> None:
+    for kernel in run.kernels:
+        try:
+            _finish_running(run, kernel)
+        except Exception as error:
+            run.fail(kernel, run.script.describe(error))
+    run.judge.close()
+    names = [kernel.name for kernel in run.kernels]
+    for index, kernel in enumerate(run.kernels):
+        reason = kernel.skip_reason or kernel.not_run
+        if kernel.launched and kernel.skipped_launches:
+            count = (
+                "1 launch was"
+                if kernel.skipped_launches == 1
+                else f"{kernel.skipped_launches:,} launches were"
+            )
+            cause = reason.partition(", which")[0].rstrip(".")
+            run.judge.ledger.left_out(index, f"{count} not run: {cause[0].lower()}{cause[1:]}")
+        outputs = [parameter.name for parameter in kernel.parameters if parameter.output]
+        check = run.judge.ledger.verdict(index, outputs, names, failed)
+        not_run = "" if kernel.launched or kernel.error else reason or "The script never launches it."
+        run.report(KernelJudged(index, check, kernel.parameters, not_run, kernel.skipped_launches))
+
+
+def _finish_running(run: ScriptRun, kernel: HostKernel) -> None:
+    request = run.request
+    if kernel.captured_args is not None:
+        run.launches.keep_inputs(kernel, kernel.captured_args)
+    if kernel.error or request.kernel not in (None, kernel.name):
+        return
+    if not (kernel.launched or kernel.skipped_launches) and (request.call or request.reference):
+        launch_on_generated_inputs(run, kernel)
+    if kernel.launched and request.reference:
+        reference.check(run, kernel, request.reference)
+
+
+def _time_all(run: ScriptRun) -> bool:
+    """Returns whether the device is free. A failure here is not the kernel's, whose launches went well."""
+    for kernel in run.kernels:
+        if not (kernel.launched and run.on_device(kernel)) or kernel.error or kernel.prints:
+            continue
+        if kernel.inputs is None:
+            run.report(NotTimed(kernel.index, kernel.no_inputs))
+            continue
+        run.context.progress(f"Timing {kernel.name}")
+        try:
+            run.report(KernelTimed(kernel.index, _time(run, kernel, kernel.inputs)))
+        except _NeverEndsError:
+            reason = (
+                f"Launched by itself, it did not end in {_ALONE_SECONDS:g} s. It may wait for another kernel."
+            )
+            run.report(NotTimed(kernel.index, reason))
+            for later in run.kernels[kernel.index + 1 :]:
+                run.report(NotTimed(later.index, f"{kernel.name} still holds the device."))
+            return False
+        except Exception as error:
+            cause = run.script.headline(error)
+            run.report(NotTimed(kernel.index, f"Launching it again by itself failed: {cause}"))
+    return True
+
+
+def _time(run: ScriptRun, kernel: HostKernel, inputs: list[Any]) -> Timing:
+    launcher, device = kernel.launcher, run.device_of(kernel)
+    assert launcher
+    getattr(torch, device).synchronize()
+    args = copies(inputs)
+    restore = timing.restoring(args, kernel.updated)
+    moved = sum(tensor.nbytes for tensor in tensors_in((args, launcher(*args))))
+    if not timing.finishes(device, _ALONE_SECONDS):
+        raise _NeverEndsError
+    return dataclasses.replace(
+        timing.measure(lambda: launcher(*args), args, device, restore),
+        contended=run.backend(kernel.target).device_is_shared(),
+        flops=kernel.outline.flops,
+        bytes_moved=None if kernel.outline.multiplies else moved,
+    )

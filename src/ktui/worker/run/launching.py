@@ -1,0 +1,183 @@
+"""What happens when the script calls a kernel."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+
+from ktui.model.run_events import KernelLaunched
+from ktui.worker.run.adapter.kernel import HostKernel, as_returned
+from ktui.worker.run.building import Builds
+from ktui.worker.run.device import timing
+from ktui.worker.run.device.stand_in import PREVIEW_ELEMENTS, StandIn, put_on_device
+from ktui.worker.run.provenance.observer import unobserved, with_room
+from ktui.worker.run.provenance.origins import MadeUp, Origin, Output, Source, origin_of, record_write
+from ktui.worker.run.state import RunState
+from ktui.worker.run.tensors.snapshots import snapshot
+
+_NO_REAL_INPUTS: dict[MadeUp, str] = {
+    "skipped launch": "Its inputs come from a kernel that could not run, so they have no real values.",
+    "too large": (
+        f"Its tensors are too large for the CPU preview, which holds {PREVIEW_ELEMENTS:,} elements in each "
+        "and multiplies only small ones. Run it at a smaller size."
+    ),
+}
+_TOO_LARGE_TO_COPY = "It updates an argument in place, and the device has no room for a copy of that."
+_FIRST_LAUNCH_SECONDS = 2.0
+
+
+class Launches:
+    def __init__(self, run: RunState, builds: Builds) -> None:
+        self._run = run
+        self._builds = builds
+        self._count = 0
+        self.skipped = False
+        self.unfinished: HostKernel | None = None
+        """The first kernel whose first launch outlasted the wait for it."""
+        self._repeating = False
+        """After the first round of the script's own benchmark, launches are neither counted nor watched."""
+
+    def __call__(self, kernel: HostKernel, /, *args: Any, **kwargs: Any) -> Any:
+        run = self._run
+        if self._repeating and kernel.launcher:
+            return kernel.launcher(*args, **kwargs)
+        self._count += 1
+        # On a device launches are cheap, and scripts time their kernels in loops of thousands.
+        if run.request.mode != "device" and self._count > (run.request.launch_limit or self._count):
+            run.stop(f"by the limit of {run.request.launch_limit:,} launches")
+        with unobserved():
+            try:
+                return self._launch_or_skip(kernel, args, kwargs)
+            except Exception as error:
+                run.failed_in[error] = kernel
+                raise
+
+    def benchmark(
+        self, original: Callable[..., Any], fn: Callable[[], Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        """Wraps a language's benchmark function, whose times would otherwise hold ktui's own work."""
+        rounds = 0
+
+        def one_round() -> Any:
+            nonlocal rounds
+            rounds += 1
+            if rounds == 1:
+                return fn()
+            self._repeating = True
+            try:
+                with unobserved():
+                    return fn()
+            finally:
+                self._repeating = False
+
+        return original(one_round, *args, **kwargs)
+
+    def replay_without_device(self) -> None:
+        """The captured launches ran once as they were captured, and their outputs would now be stale."""
+        if self._run.request.mode == "preview":
+            self._run.stop("at the replay of a graph, which the CPU preview cannot run")
+
+    def keep_inputs(self, kernel: HostKernel, args: Sequence[Any]) -> None:
+        kernel.inputs = snapshot(args, kernel.updated)
+        kernel.no_inputs = "" if kernel.inputs is not None else _TOO_LARGE_TO_COPY
+        kernel.captured_args = None
+
+    def _launch_or_skip(self, kernel: HostKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run, parameters = self._run, kernel.passed_parameters
+        if not run.on_device(kernel):
+            self._refuse_as_a_device_would(kernel, args)
+        fed = origin_of([arg for arg, one in zip(args, parameters, strict=False) if one.read])
+        lacks_values = any(getattr(arg, "is_meta", False) for arg in args)
+        made_up = fed.made_up or ("too large" if lacks_values else "")
+        if run.request.mode != "compile" and not made_up and kernel.launcher is None:
+            with run.own_time():
+                self._builds.make_runnable(kernel)
+        is_real = run.request.mode != "compile" and not made_up and kernel.launcher is not None
+        if is_real and not kernel.launched:
+            self._note_stale_outputs(kernel, args)
+        returned = self._launch(kernel, args, kwargs) if is_real else self._skip(kernel, args, made_up)
+        if kernel.is_listed:
+            for name, tensor in kernel.named_outputs(args, returned):
+                output = Output(kernel.index, name, kernel.function, problem_of(args), fed.outputs)
+                record_write(tensor, Origin(frozenset([Source(output)]), "" if is_real else "skipped launch"))
+        if isinstance(run.observer, StandIn):
+            put_on_device(returned)
+        return returned
+
+    def _note_stale_outputs(self, kernel: HostKernel, args: tuple[Any, ...]) -> None:
+        """Where a buffer holds the right answer already, a kernel that writes nothing would pass."""
+        run, ledger = self._run, self._run.judge.ledger
+        for arg, parameter in zip(args, kernel.passed_parameters, strict=False):
+            if not kernel.is_listed or not parameter.output or parameter.read:
+                continue
+            for earlier in filter(ledger.has_passed, origin_of(arg).outputs):
+                writer = run.kernel_name(earlier.kernel)
+                held = f"{parameter.name} already held the checked output of {writer}"
+                ledger.left_out(kernel.index, f"{held}, so an element that is never written would pass")
+
+    def _refuse_as_a_device_would(self, kernel: HostKernel, args: tuple[Any, ...]) -> None:
+        shapes = problem_of(args), tuple((arg.dtype, arg.stride()) for arg in args if torch.is_tensor(arg))
+        if shapes in kernel.accepted or kernel.error:
+            return
+        kernel.check_launch(args)
+        kernel.accepted.add(shapes)
+
+    def _launch(self, kernel: HostKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run, first = self._run, not kernel.launched
+        kernel.launched = True
+        if first:
+            run.context.progress(f"Running {kernel.name}")
+            run.report(KernelLaunched(kernel.index, run.evidence(kernel)))
+
+        def launch() -> Any:
+            assert kernel.launcher
+            return kernel.launcher(*args, **kwargs)
+
+        if run.is_capturing():
+            # Nothing runs yet, and any work of ktui's would become part of the graph.
+            kernel.captured_args = args if first else kernel.captured_args
+            return launch()
+        if first or kernel.captured_args is not None:
+            self.keep_inputs(kernel, args)
+        with contextlib.ExitStack() as stack:
+            for hooks in run.hooks:
+                stack.enter_context(hooks.launching(kernel, args))
+            returned = with_room(launch, run.make_room)
+            if first and self._has_finished(kernel):
+                kernel.mark_only_read(_unchanged(kernel, args))
+        return returned
+
+    def _has_finished(self, kernel: HostKernel) -> bool:
+        """Waits for a first launch, which lays a fault at the right kernel's door."""
+        device = self._run.device_of(kernel)
+        if device == "cpu" or timing.finishes(device, _FIRST_LAUNCH_SECONDS):
+            return True
+        self.unfinished = self.unfinished or kernel
+        return False
+
+    def _skip(self, kernel: HostKernel, args: tuple[Any, ...], made_up: MadeUp) -> Any:
+        run = self._run
+        self.skipped = True
+        if run.request.mode != "compile" and not kernel.error:
+            kernel.skipped_launches += 1
+            kernel.skip_reason = kernel.skip_reason or kernel.not_run or _NO_REAL_INPUTS[made_up]
+        if not isinstance(run.observer, StandIn):
+            run.stop(f"at a launch of {kernel.name}, which cannot run")
+        return as_returned(kernel.new_outputs(args, run.observer.place))
+
+
+def problem_of(args: Sequence[Any]) -> Hashable:
+    """Equal for launches with the same shapes and scalars."""
+    return tuple(tuple(arg.shape) if isinstance(arg, torch.Tensor) else repr(arg) for arg in args)
+
+
+def _unchanged(kernel: HostKernel, args: Sequence[Any]) -> set[str]:
+    """Returns the names of the tensors that the kernel might have written, and that its launch did not."""
+    names = set()
+    for parameter, before, after in zip(kernel.passed_parameters, kernel.inputs or (), args, strict=False):
+        if parameter.output and not parameter.stored and torch.is_tensor(after):
+            as_bytes = [tensor.detach().reshape(-1).view(torch.uint8) for tensor in (before, after)]
+            if torch.equal(*as_bytes):
+                names.add(parameter.name)
+    return names

@@ -1,0 +1,119 @@
+"""Checks a kernel against a function or expression that the user names."""
+
+import importlib
+import inspect
+import re
+import runpy
+from typing import Any
+
+import torch
+
+from ktui.model.run_events import BadReference
+from ktui.worker.run.adapter.kernel import HostKernel
+from ktui.worker.run.adapter.outline import HostParameter
+from ktui.worker.run.checks.ledger import Outcome
+from ktui.worker.run.launching import problem_of
+from ktui.worker.run.provenance.origins import Output, Source, origin_of, tensors_in
+from ktui.worker.run.replaying import outputs_of
+from ktui.worker.run.script_run import ScriptRun
+from ktui.worker.run.tensors.comparing import CheckedPair, chosen_tolerance, measure
+from ktui.worker.run.tensors.snapshots import copies
+
+_IN_MODULE = re.compile(r"(?P<module>[^\s()\[\]]+):(?P<name>\w+)")
+
+
+def expected_outputs(
+    reference: str, namespace: dict[str, Any], kernel: HostKernel, args: list[Any]
+) -> list[Any]:
+    """`reference` is `FILE.py:NAME`, `MODULE:NAME`, or an expression over the script and the parameters."""
+    parameters = kernel.passed_parameters
+    if (match := _IN_MODULE.fullmatch(reference)) and match["module"] != "lambda":
+        module = match["module"]
+        names = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))
+        value = names[match["name"]]
+    else:
+        named = {parameter.name: arg for parameter, arg in zip(parameters, args, strict=False)}
+        value = eval(reference, {"torch": torch, "F": torch.nn.functional, **namespace, **named})
+    if callable(value):
+        pairs = list(zip(parameters, args, strict=False))
+        inputs = [arg for parameter, arg in pairs if not parameter.output]
+        with_updated = [arg for parameter, arg in pairs if _is_input(parameter)]
+        value = value(*next((given for given in (inputs, with_updated) if _accepts(value, given)), args))
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
+    """On a launch of its own, with the inputs of the script's first."""
+    ledger, inputs = run.judge.ledger, kernel.inputs
+    if inputs is None:
+        ledger.left_out(kernel.index, f"--reference was skipped: {kernel.no_inputs.rstrip('.')}")
+        return
+    try:
+        with torch._C._EnableTorchFunction():
+            expected = expected_outputs(reference, vars(run.script.module), kernel, copies(inputs))
+        expected = [None if value is None else torch.as_tensor(value) for value in expected]
+        if len(expected) > len(kernel.output_indices):
+            raise ValueError(
+                f"it gives {len(expected)} values, and the kernel has {len(kernel.output_indices)}"
+            )
+    except Exception as error:
+        names = ", ".join(parameter.name for parameter in kernel.passed_parameters)
+        reason = (
+            f"The reference failed: {type(error).__name__}: {error}. The kernel's parameters are {names}."
+        )
+        run.context.emit(BadReference(reason))
+        ledger.hint(kernel.index, reason)
+        return
+    read = [arg for arg, one in zip(inputs, kernel.passed_parameters, strict=True) if one.read]
+    for (index, actual), wanted in zip(outputs_of(run, kernel, inputs).items(), expected, strict=False):
+        name = kernel.parameters[index].name
+        if wanted is None:
+            continue
+        output, origin = Output(kernel.index, name, kernel.function, problem_of(inputs)), origin_of(wanted)
+        if origin.made_up:
+            ledger.left_out(
+                kernel.index, "--reference was skipped, since it is too large for the CPU preview"
+            )
+        elif any(source.function == kernel.function for source in origin.outputs) or _is_void(wanted):
+            ledger.hint(kernel.index, "the reference is the kernel's own output, or holds no number")
+        else:
+            _compare(run, kernel, output, actual, wanted, list(tensors_in(read)))
+
+
+def _compare(
+    run: ScriptRun, kernel: HostKernel, output: Output, actual: Any, wanted: Any, inputs: list[Any]
+) -> None:
+    ledger = run.judge.ledger
+    if actual.shape != wanted.shape:
+        reason = f"The shapes differ: {tuple(actual.shape)} and {tuple(wanted.shape)}."
+        ledger.failed(output, Outcome(None, reason=reason), is_final=True)
+        return
+    rtol, atol = chosen_tolerance(actual, wanted, inputs, uses_tensor_cores=kernel.outline.multiplies)
+    found = measure(actual, wanted, rtol, atol)
+    finding = Outcome(None, found.mismatches, found.elements, found.max_abs_error, rtol, atol)
+    if found.mismatches:
+        ledger.failed(output, finding, is_final=True)
+    else:
+        ledger.passed(Source(output), finding)
+    run.checked(
+        output.kernel, CheckedPair(actual, wanted, rtol, atol, not found.mismatches, found.mismatches)
+    )
+
+
+def _is_void(tensor: Any) -> bool:
+    """A reference of NaN alone would agree with an output that was never written."""
+    return tensor.is_floating_point() and tensor.numel() > 0 and bool(tensor.float().isnan().all())
+
+
+def _is_input(parameter: HostParameter) -> bool:
+    return not parameter.output or (parameter.read and not parameter.summed)
+
+
+def _accepts(function: Any, args: list[Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args)
+    except TypeError:
+        return False
+    except ValueError:  # A built-in with no signature.
+        pass
+    return True

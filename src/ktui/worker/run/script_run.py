@@ -1,0 +1,101 @@
+"""One run of a script, as languages and extensions see it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from ktui.model.kernel import Failure, Kernel
+from ktui.model.request import Request
+from ktui.model.run_events import KernelCaptured, KernelFailed, Withdrawn
+from ktui.worker.core.context import JobContext
+from ktui.worker.run.adapter.kernel import UNLISTED, HostKernel, Recipe, plain
+from ktui.worker.run.building import Builds
+from ktui.worker.run.checks.helpers import Helpers
+from ktui.worker.run.launching import Launches
+from ktui.worker.run.state import RunState
+
+
+class ScriptRun(RunState):
+    def __init__(self, context: JobContext, request: Request) -> None:
+        super().__init__(context, request)
+        self.builds = Builds(self)
+        self.launches = Launches(self, self.builds)
+        self.helpers = Helpers(self, self.judge, self.follower.meetings)
+        self.unused_overrides = set(request.overrides)
+        self.kernel_types: list[type] = []
+        """A language adds the types through which a script calls kernels. No reference may use those."""
+        self.reference_parameters: list[str] = []
+        """A language adds the names under which its own checking functions take a reference function."""
+
+    def overrides_for(self, function: str, parameters: Iterable[str]) -> dict[str, Any]:
+        """Returns the values that the user has set for those parameters of a jit function."""
+        if self.request.kernel not in (None, function):
+            return {}
+        overrides = {
+            name: self.request.overrides[name] for name in parameters if name in self.request.overrides
+        }
+        self.unused_overrides -= overrides.keys()
+        return overrides
+
+    def add(self, kernel: HostKernel) -> HostKernel:
+        """Lists and compiles a kernel that the script asks for. Returns it, or the same one from earlier.
+
+        A kernel that fails is returned too, with its `error`. Its launches are then skipped.
+        """
+        with self.own_time():
+            if known := next((one for one in self.kernels if _is_same(one, kernel)), None):
+                return known
+            if self.request.kernel_limit and len(self.kernels) >= self.request.kernel_limit:
+                self.stop(f"by the limit of {self.request.kernel_limit} kernels")
+            kernel.index = len(self.kernels)
+            self.kernels.append(kernel)
+            self.context.emit(KernelCaptured(_record_of(kernel)))
+            self.context.progress(f"Lowering {kernel.name}")
+            if self.on_device(kernel):
+                self.builds.build_for_device(kernel)
+            else:
+                self.builds.lower(kernel)
+            return kernel
+
+    def add_failed(self, recipe: Recipe, failure: Failure) -> None:
+        """Lists the kernel that a jit function would have made, had it not raised."""
+        index, target = len(self.kernels), self.request.default_target.name
+        record = Kernel(index, recipe.name, target, language=recipe.language)
+        self.context.emit(KernelCaptured(_with_arguments(record, recipe)))
+        self.context.emit(KernelFailed(index, failure))
+
+    def withdraw_kernels_after(self, count: int) -> None:
+        """Takes back the configs that an autotuner has tried and dropped."""
+        for kernel in self.kernels[count:]:
+            self.judge.ledger.forget(kernel.index)
+            kernel.index, kernel.error = UNLISTED, kernel.error or Failure("It was withdrawn.")
+        del self.kernels[count:]
+        self.context.emit(Withdrawn(count))
+
+
+def _record_of(kernel: HostKernel) -> Kernel:
+    outline = kernel.outline
+    record = Kernel(
+        kernel.index,
+        kernel.name,
+        kernel.target.name,
+        outline.file,
+        outline.line,
+        parameters=outline.parameters,
+        buffers=outline.buffers,
+        operations=outline.operations,
+        language=kernel.language,
+    )
+    return _with_arguments(record, kernel.recipe) if kernel.recipe else record
+
+
+def _with_arguments(record: Kernel, recipe: Recipe) -> Kernel:
+    return replace(record, arguments=plain(recipe.arguments), autotune_configs=tuple(plain(recipe.configs)))
+
+
+def _is_same(one: HostKernel, other: HostKernel) -> bool:
+    def identity(kernel: HostKernel) -> Any:
+        arguments = kernel.recipe and plain(kernel.recipe.arguments)
+        return kernel.language, kernel.name, kernel.target, kernel.returned, kernel.settings(), arguments
+
+    return identity(one) == identity(other) and one.is_same_program(other)

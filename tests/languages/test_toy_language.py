@@ -1,0 +1,93 @@
+"""A language from outside the package, run by a Python that has no TileLang."""
+
+import json
+import os
+import subprocess
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.support import needs
+
+TOY = Path(__file__).parent / "toy"
+SCRIPT = """\
+import torch
+import toylang
+
+@toylang.jit
+def add(span, x, y, out, *, block=64, reach=1000):
+    total = x[span] + y[span]
+    out[span][:reach] = total[:reach]
+
+x, y, out = torch.randn(256), torch.randn(256), torch.zeros(256)
+add(x, y, out)
+torch.testing.assert_close(out, x + y)
+"""
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    """An environment with every package of this one, but for TileLang and TVM."""
+    needs.module("torch")
+    folder = tmp_path_factory.mktemp("without-tilelang")
+    venv.create(folder, symlinks=True)
+    site = next(folder.glob("lib/*/site-packages"))
+    for entry in (*Path(sysconfig.get_path("purelib")).iterdir(), *TOY.iterdir()):
+        if not any(name in entry.name for name in ("tilelang", "tvm", "__pycache__")):
+            (site / entry.name).symlink_to(entry)
+    python = str(folder / "bin" / "python")
+    assert subprocess.run([python, "-c", "import tilelang"], capture_output=True).returncode == 1
+    return python
+
+
+@pytest.fixture
+def ktui(python, tmp_path):
+    (script := tmp_path / "add.py").write_text(SCRIPT)
+
+    def run(command, *args, status=0):
+        argv = [python, "-m", "ktui", command, str(script), "--python", python, *args]
+        done = subprocess.run(
+            argv, capture_output=True, text=True, env={**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return json.loads(done.stdout) if "--json" in args else done.stdout
+
+    return run
+
+
+def test_it_compiles_and_shows_its_passes(ktui):
+    build = ktui("compile", "--json")
+    (kernel,) = build["kernels"]
+    assert (build["versions"]["toylang"], "tilelang" in build["versions"]) == ("0.3", False)
+    assert (kernel["name"], kernel["compiler"], kernel["line"]) == ("add", "toycc", 4)
+    changes = [(one["name"], one["added"], one["removed"]) for one in kernel["passes"]]
+    assert changes == [("inline_constants", 2, 2), ("check_block", 0, 0)]
+    assert "+    out[span][:1000] = total[:1000]" in ktui("passes", "--pass", "inline_constants")
+
+
+def test_a_failed_pass_is_named(ktui):
+    error = ktui("compile", "--json", "--set", "block=48", status=1)["kernels"][0]["error"]
+    assert (error["pass"], error["message"]) == ("check_block", "ValueError: block must be a power of two")
+
+
+def test_its_outputs_are_learnt_and_checked(ktui):
+    (kernel,) = ktui("run", "--json")["kernels"]
+    assert [one["output"] for one in kernel["parameters"]] == [False, False, True]
+    assert (kernel["check"]["status"], kernel["check"]["elements"]) == ("pass", 256)
+    (kernel,) = ktui("run", "--json", "--set", "reach=60", status=1)["kernels"]
+    assert (kernel["check"]["status"], kernel["check"]["mismatches"]) == ("fail", 16)
+
+
+def test_it_is_swept(ktui):
+    sweep = ktui("tune", "--json", "--set", "block=32,48,64", "--set", "reach=32,64")
+    statuses = {(one["config"]["block"], one["config"]["reach"]): one["status"] for one in sweep["trials"]}
+    assert statuses == {
+        (32, 32): "ok",
+        (32, 64): "ok",
+        (48, 32): "compile-error",
+        (48, 64): "compile-error",
+        (64, 32): "wrong",
+        (64, 64): "ok",
+    }
