@@ -6,10 +6,10 @@ from fuzz.target import Target
 from ktui.model.assembly import LaunchOptions, SourceOptions
 from ktui.model.errors import CancelledError
 from ktui.model.task import Task
+from ktui.storage.decoding import decode_text
 from ktui.vendors.amd.assembly.program import AmdProgram
 from ktui.vendors.amd.assembly.source import expressions
 from ktui.workbench.assembly.layouts import access_lines
-from ktui.worker.jobs.decoding import decode_text
 
 EXPRESSIONS = [
     b"(1 << 4) + max(a, 0x10, 'c') * -3 % 7",

@@ -6,11 +6,11 @@ import io
 from fuzz.target import Target
 from ktui.config import checking, toml
 from ktui.model.errors import KtuiError
+from ktui.storage.decoding import decode_text
 from ktui.vendors.amd.devices import amd_smi, rocm_smi, rocminfo
 from ktui.vendors.ascend.devices import npu_smi
 from ktui.vendors.nvidia.devices import smi
 from ktui.worker.core import wire
-from ktui.worker.jobs.decoding import decode_text
 from tests.tools.standins import H100_ROW
 
 CONFIG = b"""version = 1

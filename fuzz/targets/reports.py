@@ -21,6 +21,7 @@ from ktui.model.location import Location
 from ktui.model.report import CaptureOptions, Report
 from ktui.model.task import Task
 from ktui.model.tools import Completed
+from ktui.storage.decoding import decode_text
 from ktui.vendors.ascend import msprof_tables
 from ktui.vendors.features.profiler import Stage
 from ktui.vendors.nvidia import profiler
@@ -29,7 +30,6 @@ from ktui.vendors.nvidia.reports import csv_export, nsys_trace
 from ktui.workbench import reports
 from ktui.workbench.files.kinds.report import SAVED_MAGIC
 from ktui.workbench.reports import saved
-from ktui.worker.jobs.decoding import decode_text
 from tests.reports.support import NSYS_TABLE
 
 MSPROF = [

@@ -18,6 +18,7 @@ from ktui.model.diagnosis import SanitizerReport
 from ktui.model.kernel import Kernel
 from ktui.model.passes import Link, Snapshot
 from ktui.model.tuning import Study, Sweep, Trial
+from ktui.storage.decoding import decode_text
 from ktui.ui.panes.correctness import why
 from ktui.ui.panes.correctness.map_levels import Levels
 from ktui.ui.panes.tuning import plot, trials
@@ -31,7 +32,6 @@ from ktui.workbench.tuning.history import StoredStudy
 from ktui.workbench.tuning.records import export_text, sweep_record
 from ktui.workbench.tuning.store import TuningStore
 from ktui.workbench.tuning.table import figures
-from ktui.worker.jobs.decoding import decode_text
 
 PRINTS = [
     b"msg='tile' BlockIdx=(0, 0, 0), ThreadIdx=(0, 0, 0): buffer=s, index=0, dtype=float value=0.5\n"

@@ -1,12 +1,12 @@
 """Code objects of our own, built with LLVM."""
 
 import functools
-import re
 import struct
 import subprocess
 import tempfile
 from pathlib import Path
 
+import lz4.block
 import zstandard
 
 from ktui.model.location import Location
@@ -187,16 +187,7 @@ def cubin(*options):
 
 
 def lz4_block(data):
-    """Its only matches are runs of zeros."""
-
-    def length(count):
-        return b"\xff" * ((count - 15) // 255) + bytes([(count - 15) % 255]) if count >= 15 else b""
-
-    block = b""
-    for literal, zeros in re.findall(rb"(.*?\0)(\0{4,})", data + b"\0" * 8, re.DOTALL):
-        token = min(len(literal), 15) << 4 | min(len(zeros) - 4, 15)
-        block += bytes([token]) + length(len(literal)) + literal + b"\1\0" + length(len(zeros) - 4)
-    return block
+    return lz4.block.compress(data, store_size=False)
 
 
 def fatbin(data, method=None, stated=None):

@@ -32,11 +32,7 @@ def test_fatbins_alone_and_in_a_library(ktui, tmp_path, method):
 @given(st.lists(st.binary(max_size=300) | st.integers(0, 600).map(bytes)).map(b"".join), st.integers(0, 50))
 def test_lz4_gives_back_what_was_packed(data, offset):
     packed = Packed(Blob.of(objects.lz4_block(data)), "lz4")
-    assert packed.read(offset, max(0, len(data) - offset), Task()) == data[offset:]
-
-
-def test_lz4_repeats_a_stretch_longer_than_its_distance():
-    assert Packed(Blob.of(b"\x34abc\3\0\x10d"), "lz4").read(0, 99, Task()) == b"abcabcabcabd"
+    assert packed.read(offset, len(data), Task()) == data[offset:]
 
 
 @given(st.data())

@@ -2,9 +2,8 @@ import re
 import struct
 
 import pytest
-from elftools.elf.elffile import ELFFile
 
-from ktui.formats.elf import lines as line_tables
+from ktui.formats.elf import dwarf as debug_sections
 from ktui.model.binary import Listing
 from ktui.model.task import Task
 from ktui.workbench.binary import export_assembly
@@ -38,17 +37,17 @@ def table(header, program=b"", version=4):
 
 
 @pytest.mark.parametrize("flags", [("-gdwarf-2",), ("-gdwarf-4",), ("-gdwarf-5", "-gdwarf64")])
-def test_lines_agree_with_pyelftools(flags):
-    subject = subject_of(compiled("gfx942", *flags))
-    dwarf = ELFFile(subject.blob.stream()).get_dwarf_info()
-    (unit,) = dwarf.iter_CUs()
-    states = [entry.state for entry in dwarf.line_program_for_CU(unit).get_entries() if entry.state]
-    theirs = {state.address: state.line for state in states if state.line and not state.end_sequence}
-    for function in subject.code.functions:
-        ours = subject.code.line_table(Task()).of(function)
-        assert {line.file for line in ours.values()} == {unit.get_top_DIE().get_full_path()}
-        for address in (address for address in theirs if 0 <= address - function.address < function.size):
-            assert ours[max(start for start in ours if start <= address)].line == theirs[address]
+@pytest.mark.parametrize("chunk_bytes", [1, 2**15])
+def test_lines_agree_with_llvm(flags, chunk_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(debug_sections, "_CHUNK_BYTES", chunk_bytes)
+    data = compiled("gfx942", "-ffunction-sections", *flags)
+    code = subject_of(data).code
+    ours = {address: line for f in code.functions for address, line in code.line_table(Task()).of(f).items()}
+    symbolizer = (objects.llvm("llvm-addr2line"), "-e", objects.saved(tmp_path, data))
+    theirs = objects.run(*symbolizer, *map(hex, ours)).splitlines()
+    assert len(ours) > 5 and [f"{line.file}:{line.line}" for line in ours.values()] == [
+        place.partition(" (")[0] for place in theirs
+    ]
 
 
 @pytest.mark.parametrize("flag", ["-gz=zlib", "-ffunction-sections"])
@@ -89,10 +88,10 @@ def test_damage_is_told(ktui, tmp_path):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        (b"\0\xff\xff\xff\x7f", "limit of 1,000,000"),
-        (b"\0\xff\xff\x01", "take no bytes"),
-        (b"\0" + b"\xff" * 20, "more than 64 bits"),
-        (b"\1\1\x7f\1", "unknown form"),
+        (b"\0\xff\xff\xff\x7f", "limit of 100,000"),
+        (b"\0\xff\xff\x01", "is damaged"),
+        (b"\0" + b"\xff" * 20, "is damaged"),
+        (b"\1\1\x7f\1", "is damaged"),
     ],
 )
 def test_lists_without_end_are_refused(header, message):
@@ -102,5 +101,5 @@ def test_lists_without_end_are_refused(header, message):
 def test_a_compressed_table_is_refused_by_its_stated_size():
     data = compiled(*WITH_LINES, "-gz=zlib", link=False)
     section = next(s for s in subject_of(data).code.elf.sections if s.flags & 0x800 and "line" in s.name)
-    huge = objects.patched(data, section.offset + 8, struct.pack("<Q", line_tables.LINE_TABLE_LIMIT * 16))
+    huge = objects.patched(data, section.offset + 8, struct.pack("<Q", debug_sections.LINE_TABLE_LIMIT * 16))
     assert re.search(r"larger than the limit of \d+ MiB", problem_of(huge))

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -89,11 +91,21 @@ def test_what_is_no_script_is_refused_as_input(ktui, name, message):
     assert outcome.status == 2 and message in outcome.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "gb2312"])
-def test_a_script_as_an_editor_saved_it(bench, tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gb2312"])
+def test_a_script_that_python_refuses_is_refused(bench, tmp_path, encoding):
+    script = write_script(tmp_path, "scale(256)  # 核")
+    path = Path(script.location.path)
+    path.write_bytes(path.read_text().encode(encoding))
+    assert subprocess.run([sys.executable, path], capture_output=True).returncode == 1
+    build = lower(bench, script)
+    assert not build.kernels and "Save it as UTF-8" in build.error.message
+
+
+@pytest.mark.parametrize(("encoding", "first_line"), [("utf-8-sig", ""), ("gb2312", "# coding: gb2312\n")])
+def test_a_script_as_an_editor_saved_it(bench, tmp_path, encoding, first_line):
     script = write_script(tmp_path, "\fscale(256)  # 核\nprint('矩阵')\n", name="K.PY")
     path = Path(script.location.path)
-    path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    path.write_bytes((first_line + path.read_text()).replace("\n", "\r\n").encode(encoding))
     build = lower(bench, script)
     assert (build.error, build.output.strip()) == (None, "矩阵")
     assert build.kernels[0].source

@@ -70,7 +70,7 @@ def test_line_ends_and_the_encoding_stay(bench, tmp_path, before, after):
 
 def test_bytes_that_cannot_be_written_back_are_refused(bench, tmp_path):
     path = tmp_path / "k.s"
-    path.write_bytes(codecs.BOM_UTF8 + b"old \xff")
+    path.write_bytes(codecs.BOM_UTF8 + b"old \x81\xff")
     with pytest.raises(InputError, match="saving would change them"):
         replace_in(bench, path, "old", "new")
 

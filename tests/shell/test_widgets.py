@@ -5,6 +5,7 @@ from rich.color import ColorSystem
 
 from ktui.model.errors import InputError
 from ktui.model.text import one_line, printable
+from ktui.storage.decoding import decode_text
 from ktui.storage.folders import config_folder
 from ktui.ui.dialogs.picker import Choice, rank
 from ktui.ui.shell.themes import Palette, theme_files
@@ -12,7 +13,6 @@ from ktui.ui.widgets import highlight
 from ktui.ui.widgets.lines import fit, mark, span_width
 from ktui.ui.widgets.wrapping import hang, wrap
 from ktui.workbench.kernel.assignments import parse_setting, parse_value
-from ktui.worker.jobs.decoding import decode_text
 
 
 @given(st.text(), st.sampled_from([highlight.python, highlight.c_like, highlight.assembly]))
@@ -47,6 +47,11 @@ def test_no_control_character_reaches_the_terminal(text):
 def test_text_reads_as_it_was_saved(encoding, ending):
     text = "import tilelang\nsize = 1024  # 核心\n"
     assert decode_text(text.replace("\n", ending).encode(encoding)) == text
+
+
+@pytest.mark.parametrize("text", ["Größe", "Name;Größe\nk;3\n", "Duration (µs);Name\n", "; café\ns_nop 0\n"])
+def test_western_text_is_not_taken_for_chinese(text):
+    assert decode_text(text.encode("cp1252")) == text
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,7 @@ def to_json(value: object) -> str:
 
 
 def _note(left_out: str, shortener: "_Shortener") -> str | None:
-    cut = "Long texts and lists are cut where … marks it." * shortener.has_cut
+    cut = "Long texts and lists are cut where … marks it." if shortener.has_cut else ""
     return " ".join(f"{left_out} {cut}".split()) or None
 
 

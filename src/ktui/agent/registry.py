@@ -47,7 +47,7 @@ class _Tool:
 
     @property
     def usage(self) -> str:
-        names = (name + "?" * (name not in self.schema["required"]) for name in self.types)
+        names = (name + ("?" if name not in self.schema["required"] else "") for name in self.types)
         return f"{self.name}({', '.join(names)}), where ? marks what may be left out"
 
 

@@ -47,7 +47,7 @@ def survey_gist(found: "Survey") -> str:
         for kernel in one.kernels[: _NAMED + 1]
     ]
     few = len(needs) <= _NAMED and len(found.objects) <= _NAMED
-    return "\n".join((headline, *needs * few, *found.problems[:_NAMED]))
+    return "\n".join((headline, *(needs if few else []), *found.problems[:_NAMED]))
 
 
 def trace_gist(study: "Study", with_totals: bool = True) -> str:

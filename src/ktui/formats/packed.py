@@ -18,8 +18,6 @@ OBJECT_LIMIT = 2**30
 Method = Literal["zlib", "zstd", "lz4"]
 
 _CHUNK = 2**20
-_LZ4_LONG = 15
-_LZ4_LEAST_MATCH = 4
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Packed:
     def read(self, offset: int, size: int, task: Task) -> bytes:
         """Fewer bytes than asked for at the end. What comes before `offset` is not kept."""
         if self.method == "lz4":
-            return bytes(self._lz4_block(offset + size, task)[offset:])
+            return self._lz4_block(offset + size)[offset:]
         import zstandard
 
         source = self.blob.stream()
@@ -58,34 +56,14 @@ class Packed:
             raise DamagedError(self.blob.start, f"the {self.method} data is corrupt ({error})") from error
         return kept.getvalue()
 
-    def _lz4_block(self, size: int, task: Task) -> bytearray:
-        """Each step has some literal bytes, and then a stretch to copy from what is already there."""
-        data, made, position = self.blob.read(0, min(self.blob.size, 2 * size + 16)), bytearray(), 0
+    def _lz4_block(self, size: int) -> bytes:
+        """A block unpacks only as a whole, so `size` must reach its end."""
+        import lz4.block
 
-        def length(count: int) -> int:
-            nonlocal position
-            more = count == _LZ4_LONG
-            while more and position < len(data):
-                count, more = count + data[position], data[position] == 0xFF
-                position += 1
-            return min(count, size - len(made))
-
-        while position < len(data) and len(made) < size:
-            task.check()
-            token, position = data[position], position + 1
-            count = length(token >> 4)
-            made += data[position : position + count]
-            position += count + 2
-            if position > len(data) or len(made) == size:
-                break
-            distance = data[position - 2] | data[position - 1] << 8
-            if not 0 < distance <= len(made):
-                raise DamagedError(self.blob.start + position - 2, "the lz4 data is corrupt")
-            count, start = length(token & _LZ4_LONG) + _LZ4_LEAST_MATCH, len(made) - distance
-            # A stretch that is longer than its distance repeats itself.
-            made += (made[start : start + count] * -(-count // distance))[:count]
-        del made[size:]
-        return made
+        try:
+            return bytes(lz4.block.decompress(self.blob.read(0, self.blob.size), uncompressed_size=size))
+        except lz4.block.LZ4BlockError as error:
+            raise DamagedError(self.blob.start, "the lz4 data is corrupt") from error
 
 
 def _inflate(inflater: "zlib._Decompress", source: io.BufferedReader, size: int) -> bytes:

@@ -130,7 +130,8 @@ class _Download:
 
 def _mark_used(record: Path) -> None:
     """With the exact time: the file system's own clock ticks too slowly to order quick uses."""
-    os.utime(record, ns=(time.time_ns(),) * 2)
+    now = time.time_ns()
+    os.utime(record, ns=(now, now))
 
 
 def _evict(current: Path, room: int, kept: set[Path]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ktui.model.errors import InputError
 from ktui.model.text import format_bytes
-from ktui.worker.jobs.decoding import decode_text
+from ktui.storage.decoding import decode_text
 from ktui.worker.jobs.files import replace_file
 
 TEXT_LIMIT = 256 * 2**20

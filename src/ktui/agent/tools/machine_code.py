@@ -49,7 +49,7 @@ class MachineCodeTools:
         kernels = [
             row for row in every if kernel in row["name"] or kernel in found.readable.get(row["name"], "")
         ]
-        others = f"{len(every) - len(kernels):,} kernels do not match." * (len(kernels) < len(every))
+        others = f"{len(every) - len(kernels):,} kernels do not match." if len(kernels) < len(every) else ""
         return paged(
             summaries.survey_gist(found), "kernels", kernels, offset, limit, others, evidence="compiled"
         )
@@ -77,7 +77,7 @@ class MachineCodeTools:
             lambda: steps.disassembly_lines(bench, location, target, kernel, task),
         )
         lines = [line.strip() for line in every if pattern in line]
-        matching = f", {len(lines):,} of which hold {pattern!r}" * bool(pattern)
+        matching = f", {len(lines):,} of which hold {pattern!r}" if pattern else ""
         summary = f"{location.name}: {plural(len(every), 'line')} of disassembly{matching}."
         return paged(summary, "lines", lines, offset, limit)
 

@@ -77,8 +77,9 @@ class ReportTools:
         metrics = reports.metric_records(details, pattern)
         others = len(details.metrics) - len(metrics)
         summary = f"{_title(launch)}: {len(metrics):,} of its {plural(len(details.metrics), 'metric')}."
-        more = f"{others:,} do not match." * bool(others)
-        more += " Names have no spaces: try one word, or join words with *." * (not metrics)
+        more = f"{others:,} do not match." if others else ""
+        if not metrics:
+            more += " Names have no spaces: try one word, or join words with *."
         return paged(summary, "metrics", metrics, offset, limit, more)
 
     def get_rule_results(
@@ -173,7 +174,7 @@ class ReportTools:
             (f"{plural(len(problems), 'problem')} in {plural(len(studied), 'kernel')}.", *named)
         )
         unchecked = list(dict.fromkeys(gap for _, one in studied for gap in summaries.unchecked(one)))
-        more = "Findings of severity info come when a kernel is named." * (kernel is None)
+        more = "Findings of severity info come when a kernel is named." if kernel is None else ""
         return paged(
             summary, "findings", findings, offset, limit, more, unchecked=unchecked, **_origin(report)
         )
@@ -211,7 +212,11 @@ class ReportTools:
             one["changes"].sort(key=lambda change: change["unit"] != "×")
             one["changes"] = one["changes"] if kernel else one["changes"][:_NAMED]
         summary = " ".join((summaries.diff_verdict(diff), *map(_verdict, kernels[:_NAMED]), *diff.warnings))
-        more = f"At most {_NAMED} changed figures of a kernel are given, unless it is named." * (not kernel)
+        more = (
+            f"At most {_NAMED} changed figures of a kernel are given, unless it is named."
+            if not kernel
+            else ""
+        )
         return paged(summary, "kernels", kernels, offset, limit, more, **without(record, "kernels"))
 
     def _load(self, path: str, task: Task) -> Report:

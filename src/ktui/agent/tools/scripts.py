@@ -64,7 +64,11 @@ class ScriptTools:
         record = inventory_record(take_inventory(self._bench.whole, task=task))
         keys = ("name", "vendor", "found", "path", "version", "problem")
         tools = [
-            {key: tool[key] for key in (*keys, *["install"] * (not tool["found"])) if tool[key] is not None}
+            {
+                key: tool[key]
+                for key in (*keys, *(["install"] if not tool["found"] else []))
+                if tool[key] is not None
+            }
             for tool in record["tools"]
         ]
         devices = ", ".join(device["name"] for device in record["devices"]) or "no GPU"
@@ -88,7 +92,7 @@ class ScriptTools:
             without(one, "source", "passes", "buffers") | {"passes": len(one["passes"])}
             for one in record["kernels"]
         ]
-        more = "get_pass_diff gives the passes, and with name=source the generated code." * bool(kernels)
+        more = "get_pass_diff gives the passes, and with name=source the generated code." if kernels else ""
         return paged(
             summaries.build_gist(build), "kernels", kernels, offset, limit, more, **_about(build, record)
         )
@@ -130,7 +134,9 @@ class ScriptTools:
             )
             summary = f"{title}: {step.label} {'failed on this input' if step.failed else outcome}.{failure}"
             others = ", ".join(f"{one.name}#{one.occurrence + 1}" for one in named if one is not step)
-            return paged(summary, "lines", lines, offset, limit, f"It also runs as {others}." * bool(others))
+            return paged(
+                summary, "lines", lines, offset, limit, f"It also runs as {others}." if others else ""
+            )
         if find:
             records = [queries.sighting_record(chosen, one) for one in queries.find_text(chosen, find)]
             summary = f"{title}: {find!r} comes or goes in {plural(len(records), 'step')}.{failure}"

@@ -96,7 +96,7 @@ def _text(terms: _Sum, enclosed: bool = False) -> str:
     for name, (factor, _) in ordered:
         size = _number(abs(factor))
         part = size if not name else name if size == "1" else f"{size}*{name}"
-        text += f" {'-' if factor < 0 else '+'} {part}" if text else "-" * (factor < 0) + part
+        text += f" {'-' if factor < 0 else '+'} {part}" if text else ("-" if factor < 0 else "") + part
     simple = len(terms) <= 1 and all(factor == 1 or not name for name, (factor, _) in terms.items())
     return f"({text})" if enclosed and not simple else text or "0"
 

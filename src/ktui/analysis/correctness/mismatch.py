@@ -105,16 +105,16 @@ def _lines(comparison: Comparison) -> Pattern | None:
         return None
     wrong = np.frombuffer(folded.levels, np.uint8).reshape(folded.rows, folded.columns) >= PASSING_BINS
     sides = comparison.tile or comparison.shape
-    choices = [("column", wrong, sides[-1]), *[("row", wrong.T, sides[0])] * (len(sides) == 2)]
+    choices = [("column", wrong, sides[-1]), *([("row", wrong.T, sides[0])] if len(sides) == 2 else [])]
     for noun, cells, side in choices:
         found = np.flatnonzero(cells.any(axis=0))
         is_few = 0 < len(found) <= cells.shape[1] / 4 and (len(found) < side or side == 1)
         if is_few and len(cells) > 3 and cells[:, found].mean() > 0.5:
-            listed = ", ".join(map(str, found[:_LISTED])) + ", …" * (len(found) > _LISTED)
+            listed = ", ".join(map(str, found[:_LISTED])) + (", …" if len(found) > _LISTED else "")
             return Pattern(
                 "lines",
                 f"{plural(len(found), noun)} of {cells.shape[1]:,}",
-                f"The wrong elements keep to {noun}{'s' * (len(found) > 1)} {listed}.",
+                f"The wrong elements keep to {noun}{'s' if len(found) > 1 else ''} {listed}.",
                 "Look for a loop that stops a step early or late, or an index that is off by one.",
             )
     return None

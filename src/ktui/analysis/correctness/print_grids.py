@@ -56,7 +56,9 @@ def grids(group: PrintGroup, shape: Sequence[int] = (), width: int = 8) -> list[
     found = []
     for members in np.split(order, starts[:GRID_LIMIT])[:GRID_LIMIT]:
         turn, thread = int(turns[members[0]]), int(threads[members[0]])
-        parts = [f"printing {turn + 1}"] * bool(several_turns) + [_thread(thread)] * bool(several_threads)
+        parts = ([f"printing {turn + 1}"] if several_turns else []) + (
+            [_thread(thread)] if several_threads else []
+        )
         found.append(Grid(", ".join(parts), width, indexes[members], values[members]))
     return found
 

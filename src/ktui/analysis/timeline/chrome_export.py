@@ -32,7 +32,7 @@ def chrome_chunks(timeline: Timeline, task: Task) -> Iterator[bytes]:
     """Without a measured clock, a cycle is written as a nanosecond."""
     yield b'{"traceEvents":[\n'
     for position, batch in enumerate(filter(None, _batches(timeline, task))):
-        yield b",\n" * (position > 0) + b",\n".join(map(msgspec.json.encode, batch))
+        yield (b",\n" if position > 0 else b"") + b",\n".join(map(msgspec.json.encode, batch))
     bare = replace(timeline, events=Events(), totals=Totals(), coverage=Coverage())
     header = msgspec.json.encode(_Header(FORMAT_VERSION, bare), enc_hook=lambda array: array.tolist())
     yield b'\n],"displayTimeUnit":"ns","ktui":' + header + b"}\n"

@@ -1,19 +1,18 @@
 """The JSON of a Chrome-format trace, as profilers really write it."""
 
 import contextlib
-import gzip
 import io
 import json
-import zlib
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
+from ktui.formats.compression import is_compressed, unpack
 from ktui.model.errors import InputError
 from ktui.model.text import format_bytes
-from ktui.worker.jobs.decoding import decode_text
+from ktui.storage.decoding import decode_text
 
 SIZE_LIMIT = 2 * 2**30
 TIME_LIMIT = 2**62
@@ -79,7 +78,7 @@ def nanoseconds(value: Any) -> int | None:
 
 def parse(name: str, data: bytes) -> ChromeFile:
     cut_off = False
-    if data.startswith(b"\x1f\x8b"):
+    if is_compressed(data):
         data, cut_off = _inflate(name, data)
     try:
         try:
@@ -100,14 +99,14 @@ def parse(name: str, data: bytes) -> ChromeFile:
 def _inflate(name: str, data: bytes) -> tuple[bytes, bool]:
     inflated = io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-            while chunk := file.read1(1 << 20):
-                if inflated.write(chunk) and inflated.tell() > SIZE_LIMIT:
-                    raise InputError(f"{name} unpacks to more than the limit of {format_bytes(SIZE_LIMIT)}.")
-    except EOFError:
+        for chunk in unpack(io.BytesIO(data)):
+            if inflated.write(chunk) and inflated.tell() > SIZE_LIMIT:
+                raise InputError(f"{name} unpacks to more than the limit of {format_bytes(SIZE_LIMIT)}.")
+    except EOFError as error:
+        # Bytes before damage may be wrong. Those before a cut are not.
+        if error.__cause__:
+            raise InputError(f"{name} is not a sound compressed file: {error.__cause__}.") from error
         return inflated.getvalue(), True
-    except (OSError, zlib.error) as error:
-        raise InputError(f"{name} is not a sound gzip file: {error}.") from error
     return inflated.getvalue(), False
 
 

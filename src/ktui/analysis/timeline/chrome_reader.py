@@ -65,7 +65,7 @@ def read_chrome(name: str, file: ChromeFile, dialect: Dialect, task: Task) -> Ti
     timeline = _arrange(
         Timeline(name, dialect.origin, unit=dialect.unit, nests=dialect.nests), collected, origin, task
     )
-    losses = ["The file is cut off: the events after the cut are lost."] * file.cut_off
+    losses = ["The file is cut off: the events after the cut are lost."] if file.cut_off else []
     if collected.unreadable:
         losses.append(
             f"Left out: {plural(collected.unreadable, 'event')} with no usable time or no beginning."

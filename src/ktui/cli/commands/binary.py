@@ -72,7 +72,7 @@ def _print_record(found: Survey) -> None:
     head, tail = json.dumps(survey_record(dataclasses.replace(found, objects=()))).split("[]", 1)
     click.echo(f"{head}[", nl=False)
     for position, summary in enumerate(found.objects):
-        click.echo(", " * bool(position) + json.dumps(object_record(summary, found.readable)), nl=False)
+        click.echo((", " if position else "") + json.dumps(object_record(summary, found.readable)), nl=False)
     click.echo(f"]{tail}")
 
 
@@ -93,7 +93,9 @@ def _print_survey(found: Survey) -> None:
             plural(len(summary.kernels), "kernel") if summary.terms else plural(summary.functions, "function")
         )
         place = f" at offset {summary.offset:#x}" if summary.offset else ""
-        print_text("\n" * bool(position) + one_line(f"{summary.location}{place}: {summary.target}, {count}"))
+        print_text(
+            ("\n" if position else "") + one_line(f"{summary.location}{place}: {summary.target}, {count}")
+        )
         if len(summary.kernels) > _CARD_LIMIT:
             _print_kernels(found, [summary])
             continue
@@ -124,10 +126,12 @@ def _print_kernels(found: Survey, objects: list[ObjectSummary]) -> None:
                     *(figure(name, getattr(kernel.usage, name)) for name in terms),
                     fit and f"{fit.fraction:.0%}",
                     fit and fit.limited_by,
-                    *[" ".join(f"{kind}:{count}" for kind, count in mix.items())] * mixed,
-                    *[summary.target, found.relative(summary)] * found.is_folder,
+                    *([" ".join(f"{kind}:{count}" for kind, count in mix.items())] if mixed else []),
+                    *([summary.target, found.relative(summary)] if found.is_folder else []),
                     short_name(kernel.function.name, found.readable),
                 ]
 
-    headings = [*terms.values(), "occupancy (est.)", "limited by", *["instructions"] * mixed]
-    print_table([*headings, *["target", "file"] * found.is_folder, "kernel"], rows(), range(len(terms) + 1))
+    headings = [*terms.values(), "occupancy (est.)", "limited by", *(["instructions"] if mixed else [])]
+    print_table(
+        [*headings, *(["target", "file"] if found.is_folder else []), "kernel"], rows(), range(len(terms) + 1)
+    )

@@ -34,7 +34,9 @@ def command(bench: Bench, as_json: bool, **options: Any) -> None:
         name = one_line(file.location.name)
         for problem in (*report.findings, *report.gaps):
             label = "unchecked" if problem in report.gaps else problem.severity
-            print_text(f"{name}:{problem.line}: {label}: {problem.title}{' (assumed)' * problem.assumed}")
+            print_text(
+                f"{name}:{problem.line}: {label}: {problem.title}{' (assumed)' if problem.assumed else ''}"
+            )
             instruction = problem.instruction + (f"  ({problem.written_at})" if problem.written_at else "")
             print_text("\n".join(f"    {text}" for text in (instruction, problem.action) if text))
         for note in report.notes:

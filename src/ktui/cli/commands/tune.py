@@ -86,7 +86,7 @@ def _print_sweep(sweep: Sweep) -> None:
             *(str(trial.config.get(name)) for name in names),
             status_text(trial),
             *(figure.text(trial) for figure in shown),
-            " ".join(filter(None, (standing.get(trial.key), "baseline" * (trial is sweep.baseline)))),
+            " ".join(filter(None, (standing.get(trial.key), "baseline" if trial is sweep.baseline else ""))),
         )
         for trial in in_order(sweep.rows)
     ]

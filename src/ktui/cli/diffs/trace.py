@@ -22,7 +22,9 @@ def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_
     if as_json:
         print_json(comparison_record(before, after, changes) | {"regressed": regressed})
         return int(regressed)
-    print_text(wording.comparison(before, after, len(changes)) + f", in {after.unit}" * (after.unit != "ns"))
+    print_text(
+        wording.comparison(before, after, len(changes)) + (f", in {after.unit}" if after.unit != "ns" else "")
+    )
     rows = [
         [
             ("+" if change.delta > 0 else "-") + wording.figure(after, abs(change.delta)),

@@ -1,11 +1,16 @@
-"""The little of DWARF's encoding that source lines need, for versions 2 to 5.
+"""Hands an object's debug sections to pyelftools.
 
-pyelftools takes ten times as long, in one call that cannot be cancelled or limited, and it does not
-relocate AMDGPU objects.
+They come through ktui's own ELF reader, which limits their size, and relocates those of AMDGPU objects.
 """
 
+import io
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
+
+from elftools.construct import ExprAdapter
+from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+from elftools.dwarf.lineprogram import LineProgram, LineState
+from elftools.dwarf.structs import DWARFStructs
 
 from ktui.formats.elf.reader import TABLE_LIMIT, Elf
 from ktui.formats.elf.records import SHF_ALLOC, SHF_COMPRESSED, Section
@@ -15,127 +20,107 @@ from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
 
-PATH_LIMIT = 4096
-
-Value = int | memoryview
-"""Text is a view, so that many uses of one string cost nothing."""
+LINE_TABLE_LIMIT = 32 * 2**20
+FILE_LIMIT = 100_000
+"""Of the folders, and of the files, that one line table lists."""
 
 _METHODS: dict[int, Method] = {1: "zlib", 2: "zstd"}
 # By machine, the sizes of the relocations that write a plain address.
 _ABSOLUTE = {62: {1: 8, 10: 4}, 183: {257: 8, 258: 4}, 224: {3: 8, 6: 4}}
-_FORM_ADDRESS, _FORM_STRING, _FORM_IMPLICIT = 0x01, 0x08, 0x21
-_FIXED_FORMS = {
-    0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x19: 0, 0x1E: 16,
-    0x20: 8, _FORM_IMPLICIT: 0, 0x25: 1, 0x26: 2, 0x27: 3, 0x28: 4,
-}  # fmt: skip
-_NUMBER_FORMS = (0x0D, 0x0F, 0x15, 0x1A, 0x1B, 0x1F01, 0x1F02)
-_OFFSET_FORMS = (0x10, 0x17, 0x1F20, 0x1F21)
-_BLOCK_FORMS = (0x09, 0x18)
-_STRING_SECTIONS = {0x0E: ".debug_str", 0x1F: ".debug_line_str"}
-_AT_LINES, _AT_FOLDER = 0x10, 0x1B
-_SEARCHED_ABBREVIATIONS = 2**20
+_SECTION_ARGUMENTS = [name for name in DWARFInfo.__init__.__annotations__ if name.endswith("_sec")]
+_END_OF_SEQUENCE = b"\0\1\1"
+_CHUNK_BYTES = 2**15
 
 
 class DwarfError(InputError):
     """Its cause completes "The DWARF ..."."""
 
 
-class Cursor:
-    def __init__(self, data: bytes, order: Literal["little", "big"], position: int, end: int) -> None:
-        self.data = data
-        self.order = order
-        self.position = position
-        self.end = min(end, len(data))
-        self.offset_size = 4
-        self.address_size = 8
+class _LimitedStructs(DWARFStructs):
+    """A list whose entries take no bytes would otherwise be built to any length that it states."""
 
-    def skip(self, size: int) -> None:
-        self.position += size
-        if self.position > self.end:
-            raise DwarfError("ends inside a record")
+    _structs_cache = {}  # noqa: RUF012 (it shadows the library's)
 
-    def fixed(self, size: int, signed: bool = False) -> int:
-        self.skip(size)
-        return int.from_bytes(self.data[self.position - size : self.position], self.order, signed=signed)
+    def _create_leb128(self) -> None:
+        super()._create_leb128()
+        number: Any = self.Dwarf_uleb128
 
-    def number(self, signed: bool = False) -> int:
-        """In LEB128."""
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.fixed(1)
-            value |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return value - (0x80 << shift) if signed and byte & 0x40 else value
-        raise DwarfError("has a number of more than 64 bits")
+        def limited_number(name: str) -> Any:
+            return ExprAdapter(number(name), _limited, _limited) if name.endswith("_count") else number(name)
 
-    def text(self) -> memoryview:
-        start = self.position
-        stop = self.data.find(b"\0", start, self.end)
-        self.skip((stop if stop >= 0 else max(start, self.end)) + 1 - start)
-        return memoryview(self.data)[start : min(stop, start + PATH_LIMIT)]
+        self.Dwarf_uleb128 = limited_number  # type: ignore[assignment]
 
-    def units(self) -> Iterator[tuple[int, "Cursor"]]:
-        """Each with its offset."""
-        while (start := self.position) < self.end:
-            length, offset_size = self.fixed(4), 4
-            if length == 0xFFFFFFFF:
-                length, offset_size = self.fixed(8), 8
-            unit = Cursor(self.data, self.order, self.position, self.position + length)
-            unit.offset_size = offset_size
-            self.skip(length)
-            yield start, unit
+
+def _limited(count: Any, _: object) -> Any:
+    if count > FILE_LIMIT:
+        raise DwarfError(f"lists more files than the limit of {FILE_LIMIT:,}")
+    return count
 
 
 class Dwarf:
-    """In an unlinked object, where every section starts at 0, code goes by its offset in the file."""
+    """In an unlinked object, where every section starts at 0, code goes by its offset in the file.
+
+    pyelftools may raise anything on damaged data.
+    """
 
     def __init__(self, elf: Elf, task: Task) -> None:
         self._elf = elf
         self._task = task
         self._order: Literal["little", "big"] = "little" if elf.order == "<" else "big"
-        self._contents: dict[str, bytes] = {}
 
-    def cursor(self, name: str, position: int = 0, limit: int = TABLE_LIMIT) -> Cursor:
-        if name not in self._contents:
-            section = self._elf.section(name)
-            self._contents[name] = self._relocated(section, self._content(section, limit)) if section else b""
-        return Cursor(self._contents[name], self._order, position, len(self._contents[name]))
-
-    def value(self, unit: Cursor, form: int) -> Value:
-        if form in _STRING_SECTIONS:
-            strings = self.cursor(_STRING_SECTIONS[form], unit.fixed(unit.offset_size))
-            stop = strings.data.find(b"\0", strings.position, strings.position + PATH_LIMIT)
-            return memoryview(strings.data)[strings.position : max(stop, 0)]
-        if form == _FORM_STRING:
-            return unit.text()
-        if form in _NUMBER_FORMS:
-            return unit.number()
-        if form in _BLOCK_FORMS:
-            unit.skip(unit.number())
-            return 0
-        if form in _FIXED_FORMS:
-            return unit.fixed(_FIXED_FORMS[form])
-        if form == _FORM_ADDRESS or form in _OFFSET_FORMS:
-            return unit.fixed(unit.address_size if form == _FORM_ADDRESS else unit.offset_size)
-        raise DwarfError(f"has a value of the unknown form {form:#x}")
-
-    def folders(self) -> Iterator[tuple[int, Value]]:
-        """The offset of each line table before version 5, and the folder that its paths start from."""
-        shapes: dict[tuple[int, int], list[tuple[int, int]]] = {}
-        budget = len(self.cursor(".debug_abbrev").data) + _SEARCHED_ABBREVIATIONS
-        for _, unit in self.cursor(".debug_info").units():
+    def line_tables(self) -> Iterator[tuple[int, Any, Iterator[LineState]]]:
+        """Yields the offset, header and rows of each. A cubin has tables that no unit refers to."""
+        info = self._open("line", "line_str", "str")
+        assert info.debug_line_sec
+        data = info.debug_line_sec.stream.read()
+        offset = 0
+        while offset < len(data):
             self._task.check()
-            if unit.fixed(2) > 4:
-                continue
-            table, unit.address_size, code = unit.fixed(unit.offset_size), unit.fixed(1), unit.number()
-            if (table, code) not in shapes:
-                cursor = self.cursor(".debug_abbrev", table)
-                cursor.end = min(cursor.end, table + budget)
-                shapes[table, code] = _shape(cursor, code)
-                budget -= cursor.position - table
-            values = {name: self.value(unit, form) for name, form in shapes[table, code]}
-            if isinstance(lines := values.get(_AT_LINES), int) and _AT_FOLDER in values:
-                yield lines, values[_AT_FOLDER]
+            is_wide = data.startswith(b"\xff\xff\xff\xff", offset)
+            start = offset + (12 if is_wide else 4)
+            if not 2 <= (version := int.from_bytes(data[start : start + 2], self._order)) <= 5:
+                raise DwarfError(f"has a line table of the unknown version {version}")
+            structs = _LimitedStructs(
+                self._order == "little", 64 if is_wide else 32, info.config.default_address_size
+            )
+            table = info._parse_line_program_at_offset(offset, structs)
+            yield offset, table.header, self._rows(table, data)
+            offset = table.program_end_offset
+
+    def folders(self) -> Iterator[tuple[int, bytes]]:
+        """Yields the offset of each unit's line table, and the folder that its paths start from."""
+        for unit in self._open("info", "abbrev", "str", "line_str", "str_offsets", "addr").iter_CUs():
+            self._task.check()
+            attributes = unit.get_top_DIE().attributes
+            if "DW_AT_stmt_list" in attributes and "DW_AT_comp_dir" in attributes:
+                yield attributes["DW_AT_stmt_list"].value, bytes(attributes["DW_AT_comp_dir"].value)
+
+    def _rows(self, table: LineProgram, data: bytes) -> Iterator[LineState]:
+        """Decodes a few sequences at a time, which bounds the memory and lets a cancel through."""
+        start, end, reach = table.program_start_offset, table.program_end_offset, _CHUNK_BYTES
+        while start < end:
+            self._task.check()
+            found = data.find(_END_OF_SEQUENCE, start + reach, end)
+            stop = found + len(_END_OF_SEQUENCE) if found >= 0 else end
+            entries = LineProgram(table.header, table.stream, table.structs, start, stop).get_entries()
+            last = entries[-1].state if entries else None
+            if stop == end or (last and last.end_sequence and table.stream.tell() == stop):
+                yield from (entry.state for entry in entries if entry.state)
+                start, reach = stop, _CHUNK_BYTES
+            else:
+                # Those bytes were part of an operand.
+                reach = 2 * (stop - start)
+
+    def _open(self, *names: str) -> DWARFInfo:
+        sections: dict[str, Any] = dict.fromkeys(_SECTION_ARGUMENTS)
+        for name in names:
+            if section := self._elf.section(f".debug_{name}"):
+                content = self._content(section, LINE_TABLE_LIMIT if name == "line" else TABLE_LIMIT)
+                stream = io.BytesIO(self._relocated(section, content))
+                sections[f"debug_{name}_sec"] = DebugSectionDescriptor(
+                    stream, section.name, 0, len(content), 0
+                )
+        return DWARFInfo(DwarfConfig(self._order == "little", "", 8 if self._elf.wide else 4), **sections)
 
     def _content(self, section: Section, limit: int) -> bytes:
         blob, method, size = self._elf.blob.part(section.offset, section.file_size), None, section.file_size
@@ -163,19 +148,3 @@ class Dwarf:
             if place + size <= len(patched):
                 patched[place : place + size] = (value % 256**size).to_bytes(size, self._order)
         return bytes(patched)
-
-
-def _shape(table: Cursor, code: int) -> list[tuple[int, int]]:
-    """The attributes and forms of one abbreviation. Those that take no bytes are left out."""
-    while found := table.number():
-        table.number()  # Its tag.
-        table.skip(1)
-        shape = []
-        while (pair := (table.number(), table.number())) != (0, 0):
-            if pair[1] == _FORM_IMPLICIT:
-                table.number()
-            if _FIXED_FORMS.get(pair[1]) != 0:
-                shape.append(pair)
-        if found == code:
-            return shape
-    return []

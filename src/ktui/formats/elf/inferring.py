@@ -1,12 +1,11 @@
 """Works out sections from the segments, for a file that has lost its section headers."""
 
-from typing import TYPE_CHECKING
+import struct
+from collections.abc import Sequence
 
+from ktui.formats.blob import Blob
 from ktui.formats.elf import records as elf
 from ktui.formats.elf.records import Section, Segment
-
-if TYPE_CHECKING:
-    from ktui.formats.elf.reader import Elf
 
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB = 4, 5, 6
 _DT_RELA, _DT_RELASZ, _DT_STRSZ = 7, 8, 10
@@ -15,16 +14,18 @@ _SEGMENTS = 64
 _DYNAMIC_BYTES = 2**16
 
 
-def infer_sections(file: "Elf") -> list[Section]:
-    segments = file.segments[:_SEGMENTS]
+def infer_sections(
+    blob: Blob, segments: Sequence[Segment], layout: struct.Struct, headers_end: int
+) -> list[Section]:
+    """`layout` is that of an entry of the dynamic table."""
+    segments = segments[:_SEGMENTS]
     found = _Sections([segment for segment in segments if segment.type == elf.PT_LOAD])
     for note in (segment for segment in segments if segment.type == elf.PT_NOTE):
         found.add(".note", elf.SHT_NOTE, 0, note.address, note.size, align=note.align)
     dynamic = next((segment for segment in segments if segment.type == elf.PT_DYNAMIC), None)
     if dynamic:
-        layout, data = file.layout("WW"), file.blob.read(dynamic.offset, min(dynamic.size, _DYNAMIC_BYTES))
+        data = blob.read(dynamic.offset, min(dynamic.size, _DYNAMIC_BYTES))
         found.add_loader_tables(dict(layout.iter_unpack(data[: len(data) - len(data) % layout.size])))
-    headers_end = file.header["phoff"] + len(file.segments) * file.header["phentsize"]
     found.add_contents(max(headers_end, *(s.offset + s.size for s in found.sections)), dynamic)
     return found.sections
 

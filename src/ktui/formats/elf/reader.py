@@ -56,7 +56,9 @@ class Elf:
         self.inferred = not self.sections
         """Whether the sections are worked out from the segments, for want of section headers."""
         if self.inferred:
-            self.sections = self._within_sharing(infer_sections(self))
+            headers_end = self.header["phoff"] + len(self.segments) * self.header["phentsize"]
+            inferred = infer_sections(self.blob, self.segments, self.layout("WW"), headers_end)
+            self.sections = self._within_sharing(inferred)
 
     @property
     def linked(self) -> bool:

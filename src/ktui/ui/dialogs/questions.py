@@ -58,7 +58,7 @@ class _Form(Dialog):
         cancelled: Callable[[], object] | None = None,
     ) -> None:
         super().__init__(
-            title, "Enter accepts · " + "Tab next · " * (len(fields) > 1) + "Esc cancels", cancelled
+            title, "Enter accepts · " + ("Tab next · " if len(fields) > 1 else "") + "Esc cancels", cancelled
         )
         self._fields = fields
         self._done = done

@@ -47,7 +47,7 @@ def choose_host(app: "KtuiApp") -> None:
 
 def _describe(host: KnownHost, current: str) -> str:
     state = "" if host.name == LOCAL else STATE_LABELS[host.status.state][0]
-    return " · ".join(filter(None, ("in use" * (host.name == current), state, host.route)))
+    return " · ".join(filter(None, ("in use" if host.name == current else "", state, host.route)))
 
 
 class _HostMenu:

@@ -158,7 +158,7 @@ def _spread(app: "KtuiApp", opened: OpenShare) -> None:
     keys = ", ".join(
         f"{app.keymap.label(f'show_{name}')} {BY_NAME[name].title}" for name in BY_NAME if name in names
     )
-    rest = "\n`ktui share --extract` gives the parts that have no pane." * (max(seen.values()) > 2)
+    rest = "\n`ktui share --extract` gives the parts that have no pane." if max(seen.values()) > 2 else ""
     about = f"saved {saving_date(opened.share)} with {version_list(opened.share)}"
     message = f"{opened.location.name}, {about}.\nLook in {keys}.{rest}"
     app.notify(printable(message), timeout=_NOTICE_SECONDS, markup=False)

@@ -55,7 +55,7 @@ class QuickEditor(TextArea):
     def key_hint(self) -> list[Span]:
         keys = (("F2 Ctrl+S", "save"), ("F10 Esc", "leave"), ("Ctrl+Z", "undo"))
         spans = [span for key, label in keys for span in ((f" {key}", "key"), (f" {label} ", ""))]
-        return [*spans, ("  ● unsaved" * self.unsaved, "warning")]
+        return [*spans, ("  ● unsaved" if self.unsaved else "", "warning")]
 
     def on_text_area_changed(self) -> None:
         app_of(self).refresh_bars()

@@ -16,6 +16,7 @@ from ktui.model.errors import InputError
 from ktui.model.probe import Probe
 from ktui.model.task import Task
 from ktui.model.timeline import Events, Lane, Site, Timeline
+from ktui.storage.decoding import decode_text
 from ktui.storage.files import read_text
 from ktui.vendors.amd.assembly.source.reader import read_source
 from ktui.vendors.amd.assembly.source.records import Source
@@ -23,7 +24,6 @@ from ktui.vendors.amd.isa import find_arch
 from ktui.vendors.amd.traces.sites import instruction_site, listing_sites, waited_for
 from ktui.vendors.features.binary import Binaries, CodeObject
 from ktui.vendors.features.static_order import StaticOrder
-from ktui.worker.jobs.decoding import detect_encoding
 
 Kernels = dict[str, Callable[[], Timeline]]
 
@@ -42,14 +42,14 @@ class AmdStaticOrder(StaticOrder):
     def kernels(
         self, file: Probe, copy: Path, host: Host, include: Callable[[str], str | None], task: Task
     ) -> Kernels:
-        is_text = b"\0" not in file.head or detect_encoding(file.head).startswith(("utf-16", "utf-32"))
+        is_text = "\0" not in decode_text(file.head)
         if is_text and not file.head.startswith(_ELF):
             return _source_kernels(
                 read_source(read_text(copy), file.path, load=include, task=task), file.name
             )
         objects = list(self._objects(Blob.open(copy), task))
         return {
-            function.name + f" ({code.target})" * (len(objects) > 1): functools.partial(
+            function.name + (f" ({code.target})" if len(objects) > 1 else ""): functools.partial(
                 _disassembled, code, function, host, task
             )
             for code in objects
@@ -107,7 +107,8 @@ def _written(source: Source, name: str, extent: range) -> Timeline:
     target = source.target or (
         "gfx1200" if any(site.text.startswith("s_wait_") for site in sites) else "gfx942"
     )
-    notes += [f"The file names no target, so the counter rules are those of {target}."] * (not source.target)
+    if not source.target:
+        notes.append(f"The file names no target, so the counter rules are those of {target}.")
     return _timeline(name, sites, targets, target, notes, {source.path: source.texts[source.path]})
 
 

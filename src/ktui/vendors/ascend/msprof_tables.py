@@ -12,7 +12,7 @@ from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, MemoryLevel, Metric, Report
 from ktui.model.task import Task
 from ktui.storage.files import read_text
-from ktui.vendors.ascend.reports import HEADER, OPERATOR_TABLE, TASK_TABLE
+from ktui.vendors.ascend.msprof_names import HEADER, OPERATOR_TABLE, TASK_TABLE
 from ktui.vendors.features.reports import ReportFile
 from ktui.worker.jobs import files
 

@@ -6,7 +6,7 @@ from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
 from ktui.model.errors import InputError, SubjectError
 from ktui.model.task import Task
-from ktui.vendors.ascend.reports import OPERATOR_TABLE, TASK_TABLE
+from ktui.vendors.ascend.msprof_names import OPERATOR_TABLE, TASK_TABLE
 from ktui.vendors.ascend.tools import MSPROF
 from ktui.vendors.features.profiler import Captured, Profiler, Stage
 from ktui.worker.jobs import files

@@ -1,27 +1,14 @@
 """The CSV files of `msprof` and `msprof op`."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from ktui.model.probe import Probe
 from ktui.model.report import Details, Report
 from ktui.model.task import Task
+from ktui.storage.decoding import decode_text
+from ktui.vendors.ascend.msprof_names import HEADER, OPERATOR_TABLE, TASK_TABLE
 from ktui.vendors.features.reports import ReportFile, Reports
-from ktui.worker.jobs.decoding import decode_text
-
-TASK_TABLE = re.compile(r"(?:op_summary|kernel_details).*\.csv", re.IGNORECASE)
-OPERATOR_TABLE = re.compile(
-    r"(?:OpBasicInfo|PipeUtilization|ArithmeticUtilization|Memory(?:L0|UB)?|L2Cache|ResourceConflictRatio)"
-    r"(?:_\d+)?\.csv",
-    re.IGNORECASE,
-)
-HEADER = re.compile(
-    r"^(?=.*Name\b)(?=.*Duration *[(\uff08] *[uµμ]s)"
-    r"(?=.*(?:Block[ _]*(?:Dim|Num)|Accelerator[ _]*Core|Task[ _]*Type))"
-    r"|^[\" ]*(?:block[ _]id[\" ]*[,;\t][\" ]*sub[ _]block[ _]id|aic[ _]time *[(\uff08])",
-    re.MULTILINE | re.IGNORECASE,
-)
 
 
 class MsprofReports(Reports):

@@ -128,7 +128,7 @@ def access_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterat
         )
     if access.assumptions and access.addresses:
         more = len(access.assumptions) - _ASSUMPTIONS_SHOWN
-        text = "; ".join(access.assumptions[:_ASSUMPTIONS_SHOWN]) + f"; and {more} more" * (more > 0)
+        text = "; ".join(access.assumptions[:_ASSUMPTIONS_SHOWN]) + (f"; and {more} more" if more > 0 else "")
         yield [("assumes ", "muted"), (text, "muted")]
 
 
@@ -143,7 +143,7 @@ def _lds_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator
         ("banks   ", "muted"),
         verdict_span(layout, access),
         (" · each wave copies its tile as a whole" if access.is_tile else f" · {phases}", ""),
-        (" (assumed)" * bool(banks.assumed), "warning"),
+        (" (assumed)" if banks.assumed else "", "warning"),
     ]
     used: list[Span] = [
         ("uses    ", "muted"),

@@ -12,6 +12,7 @@ from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
 from ktui.model.task import Task
 from ktui.model.text import one_line, plural
+from ktui.storage.decoding import decode_text
 from ktui.storage.files import write_file
 from ktui.vendors.features.binary import Binaries
 from ktui.vendors.registry import features
@@ -111,7 +112,7 @@ def original_of(bench: Bench, built: Location) -> Location | None:
     source = source_of(built)
     if source is None or not exists(bench, source):
         return None
-    first_line = probe(bench, source, limit=0).head.decode("utf-8-sig", errors="replace").partition("\n")[0]
+    first_line = decode_text(probe(bench, source, limit=0).head).partition("\n")[0]
     return origin_of(first_line.rstrip())
 
 
@@ -167,7 +168,7 @@ def export_verdict(export: Export) -> str:
 def export_remarks(export: Export) -> list[str]:
     counts = ((export.raw_instructions, "instruction"), (export.raw_descriptors, "descriptor"))
     raw = " and ".join(plural(count, noun) for count, noun in counts if count)
-    return [f"Written as raw words, because the assembler cannot write them: {raw}."] * bool(raw) + [
+    return ([f"Written as raw words, because the assembler cannot write them: {raw}."] if raw else []) + [
         *export.notes
     ]
 

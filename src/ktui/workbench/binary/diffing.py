@@ -83,7 +83,9 @@ def diff_objects(bench: Bench, before: BinaryObject, after: BinaryObject, task: 
     old, new = _functions(before), _functions(after)
     pairs = [(old[name], new[name]) for name in old if name in new]
     gone, come = [old[n] for n in old if n not in new], [new[n] for n in new if n not in old]
-    changes = [Change("", "target", "target", before.target, after.target)] * (before.target != after.target)
+    changes = (
+        [Change("", "target", "target", before.target, after.target)] if before.target != after.target else []
+    )
     if len(gone) == len(come) == 1 and not any(first.usage for first, _ in pairs):
         changes.append(Change(come[0].name, "name", "name", gone[0].name, come[0].name, target=after.target))
         pairs.append((gone.pop(), come.pop()))

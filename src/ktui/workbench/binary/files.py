@@ -125,7 +125,8 @@ class BinaryFile:
             listed = [f"{index + 1} ({self.members[index].label})" for index in found[:12]]
             raise InputError(
                 f"{self.location} holds {len(found)} objects.",
-                f"Choose one with --target, by name or number: {', '.join(listed)}{' …' * (len(found) > 12)}",
+                f"Choose one with --target, by name or number: {', '.join(listed)}"
+                + (" …" if len(found) > 12 else ""),
             )
         chosen = self.load(found[0], task)
         if whole and chosen.problem:

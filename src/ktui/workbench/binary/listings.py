@@ -109,6 +109,6 @@ def listing_lines(listing: Listing, readable: Mapping[str, str]) -> Iterator[str
             yield f"{readable.get(label, label)}:"
         if source := listing.lines.get(found.address):
             yield f"  // {source.file}:{source.line}"
-        yield f"  {found.address:6x}  {found.text}" + f"  // {readable.get(found.note, found.note)}" * bool(
-            found.note
+        yield f"  {found.address:6x}  {found.text}" + (
+            f"  // {readable.get(found.note, found.note)}" if found.note else ""
         )

@@ -70,7 +70,8 @@ class Structure:
             outer.append(Region(0, 64 if code.elf.wide else 52, "ELF header", "series-0"))
             for prefix, name in (("ph", "program header"), ("sh", "section header")):
                 start, size = header[f"{prefix}off"], header[f"{prefix}num"] * header[f"{prefix}entsize"]
-                outer += [Region(start, start + size, name, "series-7")] * bool(start)
+                if start:
+                    outer.append(Region(start, start + size, name, "series-7"))
             outer += [
                 Region(s.offset, s.offset + s.file_size, s.name, _role(s), section=s)
                 for s in code.elf.sections

@@ -15,11 +15,11 @@ from ktui.model.prints import Prints
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
 from ktui.model.tuning import digest
+from ktui.storage.decoding import encoding_of
 from ktui.storage.files import read_text, write_file
 from ktui.storage.folders import cache_folder
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds.prints import print_formats
-from ktui.worker.jobs.decoding import detect_encoding
 
 LOG_LIMIT = 4 * 2**30
 _LONGEST_LINE = 2**22
@@ -79,7 +79,7 @@ def _as_utf8(path: Path) -> Path:
     if path.stat().st_size > LOG_LIMIT:
         raise InputError(f"{path} is larger than the limit of {format_bytes(LOG_LIMIT)}.")
     with open(path, "rb") as file:
-        if detect_encoding(file.read(65536)).startswith("utf-8"):
+        if encoding_of(file.read(65536)) == "utf_8":
             return path
     copy = cache_folder("prints") / f"{digest(str(path))}.log"
     write_file(copy, read_text(path))

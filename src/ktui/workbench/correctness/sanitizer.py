@@ -13,13 +13,13 @@ from ktui.model.errors import UnavailableError
 from ktui.model.kernel import Kernel
 from ktui.model.script import Script
 from ktui.model.task import Task
+from ktui.storage.decoding import decode_text
 from ktui.vendors.features.sanitizer import Complaint, Sanitizer, Site
 from ktui.vendors.registry import find_target, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import host_name_of
 from ktui.workbench.kernel import standalone_command
 from ktui.workbench.kernel.placement import place
-from ktui.worker.jobs.decoding import decode_text
 
 _SECONDS = 1800
 

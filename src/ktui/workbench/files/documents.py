@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
+from ktui.storage.decoding import encoding_of
 from ktui.storage.files import read_bytes
 from ktui.workbench.bench import Bench
-from ktui.worker.jobs.decoding import detect_encoding
 from ktui.worker.jobs.files import stamp
 
 _BYTE_ORDER_MARK = "\ufeff"
@@ -57,16 +57,14 @@ def save_document(bench: Bench, document: Document, text: str) -> Document:
 
 
 def _encoding_of(document: Document) -> str:
-    """One that neither adds a byte order mark nor drops it. A script's own declaration comes first."""
+    """Returns one that neither adds a byte order mark nor drops it. A script is read as Python does."""
     if document.location.name.lower().endswith(".py"):
         with contextlib.suppress(SyntaxError):
-            declared = tokenize.detect_encoding(io.BytesIO(document.data).readline)[0]
-            if not declared.startswith("utf-8"):
-                return declared
-    encoding = detect_encoding(document.data)
-    if encoding in ("utf-16", "utf-32"):
-        return encoding + ("-le" if document.data.startswith(b"\xff") else "-be")
-    return encoding.removesuffix("-sig")
+            return tokenize.detect_encoding(io.BytesIO(document.data).readline)[0].removesuffix("-sig")
+    encoding = encoding_of(document.data)
+    if encoding in ("utf_16", "utf_32"):
+        return encoding + ("_le" if document.data.startswith(b"\xff") else "_be")
+    return encoding
 
 
 def _with_line_ends_of(before: str, text: str) -> str:

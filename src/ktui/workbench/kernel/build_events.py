@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build, Failure, Stage
+from ktui.model.location import Location
 from ktui.model.run_events import (
     BadReference,
     Diverted,
@@ -24,10 +25,10 @@ from ktui.model.run_events import (
 )
 from ktui.model.script import Script
 from ktui.model.wire import Printed
+from ktui.workbench.files.documents import Document
 from ktui.workbench.kernel.kernel_events import KernelEvents
 from ktui.workbench.kernel.planning import Plan
 from ktui.workbench.kernel.verdict import settled
-from ktui.worker.jobs.decoding import decode_text
 from ktui.worker.run.limits import STEP_SECONDS
 
 _FAULT_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
@@ -65,7 +66,10 @@ class BuildEvents:
             case Versions():
                 self._build = replace(build, versions=event.versions)
             case SourceRead():
-                sources = {**build.sources, staged.original(event.path): decode_text(event.data)}
+                sources = {
+                    **build.sources,
+                    staged.original(event.path): Document(Location(event.path), event.data, None).text,
+                }
                 self._build = replace(build, sources=sources)
             case Noted():
                 self.note(event.text)

@@ -8,9 +8,9 @@ from ktui.languages.registry import all_languages, language_features, language_t
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
+from ktui.storage.decoding import decode_text
 from ktui.workbench.files.kinds import recognised_kind, where_it_belongs
 from ktui.worker.jobs import syntax
-from ktui.worker.jobs.decoding import decode_text
 
 _ELSEWHERE = (
     "Profile it with `ktui profile -- {command}`, open its cubin or code object in the Binary pane, "

@@ -56,7 +56,7 @@ def load_report(
     if not report.launches:
         raise InputError(f"{location} holds no launches.", "The capture profiled nothing. Make it again.")
     launches = map(_with_numbers, report.launches)
-    partial = report.partial or "The compressed file is truncated or damaged." * file.cut
+    partial = report.partial or ("The compressed file is truncated or damaged." if file.cut else "")
     return replace(report, launches=tuple(launches), stamp=stamp, partial=partial)
 
 

@@ -60,7 +60,9 @@ def unchecked(analysis: Analysis) -> list[str]:
     names: dict[str, list[str]] = defaultdict(list)
     for check in analysis.checks:
         if check.status not in ("found", "passed"):
-            names[check.status].append(check.analyzer + f" ({check.reason})" * (check.status == "failed"))
+            names[check.status].append(
+                check.analyzer + (f" ({check.reason})" if check.status == "failed" else "")
+            )
     return [f"{', '.join(sorted(each))}: {status}" for status, each in names.items()]
 
 
@@ -70,7 +72,7 @@ def stall_shares(hotspot: Hotspot, most: int = 3) -> str:
 
 
 def sample_note(samples: int) -> str:
-    return plural(samples, "sample") + ", low confidence" * (samples < LOW_CONFIDENCE_SAMPLES)
+    return plural(samples, "sample") + (", low confidence" if samples < LOW_CONFIDENCE_SAMPLES else "")
 
 
 def tree_rows(node: TreeNode, lead: str = "", under: str = "") -> list[tuple[str, str, TreeNode]]:
@@ -121,7 +123,7 @@ def duration_table(diff: ReportDiff) -> Table:
                 format_value(before, "ns"),
                 format_value(after, "ns"),
                 format_change(before, after),
-                "+" * (gap > 0) + format_value(gap, "ns") if gap else "",
+                ("+" if gap > 0 else "") + format_value(gap, "ns") if gap else "",
                 kernel.verdict or "not measured",
             ]
         )

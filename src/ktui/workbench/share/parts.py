@@ -46,11 +46,11 @@ def build_part(build: Build) -> Part:
         f"the script's arguments: {shlex.join(script.args)}" if script.args else "",
         ", ".join(dict.fromkeys(f"{kernel.name} for {kernel.target}" for kernel in kernels)),
         plural(sum(len(kernel.passes) for kernel in kernels), "pass", "passes"),
-        "generated code" * any(kernel.source for kernel in kernels),
-        "binary" * any(kernel.binary for kernel in kernels),
-        f"results ({', '.join(evidence)})" * bool(evidence),
-        "the script's output" * bool(build.output),
-        "the error" * bool(build.error or any(kernel.error for kernel in kernels)),
+        "generated code" if any(kernel.source for kernel in kernels) else "",
+        "binary" if any(kernel.binary for kernel in kernels) else "",
+        f"results ({', '.join(evidence)})" if evidence else "",
+        "the script's output" if build.output else "",
+        "the error" if build.error or any(kernel.error for kernel in kernels) else "",
     )
     return _record_part("build", script.location.name, "; ".join(filter(None, holds)), kept)
 

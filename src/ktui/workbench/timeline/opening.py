@@ -72,7 +72,7 @@ def _choose(parts: list[str], wanted: str | None) -> str:
         part for part in parts if wanted in part
     ]
     if not matching:
-        listed = ", ".join(parts[:_NAMED_PARTS]) + ", …" * (len(parts) > _NAMED_PARTS)
+        listed = ", ".join(parts[:_NAMED_PARTS]) + (", …" if len(parts) > _NAMED_PARTS else "")
         raise InputError(f"No dispatch or kernel matches {wanted!r}.", f"There are: {listed}")
     return matching[0]
 

@@ -99,7 +99,7 @@ def site_list(timeline: Timeline, sites: Sequence[int]) -> str:
         text = timeline.sites[index].text
         by_name.setdefault(text.partition(" ")[0] if timeline.is_program else text[:60], []).append(index)
     return ", ".join(
-        f"{len(rows)}× " * (len(rows) > 1)
+        (f"{len(rows)}× " if len(rows) > 1 else "")
         + name
         + "".join(f" #{row}" for row in dict.fromkeys(rows) if timeline.is_program)
         for name, rows in by_name.items()
@@ -113,7 +113,7 @@ def clock_note(timeline: Timeline) -> str:
     note = f"mean {hertz / 1e6:,.0f} MHz"
     if clock.samples_inside(timeline) < clock.CURVE_SAMPLES:
         note += f"; {max(2, clock.samples_inside(timeline))} samples, too few for a curve"
-    return note + f"; assumes {timeline.clock.assumed}" * bool(timeline.clock.assumed)
+    return note + (f"; assumes {timeline.clock.assumed}" if timeline.clock.assumed else "")
 
 
 def headline(timeline: Timeline, modes: Sequence[str] = ()) -> list[Line]:
@@ -129,7 +129,7 @@ def headline(timeline: Timeline, modes: Sequence[str] = ()) -> list[Line]:
             facts.append(plural(len(timeline.events), site_name(timeline).lower()))
     if timeline.measures_stall and not timeline.verdict and timeline.totals.latency.any():
         facts.append(f"{timeline.totals.stall.sum() / timeline.totals.latency.sum():.0%} stalled")
-    first: Line = [("PARTIAL ", "bold warning")] * bool(timeline.losses) + [
+    first: Line = ([("PARTIAL ", "bold warning")] if timeline.losses else []) + [
         (f"{mode} · ", "warning") for mode in modes
     ]
     first += [
@@ -156,9 +156,9 @@ def event_lines(timeline: Timeline, event: int, linked: Sequence[int], in_time: 
         int(c[event]) for c in (events.site, events.start, events.duration, events.stall)
     )
     site = timeline.sites[index]
-    first: Line = [(f"#{index} ", "address")] * timeline.is_program
+    first: Line = [(f"#{index} ", "address")] if timeline.is_program else []
     first += [(site.text, f"bold {site.kind}"), (f"  {short_source(site)}  {address(site)}", "muted")]
-    about = "about " * (timeline.evidence == "estimated")
+    about = "about " if timeline.evidence == "estimated" else ""
     second: Line = [
         (f"{moment(timeline, start, in_time)} · {about}{length(timeline, duration, in_time, start)}", "")
     ]
@@ -166,7 +166,7 @@ def event_lines(timeline: Timeline, event: int, linked: Sequence[int], in_time: 
         amount = "all" if stall == duration else length(timeline, stall, in_time, start)
         second += [
             (" · ", ""),
-            (f"{amount} stalled" + f": {site.cause}" * (site.cause != site.text), "stall"),
+            (f"{amount} stalled" + (f": {site.cause}" if site.cause != site.text else ""), "stall"),
         ]
     if linked:
         second.append((" · {} {}".format(*_links_text(timeline, event, linked)), ""))
@@ -192,15 +192,15 @@ def event_fields(timeline: Timeline, event: int, linked: Sequence[int]) -> list[
     fields = [
         (site_name(timeline), site.text),
         ("Start", " = ".join(dict.fromkeys(moment(timeline, start, in_time) for in_time in (False, True)))),
-        ("Duration", both(duration) + ", estimated" * (timeline.evidence == "estimated")),
+        ("Duration", both(duration) + (", estimated" if timeline.evidence == "estimated" else "")),
         ("Stall", f"{both(stall)}: {site.cause}" if stall and timeline.measures_stall else ""),
         *(
             [(verb.capitalize(), text) for verb, text in [_links_text(timeline, event, linked)]]
             if linked
             else []
         ),
-        ("Source", site.source + " (approximate)" * (bool(site.source) and not site.exact)),
-        ("Class", site.kind + f", on {site.pipe}" * bool(site.pipe)),
+        ("Source", site.source + (" (approximate)" if bool(site.source) and not site.exact else "")),
+        ("Class", site.kind + (f", on {site.pipe}" if site.pipe else "")),
         ("Address", address(site)),
         ("Lane", lane.name if lane.name.startswith(lane.group) else f"{lane.group}, {lane.name}"),
         ("In its wave", f"{event - wave.first + 1:,} of {wave.stop - wave.first:,}" if wave else ""),
@@ -250,7 +250,7 @@ def range_lines(study: Study, width: int = 110) -> list[Line]:
     timeline, summary = study.timeline, study.summary
 
     def overview(name: str, one: RangeSummary, *more: str) -> list[Line]:
-        facts = [length(timeline, one.span)] * (timeline.unit != "samples")
+        facts = [length(timeline, one.span)] if timeline.unit != "samples" else []
         if one.hertz:
             facts += [format_seconds(one.span / one.hertz), f"mean clock {one.hertz / 1e6:,.0f} MHz"]
         facts += [plural(one.events, "sample" if timeline.unit == "samples" else "event"), *more]
@@ -271,7 +271,7 @@ def range_lines(study: Study, width: int = 110) -> list[Line]:
         )
         lines.append([(f"{share:>4.0%} ", ""), (bar(share, 10), "stall"), (f" {text} stalled: {cause}", "")])
     for (low, _), one in zip(study.ranges, study.each_range, strict=False):
-        stalled = [f"{figure(timeline, one.stall)} stalled"] * timeline.measures_stall
+        stalled = [f"{figure(timeline, one.stall)} stalled"] if timeline.measures_stall else []
         lines += overview(f"From {moment(timeline, low)}", one, *stalled)
     return lines
 
@@ -292,8 +292,9 @@ def comparison(before: Timeline, after: Timeline, changes: int) -> str:
             f" ({new / old - 1:+.1%})" if old else ""
         )
 
-    parts = [change("span", before.span, after.span)] * (before.unit != "samples")
-    parts += [change("stall", int(before.cost.sum()), int(after.cost.sum()))] * before.measures_stall
+    parts = [change("span", before.span, after.span)] if before.unit != "samples" else []
+    if before.measures_stall:
+        parts.append(change("stall", int(before.cost.sum()), int(after.cost.sum())))
     if len(before.waves) != len(after.waves):
         parts.append(f"{len(before.waves):,} → {plural(len(after.waves), 'wave')}")
     if before.losses or after.losses:

@@ -96,14 +96,15 @@ def tally(sweep: Sweep) -> str:
     counts = Counter("to go" if trial.status in PENDING else trial.status for trial in sweep.trials)
     parts = [f"{count:,} {status}" for status, count in counts.most_common()]
     resumed = sum(trial.resumed for trial in sweep.trials)
-    asides = [f"{resumed:,} from the store"] * bool(resumed)
-    asides += [f"{plural(sweep.duplicates, 'duplicate')} dropped"] * bool(sweep.duplicates)
+    asides = [f"{resumed:,} from the store"] if resumed else []
+    if sweep.duplicates:
+        asides.append(f"{plural(sweep.duplicates, 'duplicate')} dropped")
     aside = f" ({', '.join(asides)})" if asides else ""
     return f"{plural(len(sweep.trials), 'config')}: {', '.join(parts)}{aside}"
 
 
 def group_cause(group: FailureGroup) -> str:
-    return "The first: " * any(trial.cause != group.cause for trial in group.trials) + group.cause
+    return ("The first: " if any(trial.cause != group.cause for trial in group.trials) else "") + group.cause
 
 
 def conclusion(sweep: Sweep) -> str:
@@ -123,7 +124,7 @@ def conclusion(sweep: Sweep) -> str:
     elif gain := speedup(best, sweep.baseline):
         text += f", {gain:.2f}× the baseline's speed"
     text += f"; ties with {plural(len(leading) - 1, 'other')}." if leading[1:] else "."
-    return text + " Each other shape has its own best." * (len(by_shape(sweep.rows)) > 1)
+    return text + (" Each other shape has its own best." if len(by_shape(sweep.rows)) > 1 else "")
 
 
 def export_record(studies: Sequence[StoredStudy]) -> dict[str, Any]:

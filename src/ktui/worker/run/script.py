@@ -138,6 +138,8 @@ class UserScript:
         # A language may read a kernel's text again later, by when the file may have been saved once more.
         try:
             text = importlib.util.decode_source(data)
+            if "\0" in text:
+                raise SyntaxError("it holds null bytes")
             linecache.cache[path] = (len(data), None, io.StringIO(text).readlines(), path)
         except (SyntaxError, UnicodeDecodeError) as error:
             # Python lets stray bytes pass in the comments of a module, but nowhere in a script.

@@ -157,7 +157,7 @@ def _scan(combine: Any, source: _Region, result: _Region, axis: int, reverse: bo
 
 def _reduce(kind: str, source: _Region, result: _Region, axis: int, clear: bool) -> Any:
     (combine, start), dtype = _REDUCTIONS[kind], result.buffer.dtype
-    kept_axis = [0] * (len(result.extents) == len(source.extents))
+    kept_axis = [0] if len(result.extents) == len(source.extents) else []
 
     def step(at: list[Any]) -> Any:
         into, value = [*at[:axis], *kept_axis, *at[axis + 1 :]], _cast(dtype, source.load(at))

@@ -85,7 +85,7 @@ class CellGrid(Widget, can_focus=True):
                 spans = [(cells.corner.rjust(cells.gutter_width) + " ‹"[self.left > 0], "muted")]
                 spans += [
                     (_headings(cells, columns), "heading"),
-                    ("›" * (columns.stop < cells.columns), "muted"),
+                    ("›" if columns.stop < cells.columns else "", "muted"),
                 ]
             else:
                 spans = [

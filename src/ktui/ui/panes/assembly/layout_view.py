@@ -144,9 +144,13 @@ class LayoutView(Vertical):
             return
         _, layout, access = self._shown
         workgroup, shown = self._drilled or (layout.workgroup, access)
-        where = " · workgroup ({}, {}, {})".format(*workgroup) * (any(workgroup) or bool(self._drilled))
-        where += f" · its {access.space} side" * (sum(a.number == access.number for a in layout.accesses) > 1)
-        where += f" · iteration {layout.iteration}" * access.in_loop
+        where = (
+            " · workgroup ({}, {}, {})".format(*workgroup) if any(workgroup) or bool(self._drilled) else ""
+        )
+        if sum(a.number == access.number for a in layout.accesses) > 1:
+            where += f" · its {access.space} side"
+        if access.in_loop:
+            where += f" · iteration {layout.iteration}"
         heading: list[Span] = [
             (f"line {access.line} ", "muted"),
             (access.instruction, "strong"),

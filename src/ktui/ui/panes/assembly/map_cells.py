@@ -61,7 +61,7 @@ class MapCells(Cells):
 
     def explain(self, row: int, column: int) -> list[Span]:
         found = self.owner(row, column)
-        size = format_bytes(self.cell_bytes) + f" × {self.cell_rows} rows" * (self.cell_rows > 1)
+        size = format_bytes(self.cell_bytes) + (f" × {self.cell_rows} rows" if self.cell_rows > 1 else "")
         scale = f"cell {size}, row {format_bytes(self.pitch)}"
         if found is None or self.tile is None:
             return [(f"Drawing… · {scale}", "muted")]
@@ -73,7 +73,7 @@ class MapCells(Cells):
         seen = f"{self.tile.workgroups:,} of {plural(self.memory.count, 'workgroup')} in view"
         return [
             (f"byte {self.address_at(row, column)}: {who}", ""),
-            (" ╳ overlaps another" * found[1], "error"),
+            (" ╳ overlaps another" if found[1] else "", "error"),
             (f" · {scale} · {seen}", "muted"),
             ("" if self.tile.exact else " · approximate: zoom in for the real bytes", "warning"),
         ]

@@ -28,7 +28,7 @@ class ProblemTable(TableView[Problem]):
                 Column("line", lambda problem: str(problem.line), lambda problem: problem.line, right=True),
                 Column("from", lambda p: str(p.producer_line or ""), lambda p: p.producer_line, right=True),
                 Column("needs", lambda problem: (problem.wait or "").removeprefix("s_wait_alu depctr_")),
-                Column("problem", lambda p: p.title + " (assumed)" * p.assumed, shrink_to=12),
+                Column("problem", lambda p: p.title + (" (assumed)" if p.assumed else ""), shrink_to=12),
             ]
         )
 

@@ -76,7 +76,7 @@ class Study:
             lines.append([(f"{described[0]} ", "accent"), (described[1], "")])
         becomes = expansion[0].text.split() if expansion else []
         if becomes != self.listing.lines(path)[line - 1].split()[: len(becomes)]:
-            more = f"  and {len(expansion) - 1} more" * (len(expansion) > 1)
+            more = f"  and {len(expansion) - 1} more" if len(expansion) > 1 else ""
             lines.append([(f"→ {expansion[0].text}{more}", "muted")])
         return lines
 
@@ -84,7 +84,7 @@ class Study:
 def problem_lines(problem: Problem) -> list[list[Span]]:
     mark, role = SEVERITY_MARKS[problem.severity]
     where = f" It is written at {problem.written_at}." if problem.written_at else ""
-    title = f"{mark} {problem.title}{' (assumed)' * problem.assumed}"
+    title = f"{mark} {problem.title}{' (assumed)' if problem.assumed else ''}"
     return [[(title, role)], [(problem.action, ""), (where, "muted")]]
 
 

@@ -29,7 +29,7 @@ def access_table() -> TableView[Located]:
         [
             Column(
                 "line",
-                lambda pair: "◆" * pair[1].marked + str(pair[1].line),
+                lambda pair: ("◆" if pair[1].marked else "") + str(pair[1].line),
                 lambda pair: pair[1].line,
                 right=True,
             ),

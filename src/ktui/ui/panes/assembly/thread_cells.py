@@ -72,9 +72,9 @@ class ThreadCells(Cells):
         if here is None:
             return [(f"{place}: not touched", "muted")]
         threads, ways = sorted({touch.thread for touch in here}), max(touch.ways for touch in here)
-        listed = ", ".join(map(str, threads[:_LISTED])) + "…" * (len(threads) > _LISTED)
+        listed = ", ".join(map(str, threads[:_LISTED])) + ("…" if len(threads) > _LISTED else "")
         who = f"thread {listed}" if len(threads) == 1 else f"{plural(len(threads), 'thread')} ({listed})"
         waves = ",".join(map(str, sorted({touch.wave for touch in here})))
         registers = " ".join(list(dict.fromkeys(touch.register for touch in here))[:4])
-        text = f"{place}: {who}, wave {waves}" + f", {registers}" * bool(registers)
-        return [(text, ""), (f" ! its bank takes {ways} turns" * (ways > 1), "error")]
+        text = f"{place}: {who}, wave {waves}" + (f", {registers}" if registers else "")
+        return [(text, ""), (f" ! its bank takes {ways} turns" if ways > 1 else "", "error")]

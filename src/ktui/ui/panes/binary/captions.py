@@ -18,7 +18,9 @@ _BYTES_IN_CAPTION = 16
 
 def object_title(subject: BinaryObject, width: int, target_key: str) -> str:
     count = len(subject.file.members)
-    facts = f" · {subject.target}" + f" ({subject.index + 1} of {count}, {target_key} chooses)" * (count > 1)
+    facts = f" · {subject.target}" + (
+        f" ({subject.index + 1} of {count}, {target_key} chooses)" if count > 1 else ""
+    )
     return keep_end(subject.file.location.name, width - len(facts)) + facts
 
 
@@ -53,7 +55,7 @@ def byte_caption(blob: Blob, lit: range, names: list[str], width: int, with_byte
     if not blob.size:
         return [("The file is empty.", "muted")]
     size = blob.available(lit.start, lit.stop - lit.start)
-    spans: list[Span] = [(f"{lit.start:#x}", "strong"), (f"+{size}" * (size > 1), "muted"), ("  ", "")]
+    spans: list[Span] = [(f"{lit.start:#x}", "strong"), (f"+{size}" if size > 1 else "", "muted"), ("  ", "")]
     if with_bytes and 0 < size <= _BYTES_IN_CAPTION:
         spans.append((f"{blob.read(lit.start, size).hex(' ', -4)}  ", "number"))
     room = width // 4

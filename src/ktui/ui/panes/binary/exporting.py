@@ -58,7 +58,8 @@ class Exporter:
         if len(subject.file.members) > 1:
             stem += "." + re.sub(r"[^\w+-]", "_", subject.target)
             twins = [member for member in subject.file.members if member.label == subject.member.label]
-            stem += f".{subject.index + 1}" * (len(twins) > 1)
+            if len(twins) > 1:
+                stem += f".{subject.index + 1}"
         return Location(f"{stem}.s", self._location.host)
 
     def _ask_for_name(self, subject: BinaryObject, suggestion: Location) -> None:

@@ -63,9 +63,12 @@ class FolderView(Vertical):
     def title(self) -> str:
         if self.survey is None:
             return ""
-        name, problems = self.survey.location.name + "/" * self.survey.is_folder, len(self.survey.problems)
+        name, problems = (
+            self.survey.location.name + ("/" if self.survey.is_folder else ""),
+            len(self.survey.problems),
+        )
         kernels = plural(sum(entry.kernel is not None for entry in self._entries), "kernel")
-        return f"{name} · {kernels}" + f", {problems} damaged" * bool(problems)
+        return f"{name} · {kernels}" + (f", {problems} damaged" if problems else "")
 
     def show(self, survey: Survey) -> None:
         again = self.survey is not None and self.survey.location == survey.location
@@ -97,7 +100,7 @@ class FolderView(Vertical):
 
         def file(entry: Entry) -> list[Span]:
             path = survey.relative(entry.home)
-            damaged: list[Span] = [("! ", "error")] * bool(entry.home.problem)
+            damaged: list[Span] = [("! ", "error")] if entry.home.problem else []
             return [*damaged, (_shortened(path, self._telling[path], room - len(damaged) * 2), "")]
 
         terms = {key: term for home in reversed(survey.objects) for key, term in home.terms.items()}
@@ -116,7 +119,11 @@ class FolderView(Vertical):
         room = max(_LEAST_ROOM, room * (2 if several else 3) // 5 if named else room)
         files = _FileColumn("file", file, shrink_to=room, whole=lambda entry: survey.relative(entry.home))
         names = Column[Entry]("kernel", name, shrink_to=_LEAST_ROOM)
-        columns = [*[files] * survey.is_folder, *[names] * (named or not survey.is_folder), *figures]
+        columns = [
+            *([files] if survey.is_folder else []),
+            *([names] if named or not survey.is_folder else []),
+            *figures,
+        ]
         self.table.set_items(self._entries, columns=columns, keep_position=keep_position)
         self._describe()
 

@@ -54,7 +54,7 @@ def instruction_spans(found: Instruction, label: str = "", shown_label: str = ""
     assert parts
     role = "muted" if found.kind == "data" else found.kind
     before, named, after = parts[3].rpartition(label) if label else ("", "", parts[3])
-    rest = [*_operands(before), (shown_label * bool(named), "label"), *_operands(after)]
+    rest = [*_operands(before), (shown_label if named else "", "label"), *_operands(after)]
     return [*_operands(parts[1] or ""), (parts[2], role), *rest]
 
 
@@ -118,7 +118,7 @@ class ListingLines(PartLines):
             return [(f"{self._name(labels[found.address])}:", "label")]
         if heading == "source":
             source = self.listing.lines[found.address]
-            near = "≈" * (found.address in self.sourced.approximate)
+            near = "≈" if found.address in self.sourced.approximate else ""
             place = f" {near}{posixpath.basename(source.file)}:{source.line}  "
             return [(place, "accent"), (self.sourced.text(source)[:LINE_LIMIT], "comment")]
         label = labels.get(found.target, "") if found.target is not None else ""
@@ -158,7 +158,7 @@ class TreeLines(PartLines):
             ("  " * depth + sign, "muted"),
             (
                 field.name.ljust(self._name_width - 2 * depth),
-                "heading" if field.children else "muted" * unset,
+                "heading" if field.children else ("muted" if unset else ""),
             ),
             (f" {field.value:<{self._value_width}}", "muted" if unset else "number"),
             (f" {field.note}".rstrip(), "comment"),
@@ -187,7 +187,10 @@ class MetadataLines(PartLines):
         def line(cells: Sequence[str | int], role: str = "") -> list[Span]:
             right = {c: isinstance(table.rows[0].cells[c], int) for c in used}
             return [
-                (f"{cells[c]:{'>' if right[c] else '<'}{widths[c]}}  ", role or "number" * right[c])
+                (
+                    f"{cells[c]:{'>' if right[c] else '<'}{widths[c]}}  ",
+                    role or ("number" if right[c] else ""),
+                )
                 for c in used
             ]
 

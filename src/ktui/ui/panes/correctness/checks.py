@@ -74,10 +74,10 @@ class Checks:
         has_map = bool(self._diagnosis and self._diagnosis.observation.comparison.map)
         return [
             WHY,
-            *[MAP] * has_map,
+            *([MAP] if has_map else []),
             TOLERANCE,
-            *[PRINTS] * self.has_prints,
-            *[SANITIZER] * bool(self._sanitizer_places),
+            *([PRINTS] if self.has_prints else []),
+            *([SANITIZER] if self._sanitizer_places else []),
         ]
 
     def forget(self) -> None:

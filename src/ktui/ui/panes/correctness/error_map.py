@@ -122,7 +122,7 @@ class ErrorMapView(Widget, can_focus=True):
         if values := levels.values(rows, columns):
             return [*spans, (f"  {values[0]:.6g}, expected {values[1]:.6g}", "")]
         coarse = "  worst of its {}×{} patch".format(*levels.folded.cell)
-        return [*spans, (coarse * levels.is_finer_than_kept(rows, columns), "muted")]
+        return [*spans, (coarse if levels.is_finer_than_kept(rows, columns) else "", "muted")]
 
     def _legend(self, levels: Levels) -> list[Span]:
         spans: list[Span] = []
@@ -132,7 +132,7 @@ class ErrorMapView(Widget, can_focus=True):
         sizes = f" cell {self._axes[0].scale}×{self._axes[1].scale}"
         sizes += f", tile {'×'.join(map(str, tile))}" if tile else ""
         unruled = tile and len(tile) > 1 and not (self._axes[0].ruled or self._axes[1].ruled)
-        return [*spans, (sizes + " (zoom in)" * bool(unruled), "muted")]
+        return [*spans, (sizes + (" (zoom in)" if unruled else ""), "muted")]
 
     def _move(self, cursor: tuple[int, int], zoom: int = 0) -> None:
         self._cursor, self._zoom, self._lines = cursor, max(0, self._zoom + zoom), None

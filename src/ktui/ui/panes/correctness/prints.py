@@ -66,8 +66,10 @@ class _GridLines(LineSource):
         self.summary = f"By {self.summary}" + (
             f", from {' to '.join(map(_number, extremes))}" if extremes else ""
         )
-        self.summary += f", {len(values) - len(finite):,} NaN or Inf" * (len(finite) < len(values))
-        self.summary += f", the first {GRID_LIMIT:,} printings" * (len(found) == GRID_LIMIT)
+        if len(finite) < len(values):
+            self.summary += f", {len(values) - len(finite):,} NaN or Inf"
+        if len(found) == GRID_LIMIT:
+            self.summary += f", the first {GRID_LIMIT:,} printings"
 
     def __len__(self) -> int:
         return self._starts[-1]

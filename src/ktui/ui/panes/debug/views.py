@@ -32,7 +32,7 @@ class StackTable(TableView[tuple[int, Frame]]):
         self.level = 0
         super().__init__(
             [
-                Column("", lambda row: [("→" * (row[0] == self.level), "warning bold")]),
+                Column("", lambda row: [("→" if row[0] == self.level else "", "warning bold")]),
                 Column("#", lambda row: str(row[0]), lambda row: row[0], right=True),
                 Column("Frame", lambda row: describe_frame(row[1]), shrink_to=20),
             ]
@@ -148,7 +148,7 @@ class DebugViews(Vertical):
         if watches and state.status != "stopped":
             hint = "as at the last stop" if state.watches else "read at each stop"
         elif wave and wave.active is not None:
-            idle = " · (inactive)" * (len(wave.active) < len(wave.lanes))
+            idle = " · (inactive)" if len(wave.active) < len(wave.lanes) else ""
             hint += f"{idle} · {len(wave.active)} of {len(wave.lanes)} lanes active"
         heading: list[Span] = [("Watches", "heading"), (f"  {hint}", "muted")]
         lines = WatchLines(watches, state.watches, wave, heading)

@@ -59,13 +59,13 @@ class WatchLines(LineSource):
             title.append((f" {shown_as}", "muted"))
         rows = [title]
         for reading in result.readings:
-            name: list[Span] = [(f"  {reading.name}", "register")] * (reading.name != watch.expression)
+            name: list[Span] = [(f"  {reading.name}", "register")] if reading.name != watch.expression else []
             cells = self._cells(reading, shown_as)
             if name and len(result.readings) > 1:
                 rows.append([])
             rows[-1] += name
             if len(cells) == 1:
-                everywhere: Span = (" in every lane" * reading.value.per_lane, "muted")
+                everywhere: Span = (" in every lane" if reading.value.per_lane else "", "muted")
                 rows[-1] += [(" = ", "muted"), cells[0], everywhere]
             else:
                 rows += self._grid(cells)

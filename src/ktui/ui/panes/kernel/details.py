@@ -20,7 +20,9 @@ def _tensors(kernel: Kernel) -> str:
     def shape(sizes: Sequence[int | str] | None) -> str:
         return "" if sizes is None else f"[{'×'.join(map(str, sizes))}]"
 
-    return ", ".join(f"{'→' * p.output}{p.name} {p.dtype}{shape(p.shape)}" for p in kernel.parameters)
+    return ", ".join(
+        f"{'→' if p.output else ''}{p.name} {p.dtype}{shape(p.shape)}" for p in kernel.parameters
+    )
 
 
 KERNEL_COLUMNS: list[Column[Kernel]] = [

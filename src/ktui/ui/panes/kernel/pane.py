@@ -255,7 +255,9 @@ class KernelPane(Pane):
             return
         host = live.script.host or live.script.location.host
         self._source.update(live)
-        self.set_title(" · ".join([posixpath.basename(self._source.path), *[host] * (host != LOCAL)]))
+        self.set_title(
+            " · ".join([posixpath.basename(self._source.path), *([host] if host != LOCAL else [])])
+        )
         if live.latest or live.shown or not live.building:
             self._draw_build(live)
         else:
@@ -304,7 +306,7 @@ class KernelPane(Pane):
             if live.paused
             else watching
         )
-        workspace.watch_status.set([("stale · " * bool(live.stale and kernel), "warning"), state])
+        workspace.watch_status.set([("stale · " if live.stale and kernel else "", "warning"), state])
 
 
 PANE = KernelPane

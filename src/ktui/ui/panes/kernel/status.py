@@ -49,7 +49,7 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
                 )
             ]
     elif live.stale or live.problem:
-        lines += [_stale(summary.verdict_line(kernel))] * (build.stage == "ran") + [
+        lines += ([_stale(summary.verdict_line(kernel))] if build.stage == "ran" else []) + [
             _stale(summary.resource_line(kernel))
         ]
     else:
@@ -57,7 +57,7 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
     if warnings := summary.warning_lines(kernel):
         more = [(f"  +{len(warnings) - 1} in the Output tab", "muted")] if warnings[1:] else []
         lines.append([*warnings[0], *more])
-    position = f"{kernel.index + 1}/{len(build.kernels)} " * (len(build.kernels) > 1)
+    position = f"{kernel.index + 1}/{len(build.kernels)} " if len(build.kernels) > 1 else ""
     remarks = summary.remarks(build, kernel)
     if len(remarks) > 2:
         remarks[1:] = [f"{plural(len(remarks) - 1, 'more note')} in the Output tab."]

@@ -19,7 +19,7 @@ def title(story: Story) -> str:
     changed = f"{sum(step.changed for step in passes)} of {len(passes)}"
     if story.comparison:
         return f"{changed} differ from {story.comparison.label}"
-    return f"{changed} changed" + " · unchanged hidden" * story.hide_unchanged
+    return f"{changed} changed" + (" · unchanged hidden" if story.hide_unchanged else "")
 
 
 def heading(step: Step, diff: Diff, comparing: bool) -> list[Span]:

@@ -130,7 +130,7 @@ class DiffLines(LineSource):
 
     def header(self) -> Sequence[Span]:
         view = self.view if self.diff.added or self.diff.removed else ""
-        right: list[Span] = [(f" {view}" + "py".rjust(self._margin) * bool(self._margin), "muted")]
+        right: list[Span] = [(f" {view}" + ("py".rjust(self._margin) if self._margin else ""), "muted")]
         return [*fit(self._title, self._width - span_width(right)), *right]
 
     def gutter(self, row: int) -> Sequence[Span]:

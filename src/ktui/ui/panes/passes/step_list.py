@@ -53,7 +53,10 @@ class StepLines(LineSource):
             if step.changed
             else "muted"
         )
-        name: list[Span] = [("◆ " * (step.key == self._pinned), "warning"), ("└ " * step.nested, "muted")]
+        name: list[Span] = [
+            ("◆ " if step.key == self._pinned else "", "warning"),
+            ("└ " if step.nested else "", "muted"),
+        ]
         counts: list[Span] = [
             ((f"{sign}{count}" if count else "").rjust(self._count_width), colour)
             for sign, count, colour in (("+", step.added, "good"), ("-", step.removed, "error"))

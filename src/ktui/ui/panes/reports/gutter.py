@@ -25,5 +25,5 @@ def sample_notes(details: Details, lines: CapturedLines) -> LineNotes:
         line = lines.now(source.line) if source and source.file == lines.reported_file else None
         if source and line and hotspot.percent >= _LEAST_PERCENT:
             role = "error" if hotspot.percent >= 20 else "warning" if hotspot.percent >= 5 else "muted"
-            notes[line] = f"{'≈' * (not source.exact)}{max(1, hotspot.percent):.0f}%", role
+            notes[line] = f"{'≈' if not source.exact else ''}{max(1, hotspot.percent):.0f}%", role
     return LineNotes(lines.file, notes, "share of profile samples")

@@ -147,7 +147,9 @@ class ProfilePane(ReportViewer):
 
             self.work("Exporting", lambda task: write(path, task), done, failed=self.warn, group="export")
 
-        dialogs.ask_output(self.ktui, f"{Path(report.location.name).stem}{'-diff' * bool(diff)}.md", export)
+        dialogs.ask_output(
+            self.ktui, f"{Path(report.location.name).stem}{'-diff' if diff else ''}.md", export
+        )
 
     def _capture_command(self, argv: tuple[str, ...], options: CaptureOptions | None = None) -> None:
         self._last_command = argv

@@ -75,7 +75,7 @@ def wrap(
             if used > indent and used + cell_len(word) > width:
                 yield Row(row, source)
                 row, used = list(under or [(" " * indent, "")]), indent
-            row.append((word + " " * (used + cell_len(word) < width), roles))
+            row.append((f"{word} " if used + cell_len(word) < width else word, roles))
             used += cell_len(word) + 1
     yield Row(row, source)
 

@@ -88,9 +88,9 @@ class Listing(LineSource):
             place = (
                 str(line.source)
                 if self._width > 110
-                else f"{'≈' * (not line.source.exact)}:{line.source.line}"
+                else f"{'≈' if not line.source.exact else ''}:{line.source.line}"
             )
-        return [(f" {stalls}" * bool(stalls), "stall"), (f" {place:>5}" * bool(self.level), "muted")]
+        return [(f" {stalls}" if stalls else "", "stall"), (f" {place:>5}" if self.level else "", "muted")]
 
     def hotspot(self, row: int) -> Hotspot:
         line = self.lines[row]
@@ -106,10 +106,13 @@ class Listing(LineSource):
         stalls = stall_shares(hotspot, 2 if self._width < _ROOMY else 4)
         phrases = [
             (plural(hotspot.samples, "sample"), "strong"),
-            (f": {stalls}" * bool(stalls), "stall"),
-            (f" · reported at {reported}" * elsewhere, "muted"),
+            (f": {stalls}" if stalls else "", "stall"),
+            (f" · reported at {reported}" if elsewhere else "", "muted"),
             (f" · {executed:,} executed", "muted"),
-            (f" · {plural(len(hotspot.instructions), 'instruction')}" * (self.level != MACHINE), "muted"),
+            (
+                f" · {plural(len(hotspot.instructions), 'instruction')}" if self.level != MACHINE else "",
+                "muted",
+            ),
         ]
         return whole_phrases(phrases, self._width)
 

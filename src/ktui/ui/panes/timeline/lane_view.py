@@ -268,13 +268,19 @@ class LaneView(Widget, can_focus=True):
         spare = self.size.height - len(rows) - _FOOT_ROWS
         if self._draws_links and spare > 0:
             links, hidden = gauges.link_rows(self.shown, view, self.base_event, spare)
-            titles = ["── branches", "┄┄ waits", f"+{hidden:,} more" * bool(hidden), *[""] * spare]
+            titles = [
+                "── branches",
+                "┄┄ waits",
+                f"+{hidden:,} more" if hidden else "",
+                *[""] * spare,
+            ]
             rows += [self._row(title, cells) for title, cells in zip(titles, links, strict=False)]
         rows += [[]] * (self.size.height - len(rows) - _FOOT_ROWS)
         scale = [(f" 1 cell = {wording.length(timeline, view.scale, self.in_time)} ", "muted")]
         legend = [(" ", ""), *gauges.legend(self.shown)]
         fits = span_width(legend) + span_width(scale) <= self.size.width
-        rows.append([*fit(legend, self.size.width - span_width(scale) * fits), *scale * fits])
+        shown_scale = scale if fits else []
+        rows.append([*fit(legend, self.size.width - span_width(shown_scale)), *shown_scale])
         return rows + [self._text([(" ", ""), *line]) for line in self._describe()]
 
     def _text(self, spans: Sequence[Span]) -> list[Span]:

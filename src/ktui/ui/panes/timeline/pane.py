@@ -120,9 +120,9 @@ class TimelinePane(Pane):
             return
         trace, timeline, width = self.trace, self.trace.timeline, self.size.width
         number = f"{trace.parts.index(trace.part) + 1} of {len(trace.parts)}, {self.key('kernel')} chooses"
-        file = trace.location.name * (trace.location.name not in timeline.name)
-        self.set_title(timeline.name or "trace", number * (len(trace.parts) > 1), file)
-        modes = ["by pipe"] * self._by_pipe + [f"filter {self._filter}"] * bool(self._filter)
+        file = trace.location.name if trace.location.name not in timeline.name else ""
+        self.set_title(timeline.name or "trace", number if len(trace.parts) > 1 else "", file)
+        modes = (["by pipe"] if self._by_pipe else []) + ([f"filter {self._filter}"] if self._filter else [])
         self._headline.show(*(whole_phrases(line, width - 2) for line in wording.headline(timeline, modes)))
         about = wording.field_lines(wording.about_fields(timeline), width - 4)
         self.tables.about.show(SpanLines(about), keep_position=True)

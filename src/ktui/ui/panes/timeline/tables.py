@@ -161,7 +161,7 @@ def _figures(timeline: Timeline, value: Callable[[T, str], int], brief: bool = F
         return [column("Count", "hits"), column("Total", "latency")]
     if brief:
         return [column("Hits", "hits"), column("Stall", "stall")]
-    idle = [column("Idle", "idle")] * (timeline.evidence != "instrumented")
+    idle = [column("Idle", "idle")] if timeline.evidence != "instrumented" else []
     return [column("Hits", "hits"), column("Latency", "latency"), column("Stall", "stall"), *idle]
 
 
@@ -191,7 +191,9 @@ def _site_columns(timeline: Timeline, totals: Totals, room: int, brief: bool = F
     def figure(index: int, name: str) -> int:
         return int(getattr(totals, name)[index])
 
-    columns = [Column[int]("#", lambda i: [(str(i), "address")], int, right=True)] * timeline.is_program
+    columns = (
+        [Column[int]("#", lambda i: [(str(i), "address")], int, right=True)] if timeline.is_program else []
+    )
     columns.append(Column(wording.site_name(timeline), lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS))
     columns += _figures(timeline, figure, brief)
     if files := {site.frames[-1][0] for site in sites if site.frames}:
@@ -243,7 +245,7 @@ def _wait_columns(study: Study) -> list[Column[int]]:
     return [
         Column("#", lambda i: [(str(i), "address")], int, right=True),
         Column("Wait", lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS),
-        *stall * timeline.measures_stall,
+        *(stall if timeline.measures_stall else []),
         Column("Waits on", lambda i: wording.site_list(timeline, study.waits[i]), shrink_to=_TEXT_CELLS),
     ]
 
@@ -260,8 +262,11 @@ def _loop_columns(timeline: Timeline, room: int) -> list[Column[Loop]]:
         over("Most", "duration", "max"),
         over("Stall each", "stall", "mean"),
         over("Events each", "events", "mean"),
-        *[Column[Loop]("Starts with", lambda loop: _text(timeline, loop.head), shrink_to=8)]
-        * (room >= _MEDIUM),
+        *(
+            [Column[Loop]("Starts with", lambda loop: _text(timeline, loop.head), shrink_to=8)]
+            if room >= _MEDIUM
+            else []
+        ),
     ]
 
 

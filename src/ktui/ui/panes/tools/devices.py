@@ -27,7 +27,9 @@ def _figure(title: str, value: Callable[[Device], float | None], unit: str) -> C
 
 _COLUMNS: Sequence[Column[Device]] = (
     Column("#", lambda device: str(device.index), lambda device: device.index),
-    Column("Device", lambda device: devices.short_name(device) + " !" * bool(device.warnings), shrink_to=12),
+    Column(
+        "Device", lambda device: devices.short_name(device) + (" !" if device.warnings else ""), shrink_to=12
+    ),
     Column("Arch", lambda device: device.arch or "-"),
     _figure("Load", lambda device: device.load_percent, "%"),
     Column("Memory", devices.memory_text, lambda device: device.memory_used_bytes, right=True),

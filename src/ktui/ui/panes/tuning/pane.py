@@ -104,8 +104,8 @@ class TunePane(Pane):
             )
             return
         self._strip.display = self.kernel is not None
-        checks = self._checks.tabs if self.kernel else [PRINTS] * self._checks.has_prints
-        self._tabs.offer([*[_STEPS] * bool(self.kernel), *self._sweeps.tabs, *checks])
+        checks = self._checks.tabs if self.kernel else ([PRINTS] if self._checks.has_prints else [])
+        self._tabs.offer([*([_STEPS] if self.kernel else []), *self._sweeps.tabs, *checks])
         self.show_body()
         if title in self._tabs.titles:
             self._tabs.show(title, focus=self.ktui.slots.focused_pane is self and self.screen.is_current)

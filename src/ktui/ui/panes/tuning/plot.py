@@ -63,7 +63,9 @@ class Strips(SpanLines):
         ticks = range(0, cells - _TICK_CELLS // 2, _TICK_CELLS)
         rule = "".join("┬" if cell in ticks else "─" for cell in range(cells))
         labels = "".join(f"{self._value_at(tick / (cells - 1)):<{_TICK_CELLS}.3g}" for tick in ticks).rstrip()
-        key = "● the least of a row  ○ one config  2-9, + several" + "  logarithmic" * self._logarithmic
+        key = "● the least of a row  ○ one config  2-9, + several" + (
+            "  logarithmic" if self._logarithmic else ""
+        )
         indent = " " * (margin + 2)
         self.rows = [
             *rows,

@@ -49,7 +49,11 @@ class Sweeps:
     def tabs(self) -> list[str]:
         if self.sweep is None:
             return []
-        return [SWEEP, PLOT, *[FAILURES] * any(trial.status in FAILED for trial in self.sweep.rows)]
+        return [
+            SWEEP,
+            PLOT,
+            *([FAILURES] if any(trial.status in FAILED for trial in self.sweep.rows) else []),
+        ]
 
     def follow(self, build: Build, kernel: Kernel) -> None:
         """Shows what the store has for a kernel. Rows from before an edit stay, marked stale."""
@@ -82,7 +86,7 @@ class Sweeps:
         self.sweep = sweep
         if sweep:
             stale = steps.study_key(sweep.study) != self._pane.kernel_key
-            remarks = ["Stale: the source has changed since this sweep."] * stale
+            remarks = ["Stale: the source has changed since this sweep."] if stale else []
             remarks = ["Imported from a shared file."] if self._imported else remarks
             if not self._pane.background.running("sweep") and any(t.status in PENDING for t in sweep.rows):
                 remarks.append(f"Stopped. {self._pane.key('tune.autotune')} resumes it.")

@@ -12,6 +12,7 @@ from textual.widget import Widget
 
 from ktui.analysis.tuning.ranking import group_failures, in_order
 from ktui.model.errors import KtuiError
+from ktui.model.kernel import TileBuffer
 from ktui.model.text import Span, bar, format_bytes, plural
 from ktui.model.tuning import FAILED, PENDING, Sweep, Trial, format_config
 from ktui.ui.widgets.table import Column, TableView
@@ -88,10 +89,10 @@ class TrialTable(TableView[Trial]):
         def remark(trial: Trial) -> list[Span]:
             words = [
                 (standing.get(trial.key, ""), "good bold"),
-                ("base" * (trial is sweep.baseline), "accent"),
+                ("base" if trial is sweep.baseline else "", "accent"),
             ]
-            words = [word for word in (*words, ("●" * (trial.key in self._pinned), "key")) if word[0]]
-            return [(" " * bool(position) + text, role) for position, (text, role) in enumerate(words)]
+            words = [word for word in (*words, ("●" if trial.key in self._pinned else "", "key")) if word[0]]
+            return [((" " if position else "") + text, role) for position, (text, role) in enumerate(words)]
 
         shown = [Column(f.title, partial(_figure, f), f.value, right=True) for f in figures(sweep)]
         headings = [*sweep.baseline.config, *(column.title for column in shown)]
@@ -152,7 +153,7 @@ class SweepView(Vertical):
     def show_sweep(self, sweep: Sweep, remarks: Sequence[str] = ()) -> None:
         self.table.show_sweep(sweep)
         finished = not any(trial.status in PENDING for trial in sweep.rows)
-        lines = [[(conclusion(sweep), "strong")]] * finished + [[(tally(sweep), "")]]
+        lines = ([[(conclusion(sweep), "strong")]] if finished else []) + [[(tally(sweep), "")]]
         self._summary.show(*lines, *([(note, "warning")] for note in (*remarks, *sweep.notes)))
         self.on_line_view_moved()
 
@@ -172,7 +173,7 @@ def detail_lines(trial: Trial, sweep: Sweep) -> list[Line]:
         used = trial.resources.memory_bytes.get(memory, 0)
         if used:
             parts = [
-                f"{buffer.name} {f'{buffer.stages}×' * (buffer.stages > 1)}{format_bytes(buffer.stage_bytes)}"
+                f"{buffer.name} {_stages(buffer)}{format_bytes(buffer.stage_bytes)}"
                 for buffer in trial.buffers
                 if buffer.space == memory and buffer.stage_bytes
             ]
@@ -194,7 +195,7 @@ def detail_lines(trial: Trial, sweep: Sweep) -> list[Line]:
     if timing := trial.retiming or trial.timing:
         spread = f"{timing.median_ms:.4g} ms ±{timing.spread_ms / (timing.median_ms or 1):.1%}"
         how = f"  {trial.evidence} on {trial.place}: {timing.method}"
-        lines.append([(spread, ""), ("  contended" * timing.contended, "warning"), (how, "muted")])
+        lines.append([(spread, ""), ("  contended" if timing.contended else "", "warning"), (how, "muted")])
     if trial.counters:
         counted = (f"{counter_title(name)} {value:,.4g}" for name, value in trial.counters.items())
         lines.append([(", ".join(counted), "")])
@@ -224,3 +225,7 @@ def failure_lines(sweep: Sweep) -> list[Line]:
             lines.append(paragraph(f"and {more:,} more", "muted", 4))
         lines.append([])
     return lines or [paragraph("No config has failed.")]
+
+
+def _stages(buffer: TileBuffer) -> str:
+    return f"{buffer.stages}×" if buffer.stages > 1 else ""

@@ -123,7 +123,7 @@ class AmdListing(Listing):
         for word, operands in self._registers(file, line):
             names = list(dict.fromkeys(register_name(operand.first, operand.size) for operand in operands))
             if names and parse_operand(word.text).bits != operands[0].bits:
-                hints[word.end] = names[0] + "…" * (len(names) > 1)
+                hints[word.end] = names[0] + ("…" if len(names) > 1 else "")
         if (file, line) in self._values:
             code = without_comments(self._lines[file][line - 1])[0].rstrip()
             if not _PLAIN_NUMBER.search(code) or re.search(r"[-+*/%&|^<>]\s*-?\d+$", code):

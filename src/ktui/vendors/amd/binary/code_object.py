@@ -7,7 +7,7 @@ from typing import ClassVar
 from ktui.formats.elf import Elf, Section, Symbol
 from ktui.formats.elf import records as elf_records
 from ktui.hosts.host import Host
-from ktui.model.binary import Export, Field, Function, Listing, Metadata, Usage
+from ktui.model.binary import Field, Function, Listing, Metadata, Usage
 from ktui.model.errors import InputError
 from ktui.model.occupancy import Residency
 from ktui.model.task import Task
@@ -165,11 +165,6 @@ class AmdCodeObject(CodeObject):
             wave_size=descriptor.wave_size,
             paired=bool(descriptor["WGP_MODE"]),
         )
-
-    def export(self, host: Host, exact: bool, task: Task) -> Export:
-        from ktui.vendors.amd.binary.round_trip import export
-
-        return export(self, host, exact, task)
 
     def _builder(self, function: Function) -> ListingBuilder:
         """Until it is linked, each section has addresses of its own."""

@@ -68,7 +68,8 @@ class MetadataNote:
         node = self._walk(kernel.offset, kernel.size)
         others = len(self.kernels) - 1
         lines = [TextLine(f"{_KERNELS}:", self.offset, len(self.data)), *yaml_lines(Node([node], 0, 0), "  ")]
-        lines += [TextLine(f"  # and {others:,} more: choose a kernel to see its part")] * bool(others)
+        if others:
+            lines.append(TextLine(f"  # and {others:,} more: choose a kernel to see its part"))
         lines += yaml_lines(Node(self._others, 0, 0)) if self._others else ()
         return Metadata(_arguments(node), lines)
 

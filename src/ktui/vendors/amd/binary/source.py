@@ -58,7 +58,7 @@ def exported_sections(subject: AmdCodeObject) -> list[Section]:
 def preamble(subject: AmdCodeObject) -> list[str]:
     return [
         f'.amdgcn_target "amdgcn-amd-amdhsa--{subject.processor.llvm_name}{subject.target_id.features}"',
-        *[VERSION_3_MARK] * (subject.version < OLDEST_WRITABLE_VERSION),
+        *([VERSION_3_MARK] if subject.version < OLDEST_WRITABLE_VERSION else []),
         f".amdhsa_code_object_version {max(subject.version, OLDEST_WRITABLE_VERSION)}",
     ]
 
@@ -199,7 +199,7 @@ class Source:
         if section.name in (".text", ".rodata", ".data"):
             self.lines += ["", section.name]
         else:
-            flags = "a" + "w" * (section.flags & 1) + "x" * section.is_code
+            flags = "a" + "w" * (section.flags & 1) + ("x" if section.is_code else "")
             self.lines += ["", f'.section {quoted(section.name)}, "{flags}", {_SECTION_TYPES[section.type]}']
         if section.align > 1:
             self.lines.append(f".p2align {section.align.bit_length() - 1}")
@@ -324,7 +324,8 @@ class Source:
         self.lines.append(
             f"{'.weak' if original and original.binding == elf_records.STB_WEAK else '.globl'} {name}"
         )
-        self.lines += [f".protected {name}"] * bool(original and original.other & 3)
+        if original and original.other & 3:
+            self.lines.append(f".protected {name}")
         self.lines += [f".type {name}, @object", f".size {name}, {descriptors.SIZE}", f"{name}:"]
         for word in descriptor.fields():
             start = word.offset - descriptor.offset

@@ -100,8 +100,8 @@ def _special(name: str) -> str | None:
         return f"{'Leaves on only' if match[2] else 'Makes a mask of'} the lanes in which {test}"
     if match := _MATRIX.fullmatch(name):
         m, n, k = match[4], match[5], match[6]
-        sparse = " A is 2:4 sparse." * (match[1] in ("smfmac", "swmmac"))
-        scaled = " Blocks of A and B carry their own scales." * bool(match[2])
+        sparse = " A is 2:4 sparse." if match[1] in ("smfmac", "swmmac") else ""
+        scaled = " Blocks of A and B carry their own scales." if match[2] else ""
         inputs = match[7].replace("_", " and ", 1) if match[7] else "its"
         shapes = f"A is {m}×{k} and B {k}×{n}, {inputs} inputs, {match[3]} sums"
         return f"The wave computes D = A×B + C: {shapes}.{sparse}{scaled}"
@@ -129,14 +129,17 @@ def _memory(name: str) -> str | None:
             return f"Atomic {_atomic(rest)} in {space}; can return the old value."
         dwords, bits = re.search(r"dword(?:x(\d+))?", rest), re.search(r"_[biu](\d+)", rest)
         size = 4 * int(dwords[1] or 1) if dwords else int(bits[1]) // 8 if bits else 1 + ("short" in rest)
-        amount = "formatted data" if "format" in rest or unit == "image" else f"{size} byte{'s' * (size > 1)}"
+        amount = (
+            "formatted data"
+            if "format" in rest or unit == "image"
+            else f"{size} byte{'s' if size > 1 else ''}"
+        )
         action = "Loads {} {} from {}" if verb in ("load", "read") else "Stores {} {} to {}"
         extras = "".join(f", {words}" for part, words in MEMORY_EXTRAS.items() if re.search(part, rest))
         return f"{action.format(amount, who, space)}{extras}."
     if match := _LDS_ATOMIC.fullmatch(name):
-        return (
-            f"Atomic {_atomic(f'{match[1]}_{match[3]}')} in LDS{'; returns the old value' * bool(match[2])}."
-        )
+        returns = "; returns the old value" if match[2] else ""
+        return f"Atomic {_atomic(f'{match[1]}_{match[3]}')} in LDS{returns}."
     return None
 
 

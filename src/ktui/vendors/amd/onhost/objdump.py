@@ -19,7 +19,13 @@ _REAL_REGISTERS = re.compile(r" /\*v[\d:\[\]]+\*/")
 class Objdump:
     def __init__(self, context: JobContext, program: str, processor: str, features: str) -> None:
         self._context = context
-        self._argv = [program, "-d", "-z", f"--mcpu={processor}", *[f"--mattr={features}"] * bool(features)]
+        self._argv = [
+            program,
+            "-d",
+            "-z",
+            f"--mcpu={processor}",
+            *([f"--mattr={features}"] if features else []),
+        ]
 
     def __call__(self, code: bytes) -> Decoded:
         whole = len(code) - len(code) % 4

@@ -7,17 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ktui.model.probe import Probe
+from ktui.vendors.amd.traces.file_names import INDEX, RAW_FILE, WAVE_FILE
 from ktui.vendors.features.traces import TracePart, TraceRequest, Traces
 
 if TYPE_CHECKING:
     from ktui.model.timeline import Timeline
 
-INDEX = "filenames.json"
-WAVE_FILE = re.compile(r"se\d+_sm\d+_sl\d+_wv\d+\.json", re.IGNORECASE)
-RAW_FILE = re.compile(
-    r"(?P<stem>.*?)(?:_shader_engine_(?P<engine>\d{1,3})(?P<dispatch>_\d+)|_se(?P<old_engine>\d{1,3}))?\.att",
-    re.IGNORECASE | re.DOTALL,
-)
 
 _RAW_SUFFIX = ".att"
 _COMPANION = re.compile(

@@ -13,8 +13,9 @@ from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.model.timeline import Timeline
-from ktui.vendors.amd.traces import INDEX, builder, code, side_files
+from ktui.vendors.amd.traces import builder, code, side_files
 from ktui.vendors.amd.traces.builder import Builder, WaveSlot
+from ktui.vendors.amd.traces.file_names import INDEX
 from ktui.vendors.amd.traces.folder import UNREADABLE, Folder
 from ktui.vendors.amd.traces.wave_file import read_wave
 from ktui.vendors.features.traces import TraceRequest
@@ -127,7 +128,7 @@ def _losses(folder: Folder, lost: Sequence[str], waves: int, unstitched: int) ->
     losses = []
     if lost:
         named = [f"{f} ({'cut off or damaged' if f in folder else 'missing'})" for f in lost[:_NAMED_LOSSES]]
-        listed = ", ".join(named) + ", …" * (len(lost) > _NAMED_LOSSES)
+        listed = ", ".join(named) + (", …" if len(lost) > _NAMED_LOSSES else "")
         losses.append(f"{len(lost):,} of {plural(waves, 'wave')} could not be read: {listed}.")
     if unstitched:
         losses.append(

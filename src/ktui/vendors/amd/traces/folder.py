@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import os
 import posixpath
 import stat
@@ -16,9 +17,8 @@ from ktui.model.errors import InputError
 from ktui.model.location import LOCAL
 from ktui.model.timeline import Array
 from ktui.storage.files import read_bytes
-from ktui.vendors.amd.traces import INDEX
+from ktui.vendors.amd.traces.file_names import INDEX
 from ktui.vendors.features.traces import TraceRequest
-from ktui.worker.jobs.decoding import decode_text
 from ktui.worker.jobs.files import stamps
 
 T = TypeVar("T")
@@ -113,15 +113,20 @@ class Folder:
             data = os.read(file, size)
         finally:
             os.close(file)
-        return data if data[:2] in (b'{"', b"{\n", b"{\r") else decode_text(data).encode()
+        return _as_utf8(data)
 
     def decode(self, name: str, shape: type[T]) -> T:
         data = read_bytes(self.path(name), FILE_LIMIT)
-        is_plain = data[:1] == b"{" and data[1:2] != b"\0" and data.isascii()
         try:
-            return msgspec.json.decode(data if is_plain else decode_text(data), type=shape)
+            return msgspec.json.decode(_as_utf8(data), type=shape)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self.path(name)} cannot be read: {error}.") from error
+
+
+def _as_utf8(data: bytes) -> bytes:
+    """JSON's first bytes tell its encoding, so a wave file of many megabytes is not read to find it."""
+    encoding = json.detect_encoding(data)
+    return data if encoding == "utf-8" else data.decode(encoding, errors="replace").encode()
 
 
 def table(records: Any, columns: int) -> Array:

@@ -15,9 +15,10 @@ from ktui.model.timeline import Array, Timeline
 from ktui.model.wire import Event
 from ktui.vendors.amd.onhost import trace_decoder
 from ktui.vendors.amd.tools import TRACE_DECODER
-from ktui.vendors.amd.traces import RAW_FILE, builder
+from ktui.vendors.amd.traces import builder
 from ktui.vendors.amd.traces.builder import Builder, WaveSlot
 from ktui.vendors.amd.traces.code_objects import CodeObjects
+from ktui.vendors.amd.traces.file_names import RAW_FILE
 from ktui.vendors.features.traces import TraceRequest
 
 _SECONDS_PER_FILE = 1800

@@ -46,7 +46,9 @@ class Cubin(CodeObject):
         # The new flags do not tell sm_90a from sm_90, but the note with the compiler's options does.
         options = elf.content(note) if (note := self._sections.get(".note.nv.tkinfo")) else b""
         stated = re.search(rb"-arch[ =]sm_%d([af]?)" % self._capability, options)
-        suffix = stated[1].decode() if stated else "a" * bool(not self._new_abi and flags & _OLD_ACCELERATED)
+        suffix = (
+            stated[1].decode() if stated else ("a" if not self._new_abi and flags & _OLD_ACCELERATED else "")
+        )
         super().__init__(elf, f"sm_{self._capability}{suffix}")
 
     @cached_property

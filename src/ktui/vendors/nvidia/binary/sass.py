@@ -46,7 +46,8 @@ def read_listing(function: Function, text: str) -> Listing:
     source = shown = None
     for match in _LINE.finditer(text):
         if match["label"]:
-            waiting += [match["label"]] * (not match["label"].startswith(".text."))
+            if not match["label"].startswith(".text."):
+                waiting.append(match["label"])
         elif match["line"]:
             source = SourceLine(match["file"], int(match["line"]))
         else:

@@ -1,28 +1,14 @@
 """Nsight Compute's reports and CSV exports, and the times that Nsight Systems exports."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from ktui.model.probe import Probe
 from ktui.model.report import Details, Report
 from ktui.model.task import Task
+from ktui.storage.decoding import decode_text
 from ktui.storage.files import read_text
 from ktui.vendors.features.reports import ReportFile, Reports
-from ktui.worker.jobs.decoding import decode_text
-
-METHOD = "Nsight Compute"
-SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")
-CSV_HEADER = re.compile(
-    r'^(?=.*(?<![^\n,;\t])[" ]*ID[" ]*(?:[,;\t]|$))(?=.*\bKernel Name\b)(?=.*(?:__|Metric Name))',
-    re.MULTILINE | re.IGNORECASE,
-)
-SOURCE_CSV_HEADER = re.compile(
-    r'^"?(?:Kernel Name|Function Name|File Path)"?[,;\t].*\n(?:.*\n){0,3}?"?(?:#|Address|Line No)"?[,;\t]',
-    re.MULTILINE,
-)
-NSYS_HEADER = re.compile(
-    r"^(?=.*\bDuration\b)(?=.*\bGrdX\b)(?=.*\bBlkX\b).*[,;\t]", re.MULTILINE | re.IGNORECASE
-)
+from ktui.vendors.nvidia.reports.headers import CSV_HEADER, NSYS_HEADER, SOURCE_CSV_HEADER, SUFFIXES
 
 
 def _head_text(probe: Probe) -> str:

@@ -12,14 +12,15 @@ from ktui.model.report import Details, Launch, Report, RuleResult
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
 from ktui.model.wire import Event
+from ktui.storage.decoding import decode_text
 from ktui.storage.files import read_bytes
 from ktui.vendors.features.reports import ReportFile
 from ktui.vendors.nvidia.onhost import ncu_reader
 from ktui.vendors.nvidia.onhost.ncu_framing import MAGIC, SIZE_LIMIT, ZSTD_MAGIC
-from ktui.vendors.nvidia.reports import METHOD, instructions, names
+from ktui.vendors.nvidia.reports import instructions, names
+from ktui.vendors.nvidia.reports.headers import METHOD
 from ktui.vendors.nvidia.reports.launch import complete
 from ktui.worker.core.calls import Call, Result
-from ktui.worker.jobs.decoding import decode_text
 
 _WARM = "ktui.vendors.nvidia.onhost.ncu_library:warm"
 _TIME_LIMIT_SECONDS = 900

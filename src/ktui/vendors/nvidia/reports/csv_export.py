@@ -13,8 +13,9 @@ from ktui.model.report import Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task
 from ktui.storage.files import read_text
 from ktui.vendors.features.reports import ReportFile
-from ktui.vendors.nvidia.reports import CSV_HEADER, METHOD, csv_source, names
+from ktui.vendors.nvidia.reports import csv_source, names
 from ktui.vendors.nvidia.reports.csv_labels import LABELS, bare_name
+from ktui.vendors.nvidia.reports.headers import CSV_HEADER, METHOD
 from ktui.vendors.nvidia.reports.instructions import LANGUAGES
 from ktui.vendors.nvidia.reports.launch import complete
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from ktui.formats.spreadsheet import number_reader, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, Metric
-from ktui.vendors.nvidia.reports import SOURCE_CSV_HEADER, names
+from ktui.vendors.nvidia.reports import names
 from ktui.vendors.nvidia.reports.csv_labels import bare_name
+from ktui.vendors.nvidia.reports.headers import SOURCE_CSV_HEADER
 from ktui.vendors.nvidia.reports.instructions import LANGUAGES, read_instructions
 from ktui.vendors.nvidia.reports.launch import complete
 

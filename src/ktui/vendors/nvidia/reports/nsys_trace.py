@@ -6,8 +6,8 @@ import re
 from ktui.formats.spreadsheet import number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch
-from ktui.vendors.nvidia.reports import NSYS_HEADER
 from ktui.vendors.nvidia.reports.csv_labels import bare_name
+from ktui.vendors.nvidia.reports.headers import NSYS_HEADER
 from ktui.vendors.nvidia.reports.launch import WARP
 
 METHOD = "Nsight Systems"

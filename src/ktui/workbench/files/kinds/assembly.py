@@ -1,9 +1,9 @@
 """Assembly source: by its suffix, or by what a vendor sees in its text."""
 
 from ktui.model.probe import Probe
+from ktui.storage.decoding import decode_text
 from ktui.vendors.features.assembly import Assembly
 from ktui.vendors.registry import features
-from ktui.worker.jobs.decoding import decode_text
 
 SUFFIXES = (".s", ".asm")
 _OTHER_SOURCE = (".py", ".cu", ".hip")

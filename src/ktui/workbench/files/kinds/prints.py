@@ -5,9 +5,9 @@ import re
 from ktui.languages.features.prints import LanguagePrints
 from ktui.languages.registry import language_features
 from ktui.model.probe import Probe
+from ktui.storage.decoding import decode_text
 from ktui.vendors.features.prints import PrintFormat
 from ktui.vendors.registry import features
-from ktui.worker.jobs.decoding import decode_text
 
 
 def print_formats() -> list[LanguagePrints | PrintFormat]:

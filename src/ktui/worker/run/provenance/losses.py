@@ -43,7 +43,9 @@ def masked_operands(name: str, args: Sequence[Any]) -> list[int]:
         # The function takes the condition first, and the method takes it second.
         condition, chosen = (0, 1) if _masks_in(args[0]) else (1, 0)
         masks = _masks_in(args[condition])
-        replaced = [chosen] * any(not mask.all() for mask in masks) + [2] * any(mask.any() for mask in masks)
+        replaced = ([chosen] if any(not mask.all() for mask in masks) else []) + (
+            [2] if (any(mask.any() for mask in masks)) else []
+        )
         # A condition that was computed from the values must not carry all of them past the mask.
         return [*replaced, condition] if origin_of([args[at] for at in replaced]) else []
     return [0, 1][: len(args)] if args and _replaces_some(name, args[0], args[1:]) else []

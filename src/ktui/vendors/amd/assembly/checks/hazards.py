@@ -93,8 +93,10 @@ class Judge:
 
     def _distance_remark(self, hazard: Hazard) -> str:
         between = instructions_between(self.code.decoded.blocks, hazard.producer, hazard.consumer)
-        return f"At least {between:,} instructions run in between, so it may work by timing alone." * (
-            between >= FAR
+        return (
+            f"At least {between:,} instructions run in between, so it may work by timing alone."
+            if between >= FAR
+            else ""
         )
 
     def _waits_for_a_load(self, consumer: int, age: int) -> bool:

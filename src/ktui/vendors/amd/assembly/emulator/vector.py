@@ -120,7 +120,7 @@ def _comparison(test: str, kind: str, sets_exec: bool) -> Handler:
             bit = ops.compare_wide(test, kind == "i64", step.read_pair(first), step.read_pair(second))
         else:
             bit = ops.COMPARISONS[kind][test](*_sources(step, instruction, (first, second)))
-        for number in [target.first for target in targets if target.size] or [VCC] * (not sets_exec):
+        for number in [target.first for target in targets if target.size] or ([VCC] if not sets_exec else []):
             step.write_mask(number, bit)
         if sets_exec:
             step.write_mask(EXEC, bit)

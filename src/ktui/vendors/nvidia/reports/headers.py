@@ -1,0 +1,17 @@
+"""What tells Nsight's files apart."""
+
+import re
+
+METHOD = "Nsight Compute"
+SUFFIXES = (".ncu-rep", ".ncu-repz", ".nsight-cuprof-report")
+CSV_HEADER = re.compile(
+    r'^(?=.*(?<![^\n,;\t])[" ]*ID[" ]*(?:[,;\t]|$))(?=.*\bKernel Name\b)(?=.*(?:__|Metric Name))',
+    re.MULTILINE | re.IGNORECASE,
+)
+SOURCE_CSV_HEADER = re.compile(
+    r'^"?(?:Kernel Name|Function Name|File Path)"?[,;\t].*\n(?:.*\n){0,3}?"?(?:#|Address|Line No)"?[,;\t]',
+    re.MULTILINE,
+)
+NSYS_HEADER = re.compile(
+    r"^(?=.*\bDuration\b)(?=.*\bGrdX\b)(?=.*\bBlkX\b).*[,;\t]", re.MULTILINE | re.IGNORECASE
+)
