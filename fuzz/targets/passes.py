@@ -10,6 +10,7 @@ from ktui.analysis.passes.steps import steps_of
 from ktui.languages.tilelang.tile_paths import OperationIndex
 from ktui.model.kernel import TileOperation
 from ktui.model.location import Location
+from ktui.model.run_events import Printout
 from ktui.ui.widgets import highlight
 from ktui.workbench.bench import Bench
 from ktui.workbench.passes import dumps, queries
@@ -63,7 +64,7 @@ def _dump(data: bytes) -> None:
 
 def _lowered(data: bytes) -> None:
     text = data.decode(errors="replace")
-    OperationIndex([TileOperation(9, "copy", ("a",), ("tile",))]).link(text, {3: 0, 4: 7})
+    OperationIndex([TileOperation(9, "copy", ("a",), ("tile",))]).link(Printout(text, ((3, 0), (4, 7))))
     for language in ("python", "cpp", "assembly"):
         for line in text.split("\n"):
             assert "".join(part for part, _ in highlight.for_language(language)(line)) == line

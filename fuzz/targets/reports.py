@@ -100,7 +100,9 @@ def _ncu_output(data: bytes) -> None:
             on_output(piece)
         return Completed(tuple(argv), len(data) % 2, b"", b"")
 
-    stage = Stage("Scan", ("./app",), "/f", CaptureOptions(kernels=("g*",)), tilelang_only=len(data) % 3 == 0)
+    stage = Stage(
+        "Scan", ("./app",), "/f", CaptureOptions(kernels=("g*",)), symbol_suffix="" if len(data) % 3 else "_k"
+    )
     found = mock.patch.multiple(
         profiler, require_tool=lambda *_: "ncu", find_tool=lambda *_: SimpleNamespace(version="1")
     )

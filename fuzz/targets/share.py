@@ -64,7 +64,7 @@ def _record(kind: str, data: bytes) -> None:
         return
     records.build_files(found)
     build = records.disarmed(found, Path("nowhere"), "")
-    summaries.build_gist(build)
+    summaries.build_summary(build)
     msgspec.json.encode(steps.outcome_record(build))
     for kernel in build.kernels:
         show_kernel(kernel)

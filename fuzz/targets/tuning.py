@@ -13,7 +13,7 @@ from fuzz.target import ROOT, SEPARATOR, Target, files
 from ktui.analysis.correctness.print_grids import grids
 from ktui.analysis.correctness.prints import PrintCollector
 from ktui.analysis.tuning.ranking import winners
-from ktui.api.summaries import sweep_gist
+from ktui.api.summaries import sweep_summary
 from ktui.model.diagnosis import SanitizerReport
 from ktui.model.kernel import Kernel
 from ktui.model.passes import Link, Snapshot
@@ -22,11 +22,11 @@ from ktui.storage.decoding import decode_text
 from ktui.ui.panes.correctness import why
 from ktui.ui.panes.correctness.map_levels import Levels
 from ktui.ui.panes.tuning import plot, trials
-from ktui.vendors.features.prints import PrintFormat
 from ktui.vendors.features.sanitizer import Sanitizer
 from ktui.vendors.registry import features
 from ktui.workbench.correctness.diagnosis import diagnose_kernel
 from ktui.workbench.correctness.sanitizer import fold_complaints
+from ktui.workbench.files.kinds.prints import print_formats
 from ktui.workbench.tuning.freeze import freeze_studies
 from ktui.workbench.tuning.history import StoredStudy
 from ktui.workbench.tuning.records import export_text, sweep_record
@@ -55,7 +55,7 @@ _SQLITE_MAGIC = b"SQLite format 3"
 
 def _prints(data: bytes) -> None:
     collector = PrintCollector()
-    collector.readers = [vendor.reader(collector) for vendor in features(PrintFormat)]
+    collector.readers = [vendor.reader(collector) for vendor in print_formats()]
     collector.feed(decode_text(data).split("\n"))
     for group in collector.finish().groups:
         grids(group)
@@ -81,7 +81,7 @@ def show_kernel(kernel: Kernel) -> None:
 
 
 def show_sweep(sweep: Sweep) -> None:
-    sweep_gist(sweep)
+    sweep_summary(sweep)
     json.dumps(sweep_record(sweep))
     trials.failure_lines(sweep)
     shown = figures(sweep)

@@ -13,18 +13,17 @@ from ktui.model.errors import UnavailableError
 from ktui.model.kernel import Kernel, Parameter
 from ktui.model.location import Location
 from ktui.model.script import Script
-from ktui.vendors.features.prints import PrintFormat
-from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness.crash_dump import run_with_dump
 from ktui.workbench.correctness.prints import read_prints
 from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.files.kinds.prints import print_formats
 from tests.support import needs
 
 
 def parse(text):
     collector = PrintCollector()
-    collector.readers = [reader.reader(collector) for reader in features(PrintFormat)]
+    collector.readers = [reader.reader(collector) for reader in print_formats()]
     collector.feed(textwrap.dedent(text).split("\n"))
     return collector.finish()
 

@@ -18,6 +18,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.files.documents import read_document, save_document
 from ktui.workbench.files.watching import take_stamps, wait_for_change
 from ktui.workbench.hosts.choices import list_interpreters, pick_interpreter
+from ktui.worker.jobs import transfer
 
 ODD_NAME = "-a 'b' \"c\" $(touch x) 核心\n.co"
 
@@ -75,10 +76,10 @@ def test_a_changed_original_or_a_damaged_copy_is_fetched_again(remote, tmp_path)
 
 def test_a_copy_that_fails_its_checksum_is_not_kept():
     def send(cached, take):
-        take("plan", {"sizes": {"k.co": 3}, "absent": []})
-        take("begin", {"name": "k.co"})
-        take("chunk", {"data": b"bad"})
-        take("end", {"stamp": "1", "sha256": "0" * 64})
+        take(transfer.Planned({"k.co": 3}, []))
+        take(transfer.FileStarted("k.co"))
+        take(transfer.Chunk(b"bad"))
+        take(transfer.FileEnded("1", "0" * 64))
 
     with pytest.raises(UnavailableError, match="damaged"):
         cache.mirror("gpu1", "/", ["k.co"], 100, send, Task())
@@ -202,8 +203,11 @@ def test_a_picked_interpreter_is_remembered_until_it_is_gone(elsewhere, tmp_path
     first, second = (make_environment(tmp_path / ".virtualenvs" / name, tilelang=True) for name in "ab")
     with Bench(elsewhere) as bench:
         found = list_interpreters(bench, "box", ".")
-        assert [(one.path, one.has_tilelang) for one in found[:2]] == [(first, True), (second, True)]
-        assert found[0].version == sys.version.split()[0] and not found[-1].has_tilelang
+        assert [(one.path, *one.languages) for one in found[:2]] == [
+            (first, "TileLang"),
+            (second, "TileLang"),
+        ]
+        assert found[0].version == sys.version_info[:3] and not found[-1].languages
         with pytest.raises(InputError, match="not a Python"):
             pick_interpreter(bench, "box", "/bin/true")
         pick_interpreter(bench, "box", "~/.virtualenvs/b")

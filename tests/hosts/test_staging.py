@@ -105,4 +105,4 @@ def test_a_missing_script_and_too_many_modules_are_named(remote, main, monkeypat
 )
 def test_imports_are_found_whatever_else_the_source_holds(main, rest):
     main.write_bytes(b"from helper import (\n  N,\n)\n" + rest)
-    assert "helper.py" in map(os.path.basename, imports.collect(str(main))["sources"])
+    assert "helper.py" in map(os.path.basename, imports.collect(str(main)).sources)

@@ -14,12 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ktui.formats.spreadsheet import number_reader
+from ktui.hosts.host import Host
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.location import Location
 from ktui.model.report import Details, Instruction, SourceLine
 from ktui.vendors.ascend import msprof_tables
 from ktui.vendors.nvidia.onhost import ncu_framing, ncu_library
-from ktui.vendors.nvidia.reports import binary_report, csv_export
+from ktui.vendors.nvidia.reports import csv_export
 from ktui.vendors.nvidia.reports.csv_labels import bare_name
 from ktui.workbench import reports
 from ktui.workbench.files.kinds import kind_of, probe
@@ -165,7 +166,12 @@ def test_without_the_library_the_error_says_how_to_get_it(bench, recorded, monke
     def absent(*_):
         raise UnavailableError("ncu_report was not found.", looked_in=("/opt/nvidia",))
 
-    monkeypatch.setattr(binary_report, "_events", absent)
+    call = Host.call
+
+    def without_library(host, job, **options):
+        return absent() if "ncu_reader" in job.name else call(host, job, **options)
+
+    monkeypatch.setattr(Host, "call", without_library)
     with pytest.raises(UnavailableError, match=r"(?s)local: /opt/nvidia.*pip install ncu-report"):
         reports.load_report(bench, Location(str(recorded("planted-basic"))))
 
@@ -354,7 +360,7 @@ def test_a_saved_profile_keeps_everything(bench, read, load):
     ("data", "cause"),
     [
         (BEFORE.read_bytes()[:5000], "truncated"),
-        (b"ktui-profile 2\n", "newer ktui"),
+        (b"ktui-profile 3\n", "newer ktui"),
         (b"ktui-profile 1\n" + zlib.compress(b'{"vendor": 1}'), "damaged"),
         (POINTER, "Git LFS"),
     ],

@@ -83,7 +83,9 @@ def test_a_build_comes_back_whole_but_can_reach_nothing_that_it_names(bench, tmp
         Location("/srv/k.py", "gpu9"), "gpu9", python="/bin/x", call="f()", reference="g", device="1"
     )
     check = Check("fail", 3, 9, math.inf)
-    kernel = Kernel(0, "k", "cpu", "/srv/k.py", source=Snapshot("code"), check=check, arguments={"n": 4})
+    kernel = Kernel(
+        0, "k", "cpu", "/srv/k.py", source=Snapshot("code"), check=check, arguments={"n": 4}, language="toy"
+    )
     build = Build(script, "ran", (kernel,), {"/srv/k.py": "text"}, host="gpu9", versions={"tilelang": "1"})
     opened = reopened(bench, tmp_path / "a.ktui", build)
     saved = opened.parts[0].content

@@ -242,9 +242,7 @@ class RemoteCopies(Stored):
 
     def read(self):
         def send(cached, take):
-            transfer.send(
-                SimpleNamespace(emit=lambda event, **fields: take(event, fields)), INPUTS, cached, True
-            )
+            transfer.send.function(SimpleNamespace(emit=take), INPUTS, cached, True)
 
         copy = remote_cache.mirror("gpu1", INPUTS, ["far"], 2**20, send, Task()) / "far"
         assert copy.read_bytes() == Path(INPUTS, "far").read_bytes()

@@ -56,12 +56,16 @@ def decode(data):
     code, events = copy.copy(shared), []
     code._places = {}
     context = SimpleNamespace(
-        emit=lambda event, **fields: events.append((event, fields)),
-        receive=lambda: code.around(**events.pop()[1]),
+        emit=events.append, ask=lambda asked: code.around(asked.code_object, asked.address)
     )
 
-    def start(_, params, timeout):
-        status = trace_decoder.decode(context, **params)
-        return SimpleNamespace(events=lambda: events, result=status, cancel=lambda: None)
+    def start(call, timeout):
+        def follow(task, take):
+            status = trace_decoder.decode.function(context, **call.params)
+            for event in events:
+                take(event)
+            return status
+
+        return SimpleNamespace(follow=follow)
 
     return raw._Decoding(TraceRequest(request.part, SimpleNamespace(start=start), None), library, code).run()

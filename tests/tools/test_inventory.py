@@ -11,6 +11,7 @@ from ktui.storage.folders import config_folder
 from ktui.vendors import find_vendor
 from ktui.vendors.features.inventory import Inventory
 from ktui.vendors.nvidia import inventory as nvidia
+from ktui.vendors.nvidia.onhost.properties import DriverFacts
 from ktui.workbench.tools import take_inventory
 from tests.support import needs
 from tests.support.sshd import remote, sshd  # noqa: F401 (fixtures)
@@ -110,7 +111,7 @@ def abilities(inventory, bench, vendor, arch, built_with, **versions):
 
 def test_nvidia_permissions_and_versions(inventory, bench, monkeypatch):
     driver = {"cuda": "13.0", "admin_only": "0", "capabilities": "0"}
-    monkeypatch.setattr(nvidia, "_driver_facts", lambda _: driver)
+    monkeypatch.setattr(nvidia, "_driver_facts", lambda _: DriverFacts(**driver))
 
     def judge(arch="sm_90a", nvcc="13.0.88"):
         return abilities(inventory, bench, "nvidia", arch, {"cuda": "12.8"}, nvcc=nvcc, ncu="2025.3.1")

@@ -99,7 +99,7 @@ def test_hung_noisy_and_forking_tools(root, spec):
 def test_a_noisy_tool_is_not_taken_for_a_crashed_one_on_a_busy_host(monkeypatch):
     wait = subprocess.Popen.wait
     monkeypatch.setattr(subprocess.Popen, "wait", lambda *args: time.sleep(0.1) or wait(*args))
-    context = SimpleNamespace(emit=lambda *args, **fields: None)
+    context = SimpleNamespace(log_command=lambda argv: lambda status: None)
     assert tools._run(context, ["yes"], 0.05)[0] == "did not answer within 0.05 s"
 
 

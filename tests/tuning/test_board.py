@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ktui.model.errors import UnavailableError
+from ktui.model.sweep_events import RunOrder
 from ktui.model.task import Task
 from ktui.model.tuning import Sweep
 from ktui.workbench.tuning.board import Board
@@ -20,9 +21,9 @@ def board():
 def test_a_config_runs_on_the_host_that_built_it(board):
     for host in "ab":
         number = board.take_to_build(host, wait=False)
-        board.offer(host, number, board.trials[number], {"library": f"{host}.so"})
+        board.offer(host, number, board.trials[number], RunOrder({}, f"{host}.so"))
     assert board.take_to_run("b", "b:0") == 1
-    assert (board.order("b", 1)["library"], board.order("a", 1)["library"]) == ("b.so", None)
+    assert (board.order("b", 1).library, board.order("a", 1).library) == ("b.so", None)
 
 
 def test_a_lost_hosts_trials_go_to_the_others(board):

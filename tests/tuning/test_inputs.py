@@ -5,11 +5,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from ktui.worker.run.adapter.outline import HostParameter
 from ktui.worker.run.correctness.inputs import inputs_for
 
 
 def made(values, shape, sizes):
-    kernel = SimpleNamespace(passed_parameters=[{"name": "index", "shape": shape, "output": False}])
+    kernel = SimpleNamespace(passed_parameters=[HostParameter("index", "int32", tuple(shape))])
     return inputs_for(kernel, [torch.as_tensor(values, dtype=torch.int32)], sizes)[0].tolist()
 
 

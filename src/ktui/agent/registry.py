@@ -77,7 +77,7 @@ class ToolRegistry:
         return [tool.export(format) for tool in self._tools.values()]
 
     def execute(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Any:
-        """`arguments` may be JSON text. Bad ones raise an `InputError` that says how to mend them."""
+        """`arguments` may be JSON text. Bad ones raise an `InputError` that says how to fix them."""
         return execute_with(self, name, arguments, Task())
 
 

@@ -69,7 +69,7 @@ class Build(Result):
         return steps.outcome_record(self._build)
 
     def _text(self) -> str:
-        return summaries.build_gist(self._build)
+        return summaries.build_summary(self._build)
 
 
 class Sweep(Result):
@@ -93,7 +93,7 @@ class Sweep(Result):
         return sweep_record(self._sweep)
 
     def _text(self) -> str:
-        return summaries.sweep_gist(self._sweep)
+        return summaries.sweep_summary(self._sweep)
 
 
 class Binary(Result):
@@ -119,7 +119,7 @@ class Binary(Result):
         return survey_record(self._survey)
 
     def _text(self) -> str:
-        return summaries.survey_gist(self._survey)
+        return summaries.survey_summary(self._survey)
 
 
 class Trace(Result):
@@ -138,7 +138,7 @@ class Trace(Result):
         return trace_record(self._trace, self._study)
 
     def _text(self) -> str:
-        return summaries.trace_gist(self._study)
+        return summaries.trace_summary(self._study)
 
 
 class Report(Result):

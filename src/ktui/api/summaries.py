@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _NAMED = 5
 
 
-def build_gist(build: Build) -> str:
+def build_summary(build: Build) -> str:
     from ktui.workbench.correctness.diagnosis import diagnosis_lines
     from ktui.workbench.kernel import summary
 
@@ -26,14 +26,14 @@ def build_gist(build: Build) -> str:
     return "\n".join([*lines, *summary.remarks(build, None)])
 
 
-def sweep_gist(sweep: Sweep) -> str:
+def sweep_summary(sweep: Sweep) -> str:
     from ktui.workbench.tuning.records import conclusion, tally
     from ktui.workbench.tuning.table import setting
 
     return "\n".join((setting(sweep), tally(sweep), conclusion(sweep), *sweep.notes))
 
 
-def survey_gist(found: "Survey") -> str:
+def survey_summary(found: "Survey") -> str:
     from ktui.workbench.binary.listings import short_name
     from ktui.workbench.binary.survey import usage_parts
 
@@ -50,7 +50,7 @@ def survey_gist(found: "Survey") -> str:
     return "\n".join((headline, *(needs if few else []), *found.problems[:_NAMED]))
 
 
-def trace_gist(study: "Study", with_totals: bool = True) -> str:
+def trace_summary(study: "Study", with_totals: bool = True) -> str:
     from ktui.workbench.timeline import wording
 
     lines = [*wording.headline(study.timeline), *(wording.range_lines(study) if with_totals else ())]

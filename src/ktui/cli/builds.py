@@ -57,7 +57,7 @@ def build_on_every_save(bench: Bench, script: Script, run: bool, as_json: bool) 
             else:
                 took = format_seconds(time.monotonic() - started)
                 print_text(
-                    one_line(f"{time.strftime('%H:%M:%S')} {news[0]} in {took}: {_gist(build, previous)}")
+                    one_line(f"{time.strftime('%H:%M:%S')} {news[0]} in {took}: {_summary(build, previous)}")
                 )
 
         def grown(build: Build) -> None:
@@ -95,7 +95,7 @@ def _passes(kernel: Kernel) -> str:
     return f"{changed} of {len(kernel.passes)} passes change the IR"
 
 
-def _gist(build: Build, previous: Sequence[Kernel]) -> str:
+def _summary(build: Build, previous: Sequence[Kernel]) -> str:
     parts = []
     for kernel in build.kernels:
         before = next((old for old in previous if (old.index, old.name) == (kernel.index, kernel.name)), None)

@@ -90,7 +90,7 @@ def plan_route(settings: HostSettings, ssh_command: str, pythons: Sequence[str])
 
 
 def fit_launcher(launcher: str | Sequence[str]) -> tuple[str, ...]:
-    """Mends the flags that people use at a prompt but that break a byte stream."""
+    """Fixes the flags that people use at a prompt but that break a byte stream."""
     words = shlex.split(launcher) if isinstance(launcher, str) else list(launcher)
     programs = [os.path.basename(word) for word in words]
     if "srun" in programs:

@@ -51,7 +51,7 @@ class MachineCodeTools:
         ]
         others = f"{len(every) - len(kernels):,} kernels do not match." if len(kernels) < len(every) else ""
         return paged(
-            summaries.survey_gist(found), "kernels", kernels, offset, limit, others, evidence="compiled"
+            summaries.survey_summary(found), "kernels", kernels, offset, limit, others, evidence="compiled"
         )
 
     def get_disassembly(
@@ -158,7 +158,7 @@ class MachineCodeTools:
             if name != by and record[key]
         )
         about = without(record, *lists.values(), "facts", "ranges")
-        summary = summaries.trace_gist(study, with_totals=False)
+        summary = summaries.trace_summary(study, with_totals=False)
         return paged(summary, lists[by], record[lists[by]], offset, limit, more, **about)
 
     def _open(self, path: str, options: SourceOptions, task: Task) -> "AssemblyFile":

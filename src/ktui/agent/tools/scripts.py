@@ -94,7 +94,7 @@ class ScriptTools:
         ]
         more = "get_pass_diff gives the passes, and with name=source the generated code." if kernels else ""
         return paged(
-            summaries.build_gist(build), "kernels", kernels, offset, limit, more, **_about(build, record)
+            summaries.build_summary(build), "kernels", kernels, offset, limit, more, **_about(build, record)
         )
 
     def get_pass_diff(
@@ -169,7 +169,9 @@ class ScriptTools:
         output = record["output"] and record["output"][-_OUTPUT_TAIL:]
         more = "Only the end of the script's output is given." * (output != record["output"])
         about = _about(build, record) | {"output": output}
-        return paged(summaries.build_gist(build), "kernels", record["kernels"], offset, limit, more, **about)
+        return paged(
+            summaries.build_summary(build), "kernels", record["kernels"], offset, limit, more, **about
+        )
 
     def tune_script(
         self,
@@ -200,7 +202,7 @@ class ScriptTools:
         more = "`ktui export` gives every field of every trial."
         trials, baseline = list(map(_trial, ranked)), _trial(record["baseline"])
         return paged(
-            summaries.sweep_gist(sweep), "trials", trials, offset, limit, more, **about, baseline=baseline
+            summaries.sweep_summary(sweep), "trials", trials, offset, limit, more, **about, baseline=baseline
         )
 
     def profile(

@@ -107,12 +107,7 @@ class _HostMenu:
     def _list_interpreters(self) -> None:
         def offer(found: list[Interpreter]) -> None:
             choices: list[Choice[str | None]] = [
-                Choice(
-                    one.path,
-                    one.path,
-                    f"{one.version} · {', '.join(one.languages) or 'no ' + language_titles()}",
-                )
-                for one in found
+                Choice(one.path, one.path, _describe_interpreter(one)) for one in found
             ]
             choices.append(Choice("Let ktui search", None, "forget the choice"))
             self._app.clear_notifications()
@@ -159,3 +154,8 @@ class _HostMenu:
     def _start(self, function: Callable[[Task], T], done: Callable[[T], object]) -> None:
         group = f"host {self._name}"
         self._app.background.start("", function, done, lambda e: self._app.say(str(e), "error"), group)
+
+
+def _describe_interpreter(interpreter: Interpreter) -> str:
+    languages = ", ".join(interpreter.languages) or f"no {language_titles()}"
+    return f"{'.'.join(map(str, interpreter.version))} · {languages}"

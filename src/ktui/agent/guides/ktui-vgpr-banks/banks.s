@@ -4,7 +4,7 @@
 
 .text
 products:
-.ifdef MENDED
+.ifdef FIXED
     v_dual_mul_f32 v0, v4, v1 :: v_dual_add_f32 v3, v2, v8
     v_fma_f32 v5, v4, v8, v13
 .else

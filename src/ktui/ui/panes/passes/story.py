@@ -29,7 +29,7 @@ class Story:
     wanted: Key | None = None
     """Outlives a build that lacks that step, so that the next good build returns to it."""
     detour: Key | None = None
-    """A failed pass, shown in place of `wanted` until the user moves or the build is mended."""
+    """A failed pass, shown in place of `wanted` until the user moves or the build is fixed."""
     pinned: Key | None = None
     query: str = ""
     found: dict[Key, Sighting] = field(default_factory=dict)

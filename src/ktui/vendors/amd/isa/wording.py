@@ -123,7 +123,7 @@ trunc: a rounded towards zero
 rndne: a rounded to the nearest whole number, ties to even
 div_scale: scales an operand so that a division by steps cannot overflow
 div_fmas: the last multiply-add of a division, undoing its scaling
-div_fixup: mends the special cases of a quotient
+div_fixup: fixes the special cases of a quotient
 trig_preop: a piece of 2/π, for reducing an angle
 prng: the next value of a pseudo-random sequence
 mbcnt_lo: b plus the ones of mask a below this lane, among lanes 0 to 31

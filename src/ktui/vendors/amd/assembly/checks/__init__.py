@@ -21,9 +21,7 @@ def check(
 ) -> CheckReport:
     findings: list[Problem] = []
     gaps = [
-        Problem(
-            "source", "warning", fault.message, "Mend the source, or set its include folders.", fault.line
-        )
+        Problem("source", "warning", fault.message, "Fix the source, or set its include folders.", fault.line)
         for fault in source.faults
     ]
     for number, code in enumerate(kernels):
