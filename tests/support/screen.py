@@ -5,7 +5,8 @@ import time
 from contextlib import asynccontextmanager
 
 from ktui.model.location import Location
-from ktui.ui.shell.app import KtuiApp, Launch
+from ktui.ui.shell.app import KtuiApp
+from ktui.ui.shell.frame import StartUp
 
 
 class Driver:
@@ -49,7 +50,7 @@ class Driver:
 @asynccontextmanager
 async def running(bench, *paths, size=(160, 45), **launch):
     locations = tuple(path if isinstance(path, Location) else Location(str(path)) for path in paths)
-    async with KtuiApp(bench, Launch(locations, **launch)).run_test(size=size) as pilot:
+    async with KtuiApp(bench, StartUp(locations, **launch)).run_test(size=size) as pilot:
         driver = Driver(pilot)
         await driver.until(lambda: driver.pane is not None and driver.pane.is_mounted)
         yield driver

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ktui.model.kernel import Build
-from ktui.model.text import Span, plural
+from ktui.model.text import Span, plain_text, plural
 from ktui.model.tuning import Sweep
+from ktui.workbench.kernel.failures import failure_line
 
 if TYPE_CHECKING:
     from ktui.workbench.binary import Survey
@@ -22,7 +23,7 @@ def build_summary(build: Build) -> str:
     for kernel in build.kernels:
         about = summary.kernel_lines(kernel, build.stage == "ran", diagnosis_lines(kernel))
         lines += [f"{summary.signature(kernel)} for {kernel.target}", *(f"  {_plain(one)}" for one in about)]
-    lines += [_plain(summary.failure_line(build.error))] if build.error else []
+    lines += [_plain(failure_line(build.error))] if build.error else []
     return "\n".join([*lines, *summary.remarks(build, None)])
 
 
@@ -58,4 +59,4 @@ def trace_summary(study: "Study", with_totals: bool = True) -> str:
 
 
 def _plain(spans: Sequence[Span]) -> str:
-    return "".join(text for text, _ in spans).rstrip()
+    return plain_text(spans).rstrip()

@@ -12,14 +12,16 @@ from ktui.model.errors import InputError, KtuiError, SubjectError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.model.text import Span, format_seconds, one_line
+from ktui.model.text import format_seconds, one_line, plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness.diagnosis import diagnosis_lines
 from ktui.workbench.correctness.runs import run_record, run_script
 from ktui.workbench.kernel import build_record, build_script, summary
+from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.guidance import why_no_kernel
 from ktui.workbench.kernel.live import SourceWatch, on_every_save
 from ktui.workbench.kernel.records import stage_reached
+from ktui.workbench.passes.queries import passes_changed
 
 watch_option = click.option("--watch", is_flag=True, help="Do it again on every save, a line for each stage.")
 
@@ -36,7 +38,7 @@ def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
     else:
         _print_build(build, run)
     if build.error:
-        click.echo(f"ktui: {one_line(_text(summary.failure_line(build.error)))}", err=True)
+        click.echo(f"ktui: {one_line(plain_text(failure_line(build.error)))}", err=True)
     return build
 
 
@@ -86,27 +88,22 @@ def _print_failed_build(error: KtuiError, as_json: bool) -> None:
         print_text(one_line(str(error)))
 
 
-def _text(spans: Sequence[Span]) -> str:
-    return "".join(text for text, _ in spans)
-
-
-def _passes(kernel: Kernel) -> str:
-    changed = sum(bool(one.added or one.removed) for one in kernel.passes)
-    return f"{changed} of {len(kernel.passes)} passes change the IR"
-
-
 def _summary(build: Build, previous: Sequence[Kernel]) -> str:
     parts = []
     for kernel in build.kernels:
         before = next((old for old in previous if (old.index, old.name) == (kernel.index, kernel.name)), None)
         if kernel.error:
-            state = _text(summary.failure_line(kernel.error))
+            state = plain_text(failure_line(kernel.error))
         elif build.stage == "ran":
-            state = _text(summary.verdict_line(kernel, before))
+            state = plain_text(summary.verdict_line(kernel, before))
         else:
-            state = _passes(kernel) if build.stage == "lowered" else _text(summary.resource_line(kernel))
-        parts += [f"{kernel.name} {state}", *map(_text, summary.warning_lines(kernel))]
-    parts += [_text(summary.failure_line(build.error))] if build.error else []
+            state = (
+                passes_changed(kernel)
+                if build.stage == "lowered"
+                else plain_text(summary.resource_line(kernel))
+            )
+        parts += [f"{kernel.name} {state}", *map(plain_text, summary.warning_lines(kernel))]
+    parts += [plain_text(failure_line(build.error))] if build.error else []
     parts += [build.stopped] if build.stopped else []
     return "; ".join(parts) or "no kernel"
 
@@ -115,13 +112,13 @@ def _print_build(build: Build, run: bool) -> None:
     if build.output.strip() and not build.stubbed:
         print_text(build.output.rstrip() + "\n")
     for kernel in build.kernels:
-        lines = list(map(_text, summary.kernel_lines(kernel, run, diagnosis_lines(kernel))))
+        lines = list(map(plain_text, summary.kernel_lines(kernel, run, diagnosis_lines(kernel))))
         if kernel.timing:
             timing = kernel.timing
             lines.append(f"{timing.device}; {timing.inputs}; median of {timing.samples}, {timing.method}")
         if not run:
             lines += [
-                _passes(kernel),
+                passes_changed(kernel),
                 *(f"line {op.line}: {op.kind} by {op.path}" for op in kernel.operations if op.path),
             ]
             lines += [f"No binary: {kernel.no_binary.splitlines()[0]}"] if kernel.no_binary else []

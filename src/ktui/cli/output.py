@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ktui.model.task import Task
-from ktui.model.text import one_line, printable
+from ktui.model.text import one_line, printable, table_lines
 
 
 def print_text(text: str = "") -> None:
@@ -24,14 +24,8 @@ def print_json(record: Mapping[str, Any]) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
     """`right` lists the columns to align right. `None` prints as a dash."""
-    table = [
-        list(headings),
-        *(["-" if cell is None else one_line(str(cell)) for cell in row] for row in rows),
-    ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        cells = (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row))
-        click.echo("  ".join(cells).rstrip())
+    cells = (["-" if cell is None else str(cell) for cell in row] for row in rows)
+    click.echo("\n".join(table_lines([headings, *cells], right)))
 
 
 @contextmanager

@@ -1,11 +1,20 @@
 """Text on its way to a person."""
 
 import re
+from collections.abc import Collection, Iterable
 
 Span = tuple[str, str]
 """Text and its roles: space-separated style names from the theme, or "" for plain text."""
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+HEIGHTS = " ▁▂▃▄▅▆▇█"
+"""The columns of a sparkline, from empty to full in eighths."""
+
+
+def plain_text(spans: Iterable[Span]) -> str:
+    return "".join(text for text, _ in spans)
 
 
 def _picture(match: re.Match[str]) -> str:
@@ -40,6 +49,17 @@ def format_seconds(seconds: float) -> str:
 
 def plural(count: int, noun: str, many: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def table_lines(rows: Iterable[Iterable[str]], right: Collection[int] = ()) -> list[str]:
+    """Lines the cells up in columns. Those whose numbers are in `right` are aligned to the right."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    padded = (
+        (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row))
+        for row in cells
+    )
+    return ["  ".join(row).rstrip() for row in padded]
 
 
 def bar(fraction: float, width: int) -> str:

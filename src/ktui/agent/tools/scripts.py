@@ -20,6 +20,8 @@ from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.workbench.files.documents import read_document
 from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.kernel.failures import describe_failure
+from ktui.workbench.passes.queries import passes_changed
 from ktui.workbench.share.within import passes_within
 
 NEEDS_PERMISSION = "It runs code, which the user must allow: `ktui mcp --allow-run`, or allow_run=True."
@@ -121,7 +123,7 @@ class ScriptTools:
         build = self._passes(self._script(_Subject(path, target, args, call=call), overrides), task)
         chosen = _choose(build, kernel)
         story, title = steps_of(chosen), f"{chosen.name} for {chosen.target}"
-        failure = f" {queries.describe_failure(chosen.error)}" if chosen.error else ""
+        failure = f" {describe_failure(chosen.error)}" if chosen.error else ""
         if name is not None:
             named = queries.select_steps(story, str(name)) or [step for step in story if step.kind == name]
             if not named:
@@ -143,9 +145,7 @@ class ScriptTools:
         else:
             changed = [step for step in story if step.kind == "pass" and (step.changed or step.failed)]
             records = [queries.step_record(chosen, step) for step in changed]
-            summary = (
-                f"{title}: {len(records)} of {len(chosen.passes)} passes changed the IR or failed.{failure}"
-            )
+            summary = f"{title}: {passes_changed(chosen)}.{failure}"
         listed = [without(record, "diff", "input", "kernel") for record in records]
         names = [one.name for one in build.kernels]
         return paged(summary, "passes", listed, offset, limit, "Name a pass for its diff.", kernels=names)
@@ -289,7 +289,6 @@ def _about(build: Build, record: Answer) -> Answer:
 
 
 def _choose(build: Build, name: str | None) -> Kernel:
-    from ktui.workbench.passes.queries import describe_failure
 
     if not build.kernels:
         raise SubjectError(describe_failure(build.error) if build.error else "There is no kernel in it.")

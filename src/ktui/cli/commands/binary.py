@@ -8,7 +8,7 @@ from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.binary import Table
 from ktui.model.errors import InputError
-from ktui.model.text import Span, one_line, plural, printable
+from ktui.model.text import one_line, plain_text, plural, printable
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import Survey, open_binary, survey, survey_record
 from ktui.workbench.binary.details import VIEWS, detail_record, details, subject_for
@@ -107,11 +107,7 @@ def _print_survey(found: Survey) -> None:
                 mix_parts(kernel.mix or {}),
             )
             for parts in rows if kernel.mix else rows[:2]:
-                print_text("  " + " · ".join(map(_plain, parts)))
-
-
-def _plain(spans: list[Span]) -> str:
-    return "".join(text for text, _ in spans)
+                print_text("  " + " · ".join(map(plain_text, parts)))
 
 
 def _print_kernels(found: Survey, objects: list[ObjectSummary]) -> None:

@@ -18,14 +18,15 @@ _FIRST = "gemm_relu.py"
 def command(bench: Bench) -> None:
     """Open a copy of the samples, and run the GEMM."""
     require_terminal()
-    from ktui.ui.shell.app import Launch, run_app
+    from ktui.ui.shell.app import run_app
+    from ktui.ui.shell.frame import StartUp
 
     folder = Path(tempfile.mkdtemp(prefix="ktui-demo-"))
     shutil.copytree(packaged_folder("samples"), folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
     copied = _stamps(folder)
     try:
         run_app(
-            bench, Launch((Location(str(folder / _FIRST)),), run_at_once=True, folder=Location(str(folder)))
+            bench, StartUp((Location(str(folder / _FIRST)),), run_at_once=True, folder=Location(str(folder)))
         )
     finally:
         if _stamps(folder) == copied:

@@ -8,6 +8,7 @@ from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.assembly import LaunchOptions
 from ktui.model.layout import Access, Layout
+from ktui.model.text import plain_text
 from ktui.workbench.assembly import find_layouts, layout_record
 from ktui.workbench.assembly.layouts import (
     access_lines,
@@ -82,7 +83,7 @@ def _print_in_full(pairs: Sequence[tuple[Layout, Access]]) -> None:
     for layout, access, fixes in with_fixes(pairs):
         print_text(f"\nline {access.line}: {access.instruction}")
         for spans in access_lines(layout, access, fixes):
-            print_text("  " + "".join(text for text, _ in spans))
+            print_text("  " + plain_text(spans))
 
 
 def _print_briefly(pairs: Sequence[tuple[Layout, Access]]) -> None:

@@ -29,9 +29,10 @@ def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
 
         for file in (one for one in binaries if not one.is_folder):
             read_ahead(bench, Location(file.path))
-    from ktui.ui.shell.app import Launch, run_app
+    from ktui.ui.shell.app import run_app
+    from ktui.ui.shell.frame import StartUp
 
-    run_app(bench, Launch(tuple(locations), make_script(Location(""), **options)))
+    run_app(bench, StartUp(tuple(locations), make_script(Location(""), **options)))
 
 
 def _start_worker(bench: Bench) -> None:

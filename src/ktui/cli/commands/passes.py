@@ -9,10 +9,12 @@ from ktui.cli.options import CommandWithTail, json_option, make_script, script_o
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
 from ktui.model.kernel import Kernel
-from ktui.model.text import format_seconds, printable
+from ktui.model.text import format_seconds, plain_text, printable
 from ktui.workbench.bench import Bench
+from ktui.workbench.kernel.failures import describe_failure, failure_record
 from ktui.workbench.kernel.summary import warning_lines
 from ktui.workbench.passes import queries
+from ktui.workbench.passes.queries import passes_changed
 
 Record = dict[str, Any]
 
@@ -60,13 +62,13 @@ def command(
         raise queries.no_such_pass([step for kernel in kernels for step in steps_of(kernel)], wanted)
     if as_json:
         summaries = [summary for summary, _ in reports]
-        print_json({"passes": records, "kernels": summaries, "error": queries.failure_record(failure)})
+        print_json({"passes": records, "kernels": summaries, "error": failure_record(failure)})
     else:
         for summary, found in reports:
             print_text(f"{summary['name']} · {summary['target']} · {summary['summary']}")
             (_print_diffs if wanted or all_diffs else _print_list)(found)
-    warnings = ["".join(text for text, _ in line) for one in build.kernels for line in warning_lines(one)]
-    for message in (*warnings, *build.notes, *([queries.describe_failure(failure)] if failure else [])):
+    warnings = [plain_text(line) for one in build.kernels for line in warning_lines(one)]
+    for message in (*warnings, *build.notes, *([describe_failure(failure)] if failure else [])):
         click.echo(f"ktui: {printable(message)}", err=True)
     click.get_current_context().exit(1 if failure else 0)
 
@@ -82,7 +84,7 @@ def _report(
         summary |= {"summary": queries.describe_parting(steps), "parts_at": parting and parting.label}
     else:
         steps = steps_of(kernel)
-        summary["summary"] = f"{sum(step.changed for step in steps)} of {len(kernel.passes)} passes changed"
+        summary["summary"] = passes_changed(kernel)
     if wanted:
         steps = queries.select_steps(steps, wanted)
     if find:

@@ -4,6 +4,7 @@ import click
 
 from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_text, progress_task
+from ktui.model.text import plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness.tolerance import model_tolerance, tolerance_lines, tolerance_record
 
@@ -22,4 +23,4 @@ def command(_: Bench, dtype: str, accum: str, length: int, as_json: bool) -> Non
         print_json(tolerance_record(report))
         return
     for line in tolerance_lines(report):
-        print_text("".join(text for text, _ in line))
+        print_text(plain_text(line))

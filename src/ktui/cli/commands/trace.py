@@ -17,7 +17,7 @@ from ktui.cli.options import (
 )
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
-from ktui.model.text import Span
+from ktui.model.text import Span, plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.share.within import file_within
 
@@ -121,7 +121,7 @@ def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
 
     def show(lines: list[list[Span]]) -> None:
         for line in lines:
-            print_text("".join(text for text, _ in line).rstrip())
+            print_text(plain_text(line).rstrip())
 
     timeline, totals = trace.timeline, study.totals
     print_text(f"{timeline.name}  {trace.location}")

@@ -2,6 +2,7 @@
 
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.model.location import Location
+from ktui.model.text import plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import diff_binaries, diff_record, open_binary
 from ktui.workbench.binary.diffing import diff_lines
@@ -17,7 +18,7 @@ def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_
         print_json({**diff_record(found), "regressions": len(regressions)})
     else:
         for line in diff_lines(found, readable_names(bench, (change.kernel for change in found.changes))):
-            print_text("".join(text for text, _ in line.spans))
+            print_text(plain_text(line.spans))
         for change in regressions:
             print_text(f"Regression: {change.field} of {change.kernel} grew by more than {threshold:g}%.")
     return 1 if regressions else 0

@@ -3,17 +3,14 @@
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, proxy
 
 from ktui.model.device import Device
 from ktui.model.errors import KtuiError
 from ktui.model.task import Task
 from ktui.model.text import Span
+from ktui.ui.shell.frame import AppFrame
 from ktui.ui.shell.workspace import Shared
-
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
 
 HISTORY_LENGTH = 300
 _FIRST_POLL_SECONDS = 0.5
@@ -24,8 +21,8 @@ History = Sequence[tuple[float, Device]]
 
 
 class DeviceMonitor:
-    def __init__(self, app: "KtuiApp") -> None:
-        self._app: KtuiApp = proxy(app)
+    def __init__(self, app: AppFrame) -> None:
+        self._app: AppFrame = proxy(app)
         self.figures: Shared[list[Span]] = Shared([])
         """For the header. Empty when there is no device, or no answer."""
         self.devices: Shared[Sequence[Device]] = Shared(())
@@ -98,10 +95,10 @@ class DeviceMonitor:
             self.figures.set(figures)
 
 
-_monitors: "WeakKeyDictionary[KtuiApp, DeviceMonitor]" = WeakKeyDictionary()
+_monitors: "WeakKeyDictionary[AppFrame, DeviceMonitor]" = WeakKeyDictionary()
 
 
-def monitor_of(app: "KtuiApp") -> DeviceMonitor:
+def monitor_of(app: AppFrame) -> DeviceMonitor:
     if app not in _monitors:
         _monitors[app] = DeviceMonitor(app)
     return _monitors[app]

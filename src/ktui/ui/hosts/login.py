@@ -2,22 +2,19 @@
 
 import queue
 import threading
-from typing import TYPE_CHECKING
 
 from textual.screen import Screen
 
 from ktui.model.hosts import Prompt
 from ktui.model.task import Task
 from ktui.ui.dialogs.questions import Field, confirm, fill_in
-
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
+from ktui.ui.shell.frame import AppFrame
 
 # Two hosts that log in at once must not swap dialogs under a half-typed password.
 _one_at_a_time = threading.Lock()
 
 
-def ask_in_dialog(app: "KtuiApp", prompt: Prompt, task: Task) -> str | None:
+def ask_in_dialog(app: AppFrame, prompt: Prompt, task: Task) -> str | None:
     """Blocks, so it is not for the UI thread. The dialog goes if `task` is cancelled."""
     answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
     shown: list[Screen[object]] = []

@@ -1,7 +1,5 @@
 """Keeps the header's account of the hosts up to date, and tells of a link that drops or comes back."""
 
-from typing import TYPE_CHECKING
-
 from textual.message import Message
 
 from ktui.model.hosts import LinkStatus, Prompt
@@ -9,11 +7,8 @@ from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.model.text import Span, one_line
 from ktui.ui.hosts import device_status
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.frame import AppFrame, frame_of
 from ktui.ui.widgets.text import Notice
-
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
 
 STATE_LABELS: dict[str, Span] = {
     "idle": ("", ""),
@@ -43,13 +38,13 @@ class _Waiting(Notice):
         self.set_interval(0.02, self._give_way)
 
     def _give_way(self) -> None:
-        if app_of(self).slots.placed:
+        if frame_of(self.app).slots.placed:
             self.display = False
             self.remove()
 
 
 class HostMonitor:
-    def __init__(self, app: "KtuiApp") -> None:
+    def __init__(self, app: AppFrame) -> None:
         self._app = app
         self._statuses = {host.name: host.status for host in app.bench.hosts_in_use()}
         self._figures = device_status.monitor_of(app).figures
@@ -119,8 +114,8 @@ class HostMonitor:
         return [(one_line(f"{name} {label}{hint}"), role), (one_line(detail), "muted")]
 
 
-def attach(app: "KtuiApp") -> None:
-    named = {location.host for location in app.launch.locations}
+def attach(app: AppFrame) -> None:
+    named = {location.host for location in app.start_up.locations}
     if len(named) == 1 and app.workspace.host.value == LOCAL and named != {LOCAL}:
         app.workspace.host.set(named.pop())
     monitor = HostMonitor(app)

@@ -3,7 +3,7 @@
 import dataclasses
 import posixpath
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ktui.languages.registry import language_titles
 from ktui.model.location import LOCAL, Location
@@ -12,6 +12,7 @@ from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.hosts.monitor import STATE_LABELS
 from ktui.ui.shell import opener
+from ktui.ui.shell.frame import AppFrame
 from ktui.workbench.hosts.choices import (
     KnownHost,
     list_hosts,
@@ -21,13 +22,10 @@ from ktui.workbench.hosts.choices import (
 from ktui.workbench.hosts.staging import host_name_of
 from ktui.worker.jobs.interpreters import Interpreter
 
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
-
 T = TypeVar("T")
 
 
-def choose_host(app: "KtuiApp") -> None:
+def choose_host(app: AppFrame) -> None:
     def offer(hosts: list[KnownHost]) -> None:
         names, current = [host.name for host in hosts], app.workspace.host.value
         choices = [Choice(host.name, host.name, _describe(host, current)) for host in hosts]
@@ -51,7 +49,7 @@ def _describe(host: KnownHost, current: str) -> str:
 
 
 class _HostMenu:
-    def __init__(self, app: "KtuiApp", name: str) -> None:
+    def __init__(self, app: AppFrame, name: str) -> None:
         self._app = app
         self._name = name
         self._host = app.bench.host(name)
@@ -80,7 +78,7 @@ class _HostMenu:
             script = app.workspace.script.value
             if script and host_name_of(app.bench, script) != self._name:
                 self._build(dataclasses.replace(script, host=self._name))
-            elif app.launch.locations and not any(pane.location for pane in app.slots.panes):
+            elif app.start_up.locations and not any(pane.location for pane in app.slots.panes):
                 opener.open_launch(app)
 
         self._connected(lambda _: None, switch)

@@ -8,14 +8,11 @@ import logging.handlers
 import os
 import signal
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from textual import events
 from textual._context import active_message_pump
-from textual.actions import SkipAction
-from textual.app import App, ComposeResult
+from textual.app import ComposeResult
 from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.widget import Widget
@@ -23,34 +20,18 @@ from textual.widget import Widget
 from ktui.config import config_path
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import Location
-from ktui.model.script import Script
-from ktui.model.text import plural, printable
 from ktui.storage.folders import state_folder
-from ktui.ui.actions import Keymap
-from ktui.ui.shell import clipboard, dispatch
-from ktui.ui.shell.background import Background
+from ktui.ui.shell import dispatch
 from ktui.ui.shell.bars import Bar, KeyBar, PaneBar, StatusBar
+from ktui.ui.shell.base_app import LOG_NAME
+from ktui.ui.shell.frame import AppFrame, StartUp
 from ktui.ui.shell.pane import Pane
 from ktui.ui.shell.slots import SPLIT_COLUMNS, Slots
 from ktui.ui.shell.themes import Palette, theme_files
-from ktui.ui.shell.workspace import Workspace
 from ktui.workbench.bench import Bench
 
-LOG_NAME = "ktui.log"
 _SETTLE_SECONDS = 1.0
 _LEAVING_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class Launch:
-    """What the command line asked for."""
-
-    locations: tuple[Location, ...] = ()
-    script: Script = field(default_factory=lambda: Script(Location("")))
-    """The options for any script among `locations`."""
-    run_at_once: bool = False
-    folder: Location | None = None
-    """Where the file opener looks. By default the working directory."""
 
 
 class MainScreen(Screen[None], inherit_bindings=False):
@@ -72,22 +53,15 @@ class MainScreen(Screen[None], inherit_bindings=False):
     on_screen_resume = on_screen_suspend
 
 
-class KtuiApp(App[None], inherit_bindings=False):
+class KtuiApp(AppFrame, inherit_bindings=False):
     scope: ClassVar[str] = "app"
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     CSS = "Toast { width: auto; max-width: 72; padding: 0 1; margin-top: 0; }"
 
-    def __init__(self, bench: Bench, launch: Launch | None = None, contain_bugs: bool = False) -> None:
-        super().__init__()
-        self.bench = bench
-        self.launch = launch or Launch()
-        self.keymap = Keymap(bench.config)
-        self.workspace = Workspace(bench.config.host)
-        self.slots = Slots()
-        self.background = Background(self.slots)
+    def __init__(self, bench: Bench, start_up: StartUp | None = None, contain_bugs: bool = False) -> None:
+        super().__init__(bench, start_up or StartUp(), contain_bugs)
         self.animation_level = "none"
-        self._contain_bugs = contain_bugs
         try:
             self._use_theme(bench.config.theme)
         except InputError as error:
@@ -144,45 +118,14 @@ class KtuiApp(App[None], inherit_bindings=False):
                 return
 
     def open(self, location: Location, beside: bool = False) -> None:
-        """Shows a file in the pane for its kind, asking first if that would run it."""
         from ktui.ui.shell import opener
 
         opener.open_location(self, location, beside)
-
-    def say(self, message: str, severity: Literal["information", "warning", "error"] = "information") -> None:
-        self.clear_notifications()
-        seconds = 3 if severity == "information" else 10
-        self.notify(printable(message), severity=severity, timeout=seconds, markup=False)
-
-    def copy(self, text: str) -> None:
-        clipboard.copy(self, text)
-        self.say(f"Copied {plural(len(text.splitlines()), 'line')}.")
 
     def refresh_bars(self) -> None:
         for bar in self.slots.siblings:
             if isinstance(bar, Bar):
                 bar.refresh()
-
-    def attempt(self, action: Callable[[], object]) -> None:
-        """Tells the user of a failure instead of raising it."""
-        try:
-            action()
-        except KtuiError as error:
-            self.say(str(error), "warning")
-        except SkipAction:
-            raise
-        except Exception as error:
-            self.say(str(self.report_bug(error)), "error")
-
-    def report_bug(self, error: Exception) -> KtuiError:
-        """Logs an unexpected exception, and words it for the user."""
-        if not self._contain_bugs:
-            raise error
-        logging.getLogger(__name__).error("Internal error", exc_info=error)
-        return KtuiError(
-            f"Internal error: {type(error).__name__}: {error}",
-            f"The details are in {state_folder() / LOG_NAME}.",
-        )
 
     def action_split(self) -> None:
         if not self.slots.has_room:
@@ -262,13 +205,13 @@ class KtuiApp(App[None], inherit_bindings=False):
         self._close_messages_no_wait()
 
 
-def run_app(bench: Bench, launch: Launch) -> None:
+def run_app(bench: Bench, start_up: StartUp) -> None:
     log = logging.handlers.RotatingFileHandler(state_folder() / LOG_NAME, "a", 2**20, 1, "utf-8", delay=True)
     logging.basicConfig(handlers=[log], format="%(asctime)s %(name)s: %(message)s")
     # If a shell has exported these, Textual would believe them over the terminal.
     for name in ("COLUMNS", "LINES"):
         os.environ.pop(name, None)
-    app = KtuiApp(bench, launch, contain_bugs=True)
+    app = KtuiApp(bench, start_up, contain_bugs=True)
     # What is loaded by now lives for ever, so collections need not walk it.
     gc.freeze()
     try:

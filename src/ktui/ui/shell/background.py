@@ -11,7 +11,7 @@ from textual.dom import DOMNode
 
 from ktui.model.errors import CancelledError, KtuiError
 from ktui.model.task import Task
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 
 T = TypeVar("T")
 

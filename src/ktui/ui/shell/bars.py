@@ -7,8 +7,8 @@ from textual.widget import Widget
 from ktui.model.text import Span
 from ktui.ui.actions import BY_ID, Action, key_label
 from ktui.ui.panes import PANES
-from ktui.ui.shell.access import app_of
 from ktui.ui.shell.dispatch import reachable
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.widgets.lines import span_width
 from ktui.ui.widgets.text import Notice
 
@@ -23,7 +23,7 @@ class Bar(Widget):
 
 class StatusBar(Bar):
     def render(self) -> Text:
-        app = app_of(self)
+        app = frame_of(self.app)
         host, script = app.workspace.host_status.value, app.workspace.script_status.value
         right = [(" ", ""), *app.workspace.watch_status.value, (" ", "")]
         room = max(1, self.size.width - span_width(right))
@@ -37,18 +37,18 @@ class StatusBar(Bar):
 
 class PaneBar(Bar):
     def render(self) -> Text:
-        return app_of(self).palette.text([span for _, spans in self._tabs() for span in spans], "bar")
+        return frame_of(self.app).palette.text([span for _, spans in self._tabs() for span in spans], "bar")
 
     def on_click(self, event: events.Click) -> None:
         right_edge = 0
         for name, spans in self._tabs():
             right_edge += span_width(spans)
             if event.x < right_edge:
-                app_of(self).slots.show(name)
+                frame_of(self.app).slots.show(name)
                 return
 
     def _tabs(self) -> list[tuple[str, list[Span]]]:
-        app = app_of(self)
+        app = frame_of(self.app)
         focused = app.slots.focused_pane and app.slots.focused_pane.scope
         placed = [pane.scope for pane in app.slots.placed]
         # From the roomiest form to the tightest: what follows a title, and how much of it shows.
@@ -76,7 +76,7 @@ class KeyBar(Bar):
     """The most useful keys where the focus is: the pane's first, then its widgets', then the app's."""
 
     def render(self) -> Text:
-        app = app_of(self)
+        app = frame_of(self.app)
         pane = app.slots.focused_pane
         focused = self.screen.focused or pane or self
         if app.screen is not self.screen:

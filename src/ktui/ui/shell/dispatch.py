@@ -9,7 +9,7 @@ from textual.dom import DOMNode
 from textual.screen import Screen
 
 from ktui.ui.actions import TABLE, Action
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 
 
 def reachable(start: DOMNode) -> Iterator[tuple[DOMNode, Action]]:
@@ -46,7 +46,7 @@ def perform(node: DOMNode, action: Action) -> bool:
             module, _, function = action.handler.partition(":")
             getattr(importlib.import_module(module), function)(app)
         elif action.scope == "app" and action.name.startswith("show_"):
-            app.slots.show(action.name.removeprefix("show_"))
+            app.show_pane(action.name.removeprefix("show_"))
         else:
             getattr(node, f"action_{action.name}")()
 

@@ -12,13 +12,13 @@ from ktui.model.location import LOCAL, Location
 from ktui.model.task import Task
 from ktui.storage.files import write_file
 from ktui.storage.folders import state_folder
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.files.documents import Document, read_document
 
 _TAKES_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx")
 
 
-def edit_externally(pane: Pane, location: Location, line: int) -> None:
+def edit_externally(pane: PaneServices, location: Location, line: int) -> None:
     """A remote file is edited as a copy, which stays on disk if it cannot be written back."""
     if location.host == LOCAL:
         _run_editor(pane, location.path, line)
@@ -42,7 +42,7 @@ def edit_externally(pane: Pane, location: Location, line: int) -> None:
     pane.work("Fetching", lambda _: read_document(pane.bench, location), edit, failed=pane.warn, group="edit")
 
 
-def _run_editor(pane: Pane, path: str, line: int) -> None:
+def _run_editor(pane: PaneServices, path: str, line: int) -> None:
     command = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi")
     if not shutil.which(command[0]):
         pane.warn(UnavailableError(f"The editor {command[0]} was not found.", "Set $EDITOR."))

@@ -1,7 +1,6 @@
 """Views of the action table, and the command log."""
 
 import time
-from typing import TYPE_CHECKING
 
 from textual.dom import DOMNode
 
@@ -10,24 +9,22 @@ from ktui.ui.actions import Action, key_label, scope_title
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.reader import read
 from ktui.ui.shell.dispatch import perform, reachable
+from ktui.ui.shell.frame import AppFrame
 from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.wrapping import WrappedLines
 
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
 
-
-def _here(app: "KtuiApp") -> list[tuple[DOMNode, Action]]:
+def _here(app: AppFrame) -> list[tuple[DOMNode, Action]]:
     """The pane's own actions first."""
     pane = app.slots.focused_pane
     return sorted(reachable(app.screen.focused or pane or app.screen), key=lambda found: found[0] is not pane)
 
 
-def _keys(app: "KtuiApp", action: Action) -> str:
+def _keys(app: AppFrame, action: Action) -> str:
     return " ".join(map(key_label, app.keymap.keys(action)))
 
 
-def keys(app: "KtuiApp") -> None:
+def keys(app: AppFrame) -> None:
     rows: list[list[Span]] = []
     scope = ""
     for _, action in _here(app):
@@ -38,12 +35,12 @@ def keys(app: "KtuiApp") -> None:
     read(app, "Keys", WrappedLines(rows[1:]))
 
 
-def palette(app: "KtuiApp") -> None:
+def palette(app: AppFrame) -> None:
     choices = [Choice(action.help, (node, action), _keys(app, action)) for node, action in _here(app)]
     pick(app, "Actions", choices, lambda chosen: perform(*chosen))
 
 
-def command_log(app: "KtuiApp") -> None:
+def command_log(app: AppFrame) -> None:
     rows: list[list[Span]] = []
     for entry in reversed(app.bench.log.entries()):
         outcome = "" if entry.status is None else f"exit {entry.status}"

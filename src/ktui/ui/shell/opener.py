@@ -3,24 +3,21 @@
 import importlib
 import posixpath
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
 from ktui.ui import LAUNCH_LIMIT
 from ktui.ui.panes import BY_KIND
+from ktui.ui.shell.frame import AppFrame
 from ktui.workbench.files.kinds import kind_of, probe
-
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
 
 FILE_LIMIT = 20_000
 _NOISE = (".pyc", ".tmp", ".swp")
 
 
-def open_launch(app: "KtuiApp") -> None:
-    locations = app.launch.locations
+def open_launch(app: AppFrame) -> None:
+    locations = app.start_up.locations
 
     def show(found: list[tuple[Location, str]]) -> None:
         for position, (location, kind) in enumerate(found):
@@ -42,7 +39,7 @@ def open_launch(app: "KtuiApp") -> None:
         ask(app, only_if_any=True)
 
 
-def _whereabouts(app: "KtuiApp", hidden: Sequence[tuple[Location, str]], left_out: Sequence[Location]) -> str:
+def _whereabouts(app: AppFrame, hidden: Sequence[tuple[Location, str]], left_out: Sequence[Location]) -> str:
     by_key: dict[str, list[str]] = {}
     for location, kind in hidden:
         if kind in BY_KIND:
@@ -56,7 +53,7 @@ def _whereabouts(app: "KtuiApp", hidden: Sequence[tuple[Location, str]], left_ou
     return "\n".join(lines)
 
 
-def open_location(app: "KtuiApp", location: Location, beside: bool = False) -> None:
+def open_location(app: AppFrame, location: Location, beside: bool = False) -> None:
     from ktui.ui.dialogs.questions import confirm
 
     def show(found: list[tuple[Location, str]]) -> None:
@@ -71,7 +68,7 @@ def open_location(app: "KtuiApp", location: Location, beside: bool = False) -> N
 
 
 def ask(
-    app: "KtuiApp", beside: bool = False, folder: Location | None = None, only_if_any: bool = False
+    app: AppFrame, beside: bool = False, folder: Location | None = None, only_if_any: bool = False
 ) -> None:
     choose_path(
         app,
@@ -82,12 +79,12 @@ def ask(
     )
 
 
-def ask_beside(app: "KtuiApp") -> None:
+def ask_beside(app: AppFrame) -> None:
     ask(app, beside=True)
 
 
 def choose_path(
-    app: "KtuiApp",
+    app: AppFrame,
     title: str,
     chosen: Callable[[Location], object],
     folder: Location | None = None,
@@ -100,7 +97,7 @@ def choose_path(
     """
     from ktui.ui.dialogs.picker import Choice, pick
 
-    root = folder or app.launch.folder or Location(".", app.workspace.host.value)
+    root = folder or app.start_up.folder or Location(".", app.workspace.host.value)
 
     def offer(found: Probe) -> None:
         def typed(text: str) -> Location:
@@ -124,7 +121,7 @@ def choose_path(
 
 
 def _identify(
-    app: "KtuiApp", locations: Sequence[Location], done: Callable[[list[tuple[Location, str]]], None]
+    app: AppFrame, locations: Sequence[Location], done: Callable[[list[tuple[Location, str]]], None]
 ) -> None:
     def identify(location: Location) -> tuple[Location, str]:
         found = probe(app.bench, location)
@@ -138,7 +135,7 @@ def _identify(
     )
 
 
-def failure_shower(app: "KtuiApp") -> Callable[[KtuiError], None]:
+def failure_shower(app: AppFrame) -> Callable[[KtuiError], None]:
     def show(error: KtuiError) -> None:
         if app.slots.placed:
             app.say(str(error), "error")
@@ -148,7 +145,7 @@ def failure_shower(app: "KtuiApp") -> Callable[[KtuiError], None]:
     return show
 
 
-def _show(app: "KtuiApp", location: Location, kind: str, beside: bool) -> None:
+def _show(app: AppFrame, location: Location, kind: str, beside: bool) -> None:
     if kind == "folder":
         ask(app, beside, location)
     elif kind == "share":

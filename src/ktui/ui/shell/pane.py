@@ -1,7 +1,7 @@
 """What every pane builds on."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -13,15 +13,12 @@ from ktui.model.location import Location, Place
 from ktui.model.task import Task
 from ktui.model.text import Span, one_line
 from ktui.ui.panes import BY_NAME
-from ktui.ui.shell.access import app_of
 from ktui.ui.shell.background import Background
+from ktui.ui.shell.base_app import BaseApp, app_of
 from ktui.ui.shell.workspace import Shared, Workspace
 from ktui.ui.widgets.phrases import fitted_title
 from ktui.ui.widgets.text import Notice
 from ktui.workbench.bench import Bench
-
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
 
 T = TypeVar("T")
 
@@ -52,6 +49,9 @@ class Pane(Vertical):
         self._seen_place: Place | None = None
         self._last_focus: Widget | None = None
         self._twin_hint = ""
+        self.is_current = False
+        """Whether it is in the focused slot. The slots set this, and `when_entered`."""
+        self.when_entered: Callable[[Pane], None] = lambda _: None
         self.set_title()
 
     def compose_body(self) -> Iterable[Widget]:
@@ -80,7 +80,7 @@ class Pane(Vertical):
         return self.location is None and self._notice.display and not self._notice.is_failure
 
     @property
-    def ktui(self) -> "KtuiApp":
+    def ktui(self) -> BaseApp:
         return app_of(self)
 
     @property
@@ -188,7 +188,7 @@ class Pane(Vertical):
         focused = self.screen.focused
         if focused is not None and self in focused.ancestors:
             self._last_focus = focused
-            self.ktui.slots.focus_entered(self)
+            self.when_entered(self)
 
     def _cursor_moved(self, _: Place | None) -> None:
         self.call_later(self.catch_up)
@@ -196,7 +196,7 @@ class Pane(Vertical):
     def _switch(self, notice: bool) -> None:
         if self._notice.display != notice:
             self._notice.display, self._body.display = notice, not notice
-            if self.ktui.slots.focused_pane is self:
+            if self.is_current:
                 self.take_focus()
             self.ktui.refresh_bars()
 

@@ -6,17 +6,18 @@ from dataclasses import replace
 from functools import reduce
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build
 from ktui.model.location import Location
 from ktui.model.share import OpenPart, OpenShare, Share
 from ktui.model.task import Task
-from ktui.model.text import format_bytes, printable
+from ktui.model.text import format_bytes, plain_text, printable
 from ktui.model.tuning import Sweep
 from ktui.ui.dialogs.questions import Field, confirm, fill_in
 from ktui.ui.panes import BY_KIND, BY_NAME, PANES
+from ktui.ui.shell.frame import AppFrame
 from ktui.ui.shell.opener import failure_shower
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.wrapping import wrap
@@ -26,9 +27,6 @@ from ktui.workbench.share.gathering import Item, stored_sweeps, with_results
 from ktui.workbench.share.listing import LABEL_WIDTH, PRIVACY, saving_date, version_list
 from ktui.workbench.share.parts import record_title
 
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
-
 _PANE_FOR = {"build": "kernel", "sweep": "tune"} | {kind: pane.name for kind, pane in BY_KIND.items()}
 _NOTICE_SECONDS = 8
 _DIALOG_WIDTH = 90
@@ -36,14 +34,14 @@ _DIALOG_ROWS = 8
 """Those of the dialog that are not the listing."""
 
 
-def open_share(app: "KtuiApp", location: Location) -> None:
+def open_share(app: AppFrame, location: Location) -> None:
     def read(task: Task) -> OpenShare:
         return share.open_share(app.bench, location, task)
 
     app.background.start("", read, lambda opened: _spread(app, opened), failure_shower(app), "share")
 
 
-def ask(app: "KtuiApp") -> None:
+def ask(app: AppFrame) -> None:
     items, build = _open_items(app), app.workspace.build.value
     if not items:
         raise KtuiError("Nothing is open to share.", f"{app.keymap.label('open')} opens a file.")
@@ -57,7 +55,7 @@ def ask(app: "KtuiApp") -> None:
     app.background.start("", gather, lambda found: _offer(app, found), failure_shower(app), "share")
 
 
-def _open_items(app: "KtuiApp") -> list[Item]:
+def _open_items(app: AppFrame) -> list[Item]:
     items: list[Item | None] = []
     pane: Any
     runs = [cast(Any, pane).run_build for pane in app.slots.named("tune")]
@@ -74,7 +72,7 @@ def _open_items(app: "KtuiApp") -> list[Item]:
     return [item for position, item in enumerate(found) if item not in found[:position]]
 
 
-def _offer(app: "KtuiApp", found: Share, name: str = "", omitted: str = "") -> None:
+def _offer(app: AppFrame, found: Share, name: str = "", omitted: str = "") -> None:
     if not found.parts:
         raise KtuiError("Nothing that is open can be saved.", " ".join(found.left_out))
 
@@ -107,11 +105,11 @@ def _offer(app: "KtuiApp", found: Share, name: str = "", omitted: str = "") -> N
     fill_in(app, "Share", fields, accept, "\n".join([*_listing(app, found), "", PRIVACY, ""]))
 
 
-def _listing(app: "KtuiApp", found: Share) -> list[str]:
+def _listing(app: AppFrame, found: Share) -> list[str]:
     """Wrapped or, if the fields would then not fit on the screen, cut to a line each."""
     lines, width = share.share_lines(found), max(2 * LABEL_WIDTH, min(app.size.width, _DIALOG_WIDTH) - 4)
     rows = (wrap([(line[LABEL_WIDTH:], "")], width, [(line[:LABEL_WIDTH], "")]) for line in lines)
-    wrapped = ["".join(text for text, _ in row) for row in chain.from_iterable(rows)]
+    wrapped = [plain_text(row) for row in chain.from_iterable(rows)]
     if len(wrapped) <= app.size.height - _DIALOG_ROWS:
         return wrapped
     return [line if len(line) <= width else f"{line[: width - 1]}…" for line in lines]
@@ -136,7 +134,7 @@ def _destination(text: str) -> Path:
     return path
 
 
-def _spread(app: "KtuiApp", opened: OpenShare) -> None:
+def _spread(app: AppFrame, opened: OpenShare) -> None:
     """A pane and its twin take the first two parts of a kind. The first part ends up in focus."""
     seen: Counter[str] = Counter()
     ranked = []
@@ -164,7 +162,7 @@ def _spread(app: "KtuiApp", opened: OpenShare) -> None:
     app.notify(printable(message), timeout=_NOTICE_SECONDS, markup=False)
 
 
-def _show(app: "KtuiApp", one: OpenPart, beside: bool) -> Pane:
+def _show(app: AppFrame, one: OpenPart, beside: bool) -> Pane:
     name, content = _PANE_FOR[one.part.kind], one.content
     if isinstance(content, Location):
         return app.slots.open(name, content, beside)

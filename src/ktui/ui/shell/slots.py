@@ -6,7 +6,7 @@ from textual.containers import Horizontal
 
 from ktui.model.location import Location
 from ktui.ui.panes import BY_NAME
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.shell.pane import Pane
 
 SPLIT_COLUMNS = 120
@@ -115,8 +115,10 @@ class Slots(Horizontal):
         self.show_focus()
 
     def show_focus(self) -> None:
+        for pane in self.panes:
+            pane.is_current = pane is self.focused_pane
         for pane in self.placed:
-            pane.show_focus(pane is self.focused_pane)
+            pane.show_focus(pane.is_current)
         app_of(self).refresh_bars()
 
     def replace(self, broken: Pane) -> Pane:
@@ -133,7 +135,7 @@ class Slots(Horizontal):
 
     def _create(self, name: str) -> Pane:
         pane: Pane = BY_NAME[name].load()()
-        pane.display = False
+        pane.display, pane.when_entered = False, self.focus_entered
         self.panes.append(pane)
         self.mount(pane)
         return pane

@@ -8,13 +8,15 @@ from typing import Any
 import msgspec
 import rich.color
 from rich.errors import StyleSyntaxError
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from textual.color import Color, ColorParseError
+from textual.strip import Strip
 from textual.theme import Theme
 
 from ktui.model.errors import InputError
-from ktui.model.text import Span, printable
+from ktui.model.text import Span, one_line, printable
 from ktui.storage.files import read_text
 from ktui.storage.folders import config_folder, packaged_folder
 
@@ -59,6 +61,11 @@ class Palette:
 
     def text(self, spans: Iterable[Span], base: str = "") -> Text:
         return Text.assemble(*((printable(text), self.style(f"{base} {roles}")) for text, roles in spans))
+
+    def strip(self, spans: Iterable[Span], width: int) -> Strip:
+        """Returns one row of a widget, cut or padded to its width."""
+        strip = Strip([Segment(one_line(text), self.style(roles)) for text, roles in spans])
+        return strip.adjust_cell_length(width, self.style()).simplify()
 
     def textual_theme(self) -> Theme:
         known = ("primary", "background", "surface", "panel", "foreground", "success", "warning", "error")

@@ -10,8 +10,8 @@ from textual.widgets import TextArea
 from ktui.model.errors import KtuiError
 from ktui.model.text import Span, printable
 from ktui.ui.dialogs.questions import confirm
-from ktui.ui.shell.access import app_of
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.base_app import app_of
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.files.documents import Document, save_document
 from ktui.workbench.files.drafts import Draft
 
@@ -37,7 +37,7 @@ class QuickEditor(TextArea):
         super().__init__(show_line_numbers=True, soft_wrap=False, tab_behavior="indent")
         self.display = False
         self.cursor_blink = False
-        self._pane: Pane
+        self._pane: PaneServices
         self._file: Document
         self._draft: Draft
         self._saved_text = ""
@@ -62,7 +62,7 @@ class QuickEditor(TextArea):
         if self.display:
             self._update_draft()
 
-    def begin(self, pane: Pane, file: Document, row: int) -> None:
+    def begin(self, pane: PaneServices, file: Document, row: int) -> None:
         """Takes up what was left unsaved the last time, if the file is still as it was then."""
         draft = Draft(file)
         recovered = draft.read()

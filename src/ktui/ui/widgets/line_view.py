@@ -15,9 +15,9 @@ from textual.widget import Widget
 
 from ktui.model.errors import KtuiError
 from ktui.model.task import Task
-from ktui.model.text import Span, one_line
-from ktui.ui.shell.access import app_of
+from ktui.model.text import Span, one_line, plain_text
 from ktui.ui.shell.background import Background
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.lines import LineSource, SpanLines, mark, span_width
 
 COPY_LIMIT = 100_000
@@ -142,7 +142,7 @@ class LineView(Widget, can_focus=True):
             try:
                 spans, under = source.spans(row), source.row_role(row)
                 if self.pattern:
-                    matches = self.pattern.finditer("".join(text for text, _ in spans))
+                    matches = self.pattern.finditer(plain_text(spans))
                     spans = mark(spans, [match.span() for match in matches], "match")
                 pointer = "▸" if row == self.cursor else "▎" if over else " "
                 strip = self._paint(pointer, source.gutter(row), spans, source.margin(row), under, over)
@@ -289,7 +289,7 @@ class LineView(Widget, can_focus=True):
                 app.say("No match.", "warning")
             elif source is self.source:
                 self.go_to(row, by_user=True)
-                match = pattern.search("".join(text for text, _ in source.spans(row)))
+                match = pattern.search(plain_text(source.spans(row)))
                 room = self.text_width - span_width(source.gutter(row))
                 if match and not self.left <= match.start() < match.end() < self.left + room:
                     self.scroll_sideways(match.start() - room // 3)

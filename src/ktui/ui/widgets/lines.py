@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len, set_cell_size
 
 from ktui.model.task import Task
-from ktui.model.text import Span, one_line
+from ktui.model.text import Span, one_line, plain_text
 from ktui.ui.widgets.highlight import Highlighter, plain
 
 LINE_LIMIT = 20_000
@@ -23,7 +23,7 @@ class LineSource(ABC):
 
     def text(self, row: int) -> str:
         """What search and copy see."""
-        return "".join(text for text, _ in self.spans(row))
+        return plain_text(self.spans(row))
 
     def gutter(self, row: int) -> Sequence[Span]:
         """Stays in place while the row scrolls sideways."""

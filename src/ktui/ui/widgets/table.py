@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
-from ktui.model.text import Span
+from ktui.model.text import Span, plain_text
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource, fit, span_width
 
@@ -29,7 +29,7 @@ class Column(Generic[T]):
         return [(cell, "")] if isinstance(cell, str) else cell
 
     def text(self, item: T) -> str:
-        return "".join(text for text, _ in self.spans(item))
+        return plain_text(self.spans(item))
 
 
 class _Rows(LineSource, Generic[T]):

@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from ktui.model.text import Span
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.lines import span_width
 
 

@@ -8,7 +8,7 @@ from textual.actions import SkipAction
 from textual.widget import Widget
 
 from ktui.model.text import Span
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.wrapping import hang
 
 

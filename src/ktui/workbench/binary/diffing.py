@@ -10,7 +10,7 @@ from ktui.model.binary import Field, Function, Instruction, Listing
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.model.text import Span, plural
+from ktui.model.text import Span, plain_text, plural
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryFile, BinaryObject
 from ktui.workbench.binary.listings import disassemble, short_name
@@ -232,9 +232,7 @@ def diff_lines(diff: BinaryDiff, readable: Mapping[str, str]) -> Iterator[DiffLi
 def diff_record(diff: BinaryDiff) -> dict[str, Any]:
     def record(change: Change) -> dict[str, Any]:
         fields = {name: value for name, value in vars(change).items() if name not in ("hunks", "functions")}
-        hunks = (
-            "\n".join("".join(text for text, _ in step_spans(step)) for step in hunk) for hunk in change.hunks
-        )
+        hunks = ("\n".join(plain_text(step_spans(step)) for step in hunk) for hunk in change.hunks)
         return {**fields, "diff": "\n@@\n".join(hunks)}
 
     return {

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from ktui.model.kernel import Build, Failure, Kernel, Stage
+from ktui.model.kernel import Build, Kernel, Stage
+from ktui.workbench.kernel.failures import failure_record
 from ktui.workbench.kernel.summary import memory_limits
 
 
@@ -17,7 +18,7 @@ def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
         "python": build.python,
         "versions": dict(build.versions),
         "kernels": [kernel_record(kernel, ran) for kernel in build.kernels],
-        "error": _failure_record(build.error),
+        "error": failure_record(build.error),
         "stopped": build.stopped or None,
         "notes": list(build.notes),
         "diverted_files": dict(build.diverted_files),
@@ -44,7 +45,7 @@ def kernel_record(kernel: Kernel, ran: bool = False) -> dict[str, Any]:
         "resources": {**dataclasses.asdict(kernel.resources), "memory_limits": dict(memory_limits(kernel))},
         "compiler": kernel.binary.compiler if kernel.binary else None,
         "no_binary": kernel.no_binary or None,
-        "error": _failure_record(kernel.error),
+        "error": failure_record(kernel.error),
         "warnings": [dataclasses.asdict(warning) for warning in kernel.warnings],
     }
     return {**record, **(_run_fields(kernel) if ran else _compile_fields(kernel))}
@@ -71,9 +72,3 @@ def _run_fields(kernel: Kernel) -> dict[str, Any]:
         "skipped_launches": kernel.skipped_launches,
         "not_timed": kernel.not_timed or None,
     }
-
-
-def _failure_record(failure: Failure | None) -> dict[str, Any] | None:
-    if failure is None:
-        return None
-    return {"pass": failure.pass_name, "message": failure.message, "file": failure.file, "line": failure.line}

@@ -3,9 +3,10 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 
-from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Failure, Kernel, Timing
+from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Kernel, Timing
 from ktui.model.text import Span, bar, format_bytes, format_seconds, plural
 from ktui.vendors import all_targets
+from ktui.workbench.kernel.failures import failure_line
 
 _GAP: Span = ("  ", "")
 _MARKS: Mapping[CheckStatus, Span] = {
@@ -22,13 +23,6 @@ def memory_limits(kernel: Kernel) -> Mapping[str, int]:
 
 def signature(kernel: Kernel) -> str:
     return f"{kernel.name}({', '.join(f'{name}={value}' for name, value in kernel.arguments.items())})"
-
-
-def failure_line(failure: Failure) -> list[Span]:
-    where = [f"{posixpath.basename(failure.file)}:{failure.line}"] if failure.file and failure.line else []
-    where = where if failure.line_is_exact else [f"near {place}" for place in where]
-    where += [f"pass {failure.pass_name}"] if failure.pass_name else []
-    return [(f"✗ {', '.join(where)}: " if where else "✗ ", "error bold"), (failure.message, "error")]
 
 
 def warning_line(kernel: Kernel, warning: CompilerWarning) -> list[Span]:

@@ -15,12 +15,13 @@ from ktui.analysis.passes.steps import (
     steps_of,
 )
 from ktui.model.errors import InputError, SubjectError
-from ktui.model.kernel import Build, Failure, Kernel
+from ktui.model.kernel import Build, Kernel
 from ktui.model.passes import Sighting, Step
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds import kind_of, probe, where_it_belongs
+from ktui.workbench.kernel.failures import describe_failure
 from ktui.workbench.passes.dumps import list_runs, read_run
 from ktui.workbench.share.within import passes_within
 
@@ -93,15 +94,6 @@ def step_diff(step: Step) -> str:
     return unified_text(diff_texts(step.before.text, step.after.text)) if step.changed else ""
 
 
-def describe_failure(failure: Failure) -> str:
-    place = (
-        f"{failure.file}:{'' if failure.line_is_exact else '≈'}{failure.line}: "
-        if failure.file and failure.line
-        else ""
-    )
-    return f"{place}{f'{failure.pass_name} failed: ' if failure.pass_name else ''}{failure.message}"
-
-
 def describe_parting(compared: Sequence[Step]) -> str:
     step = first_parting(compared)
     if step is None:
@@ -136,5 +128,5 @@ def sighting_record(kernel: Kernel, sighting: Sighting) -> dict[str, Any]:
     return step_record(kernel, sighting.step) | counts
 
 
-def failure_record(failure: Failure | None) -> dict[str, Any] | None:
-    return {"pass": failure.pass_name, "message": failure.message, "line": failure.line} if failure else None
+def passes_changed(kernel: Kernel) -> str:
+    return f"{sum(one.changed for one in kernel.passes)} of {len(kernel.passes)} passes change the IR"

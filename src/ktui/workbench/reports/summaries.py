@@ -3,14 +3,14 @@
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ktui.analysis.reports.findings import optimization_tree
 from ktui.analysis.reports.launches import longest_first, source_hotspots
 from ktui.model.figures import format_change, format_value, launch_figures
 from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff, TreeNode
 from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Hotspot, Launch, Report
-from ktui.model.text import one_line, plural
+from ktui.model.text import one_line, plural, table_lines
 from ktui.workbench.reports.analyzing import analyze
 
 Table = list[list[str]]
@@ -155,7 +155,7 @@ def report_summary(report: Report, analyses: Sequence[Analysis] | None = None) -
     analyses = analyses or [analyze(launch) for launch in report.launches]
     lines = [f"{report.location.name}: {provenance(report)}", *report.notes]
     lines += [f"PARTIAL: {report.partial}"] if report.partial else []
-    lines += ["", *_table(kernel_table(report, analyses), right=(0, 2, 3, 4, 5))]
+    lines += ["", *table_lines(kernel_table(report, analyses), right=(0, 2, 3, 4, 5))]
     gaps: dict[str, list[str]] = defaultdict(list)
     for group in longest_first(report):
         launch, analysis = group.typical, analyses[group.typical.index]
@@ -196,7 +196,7 @@ def launch_summary(launch: Launch) -> str:
         lines += [line.replace("\u00a0", " ") for line in wrapped]
     if table := hotspot_table(launch):
         lines += ["", f"Hot lines, of {sample_note(int(launch.figures.get('samples', 0)))}; ~ is approximate"]
-        lines += _table(table, right=(0,))
+        lines += table_lines(table, right=(0,))
     return "\n".join(lines)
 
 
@@ -204,14 +204,16 @@ def diff_summary(diff: ReportDiff) -> str:
     sides = (("Before", diff.before), ("After", diff.after))
     lines = [f"{side:<7}{report.location.name}: {provenance(report)}" for side, report in sides]
     lines += [f"Warning: {warning}" for warning in diff.warnings]
-    lines += ["", *_table(duration_table(diff), right=(1, 2, 3, 4))] if diff.kernels else []
+    lines += ["", *table_lines(duration_table(diff), right=(1, 2, 3, 4))] if diff.kernels else []
     lines += unmatched(diff)
     for kernel in diff.kernels:
         if kernel.verdict != "same" or kernel.fixed or kernel.introduced:
             lines += ["", _cut(display_name(kernel.after.typical))]
             lines += [f"  fixed: {finding.title}" for finding in kernel.fixed]
             lines += [f"  new: {finding.title}" for finding in kernel.introduced]
-            lines += [f"  {line}" for line in _table(change_table(kernel, _SHOWN_CHANGES), right=(1, 2, 3))]
+            lines += [
+                f"  {line}" for line in table_lines(change_table(kernel, _SHOWN_CHANGES), right=(1, 2, 3))
+            ]
             if len(kernel.changes) > _SHOWN_CHANGES:
                 lines.append(
                     f"  and {len(kernel.changes) - _SHOWN_CHANGES} more, in the JSON and Markdown forms"
@@ -238,14 +240,3 @@ def _finding(finding: Finding) -> list[str]:
 
 def _cut(text: str) -> str:
     return text if len(text) <= _NAME_WIDTH else f"{text[: _NAME_WIDTH - 1]}…"
-
-
-def _table(rows: Table, right: Iterable[int]) -> list[str]:
-    cells, aligned = [[one_line(cell) for cell in row] for row in rows], set(right)
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(widths[i]) if i in aligned else cell.ljust(widths[i]) for i, cell in enumerate(row)
-        ).rstrip()
-        for row in cells
-    ]

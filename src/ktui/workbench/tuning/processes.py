@@ -26,9 +26,10 @@ from ktui.model.task import Task
 from ktui.model.tuning import Mode
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import host_name_of
+from ktui.workbench.kernel.failures import failure_error
 from ktui.workbench.tuning.board import Board
 from ktui.workbench.tuning.outcomes import BUILD_SECONDS, after_build, after_run
-from ktui.workbench.tuning.session import Session, failure_error
+from ktui.workbench.tuning.session import Session
 
 _LEAST_SECONDS = 10.0
 _SLOWDOWNS = {"measured": 300, "cpu-preview": 10}

@@ -5,8 +5,8 @@ import threading
 from typing import Any, TypeVar
 
 from ktui.hosts.job import Job
-from ktui.model.errors import JobCrashedError, JobTimeoutError, KtuiError, SubjectError
-from ktui.model.kernel import Build, Failure
+from ktui.model.errors import JobCrashedError, JobTimeoutError, KtuiError
+from ktui.model.kernel import Build
 from ktui.model.request import ExtensionSpec
 from ktui.model.script import Script
 from ktui.model.sweep_events import SweepEvent
@@ -16,11 +16,6 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.kernel import build_script
 
 Expected = TypeVar("Expected", bound=SweepEvent)
-
-
-def failure_error(subject: str, failure: Failure, next_step: str = "") -> SubjectError:
-    where = f" at line {failure.line}" if failure.line else ""
-    return SubjectError(f"{subject}{where}: {failure.message}", next_step)
 
 
 class Session:

@@ -11,15 +11,16 @@ from ktui.model.kernel import Build, Kernel, Parameter
 from ktui.model.script import Script
 from ktui.model.sweep_events import KernelDescribed
 from ktui.model.task import Task
+from ktui.model.text import plain_text
 from ktui.model.tuning import Study, Sweep, Trial
 from ktui.workbench.bench import Bench
+from ktui.workbench.kernel.failures import failure_error
 from ktui.workbench.kernel.summary import memory_limits, warning_lines
 from ktui.workbench.tuning.board import Board
 from ktui.workbench.tuning.history import script_name
 from ktui.workbench.tuning.options import SweepOptions
 from ktui.workbench.tuning.pool import Pool
 from ktui.workbench.tuning.processes import Baseline
-from ktui.workbench.tuning.session import failure_error
 from ktui.workbench.tuning.space import choose_kernel, expand, plan_trials
 from ktui.workbench.tuning.steps import note_sweep
 from ktui.workbench.tuning.store import TuningStore, source_digests
@@ -53,7 +54,7 @@ def run_sweep(
         own, trials = plan_trials(kernel, space)
         earlier = [] if options.fresh else TuningStore().trials(study)
         stored = {trial.key: trial for trial in earlier if _is_reusable(trial, options)}
-        notes = (*_notes(baseline), *("".join(text for text, _ in line) for line in warning_lines(kernel)))
+        notes = (*_notes(baseline), *(plain_text(line) for line in warning_lines(kernel)))
         sweep = Sweep(
             study,
             own,

@@ -9,13 +9,13 @@ from ktui.model.layout import Layout
 from ktui.ui.panes.assembly import forms, tables
 from ktui.ui.panes.assembly.layout_view import LayoutView
 from ktui.ui.panes.assembly.study import Study
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 
 _RUNNING = "Running the address arithmetic…"
 
 
 class AccessGuide:
-    def __init__(self, pane: Pane, changed: Callable[[], None]) -> None:
+    def __init__(self, pane: PaneServices, changed: Callable[[], None]) -> None:
         """`changed` is called when a layout has been found or dropped."""
         self.view = LayoutView(pane, self.ask_for_arguments)
         self.table = tables.access_table()

@@ -10,7 +10,8 @@ from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.text import plural
 from ktui.ui.dialogs.questions import confirm
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.frame import frame_of
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.assembly import AssemblyFile
 from ktui.workbench.binary import assemble_file
 from ktui.workbench.binary.assembly import exists
@@ -18,7 +19,7 @@ from ktui.workbench.binary.own_builds import is_own_build
 
 
 class Builder:
-    def __init__(self, pane: Pane, report: Callable[[list[Problem]], None]) -> None:
+    def __init__(self, pane: PaneServices, report: Callable[[list[Problem]], None]) -> None:
         self._pane = pane
         self._report = report
 
@@ -92,4 +93,4 @@ class Builder:
         if before is None:
             self._pane.ktui.open(output, beside=True)
         else:
-            self._pane.ktui.slots.bring("binary", compare, beside=True)
+            frame_of(self._pane.app).slots.bring("binary", compare, beside=True)

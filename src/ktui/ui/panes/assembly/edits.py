@@ -1,7 +1,7 @@
 """Editing the pane's file: in place, with checks that follow the typing, or in the user's editor."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
@@ -10,16 +10,23 @@ from ktui.ui.panes.assembly.code_view import CodeView
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.panes.assembly.window_editor import WindowEditor
 from ktui.ui.shell.editing import edit_externally
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.assembly.files import save_disassembly, with_text
-
-if TYPE_CHECKING:
-    from ktui.ui.panes.assembly.pane import AssemblyPane
 
 _TYPING_PAUSE = 0.25
 
 
+class EditsOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    when_read: list[Callable[[], object]]
+
+    @property
+    def study(self) -> Study: ...
+
+
 class Edits:
-    def __init__(self, pane: "AssemblyPane", code: CodeView, editor: WindowEditor) -> None:
+    def __init__(self, pane: EditsOwner, code: CodeView, editor: WindowEditor) -> None:
         self._pane = pane
         self._code = code
         self._editor = editor

@@ -10,7 +10,7 @@ from ktui.model.errors import InputError, KtuiError
 from ktui.model.layout import Layout
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import Field, fill_in
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.assembly.settings import (
     format_dimensions,
     parse_assignment,
@@ -23,7 +23,7 @@ T = TypeVar("T")
 _ARGUMENTS_SHOWN = 10
 
 
-def guarded(pane: Pane, apply: Callable[[T], object]) -> Callable[[T], None]:
+def guarded(pane: PaneServices, apply: Callable[[T], object]) -> Callable[[T], None]:
     """Makes a bad answer a warning."""
 
     def run(answer: T) -> None:
@@ -35,7 +35,9 @@ def guarded(pane: Pane, apply: Callable[[T], object]) -> Callable[[T], None]:
     return run
 
 
-def ask_source_options(pane: Pane, options: SourceOptions, done: Callable[[SourceOptions], object]) -> None:
+def ask_source_options(
+    pane: PaneServices, options: SourceOptions, done: Callable[[SourceOptions], object]
+) -> None:
     def apply(values: list[str]) -> None:
         target, mode, folders, defines, strict = (value.strip() for value in values)
         if mode not in ("", "0", "1", "2"):
@@ -54,7 +56,7 @@ def ask_source_options(pane: Pane, options: SourceOptions, done: Callable[[Sourc
     fill_in(pane.app, "Reading and checks", fields, guarded(pane, apply))
 
 
-def ask_target(pane: Pane, targets: Sequence[str], done: Callable[[str | None], object]) -> None:
+def ask_target(pane: PaneServices, targets: Sequence[str], done: Callable[[str | None], object]) -> None:
     choices = [
         Choice[str | None]("the file's own", None),
         *(Choice[str | None](name, name) for name in targets),
@@ -63,7 +65,7 @@ def ask_target(pane: Pane, targets: Sequence[str], done: Callable[[str | None], 
 
 
 def ask_launch_options(
-    pane: Pane,
+    pane: PaneServices,
     layout: Layout | None,
     options: LaunchOptions,
     needs: Sequence[str],

@@ -16,14 +16,14 @@ from ktui.analysis.assembly.memory_map import NOBODY, MemoryMap, Tile
 from ktui.model.errors import KtuiError
 from ktui.model.layout import Access, Fix, Layout, MissingArgumentsError
 from ktui.model.task import Task
-from ktui.model.text import Span
+from ktui.model.text import Span, plain_text
 from ktui.ui.dialogs.questions import Field, fill_in
-from ktui.ui.panes.assembly.cells import CellGrid
 from ktui.ui.panes.assembly.forms import guarded
 from ktui.ui.panes.assembly.map_cells import MapCells
 from ktui.ui.panes.assembly.thread_cells import LABELS, ThreadCells
-from ktui.ui.shell.access import app_of
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.base_app import app_of
+from ktui.ui.shell.services import PaneServices
+from ktui.ui.widgets.cell_grid import CellGrid
 from ktui.ui.widgets.text import SpanText
 from ktui.ui.widgets.wrapping import wrap
 from ktui.workbench.assembly import AssemblyFile, map_memory
@@ -62,7 +62,7 @@ class LayoutView(Vertical):
 
         step: int = 0
 
-    def __init__(self, pane: Pane, on_needs: Callable[[], None]) -> None:
+    def __init__(self, pane: PaneServices, on_needs: Callable[[], None]) -> None:
         super().__init__()
         self.needs: tuple[str, ...] = ()
         """The arguments without which there is nothing to draw."""
@@ -325,7 +325,7 @@ class LayoutView(Vertical):
         self.post_message(self.LaunchWanted(-1))
 
     def action_copy(self) -> None:
-        self._pane.ktui.copy("\n".join("".join(text for text, _ in line) for line in self._summary.lines))
+        self._pane.ktui.copy("\n".join(plain_text(line) for line in self._summary.lines))
 
 
 def _first_cell(access: Access) -> int:

@@ -2,7 +2,7 @@
 
 from ktui.analysis.assembly.memory_map import NOBODY, MemoryMap, Tile, Window
 from ktui.model.text import Span, format_bytes, plural
-from ktui.ui.panes.assembly.cells import Cells
+from ktui.ui.widgets.cell_grid import Cells
 
 
 class MapCells(Cells):

@@ -1,7 +1,7 @@
 """Moves the cursor through a file and its includes, and remembers the way back."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ktui.model.assembly import Mention, Symbol
 from ktui.model.errors import KtuiError
@@ -9,19 +9,27 @@ from ktui.model.location import Place
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.panes.assembly import tables
 from ktui.ui.panes.assembly.code_view import CodeLines, CodeView
+from ktui.ui.panes.assembly.study import Study
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.tabs import Tabs
 
-if TYPE_CHECKING:
-    from ktui.ui.panes.assembly.pane import AssemblyPane
-
 _LINE_NUMBER = re.compile(r"[0-9]{1,10}")
+
+
+class NavigatorOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    def show_title(self) -> None: ...
+
+    @property
+    def study(self) -> Study: ...
 
 
 class Navigator:
     """A `path` of `None` is the main file."""
 
-    def __init__(self, pane: "AssemblyPane", code: CodeView, tabs: Tabs, uses: TableView[Mention]) -> None:
+    def __init__(self, pane: NavigatorOwner, code: CodeView, tabs: Tabs, uses: TableView[Mention]) -> None:
         self.history: list[tuple[str, int]] = []
         self._pane = pane
         self._code = code

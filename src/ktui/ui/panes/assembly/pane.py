@@ -24,6 +24,7 @@ from ktui.ui.panes.assembly.problems_tab import ProblemsTab, ProblemTable
 from ktui.ui.panes.assembly.side_tabs import SideTabs
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.panes.assembly.window_editor import WindowEditor
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import TableView
@@ -101,7 +102,9 @@ class AssemblyPane(Pane):
 
     def shown(self) -> None:
         """With no file of its own, it disassembles the Binary pane's."""
-        offered = next((pane.location for pane in self.ktui.slots.named("binary") if pane.location), None)
+        offered = next(
+            (pane.location for pane in frame_of(self.app).slots.named("binary") if pane.location), None
+        )
         if offered and self.location in (None, self._borrowed) and offered != self.location:
             self._borrowed = offered
             self._open(offered)
@@ -154,7 +157,7 @@ class AssemblyPane(Pane):
                 f"In the source, {self.key('assembly_code.uses')} lists a register's or a symbol's uses here."
             )
             tables.fill(self._uses, (), hint)
-            self._tabs.show("Source", focus=self.ktui.slots.focused_pane is self)
+            self._tabs.show("Source", focus=frame_of(self.app).slots.focused_pane is self)
         self._cursor_arrived()
 
     def show_title(self) -> None:
@@ -302,7 +305,7 @@ class AssemblyPane(Pane):
     def on_quick_editor_ended(self) -> None:
         line = self._editor.line
         self._code.display = True
-        if self.ktui.slots.focused_pane is self:
+        if frame_of(self.app).slots.focused_pane is self:
             self._tabs.show("Source", focus=True)
         if self._study:
             self._code.go_to(line - 1)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from ktui.analysis.assembly.footprint import Touch, touches
 from ktui.model.layout import Access
 from ktui.model.text import Span, plural
-from ktui.ui.panes.assembly.cells import Cells
+from ktui.ui.widgets.cell_grid import Cells
 
 LABELS: Mapping[str, Callable[[Touch], str]] = {
     "thread": lambda touch: str(touch.thread),

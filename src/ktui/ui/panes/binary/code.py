@@ -8,7 +8,7 @@ from ktui.model.errors import InputError
 from ktui.model.location import Place
 from ktui.model.task import Task
 from ktui.ui.panes.binary.parts import ListingLines, NoteLines
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary.listings import OPENING_BYTES, disassemble, opening, readable_names
 from ktui.workbench.binary.opened import Opened
@@ -20,7 +20,7 @@ _KEPT_LISTINGS = 16
 class CodeLoader:
     """The first instructions come first. The rest, demangled names and source lines join them when ready."""
 
-    def __init__(self, pane: Pane, view: LineView, changed: Callable[[], None]) -> None:
+    def __init__(self, pane: PaneServices, view: LineView, changed: Callable[[], None]) -> None:
         self.readable: Mapping[str, str] = {}
         self._pane = pane
         self._view = view

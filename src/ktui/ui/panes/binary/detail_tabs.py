@@ -4,7 +4,7 @@ from ktui.formats.elf.views import section_table, segment_table, symbol_table
 from ktui.model.binary import Function, Row, Table
 from ktui.model.task import Task
 from ktui.ui.panes.binary.parts import Extent, MetadataLines, NoteLines, PartLines, TreeLines, table_columns
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
@@ -17,7 +17,7 @@ SEGMENTS, SECTIONS, SYMBOLS = "Segments", "Sections", "Symbols"
 
 
 class DetailTabs(Tabs):
-    def __init__(self, pane: Pane) -> None:
+    def __init__(self, pane: PaneServices) -> None:
         self._lists = {title: LineView() for title in (CODE, DESCRIPTOR, METADATA, HEADER)}
         self._tables: dict[str, TableView[Row]] = {
             title: TableView([Column("", lambda _: "")]) for title in (SEGMENTS, SECTIONS, SYMBOLS)

@@ -1,17 +1,20 @@
 """What changed between two binaries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Literal
 
 from ktui.model.errors import KtuiError
 from ktui.model.location import Place
-from ktui.model.text import Span
+from ktui.model.task import Task
+from ktui.model.text import Span, plain_text
 from ktui.ui.panes.binary.parts import instruction_spans
 from ktui.ui.panes.binary.summary import keep_end
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 from ktui.workbench.binary.diffing import BinaryDiff, DiffLine, diff_lines
+from ktui.workbench.binary.files import BinaryFile
 
+Fetch = Callable[[Task], BinaryFile]
 Side = Literal["before", "after"]
 
 _PATH_ROWS = 2
@@ -37,7 +40,7 @@ class _DiffLines(LineSource):
         return [line.spans[0], *instruction_spans(shown)] if shown else line.spans
 
     def text(self, row: int) -> str:
-        return "".join(text for text, _ in self.lines[row].spans)
+        return plain_text(self.lines[row].spans)
 
     def row_role(self, row: int) -> str:
         step = self.lines[row].step

@@ -5,15 +5,16 @@ import posixpath
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from ktui.analysis.binary.listing_diff import line_of
-from ktui.model.binary import Export
+from ktui.model.binary import Export, Listing
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
-from ktui.ui.panes.binary.pane import BinaryPane
+from ktui.ui.shell.frame import frame_of
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.binary import BinaryObject, export_assembly
 from ktui.workbench.binary.assembly import (
     exists,
@@ -27,10 +28,21 @@ from ktui.workbench.files.documents import read_document
 T = TypeVar("T")
 
 
+class ExportingOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    exports: dict[Location, Location]
+
+    def current(self) -> tuple[Location, Callable[[Task], BinaryObject]]: ...
+
+    @property
+    def cursor(self) -> tuple[Listing, int] | None: ...
+
+
 class Exporter:
     """With `edit`, the export opens beside the pane at the instruction under the cursor."""
 
-    def __init__(self, pane: BinaryPane, edit: bool) -> None:
+    def __init__(self, pane: ExportingOwner, edit: bool) -> None:
         self._pane = pane
         self._edit = edit
         self._location, self._load = pane.current()
@@ -114,7 +126,7 @@ class Exporter:
     def _hand_over(self, output: Location, line: int | None) -> None:
         if output != self._source:
             self._pane.exports[self._location] = output
-        self._pane.ktui.slots.open("assembly", output, beside=True)
+        frame_of(self._pane.app).slots.open("assembly", output, beside=True)
         if line:
             self._pane.move_cursor(Place(output.path, line))
 

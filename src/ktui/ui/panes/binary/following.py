@@ -1,13 +1,28 @@
 """With no file of its own, the Binary pane shows what the Kernel pane builds."""
 
+from typing import Protocol
+
+from textual.widget import Widget
+
 from ktui.model.kernel import Binary, Kernel
 from ktui.model.location import LOCAL, Location
-from ktui.ui.panes.binary.pane import BinaryPane
-from ktui.workbench.binary import open_bytes
+from ktui.ui.panes.binary.object_view import ObjectView
+from ktui.ui.shell.services import PaneServices
+from ktui.workbench.binary import BinaryFile, open_bytes
 from ktui.workbench.binary.opened import Opened
 
 
-def show_build(pane: BinaryPane, kernel: Kernel | None) -> None:
+class FollowingOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    earlier: BinaryFile | None
+    objects: ObjectView
+    showing: Widget | None
+
+    def switch_to(self, view: Widget) -> None: ...
+
+
+def show_build(pane: FollowingOwner, kernel: Kernel | None) -> None:
     shown = pane.objects.opened
     last = shown.built if shown and shown.built and kernel and shown.built.name == kernel.name else None
     if kernel and kernel.binary:
@@ -20,7 +35,7 @@ def show_build(pane: BinaryPane, kernel: Kernel | None) -> None:
         _explain_absence(pane, kernel)
 
 
-def _read(pane: BinaryPane, kernel: Kernel, binary: Binary, earlier: Opened | None) -> None:
+def _read(pane: FollowingOwner, kernel: Kernel, binary: Binary, earlier: Opened | None) -> None:
     """After an earlier build of the same kernel, the cursor keeps its place."""
     build = pane.workspace.build.value
     location = Location(f"{kernel.name}.{binary.suffix.lstrip('.')}", (build and build.host) or LOCAL)
@@ -34,7 +49,7 @@ def _read(pane: BinaryPane, kernel: Kernel, binary: Binary, earlier: Opened | No
     pane.work("Reading", lambda task: Opened.read(open_bytes(location, binary.data), 0, task, kernel), show)
 
 
-def _explain_absence(pane: BinaryPane, kernel: Kernel | None) -> None:
+def _explain_absence(pane: FollowingOwner, kernel: Kernel | None) -> None:
     pane.showing = None
     pane.set_title(kernel.name if kernel else "")
     how = f"Press {pane.key('open')} to open a code object, a cubin, a library or a folder of them."

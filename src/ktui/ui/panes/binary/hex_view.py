@@ -11,7 +11,7 @@ from textual.geometry import Region
 from ktui.formats.blob import Blob
 from ktui.model.task import Task
 from ktui.model.text import Span
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 

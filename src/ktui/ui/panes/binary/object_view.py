@@ -1,14 +1,15 @@
 """One object: a summary of its kernels, above its bytes and the tabs."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, Protocol
 
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
+from textual.geometry import Size
 
 from ktui.model.binary import Function
 from ktui.model.errors import InputError, KtuiError
-from ktui.model.location import Place
+from ktui.model.location import Location, Place
 from ktui.model.text import format_bytes
 from ktui.ui.panes.binary import detail_tabs as tabs
 from ktui.ui.panes.binary.captions import byte_caption, describe_function
@@ -17,6 +18,7 @@ from ktui.ui.panes.binary.detail_tabs import DetailTabs
 from ktui.ui.panes.binary.hex_view import HexView
 from ktui.ui.panes.binary.parts import TreeLines
 from ktui.ui.panes.binary.summary import Card, StatusLine, kernel_columns, name_spans
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
@@ -24,20 +26,28 @@ from ktui.workbench.binary.listings import short_name, split_name
 from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.survey import KernelSummary
 
-if TYPE_CHECKING:
-    from ktui.ui.panes.binary.pane import BinaryPane
-
 _TAB_COLUMNS = 70
 """The hex takes what the tabs leave."""
 _TALL_ROWS = 34
 _LAYOUTS = ("both", "hex", "tabs")
 
 
+class ObjectViewOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    def list_kernels(self, location: Location) -> None: ...
+
+    def retitle(self) -> None: ...
+
+    @property
+    def size(self) -> Size: ...
+
+
 class ObjectView(Vertical):
     scope: ClassVar[str] = "code_object"
     DEFAULT_CSS = "ObjectView > Horizontal { height: 1fr; }"
 
-    def __init__(self, pane: "BinaryPane") -> None:
+    def __init__(self, pane: ObjectViewOwner) -> None:
         super().__init__()
         self.opened: Opened | None = None
         self.function: Function | None = None

@@ -11,9 +11,10 @@ from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
 from ktui.ui.panes.binary.captions import object_title
-from ktui.ui.panes.binary.diff_view import DiffView, Side
+from ktui.ui.panes.binary.diff_view import DiffView, Fetch, Side
 from ktui.ui.panes.binary.folder_view import Entry, FolderView
 from ktui.ui.panes.binary.object_view import ObjectView
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, survey
@@ -28,7 +29,6 @@ from ktui.workbench.files.watching import Stamps, take_stamps, wait_for_change
 if TYPE_CHECKING:
     from ktui.model.kernel import Kernel
 
-Fetch = Callable[[Task], BinaryFile]
 
 _NOTICE_SECONDS = 0.25
 """Most files are read sooner, and a notice would only cost them two repaints."""
@@ -220,7 +220,7 @@ class BinaryPane(Pane):
             self._show_file(*found, place.kernel, place.address)
             if place.address is not None:
                 self.objects.go_to(place)
-            elif place.kernel and self.ktui.slots.focused_pane is self:
+            elif place.kernel and frame_of(self.app).slots.focused_pane is self:
                 self.objects.enter_tabs()
 
         self.work(
@@ -335,7 +335,7 @@ class BinaryPane(Pane):
                 self.diffs: self.diffs,
             }
             self._last_focus = firsts[view]
-        if self.ktui.slots.focused_pane is self:
+        if frame_of(self.app).slots.focused_pane is self:
             self.take_focus()
 
 

@@ -9,7 +9,7 @@ from textual.geometry import Size
 from textual.widget import Widget
 
 from ktui.model.text import Span
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.lines import fit, span_width
 from ktui.ui.widgets.table import Column
 from ktui.workbench.binary.listings import split_name

@@ -1,8 +1,8 @@
 """The half of the pane that asks why a kernel is wrong."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal, Protocol
 
 from textual.widget import Widget
 
@@ -13,13 +13,16 @@ from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location, Place
 from ktui.model.prints import Message, Prints
+from ktui.model.script import Script
 from ktui.model.task import Task
+from ktui.model.text import Span
 from ktui.model.tolerance import Reduction, ToleranceReport
 from ktui.model.tuning import StepName
 from ktui.ui.dialogs.questions import Field, fill_in
 from ktui.ui.panes.correctness import why
 from ktui.ui.panes.correctness.error_map import ErrorMapView
 from ktui.ui.panes.correctness.prints import PrintsView
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.correctness import diagnosis
@@ -29,9 +32,6 @@ from ktui.workbench.correctness.sanitizer import sanitize
 from ktui.workbench.correctness.tolerance import model_tolerance, tolerance_lines
 from ktui.workbench.kernel import build_script
 from ktui.workbench.tuning import steps
-
-if TYPE_CHECKING:
-    from ktui.ui.panes.tuning.pane import TunePane
 
 WHY, MAP, TOLERANCE, PRINTS, SANITIZER = "Why", "Map", "Tolerance", "Prints", "Sanitizer"
 
@@ -46,8 +46,26 @@ class _ToleranceView(LineView):
         self.action_view = ask
 
 
+class ChecksOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    kernel: Kernel | None
+
+    def mark_lines(self, file: str | None, notes: Mapping[int, Span]) -> None: ...
+
+    def refresh_steps(self) -> None: ...
+
+    @property
+    def script(self) -> Script: ...
+
+    def show_tab(self, title: str | None) -> None: ...
+
+    @property
+    def subject(self) -> tuple[Build, Kernel]: ...
+
+
 class Checks:
-    def __init__(self, pane: "TunePane") -> None:
+    def __init__(self, pane: ChecksOwner) -> None:
         self._pane = pane
         self._why, self._sanitizer = LineView(), LineView()
         self._map, self._prints = ErrorMapView(), PrintsView()

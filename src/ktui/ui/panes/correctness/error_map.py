@@ -4,16 +4,15 @@ from dataclasses import replace
 from itertools import groupby
 from typing import ClassVar
 
-from rich.segment import Segment
 from textual import events
 from textual.strip import Strip
 from textual.widget import Widget
 
 from ktui.model.diagnosis import HISTOGRAM_LABELS, PASSING_BINS, Comparison, ErrorMap
-from ktui.model.text import Span, one_line
+from ktui.model.text import Span, plain_text
 from ktui.ui.panes.correctness.map_axis import Axis, Cell
 from ktui.ui.panes.correctness.map_levels import Levels
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 
 # By level. Each has a shape of its own, for terminals without colour.
 _GLYPHS: tuple[Span, ...] = (
@@ -49,10 +48,7 @@ class ErrorMapView(Widget, can_focus=True):
     def render_line(self, y: int) -> Strip:
         if self._lines is None:
             self._lines = self._draw(self._levels) if self._levels else []
-        style = app_of(self).palette.style
-        spans = self._lines[y] if y < len(self._lines) else []
-        strip = Strip([Segment(one_line(text), style(role)) for text, role in spans])
-        return strip.adjust_cell_length(self.size.width, style(""))
+        return app_of(self).palette.strip(self._lines[y] if y < len(self._lines) else [], self.size.width)
 
     @property
     def _margin(self) -> int:
@@ -87,9 +83,7 @@ class ErrorMapView(Widget, can_focus=True):
                     cells[columns.index(here[1])] = ("◆", "active")
             labelled = row and (position == 0 or rows[position - 1] is None or not self._axes[0].ruled)
             label = f"{row[0] if row and labelled else '':>{self._margin - 1}} "
-            merged = [
-                ("".join(text for text, _ in run), role) for role, run in groupby(cells, lambda cell: cell[1])
-            ]
+            merged = [(plain_text(run), role) for role, run in groupby(cells, lambda cell: cell[1])]
             lines.append([(label, "muted"), *merged])
         lines += [[]] * (self.size.height - _FOOTER_ROWS - len(lines))
         return [*lines, self._status(levels, *here), self._legend(levels)]

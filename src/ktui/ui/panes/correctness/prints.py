@@ -12,8 +12,8 @@ from textual.widget import Widget
 from ktui.analysis.correctness.print_grids import GRID_LIMIT, Grid, grids
 from ktui.model.prints import Message, PrintGroup, Prints
 from ktui.model.text import Span, plural
-from ktui.ui.shell.access import app_of
 from ktui.ui.shell.background import Background
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 from ktui.ui.widgets.table import Column, TableView

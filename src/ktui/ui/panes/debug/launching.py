@@ -9,7 +9,7 @@ from dataclasses import replace
 from ktui.model.debug import DebugRequest
 from ktui.model.errors import InputError
 from ktui.ui.dialogs.questions import Field, fill_in
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.debug.session import debugger_names
 from ktui.workbench.debug.store import Remembered
 
@@ -17,7 +17,9 @@ _VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 _PROCESS_ID = re.compile(r"[1-9][0-9]{0,9}")
 
 
-def ask(pane: Pane, last: Remembered, attach: bool, chosen: Callable[[DebugRequest, str], object]) -> None:
+def ask(
+    pane: PaneServices, last: Remembered, attach: bool, chosen: Callable[[DebugRequest, str], object]
+) -> None:
     """`chosen` gets the request, and the program as it was typed."""
     host, settings, script = pane.workspace.host.value, pane.bench.config.debug, pane.workspace.script.value
     offered = shlex.join([script.location.path, *script.args]) if script else ""

@@ -7,7 +7,7 @@ from ktui.model.debug import DebugState, Frame, Watch
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.task import Task
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.debug.session import DebugSession
 from ktui.workbench.debug.symbols import Symbols
 from ktui.workbench.files.documents import read_document
@@ -22,7 +22,7 @@ class Orders:
 
     def __init__(
         self,
-        pane: Pane,
+        pane: PaneServices,
         watches: Callable[[], Sequence[Watch]],
         show: Callable[[DebugState, Source | None, bool], object],
     ) -> None:

@@ -11,7 +11,7 @@ from ktui.model.debug import Breakpoint, DebugState, Frame, Watch
 from ktui.model.text import Span
 from ktui.ui.panes.debug.code_lines import CodeLines, describe_frame, instruction_lines, source_lines
 from ktui.ui.panes.debug.watch_lines import WatchLines
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.table import Column, TableView

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ktui.model.kernel import Build, Failure, Kernel
-from ktui.model.text import Span, format_seconds
+from ktui.model.text import Span, format_seconds, plain_text
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.kernel.summary import warning_lines
@@ -52,7 +52,7 @@ def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) 
             )
     paragraphs += [(remark, "warning") for remark in remarks]
     for kernel in build.kernels:
-        paragraphs += [("".join(text for text, _ in line), "warning") for line in warning_lines(kernel)]
+        paragraphs += [(plain_text(line), "warning") for line in warning_lines(kernel)]
     if failure:
         paragraphs += [("\nFailure", "heading"), (failure.detail.rstrip() or failure.message, "")]
     paragraphs.append(("\nWhat the script printed", "heading"))

@@ -7,7 +7,7 @@ from ktui.model.errors import KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 
 if TYPE_CHECKING:
     from ktui.workbench.kernel.live import SourceWatch
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class LiveScript:
     """Calls `changed` on the UI thread whenever there is something new to show."""
 
-    def __init__(self, pane: Pane, script: Script, changed: Callable[[], None]) -> None:
+    def __init__(self, pane: PaneServices, script: Script, changed: Callable[[], None]) -> None:
         self._pane = pane
         self._changed = changed
         self._watch: SourceWatch | None = None

@@ -13,11 +13,14 @@ from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.script import Script
 from ktui.model.text import Span
+from ktui.ui.actions import TABLE
 from ktui.ui.panes.kernel.dataflow import Dataflow
 from ktui.ui.panes.kernel.details import KERNEL_COLUMNS
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.script_view import ScriptView
 from ktui.ui.panes.kernel.sources import LinkedLines
+from ktui.ui.shell import dispatch
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import TableView
@@ -65,7 +68,7 @@ class KernelPane(Pane):
         return self._source.unsaved
 
     def open(self, location: Location) -> None:
-        launch = self.ktui.launch
+        launch = frame_of(self.app).start_up
         # The command line's options belong to the script that it named.
         if any(location.name == given.name for given in launch.locations):
             self.open_script(replace(launch.script, location=location), launch.run_at_once)
@@ -167,13 +170,13 @@ class KernelPane(Pane):
         self._tabs.action_previous_tab()
 
     def action_profile(self) -> None:
-        self._hand_over("profile", "action_profile")
+        self._hand_over("profile", "profile")
 
     def action_capture(self) -> None:
-        self._hand_over("timeline", "action_capture")
+        self._hand_over("timeline", "capture")
 
     def action_why(self) -> None:
-        self._hand_over("tune", "action_why")
+        self._hand_over("tune", "why")
 
     def on_tabs_changed(self) -> None:
         self._draw()
@@ -244,10 +247,11 @@ class KernelPane(Pane):
             self._source.view.go_to(line - 1, by_user=True)
             self._go_to_line(line)
 
-    def _hand_over(self, name: str, action: str) -> None:
+    def _hand_over(self, scope: str, name: str) -> None:
         self._require().require_file()
-        slots = self.ktui.slots
-        slots.bring(name, lambda pane: getattr(pane, action)(), beside=slots.has_room)
+        slots = frame_of(self.app).slots
+        action = next(action for action in TABLE if (action.scope, action.name) == (scope, name))
+        slots.bring(scope, lambda pane: dispatch.perform(pane, action), beside=slots.has_room)
 
     def _draw(self) -> None:
         live = self.live
@@ -262,9 +266,9 @@ class KernelPane(Pane):
             self._draw_build(live)
         else:
             self._status.show([(f"Starting {language_titles()}…", "muted")])
-        twins = self.ktui.slots.named(self.scope)
+        twins = frame_of(self.app).slots.named(self.scope)
         owner = self.workspace.script.value
-        if len(twins) == 1 or self.ktui.slots.focused_pane is self or owner is live.script:
+        if len(twins) == 1 or frame_of(self.app).slots.focused_pane is self or owner is live.script:
             self._publish(live)
 
     def _draw_build(self, live: LiveScript) -> None:

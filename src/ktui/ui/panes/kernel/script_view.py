@@ -8,7 +8,7 @@ from textual.containers import Vertical
 from ktui.model.location import Location
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.sources import ScriptLines
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.files.documents import Document, read_document
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class ScriptView(Vertical):
-    def __init__(self, pane: Pane) -> None:
+    def __init__(self, pane: PaneServices) -> None:
         super().__init__()
         self.view = LineView()
         self._legend = SpanText()

@@ -7,6 +7,7 @@ from ktui.model.text import Span, plural
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.workbench.correctness.diagnosis import diagnosis_lines
 from ktui.workbench.kernel import summary
+from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.guidance import why_no_kernel
 
 _MESSAGE_LINES = 3
@@ -26,7 +27,7 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
     if live.problem:
         lines.append([(f"✗ {live.problem}", "error")])
     elif failure := current_failure(live):
-        where, (message, role) = summary.failure_line(failure)
+        where, (message, role) = failure_line(failure)
         lines.append([where, ("\n".join(message.splitlines()[:_MESSAGE_LINES]), role)])
     elif latest and not latest.kernels and not live.building:
         cause, next_step = why_no_kernel(

@@ -10,7 +10,7 @@ from ktui.ui.panes.kernel.details import output_lines
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.sources import LinkedLines
 from ktui.ui.panes.kernel.status import current_failure
-from ktui.ui.shell.pane import Pane
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 from ktui.ui.widgets.wrapping import WrappedLines
@@ -25,7 +25,7 @@ GENERATED, DATAFLOW, MACHINE_CODE, OUTPUT = "Generated", "Dataflow", "Machine co
 
 
 class BuildViews:
-    def __init__(self, pane: Pane) -> None:
+    def __init__(self, pane: PaneServices) -> None:
         self._pane = pane
         self._filled_from: dict[str, object] = {}
 

@@ -1,9 +1,9 @@
 """Asks which other build to compare with, and says how to get it."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Kernel
@@ -13,14 +13,13 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import Field, fill_in
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.opener import choose_path
+from ktui.ui.shell.services import PaneServices
 from ktui.vendors.registry import all_targets
 from ktui.workbench.kernel.assignments import parse_value
 from ktui.workbench.passes.dumps import list_runs, read_run
 from ktui.workbench.passes.queries import counterpart, lower_script
-
-if TYPE_CHECKING:
-    from ktui.ui.panes.passes.pane import PassesPane
 
 _SCRIPT_ARGUMENTS = "script arguments"
 
@@ -36,7 +35,21 @@ def fixed(label: str, kernel: Kernel) -> Baseline:
     return Baseline(label, lambda *_: kernel)
 
 
-def ask(pane: "PassesPane", kernel: Kernel) -> None:
+class ComparingOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    run: DumpRun | None
+    runs: Sequence[DumpRun]
+
+    def compare_with(self, baseline: Baseline, land: bool = True) -> None: ...
+
+    @property
+    def is_live(self) -> bool: ...
+
+    def pin_by_name(self) -> None: ...
+
+
+def ask(pane: ComparingOwner, kernel: Kernel) -> None:
     choices: list[Choice[Callable[[], object]]] = []
     if pane.is_live and (script := pane.workspace.script.value):
         build = pane.workspace.build.value
@@ -53,12 +66,15 @@ def ask(pane: "PassesPane", kernel: Kernel) -> None:
     choices += [Choice(f"Run {run.title}", _run(pane, run)) for run in pane.runs if run != pane.run]
     choices += [
         Choice("Another pass of this build", pane.pin_by_name),
-        Choice("A dump folder", lambda: choose_path(pane.ktui, "Compare with", lambda at: _dump(pane, at))),
+        Choice(
+            "A dump folder",
+            lambda: choose_path(frame_of(pane.app), "Compare with", lambda at: _dump(pane, at)),
+        ),
     ]
     pick(pane.app, "Compare with", choices, lambda choose: choose())
 
 
-def _last_save(pane: "PassesPane") -> None:
+def _last_save(pane: ComparingOwner) -> None:
     def previous(kernel: Kernel, task: Task) -> Kernel:
         earlier = pane.workspace.previous_kernel
         if earlier is None or not earlier.passes:
@@ -68,7 +84,7 @@ def _last_save(pane: "PassesPane") -> None:
     pane.compare_with(Baseline("the last save", previous))
 
 
-def _rebuilt(pane: "PassesPane", label: str, change: Callable[[Script, Kernel], Script]) -> None:
+def _rebuilt(pane: ComparingOwner, label: str, change: Callable[[Script, Kernel], Script]) -> None:
     bench, workspace = pane.bench, pane.workspace
 
     def build(kernel: Kernel, task: Task) -> Kernel:
@@ -78,7 +94,7 @@ def _rebuilt(pane: "PassesPane", label: str, change: Callable[[Script, Kernel], 
     pane.compare_with(Baseline(label, build))
 
 
-def _other_target(pane: "PassesPane", kernel: Kernel) -> None:
+def _other_target(pane: ComparingOwner, kernel: Kernel) -> None:
     def chosen(name: str) -> None:
         _rebuilt(pane, name, lambda script, _: replace(script, target=name))
 
@@ -86,7 +102,7 @@ def _other_target(pane: "PassesPane", kernel: Kernel) -> None:
     pick(pane.app, "Compare with target", [Choice(t.name, t.name, t.description) for t in targets], chosen)
 
 
-def _other_arguments(pane: "PassesPane", kernel: Kernel, script: Script) -> None:
+def _other_arguments(pane: ComparingOwner, kernel: Kernel, script: Script) -> None:
     now = {name: str(value) for name, value in kernel.arguments.items()}
     now[_SCRIPT_ARGUMENTS] = shlex.join(script.args)
 
@@ -101,7 +117,7 @@ def _other_arguments(pane: "PassesPane", kernel: Kernel, script: Script) -> None
     fill_in(pane.app, "Compare with other arguments", fields, chosen)
 
 
-def _compare_arguments(pane: "PassesPane", edited: Mapping[str, str]) -> None:
+def _compare_arguments(pane: ComparingOwner, edited: Mapping[str, str]) -> None:
     if not edited:
         raise InputError("No argument was changed.")
     overrides = {name: parse_value(text) for name, text in edited.items() if name != _SCRIPT_ARGUMENTS}
@@ -118,7 +134,7 @@ def _compare_arguments(pane: "PassesPane", edited: Mapping[str, str]) -> None:
     _rebuilt(pane, " ".join(words) or "no arguments", change)
 
 
-def _sibling(pane: "PassesPane", other: Kernel) -> Callable[[], None]:
+def _sibling(pane: ComparingOwner, other: Kernel) -> Callable[[], None]:
     def latest(kernel: Kernel, task: Task) -> Kernel:
         build = pane.workspace.build.value
         return counterpart(build, other) if build else other
@@ -126,12 +142,12 @@ def _sibling(pane: "PassesPane", other: Kernel) -> Callable[[], None]:
     return lambda: pane.compare_with(Baseline(f"kernel {other.index + 1}", latest))
 
 
-def _run(pane: "PassesPane", run: DumpRun) -> Callable[[], None]:
+def _run(pane: ComparingOwner, run: DumpRun) -> Callable[[], None]:
     bench = pane.bench
     return lambda: pane.compare_with(Baseline(run.title, lambda _, task: read_run(bench, run, task)))
 
 
-def _dump(pane: "PassesPane", location: Location) -> None:
+def _dump(pane: ComparingOwner, location: Location) -> None:
     bench = pane.bench
     pane.compare_with(
         Baseline(location.name, lambda _, task: read_run(bench, list_runs(bench, location)[0], task))

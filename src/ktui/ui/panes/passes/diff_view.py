@@ -7,7 +7,7 @@ from typing import Any
 from ktui.analysis.passes.steps import links_to
 from ktui.model.passes import Link
 from ktui.ui.panes.passes.diff_lines import DiffLines, Entry, Look, Side
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.line_view import LineView
 
 _SIDEWAYS_STEP = 24

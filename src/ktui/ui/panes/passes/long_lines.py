@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ktui.model.diff import Range
-from ktui.model.text import Span
+from ktui.model.text import Span, plain_text
 
 _GAP: Span = ("…", "key")
 _LEAST_CONTEXT = 8
@@ -23,7 +23,7 @@ def cut(spans: Sequence[Span], start: int, end: int) -> list[Span]:
 
 def shorten(spans: Sequence[Span], marks: Sequence[Range], width: int) -> list[Span]:
     """Leaves out unmarked stretches until the marks fit in `width`. The line's opening always stays."""
-    line = "".join(text for text, _ in spans)
+    line = plain_text(spans)
     length = len(line)
     if length <= width or not marks or max(end for _, end in marks) < width - 1:
         return list(spans)

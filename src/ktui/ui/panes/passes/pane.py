@@ -13,9 +13,11 @@ from ktui.ui.panes.passes import comparing
 from ktui.ui.panes.passes.browser import StepBrowser
 from ktui.ui.panes.passes.story import Comparison, Story
 from ktui.ui.shell import dispatch
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.widgets.wrapping import WrappedLines
+from ktui.workbench.kernel.failures import describe_failure
 from ktui.workbench.passes.dumps import how_to_dump, is_record_of, list_runs, read_run
-from ktui.workbench.passes.queries import compare_kernels, describe_failure, describe_parting
+from ktui.workbench.passes.queries import compare_kernels, describe_parting
 
 
 class PassesPane(StepBrowser):
@@ -155,7 +157,7 @@ class PassesPane(StepBrowser):
     def _ask_kernel_pane(self, name: str) -> None:
         """The script and its options are that pane's to change."""
         script = self.workspace.script.value
-        for pane in self.ktui.slots.named("kernel"):
+        for pane in frame_of(self.app).slots.named("kernel"):
             for node, action in dispatch.reachable(pane):
                 if script and pane.location == script.location and node is pane and action.name == name:
                     dispatch.perform(node, action)
@@ -168,8 +170,8 @@ class PassesPane(StepBrowser):
         if new is None or (old and old.location == new.location):
             return
         # A dump gives way to a newly opened script, unless the two were asked for together.
-        together = any(new.location.name == given.name for given in self.ktui.launch.locations)
-        if self.location is None or not (together or self.ktui.slots.named(self.scope)[1:]):
+        together = any(new.location.name == given.name for given in frame_of(self.app).start_up.locations)
+        if self.location is None or not (together or frame_of(self.app).slots.named(self.scope)[1:]):
             self._follow_script()
 
     def _follow_script(self) -> None:

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from textual.actions import SkipAction
 
 from ktui.model.passes import Sighting, Step
-from ktui.model.text import Span, format_seconds
+from ktui.model.text import HEIGHTS, Span, format_seconds
 from ktui.ui.panes.passes.story import Key
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource, fit, span_width
 
-_LEVELS = " ▁▂▃▄▅▆▇█"
 _NAME_COLUMNS = 40
 _EVENTS = {"appears": "good bold", "vanishes": "error bold"}
 
@@ -78,5 +77,5 @@ class StepLines(LineSource):
             return [("  here only" if step.only_in == "after" else "  other only", "warning")]
         if step.seconds is None:
             return []
-        level = _LEVELS[round(8 * step.seconds / (self._slowest or 1))]
+        level = HEIGHTS[round(8 * step.seconds / (self._slowest or 1))]
         return [(f"  {format_seconds(step.seconds)} ", "muted"), (level, "warning")]

@@ -4,18 +4,15 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ktui.model.report import CaptureOptions
 from ktui.ui.dialogs.questions import Field, confirm, fill_in, prompt
-
-if TYPE_CHECKING:
-    from ktui.ui.shell.app import KtuiApp
+from ktui.ui.shell.frame import AppFrame
 
 _ANSWERS = {"yes": True, "y": True, "no": False, "n": False}
 
 
-def ask_options(app: "KtuiApp", options: CaptureOptions, done: Callable[[CaptureOptions], object]) -> None:
+def ask_options(app: AppFrame, options: CaptureOptions, done: Callable[[CaptureOptions], object]) -> None:
     def accept(values: list[str]) -> None:
         strategy, stages, top, kernels, limit, clocks, caches = (value.strip() for value in values)
         faults = {
@@ -61,7 +58,7 @@ def ask_options(app: "KtuiApp", options: CaptureOptions, done: Callable[[Capture
     )
 
 
-def ask_command(app: "KtuiApp", last: tuple[str, ...], done: Callable[[tuple[str, ...]], object]) -> None:
+def ask_command(app: AppFrame, last: tuple[str, ...], done: Callable[[tuple[str, ...]], object]) -> None:
     def accept(text: str) -> None:
         try:
             argv = tuple(shlex.split(text))
@@ -76,7 +73,7 @@ def ask_command(app: "KtuiApp", last: tuple[str, ...], done: Callable[[tuple[str
     )
 
 
-def ask_output(app: "KtuiApp", suggestion: str, done: Callable[[Path], object]) -> None:
+def ask_output(app: AppFrame, suggestion: str, done: Callable[[Path], object]) -> None:
     def accept(text: str) -> None:
         path = Path(text.strip()).expanduser()
         if text.strip() and path.exists():

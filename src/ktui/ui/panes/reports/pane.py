@@ -15,6 +15,7 @@ from ktui.ui.panes.reports import dialogs
 from ktui.ui.panes.reports.state import Comparison, Opened
 from ktui.ui.panes.reports.viewer import ReportViewer
 from ktui.ui.shell import opener
+from ktui.ui.shell.frame import frame_of
 from ktui.vendors.features.profiler import NoCountersError
 from ktui.workbench import reports
 from ktui.workbench.files.kinds.report import SAVED_SUFFIX
@@ -65,7 +66,7 @@ class ProfilePane(ReportViewer):
             self.action_capture()
 
     def action_capture(self) -> None:
-        dialogs.ask_command(self.ktui, self._last_command, self._capture_command)
+        dialogs.ask_command(frame_of(self.app), self._last_command, self._capture_command)
 
     def action_deepen(self) -> None:
         launch = self.current
@@ -81,18 +82,18 @@ class ProfilePane(ReportViewer):
             self._options = options
             self.ktui.say(f"The next capture is {options.strategy}. {self.key('profile')} starts it.")
 
-        dialogs.ask_options(self.ktui, self._options, accept)
+        dialogs.ask_options(frame_of(self.app), self._options, accept)
 
     def action_run(self) -> None:
         def time(argv: tuple[str, ...]) -> None:
             self._capture_command(argv, replace(self._options, stages="time"))
 
         if self.workspace.script.value and not isinstance(self._subject, reports.Program):
-            self.ktui.slots.bring("kernel", _run)
+            frame_of(self.app).slots.bring("kernel", _run)
         elif self._last_command:
             time(self._last_command)
         else:
-            dialogs.ask_command(self.ktui, (), time)
+            dialogs.ask_command(frame_of(self.app), (), time)
 
     def action_captures(self) -> None:
         choose_capture(self, "profile")
@@ -125,7 +126,7 @@ class ProfilePane(ReportViewer):
         if other and not (self.comparison and self.comparison.baseline is other):
             self._compare_with(lambda _: other)
         else:
-            opener.choose_path(self.ktui, "Baseline", choose)
+            opener.choose_path(frame_of(self.app), "Baseline", choose)
 
     def action_export(self) -> None:
         report, diff = self.need_report().report, self.comparison.diff if self.comparison else None
@@ -148,7 +149,7 @@ class ProfilePane(ReportViewer):
             self.work("Exporting", lambda task: write(path, task), done, failed=self.warn, group="export")
 
         dialogs.ask_output(
-            self.ktui, f"{Path(report.location.name).stem}{'-diff' if diff else ''}.md", export
+            frame_of(self.app), f"{Path(report.location.name).stem}{'-diff' if diff else ''}.md", export
         )
 
     def _capture_command(self, argv: tuple[str, ...], options: CaptureOptions | None = None) -> None:

@@ -1,21 +1,39 @@
 """Reads the large parts of the launch in view, once the cursor has come to rest on it."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from textual.timer import Timer
 
 from ktui.model.errors import KtuiError
-from ktui.ui.panes.reports.state import Detailed, Opened
-
-if TYPE_CHECKING:
-    from ktui.ui.panes.reports.viewer import ReportViewer
+from ktui.model.report import Launch
+from ktui.ui.panes.reports.launch_tabs import LaunchTabs
+from ktui.ui.panes.reports.state import Comparison, Detailed, Opened
+from ktui.ui.shell.services import PaneServices
 
 _GROUP = "details"
 _SETTLE_SECONDS = 0.15
 
 
+class ReaderOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    comparison: Comparison | None
+    opened: Opened | None
+    tabs: LaunchTabs
+
+    @property
+    def current(self) -> Launch | None: ...
+
+    def publish_notes(self) -> None: ...
+
+    def set_timer(self, delay: float, callback: Callable[[], Any]) -> Timer: ...
+
+    def show_launch(self, following: bool = False) -> None: ...
+
+
 class DetailReader:
-    def __init__(self, viewer: "ReportViewer") -> None:
+    def __init__(self, viewer: ReaderOwner) -> None:
         self._viewer = viewer
         self.error: KtuiError | None = None
         """Why this launch's details cannot be read. Nothing more is tried until it is cleared."""

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from rich.cells import cell_len
-
 from ktui.model.report import SourceLine
 from ktui.model.text import Span
+from ktui.ui.widgets import wrapping
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import LineSource
 
@@ -67,17 +66,9 @@ def wrap(
     under: Sequence[Span] | None = None,
     source: SourceLine | None = None,
 ) -> Iterator[Row]:
-    """`lead` starts the first row. `under` starts the others, by default as blank as `lead` is wide."""
-    indent = sum(cell_len(text) for text, _ in lead)
-    row, used = list(lead), indent
-    for text, roles in spans:
-        for word in text.split():
-            if used > indent and used + cell_len(word) > width:
-                yield Row(row, source)
-                row, used = list(under or [(" " * indent, "")]), indent
-            row.append((f"{word} " if used + cell_len(word) < width else word, roles))
-            used += cell_len(word) + 1
-    yield Row(row, source)
+    """Wraps the spans with a space between each two. Every row leads to `source`."""
+    spaced = [(" ".join(text.split()) + " ", roles) for text, roles in spans if text.strip()]
+    return (Row(row, source) for row in wrapping.wrap(spaced, width, lead, under))
 
 
 def note(text: str, width: int, roles: str = "muted") -> Iterator[Row]:

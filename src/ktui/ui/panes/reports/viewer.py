@@ -19,6 +19,7 @@ from ktui.ui.panes.reports.sheet import Sheet
 from ktui.ui.panes.reports.source import SOURCE
 from ktui.ui.panes.reports.state import Comparison, Opened
 from ktui.ui.panes.reports.tables import launch_columns
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import TableView
@@ -55,7 +56,9 @@ class ReportViewer(Pane):
     def twin(self) -> "ReportViewer | None":
         """The pane in the other slot, if it shows a report too."""
         others = (
-            pane for pane in self.ktui.slots.placed if isinstance(pane, ReportViewer) and pane is not self
+            pane
+            for pane in frame_of(self.app).slots.placed
+            if isinstance(pane, ReportViewer) and pane is not self
         )
         return next((pane for pane in others if pane.opened), None)
 

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from ktui.analysis.timeline import coverage
 from ktui.analysis.timeline.layout import Layout
-from ktui.model.text import Span, one_line
+from ktui.model.text import HEIGHTS, Span, one_line
 from ktui.model.timeline import KINDS, Array, Site
 from ktui.ui.panes.timeline.viewport import Viewport
 
@@ -29,7 +29,7 @@ _SPARSE = coverage.HIDDEN
 IDLE, LOST, NOTHING = range(2 * _SPARSE, 2 * _SPARSE + 3)
 
 _GLYPH_OF, _ROLE_OF = (np.array(column, object) for column in zip(*LOOKS, strict=True))
-_HEIGHTS = np.array(list("▁▂▃▄"), object)
+_HEIGHTS = np.array(list(HEIGHTS[1:5]), object)
 _LABEL_CELLS = 4
 
 

@@ -8,12 +8,12 @@ import numpy as np
 from ktui.analysis.timeline import coverage
 from ktui.analysis.timeline.clock import CurveMeans, seconds_at
 from ktui.analysis.timeline.layout import OVERVIEW_BINS, Layout
-from ktui.model.text import Span
+from ktui.model.text import HEIGHTS, Span
 from ktui.model.timeline import KINDS, Timeline
 from ktui.ui.panes.timeline.cells import IDLE, LOOKS, Cells
 from ktui.ui.panes.timeline.viewport import Viewport
 
-_LEVELS = "▁▂▃▄▅▆▇█"
+_LEVELS = HEIGHTS[1:]
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 _STATE_NAMES = (*("LDS" if kind == "lds" else kind for kind in KINDS), "waiting", "stalled")
 _LINKS_TRIED = 600

@@ -16,7 +16,7 @@ from ktui.model.timeline import Array, Curve, Timeline
 from ktui.ui.panes.timeline import gauges
 from ktui.ui.panes.timeline.cells import Cells, LabelMode, lane_cells
 from ktui.ui.panes.timeline.viewport import Viewport
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.lines import fit, span_width
 from ktui.workbench.timeline import wording
 from ktui.workbench.timeline.waits import Links

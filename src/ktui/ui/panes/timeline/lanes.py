@@ -18,7 +18,7 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
 from ktui.ui.panes.timeline.cells import LabelMode
 from ktui.ui.panes.timeline.lane_view import SMOOTHING, LaneView
-from ktui.ui.shell.access import app_of
+from ktui.ui.shell.base_app import app_of
 from ktui.workbench.timeline import wording
 
 _WHEEL_CELLS = 8

@@ -1,23 +1,38 @@
 """Two Timeline panes side by side: their locked zoom, and their comparison."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ktui.analysis.timeline.compare import Change, compare
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.timeline import Timeline
+from ktui.ui.panes.timeline.lanes import Lanes
+from ktui.ui.panes.timeline.tables import Tables
 from ktui.ui.shell import opener
+from ktui.ui.shell.frame import frame_of
+from ktui.ui.shell.services import PaneServices
 from ktui.workbench.timeline import wording
+from ktui.workbench.timeline.opening import OpenTrace
 
-if TYPE_CHECKING:
-    from ktui.ui.panes.timeline.pane import TimelinePane
+
+class PairingOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    lanes: Lanes
+    tables: Tables
+    trace: OpenTrace | None
+    pairing: "Pairing"
+
+    @property
+    def has_focus_within(self) -> bool: ...
 
 
 class Pairing:
     """One pane's side of it."""
 
-    def __init__(self, pane: "TimelinePane") -> None:
+    def __init__(self, pane: PairingOwner) -> None:
         self._pane = pane
         self.locked = True
         self.earlier: Location | None = None
@@ -25,16 +40,17 @@ class Pairing:
         self.awaits_partner = False
 
     @property
-    def partner(self) -> "TimelinePane | None":
+    def partner(self) -> PairingOwner | None:
         """The Timeline pane in the other slot, once both have a trace."""
-        pane, placed = self._pane, self._pane.ktui.slots.placed
+        pane = self._pane
+        placed: Sequence[object] = frame_of(pane.app).slots.placed
         others = (other for other in placed if other is not pane and isinstance(other, type(pane)))
         return (
             next((other for other in others if other.trace), None) if pane.trace and pane in placed else None
         )
 
     @property
-    def locked_partner(self) -> "TimelinePane | None":
+    def locked_partner(self) -> PairingOwner | None:
         other = self.partner
         alike = other is not None and other.lanes.timeline.unit == self._pane.lanes.timeline.unit
         return other if other and alike and self.locked and other.pairing.locked else None
@@ -72,7 +88,7 @@ class Pairing:
             if time < lanes.timeline.end and 0 <= lanes.view.cell(time) < lanes.view.width:
                 lanes.point(lanes.row, time, by_user=False)
 
-    def _time_in(self, other: "TimelinePane", time: float) -> float:
+    def _time_in(self, other: PairingOwner, time: float) -> float:
         return time - self._pane.lanes.timeline.begin + other.lanes.timeline.begin
 
     def toggle_lock(self) -> None:
@@ -98,10 +114,12 @@ class Pairing:
         elif self.earlier:
             self._open_beside(self.earlier)
         else:
-            opener.choose_path(pane.ktui, "Compare with", self._open_beside)
+            opener.choose_path(frame_of(pane.app), "Compare with", self._open_beside)
 
     def _open_beside(self, location: Location) -> None:
         self.awaits_partner = True
-        slots = self._pane.ktui.slots
+        slots = frame_of(self._pane.app).slots
+        own = slots.focused_pane
         slots.open(self._pane.scope, location, beside=True)
-        slots.place(self._pane)
+        if own:
+            slots.place(own)

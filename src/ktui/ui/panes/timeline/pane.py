@@ -21,6 +21,7 @@ from ktui.ui.panes.timeline.pairing import Pairing
 from ktui.ui.panes.timeline.script_link import ScriptLink
 from ktui.ui.panes.timeline.tables import Tables
 from ktui.ui.shell import opener
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.lines import SpanLines
@@ -142,7 +143,9 @@ class TimelinePane(Pane):
         self.lanes.display = has_lanes and (self._arrangement != "tables" or not self.trace)
         self.tables.display = self._study is not None and (self._arrangement != "lanes" or not has_lanes)
         self._share_height()
-        if self.ktui.slots.focused_pane is self and not (self.lanes.display and self.lanes.has_focus):
+        if frame_of(self.app).slots.focused_pane is self and not (
+            self.lanes.display and self.lanes.has_focus
+        ):
             self.take_focus()
 
     def on_resize(self) -> None:
@@ -330,7 +333,7 @@ class TimelinePane(Pane):
             self.open(code)
         else:
             opener.choose_path(
-                self.ktui, "Static order of", self.open, suffixes=(".s", ".asm", ".co", ".hsaco")
+                frame_of(self.app), "Static order of", self.open, suffixes=(".s", ".asm", ".co", ".hsaco")
             )
 
     def action_export(self) -> None:

@@ -1,21 +1,30 @@
 """Between a Timeline pane and the rest of the workbench: the one cursor, and the Kernel pane's gutter."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from ktui.analysis.kernel.captured_lines import CapturedLines
 from ktui.model.location import Place
+from ktui.ui.panes.timeline.lanes import Lanes
+from ktui.ui.panes.timeline.pairing import Pairing
+from ktui.ui.panes.timeline.tables import Tables
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.shell.workspace import LineNotes
 from ktui.workbench.timeline import places
 from ktui.workbench.timeline.study import Study
 
-if TYPE_CHECKING:
-    from ktui.ui.panes.timeline.pane import TimelinePane
+
+class ScriptLinkOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    lanes: Lanes
+    pairing: Pairing
+    tables: Tables
 
 
 class ScriptLink:
-    def __init__(self, pane: "TimelinePane") -> None:
+    def __init__(self, pane: ScriptLinkOwner) -> None:
         self._pane = pane
         self.lines: CapturedLines | None = None
         """Set if the trace is of the script that is open."""

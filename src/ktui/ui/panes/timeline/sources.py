@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from ktui.languages.registry import language_titles
 from ktui.model.errors import KtuiError
@@ -12,17 +12,28 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import Span
 from ktui.ui.dialogs.questions import Field, confirm, fill_in, prompt
+from ktui.ui.shell.frame import frame_of
+from ktui.ui.shell.services import PaneServices
 from ktui.vendors.features.traces import TraceOptions
 from ktui.workbench.timeline.exporting import export_trace
 from ktui.workbench.timeline.opening import OpenTrace
 
 if TYPE_CHECKING:
-    from ktui.ui.panes.timeline.pane import TimelinePane
     from ktui.vendors.features.trace_capture import TraceCapture
     from ktui.workbench.timeline.capturing import Captured
 
 
-def explain(pane: "TimelinePane") -> None:
+class SourcesOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    capture_settings: dict[str, str]
+    options: TraceOptions
+    trace: OpenTrace | None
+
+    def open(self, location: Location, part: str | None = None) -> None: ...
+
+
+def explain(pane: SourcesOwner) -> None:
     def way(action: str, text: str) -> list[Span]:
         return [(f"{pane.key(action)}  ", "key"), (text, "")]
 
@@ -38,14 +49,14 @@ def explain(pane: "TimelinePane") -> None:
     )
 
 
-def code_in_view(pane: "TimelinePane") -> Location | None:
+def code_in_view(pane: SourcesOwner) -> Location | None:
     """The file of the Assembly or Binary pane; one that is on screen comes first."""
-    slots = pane.ktui.slots
+    slots = frame_of(pane.app).slots
     candidates = (other for other in (*slots.placed, *slots.panes) if other.scope in ("assembly", "binary"))
     return next((other.location for other in candidates if other.location), None)
 
 
-def _script(pane: "TimelinePane") -> Script:
+def _script(pane: SourcesOwner) -> Script:
     script = pane.workspace.script.value
     if script is None:
         raise KtuiError(
@@ -54,7 +65,7 @@ def _script(pane: "TimelinePane") -> Script:
     return script
 
 
-def capture(pane: "TimelinePane") -> None:
+def capture(pane: SourcesOwner) -> None:
     script, kernel, settings = _script(pane), pane.workspace.kernel.value, dict(pane.capture_settings)
 
     def record(task: Task) -> "Captured":
@@ -73,7 +84,7 @@ def capture(pane: "TimelinePane") -> None:
     pane.work("Capturing", record, show, failed=pane.warn if pane.trace else None, group="capture")
 
 
-def ask_options(pane: "TimelinePane") -> None:
+def ask_options(pane: SourcesOwner) -> None:
     """For a raw trace those of decoding, and otherwise those of a capture."""
     is_raw = pane.location is not None and (pane.trace is None or pane.trace.part.lower().endswith(".att"))
     if pane.location and is_raw:
@@ -101,7 +112,7 @@ def ask_options(pane: "TimelinePane") -> None:
     pane.work("Looking for a GPU", find, ask, failed=pane.warn, group="capture")
 
 
-def _ask_decoding(pane: "TimelinePane", location: Location) -> None:
+def _ask_decoding(pane: SourcesOwner, location: Location) -> None:
     def decode(values: list[str]) -> None:
         pane.options = TraceOptions(*(value.strip() or None for value in values))
         pane.open(location, pane.trace.part if pane.trace else None)
@@ -113,7 +124,7 @@ def _ask_decoding(pane: "TimelinePane", location: Location) -> None:
     fill_in(pane.app, "Decode a raw trace", fields, decode)
 
 
-def export(pane: "TimelinePane", trace: OpenTrace) -> None:
+def export(pane: SourcesOwner, trace: OpenTrace) -> None:
     def write(path: Path) -> None:
         pane.work(
             "Exporting",

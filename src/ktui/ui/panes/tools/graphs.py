@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ktui.model.device import Device
-from ktui.model.text import Span, format_bytes
+from ktui.model.text import HEIGHTS, Span, format_bytes
 from ktui.ui.hosts.device_status import History
 from ktui.workbench.tools.devices import POLL_SECONDS
 
 LABEL_WIDTH = 22
-_BLOCKS = " ▁▂▃▄▅▆▇█"
 _HELD_COLUMNS = 3
 """How long a reading stands for when the next is late. Longer silences show as gaps."""
 
@@ -57,7 +56,7 @@ def graph(metric: Metric, device: Device, readings: Sequence[Device | None], hei
     for row in reversed(range(height)):
         blank = " " if row else "·"
         cells = "".join(
-            blank if level is None else _BLOCKS[max(0, min(8, level - row * 8))] for level in eighths
+            blank if level is None else HEIGHTS[max(0, min(8, level - row * 8))] for level in eighths
         )
         drawn = cells.lstrip("·")
         rows.append(

@@ -13,6 +13,7 @@ from ktui.ui.hosts.device_status import monitor_of
 from ktui.ui.panes.tools.devices import DevicesTab
 from ktui.ui.panes.tools.listings import AbilitiesTab, EntryPointsTab, ToolsTab
 from ktui.ui.shell.editing import edit_externally
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets import highlight
 from ktui.ui.widgets.line_view import LineView
@@ -46,7 +47,7 @@ class ToolsPane(Pane):
 
     def start(self) -> None:
         self.listen(self.workspace.host, lambda _: self._survey(reconnect=False))
-        self.listen(monitor_of(self.ktui).devices, lambda _: self._show_devices())
+        self.listen(monitor_of(frame_of(self.app)).devices, lambda _: self._show_devices())
 
     def shown(self) -> None:
         self._show_devices()
@@ -120,12 +121,12 @@ class ToolsPane(Pane):
         )
         for tab in (self._tools, self._abilities, self._entry_points):
             tab.present(found)
-        monitor_of(self.ktui).include(device.vendor for device in found.devices)
+        monitor_of(frame_of(self.app)).include(device.vendor for device in found.devices)
         self._show_devices()
 
     def _show_devices(self) -> None:
         if self.inventory and self.display and self._devices.display:
-            self._devices.present(self.inventory, monitor_of(self.ktui))
+            self._devices.present(self.inventory, monitor_of(frame_of(self.app)))
 
     def _failed(self, error: KtuiError) -> None:
         """What was learnt before a link dropped stays on screen."""

@@ -16,6 +16,7 @@ from ktui.ui.panes.correctness.checks import PRINTS, TOLERANCE, WHY, Checks
 from ktui.ui.panes.tuning import steps as step_lines
 from ktui.ui.panes.tuning.sweeps import Sweeps
 from ktui.ui.panes.tuning.trials import TrialTable
+from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.shell.workspace import LineNotes
 from ktui.ui.widgets.line_view import LineView
@@ -108,7 +109,9 @@ class TunePane(Pane):
         self._tabs.offer([*([_STEPS] if self.kernel else []), *self._sweeps.tabs, *checks])
         self.show_body()
         if title in self._tabs.titles:
-            self._tabs.show(title, focus=self.ktui.slots.focused_pane is self and self.screen.is_current)
+            self._tabs.show(
+                title, focus=frame_of(self.app).slots.focused_pane is self and self.screen.is_current
+            )
         self._show_title()
 
     def refresh_steps(self) -> None:
@@ -209,7 +212,7 @@ class TunePane(Pane):
     def on_line_view_chosen(self, chosen: LineView.Chosen) -> None:
         if (place := self._checks.place_at(chosen.view, chosen.row)) and self.kernel:
             self.move_cursor(place)
-            slots = self.ktui.slots
+            slots = frame_of(self.app).slots
             slots.place(slots.pane("kernel"), beside=slots.has_room)
 
     @property

@@ -4,19 +4,23 @@ import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any, Protocol, cast
 
+from textual.timer import Timer
 from textual.widget import Widget
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location
+from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.model.tuning import FAILED, PENDING, Sweep, Trial, format_config
 from ktui.ui.dialogs.questions import Field, confirm, fill_in, prompt
 from ktui.ui.panes.tuning.plot import PlotView
 from ktui.ui.panes.tuning.trials import SweepView, failure_lines
+from ktui.ui.shell.frame import frame_of
+from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.tuning import rows, space, steps
@@ -26,17 +30,44 @@ from ktui.workbench.tuning.options import SweepOptions, split_list
 from ktui.workbench.tuning.records import export_text, format_for
 from ktui.workbench.tuning.sweep import run_sweep
 
-if TYPE_CHECKING:
-    from ktui.ui.panes.tuning.pane import TunePane
-
 SWEEP, PLOT, FAILURES = "Sweep", "Plot", "Failures"
 
 _REDRAW_SECONDS = 0.15
 _SETTING_START = re.compile(r"\s+(?=[A-Za-z_]\w*\s*=)")
 
 
+class _KernelPane(Protocol):
+    def open_script(self, script: Script) -> None: ...
+
+
+class _PassesPane(Protocol):
+    def compare(self, before: Kernel, after: Kernel, label: str) -> None: ...
+
+
+class SweepsOwner(PaneServices, Protocol):
+    """What this module needs of its pane."""
+
+    kernel_key: str
+    reference: str | None
+
+    @property
+    def is_on_steps(self) -> bool: ...
+
+    def refresh_steps(self) -> None: ...
+
+    @property
+    def script(self) -> Script: ...
+
+    def set_interval(self, interval: float, callback: Callable[[], Any]) -> Timer: ...
+
+    def show_tab(self, title: str | None) -> None: ...
+
+    @property
+    def subject(self) -> tuple[Build, Kernel]: ...
+
+
 class Sweeps:
-    def __init__(self, pane: "TunePane") -> None:
+    def __init__(self, pane: SweepsOwner) -> None:
         self._pane = pane
         self._view, self._plot, self._failures = SweepView(), PlotView(), LineView()
         self.views: dict[str, Widget] = {SWEEP: self._view, PLOT: self._plot, FAILURES: self._failures}
@@ -166,8 +197,11 @@ class Sweeps:
         fill_in(pane.app, "Sweep", fields, accept, f"{kernel.name}: {format_config(kernel.arguments)}")
 
     def open_row(self, trial: Trial) -> None:
-        slots, script = self._pane.ktui.slots, rows.script_for(self._pane.script, self._require(), trial)
-        slots.bring("kernel", lambda pane: pane.open_script(script))  # type: ignore[attr-defined]
+        slots, script = (
+            frame_of(self._pane.app).slots,
+            rows.script_for(self._pane.script, self._require(), trial),
+        )
+        slots.bring("kernel", lambda pane: cast(_KernelPane, pane).open_script(script))
         if slots.has_room:
             slots.place(slots.pane("passes"), beside=True)
 
@@ -176,8 +210,12 @@ class Sweeps:
         label = format_config({k: v for k, v in before.config.items() if after.config.get(k) != v})
 
         def show(kernels: list[Kernel]) -> None:
-            slots = pane.ktui.slots
-            slots.bring("passes", lambda passes: passes.compare(*kernels, label), beside=slots.has_room)  # type: ignore[attr-defined]
+            slots = frame_of(pane.app).slots
+            slots.bring(
+                "passes",
+                lambda passes: cast(_PassesPane, passes).compare(kernels[0], kernels[1], label),
+                beside=slots.has_room,
+            )
 
         def build(task: Task) -> list[Kernel]:
             return [rows.build_trial(pane.bench, script, sweep, trial, task) for trial in (before, after)]

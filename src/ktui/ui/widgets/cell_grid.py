@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from rich.segment import Segment
 from textual import events
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ktui.model.text import Span, one_line
-from ktui.ui.shell.access import app_of
+from ktui.model.text import Span
+from ktui.ui.shell.base_app import app_of
 
 
 class Cells(ABC):
@@ -93,8 +92,7 @@ class CellGrid(Widget, can_focus=True):
                     (" ▸"[row == self.row], "key"),
                 ]
                 spans += [self._cell(cells, row, column) for column in columns]
-        strip = Strip([Segment(one_line(text), palette.style(roles)) for text, roles in spans])
-        return strip.adjust_cell_length(self.size.width, palette.style()).simplify()
+        return palette.strip(spans, self.size.width)
 
     def _cell(self, cells: Cells, row: int, column: int) -> Span:
         text, roles = cells.cell(row, column)
