@@ -1,5 +1,6 @@
 """Aligns a listing with another, or with assembly text, without regard to where their code lies."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ _ALIGNED_CELLS = 4 * 10**9
 """The aligner needs a bit for each pair of instructions. Past this, it works through both in steps."""
 _STEP = 40_000
 _SPARE_LINES = 200
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]+")
 
 
 class Pairing(NamedTuple):
@@ -76,11 +78,15 @@ def diff_listings(before: Listing, after: Listing) -> ListingDiff:
     pairs = _align(old_ids, new_ids)
     # A branch is the same if it leads to the same stretch between matched instructions.
     old_stretch, new_stretch = _stretches(old, [i for i, _ in pairs]), _stretches(new, [j for _, j in pairs])
+    # It must also stay with a label that both have. Those made up from addresses tell nothing.
+    new_labels = {name: address for address, name in after.labels.items() if not name.startswith(".L")}
     rows: list[Pairing] = []
     old_next = new_next = 0
     for i, j in [*pairs, (len(old), len(new))]:
-        if i < len(old) and old_stretch.get(old[i].target) != new_stretch.get(new[j].target):
-            continue
+        if i < len(old) and old[i].target is not None:
+            labelled = new_labels.get(before.labels.get(old[i].target or 0, ""), new[j].target)
+            if labelled != new[j].target or old_stretch.get(old[i].target) != new_stretch.get(new[j].target):
+                continue
         rows += [Pairing(found, None) for found in old[old_next:i]]
         rows += [Pairing(None, found) for found in new[new_next:j]]
         if i < len(old):
@@ -106,7 +112,9 @@ def _shape(found: Instruction, listing: Listing) -> str:
     if label and label in found.text:
         return found.text.replace(label, "" if inside or label.startswith(".L") else label)
     place = "" if inside or found.note.startswith(("0x", ".")) else found.note
-    return f"{found.text.rpartition(' ')[0]} {place}"
+    lead = found.text.rpartition(" ")[0]
+    # A scalar add may hold its distance in either operand.
+    return f"{_HEXADECIMAL.sub('', lead) if found.kind == 'scalar' else lead} {place}"
 
 
 def _align(old: list[int], new: list[int]) -> list[tuple[int, int]]:

@@ -184,12 +184,13 @@ def _leaves(fields: Sequence[Field]) -> Iterator[tuple[str, str]]:
 def step_spans(step: Step) -> list[Span]:
     old, new = step
     shown = new or old
-    sign = " " if old and new else "+" if new else "-"
-    return (
-        [(f"{sign} {shown.address:6x}  ", "address" if old and new else ""), (shown.text, "")]
-        if shown
-        else []
-    )
+    if shown is None:
+        return []
+    if old and new:
+        return [(f"  {shown.address:6x}  ", "address"), (shown.text, "")]
+    # Two jumps to different places can have the same text.
+    leads = "" if shown.target is None else f"  // to {shown.note or hex(shown.target)}"
+    return [(f"{'+' if new else '-'} {shown.address:6x}  ", ""), (shown.text, ""), (leads, "muted")]
 
 
 def change_text(change: Change) -> str:

@@ -1,5 +1,6 @@
 """Compares an object with what was built from its export."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -11,6 +12,8 @@ from ktui.vendors.amd.binary.code_object import AmdCodeObject
 from ktui.vendors.amd.binary.descriptor import ENTRY, Descriptor
 from ktui.vendors.amd.binary.references import find_references
 from ktui.vendors.amd.binary.source import exported_sections
+
+_NUMBER = re.compile(r"(?<=[ (])-?(?:0x[0-9a-f]+|\d+)")
 
 
 class Comparison:
@@ -124,7 +127,7 @@ def _meanings(subject: AmdCodeObject, listing: Listing) -> Iterator[object]:
         if found.target is None:
             yield found.text, found.size
         else:
-            lead = found.text.rpartition(" ")[0] if position in computed else found.mnemonic
+            lead = _NUMBER.sub("", found.text) if position in computed else found.mnemonic
             yield lead, _place(subject, found.target)
 
 

@@ -19,6 +19,8 @@ REPAIRED = "LLVM misreads this encoding; decoded with its unused bits reset"
 UNDECODED = "not an instruction that LLVM knows"
 AFTER_UNDECODED = "may be the tail of the words above"
 
+STRAY_BRANCH = re.compile(r"to (-?0x[0-9a-f]+), where no instruction starts")
+
 S_NOP, S_CODE_END = 0xBF800000, 0xBF9F0000
 
 _ZERO = bytes(4)
@@ -78,6 +80,8 @@ class ListingBuilder:
             else:
                 instructions[position] = branch._replace(note=f"to {target:#x}, where no instruction starts")
         for reference in find_references(instructions) if self._elf.linked else ():
+            if reference.part == "unknown":
+                continue
             if reference.target in addresses:
                 labels.setdefault(reference.target, self._name(reference.target))
             note = (

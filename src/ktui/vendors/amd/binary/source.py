@@ -7,16 +7,16 @@ from itertools import groupby
 
 from ktui.formats.elf import Section
 from ktui.formats.elf import records as elf_records
-from ktui.model.binary import Instruction, Listing
+from ktui.model.binary import Listing
 from ktui.model.text import one_line, plural
 from ktui.vendors.amd.binary import descriptor as descriptors
 from ktui.vendors.amd.binary.code_object import KERNEL_ALIGNMENT, AmdCodeObject
 from ktui.vendors.amd.binary.descriptor import Descriptor
 from ktui.vendors.amd.binary.listing import REPAIRED, S_NOP, as_data
 from ktui.vendors.amd.binary.metadata import NOTE_OWNER, NOTE_TYPE, yaml_lines
-from ktui.vendors.amd.binary.references import Reference, find_references
 from ktui.vendors.amd.binary.source_lines import END, START, SourceLines
 from ktui.vendors.amd.binary.source_symbols import SourceSymbols, quoted
+from ktui.vendors.amd.binary.source_targets import SourceTargets
 from ktui.vendors.amd.llvm.assembler import VERSION_3_MARK, target_flags
 
 OLDEST_WRITABLE_VERSION = 4
@@ -27,10 +27,6 @@ _ROW_BYTES = 32
 _LINKER_MADE = (".got", ".plt", ".relro_padding", ".eh_frame", ".interp", GAP_PREFIX)
 _SECTION_TYPES = {1: "@progbits", 8: "@nobits", 14: "@init_array", 15: "@fini_array"}
 _R_ABS64, _R_RELATIVE64 = 3, 13
-_SPECIFIERS = {
-    "rel": {"low": "rel32@lo", "high": "rel32@hi", "whole": "rel64"},
-    "got": {"low": "gotpcrel32@lo", "high": "gotpcrel32@hi", "whole": "gotpcrel"},
-}
 
 
 @dataclass
@@ -63,10 +59,6 @@ def preamble(subject: AmdCodeObject) -> list[str]:
     ]
 
 
-def _pc_label(reference: Reference) -> str:
-    return f".Lpc{reference.origin:x}"
-
-
 class Source:
     def __init__(self, subject: AmdCodeObject, listings: Sequence[Listing], plan: Plan) -> None:
         self.lines: list[str] = []
@@ -82,12 +74,9 @@ class Source:
         self._symbols = SourceSymbols(subject, self._sections)
         self._source_lines = SourceLines(listings)
         self._relocations = {relocation.address: relocation for relocation in subject.elf.relocations}
-        self._fixed_distances: list[int] = []
-        self._keep_distance = plan.keep_distance
         # Every label must be known before the first line that might define one.
-        self._symbolic = {
-            address: text for listing in listings for address, text in self._name_targets(listing)
-        }
+        self._targets = SourceTargets(subject, listings, self._symbols)
+        self._keep_distance = plan.keep_distance or self._targets.reaches_data
         self._pointers = self._name_pointers()
         self._defined = self._symbols.addresses
         self._write(listings)
@@ -107,6 +96,8 @@ class Source:
         self.lines += [*preamble(subject), *self._source_lines.files()]
         for section in subject.code_sections:
             self._code(section, [listing for listing in listings if section.holds(listing.function.address)])
+        if self._targets.pins:
+            self.lines += ["", *self._targets.pins]
         data = [section for section in self._sections if not section.is_code]
         constant = [section for section in data if not section.flags & elf_records.SHF_WRITE]
         for section in data:
@@ -117,64 +108,12 @@ class Source:
                 self._gap("after", self._gap_to_code(section.address + section.size), 1)
         self._metadata()
         self.lines += self._source_lines.unit()
-        if self._fixed_distances:
+        if unlabelled := self._targets.unlabelled:
             self.notes.append(
-                f"{plural(len(self._fixed_distances), 'address', 'addresses')} computed from the PC, "
-                f"first at {self._fixed_distances[0]:#x}, cannot be given a label and will not follow edits."
+                f"{plural(len(unlabelled), 'address', 'addresses')} computed from the PC, first at "
+                f"{unlabelled[0]:#x}, cannot be given a label. An edit that moves the code in its reach "
+                "will not build."
             )
-
-    def _name_targets(self, listing: Listing) -> list[tuple[int, str]]:
-        """The instructions that name an address, each with a label in place of its number."""
-        named = []
-        for found in listing.instructions:
-            if (
-                found.target is not None
-                and found.size == 4
-                and found.text.endswith(listing.labels.get(found.target, "\0"))
-            ):
-                operands = found.text.removesuffix(listing.labels[found.target])
-                named.append((found.address, operands + self._symbols.label(found.target)))
-        for reference in find_references(listing.instructions):
-            found = listing.instructions[reference.position]
-            if text := self._reference(found, reference, listing):
-                named.append((found.address, text))
-                if reference.part != "jump":
-                    # On its own line the label could be parted from the instruction by an edit.
-                    reader = listing.instructions[listing.index_at(reference.origin - 4) or 0]
-                    named.append((reader.address, f"{_pc_label(reference)}: {reader.text}"))
-            elif reference.part != "high":
-                self._fixed_distances.append(found.address)
-        return named
-
-    def _reference(self, found: Instruction, reference: Reference, listing: Listing) -> str | None:
-        if found.size == 4:
-            return None
-        slot = self._relocations.get(reference.target)
-        home = self._subject.elf.section_at(reference.target)
-        kind, offset = "rel", 0
-        if home and home.name == ".got" and slot and (slot.symbol or self._symbols.near(slot.addend)):
-            name, kind = quoted(slot.symbol) if slot.symbol else self._symbols.label(slot.addend), "got"
-        elif home and home.is_code and self._starts_instruction(reference.target, listing):
-            name = self._symbols.label(reference.target)
-        elif near := self._symbols.near(reference.target):
-            name, offset = near
-        else:
-            return None
-        self._keep_distance = self._keep_distance or not (home and home.is_code)
-        plus = f"+{offset}" if offset else ""
-        lead = found.text.rpartition(" ")[0]
-        if reference.part in ("whole", "jump") and found.size == 8:
-            # An assembler would write this label as 64 bits.
-            origin = "." if reference.part == "jump" else _pc_label(reference)
-            text = f"{as_data(self._bytes(found, listing)[:4])}, {name}{plus}-({origin}+4)  // {found.text}"
-            return text if kind == "rel" else None
-        if reference.part == "jump":
-            return f"{lead} {name}{plus}-(.+{found.size})"
-        return f"{lead} {name}@{_SPECIFIERS[kind][reference.part]}{plus}+(.-{_pc_label(reference)})"
-
-    def _starts_instruction(self, address: int, listing: Listing) -> bool:
-        index = listing.index_at(address)
-        return index is None or listing.instructions[index].address == address
 
     def _name_pointers(self) -> dict[int, str]:
         pointers, lost = {}, 0
@@ -182,7 +121,7 @@ class Source:
             if not any(section.holds(address) for section in self._sections):
                 continue
             target = (quoted(relocation.symbol), relocation.addend) if relocation.type == _R_ABS64 else None
-            target = self._symbols.near(relocation.addend) if relocation.type == _R_RELATIVE64 else target
+            target = self._targets.place(relocation.addend) if relocation.type == _R_RELATIVE64 else target
             if target and not any(section.holds(address) for section in self._subject.code_sections):
                 pointers[address] = f"{target[0]}{target[1]:+}" if target[1] else target[0]
             else:
@@ -190,10 +129,6 @@ class Source:
         if lost:
             self.notes.append(f"{plural(lost, 'relocation')} of an unusual kind could not be exported.")
         return pointers
-
-    def _bytes(self, found: Instruction, listing: Listing) -> bytes:
-        function = listing.function
-        return self._subject.elf.blob.read(function.offset + found.address - function.address, found.size)
 
     def _open(self, section: Section) -> None:
         if section.name in (".text", ".rodata", ".data"):
@@ -239,11 +174,12 @@ class Source:
                 self._define(address)
             if address in listing.lines:
                 lines.append(self._source_lines.location(listing.lines[address]))
-            if address in self._symbolic:
-                text, note = self._symbolic[address], ""
+            if address in self._targets.texts:
+                text, note = self._targets.texts[address], ""
             elif raw_encodings and (raw := code[address - start : address - start + size]) in raw_encodings:
                 text, note = as_data(raw), f"{text}  // {note}" if note and note != REPAIRED else text
                 self.raw_instructions += 1
+            text = self._targets.line(address, text)
             lines.append(f"\t{text}  // {one_line(note)}" if note else f"\t{text}")
             self.line_at[address] = len(lines)
         for symbol in self._symbols.at(start):

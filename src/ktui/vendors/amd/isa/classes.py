@@ -16,6 +16,10 @@ JUMPS = (
     *("s_endpgm", "s_rfe"),
 )
 
+CALLS = ("s_swappc", "s_swap_pc", "s_call")
+COMPUTED_JUMPS = ("s_setpc", "s_set_pc", "s_add_pc")
+READS_PC = ("s_getpc", "s_get_pc")
+
 _PREFIXES: tuple[tuple[InstructionClass, tuple[str, ...]], ...] = (
     ("wait", ("s_wait", "s_barrier", "s_sleep", "s_nop", "v_nop", "s_delay_alu")),
     ("branch", JUMPS),

@@ -16,6 +16,8 @@ from ktui.vendors.amd.tools import CLANG, LLD, ZIG
 
 VERSION_3_MARK = "// `ktui asm` writes code object version 3, as the original was. LLVM itself no longer can."
 
+_PINNED = "This distance is a plain number in:"
+_PIN = re.compile(rf"\.space \((\S+)-(\S+)\) != -?\d+  // {_PINNED} (.*)")
 _SECONDS = 600
 _SEARCHES = 100
 _ABI_VERSION, _MODES = 8, 49
@@ -43,6 +45,11 @@ _OUT_OF_DATE = re.compile(
     r"invalid target ID|not a recognized processor|unknown target (?:triple|CPU)|No available targets"
     r"|unknown directive\n\s*\.amdhsa_code_object_version|unknown abi version"
 )
+
+
+def pin(start: str, end: str, distance: int, user: str) -> str:
+    """A line that no assembler accepts once two labels lie at another distance: true is -1 bytes of space."""
+    return f".space ({end}-{start}) != {distance}  // {_PINNED} {user}"
 
 
 def source_target(source: str) -> str | None:
@@ -109,7 +116,7 @@ def assemble(
         done = host.call(call, task=task, timeout=_SECONDS)
         if done.data is not None or not _OUT_OF_DATE.search(done.output):
             break
-    diagnostics = read_diagnostics(done.output, done.path, source)
+    diagnostics = _with_pins_explained(read_diagnostics(done.output, done.path, source), source)
     if done.data is None and not any(found.severity == "error" for found in diagnostics):
         first_line = done.output.strip().partition("\n")[0]
         diagnostics.append(Diagnostic("error", first_line or "The assembler failed and printed nothing."))
@@ -118,6 +125,24 @@ def assemble(
     if data and _VERSION_3.search(source) and data[_ABI_VERSION] == _VERSION_4:
         data = _as_version_3(data, target)
     return Assembled(target, data, done.commands, output, tuple(diagnostics))
+
+
+def _with_pins_explained(diagnostics: list[Diagnostic], source: str) -> list[Diagnostic]:
+    """The first broken pin stands for all of them."""
+    if not diagnostics or _PINNED not in source:
+        return diagnostics
+    lines, kept, broken = source.split("\n"), [], []
+    for found in diagnostics:
+        if match := _PIN.match("".join(lines[(found.line or 0) - 1 : found.line or 0])):
+            message = (
+                f"the code between {match[2]} and {match[1]} changed its length, but `{match[3]}` reaches "
+                "across it by a number that ktui could not turn into a label. Keep the length, or correct "
+                "that number and delete this line"
+            )
+            broken.append(Diagnostic("error", message, found.line))
+        else:
+            kept.append(found)
+    return kept + broken[:1]
 
 
 def link_alone(host: Host, data: bytes, task: Task) -> bytes:

@@ -12,7 +12,7 @@ LINE_LIMIT = 20_000
 # No string starts at an escaped quote: trying each of them would take quadratic time.
 _SKIPPED = re.compile(r"""(?<!\\)"(?:[^"\\\n]|\\.)*"|'[;/"]'|/\*(?s:.*?)(?:\*/|\Z)|(?://|;).*""")
 _RAW_INSTRUCTION = re.compile(
-    r"^[ \t]*\.(?:long|byte|inst)\b[^\n/;]*(?://|;)[ \t]*"
+    r"^([ \t]*(?:\.Lpc\w+: )?)\.(?:long|byte|inst)\b[^\n/;]*(?://|;)[ \t]*"
     r"(?=(?:[sv]|ds|t?buffer|global|flat|scratch|image|tensor|cluster)_\w+(?:\s|$))",
     re.MULTILINE,
 )
@@ -30,7 +30,7 @@ def without_comments(text: str) -> list[str]:
 
 def code_lines(text: str, file: str) -> list[Line]:
     """The lines that hold something. Bytes whose comment is an instruction are read as that instruction."""
-    lines = without_comments(_RAW_INSTRUCTION.sub("", text))
+    lines = without_comments(_RAW_INSTRUCTION.sub(r"\1", text))
     return [Line(code, file, number) for number, line in enumerate(lines, 1) if (code := line.strip())]
 
 
