@@ -18,7 +18,7 @@ setup: .venv/.installed
 	touch $@
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile -q $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -q -rfEs $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,12 +9,13 @@ from ktui.hosts import memory
 from ktui.model.debug import Watch
 from ktui.model.location import Location
 from ktui.storage.folders import data_folder, state_folder
-from ktui.workbench import share
+from ktui.workbench import reports, share
 from ktui.workbench.correctness.diagnosis import diagnose_kernel
 from ktui.workbench.debug import store as watches
 from ktui.workbench.tuning.history import StoredStudy
 from ktui.workbench.tuning.records import export_record
 from ktui.workbench.tuning.store import TuningStore
+from tests.support.needs import SAMPLES
 
 STORED = Path(__file__).parent / "data" / "v1"
 
@@ -67,3 +68,12 @@ def test_a_share_with_the_parts_that_the_one_from_a_gpu_lacks(bench):
     assert [trial.status for trial in sweep.content.trials] == ["ok", "wrong", *["compile-error"] * 2]
     assert [one.part.kind for one in files] == ["passes", "binary", "assembly", "prints"]
     assert all(Path(one.content.path).exists() for one in files)
+
+
+def test_builds_and_profiles_gain_their_language(bench):
+    build, report, _ = share.open_share(bench, Location(str(STORED.parent / "h200-v1.ktui"))).parts
+    assert [kernel.language for kernel in build.content.kernels] == ["tilelang"]
+    (launch,) = reports.load_report(bench, report.content).launches
+    assert launch.language == "tilelang"
+    plain = reports.load_report(bench, Location(str(SAMPLES / "profile" / "before.ktui-profile")))
+    assert {launch.language for launch in plain.launches} == {""}

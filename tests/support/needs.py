@@ -30,6 +30,8 @@ def module(name):
 
 
 def shared_data(relative):
+    if not SHARED_DATA.exists():
+        pytest.skip("there are no recordings: see CONTRIBUTING.md")
     path = SHARED_DATA / relative
     return path if path.exists() else missing(f"the shared test data has no {relative}")
 

@@ -24,8 +24,6 @@ class Language:
     """Variables that are set before it is imported, unless the user has set them."""
     profiling_environment: Mapping[str, str] = field(default_factory=dict)
     """Variables that make it record the script's lines for a profiler."""
-    lacks: Mapping[str, str] = field(default_factory=dict)
-    """Why a feature is missing, by module name."""
 
     @property
     def onhost(self) -> str:

@@ -276,9 +276,9 @@ def _extend(ranges: list[Range], start: int, end: int) -> None:
 
 
 def count_snapshot_changes(before: Snapshot, after: Snapshot) -> tuple[int, int]:
-    """Returns the rows added and removed. A pass that translates one IR into another replaces them all."""
+    """Returns the rows added and removed. A pass that translates one IR into another adds them all."""
     if after is before:
         return 0, 0
     if before.text and before.syntax != after.syntax:
-        return len(after.text.splitlines()), len(before.text.splitlines())
+        return len(after.text.splitlines()), 0
     return count_changes(before.text, after.text)

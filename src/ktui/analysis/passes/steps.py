@@ -26,20 +26,24 @@ TOPICS = {
 }
 """Things that the IR spells in several ways."""
 
-_DECLARATION = re.compile(r"\s*(\w+)\s*[:=]\s*T\.")
-_ATTRIBUTES = re.compile(r"^ *T\.func_attr\(.*\n", re.MULTILINE)
 _NUMBERING = re.compile(r"_\d+$")
 
 
 def steps_of(kernel: Kernel) -> list[Step]:
     steps = [Step("input", INPUT, first.before, first.before) for first in kernel.passes[:1]]
     for number, one in enumerate(kernel.passes):
-        step = Step("pass", one.name, one.before, one.after or one.before, one.occurrence, number)
+        after = one.after or one.before
+        step = Step("pass", one.name, _comparable(one.before, after), after, one.occurrence, number)
         facts = replace(step, added=one.added, removed=one.removed, seconds=one.seconds, nested=one.nested)
         steps.append(replace(facts, failed=one.after is None and kernel.error is not None))
     if kernel.source:
         steps.append(Step("source", SOURCE, kernel.source, kernel.source))
     return steps
+
+
+def _comparable(before: Snapshot, after: Snapshot) -> Snapshot:
+    """A pass that translates one IR into another starts from nothing, since their rows do not compare."""
+    return before if before.syntax == after.syntax else Snapshot("", syntax=after.syntax)
 
 
 def compare_steps(before: Kernel, after: Kernel, task: Task | None = None) -> list[Step]:
@@ -85,11 +89,11 @@ def first_parting(compared: Sequence[Step]) -> Step | None:
     return next((step for step in compared if step.changed or step.failed), None)
 
 
-def first_parting_in_code(compared: Sequence[Step]) -> Step | None:
+def first_parting_in_code(compared: Sequence[Step], attributes: re.Pattern[str]) -> Step | None:
     """Leaves out functions' attributes, in which builds for two targets differ from the start."""
     for step in compared:
         if step.changed and any(
-            count_changes(*(_ATTRIBUTES.sub("", s.text) for s in (step.before, step.after)))
+            count_changes(*(attributes.sub("", s.text) for s in (step.before, step.after)))
         ):
             return step
     return None
@@ -145,12 +149,12 @@ def origin(steps: Sequence[Step], index: int, row: int) -> tuple[Step, int] | No
     return None
 
 
-def link_declarations(snapshot: Snapshot, kernel: Kernel, python: str) -> Snapshot:
+def link_declarations(snapshot: Snapshot, kernel: Kernel, python: str, declaration: str) -> Snapshot:
     """Ties the rows that declare a buffer to the line that does, by name: the compiler keeps no such link."""
     buffers = {buffer.name for buffer in kernel.buffers}
     declared: dict[str, int] = {}
     for number, line in enumerate(python.split("\n"), 1):
-        match = _DECLARATION.match(line)
+        match = re.match(declaration, line)
         if match and match[1] in buffers and number >= (kernel.line or 0):
             declared.setdefault(match[1], number)
     links = {link.row: link for link in snapshot.links}

@@ -26,6 +26,11 @@ class IrReader:
 class Ir(LanguageFeature):
     module = "ir"
 
+    declaration = r"\s*(\w+)\s*[:=]"
+    """A pattern for a line of a script that declares a buffer. Its group is the name."""
+    attributes = ""
+    """A pattern for the rows of IR in which builds for two targets differ from the start."""
+
     def reader(self, kernel: Kernel) -> IrReader:
         """`kernel` is as it was captured, with its operations and no passes."""
         return IrReader()

@@ -49,6 +49,9 @@ def _wrong_dialect(ir: str, target: str) -> str:
 
 
 class TileLangIr(Ir):
+    declaration = r"\s*(\w+)\s*[:=]\s*T\."
+    attributes = r"^ *T\.func_attr\(.*\n"
+
     def reader(self, kernel: Kernel) -> IrReader:
         return TirReader(kernel.operations)
 

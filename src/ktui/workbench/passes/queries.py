@@ -1,6 +1,7 @@
 """A kernel's passes, from a script or a dump folder: their diffs, and questions across them."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,8 @@ from ktui.analysis.passes.steps import (
     sightings,
     steps_of,
 )
+from ktui.languages.features.ir import Ir
+from ktui.languages.registry import language_features
 from ktui.model.errors import InputError, SubjectError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.passes import Sighting, Step
@@ -99,7 +102,8 @@ def describe_parting(compared: Sequence[Step]) -> str:
     if step is None:
         return "The builds are the same at every pass."
     where = {"input": "in their input IR", "source": "in the generated source"}
-    code = step if step.failed else first_parting_in_code(compared)
+    attributes = "|".join(ir.attributes for ir in language_features(Ir) if ir.attributes)
+    code = step if step.failed else first_parting_in_code(compared, re.compile(attributes, re.MULTILINE))
     later = f", and beyond attributes at {code.label}" if code and code is not step else ""
     return f"The builds first differ {where.get(step.kind, f'at {step.label}')}{later}."
 

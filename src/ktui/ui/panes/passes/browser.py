@@ -9,6 +9,8 @@ from textual.widget import Widget
 
 from ktui.analysis.passes.diff import diff_texts
 from ktui.analysis.passes.steps import TOPICS, link_declarations, links_to, origin, pattern_for
+from ktui.languages.features.ir import Ir
+from ktui.languages.registry import language_feature
 from ktui.model.diff import Diff
 from ktui.model.errors import KtuiError
 from ktui.model.location import Place
@@ -218,12 +220,16 @@ class StepBrowser(Pane):
 
         def prepare() -> tuple[Step, Diff]:
             assert kernel
-            after = link_declarations(shown.after, kernel, python)
+            after = link_declarations(
+                shown.after, kernel, python, language_feature(kernel.language, Ir).declaration
+            )
             # Another build's lines may be those of another version of the file.
             before = (
                 Snapshot(shown.before.text)
                 if story.comparison
-                else link_declarations(shown.before, kernel, python)
+                else link_declarations(
+                    shown.before, kernel, python, language_feature(kernel.language, Ir).declaration
+                )
             )
             return replace(shown, before=before, after=after), diff_texts(before.text, after.text)
 
