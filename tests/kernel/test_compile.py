@@ -95,6 +95,7 @@ def test_ascend_names_its_pipes_and_memories(bench):
         "MTE3",
     ]
     assert kernel.resources.memory_bytes == {"L1": 128 * 1024, "L0C": 64 * 1024, "UB": 32 * 1024}
+    assert kernel.resources.reserved_bytes == {"UB": 32 * 1024}
     assert kernel.binary or "bisheng" in kernel.no_binary
 
 

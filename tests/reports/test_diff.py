@@ -2,6 +2,7 @@ import pytest
 
 from ktui.model.errors import InputError
 from ktui.model.figures import format_change
+from ktui.model.kernel_names import bare_name
 from ktui.model.location import Location
 from ktui.model.report import Report
 from ktui.workbench import reports
@@ -39,12 +40,43 @@ def test_kernels_that_share_a_name_are_not_pooled():
     ]
 
 
-def test_signatures_match_across_spellings_but_instances_do_not():
+def test_signatures_match_across_spellings_and_instances_are_paired_and_said_to_be():
     def one(signature):
         return report(("f", 1), signature=signature)
 
     assert reports.diff_reports(one("void f<(int)4>(const float *)"), one("f<4>(float const*)")).kernels
-    assert not reports.diff_reports(one("f<4>(float *)"), one("f<8>(float *)")).kernels
+    changed = reports.diff_reports(one("f<4>(float *)"), one("f<8>(float *)"))
+    assert [kernel.pairing for kernel in changed.kernels] == ["template"]
+    assert "Paired f<4> with f<8>: the template arguments changed." in reports.diff_summary(changed)
+
+
+def instances(*signatures):
+    made = (launch(i, bare_name(each), 100, signature=each) for i, each in enumerate(signatures))
+    return Report(Location("r"), "nvidia", "ncu", tuple(made))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "paired"),
+    [
+        (["g<64, half>", "g<64, float>"], ["g<128, float>", "g<128, half>"], {(0, 1), (1, 0)}),
+        (["g<64, 1>", "g<64, 2>"], ["g<32, 2>", "g<32, 1>"], {(0, 1), (1, 0)}),
+        (["g<1>", "g<2>"], ["g<3>", "g<4>"], set()),
+        (["each<4, Add>", "each<4, Fill>"], ["each<4, Add>", "each<4, Gelu>"], {(0, 0)}),
+        (["g<float>"], ["g<half>"], {(0, 0)}),
+    ],
+)
+def test_instances_are_paired_only_where_it_is_plain_which_is_which(before, after, paired):
+    diff = reports.diff_reports(instances(*before), instances(*after))
+    assert {(k.before.typical.index, k.after.typical.index) for k in diff.kernels} == paired
+
+
+def test_kernels_are_paired_by_hand_and_nothing_compared_is_no_success():
+    before, after = instances("naive", "g<1>", "g<12>"), instances("tiled")
+    alone = reports.diff_reports(before, after)
+    assert alone.compared_nothing and "No regression" not in reports.diff_summary(alone)
+    for old in ("naive", "g<1>", 2):
+        (kernel,) = reports.diff_reports(before, after, pairs=[(old, "tiled")]).kernels
+        assert kernel.pairing == "hand" and kernel.name == "tiled"
 
 
 def test_other_gpus_and_clocks_warn_and_other_methods_refuse():

@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from ktui.formats.spreadsheet import number_reader
 from ktui.hosts.host import Host
 from ktui.model.errors import InputError, UnavailableError
+from ktui.model.kernel_names import bare_name
 from ktui.model.location import Location
 from ktui.model.report import Details, Instruction, SourceLine
 from ktui.vendors.ascend import msprof_tables
 from ktui.vendors.nvidia.onhost import ncu_framing, ncu_library
 from ktui.vendors.nvidia.reports import csv_export
-from ktui.vendors.nvidia.reports.csv_labels import bare_name
 from ktui.workbench import reports
 from ktui.workbench.files.kinds import kind_of, probe
 from ktui.workbench.reports import loading, saved
@@ -316,7 +316,10 @@ def test_msprof_task_tables(load):
 def test_msprof_titles_and_digits_as_people_retype_them(read, header):
     (launch,) = read("a.csv", f"{header}\nMatMul,\uff11\uff12\uff0e5,8,0.5,10,2\n".encode()).launches
     assert (launch.name, launch.duration_ns, launch.grid) == ("MatMul", 12_500, (8,))
-    assert (launch.pipes, launch.levels[0].read_bytes) == ({"cube (cube core)": 50}, 20_000)
+    assert (launch.pipes, launch.levels[0].read_bytes) == (
+        {"cube (cube core)": 50},
+        pytest.approx(20_000 * 1.024**3),
+    )
 
 
 def test_the_times_of_nsight_systems(read):

@@ -187,13 +187,21 @@ class Workbench:
             return Report(self._session, reports.profile(self._session.bench, chosen, options, task))
 
     def diff(
-        self, before: Report | AnyPath, after: Report | AnyPath, *, threshold: float | None = None
+        self,
+        before: Report | AnyPath,
+        after: Report | AnyPath,
+        *,
+        threshold: float | None = None,
+        pairs: Mapping[str, str] | None = None,
     ) -> Diff:
-        """Compares two reports. A change of under `threshold` percent, by default 5, is noise."""
+        """Compares two reports. A change of under `threshold` percent, by default 5, is noise.
+
+        `pairs` maps kernels of the first to kernels of the second, to compare whatever their names.
+        """
         from ktui.workbench.reports import diff_reports
 
         old, new = (side if isinstance(side, Report) else self.load_report(side) for side in (before, after))
-        return Diff(diff_reports(old._report, new._report, threshold))
+        return Diff(diff_reports(old._report, new._report, threshold, (pairs or {}).items()))
 
     def share(
         self,

@@ -6,6 +6,7 @@ import itertools
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from ktui.model.errors import InputError
@@ -17,12 +18,25 @@ _VOTING_CELLS = 20_000
 _LARGEST = 1e100
 """No measurement is larger, and sums and products of smaller ones stay finite."""
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-# Three digits after a mark could be either a fraction or a group of thousands.
-_FRACTION = r"[-+]?(?:[\d{group}]*\d{mark}(?:\d{{1,2}}|\d{{4,}})|(?:0|\d{{4,}}){mark}\d+)(?:[eE][-+]?\d+)?%?"
-_POINT_FRACTION = re.compile(_FRACTION.format(group=",", mark=r"\."))
-_COMMA_FRACTION = re.compile(_FRACTION.format(group=".", mark=","))
+# Three digits after the only mark could be a fraction or a group of thousands. Other numbers say which.
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_GROUPED = re.compile(r"[-+]?\d{1,3}([.,])(?:\d{2,3}\1)*\d{3}(?:(?!\1)[.,]\d*)?", re.ASCII)
+_FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?", re.ASCII)
+_UNSPACED = str.maketrans(dict.fromkeys(" '’%", ""))
+_OTHER_MARK = {".": ",", ",": "."}
 
 NumberReader = Callable[[str], float | None]
+
+
+def find_separator(text: str, header: re.Pattern[str]) -> str:
+    """Returns what divides the cells of the first line that `header` matches."""
+    start = header.search(text)
+    first = _from_line_of(text, start.start(), 2**20).partition("\n")[0] if start else ""
+    return max(_DELIMITERS, key=first.count)
+
+
+def _from_line_of(text: str, position: int, length: int) -> str:
+    return text[text.rfind("\n", 0, position) + 1 : position + length]
 
 
 def read_rows(text: str, header: re.Pattern[str]) -> list[list[str]]:
@@ -30,10 +44,9 @@ def read_rows(text: str, header: re.Pattern[str]) -> list[list[str]]:
     start = header.search(text)
     if start is None:
         return []
-    text = text[text.rfind("\n", 0, start.start()) + 1 :].replace("\0", "")
-    first = text.partition("\n")[0]
     csv.field_size_limit(max(csv.field_size_limit(), _FIELD_LIMIT))
-    reader = csv.reader(io.StringIO(text), delimiter=max(_DELIMITERS, key=first.count))
+    table = io.StringIO(_from_line_of(text, start.start(), len(text)).replace("\0", ""))
+    reader = csv.reader(table, delimiter=find_separator(text, header))
     try:
         rows = [[cell.strip() for cell in row] for row in itertools.islice(reader, ROW_LIMIT + 1)]
     except csv.Error as error:
@@ -48,18 +61,58 @@ def plain_width(cell: str) -> str:
     return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
 
 
-def number_reader(cells: Iterable[str]) -> NumberReader:
-    """Tells from the cells whether the decimal mark is a point or a comma."""
-    ungrouped = str.maketrans(dict.fromkeys(" '’%", ""))
+def number_reader(cells: Iterable[str], separator: str = ",", tool_groups: bool = False) -> NumberReader:
+    """Returns a reader of this table's numbers, which refuses one that could mean two things.
+
+    `tool_groups` says that the tool which wrote the table puts marks between thousands.
+    """
     voting = itertools.islice(filter(None, cells), _VOTING_CELLS)
-    sample = [plain_width(cell).translate(ungrouped) for cell in voting]
-    commas, points = (sum(map(bool, map(p.fullmatch, sample))) for p in (_COMMA_FRACTION, _POINT_FRACTION))
-    marks = {".": "", ",": "."} if commas > points else {",": ""}
-    table = ungrouped | str.maketrans(marks)
+    sample = [plain_width(cell).translate(_UNSPACED) for cell in voting]
+    is_decimal = _meanings(sample, separator, tool_groups)
 
     def read(cell: str) -> float | None:
-        plain = plain_width(cell).translate(table)
+        plain = cell if cell.isdigit() and cell.isascii() else plain_width(cell).translate(_UNSPACED)
+        if either := _EITHER.fullmatch(plain):
+            if either[1] not in is_decimal:
+                raise _ambiguous(cell, plain, either[1])
+            plain = plain.replace(either[1], "." if is_decimal[either[1]] else "")
+        elif (grouped := _GROUPED.fullmatch(plain)) and not _FRACTION.fullmatch(plain):
+            plain = plain.replace(grouped[1], "")
+        plain = plain.replace(",", ".")
         value = float(plain) if _NUMBER.fullmatch(plain) else math.nan
         return value if abs(value) < _LARGEST else None
 
     return read
+
+
+def _meanings(sample: list[str], separator: str, tool_groups: bool) -> dict[str, bool]:
+    """Says of each mark whether it is the decimal one. A mark that the table leaves in doubt is absent."""
+    decimal: Counter[str] = Counter()
+    groups: Counter[str] = Counter()
+    doubtful = set()
+    for cell in sample:
+        if either := _EITHER.fullmatch(cell):
+            doubtful.add(either[1])
+        elif fraction := _FRACTION.fullmatch(cell):
+            decimal[fraction[1]] += 1
+        elif grouped := _GROUPED.fullmatch(cell):
+            groups[grouped[1]] += 1
+            decimal[_OTHER_MARK[grouped[1]]] += 1
+    if decimal[","] > decimal["."]:
+        return {",": True, ".": False}
+    if groups[","] or (separator != ";" and decimal["."]) or (separator == "," and tool_groups):
+        return {".": True, ",": False}
+    # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
+    if separator != ";" or decimal["."]:
+        return {".": True}
+    if "," in doubtful:
+        return {",": True}
+    return {",": True} if tool_groups else {",": True, ".": True}
+
+
+def _ambiguous(cell: str, plain: str, mark: str) -> InputError:
+    return InputError(
+        f"The number {cell} is ambiguous: it could be {plain.replace(mark, '.')} or "
+        f"{plain.replace(mark, '')}, and the rest of the table does not tell.",
+        "Save the table without marks between thousands, or open the profiler's own file.",
+    )

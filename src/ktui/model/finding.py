@@ -7,6 +7,8 @@ from ktui.model.figures import Figure
 from ktui.model.report import KernelGroup, Report, SourceLine
 
 Severity = Literal["critical", "warning", "info"]
+Pairing = Literal["name", "template", "hand"]
+"""Why two kernels are compared: they have one name, differ only in template arguments, or were chosen."""
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 
 
@@ -76,6 +78,7 @@ class KernelDiff:
     """The significant ones."""
     fixed: tuple[Finding, ...]
     introduced: tuple[Finding, ...]
+    pairing: Pairing = "name"
 
     @property
     def name(self) -> str:
@@ -96,3 +99,7 @@ class ReportDiff:
     @property
     def regressions(self) -> tuple[KernelDiff, ...]:
         return tuple(kernel for kernel in self.kernels if kernel.verdict == "slower")
+
+    @property
+    def compared_nothing(self) -> bool:
+        return not any(kernel.verdict for kernel in self.kernels)

@@ -1,7 +1,7 @@
 """Whether a kernel that compiles can also be launched."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,11 @@ class LaunchLimits:
     registers: int | None = None
     """Of all the threads of a block together."""
     grid: tuple[int, ...] = ()
+
+    def less(self, reserved: Mapping[str, int]) -> "LaunchLimits":
+        """Returns the limits that are left once the runtime has kept `reserved` bytes of each memory."""
+        left = {memory: limit - reserved.get(memory, 0) for memory, limit in self.memory_bytes.items()}
+        return replace(self, memory_bytes=left)
 
     def refusal(
         self,

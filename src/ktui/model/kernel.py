@@ -65,6 +65,8 @@ class Resources:
     """Use of each memory in `Target.memory_limits`."""
     threads: int | None = None
     grid: tuple[int | str, ...] = ()
+    reserved_bytes: Mapping[str, int] = field(default_factory=dict)
+    """What the runtime keeps of each memory for this kind of kernel, which lowers its limit."""
 
 
 @dataclass(frozen=True)

@@ -29,4 +29,4 @@ def runtime_of(codegen: str | Mapping[str, str]) -> str:
 
 def same_device(one: str, other: str) -> bool:
     """Returns whether two targets run on the same device, as `sm_90` and `sm_90a` do."""
-    return one.rstrip("af") == other.rstrip("af")
+    return one.partition(":")[0].rstrip("af") == other.partition(":")[0].rstrip("af")

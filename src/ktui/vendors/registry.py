@@ -39,8 +39,15 @@ def all_targets() -> list[Target]:
     return [target for vendor in all_vendors() for target in vendor.targets]
 
 
+def known_target(name: str) -> Target | None:
+    """Returns a listed target, or one that a vendor can describe from its name."""
+    listed = (target for target in all_targets() if target.name == name)
+    described = (vendor.unlisted_target(name) for vendor in all_vendors())
+    return next(listed, None) or next(filter(None, described), None)
+
+
 def find_target(name: str) -> Target:
-    for target in all_targets():
-        if target.name == name:
-            return target
-    raise InputError(f"Unknown target {name!r}.", f"Choose from {', '.join(t.name for t in all_targets())}.")
+    if target := known_target(name):
+        return target
+    listed = ", ".join(target.name for target in all_targets())
+    raise InputError(f"Unknown target {name!r}.", f"Choose from {listed}, or name another sm_ or gfx GPU.")

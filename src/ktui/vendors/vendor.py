@@ -2,7 +2,7 @@
 
 import importlib
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, TypeVar
 
@@ -38,6 +38,8 @@ class Vendor:
     """The environment variables that choose among its devices. ktui sets the first."""
     lacks: Mapping[str, str] = field(default_factory=dict)
     """Why a feature is missing, by module name."""
+    unlisted_target: Callable[[str], Target | None] = lambda _: None
+    """Describes a target that is spelled as this vendor's are, but is not among `targets`."""
 
     @property
     def onhost(self) -> str:

@@ -194,12 +194,16 @@ class ReportTools:
             str | None, "Keeps the kernels whose names hold this, with all their changes."
         ] = None,
         threshold: Annotated[float, msgspec.Meta(ge=0), "A change of fewer percent is noise."] = 5,
+        pairs: Annotated[
+            dict[str, str] | None, "Kernels to compare though their names differ: old name to new name."
+        ] = None,
         offset: Offset = 0,
         limit: Limit = 10,
     ) -> Answer:
         """Compare two reports. Each kernel is faster, slower or the same, with the findings that were fixed
         or introduced and the figures that moved. Use it to confirm a repair."""
-        diff = reports.diff_reports(self._load(before, task), self._load(after, task), threshold)
+        old, new = self._load(before, task), self._load(after, task)
+        diff = reports.diff_reports(old, new, threshold, (pairs or {}).items())
         record = reports.diff_record(diff)
         kernels = [one for one in record["kernels"] if (kernel or "") in one["signature"]]
         if kernel and not kernels:
@@ -211,7 +215,8 @@ class ReportTools:
             # Ratios to the ideal explain most.
             one["changes"].sort(key=lambda change: change["unit"] != "×")
             one["changes"] = one["changes"] if kernel else one["changes"][:_NAMED]
-        summary = " ".join((summaries.diff_verdict(diff), *map(_verdict, kernels[:_NAMED]), *diff.warnings))
+        notes = (*summaries.pairings(diff)[:_NAMED], *diff.warnings)
+        summary = " ".join((summaries.diff_verdict(diff), *map(_verdict, kernels[:_NAMED]), *notes))
         more = (
             f"At most {_NAMED} changed figures of a kernel are given, unless it is named."
             if not kernel

@@ -34,6 +34,8 @@ Reference = Annotated[str | None, "For a script with no check: a function, or an
 
 _OUTPUT_TAIL = 1500
 _NAMED = 5
+# Some clients refuse a schema with an array that says nothing of its items.
+_Values = Annotated[list[Any], msgspec.Meta(extra_json_schema={"items": {}})]
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,7 @@ class ScriptTools:
         task: Task,
         script: _Subject,
         space: Annotated[
-            dict[str, list[Any]] | None,
+            dict[str, _Values] | None,
             'Values to try: {"block_M": [64, 128]}. By default its @autotune configs.',
         ] = None,
         compile_only: Annotated[bool, "Only say whether each config fits, which needs no GPU."] = False,

@@ -1,12 +1,12 @@
 """Compares two reports, kernel by kernel."""
 
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Literal
 
 from ktui.analysis.reports.launches import group_launches
+from ktui.analysis.reports.pairing import Pair, pair_kernels
 from ktui.model.errors import InputError
 from ktui.model.figures import DURATION, Figure, format_value, launch_figures
 from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff
@@ -17,14 +17,19 @@ _CLOCK_TOLERANCE = 0.05
 _SIGNIFICANT_POINTS = 5
 _SIGNIFICANT_RATIO = 0.1
 _SHARES_OF_A_WHOLE = ("Stall reasons", "Instruction mix")
-# Tools and versions spell one signature differently: `void f<(int)4>(const float *)`, `f<4>(float const*)`.
-_SPELLING = re.compile(r"^void |\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)|\bconst\b|\s")
 
 
 def diff_reports(
-    before: Report, after: Report, threshold_percent: float | None, analyze: Callable[[Launch], Analysis]
+    before: Report,
+    after: Report,
+    threshold_percent: float | None,
+    analyze: Callable[[Launch], Analysis],
+    chosen: Sequence[tuple[Launch, Launch]] = (),
 ) -> ReportDiff:
-    """Duration alone decides a verdict: the median of each kernel's launches."""
+    """Duration alone decides a verdict: the median of each kernel's launches.
+
+    `chosen` pairs kernels by hand, each by one of its launches.
+    """
     threshold = DEFAULT_THRESHOLD_PERCENT if threshold_percent is None else threshold_percent
     if not 0 <= threshold < float("inf"):
         raise InputError(f"The threshold must be a percentage of 0 or more, not {threshold}.")
@@ -34,10 +39,10 @@ def diff_reports(
             "Times from different methods do not compare. Capture both with one tool.",
         )
     old, new = group_launches(before.launches), group_launches(after.launches)
-    pairs = _match(old, new)
-    kernels = [_compare(first, second, threshold, analyze) for first, second in pairs]
+    pairs = pair_kernels(old, new, chosen)
+    kernels = [_compare(pair, threshold, analyze) for pair in pairs]
     kernels.sort(key=lambda kernel: (kernel.verdict != "slower", kernel.verdict != "faster", -_moved(kernel)))
-    matched = {id(group) for pair in pairs for group in pair}
+    matched = {id(group) for pair in pairs for group in (pair.before, pair.after)}
     return ReportDiff(
         before,
         after,
@@ -71,32 +76,8 @@ def _changes(old: dict[Figure, float], new: dict[Figure, float]) -> list[Change]
     return [Change(figure, value(old, figure), value(new, figure)) for figure in new | old]
 
 
-def _match(old: Sequence[KernelGroup], new: Sequence[KernelGroup]) -> list[tuple[KernelGroup, KernelGroup]]:
-    """By signature, in order where several share one; then by a bare name that each side has once."""
-    rounds: tuple[tuple[Callable[[Launch], object], bool], ...] = (
-        (lambda launch: (launch.kernel, launch.grid, launch.block), True),
-        (lambda launch: launch.kernel, True),
-        (lambda launch: _SPELLING.sub("", launch.kernel), False),
-        (lambda launch: launch.name if "<" not in launch.kernel else id(launch), False),
-    )
-    pairs: list[tuple[KernelGroup, KernelGroup]] = []
-    taken: set[int] = set()
-    for key, in_order in rounds:
-        sides: dict[object, tuple[list[KernelGroup], list[KernelGroup]]] = defaultdict(lambda: ([], []))
-        for side, groups in enumerate((old, new)):
-            for group in groups:
-                sides[key(group.typical)][side].append(group)
-        for first, second in sides.values():
-            if in_order or len(first) == len(second) == 1:
-                free = ([group for group in each if id(group) not in taken] for each in (first, second))
-                pairs += zip(*free, strict=False)
-        taken = {id(group) for pair in pairs for group in pair}
-    return pairs
-
-
-def _compare(
-    before: KernelGroup, after: KernelGroup, threshold: float, analyze: Callable[[Launch], Analysis]
-) -> KernelDiff:
+def _compare(pair: Pair, threshold: float, analyze: Callable[[Launch], Analysis]) -> KernelDiff:
+    before, after, pairing = pair
     verdict: Literal["faster", "slower", "same"] | None = None
     if before.median_ns is not None and after.median_ns is not None:
         gap = after.median_ns - before.median_ns
@@ -106,7 +87,7 @@ def _compare(
     changes = [change for change in _changes(_medians(before), _medians(after)) if is_significant(change)]
     old, new = analyze(before.typical), analyze(after.typical)
     kept = tuple(change for change in changes if change.figure != DURATION)
-    return KernelDiff(before, after, verdict, kept, _only_in(old, new), _only_in(new, old))
+    return KernelDiff(before, after, verdict, kept, _only_in(old, new), _only_in(new, old), pairing)
 
 
 def _medians(group: KernelGroup) -> dict[Figure, float]:

@@ -1,9 +1,12 @@
 """Adds launches up by kernel, and instructions by line."""
 
+import difflib
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from ktui.model.errors import InputError
+from ktui.model.kernel_names import templated_name
 from ktui.model.report import Details, Hotspot, Instruction, KernelGroup, Launch, Report, SourceLine
 
 
@@ -27,6 +30,31 @@ def group_launches(launches: Iterable[Launch]) -> list[KernelGroup]:
 
 def longest_first(report: Report) -> list[KernelGroup]:
     return sorted(group_launches(report.launches), key=lambda group: -(group.total_ns or 0))
+
+
+def find_launch(report: Report, which: int | str | None = None) -> Launch:
+    """By its index, or the typical launch of a kernel by name. By default that of the longest kernel."""
+    groups = longest_first(report)
+    if which is None:
+        return groups[0].typical
+    if isinstance(which, int) or which.isdecimal():
+        if 0 <= int(which) < len(report.launches):
+            return report.launches[int(which)]
+        raise InputError(
+            f"There is no launch {which}.", f"They are numbered 0 to {len(report.launches) - 1}."
+        )
+    launches = [group.typical for group in groups]
+    found = [each for each in launches if which in (each.name, each.signature, each.symbol)]
+    found = found or [each for each in launches if which == templated_name(each.kernel)]
+    found = found or [each for each in launches if which.lower() in each.kernel.lower()]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        listed = "; ".join(f"{each.index}: {each.kernel[:120]}" for each in found[:8])
+        raise InputError(f"{len(found)} kernels match {which!r}.", f"Give a launch's number. {listed}")
+    names = list(dict.fromkeys(each.name for each in launches))
+    close = difflib.get_close_matches(which, names) or names[:12]
+    raise InputError(f"No kernel is named {which!r}.", f"There are: {', '.join(close)}.")
 
 
 def make_group(launches: Sequence[Launch]) -> KernelGroup:

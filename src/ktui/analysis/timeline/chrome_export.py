@@ -39,10 +39,11 @@ def chrome_chunks(timeline: Timeline, task: Task) -> Iterator[bytes]:
 
 
 def _microseconds(timeline: Timeline, times: Array) -> Array:
+    """In whole nanoseconds: Perfetto rounds a start and a length apart, which would overlap neighbours."""
     if timeline.clock is None:
         return np.asarray((times - timeline.begin) / 1000)
     seconds = seconds_at(timeline.clock, times) - seconds_at(timeline.clock, np.array(timeline.begin))
-    return np.asarray(np.round(seconds * 1e6, 6))
+    return np.asarray(np.round(seconds * 1e9) / 1000)
 
 
 def _batches(timeline: Timeline, task: Task) -> Iterator[list[dict[str, Any]]]:
@@ -79,7 +80,7 @@ def _spans(timeline: Timeline, numbers: range, thread: dict[str, int]) -> Iterat
     starts = _microseconds(timeline, events.start[part])
     # Perfetto drops a span that overlaps the next without holding it.
     lengths = np.round(
-        _microseconds(timeline, events.start[part] + timeline.coverage.shown[part]) - starts, 6
+        _microseconds(timeline, events.start[part] + timeline.coverage.shown[part]) - starts, 3
     )
     exact = np.stack(
         [column[part] for column in (events.start, events.duration, events.stall, events.site)], 1

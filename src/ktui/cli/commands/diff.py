@@ -17,6 +17,13 @@ _COMPARABLE = ("report", "binary", "trace")
 @click.option(
     "--threshold", type=click.FloatRange(min=0), metavar="PCT", help="Smaller changes are noise; 5."
 )
+@click.option(
+    "--pair",
+    "pairs",
+    multiple=True,
+    metavar="OLD=NEW",
+    help="Compare these two kernels, by name or launch number (reports only).",
+)
 @click.option("--markdown", is_flag=True, help="Print Markdown (reports only).")
 @click.option("-o", "--output", type=click.Path(), help="Also write Markdown (reports only).")
 @force_option
@@ -27,12 +34,16 @@ def command(
     a: str,
     b: str,
     threshold: float | None,
+    pairs: tuple[str, ...],
     markdown: bool,
     output: str | None,
     force: bool,
     as_json: bool,
 ) -> None:
-    """Compare two reports, code objects or traces. Exits 1 on a regression from A to B."""
+    """Compare two reports, code objects or traces. Exits 1 on a regression from A to B.
+
+    Exits 2 if they have nothing to compare.
+    """
     before, after = pair_within(bench, bench.locate(a), bench.locate(b))
     probes = [probe(bench, location) for location in (before, after)]
     kinds = [kind_of(found) for found in probes]
@@ -44,11 +55,20 @@ def command(
         if own != kind and recognised_kind(found) in _COMPARABLE:
             cause = f"{location} is {describe_kind(own)}, but the other file is {describe_kind(kind)}."
             raise InputError(cause, "Compare two of one kind.")
-    extra = {"markdown": markdown, "output": output, "force": force} if markdown or output else {}
-    if extra and kind != "report":
-        raise click.UsageError("--markdown and --output apply to reports.")
+    extra: dict[str, object] = {}
+    if markdown or output or pairs:
+        if kind != "report":
+            raise click.UsageError("--markdown, --output and --pair apply to reports.")
+        extra = {"markdown": markdown, "output": output, "force": force, "pairs": list(map(_pair, pairs))}
     compare = importlib.import_module(f"ktui.cli.diffs.{kind}").diff
     raise click.exceptions.Exit(compare(bench, before, after, threshold=threshold, as_json=as_json, **extra))
+
+
+def _pair(text: str) -> tuple[str, str]:
+    old, _, new = text.partition("=")
+    if not old.strip() or not new.strip():
+        raise click.UsageError(f"--pair takes OLD=NEW, not {text!r}.")
+    return old.strip(), new.strip()
 
 
 def _hint(kind: str) -> str:

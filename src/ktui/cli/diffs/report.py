@@ -1,9 +1,11 @@
 """`ktui diff` of two profiler reports."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.cli.report_output import exit_if_partial, refuse_to_overwrite
+from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.storage.files import write_file
 from ktui.workbench import reports
@@ -20,11 +22,12 @@ def diff(
     markdown: bool = False,
     output: str | None = None,
     force: bool = False,
+    pairs: Sequence[tuple[str, str]] = (),
 ) -> int:
     refuse_to_overwrite(output, force)
     with progress_task() as task:
         before, after = (reports.load_report(bench, location, task) for location in (a, b))
-    found = reports.diff_reports(before, after, threshold)
+    found = reports.diff_reports(before, after, threshold, pairs)
     if output:
         write_file(Path(output), reports.diff_markdown(found), overwrite=force)
     if as_json:
@@ -32,4 +35,9 @@ def diff(
     else:
         print_text(reports.diff_markdown(found) if markdown else reports.diff_summary(found))
     exit_if_partial(before, after)
+    if found.compared_nothing:
+        raise InputError(
+            "Nothing was compared: no kernel is timed in both reports.",
+            "Pair two kernels by hand with --pair OLD=NEW, by their names or launch numbers.",
+        )
     return 1 if found.regressions else 0

@@ -49,6 +49,9 @@ _ACTIONS = {
         "Use less shared memory per block: lower num_stages or shrink the T.alloc_shared tiles. More "
         "threads in T.Kernel also help."
     ),
+    "low-occupancy/registers and shared memory": (
+        "Shrink the tiles: one more block fits only if both T.alloc_fragment and T.alloc_shared take less."
+    ),
     "low-occupancy/block size": "Set threads in T.Kernel to 128 or 256.",
     "low-occupancy/uneven work": (
         "Even out the work between the blocks of T.Kernel, and give very short blocks larger tiles."

@@ -1,11 +1,22 @@
 """AMD GPUs."""
 
+import re
+
 from ktui.model.target import Target
 from ktui.vendors.vendor import Vendor
 
 
 def _target(name: str, description: str, lds_kib: int) -> Target:
     return Target(name, "amd", description, {"kind": "hip", "mcpu": name}, "hip", {"shared": lds_kib * 1024})
+
+
+def _unlisted_target(name: str) -> Target | None:
+    """A code object loads only on its own processor, so each one is a target."""
+    match = re.fullmatch(r"(gfx(?:9|1\d)\d[\da-f])(?::(?:sramecc|xnack)[+-])*", name)
+    if match is None:
+        return None
+    lds_kib = 320 if match[1].startswith("gfx125") else 160 if match[1] == "gfx950" else 64
+    return _target(name, f"AMD {match[1]}", lds_kib)
 
 
 VENDOR = Vendor(
@@ -20,5 +31,6 @@ VENDOR = Vendor(
         _target("gfx1201", "RDNA 4", 64),
     ),
     visibility_variables=("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+    unlisted_target=_unlisted_target,
     lacks={"reports": "For where the cycles go, capture a thread trace in the Timeline pane."},
 )

@@ -32,7 +32,9 @@ class RocGdb(Debugger):
         "ttmp": "$ttmp",
     }
     named_registers: ClassVar[Mapping[str, str]] = {
-        **{name: f"${name}" for name in ("exec", "vcc", "m0", "scc", "pc", "mode", "status")},
+        **{name: f"${name}" for name in ("exec", "vcc", "m0", "pc", "mode", "status")},
+        # SCC is no register of its own: it is bit 0 of STATUS, and from gfx12 bit 9 of STATE_PRIV.
+        "scc": "($_isvoid($state_priv) ? $status & 1 : $state_priv >> 9 & 1)",
         **_HALVES,
     }
 

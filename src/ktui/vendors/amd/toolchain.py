@@ -14,7 +14,8 @@ class HipToolchain(Toolchain):
     grid_blocks = (2**31 - 1,)
 
     def device_properties(self, target: Target) -> dict[str, Any]:
-        major, minor = int(target.name[3:-2]), int(target.name[-2])
+        processor = target.name.partition(":")[0]
+        major, minor = int(processor[3:-2]), int(processor[-2])
         own = {
             "major": major,
             "minor": minor,

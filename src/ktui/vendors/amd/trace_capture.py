@@ -4,10 +4,13 @@ import posixpath
 import re
 import secrets
 
+from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
 from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.vendors.amd.tools import ROCPROFV3, TRACE_DECODER
+from ktui.vendors.amd.traces.file_names import INDEX, RAW_FILE
 from ktui.vendors.features.trace_capture import CaptureRequest, Recorded, Setting, TraceCapture
+from ktui.worker.jobs import files
 
 _MIB = 2**20
 _NUMBERS = {
@@ -53,7 +56,7 @@ class Rocprofv3(TraceCapture):
             raise UnavailableError(
                 "This rocprofv3 cannot record thread traces.", f"Install ROCm 7 or newer.\n{tail}"
             )
-        if host.stamps([folder]) == [None] and not done.status:
+        if not done.status and not _holds_trace(host, folder):
             raise InputError(
                 f"rocprofv3 recorded no trace: no kernel matched {pattern!r}.", "Change the kernel filter."
             )
@@ -61,6 +64,14 @@ class Rocprofv3(TraceCapture):
             raise SubjectError(f"rocprofv3 ended with status {done.status}.", tail)
         lost = "rocprofv3 lost trace data. Capture again with a larger buffer or fewer SIMDs."
         return Recorded(folder, (lost,) if _DATA_LOST.search(output) else ())
+
+
+def _holds_trace(host: Host, folder: str) -> bool:
+    """rocprofv3 writes every code object that the program loads, even if no kernel matches."""
+    if host.stamps([folder]) == [None]:
+        return False
+    names = (posixpath.basename(entry) for entry in host.call(files.probe(folder, 50_000, 4)).entries)
+    return any(name == INDEX or RAW_FILE.fullmatch(name) for name in names)
 
 
 def _option(name: str, text: str) -> list[str]:

@@ -3,8 +3,8 @@
 from ktui.model.target import Target
 from ktui.vendors.vendor import Vendor
 
-_KIB = 1024
-_MEMORIES = {"L1": 512 * _KIB, "L0A": 64 * _KIB, "L0B": 64 * _KIB, "L0C": 256 * _KIB, "UB": 248 * _KIB}
+_MEMORY_KIB = {"L1": 512, "L0A": 64, "L0B": 64, "L0C": 256, "UB": 248, "SS": 3}
+_MEMORIES = {name: size * 1024 for name, size in _MEMORY_KIB.items()}
 
 VENDOR = Vendor(
     name="ascend",

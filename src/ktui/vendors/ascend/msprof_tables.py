@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ktui.formats.spreadsheet import number_reader, plain_width, read_rows
+from ktui.formats.spreadsheet import find_separator, number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, MemoryLevel, Metric, Report
 from ktui.model.task import Task
@@ -35,6 +35,8 @@ _KNOWN = {
     for title in (*_NAMES, *_DURATIONS, *_IDENTITY[:-1], "Block Dim", "Block Num", "Current Freq")
 }
 _UNITS = {"us": "us", "μs": "us", "gb/s": "GB/s", "kb": "KB"}
+_GB = 2**30
+"""What msprof divides by for the rates that it labels GB/s."""
 _LEVELS = {
     "GM": ("main_mem", None),
     "L2": ("l2", r"ai[cv]_(?:total|read|l2_cache)_hit_rate\(%\)"),
@@ -76,9 +78,11 @@ def parse_table(text: str) -> Table:
     first_title, header = header[:1], list(map(_usual_spelling, header))
     width = len(header) - (header[-1:] == [""])
     cut = bool(rows) and len(rows[-1]) < width and not text.endswith("\n")
-    number = number_reader(cell for row in rows[:500] for cell in row)
     identified = any(title in header for title in _IDENTITY)
     textual = {title for title in header if _TEXT_COLUMN.search(title)}
+    titled = (pair for row in rows[:500] for pair in zip(header, row, strict=False))
+    numeric = (cell for title, cell in titled if title not in textual)
+    number = number_reader(numeric, find_separator(text, HEADER))
 
     def is_measurement(cells: list[str]) -> bool:
         """Not a repeated header, nor a total or a note that someone added."""
@@ -195,7 +199,9 @@ def _levels(numbers: Mapping[str, float]) -> tuple[MemoryLevel, ...]:
         found = [title for title in rates if title[4:].startswith(f"{stem}_{way}_bw")]
         times = [numbers.get(f"{title[:3]}_time(us)", numbers.get("aicore_time(us)")) for title in found]
         known = [
-            rates[title] * time * 1000 for title, time in zip(found, times, strict=True) if time is not None
+            rates[title] * _GB * time / 1e6
+            for title, time in zip(found, times, strict=True)
+            if time is not None
         ]
         return sum(known) if known else None
 

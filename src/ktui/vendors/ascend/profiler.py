@@ -1,6 +1,8 @@
 """Runs a program under `msprof` for the scan, and under `msprof op` for the deep stage."""
 
 import re
+import shlex
+from collections.abc import Sequence
 
 from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
@@ -12,6 +14,7 @@ from ktui.vendors.features.profiler import Captured, Profiler, Stage
 from ktui.worker.jobs import files
 
 _METRICS = {"conservative": "PipeUtilization,Memory,L2Cache", "radical": "Default"}
+_PLAIN_WORD = re.compile(r"[\w@%+=:,./-]+")
 _MOST_OPERATORS = 100
 _TAIL_CHARACTERS = 1200
 
@@ -29,7 +32,7 @@ class MsprofProfiler(Profiler):
             nonlocal tail
             tail = (tail + text)[-_TAIL_CHARACTERS:]
 
-        argv = [self.tool(host, task), *_options(stage), *stage.argv]
+        argv = [self.tool(host, task), *_options(stage), *_unsplittable(host, stage)]
         limit = stage.options.time_limit_seconds
         done = host.run(argv, cwd=stage.cwd, env=stage.env, timeout=limit, task=task, on_output=keep)
         listing = host.call(files.probe(stage.folder, limit=20_000, depth=6))
@@ -40,6 +43,19 @@ class MsprofProfiler(Profiler):
                 "Check that the program runs by itself and launches an operator on the NPU.",
             )
         return Captured(stage.folder, (f"The run ended with status {done.status}.",) if done.status else ())
+
+
+def _unsplittable(host: Host, stage: Stage) -> Sequence[str]:
+    """msprof joins the program's arguments and splits them again at every space, with no quoting."""
+    if all(_PLAIN_WORD.fullmatch(word) for word in stage.argv):
+        return stage.argv
+    script = f"{stage.folder}.sh"
+    if not _PLAIN_WORD.fullmatch(script):
+        raise InputError(
+            f"msprof cannot take the path {script}.", "Set TMPDIR to a folder with a plain name."
+        )
+    host.write(script, f"exec {shlex.join(stage.argv)}\n".encode(), None)
+    return "/bin/sh", script
 
 
 def _options(stage: Stage) -> list[str]:

@@ -61,6 +61,10 @@ class Traces(Feature):
         """The traces below a folder, but for Chrome-format files."""
         return []
 
+    def explain_absence(self, folder: Probe) -> InputError | None:
+        """Says why a folder that the vendor's tool wrote holds no trace, if it can tell."""
+        return None
+
     def read(self, request: TraceRequest) -> "Timeline":
         raise InputError(f"ktui cannot read {request.part.label} as a trace of {self.vendor.title}.")
 

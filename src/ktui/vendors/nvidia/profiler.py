@@ -3,15 +3,17 @@
 import fnmatch
 import re
 from collections import Counter, deque
+from collections.abc import Sequence
 
 from ktui.hosts.host import Host
-from ktui.hosts.tools import find_tool, require_tool
+from ktui.hosts.tools import ANSWER_SECONDS, find_tool, require_tool
 from ktui.model.errors import InputError, KtuiError, SubjectError, UnavailableError
 from ktui.model.task import Task
 from ktui.vendors.features.profiler import Captured, NoCountersError, Profiler, Stage
 from ktui.vendors.nvidia.reports.names import metrics_to_capture
 from ktui.vendors.nvidia.timing import time_launches
 from ktui.vendors.nvidia.tools import NCU, NSYS
+from ktui.worker.jobs import tools
 
 _SETS = {
     ("conservative", False): "basic",
@@ -157,9 +159,11 @@ def explain_failure(output: str, status: int, host: Host, stage: Stage, task: Ta
             f"Wait for it, or ask an administrator to run `dcgmi profile --pause`. {_TIMING}",
         )
     if re.search(r"driver is not compatible|incompatible driver", output, re.IGNORECASE):
+        ncu = find_tool(host, NCU, task)
+        others = _other_copies(host, ncu.alternatives, task)
         return NoCountersError(
-            f"ncu {find_tool(host, NCU, task).version} does not match the driver, {_driver(host, task)}.",
-            f"Name an older ncu under [tools] in the config, or update the driver. {_TIMING}",
+            f"ncu {ncu.version} does not match the driver, {_driver(host, task)}.",
+            f"Name an older ncu under [tools] in the config, or update the driver. {others}{_TIMING}",
         )
     if "nsight-compute directory is not found" in output:
         cause = "The ncu that was found is a launcher with no Nsight Compute behind it."
@@ -189,11 +193,22 @@ def _no_kernels_hint(output: str, stage: Stage) -> str:
     available = re.findall(r"^\d+\. (\S+)", output.partition("Available Kernels:")[2], re.MULTILINE)
     patterns = stage.options.kernels
     if not available:
-        return "The program launched none on the GPU, or a filter matched nothing. Retry without filters."
+        if patterns and stage.deep:
+            return f"The program launched none that matches {', '.join(patterns)}. Retry without that filter."
+        if stage.symbol_suffix:
+            return "The script launched none of its own. To take all, use `ktui profile -- python SCRIPT`."
+        return "The program launched none on the GPU. Check that it runs by itself, and on this GPU."
     listed = f"It launches: {', '.join(available[:12])}."
     if stage.symbol_suffix and not any(fnmatch.filter(available, pattern) for pattern in patterns):
         return f"{listed} To take those too, use `ktui profile -- python SCRIPT`."
-    return f"The filter matched nothing. {listed} Retry without filters, or with one of these."
+    named = f" {', '.join(patterns)}" if patterns else ""
+    return f"The filter{named} matched nothing. {listed} Retry without filters, or with one of these."
+
+
+def _other_copies(host: Host, paths: Sequence[str], task: Task) -> str:
+    copies = [host.call(tools.locate(NCU, path, None, ANSWER_SECONDS), task=task) for path in paths]
+    working = [f"{copy.path} {copy.version}" for copy in copies if copy.found]
+    return f"Also installed: {', '.join(working)}. " if working else ""
 
 
 def _driver(host: Host, task: Task) -> str:

@@ -31,7 +31,10 @@ from ktui.worker.core.bootstrap import LOADER
 from ktui.worker.core.records import flatten
 from ktui.worker.run import job
 
-_PAYLOAD_FROM_FILE = "import os,sys;os.dup2(os.open(sys.argv.pop(),os.O_RDONLY),0)\n"
+_PAYLOAD_FROM_FILE = (
+    "import os,sys;sys.path[:]=[p for p in sys.path if p!=os.path.dirname(os.path.realpath(__file__))];"
+    "os.dup2(os.open(sys.argv.pop(),os.O_RDONLY),0)\n"
+)
 
 
 def build_script(
@@ -145,10 +148,11 @@ def standalone_command(
     stem = f"{host.scratch(task)}/standalone-{os.urandom(4).hex()}"
     host.write(f"{stem}.json", json.dumps(request, default=flatten).encode(), None)
     host.write(f"{stem}.code", pack(onhost_packages()), None)
+    # `msprof op` joins the arguments and splits them at every space, so the loader cannot go after -c.
+    host.write(f"{stem}.py", (_PAYLOAD_FROM_FILE + LOADER).encode(), None)
     argv = (
         plan.interpreter.path,
-        "-c",
-        _PAYLOAD_FROM_FILE + LOADER,
+        f"{stem}.py",
         job.__name__,
         f"{stem}.json",
         f"{stem}.code",

@@ -26,7 +26,7 @@ from ktui.model.run_events import (
     PassStarted,
     Printout,
 )
-from ktui.vendors import all_targets
+from ktui.vendors import known_target
 from ktui.workbench.kernel.machine_code import register_use
 
 
@@ -93,7 +93,8 @@ class KernelEvents:
 
     def _lowered(self, lowered: Lowered) -> Kernel:
         kernel = self.kernel
-        runtime = next((target.runtime for target in all_targets() if target.name == kernel.target), "")
+        target = known_target(kernel.target)
+        runtime = target.runtime if target else ""
         return replace(
             kernel,
             source=self._reader.link(lowered.source),

@@ -11,6 +11,8 @@ from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 
 _REGISTER_BYTES = 4
+_GENERATED_FILES = ("kernel.", "my_kernel.")
+"""How the name of the generated source begins. The second is what hipcc is given."""
 _PLACE = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d{1,9})")
 
 
@@ -32,7 +34,7 @@ def linked_listing(kernel: Kernel, title: str) -> Snapshot:
     """One of the compiler's listings, tied to Python lines through its `.loc` directives."""
     assert kernel.binary and kernel.source
     text = kernel.binary.listings[title]
-    generated = re.findall(r'\.file\s+(\d+)\s+"(?:.*/)?kernel\.\w+"', text)
+    generated = re.findall(r'\.file\s+(\d+)\s+"(?:.*/)?(?:my_)?kernel\.\w+"', text)
     python_lines = {link.row + 1: link for link in kernel.source.links}
     links: list[Link] = []
     link = None
@@ -60,9 +62,8 @@ def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapsho
         for instruction in listing.instructions:
             if label := listing.labels.get(instruction.address):
                 rows.append(f"{label}:")
-            if (source := listing.lines.get(instruction.address)) and source.file.rpartition("/")[
-                2
-            ].startswith("kernel."):
+            source = listing.lines.get(instruction.address)
+            if source and source.file.rpartition("/")[2].startswith(_GENERATED_FILES):
                 link = python_lines.get(source.line)
             if link:
                 links.append(replace(link, row=len(rows), exact=False))

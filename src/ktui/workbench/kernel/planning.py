@@ -13,7 +13,7 @@ from ktui.model.request import BackendSpec, Request, RunMode, TargetSpec
 from ktui.model.script import Script
 from ktui.model.target import Target, same_device
 from ktui.model.task import Task
-from ktui.vendors import all_targets, find_target, find_vendor
+from ktui.vendors import all_targets, find_target, find_vendor, known_target
 from ktui.vendors.features.toolchain import Toolchain
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import Staged, stage_script
@@ -49,7 +49,7 @@ def toolchain_of(target: Target) -> Toolchain:
 
 def launch_limits(name: str) -> LaunchLimits:
     """There are none for a target that ktui does not know."""
-    target = next((target for target in all_targets() if target.name == name), None)
+    target = known_target(name)
     return toolchain_of(target).launch_limits(target) if target else LaunchLimits(name)
 
 
@@ -59,12 +59,14 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
     host, settings = staged.host, bench.config.run
     interpreter = host.interpreter(posixpath.dirname(staged.original(staged.path)), script.python, task=task)
     placement = place(host, script.device or host.device, task)
+    own = known_target(placement.device.arch or "") if placement.device else None
     targets = all_targets()
-    own = next((t for t in targets if placement.device and t.name == placement.device.arch), None)
+    if own and own not in targets:
+        targets.append(own)
     default = forced or own or targets[0]
     if run and placement.device and not (own or forced):
         cause = f"ktui has no target for {placement.device.name} ({placement.device.arch})."
-        raise UnavailableError(cause, "Name one with --target.")
+        raise UnavailableError(cause, "If you know its architecture, name it with --target.")
     on_device = placement.device is not None and (
         same_device(default.name, own.name) if own else default.vendor == placement.device.vendor
     )

@@ -3,9 +3,10 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 
+from ktui.model.fit import LaunchLimits
 from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Kernel, Timing
 from ktui.model.text import Span, bar, format_bytes, format_seconds, plural
-from ktui.vendors import all_targets
+from ktui.vendors import known_target
 from ktui.workbench.kernel.failures import failure_line
 
 _GAP: Span = ("  ", "")
@@ -18,7 +19,9 @@ _MARKS: Mapping[CheckStatus, Span] = {
 
 
 def memory_limits(kernel: Kernel) -> Mapping[str, int]:
-    return next((target.memory_limits for target in all_targets() if target.name == kernel.target), {})
+    target = known_target(kernel.target)
+    limits = LaunchLimits(kernel.target, target.memory_limits if target else {})
+    return limits.less(kernel.resources.reserved_bytes).memory_bytes
 
 
 def signature(kernel: Kernel) -> str:

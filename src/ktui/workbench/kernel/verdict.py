@@ -32,7 +32,8 @@ def exit_status(build: Build) -> int:
 def _with_refusal(kernel: Kernel) -> Kernel:
     """The host refuses such a kernel itself, but a file from an earlier ktui may hold one."""
     used = kernel.resources
-    refusal = launch_limits(kernel.target).refusal(used.memory_bytes, used.threads, grid=used.grid)
+    limits = launch_limits(kernel.target).less(used.reserved_bytes)
+    refusal = limits.refusal(used.memory_bytes, used.threads, grid=used.grid)
     if kernel.error or kernel.timing or not refusal:
         return kernel
     return replace(kernel, error=Failure(refusal, kernel.file, kernel.line))

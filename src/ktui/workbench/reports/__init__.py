@@ -8,14 +8,13 @@ from ktui.analysis.reports.findings import (
     register_analyzer,
     unregister_analyzer,
 )
-from ktui.analysis.reports.launches import group_launches, longest_first, source_hotspots
+from ktui.analysis.reports.launches import find_launch, group_launches, longest_first, source_hotspots
 from ktui.workbench.reports.analyzing import analyze, diff_reports
 from ktui.workbench.reports.capture import Program, measure_counters, profile
 from ktui.workbench.reports.loading import (
     analyze_report,
     detail_launch,
     detail_launches,
-    find_launch,
     line_hotspot,
     load_report,
     pack_report,

@@ -1,7 +1,6 @@
 """Opens a report, and reads the large parts of a launch when they are wanted."""
 
 import contextlib
-import difflib
 import posixpath
 import re
 from collections import Counter
@@ -58,30 +57,6 @@ def load_report(
     launches = map(_with_numbers, report.launches)
     partial = report.partial or ("The compressed file is truncated or damaged." if file.cut else "")
     return replace(report, launches=tuple(launches), stamp=stamp, partial=partial)
-
-
-def find_launch(report: Report, which: int | str | None = None) -> Launch:
-    """By its index, or the typical launch of a kernel by name. By default that of the longest kernel."""
-    groups = longest_first(report)
-    if which is None:
-        return groups[0].typical
-    if isinstance(which, int) or which.isdecimal():
-        if 0 <= int(which) < len(report.launches):
-            return report.launches[int(which)]
-        raise InputError(
-            f"There is no launch {which}.", f"They are numbered 0 to {len(report.launches) - 1}."
-        )
-    launches = [group.typical for group in groups]
-    found = [each for each in launches if which in (each.name, each.signature, each.symbol)]
-    found = found or [each for each in launches if which.lower() in each.kernel.lower()]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        listed = "; ".join(f"{each.index}: {each.kernel[:120]}" for each in found[:8])
-        raise InputError(f"{len(found)} kernels match {which!r}.", f"Give a launch's number. {listed}")
-    names = list(dict.fromkeys(each.name for each in launches))
-    close = difflib.get_close_matches(which, names) or names[:12]
-    raise InputError(f"No kernel is named {which!r}.", f"There are: {', '.join(close)}.")
 
 
 def detail_launch(

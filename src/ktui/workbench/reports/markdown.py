@@ -53,7 +53,7 @@ def diff_markdown(diff: ReportDiff) -> str:
         "\n".join(f"- {side}: {_text(summaries.provenance(report))}" for side, report in sides),
         *(f"> **Warning:** {_text(warning)}" for warning in diff.warnings),
         _table(summaries.duration_table(diff)),
-        "\n".join(f"- {_text(line)}" for line in summaries.unmatched(diff)),
+        "\n".join(f"- {_text(line)}" for line in (*summaries.pairings(diff), *summaries.unmatched(diff))),
     ]
     for kernel in diff.kernels:
         if kernel.changes or kernel.fixed or kernel.introduced:

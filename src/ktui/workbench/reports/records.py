@@ -127,6 +127,8 @@ def _kernel_diff(kernel: KernelDiff) -> Record:
     return {
         "name": kernel.name,
         "signature": kernel.after.typical.kernel,
+        "before_signature": kernel.before.typical.kernel,
+        "paired_by": kernel.pairing,
         "before_ns": before,
         "after_ns": after,
         "verdict": kernel.verdict,

@@ -1,6 +1,5 @@
 """Reports and diffs as plain text."""
 
-import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from ktui.analysis.reports.findings import optimization_tree
 from ktui.analysis.reports.launches import longest_first, source_hotspots
 from ktui.model.figures import format_change, format_value, launch_figures
 from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff, TreeNode
+from ktui.model.kernel_names import bare_name, short_names, templated_name
 from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Hotspot, Launch, Report
 from ktui.model.text import one_line, plural, table_lines
 from ktui.workbench.reports.analyzing import analyze
@@ -21,9 +21,9 @@ REPLAY_NOTE = (
     "benchmark's. Capturing with --keep-caches comes closer."
 )
 
-_CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)")
 _WIDTH = 100
 _NAME_WIDTH = 48
+_LONGEST_NAME = 72
 _SHOWN_HOTSPOTS = 10
 _SHOWN_CHANGES = 8
 _MINOR_GROUPS = ("Pipes", "Instruction mix", "Instructions", "Scheduling", "Stall reasons", "Device")
@@ -38,8 +38,14 @@ def provenance(report: Report) -> str:
 
 def display_name(launch: Launch) -> str:
     """The bare name, with what tells a template's instances apart."""
-    _, _, rest = _CAST.sub("", launch.kernel).partition(f"{launch.name}<")
-    return f"{launch.name}<{rest.rpartition('>(')[0] or rest.removesuffix('>')}>" if rest else launch.name
+    return templated_name(launch.kernel) if f"{launch.name}<" in launch.kernel else launch.name
+
+
+def kernel_names(*reports: Report, width: int = _NAME_WIDTH) -> dict[str, str]:
+    """Returns a short name for each `Launch.kernel`, which tells it from the others of these reports."""
+    launches = {launch.kernel: launch.name for report in reports for launch in report.launches}
+    signatures = (kernel for kernel, name in launches.items() if bare_name(kernel) == name)
+    return launches | short_names(signatures, width)
 
 
 def shape(launch: Launch) -> str:
@@ -86,13 +92,14 @@ def tree_rows(node: TreeNode, lead: str = "", under: str = "") -> list[tuple[str
 
 def kernel_table(report: Report, analyses: Sequence[Analysis]) -> Table:
     rows = [["#", "Kernel", "Launches", "Median", "Compute", "Memory", "First finding"]]
+    names = kernel_names(report)
     for group in longest_first(report):
         launch = group.typical
         peaks = (launch.figures.get(key) for key in ("compute_percent", "memory_percent"))
         rows.append(
             [
                 str(launch.index),
-                _cut(display_name(launch)),
+                _cut(names[launch.kernel], _LONGEST_NAME),
                 str(len(group.launches)),
                 format_value(group.median_ns, "ns"),
                 *("-" if percent is None else f"{percent:.0f}%" for percent in peaks),
@@ -114,12 +121,13 @@ def hotspot_table(launch: Launch) -> Table:
 
 def duration_table(diff: ReportDiff) -> Table:
     rows = [["Kernel", "Before", "After", "Change", "By", "Verdict"]]
+    names = kernel_names(diff.before, diff.after)
     for kernel in diff.kernels:
         before, after = kernel.before.median_ns, kernel.after.median_ns
         gap = None if before is None or after is None else after - before
         rows.append(
             [
-                _cut(display_name(kernel.after.typical)),
+                _cut(names[kernel.after.typical.kernel], _LONGEST_NAME),
                 format_value(before, "ns"),
                 format_value(after, "ns"),
                 format_change(before, after),
@@ -137,15 +145,31 @@ def change_table(kernel: KernelDiff, most: int | None = None) -> Table:
 
 
 def diff_verdict(diff: ReportDiff) -> str:
+    if diff.compared_nothing:
+        return "Nothing was compared: no kernel is timed in both reports."
     counts = {verdict: sum(k.verdict == verdict for k in diff.kernels) for verdict in ("faster", "same")}
     regressions = plural(len(diff.regressions), "regression") if diff.regressions else "No regression"
     rest = f"{counts['faster']} faster, {counts['same']} the same"
+    if alone := len(diff.only_before) + len(diff.only_after):
+        rest += f", {alone} with no partner and not compared"
     return f"{regressions} past {diff.threshold_percent:g}%; {rest}."
 
 
-def unmatched(diff: ReportDiff) -> list[str]:
+def pairings(diff: ReportDiff) -> list[str]:
+    """Says which kernels were compared although their names differ, and why."""
+    names = kernel_names(diff.before, diff.after)
     return [
-        f"Only {side}: {display_name(group.typical)}, {format_value(group.median_ns, 'ns')}"
+        f"Paired {names[kernel.before.typical.kernel]} with {names[kernel.after.typical.kernel]}"
+        + (", by hand." if kernel.pairing == "hand" else ": the template arguments changed.")
+        for kernel in diff.kernels
+        if kernel.pairing != "name"
+    ]
+
+
+def unmatched(diff: ReportDiff) -> list[str]:
+    names = kernel_names(diff.before, diff.after)
+    return [
+        f"Only {side}: {names[group.typical.kernel]}, {format_value(group.median_ns, 'ns')}"
         for side, groups in (("before", diff.only_before), ("after", diff.only_after))
         for group in groups
     ]
@@ -157,12 +181,13 @@ def report_summary(report: Report, analyses: Sequence[Analysis] | None = None) -
     lines += [f"PARTIAL: {report.partial}"] if report.partial else []
     lines += ["", *table_lines(kernel_table(report, analyses), right=(0, 2, 3, 4, 5))]
     gaps: dict[str, list[str]] = defaultdict(list)
+    short = kernel_names(report)
     for group in longest_first(report):
         launch, analysis = group.typical, analyses[group.typical.index]
         for gap in unchecked(analysis):
             gaps[gap].append(launch.name)
         if analysis.problems:
-            lines += ["", f"{_cut(display_name(launch))}, launch {launch.index}"]
+            lines += ["", f"{short[launch.kernel]}, launch {launch.index}"]
             lines += [line for finding in analysis.problems for line in _finding(finding)]
     for gap, names in gaps.items():
         lines += ["", f"{gap} for {', '.join(names) if len(names) <= 3 else plural(len(names), 'kernel')}."]
@@ -195,7 +220,7 @@ def launch_summary(launch: Launch) -> str:
         )
         lines += [line.replace("\u00a0", " ") for line in wrapped]
     if table := hotspot_table(launch):
-        lines += ["", f"Hot lines, of {sample_note(int(launch.figures.get('samples', 0)))}; ~ is approximate"]
+        lines += ["", f"Hot lines, of {sample_note(int(launch.figures.get('samples', 0)))}; ≈ is approximate"]
         lines += table_lines(table, right=(0,))
     return "\n".join(lines)
 
@@ -205,10 +230,11 @@ def diff_summary(diff: ReportDiff) -> str:
     lines = [f"{side:<7}{report.location.name}: {provenance(report)}" for side, report in sides]
     lines += [f"Warning: {warning}" for warning in diff.warnings]
     lines += ["", *table_lines(duration_table(diff), right=(1, 2, 3, 4))] if diff.kernels else []
-    lines += unmatched(diff)
+    lines += [*pairings(diff), *unmatched(diff)]
+    names = kernel_names(diff.before, diff.after)
     for kernel in diff.kernels:
         if kernel.verdict != "same" or kernel.fixed or kernel.introduced:
-            lines += ["", _cut(display_name(kernel.after.typical))]
+            lines += ["", names[kernel.after.typical.kernel]]
             lines += [f"  fixed: {finding.title}" for finding in kernel.fixed]
             lines += [f"  new: {finding.title}" for finding in kernel.introduced]
             lines += [
@@ -238,5 +264,5 @@ def _finding(finding: Finding) -> list[str]:
     return lines
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _NAME_WIDTH else f"{text[: _NAME_WIDTH - 1]}…"
+def _cut(text: str, width: int = _NAME_WIDTH) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"

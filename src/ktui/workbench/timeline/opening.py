@@ -57,7 +57,8 @@ def open_trace(
     found = probe(bench, location, FILE_LIMIT, DEPTH_LIMIT)
     readers = finder.in_folder(found) if found.is_folder else finder.in_file(found)
     if not readers:
-        raise InputError(
+        explained = (reader.explain_absence(found) for reader in features(Traces))
+        raise next(filter(None, explained), None) or InputError(
             f"There is no trace in {location}.",
             "ktui reads rocprofv3 --att folders, raw .att, Chrome-format JSON, and AMD .s and .co files.",
         )

@@ -6,7 +6,7 @@ from ktui.model.kernel import Check, OutputCheck
 from ktui.model.sweep_events import ConfigBuilt, Ran
 from ktui.model.text import plural
 from ktui.model.tuning import Trial
-from ktui.vendors import all_targets, find_vendor
+from ktui.vendors import find_vendor, known_target
 from ktui.vendors.features.occupancy import Occupancy
 
 BUILD_SECONDS = 300.0
@@ -74,7 +74,8 @@ def after_run(trial: Trial, ran: Ran, has_reference: bool) -> Trial:
 
 def _with_occupancy(trial: Trial, target: str) -> Trial:
     resources = trial.resources
-    vendor = next((find_vendor(known.vendor) for known in all_targets() if known.name == target), None)
+    known = known_target(target)
+    vendor = find_vendor(known.vendor) if known else None
     if vendor and vendor.has(Occupancy) and resources.threads:
         estimate = vendor.feature(Occupancy).estimate
         residency = estimate(target, resources.threads, resources.registers or 1, resources.shared_bytes or 0)

@@ -148,5 +148,6 @@ def _require_fit(kernel: HostKernel) -> None:
     used = kernel.lowered.resources
     # With several device functions, the largest count of registers may not be that of the largest block.
     registers = kernel.built.registers if kernel.built and len(kernel.lowered.symbols) == 1 else None
-    if refusal := kernel.target.limits.refusal(used.memory_bytes, used.threads, registers, used.grid):
+    limits = kernel.target.limits.less(used.reserved_bytes)
+    if refusal := limits.refusal(used.memory_bytes, used.threads, registers, used.grid):
         raise _DoesNotFitError(refusal)

@@ -32,7 +32,8 @@ def inspect(launch: Launch) -> Finding | None:
     if pipe is not None:
         evidence.append(f"The fp64 pipe is at {pipe:.0f}% of peak.")
     # Conversions run on a slower pipe than the arithmetic, so the fp64 pipe alone can look idle.
-    conversions, converting = figures.get("conversion_instructions"), figures.get("conversion_percent", 0)
+    conversions = figures.get("width_conversion_instructions")
+    converting = figures.get("conversion_percent", 0)
     if conversions is None:
         mixed = converting > (pipe or 0) >= 1 and not figures.get("float_instructions", 0) > (doubles or 0)
     else:

@@ -1,5 +1,6 @@
 """Limits and helpers that the analyzers share."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -8,11 +9,14 @@ from ktui.model.report import Instruction, Launch, SourceLine
 
 NEAR_PEAK_PERCENT = 80
 SLOW_PERCENT = 60
+LOW_OCCUPANCY_PERCENT = 50
 WASTE_RATIO = 1.1
 SEVERE_WASTE_RATIO = 2.0
 LAUNCH_OVERHEAD_NS = 5000
 """A kernel this short is mostly its own start and end, so it cannot be near any peak."""
 
+_FULL_WAVE = 0.99
+_TENSOR_BUSY_PERCENT = 30
 _WARNING_WEIGHT = 0.05
 _CRITICAL_WEIGHT = 0.3
 
@@ -45,6 +49,22 @@ def memory_pressure(launch: Launch) -> float:
 def headroom(launch: Launch) -> float:
     """From 0 near peak to 1 when idle. Stalls cost time only where there is some."""
     return max(0.0, 1 - (launch.utilisation or 0) / NEAR_PEAK_PERCENT)
+
+
+def too_few_warps(launch: Launch) -> float:
+    """From 0 to 1: how much of the idle time more resident warps could hide."""
+    figures = launch.figures
+    achieved = figures.get("achieved_occupancy_percent", figures.get("theoretical_occupancy_percent", 100))
+    # Tensor-core kernels hide latency by pipelining, with few warps by design.
+    by_design = min(0.9, figures.get("tensor_percent", 0) / _TENSOR_BUSY_PERCENT)
+    return headroom(launch) * max(0.0, 1 - achieved / LOW_OCCUPANCY_PERCENT) * (1 - by_design)
+
+
+def grid_leaves_room(launch: Launch) -> bool:
+    """Whether the device could hold more blocks than the grid has, so that smaller blocks add no warps."""
+    figures = launch.figures
+    is_smaller = figures.get("blocks", math.inf) < figures.get("multiprocessors", 0)
+    return is_smaller or figures.get("waves", 1) < _FULL_WAVE
 
 
 def worst_line(launch: Launch, cost: Callable[[Instruction], float]) -> SourceLine | None:

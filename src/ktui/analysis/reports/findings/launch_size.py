@@ -3,14 +3,21 @@
 import math
 from collections.abc import Iterator
 
-from ktui.analysis.reports.findings.judging import LAUNCH_OVERHEAD_NS, SLOW_PERCENT, grade, headroom
+from ktui.analysis.reports.findings.judging import (
+    LAUNCH_OVERHEAD_NS,
+    SLOW_PERCENT,
+    grade,
+    grid_leaves_room,
+    headroom,
+    too_few_warps,
+)
 from ktui.analysis.reports.findings.registry import register_analyzer
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
 from ktui.model.text import plural
 
-_FULL_WAVE = 0.99
 _IDLE_SHARE = 0.2
+_EMPTY_PERCENT = 10
 _BUSY_PERCENT = 70
 
 
@@ -28,18 +35,22 @@ def _small_grid(launch: Launch) -> Finding | None:
     waves, used = launch.figures.get("waves"), launch.utilisation
     idle = 1 - blocks / max(units, 1)
     evidence = [] if waves is None else [f"The grid is {waves:.2f} of one wave."]
-    if idle >= _IDLE_SHARE and (used or 0) < SLOW_PERCENT:
-        weight = idle
+    if not grid_leaves_room(launch) or (used or 0) >= SLOW_PERCENT or (used is None and idle < _IDLE_SHARE):
+        return None
+    # Too few blocks idle some multiprocessors, and leave the others too few warps to hide latency.
+    weight = max(idle, (1 - min(waves or 1, 1)) * headroom(launch), too_few_warps(launch))
+    if idle > 0:
         title = f"{plural(blocks, 'block')} for {units} multiprocessors"
         evidence.insert(0, f"{units - blocks} of {units} multiprocessors get no block.")
-    elif waves is not None and waves < _FULL_WAVE and used is not None and used < SLOW_PERCENT:
-        weight = (1 - waves) * headroom(launch)
-        title = f"{plural(blocks, 'block')}, {waves:.0%} of what the device holds at once"
     else:
-        return None
+        title = f"{plural(blocks, 'block')}, {waves:.0%} of what the device holds at once"
+    occupancy = launch.figures.get("achieved_occupancy_percent")
+    if occupancy is not None:
+        evidence.append(f"Occupancy is {occupancy:.0f}%.")
+    is_severe = idle >= 0.5 or (occupancy is not None and occupancy < _EMPTY_PERCENT)
     return Finding(
         "small-grid",
-        grade(weight, idle >= 0.5 and not _is_brief(launch)),
+        grade(weight, is_severe and not _is_brief(launch)),
         "launch",
         f"Small grid: {title}",
         "Launch more blocks, each with less work, or batch several launches into one.",

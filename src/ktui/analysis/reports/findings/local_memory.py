@@ -10,11 +10,22 @@ _SECTOR_BYTES = 32
 _WAVEFRONT_BYTES = 128
 _SEVERE_SHARE = 0.4
 _FOR_SPILLS = "Keep fewer values live, or allow more registers with __launch_bounds__ or -maxrregcount."
+_AT_THE_LIMIT = (
+    "Keep fewer values live, with smaller tiles per thread or less unrolling. A thread can have no more "
+    "registers."
+)
+_REGISTERS_PER_BLOCK = 65536
+_REGISTER_STEP = 8
 _FOR_ARRAYS = "Index per-thread arrays only by constants (unroll their loops), or put them in shared memory."
 _EXPLANATIONS = {
     "spill": ("Registers spill to local memory", _FOR_SPILLS),
+    "spill at the limit": ("Registers spill to local memory", _AT_THE_LIMIT),
     "array": ("A per-thread array lives in local memory", _FOR_ARRAYS),
     "either": ("Local memory: spilled registers or per-thread arrays", f"{_FOR_SPILLS} {_FOR_ARRAYS}"),
+    "either at the limit": (
+        "Local memory: spilled registers or per-thread arrays",
+        f"{_AT_THE_LIMIT} {_FOR_ARRAYS}",
+    ),
 }
 
 
@@ -26,11 +37,14 @@ def inspect(launch: Launch) -> Finding | None:
         raise NotCollectedError("local-memory traffic")
     if not traffic and not count:
         return None
-    traffic = traffic or (count or 0) * _WAVEFRONT_BYTES
+    moved = traffic or (count or 0) * _WAVEFRONT_BYTES
     other = figures.get("global_sectors", 0) * _SECTOR_BYTES + figures.get("bulk_copy_bytes", 0)
-    part = traffic / (traffic + other + figures.get("shared_wavefronts", 0) * _WAVEFRONT_BYTES)
+    part = moved / (moved + other + figures.get("shared_wavefronts", 0) * _WAVEFRONT_BYTES)
     weight = part * memory_pressure(launch)
-    evidence = [f"{format_bytes(traffic)} go to and from local memory, {part:.0%} of what threads access."]
+    evidence = []
+    if traffic:
+        of_all = f", {part:.0%} of what threads access" if "global_sectors" in figures else ""
+        evidence.append(f"{format_bytes(traffic)} go to and from local memory{of_all}.")
     if count and figures.get("instructions"):
         evidence.append(
             f"Local loads and stores are {count / figures['instructions']:.1%} of the instructions."
@@ -38,7 +52,8 @@ def inspect(launch: Launch) -> Finding | None:
     if "registers_per_thread" in figures:
         evidence.append(f"Each thread has {figures['registers_per_thread']:.0f} registers.")
     cause = _cause(launch)
-    title, action = _EXPLANATIONS[cause]
+    is_full = cause != "array" and _has_all_registers(launch)
+    title, action = _EXPLANATIONS[f"{cause} at the limit" if is_full else cause]
     return Finding(
         "local-memory",
         grade(weight, part > _SEVERE_SHARE),
@@ -50,6 +65,14 @@ def inspect(launch: Launch) -> Finding | None:
         weight,
         remedy=f"local-memory/{cause}",
     )
+
+
+def _has_all_registers(launch: Launch) -> bool:
+    """Whether a thread has the most that the instruction set allows, or that its block's size leaves."""
+    figures = launch.figures
+    of_block = _REGISTERS_PER_BLOCK / (figures.get("threads_per_block") or 1)
+    most = min(figures.get("register_limit", of_block), of_block)
+    return figures.get("registers_per_thread", 0) + _REGISTER_STEP > most
 
 
 def _cause(launch: Launch) -> str:

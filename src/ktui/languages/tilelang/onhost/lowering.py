@@ -15,7 +15,7 @@ from tilelang.jit.kernel import JITKernel
 from ktui.languages.tilelang.onhost import tiles
 from ktui.languages.tilelang.onhost.preview import for_cpu
 from ktui.languages.tilelang.onhost.program import TileProgram
-from ktui.languages.tilelang.onhost.runtimes import scope_memory
+from ktui.languages.tilelang.onhost.runtimes import reserved_memory, scope_memory
 from ktui.languages.tilelang.onhost.tracing import PassTracer, strip_line_directives
 from ktui.model.kernel import Resources
 from ktui.model.request import TargetSpec
@@ -104,15 +104,16 @@ def _generate_source(
         module = _generate(device_mod, *rest)
     tracer.stopped = True
     functions = list(device_mod.functions.values())
+    source = str(module.inspect_source())
     return module, Lowered(
-        strip_line_directives(str(module.inspect_source()), tracer.outline),
+        strip_line_directives(source, tracer.outline),
         tuple(str(function.attrs.get("global_symbol", "")) for function in functions),
-        _resources(functions, target.runtime),
+        _resources(functions, target.runtime, source),
         tracer.stages,
     )
 
 
-def _resources(functions: list[Any], runtime: str) -> Resources:
+def _resources(functions: list[Any], runtime: str, source: str) -> Resources:
     """A kernel with several device functions gets the largest of each figure."""
     scopes: dict[str, int] = {}
     blocks: list[int] = []
@@ -129,7 +130,13 @@ def _resources(functions: list[Any], runtime: str) -> Resources:
         if memory := scope_memory(scope, runtime):
             memories[memory] = memories.get(memory, 0) + size
     shared = memories.get(scope_memory("shared", runtime) or "", 0)
-    return Resources(shared, memory_bytes=memories, threads=max(blocks, default=None), grid=grid)
+    return Resources(
+        shared,
+        memory_bytes=memories,
+        threads=max(blocks, default=None),
+        grid=grid,
+        reserved_bytes=reserved_memory(source),
+    )
 
 
 def _allocations(function: Any) -> dict[str, int]:

@@ -51,6 +51,11 @@ def dialects_of(target: str) -> list[Dialect]:
     return [dialect for dialect in DIALECTS if target in dialect.targets]
 
 
+def reserved_memory(source: str) -> dict[str, int]:
+    """An Ascend kernel with a SimtVF block gives up part of UB to the context of its threads."""
+    return {"UB": 32 * 1024} if "__simt_vf__" in source else {}
+
+
 def scope_memory(scope: str, runtime: str) -> str | None:
     """Returns the name in `Target.memory_limits` of the memory that holds an IR scope."""
     memories = _MEMORIES.get(runtime, {"shared": "shared"})

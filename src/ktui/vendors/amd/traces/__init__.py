@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ktui.model.errors import InputError
 from ktui.model.probe import Probe
 from ktui.vendors.amd.traces.file_names import INDEX, RAW_FILE, WAVE_FILE
 from ktui.vendors.features.traces import TracePart, TraceRequest, Traces
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 
 _RAW_SUFFIX = ".att"
+_CODE_OBJECT = re.compile(r"_code_object_id_\d+\.out$")
 _COMPANION = re.compile(
     r"(filenames|occupancy|realtime|snapshots|wstates\d|se\d+_(info|perfcounter)|shaderdata_\d+_\d+)\.json"
     r"|stats_ui_output_.*\.csv",
@@ -46,6 +48,15 @@ class AmdTraces(Traces):
                 if posixpath.join(inside, f"ui_output_agent_{agent}_dispatch_{dispatch}") not in by_folder:
                     parts.append(TracePart(posixpath.join(inside, f"{label}.att"), path, tuple(buffers)))
         return parts
+
+    def explain_absence(self, folder: Probe) -> InputError | None:
+        if not any(_CODE_OBJECT.search(entry) for entry in folder.entries):
+            return None
+        return InputError(
+            f"rocprofv3 left code objects in {folder.name}, but no .att file: it traced no dispatch.",
+            "That happens when the kernel filter (--kernel-include-regex) or the range of dispatches "
+            "matches nothing, or the program ends before it launches the kernel. Capture again.",
+        )
 
     def read(self, request: TraceRequest) -> "Timeline":
         if RAW_FILE.fullmatch(request.part.files[0]):

@@ -186,7 +186,8 @@ def shader_clock(readings: Mapping[int, Array], hertz: int | None, traced: set[i
 
 def no_waves(name: str, busy_units: Sequence[int]) -> InputError:
     if busy_units:
-        units = ", ".join(map(str, busy_units))
+        # From gfx10, bit 7 of a record's CU is its shader array.
+        units = ", ".join(map(str, sorted({unit & 0x7F for unit in busy_units})))
         advice = f"Waves ran on CU {units}. Capture again with one of them as the target CU."
     else:
         advice = "Capture again with another target CU or more shader engines, or launch more workgroups."

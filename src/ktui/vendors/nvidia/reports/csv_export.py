@@ -7,14 +7,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ktui.formats.spreadsheet import NumberReader, number_reader, read_rows
+from ktui.formats.spreadsheet import NumberReader, find_separator, number_reader, read_rows
 from ktui.model.errors import InputError
+from ktui.model.kernel_names import bare_name
 from ktui.model.report import Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task
 from ktui.storage.files import read_text
 from ktui.vendors.features.reports import ReportFile
 from ktui.vendors.nvidia.reports import csv_source, names
-from ktui.vendors.nvidia.reports.csv_labels import LABELS, bare_name
+from ktui.vendors.nvidia.reports.csv_labels import LABELS
 from ktui.vendors.nvidia.reports.headers import CSV_HEADER, METHOD
 from ktui.vendors.nvidia.reports.instructions import LANGUAGES
 from ktui.vendors.nvidia.reports.launch import complete
@@ -69,7 +70,8 @@ def details(
     file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
 ) -> Iterator[tuple[int, Details]]:
     """An export of the source page is never asked: its launches come with their details."""
-    export = _split(read_rows(_text(file, task), CSV_HEADER), "")
+    text = _text(file, task)
+    export = _split(read_rows(text, CSV_HEADER), text)
     for index in indices:
         launch = export.launches[index]
         metrics = launch.metrics(
@@ -83,7 +85,7 @@ def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str
     table = read_rows(text, CSV_HEADER)
     if not table:
         return csv_source.parse(text), ""
-    export = _split(table, text.rstrip("\n").rpartition("\n")[2])
+    export = _split(table, text)
     if export.cut and not export.launches:
         raise InputError("The table is truncated inside its first launch.", "Export it again.")
     if len(table) == 1 and not text.endswith("\n"):
@@ -100,7 +102,8 @@ def _text(file: ReportFile, task: Task) -> str:
     return read_text(file.host.fetch(file.probe.path, task))
 
 
-def _split(table: list[list[str]], last_line: str) -> _Export:
+def _split(table: list[list[str]], text: str) -> _Export:
+    separator, last_line = find_separator(text, CSV_HEADER), text.rstrip("\n").rpartition("\n")[2]
     titles, *rows = table
     header = [
         _TITLES.get(title.lower()) or (title if "Triage" in title else title.lower()) for title in titles
@@ -118,9 +121,10 @@ def _split(table: list[list[str]], last_line: str) -> _Export:
     whole = [dict(zip(header, row, strict=False)) for row in kept if len(row) >= needed]
     if long_form:
         # A spreadsheet may respell other columns, such as CC, and leave this mixed one as text.
-        number = number_reader(row["Metric Value"] for row in whole)
+        number = number_reader((row["Metric Value"] for row in whole), separator, tool_groups=True)
         return _Export(_from_long(whole, number), number, cut)
-    number = number_reader(cell for row in numbered[:2000] for cell in row[1:])
+    counters = (cell for row in whole[:2000] for title, cell in row.items() if "_" in title)
+    number = number_reader(counters, separator, tool_groups=True)
     unnumbered = (dict(zip(header, row, strict=False)) for row in rows[:4] if row[ids : ids + 1] == [""])
     units = next(unnumbered, {})
     if whole and names.DURATION in header and units.get(names.DURATION) not in _NANOSECONDS:

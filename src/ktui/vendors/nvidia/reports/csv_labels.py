@@ -1,7 +1,5 @@
 """The labels that ncu's details page shows in place of metric names."""
 
-import re
-
 from ktui.vendors.nvidia.reports.names import ACTIVE, DURATION, ELAPSED, FIGURES, INGREDIENTS
 
 _PERCENTAGES = {
@@ -22,6 +20,7 @@ _AMOUNTS = {
     "multiprocessors": "# SMs",
     "registers_per_thread": "Registers Per Thread",
     "static_shared": "Static Shared Memory Per Block",
+    "driver_shared": "Driver Shared Memory Per Block",
     "dynamic_shared": "Dynamic Shared Memory Per Block",
     "instructions": "Executed Instructions",
     "active_threads": "Avg. Not Predicated Off Threads Per Warp",
@@ -40,17 +39,3 @@ LABELS: dict[tuple[str, str], str] = {
     **{(f"Block Limit {label}", ""): f"launch__occupancy_limit_{name}" for label, name in _LIMITS.items()},
 }
 """By label and by whether the unit is a percentage: "Memory Throughput" is also a rate."""
-
-_ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::")
-
-
-def bare_name(signature: str) -> str:
-    """`void ns::kernel<int>(float *)` is `kernel`."""
-    depth, outside = 0, []
-    for character in _ANONYMOUS.sub("", signature):
-        if character == "(" and not depth:
-            break
-        depth += character == "<"
-        outside += [] if depth else [character]
-        depth -= character == ">" and depth > 0
-    return "".join(outside).strip().rpartition("::")[2].rpartition(" ")[2] or signature

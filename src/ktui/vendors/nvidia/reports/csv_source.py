@@ -4,11 +4,11 @@ import itertools
 import re
 from dataclasses import dataclass, field, replace
 
-from ktui.formats.spreadsheet import number_reader, read_rows
+from ktui.formats.spreadsheet import NumberReader, number_reader, read_rows
 from ktui.model.errors import InputError
+from ktui.model.kernel_names import bare_name
 from ktui.model.report import Details, Launch, Metric
 from ktui.vendors.nvidia.reports import names
-from ktui.vendors.nvidia.reports.csv_labels import bare_name
 from ktui.vendors.nvidia.reports.headers import SOURCE_CSV_HEADER
 from ktui.vendors.nvidia.reports.instructions import LANGUAGES, read_instructions
 from ktui.vendors.nvidia.reports.launch import complete
@@ -37,6 +37,7 @@ _SHORT_REASONS = {
     "sleep": "sleeping",
 }
 _ADDRESS = re.compile(r"0x[\da-fA-F]{1,16}")
+_GROUP_MARK = re.compile(r"[.,](?=[0-9]{3}(?![0-9]))")
 _LINE = re.compile(r"[0-9]{1,6}")
 _OPCODE = re.compile(r"(?:@!?\w+\s+)?([A-Z]\w*)")
 
@@ -78,14 +79,19 @@ def parse(text: str) -> tuple[Launch, ...]:
     return tuple(itertools.starmap(_launch, enumerate(filled)))
 
 
+def _count(cell: str, number: NumberReader) -> int:
+    """These columns hold whole numbers, so a mark before three digits can only group thousands."""
+    return int(number(_GROUP_MARK.sub("", cell)) or 0)
+
+
 def _launch(index: int, kernel: _Kernel) -> Launch:
     signature, addresses = kernel.signature, sorted(kernel.rows)
     rows = [kernel.rows[address] for address in addresses]
-    number = number_reader(cell for row in rows for cell in row.values())
+    number = number_reader((cell for row in rows for cell in row.values()), tool_groups=True)
     columns = {title: name for title, name in _COLUMNS.items() if title in rows[0]}
     for stall in filter(None, map(_STALL.fullmatch, rows[0])):
         columns[stall[0]] = f"smsp__pcsamp_warps_issue_stalled_{_SHORT_REASONS.get(stall[1], stall[1])}"
-    counts = {name: [int(number(row.get(title, "")) or 0) for row in rows] for title, name in columns.items()}
+    counts = {name: [_count(row.get(title, ""), number) for row in rows] for title, name in columns.items()}
     listed = [
         (address, kernel.rows[address].get("Source", ""), "", *kernel.lines[address]) for address in addresses
     ]

@@ -8,29 +8,41 @@ from typing import TypeVar
 
 from ktui.model.report import Launch, MemoryLevel, Roof
 from ktui.vendors.nvidia.reports import names
+from ktui.vendors.nvidia.reports.shared_memory import shared_level
 from ktui.vendors.nvidia.reports.stalls import read_stalls
 
 K = TypeVar("K")
 
 WARP = 32
 _SECTOR_BYTES = 32
-_WAVEFRONT_BYTES = 128
 _LIMITS = {"shared_mem": "shared memory", "warps": "warp slots", "blocks": "block slots"}
 # These Turing chips report an idle tensor pipe, and no metric tells that they have none.
 _WITHOUT_TENSOR_CORES = re.compile(r"\b(?:GTX 16\d\d|MX[45]\d0|T(?:[456]00|550|1[02]00|2000))\b")
+_MOST_REGISTERS = 255
+_CONVERSIONS = ("F2F", "F2FP", "F2I", "F2IP", "I2F", "I2FP", "FRND")
+_MULTIPLY_ADDS = ("FFMA", "FFMA2", "FFMA32I", "HFMA2", "HFMA2_32I")
+_ADDS_AND_MULTIPLIES = (
+    *("FADD", "FADD2", "FADD32I", "FMUL", "FMUL2", "FMUL32I"),
+    *("HADD2", "HADD2_32I", "HMUL2", "HMUL2_32I"),
+)
 _OPCODES = {
     "fp64_instructions": ("DADD", "DMUL", "DFMA", "DSETP", "DMNMX"),
-    "conversion_instructions": ("F2F",),
-    "fma_instructions": ("FFMA", "FFMA2", "FFMA32I", "HFMA2", "HFMA2_32I"),
-    "float_instructions": ("FFMA", "FFMA2", "FFMA32I", "HFMA2", "FADD", "FMUL", "HADD2", "HMUL2", "MUFU"),
+    # Blackwell also converts on the uniform datapath.
+    "conversion_instructions": (*_CONVERSIONS, *(f"U{opcode}" for opcode in _CONVERSIONS)),
+    "width_conversion_instructions": ("F2F", "UF2F"),
+    "fma_instructions": _MULTIPLY_ADDS,
+    "float_instructions": (*_MULTIPLY_ADDS, *_ADDS_AND_MULTIPLIES, "MUFU"),
+    "load_instructions": ("LDG", "LDS", "LD", "LDSM", "LDGSTS"),
 }
 _THREAD_OPS = {
     "fp64_instructions": ("dadd", "dmul", "dfma"),
-    "fma_instructions": ("ffma", "hfma"),
-    "float_instructions": ("ffma", "hfma", "fadd", "fmul", "hadd", "hmul"),
+    "fma_instructions": ("ffma", "ffma2", "hfma"),
+    "float_instructions": ("ffma", "ffma2", "hfma", "fadd", "fadd2", "fmul", "fmul2", "hadd", "hmul"),
 }
 # The letter of each type's instructions, and the elements that one of them works on.
 _ARITHMETIC = {"fp64": ("d", 1), "fp32": ("f", 1), "fp16": ("h", 2)}
+# Blackwell counts its instructions on pairs of fp32 values under names of their own.
+_OPERATIONS = {"add": 1, "mul": 1, "fma": 2, "add2": 2, "mul2": 2, "fma2": 4}
 
 
 def complete(launch: Launch, values: Mapping[str, object], extra: Sequence[str] = ()) -> Launch:
@@ -59,7 +71,7 @@ def complete(launch: Launch, values: Mapping[str, object], extra: Sequence[str] 
         warp_size=WARP,
         figures=figures,
         occupancy_limits={resource: numbers[name] for name, resource in limits},
-        levels=_levels(figures, parts, duration),
+        levels=_levels(figures, parts, launch.opcodes, duration),
         roofs=_roofs(numbers, tensor_rates, figures.get("clock_hz")),
         pipes=_ranked({pipe: numbers[name] for name, pipe in sorted(pipes, key=lambda p: numbers[p[0]])}),
         opcodes=_ranked(launch.opcodes),
@@ -75,7 +87,7 @@ def _families(present: tuple[str, ...]) -> tuple[list[tuple[str, str]], ...]:
         [(n, _LIMITS.get(m[1], m[1])) for n in present if (m := names.OCCUPANCY_LIMIT.fullmatch(n))],
         # The "shared" pipe is the front of the fp64 and tensor pipes, and nothing to do with shared memory.
         [(n, m[1] or m[2]) for n in present if (m := names.PIPE.fullmatch(n)) and m[2] != "shared"],
-        [(n, f"tensor {m[2]}") for n in present if (m := names.TENSOR_RATE.fullmatch(n))],
+        [(n, f"tensor {m[1].replace('_', '/')}") for n in present if (m := names.TENSOR_RATE.fullmatch(n))],
     )
 
 
@@ -107,9 +119,14 @@ def _ratio(actual: float | None, ideal: float | None) -> float | None:
 def _accesses(figures: Mapping[str, float], parts: Mapping[str, float]) -> dict[str, float]:
     """By the per-instruction counts where there are some, else by the coarser hardware counters."""
     sectors, ideal_sectors = figures.get("global_sectors"), parts.get("ideal_sectors")
-    if ideal_sectors is None and parts.get("global_load_bytes_per_sector") and "global_load_sectors" in parts:
-        sectors = parts["global_load_sectors"]
-        ideal_sectors = sectors * min(1, parts["global_load_bytes_per_sector"] / _SECTOR_BYTES)
+    ways = [
+        (parts[f"global_{way}_sectors"], parts[f"global_{way}_bytes_per_sector"])
+        for way in ("load", "store")
+        if f"global_{way}_sectors" in parts and parts.get(f"global_{way}_bytes_per_sector")
+    ]
+    if ideal_sectors is None and ways:
+        sectors = sum(count for count, _ in ways)
+        ideal_sectors = sum(count * min(1, used / _SECTOR_BYTES) for count, used in ways)
     wavefronts, ideal_wavefronts = figures.get("shared_wavefronts"), parts.get("ideal_wavefronts")
     conflicts = _total(parts, "shared_load_conflicts", "shared_store_conflicts")
     if ideal_wavefronts is None and ideal_sectors is not None and "global_sectors" in figures:
@@ -145,7 +162,6 @@ def _instructions(
         active = found["active_threads"] = parts["thread_instructions"] / figures["instructions"]
     if opcodes:
         found |= {key: _total(opcodes, *members) or 0.0 for key, members in _OPCODES.items()}
-        found["load_instructions"] = _total(opcodes, "LDG", "LDS", "LD", "LDSM") or 0.0
     elif "clock_hz" in figures and names.DURATION in numbers:
         cycles = figures["clock_hz"] * numbers[names.DURATION] / 1e9
         for key, members in _THREAD_OPS.items():
@@ -162,8 +178,9 @@ def _device(figures: Mapping[str, float], parts: Mapping[str, float]) -> dict[st
         {
             "peak_bytes_per_second": parts.get("dram_bytes_per_cycle", 0) * parts.get("dram_clock", 0)
             or None,
+            "register_limit": _MOST_REGISTERS if "registers_per_thread" in figures else None,
             "tensor_percent": max(tensor, default=None),
-            "shared_bytes_per_block": _total(parts, "static_shared", "dynamic_shared")
+            "shared_bytes_per_block": _total(parts, "static_shared", "dynamic_shared", "driver_shared")
             if shared is None
             else None,
         }
@@ -171,15 +188,16 @@ def _device(figures: Mapping[str, float], parts: Mapping[str, float]) -> dict[st
 
 
 def _levels(
-    figures: Mapping[str, float], parts: Mapping[str, float], duration_ns: float | None
+    figures: Mapping[str, float],
+    parts: Mapping[str, float],
+    opcodes: Mapping[str, float],
+    duration_ns: float | None,
 ) -> tuple[MemoryLevel, ...]:
     def dram(total: str, rate: str) -> float | None:
         return (
             parts[total] if total in parts else duration_ns and _total(parts, rate, scale=duration_ns / 1e9)
         )
 
-    shared = _total(parts, "all_shared_wavefronts", scale=_WAVEFRONT_BYTES)
-    stored = _total(parts, "shared_store_wavefronts", scale=_WAVEFRONT_BYTES)
     levels = (
         MemoryLevel(
             "DRAM",
@@ -197,18 +215,8 @@ def _levels(
             _total(parts, "global_store_sectors", "local_store_sectors", scale=_SECTOR_BYTES),
             parts.get("l1_hit_percent"),
         ),
-        MemoryLevel(
-            "Shared",
-            figures.get("shared_percent"),
-            # Tensor cores read shared memory too, with no load instruction.
-            None if shared is None or stored is None else max(0, shared - stored),
-            stored,
-        ),
-        MemoryLevel(
-            "Registers",
-            parts.get("writeback_percent"),
-            written_bytes=_total(parts, "writeback_cycles", scale=_WAVEFRONT_BYTES),
-        ),
+        shared_level(figures, parts, opcodes),
+        MemoryLevel("Registers", parts.get("writeback_percent")),
     )
     return levels if any(level != MemoryLevel(level.name) for level in levels) else ()
 
@@ -220,12 +228,12 @@ def _roofs(
         return ()
     roofs: dict[str, Roof] = {}
     for title, (letter, lanes) in _ARITHMETIC.items():
-        add, multiply, fused = (
-            numbers.get(names.THREAD_OPS.format(letter + op)) for op in ("add", "mul", "fma")
-        )
         peak = numbers.get(names.PEAK_OPS.format(f"{letter}fma"))
-        if peak and fused is not None:
-            rate = (add or 0) + (multiply or 0) + 2 * fused
+        if peak and names.THREAD_OPS.format(f"{letter}fma") in numbers:
+            rate = sum(
+                operations * numbers.get(names.THREAD_OPS.format(letter + op), 0)
+                for op, operations in _OPERATIONS.items()
+            )
             roofs[title] = Roof(title, rate * lanes * clock, 2 * peak * lanes * clock)
     # Each type is counted under several names. The dense one of the instruction in use has the true peak.
     for name, title in sorted(tensor_rates, key=lambda each: ("sparsity_off" in each[0], numbers[each[0]])):

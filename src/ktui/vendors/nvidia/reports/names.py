@@ -14,7 +14,9 @@ PIPE = re.compile(
     rf"sm__(?:inst_executed_pipe_([a-z0-9]+)|pipe_([a-z0-9]+)_cycles_active){re.escape(ELAPSED)}"
 )
 OCCUPANCY_LIMIT = re.compile(r"launch__occupancy_limit_(\w+)")
-TENSOR_RATE = re.compile(r"sm__ops_path_tensor_(\w*?src_([a-z0-9]+)\w*)(?<!sparsity_on)\.sum\.per_second")
+TENSOR_RATE = re.compile(
+    r"sm__ops_path_tensor_\w*?src_(\w+?)(?:_dst_\w+|_sparsity_\w+)?(?<!sparsity_on)\.sum\.per_second"
+)
 THREAD_OPS = "smsp__sass_thread_inst_executed_op_{}_pred_on.sum.per_cycle_elapsed"
 PEAK_OPS = "sm__sass_thread_inst_executed_op_{}_pred_on.sum.peak_sustained"
 
@@ -57,10 +59,10 @@ FIGURES: dict[str, tuple[str, ...]] = {
 
 INGREDIENTS: dict[str, tuple[str, ...]] = {
     "dram_percent": (f"gpu__dram_throughput{ELAPSED}", f"dram__throughput{ELAPSED}"),
-    "dram_read": ("dram__bytes_read.sum",),
-    "dram_written": ("dram__bytes_write.sum",),
-    "dram_read_rate": ("dram__bytes_read.sum.per_second",),
-    "dram_write_rate": ("dram__bytes_write.sum.per_second",),
+    "dram_read": ("dram__bytes_read.sum", "dram__bytes_op_read.sum"),
+    "dram_written": ("dram__bytes_write.sum", "dram__bytes_op_write.sum"),
+    "dram_read_rate": ("dram__bytes_read.sum.per_second", "dram__bytes_op_read.sum.per_second"),
+    "dram_write_rate": ("dram__bytes_write.sum.per_second", "dram__bytes_op_write.sum.per_second"),
     "dram_bytes_per_cycle": ("dram__bytes.sum.peak_sustained",),
     "dram_clock": ("dram__cycles_elapsed.avg.per_second",),
     "l2_percent": (f"lts__throughput{ELAPSED}",),
@@ -72,16 +74,21 @@ INGREDIENTS: dict[str, tuple[str, ...]] = {
     "global_load_sectors": ("l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum",),
     "global_store_sectors": ("l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum",),
     "global_load_bytes_per_sector": ("smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.ratio",),
+    "global_store_bytes_per_sector": ("smsp__sass_average_data_bytes_per_sector_mem_global_op_st.ratio",),
     "local_load_sectors": ("l1tex__t_sectors_pipe_lsu_mem_local_op_ld.sum",),
     "local_store_sectors": ("l1tex__t_sectors_pipe_lsu_mem_local_op_st.sum",),
     "local_sectors": ("memory_l2_theoretical_sectors_local", "memory_l2_sectors_local"),
     "all_shared_wavefronts": ("l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",),
     "shared_load_wavefronts": ("l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum",),
     "shared_store_wavefronts": ("l1tex__data_pipe_lsu_wavefronts_mem_shared_op_st.sum",),
+    "shared_atomic_wavefronts": ("l1tex__data_pipe_lsu_wavefronts_mem_shared_op_atom.sum",),
+    "shared_copy_wavefronts": ("smsp__sass_l1tex_data_pipe_lsu_wavefronts_mem_shared_op_ldgsts.sum",),
+    "shared_matrix_instructions": ("smsp__sass_inst_executed_op_shared_gmma.sum",),
+    "cached_copy_bytes": ("l1tex__t_bytes_pipe_lsu_mem_global_op_ldgsts_cache_access.sum",),
+    "uncached_copy_bytes": ("sm__sass_l1tex_m_xbar2l1tex_read_bytes_mem_global_op_ldgsts_cache_bypass.sum",),
     "shared_load_conflicts": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum",),
     "shared_store_conflicts": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_st.sum",),
     "writeback_percent": (f"sm__mio2rf_writeback_active{ELAPSED}",),
-    "writeback_cycles": ("l1tex__lsu_writeback_active_mem_lgds.sum", "l1tex__lsu_writeback_active.sum"),
     "ideal_sectors": ("memory_l2_theoretical_sectors_global_ideal", "memory_l2_sectors_global_ideal"),
     "ideal_wavefronts": ("memory_l1_wavefronts_shared_ideal", "memory_l1_sectors_shared_ideal"),
     "global_loads": ("sass__inst_executed_global_loads", "smsp__sass_inst_executed_op_global_ld.sum"),
@@ -91,6 +98,7 @@ INGREDIENTS: dict[str, tuple[str, ...]] = {
     "thread_instructions": ("thread_inst_executed_true",),
     "tensor_core_percent": (f"sm__pipe_tc_cycles_active{ELAPSED}",),
     "static_shared": ("launch__shared_mem_per_block_static",),
+    "driver_shared": ("launch__shared_mem_per_block_driver",),
     "dynamic_shared": ("launch__shared_mem_per_block_dynamic",),
 }
 """Values that figures are worked out from."""
@@ -101,11 +109,18 @@ _CAPTURE_RECIPES = {
     "local_bytes": ("local_load_sectors", "local_store_sectors"),
     "local_instructions": ("local_loads", "local_stores"),
 }
+# A capture fails if it names a metric that the GPU lacks, and Blackwell spells these with `_op`.
+_EITHER_SPELLING = {
+    "dram_read": r"regex:^dram__bytes(_op)?_read\.sum$",
+    "dram_written": r"regex:^dram__bytes(_op)?_write\.sum$",
+    "dram_read_rate": r"regex:^dram__bytes(_op)?_read\.sum\.per_second$",
+    "dram_write_rate": r"regex:^dram__bytes(_op)?_write\.sum\.per_second$",
+}
 _FAMILY_PATTERNS = (
     *(pattern.pattern for pattern in (SAMPLED_STALL, AVERAGE_STALL, PIPE, OCCUPANCY_LIMIT, TENSOR_RATE)),
     r"sm__ops_path_tensor_\w+(?<!sparsity_on)\.sum\.peak_sustained",
     r"launch__(?:grid|block)_dim_[xyz]",
-    re.escape(THREAD_OPS).replace(r"\{\}", "[dfh](?:add|mul|fma)"),
+    re.escape(THREAD_OPS).replace(r"\{\}", "[dfh](?:add|mul|fma)2?"),
     re.escape(PEAK_OPS).replace(r"\{\}", "[dfh]fma"),
 )
 
@@ -123,5 +138,6 @@ def summary_metrics(present: Iterable[str], extra: Sequence[str] = ()) -> list[s
 
 def metrics_to_capture(counters: Sequence[str]) -> list[str]:
     known = FIGURES | INGREDIENTS | {"duration_ns": (DURATION,)}
+    known |= {key: (pattern,) for key, pattern in _EITHER_SPELLING.items()}
     parts = (part for name in counters for part in _CAPTURE_RECIPES.get(name, (name,)))
     return list(dict.fromkeys([DURATION, *(known.get(part, (part,))[0] for part in parts)]))

@@ -3,10 +3,10 @@
 import math
 import re
 
-from ktui.formats.spreadsheet import number_reader, plain_width, read_rows
+from ktui.formats.spreadsheet import find_separator, number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
+from ktui.model.kernel_names import bare_name
 from ktui.model.report import Details, Launch
-from ktui.vendors.nvidia.reports.csv_labels import bare_name
 from ktui.vendors.nvidia.reports.headers import NSYS_HEADER
 from ktui.vendors.nvidia.reports.launch import WARP
 
@@ -25,7 +25,7 @@ def parse(text: str) -> tuple[tuple[Launch, ...], str]:
         raise InputError("The table lacks the Duration and Name columns of nsys's cuda_gpu_trace.")
     last_line = text.rpartition("\n")[2]
     cut = bool(rows and last_line) and (len(rows[-1]) < len(header) or last_line.count('"') % 2 == 1)
-    number = number_reader(cell for row in rows[:500] for cell in row)
+    number = number_reader((cell for row in rows[:500] for cell in row), find_separator(text, NSYS_HEADER))
     launches: list[Launch] = []
     for cells in rows[: -1 if cut else None]:
         row = dict(zip(header, cells, strict=False))
