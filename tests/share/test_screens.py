@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ktui.model.kernel import Build, Failure
@@ -32,7 +33,8 @@ async def test_opening_fills_the_panes_runs_nothing_and_writes_only_to_the_cache
     )
     run_sweep(bench, script, SweepOptions({"block": [64, 128]}, compile_only=True))
     files = [script.location, *(Location(str(path)) for path in (TRACE, REPORT, SAMPLES / "saxpy.s"))]
-    share.save_share(share.gather_paths(bench, files, script, run=False), tmp_path / "a.ktui")
+    named = [replace(script, location=file) for file in files]
+    share.save_share(share.gather_paths(bench, named, run=False), tmp_path / "a.ktui")
     assert kinds(bench, tmp_path / "a.ktui") == ["build", "sweep", "trace", "report", "assembly"]
     Path(script.location.path).write_text(f"open({str(tmp_path / 'opened')!r}, 'w')")
     before = written_outside_the_cache()

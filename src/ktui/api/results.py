@@ -10,6 +10,7 @@ from ktui.model import kernel as builds
 from ktui.model import report as profiles
 from ktui.model import tuning
 from ktui.model.finding import Analysis, KernelDiff, ReportDiff
+from ktui.model.subject import Case
 from ktui.model.text import printable
 
 if TYPE_CHECKING:
@@ -50,6 +51,11 @@ class Build(Result):
     @property
     def kernels(self) -> Sequence[builds.Kernel]:
         return self._build.kernels
+
+    @property
+    def tests(self) -> Sequence[Case]:
+        """Each test and its outcome, if pytest ran the subject."""
+        return self._build.cases
 
     @property
     def error(self) -> builds.Failure | None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def require_kernels(build: Build) -> Build:
     from ktui.workbench.kernel.guidance import why_no_kernel
 
-    if not (build.kernels or build.error):
+    if not (build.kernels or build.error or build.cases):
         raise InputError(*why_no_kernel(build.script.location.path, next(iter(build.sources.values()), "")))
     return build
 

@@ -17,12 +17,16 @@ _NAMED = 5
 
 def build_summary(build: Build) -> str:
     from ktui.workbench.correctness.diagnosis import diagnosis_lines
-    from ktui.workbench.kernel import summary
+    from ktui.workbench.kernel import cases, summary
 
     lines = []
     for kernel in build.kernels:
         about = summary.kernel_lines(kernel, build.stage == "ran", diagnosis_lines(kernel))
         lines += [f"{summary.signature(kernel)} for {kernel.target}", *(f"  {_plain(one)}" for one in about)]
+    if build.cases:
+        failed = [case for case in build.cases if case.outcome == "failed"]
+        lines += [_plain(cases.case_line(build, case)) for case in failed[:_NAMED]]
+        lines.append(_plain(cases.totals_line(build)))
     lines += [_plain(failure_line(build.error))] if build.error else []
     return "\n".join([*lines, *summary.remarks(build, None)])
 

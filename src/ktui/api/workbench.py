@@ -18,6 +18,7 @@ from ktui.model.script import Script
 from ktui.model.share import PartKind
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.share.within import file_within
 
 OnProgress = Callable[[str, float | None], None]
@@ -242,8 +243,14 @@ class Workbench:
         overrides: Mapping[str, object] | None,
         **options: str | None,
     ) -> Script:
-        location = self._session.locate(path)
-        return Script(location, args=_words(args), overrides=dict(overrides or {}), **options)
+        subject = locate_subject(self._session.bench, os.fspath(path))
+        return Script(
+            subject.location,
+            entry=subject.entry,
+            args=_words(args),
+            overrides=dict(overrides or {}),
+            **options,
+        )
 
     def _file(self, path: AnyPath, kind: PartKind, task: Task) -> Location:
         return file_within(self._session.bench, self._session.locate(path), kind, task)

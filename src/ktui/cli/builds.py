@@ -16,7 +16,7 @@ from ktui.model.text import format_seconds, one_line, plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness.diagnosis import diagnosis_lines
 from ktui.workbench.correctness.runs import run_record, run_script
-from ktui.workbench.kernel import build_record, build_script, summary
+from ktui.workbench.kernel import build_record, build_script, cases, summary
 from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.guidance import why_no_kernel
 from ktui.workbench.kernel.live import SourceWatch, on_every_save
@@ -31,7 +31,7 @@ def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
         build = (
             run_script(bench, script, task, passes=False) if run else build_script(bench, script, task=task)
         )
-    if not (build.kernels or build.error):
+    if not (build.kernels or build.error or build.cases):
         raise InputError(*why_no_kernel(script.location.path, next(iter(build.sources.values()), "")))
     if as_json:
         print_json(run_record(build) if run else build_record(build))
@@ -104,6 +104,7 @@ def _summary(build: Build, previous: Sequence[Kernel]) -> str:
             )
         parts += [f"{kernel.name} {state}", *map(plain_text, summary.warning_lines(kernel))]
     parts += [plain_text(failure_line(build.error))] if build.error else []
+    parts += [plain_text(cases.totals_line(build))] if build.cases else []
     parts += [build.stopped] if build.stopped else []
     return "; ".join(parts) or "no kernel"
 
@@ -124,6 +125,11 @@ def _print_build(build: Build, run: bool) -> None:
             lines += [f"No binary: {kernel.no_binary.splitlines()[0]}"] if kernel.no_binary else []
         lines += summary.remarks(replace(build, notes=(), diverted_files={}, spared_files=()), kernel)
         print_text("\n  ".join([f"{summary.signature(kernel)} for {kernel.target}", *lines]))
+    for case in build.cases:
+        if run or case.outcome != "unchecked":
+            print_text(plain_text(cases.case_line(build, case)))
+    if build.cases:
+        print_text(plain_text(cases.totals_line(build)))
     for remark in summary.remarks(build, None):
         print_text(remark)
     used = [find_language(name) for name in dict.fromkeys(kernel.language for kernel in build.kernels)]

@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from ktui.cli.prompts import terminal_prompter
 from ktui.config import load_config
-from ktui.model.location import Location
 from ktui.model.script import Script
+from ktui.model.subject import MODULE_PREFIX
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.assignments import parse_setting
 
@@ -72,7 +73,32 @@ def script_options(handler: Handler) -> Handler:
     return handler
 
 
-def make_script(
-    location: Location, tail: tuple[str, ...], settings: tuple[str, ...], **fields: Any
-) -> Script:
-    return Script(location, args=tail, overrides=dict(map(parse_setting, settings)), **fields)
+def subject_argument(
+    name: str, metavar: str = "SUBJECT", *, required: bool = True, many: bool = False
+) -> Callable[[Handler], Handler]:
+    """Adds an argument and `-m`. The handler gets either under `name`, as a text for `locate_subject`."""
+
+    def decorate(handler: Handler) -> Handler:
+        @click.argument(
+            name, metavar=metavar, required=False, nargs=-1 if many else 1, type=click.Path(readable=False)
+        )
+        @click.option("-m", "module", metavar="MODULE", help="Run a module, as `python -m` does.")
+        @functools.wraps(handler)
+        def run(module: str | None, **options: Any) -> Any:
+            if module is not None and many:
+                options[name] = (MODULE_PREFIX + module, *options[name])
+            elif module is not None:
+                if options[name]:
+                    raise click.UsageError("Name a file or -m MODULE, not both. Their arguments follow `--`.")
+                options[name] = MODULE_PREFIX + module
+            if required and not options[name]:
+                raise click.UsageError(f"Missing argument '{metavar}': a file, FILE::TEST or -m MODULE.")
+            return handler(**options)
+
+        return run
+
+    return decorate
+
+
+def make_script(subject: Script, tail: tuple[str, ...], settings: tuple[str, ...], **fields: Any) -> Script:
+    return replace(subject, args=tail, overrides=dict(map(parse_setting, settings)), **fields)

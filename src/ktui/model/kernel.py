@@ -8,6 +8,7 @@ from ktui.model.diagnosis import Experiment, Observation
 from ktui.model.evidence import Evidence
 from ktui.model.passes import Pass, Snapshot
 from ktui.model.script import Script
+from ktui.model.subject import Case
 
 Stage = Literal["started", "lowered", "built", "ran"]
 CheckStatus = Literal["pass", "partial", "fail", "unchecked"]
@@ -197,12 +198,19 @@ class Build:
     """Where and why ktui ended the script early, if it did. It is among the notes too."""
     spared_files: tuple[str, ...] = ()
     """Files that a stubbed run would have removed."""
+    cases: tuple[Case, ...] = ()
+    """The tests, if pytest ran it."""
 
     @property
     def failed(self) -> bool:
+        if any(case.outcome == "failed" for case in self.cases):
+            return True
         return self.error is not None or any(k.error or k.check.status == "fail" for k in self.kernels)
 
     @property
     def incomplete(self) -> bool:
-        """Whether a run left out a launch, or the rest of the script."""
+        """Whether a run left out a launch, a test, or the rest of the script."""
+        outcomes = {case.outcome for case in self.cases}
+        if outcomes == {"skipped"} or (self.stage == "ran" and outcomes & {"unchecked", "waiting"}):
+            return True
         return self.stage == "ran" and bool(self.stopped or any(k.skipped_launches for k in self.kernels))

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from ktui.model.fit import LaunchLimits
 from ktui.model.language import Language
+from ktui.model.subject import Entry
 from ktui.model.target import runtime_of
 from ktui.model.wire import Message
 
@@ -73,6 +74,11 @@ class Request:
     mode: RunMode = "compile"
     args: tuple[str, ...] = ()
     cwd: str | None = None
+    entry: Entry = field(default_factory=Entry)
+    enters_project: bool = False
+    """The user has no working folder on this host, so tests and modules start in their project's root."""
+    copied_project: str | None = None
+    """The root of a project that has travelled here. It comes before any copy that the host has installed."""
     overrides: dict[str, Any] = field(default_factory=dict)
     kernel: str | None = None
     call: str | None = None

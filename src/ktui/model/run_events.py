@@ -15,6 +15,7 @@ from ktui.model.kernel import (
     Resources,
     Timing,
 )
+from ktui.model.subject import Case
 from ktui.model.wire import Event
 
 LIBRARY_LINE = 0
@@ -101,6 +102,24 @@ class ScriptFailed(RunEvent):
 @dataclass(frozen=True)
 class BadReference(RunEvent):
     reason: str
+
+
+@dataclass(frozen=True)
+class BadSubject(RunEvent):
+    """What the user named does not exist, or pytest refuses its arguments."""
+
+    cause: str
+    next_step: str
+
+
+@dataclass(frozen=True)
+class CasesCollected(RunEvent):
+    cases: tuple[Case, ...]
+
+
+@dataclass(frozen=True)
+class CaseEnded(RunEvent):
+    case: Case
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""What to build: a user's script and how to run it."""
+"""What to build: a user's script, module or tests, and how to run them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ktui.model.location import Location
+from ktui.model.subject import Entry
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,9 @@ class Script:
     """A function or expression to check against, for a script with no check of its own."""
     python: str | None = None
     device: str | None = None
+    entry: Entry = field(default_factory=Entry)
+
+    @property
+    def label(self) -> str:
+        """Its file's name, with the test or the module that was asked for."""
+        return self.entry.label(self.location.name)

@@ -1,6 +1,6 @@
 """Tools for a host and for scripts. Most of them run the user's code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -22,6 +22,7 @@ from ktui.workbench.files.documents import read_document
 from ktui.workbench.files.kinds import kind_of, probe
 from ktui.workbench.kernel.failures import describe_failure
 from ktui.workbench.passes.queries import passes_changed
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.share.within import passes_within
 
 NEEDS_PERMISSION = "It runs code, which the user must allow: `ktui mcp --allow-run`, or allow_run=True."
@@ -40,7 +41,7 @@ _Values = Annotated[list[Any], msgspec.Meta(extra_json_schema={"items": {}})]
 
 @dataclass(frozen=True)
 class _Subject(Group):
-    path: Annotated[str, "A Python script that builds kernels, in TileLang."]
+    path: Annotated[str, "A script or test file that builds TileLang kernels, FILE::TEST or '-m MODULE'."]
     target: Target = None
     args: Arguments = ()
     kernel: Annotated[str | None, "Narrows this to one jit function."] = None
@@ -247,9 +248,8 @@ class ScriptTools:
 
     def _script(self, subject: _Subject, overrides: Overrides, reference: Reference = None) -> Script:
         fields = without(vars(subject), "path")
-        return Script(
-            self._bench.locate(subject.path), overrides=overrides or {}, reference=reference, **fields
-        )
+        found = locate_subject(self._bench, subject.path, within=self._bench.folders[0])
+        return replace(found, overrides=overrides or {}, reference=reference, **fields)
 
     def _passes(self, script: Script, task: Task) -> Build:
         from ktui.workbench.passes.queries import load_passes

@@ -3,14 +3,22 @@ from typing import Any
 import click
 
 from ktui.cli.builds import build_on_every_save, build_once, watch_option
-from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
+from ktui.cli.options import (
+    CommandWithTail,
+    json_option,
+    make_script,
+    script_options,
+    subject_argument,
+    with_bench,
+)
 from ktui.cli.output import print_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.verdict import exit_status
+from ktui.workbench.project.subjects import locate_subject
 
 
 @click.command("compile", cls=CommandWithTail)
-@click.argument("script", type=click.Path(readable=False))
+@subject_argument("script")
 @click.option("--source", is_flag=True, help="Print the generated source too.")
 @watch_option
 @script_options
@@ -18,7 +26,7 @@ from ktui.workbench.kernel.verdict import exit_status
 @with_bench
 def command(bench: Bench, script: str, source: bool, watch: bool, as_json: bool, **options: Any) -> None:
     """Compile a script's kernels, with launches stubbed. Script arguments follow `--`."""
-    request = make_script(bench.locate(script), **options)
+    request = make_script(locate_subject(bench, script), **options)
     if watch:
         build_on_every_save(bench, request, run=False, as_json=as_json)
         return

@@ -9,6 +9,7 @@ from ktui.cli.output import print_json, print_text
 from ktui.model.text import plural
 from ktui.storage.files import write_file
 from ktui.workbench.bench import Bench
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.tuning.history import stored_studies
 from ktui.workbench.tuning.records import ExportFormat, export_record, export_text, format_for
 
@@ -31,7 +32,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Write a script's stored tuning results as CSV or JSON."""
-    studies = stored_studies(bench, bench.locate(script), kernel)
+    studies = stored_studies(bench, locate_subject(bench, script).location, kernel)
     text = export_text(studies, format or format_for(str(output)))
     if output:
         write_file(output, text, overwrite=force)

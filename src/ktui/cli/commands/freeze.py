@@ -9,6 +9,7 @@ from ktui.cli.output import print_json, print_table, print_text
 from ktui.model.tuning import format_config
 from ktui.storage.files import write_file
 from ktui.workbench.bench import Bench
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.tuning.freeze import freeze_configs, frozen_record
 from ktui.workbench.tuning.steps import note_frozen
 
@@ -24,7 +25,7 @@ def command(
     bench: Bench, script: str, kernel: str | None, output: Path | None, force: bool, as_json: bool
 ) -> None:
     """Write the best config for each swept shape as a Python module."""
-    frozen = freeze_configs(bench, bench.locate(script), kernel)
+    frozen = freeze_configs(bench, locate_subject(bench, script).location, kernel)
     if output:
         write_file(output, frozen.module, overwrite=force)
         note_frozen(frozen, str(output))

@@ -5,22 +5,25 @@ from typing import Any
 
 import click
 
-from ktui.cli.options import CommandWithTail, make_script, script_options, with_bench
+from ktui.cli.options import CommandWithTail, make_script, script_options, subject_argument, with_bench
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.location import LOCAL, Location
+from ktui.model.script import Script
 from ktui.ui import LAUNCH_LIMIT
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds import binary, probe
+from ktui.workbench.project.subjects import locate_subject
 
 
 @click.command("open", cls=CommandWithTail)
-@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@subject_argument("paths", "[PATHS]...", required=False, many=True)
 @click.option("--reference", metavar="F", help="A function or expression to check the kernel against.")
 @script_options
 @with_bench
 def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
     """Open the workbench (the default command). Script arguments follow `--`."""
-    locations = [bench.locate(path) for path in paths]
+    subjects = [locate_subject(bench, path) for path in paths]
+    locations = [subject.location for subject in subjects]
     found = [probe(bench, location, limit=0) for location in locations if location.host == LOCAL]
     require_terminal()
     if binaries := list(filter(binary.recognises, found[:LAUNCH_LIMIT])):
@@ -32,7 +35,8 @@ def command(bench: Bench, paths: tuple[str, ...], **options: Any) -> None:
     from ktui.ui.shell.app import run_app
     from ktui.ui.shell.frame import StartUp
 
-    run_app(bench, StartUp(tuple(locations), make_script(Location(""), **options)))
+    entries = {subject.location.name: subject.entry for subject in subjects}
+    run_app(bench, StartUp(tuple(locations), make_script(Script(Location("")), **options), entries=entries))
 
 
 def _start_worker(bench: Bench) -> None:

@@ -1,11 +1,17 @@
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import click
 
 from ktui.analysis.passes.steps import first_parting, steps_of
-from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
+from ktui.cli.options import (
+    CommandWithTail,
+    json_option,
+    make_script,
+    script_options,
+    subject_argument,
+    with_bench,
+)
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
 from ktui.model.kernel import Kernel
@@ -15,16 +21,17 @@ from ktui.workbench.kernel.failures import describe_failure, failure_record
 from ktui.workbench.kernel.summary import warning_lines
 from ktui.workbench.passes import queries
 from ktui.workbench.passes.queries import passes_changed
+from ktui.workbench.project.subjects import locate_subject, with_subject
 
 Record = dict[str, Any]
 
 
 @click.command("passes", cls=CommandWithTail)
-@click.argument("path", metavar="SCRIPT|DUMP", type=click.Path(readable=False))
+@subject_argument("path", "SUBJECT|DUMP")
 @click.option("--pass", "wanted", metavar="NAME", help="Print this pass's diff: NAME, NAME#2 or a number.")
 @click.option("--diff", "all_diffs", is_flag=True, help="Print every diff.")
 @click.option("--find", metavar="TEXT", help="List the passes where TEXT, or `barriers`, comes and goes.")
-@click.option("--against", metavar="SCRIPT|DUMP", help="Compare with that build, pass by pass.")
+@click.option("--against", metavar="SUBJECT|DUMP", help="Compare with that build, pass by pass.")
 @click.option("--run", default=1, metavar="N", help="Of a dump with several runs, the Nth newest.")
 @script_options
 @json_option
@@ -43,11 +50,11 @@ def command(
     """List the compiler passes of a script or an IR dump, and what each changed."""
     if find and against:
         raise InputError("--find looks at one build, so it cannot go with --against.")
-    script = make_script(bench.locate(path), **options)
+    script = make_script(locate_subject(bench, path), **options)
     with progress_task() as task:
         build = queries.load_passes(bench, script, run=run, task=task)
         other = against and queries.load_passes(
-            bench, replace(script, location=bench.locate(against)), task=task
+            bench, with_subject(script, locate_subject(bench, against)), task=task
         )
     kernels = [kernel for kernel in build.kernels if kernel.name == script.kernel] or build.kernels
     failure = next((kernel.error for kernel in kernels if kernel.error), build.error)

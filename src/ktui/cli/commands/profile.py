@@ -10,6 +10,7 @@ from ktui.cli.options import (
     json_option,
     make_script,
     script_options,
+    subject_argument,
     with_bench,
 )
 from ktui.cli.output import print_text, progress_task
@@ -21,6 +22,7 @@ from ktui.workbench import reports
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds import probe
 from ktui.workbench.files.kinds.report import SAVED_SUFFIX
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.reports.summaries import REPLAY_NOTE
 
 _DEFAULTS = CaptureOptions()
@@ -28,7 +30,7 @@ _COUNT = click.IntRange(min=1)
 
 
 @click.command("profile", cls=CommandWithTail)
-@click.argument("script", required=False, type=click.Path(readable=False))
+@subject_argument("script", "[SUBJECT]", required=False)
 @click.option(
     "--strategy",
     type=click.Choice(["conservative", "radical"]),
@@ -101,9 +103,9 @@ def _subject(
     bench: Bench, script: str | None, tail: tuple[str, ...], flags: dict[str, Any]
 ) -> Script | reports.Program:
     if script:
-        location = bench.locate(script)
-        probe(bench, location, limit=0)
-        return make_script(location, tail, **flags)
+        subject = locate_subject(bench, script)
+        probe(bench, subject.location, limit=0)
+        return make_script(subject, tail, **flags)
     if not tail:
         raise click.UsageError("Name a script, or a program after `--`.")
     if flags["settings"] or flags["call"] or flags["target"]:

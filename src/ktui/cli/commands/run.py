@@ -3,13 +3,21 @@ from typing import Any
 import click
 
 from ktui.cli.builds import build_on_every_save, build_once, watch_option
-from ktui.cli.options import CommandWithTail, json_option, make_script, script_options, with_bench
+from ktui.cli.options import (
+    CommandWithTail,
+    json_option,
+    make_script,
+    script_options,
+    subject_argument,
+    with_bench,
+)
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.verdict import exit_status
+from ktui.workbench.project.subjects import locate_subject
 
 
 @click.command("run", cls=CommandWithTail)
-@click.argument("script", type=click.Path(readable=False))
+@subject_argument("script")
 @click.option("--reference", metavar="F", help="A function or expression to check the kernel against.")
 @watch_option
 @script_options
@@ -17,7 +25,7 @@ from ktui.workbench.kernel.verdict import exit_status
 @with_bench
 def command(bench: Bench, script: str, watch: bool, as_json: bool, **options: Any) -> None:
     """Run a script, then check and time its kernels. With no device, check them on the CPU."""
-    request = make_script(bench.locate(script), **options)
+    request = make_script(locate_subject(bench, script), **options)
     if watch:
         build_on_every_save(bench, request, run=True, as_json=as_json)
         return

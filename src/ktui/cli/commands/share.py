@@ -12,6 +12,7 @@ from ktui.cli.options import (
     json_option,
     make_script,
     script_options,
+    subject_argument,
     with_bench,
 )
 from ktui.cli.output import print_json, print_text, progress_task
@@ -22,11 +23,12 @@ from ktui.workbench import share
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds import kind_of, probe
 from ktui.workbench.files.kinds.share import SUFFIX
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.share.listing import PRIVACY
 
 
 @click.command("share", cls=CommandWithTail)
-@click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False))
+@subject_argument("paths", "PATHS...", many=True)
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="By default, the first name with .ktui."
 )
@@ -54,7 +56,8 @@ def command(
     A script is compiled, and brings its passes, binary and sweeps. `ktui FILE.ktui` opens the file, with no
     GPU and no compiler. Script arguments follow `--`.
     """
-    locations = [bench.locate(path) for path in paths]
+    subjects = [make_script(locate_subject(bench, path), **options) for path in paths]
+    locations = [subject.location for subject in subjects]
     if len(locations) == 1 and not output and kind_of(probe(bench, locations[0])) == "share":
         _list(bench, locations[0], extract, as_json)
         return
@@ -64,7 +67,7 @@ def command(
     if os.path.lexists(output) and not (force or dry_run):
         raise InputError(f"{output} already exists.", "Choose another name, or pass --force.")
     with progress_task() as task:
-        found = share.gather_paths(bench, locations, make_script(locations[0], **options), run=run, task=task)
+        found = share.gather_paths(bench, subjects, run=run, task=task)
     size = None if dry_run else share.save_share(found, output, overwrite=force)
     if as_json:
         print_json(

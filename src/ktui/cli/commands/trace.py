@@ -13,12 +13,14 @@ from ktui.cli.options import (
     json_option,
     make_script,
     script_options,
+    subject_argument,
     with_bench,
 )
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
 from ktui.model.text import Span, plain_text
 from ktui.workbench.bench import Bench
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.share.within import file_within
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ _TEXT_WIDTH = 72
 
 
 @click.command(cls=CommandWithTail)
-@click.argument("path")
+@subject_argument("path", "PATH")
 @click.option("--part", metavar="NAME", help="The dispatch, trace or kernel to read, of several at PATH.")
 @click.option(
     "--range", "ranges", multiple=True, metavar="FROM:TO", help="Count only this, in cycles or as 2us:5us."
@@ -76,7 +78,8 @@ def command(
     from ktui.workbench.timeline.records import trace_record
     from ktui.workbench.timeline.study import study_trace
 
-    location = bench.locate(path)
+    subject = locate_subject(bench, path)
+    location = subject.location
     if output and not force and os.path.lexists(output):
         raise InputError(f"{output} already exists.", "Choose another name, or pass --force.")
     with progress_task() as task:
@@ -87,7 +90,7 @@ def command(
                 name: value for name, _, value in (option.partition("=") for option in capture_options)
             }
             settings |= {"decoder": decoder} if decoder else {}
-            captured = capture_trace(bench, make_script(location, **script_fields), settings, task=task)
+            captured = capture_trace(bench, make_script(subject, **script_fields), settings, task=task)
             location = captured.location
             for warning in captured.warnings:
                 click.echo(warning, err=True)

@@ -1,16 +1,17 @@
 """`ktui tune`"""
 
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from ktui.analysis.tuning.ranking import group_failures, in_order
-from ktui.cli.options import CommandWithTail, json_option, with_bench
+from ktui.cli.options import CommandWithTail, json_option, subject_argument, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
-from ktui.model.script import Script
 from ktui.model.text import plural
 from ktui.model.tuning import Sweep
 from ktui.workbench.bench import Bench
+from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.tuning.options import SweepOptions, split_list
 from ktui.workbench.tuning.records import (
     conclusion,
@@ -26,7 +27,7 @@ from ktui.workbench.tuning.table import figures, setting, status_text
 
 
 @click.command("tune", cls=CommandWithTail)
-@click.argument("script")
+@subject_argument("script")
 @click.option(
     "--set", "settings", multiple=True, metavar="NAME=V1,V2", help="Values to try. By default, @autotune's."
 )
@@ -69,7 +70,7 @@ def command(
         parse_axes(settings), hosts=split_list(hosts), devices=split_list(devices), **options
     )
     with progress_task() as task:
-        sweep = run_sweep(bench, Script(bench.locate(script), args=tail, **own), asked, task)
+        sweep = run_sweep(bench, replace(locate_subject(bench, script), args=tail, **own), asked, task)
     if as_json:
         print_json(sweep_record(sweep))
     else:

@@ -24,6 +24,7 @@ ACTIONS = (
     Action("kernel", "capture", "timeline", "Capture a timeline of this kernel"),
     Action("kernel", "why", "why", "Show why the output is wrong", ("w",)),
     Action("kernel", "pause", "pause", "Pause or resume running on every save", ("P",)),
+    Action("kernel", "failures", "failures", "Run only the tests that failed; with none, all again", ("F",)),
     Action("kernel", "kernel", "kernel", "Choose among the script's kernels"),
     Action("kernel", "quick_edit", "quick edit", "Edit here"),
     Action("kernel", "next", "next", "Next tile operation"),

@@ -1,5 +1,6 @@
 """The app as those see it who arrange panes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -7,6 +8,7 @@ from textual.app import App
 
 from ktui.model.location import Location
 from ktui.model.script import Script
+from ktui.model.subject import Entry
 from ktui.ui.shell.background import Background
 from ktui.ui.shell.base_app import BaseApp
 from ktui.ui.shell.slots import Slots
@@ -23,6 +25,8 @@ class StartUp:
     run_at_once: bool = False
     folder: Location | None = None
     """Where the file opener looks. By default the working directory."""
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    """The test or the module that was named, by the name of its file."""
 
 
 class AppFrame(BaseApp, inherit_bindings=False):

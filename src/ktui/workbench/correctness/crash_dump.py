@@ -30,7 +30,12 @@ def run_with_dump(
     python = host.interpreter(posixpath.dirname(staged.path), script.python, task=task).path
     env = place(host, script.device or host.device, task).env
     request = DumpRequest(
-        python, [staged.path, *script.args], staged.cwd, env, script.overrides, script.kernel
+        python,
+        [*script.entry.command(staged.path), *script.args],
+        staged.cwd,
+        env,
+        script.overrides,
+        script.kernel,
     )
     done = dumper.run(host, request, task)
     prints = read_prints(bench, Location(done.log, host.name), task)

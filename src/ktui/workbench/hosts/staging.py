@@ -1,18 +1,19 @@
-"""Puts a script, and the local modules that it imports, on the host that runs it."""
+"""Puts a script, its project and the local modules that it imports on the host that runs it."""
 
 import os
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from ktui.languages.registry import all_languages
 from ktui.model.errors import InputError
-from ktui.model.location import LOCAL, Location
+from ktui.model.location import LOCAL
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
+from ktui.workbench.hosts.mirroring import mirror_project
 from ktui.worker.core.context import JobError
 from ktui.worker.jobs import imports, stage
 
@@ -35,6 +36,10 @@ class Staged:
     """A copy's path is this followed by its original's."""
     moved: Mapping[str, str] = field(default_factory=dict)
     """The originals of the copies that break that rule."""
+    project: str | None = None
+    """The root of the copy of its project, on `host`."""
+    left_behind: tuple[str, ...] = ()
+    """The project's files that were too large to travel, or that are links out of it."""
 
     def original(self, path: str) -> str:
         """The user's path for a path on the host. Other paths come back unchanged."""
@@ -61,22 +66,27 @@ def stage_script(bench: Bench, script: Script, task: Task | None = None) -> Stag
     if host.name == location.host:
         path = host.absolute(location.path, task)
         return Staged(host, path, host.working_folder if host.is_local else posixpath.dirname(path))
-    found = _collect(bench, location, task)
+    found = _collect(bench, script, task)
     root = posixpath.join(host.scratch(task), "from-" + quote(location.host, safe=""))
     cwd = os.getcwd() if location.host == LOCAL else posixpath.dirname(found.script)
     staged = Staged(host, root + found.script, root + cwd, tuple(found.sources), root, found.moved)
+    if project := mirror_project(bench, script, found.script, host, root, task):
+        staged = replace(staged, project=root + project.root, left_behind=tuple(project.left_out))
     contents = {root + path: source for path, source in found.sources.items()}
     contents |= {root + place: found.sources[path] for place, path in found.moved.items()}
     _send(staged, contents, [root + path for path in found.absent], task)
     return staged
 
 
-def _collect(bench: Bench, location: Location, task: Task | None) -> imports.Collected:
+def _collect(bench: Bench, script: Script, task: Task | None) -> imports.Collected:
+    location = script.location
     hosts_own = [module for language in all_languages() for module in language.modules]
     if location.host != LOCAL:
-        return bench.host(location.host).call(imports.collect_there(location.path, hosts_own), task=task)
+        return bench.host(location.host).call(
+            imports.collect_there(location.path, hosts_own, script.entry), task=task
+        )
     try:
-        return imports.collect(location.path, hosts_own)
+        return imports.collect(location.path, hosts_own, script.entry)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     except JobError as error:

@@ -8,6 +8,9 @@ from ktui.model.kernel import Build, Failure, Stage
 from ktui.model.location import Location
 from ktui.model.run_events import (
     BadReference,
+    BadSubject,
+    CaseEnded,
+    CasesCollected,
     Diverted,
     KernelCaptured,
     KernelEvent,
@@ -24,6 +27,8 @@ from ktui.model.run_events import (
     Withdrawn,
 )
 from ktui.model.script import Script
+from ktui.model.subject import Case
+from ktui.model.text import plural
 from ktui.model.wire import Printed
 from ktui.workbench.files.documents import Document
 from ktui.workbench.kernel.kernel_events import KernelEvents
@@ -40,6 +45,7 @@ class BuildEvents:
     def __init__(self, script: Script, plan: Plan) -> None:
         self._plan = plan
         self._kernels: list[KernelEvents] = []
+        self._cases: dict[str, Case] = {}
         self._output: list[str] = []
         self._usage_error: InputError | None = None
         device = plan.placement.device if plan.request.mode == "device" else None
@@ -55,7 +61,9 @@ class BuildEvents:
     def build(self) -> Build:
         output = self._plan.staged.unstage("".join(self._output))
         kernels = tuple(events.kernel for events in self._kernels)
-        return settled(replace(self._build, kernels=kernels, output=output))
+        return settled(
+            replace(self._build, kernels=kernels, output=output, cases=tuple(self._cases.values()))
+        )
 
     def take(self, event: RunEvent | Printed) -> bool:
         """Returns whether the change is one that a viewer would want to see now."""
@@ -93,6 +101,12 @@ class BuildEvents:
             case BadReference():
                 next_step = "--reference takes a function, FILE.py:NAME, or an expression."
                 self._usage_error = InputError(event.reason, next_step)
+            case BadSubject():
+                self._usage_error = InputError(staged.unstage(event.cause), event.next_step)
+            case CasesCollected():
+                self._cases = {case.id: self._unstaged_case(case) for case in event.cases}
+            case CaseEnded():
+                self._cases[event.case.id] = self._unstaged_case(event.case)
             case ScriptEnded():
                 self._end_script(event.unused_overrides, event.skipped_a_launch)
         return not isinstance(event, _QUIET_EVENTS)
@@ -120,6 +134,9 @@ class BuildEvents:
             self._build = replace(self._build, error=failure)
 
     def finish(self) -> Build:
+        if self.build.failed and (left := self._plan.staged.left_behind):
+            others = f" and {plural(len(left) - 1, 'other file')}" if left[1:] else ""
+            self.note(f"{left[0]}{others} did not travel to the host: too large, or outside the project.")
         build = self.build
         if self._usage_error and not build.error:
             raise self._usage_error
@@ -134,6 +151,12 @@ class BuildEvents:
         message, detail = staged.unstage(failure.message), staged.unstage(failure.detail)
         return replace(
             failure, message=message, detail=detail, file=failure.file and staged.original(failure.file)
+        )
+
+    def _unstaged_case(self, case: Case) -> Case:
+        staged = self._plan.staged
+        return replace(
+            case, reason=staged.unstage(case.reason), file=case.file and staged.original(case.file)
         )
 
     def _divert(self, path: str, copy: str | None) -> None:

@@ -87,7 +87,8 @@ def build_script(
 @contextlib.contextmanager
 def _logged(bench: Bench, plan: Plan, events: BuildEvents) -> Iterator[None]:
     """As the command that the run stands for."""
-    argv, started, status = [plan.interpreter.path, plan.staged.path, *plan.request.args], time.monotonic(), 1
+    argv = [plan.interpreter.path, *plan.request.entry.command(plan.staged.path), *plan.request.args]
+    started, status = time.monotonic(), 1
     bench.log.record(plan.staged.host.name, argv)
     try:
         yield

@@ -9,6 +9,7 @@ from ktui.hosts.job import Preparation, Runtime
 from ktui.languages.registry import all_languages
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.fit import LaunchLimits
+from ktui.model.location import LOCAL
 from ktui.model.request import BackendSpec, Request, RunMode, TargetSpec
 from ktui.model.script import Script
 from ktui.model.target import Target, same_device
@@ -87,6 +88,9 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
         mode=mode,
         args=tuple(script.args),
         cwd=staged.cwd,
+        entry=script.entry,
+        enters_project=script.location.host != LOCAL,
+        copied_project=staged.project,
         overrides=dict(script.overrides),
         kernel=script.kernel,
         call=script.call,

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from ktui.model.kernel import Build, Kernel, Stage
+from ktui.workbench.kernel.cases import case_records
 from ktui.workbench.kernel.failures import failure_record
 from ktui.workbench.kernel.summary import memory_limits
 
@@ -18,6 +19,7 @@ def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
         "python": build.python,
         "versions": dict(build.versions),
         "kernels": [kernel_record(kernel, ran) for kernel in build.kernels],
+        "tests": case_records(build),
         "error": failure_record(build.error),
         "stopped": build.stopped or None,
         "notes": list(build.notes),

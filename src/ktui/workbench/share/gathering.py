@@ -44,15 +44,13 @@ def gather(bench: Bench, items: Sequence[Item], task: Task | None = None, *, len
     return Share(tuple(found), versions, saved_at, tuple(left_out))
 
 
-def gather_paths(
-    bench: Bench, locations: Sequence[Location], options: Script, *, run: bool, task: Task | None = None
-) -> Share:
-    """A script among them is compiled with `options`, or run, and brings its stored sweeps."""
-    kinds = {location: kind_of(probe(bench, location, task=task)) for location in locations}
+def gather_paths(bench: Bench, named: Sequence[Script], *, run: bool, task: Task | None = None) -> Share:
+    """One that is a script is compiled, or run, and brings its stored sweeps. Any other is only its file."""
+    distinct = {(one.location, one.entry): one for one in named}.values()
+    kinds = [kind_of(probe(bench, one.location, task=task)) for one in distinct]
     items: list[Item] = []
-    for location, kind in kinds.items():
-        is_script = kind == "script"
-        items += _study(bench, replace(options, location=location), run, task) if is_script else [location]
+    for one, kind in zip(distinct, kinds, strict=True):
+        items += _study(bench, one, run, task) if kind == "script" else [one.location]
     return gather(bench, items, task)
 
 

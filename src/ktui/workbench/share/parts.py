@@ -36,7 +36,7 @@ _STEM_LENGTH = 60
 def build_part(build: Build) -> Part:
     """The interpreter, device and host that it was built with stay only as words."""
     script, kernels = build.script, build.kernels
-    bare = Script(Location(script.location.path), args=script.args, target=script.target)
+    bare = Script(Location(script.location.path), args=script.args, target=script.target, entry=script.entry)
     kept = replace(
         build, script=replace(bare, overrides=script.overrides), diverted_files={}, spared_files=()
     )

@@ -112,7 +112,7 @@ def _study(
         mode,
         baseline.build.device if baseline and mode == "measured" else None,
         {**versions, "compiler": described.compiler or "none"},
-        script.args,
+        (*(script.entry.tests or ()), *script.args),
         script.call,
         script.reference,
         {tensor.name: f"{tensor.dtype}[{'×'.join(map(str, shapes[tensor.name]))}]" for tensor in tensors},

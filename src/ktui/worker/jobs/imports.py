@@ -8,9 +8,10 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ktui.model.subject import Entry
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
-from ktui.worker.jobs import syntax
+from ktui.worker.jobs import entries, syntax
 
 FILE_LIMIT = 2000
 BYTE_LIMIT = 64 * 2**20
@@ -31,7 +32,7 @@ class Collected:
 
 
 class _Collector:
-    def __init__(self, script: str, hosts_own: Sequence[str]) -> None:
+    def __init__(self, script: str, hosts_own: Sequence[str], is_in_package: bool) -> None:
         self._hosts_own = {"torch", "triton", *hosts_own}
         self.sources: dict[str, bytes] = {}
         self.absent: set[str] = set()
@@ -42,6 +43,8 @@ class _Collector:
         linked_from = [os.path.dirname(os.path.realpath(script))] if os.path.islink(script) else []
         self._add_fixed_roots([*linked_from, *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
         self._pending = [script]
+        if is_in_package:
+            self._take_surroundings(script)
 
     def collect(self) -> None:
         room = BYTE_LIMIT
@@ -58,6 +61,14 @@ class _Collector:
                 )
                 raise JobError("input", cause, "Keep the project on the host, and open it as HOST:PATH.")
             self._follow(path, source)
+
+    def _take_surroundings(self, script: str) -> None:
+        """These run before a test or a module does, though it does not import them."""
+        root = entries.package_root(script)
+        self._roots.append(root)
+        folders = (folder for folder in entries.folders_above(script) if folder.startswith(root))
+        paths = (os.path.join(folder, name) for folder in folders for name in ("__init__.py", "conftest.py"))
+        self._pending[:0] = filter(os.path.isfile, paths)
 
     def _add_fixed_roots(self, folders: Iterable[str]) -> None:
         roots = map(os.path.abspath, filter(None, folders))
@@ -149,10 +160,12 @@ def _absolute_roots(nodes: list[ast.AST]) -> Iterator[str]:
                 yield from filter(os.path.isabs, texts)
 
 
-def collect(script: str, hosts_own: Sequence[str] = ()) -> Collected:
+def collect(script: str, hosts_own: Sequence[str] = (), entry: Entry | None = None) -> Collected:
     """`hosts_own` are packages that are compiled for one machine, so a host must use its own copies."""
     script = os.path.abspath(os.path.expanduser(script))
-    collector = _Collector(script, hosts_own)
+    # In a project, all its files travel anyway.
+    is_in_package = not entries.marked_root(script) and entries.entry_of(script, entry or Entry()) != Entry()
+    collector = _Collector(script, hosts_own, is_in_package)
     collector.collect()
     return Collected(
         script, collector.sources, sorted(collector.absent - set(collector.moved)), collector.moved
@@ -160,5 +173,5 @@ def collect(script: str, hosts_own: Sequence[str] = ()) -> Collected:
 
 
 @job
-def collect_there(context: JobContext, script: str, hosts_own: Sequence[str]) -> Collected:
-    return collect(script, hosts_own)
+def collect_there(context: JobContext, script: str, hosts_own: Sequence[str], entry: Entry) -> Collected:
+    return collect(script, hosts_own, entry)

@@ -88,6 +88,7 @@ class Builds:
                 kernel.not_run = str(missing)
             run.report(NoBinary(kernel.index, str(missing)))
         except Exception as error:
+            kernel.raised = error
             run.fail(
                 kernel, dataclasses.replace(run.script.describe(error), pass_name=compilation.running_pass)
             )

@@ -1,6 +1,8 @@
 """The order of a run: hook the libraries, run the script, then build, check and time what it left."""
 
 import dataclasses
+import importlib.util
+import os
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +11,18 @@ import torch
 
 from ktui.model.kernel import Timing
 from ktui.model.request import Request
-from ktui.model.run_events import KernelJudged, KernelTimed, NotTimed, ScriptEnded, ScriptFailed, Versions
-from ktui.worker.core.context import JobContext
+from ktui.model.run_events import (
+    KernelJudged,
+    KernelTimed,
+    Noted,
+    NotTimed,
+    ScriptEnded,
+    ScriptFailed,
+    Versions,
+)
+from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.core.records import resolve
+from ktui.worker.jobs import entries
 from ktui.worker.run import reference
 from ktui.worker.run.adapter.kernel import HostKernel
 from ktui.worker.run.device import absent, timing
@@ -32,6 +43,9 @@ class _NeverEndsError(Exception):
 
 def drive(context: JobContext, request: Request, frontends: Mapping[str, Frontend]) -> None:
     run = ScriptRun(context, request)
+    if run.script.entry.tests is not None and not importlib.util.find_spec("pytest"):
+        next_step = "Install it there, or name another Python with --python."
+        raise JobError("unavailable", f"{sys.executable} has no pytest to run these tests.", next_step)
     run.hooks += [resolve(spec.factory)(run, spec) for spec in request.extensions]
     versions = {name: frontend.version for name, frontend in frontends.items()}
     context.emit(Versions({**versions, "torch": str(torch.__version__), "python": sys.version.split()[0]}))
@@ -80,19 +94,38 @@ def _install_hooks(run: ScriptRun, frontends: Mapping[str, Frontend]) -> None:
 
 def _run_script(run: ScriptRun) -> bool:
     """Returns whether it failed in a way that its failed checks may explain."""
-    request = run.request
+    failed = False
     try:
         with run.clock.running():
             try:
-                run.script.execute(request.args, request.call, warm=request.environment is None)
+                failed = _start(run)
             except (Exception, SystemExit):
                 run.script.end()
                 raise
             run.script.end()
     except (Exception, SystemExit, ScriptStopped, KeyboardInterrupt) as error:
         with run.own_time():
-            return report_ending(run, error)
-    return False
+            return report_ending(run, error).is_explained
+    return failed
+
+
+def _start(run: ScriptRun) -> bool:
+    run.script.prepare()
+    if run.script.entry.tests is None:
+        _note_tests_left_out(run)
+        run.script.execute()
+        return False
+    # The interpreter need have pytest only for tests.
+    from ktui.worker.run.pytest_run import run_tests
+
+    return run_tests(run)
+
+
+def _note_tests_left_out(run: ScriptRun) -> None:
+    path = run.script.path
+    if not run.request.call and (tree := entries.read_tree(path)) and entries.is_test_file(path, tree):
+        text = f"It starts itself, so it ran as a script. `{os.path.basename(path)}::` runs its tests."
+        run.context.emit(Noted(text))
 
 
 def _await_device(run: ScriptRun) -> None:

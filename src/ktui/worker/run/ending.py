@@ -1,7 +1,8 @@
 """Decides what it means that the script ended with an exception."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from ktui.model.kernel import Failure
 from ktui.model.run_events import ScriptFailed
 from ktui.worker.run.adapter.kernel import HostKernel, Recipe
 from ktui.worker.run.device.stand_in import comes_of_made_up_values
@@ -12,39 +13,50 @@ from ktui.worker.run.script_run import ScriptRun
 _ALWAYS_THE_SCRIPTS = (NameError, SyntaxError, ImportError)
 
 
-def report_ending(run: ScriptRun, error: BaseException) -> bool:
-    """Returns whether the script failed in a way that a check which it caught may have led to."""
+@dataclass(frozen=True)
+class Ending:
+    failure: Failure
+    is_failure: bool = True
+    """It is false if the script ended well, or only because of ktui."""
+    is_explained: bool = False
+    """Whether a check that failed, even one that the script caught, may have led to it."""
+
+
+def report_ending(run: ScriptRun, error: BaseException, is_test: bool = False) -> Ending:
+    """With `is_test`, the error has ended one test, and others may follow."""
     failure = run.script.describe(error)
     summary = run.script.headline(error)
     if isinstance(error, SystemExit):
-        if not error.code and run.kernels:
-            return False
+        if not error.code and run.kernels and not is_test:
+            return Ending(failure, is_failure=False)
         failure = replace(failure, message=_exit_message(error))
-    source = run.failed_in.get(error)
+    source = next((one for one in run.kernels if one.raised is error), None) or run.failed_in.get(error)
     if isinstance(error, ScriptStopped):
         if run.kernels:
-            return False
+            return Ending(replace(failure, message=f"It was stopped {error}."), is_failure=False)
         hint = " Is this an endless loop?" if "time limit" in str(error) else ""
         failure = replace(failure, message=f"The script was stopped {error}, before it built a kernel.{hint}")
     elif isinstance(source, HostKernel):
-        run.fail(source, failure)
-        return False
-    elif isinstance(source, Recipe):
+        if error is not source.raised:
+            run.fail(source, failure)
+        return Ending(failure)
+    elif isinstance(source, Recipe) and not is_test:
         run.add_failed(source, failure)
-        return False
+        return Ending(failure)
     elif run.judge.explains(error):
-        return True
+        return Ending(failure, is_explained=True)
     elif run.guard.refused(error) and (error.__context__ or not run.judge.is_raised_by_script(error)):
         why = "Where values may be stubbed, ktui lets nothing change your files"
         if run.kernels:
             run.note_stop(f"at a write that was refused: {summary.rstrip('.')}. {why}", failure.line)
-            return False
+            return Ending(replace(failure, message=f"{summary.rstrip('.')}. {why}."), is_failure=False)
         failure = replace(failure, message=f"{summary}\n{why}.")
-    elif run.kernels and _is_excused(run, error):
+    elif (run.kernels or is_test) and _is_excused(run, error):
         run.note_stop(f"by a stubbed value: {summary.rstrip('.')}", failure.line)
-        return False
+        return Ending(replace(failure, message=f"A stubbed value stopped it: {summary}"), is_failure=False)
     run.context.emit(ScriptFailed(failure))
-    return isinstance(error, AssertionError | SystemExit) or run.judge.is_raised_by_script(error)
+    is_deliberate = isinstance(error, AssertionError | SystemExit) or run.judge.is_raised_by_script(error)
+    return Ending(failure, is_explained=is_deliberate)
 
 
 def _is_excused(run: ScriptRun, error: BaseException) -> bool:

@@ -1,6 +1,7 @@
 """What happens when the script calls a kernel."""
 
 import contextlib
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -31,7 +32,6 @@ class Launches:
     def __init__(self, run: RunState, builds: Builds) -> None:
         self._run = run
         self._builds = builds
-        self._count = 0
         self.skipped = False
         self.unfinished: HostKernel | None = None
         """The first kernel whose first launch outlasted the wait for it."""
@@ -42,9 +42,10 @@ class Launches:
         run = self._run
         if self._repeating and kernel.launcher:
             return kernel.launcher(*args, **kwargs)
-        self._count += 1
+        run.tally.launches += 1
+        run.tally.kernels[kernel] = None
         # On a device launches are cheap, and scripts time their kernels in loops of thousands.
-        if run.request.mode != "device" and self._count > (run.request.launch_limit or self._count):
+        if run.request.mode != "device" and run.tally.launches > (run.request.launch_limit or math.inf):
             run.stop(f"by the limit of {run.request.launch_limit:,} launches")
         with unobserved():
             try:
@@ -159,6 +160,7 @@ class Launches:
     def _skip(self, kernel: HostKernel, args: tuple[Any, ...], made_up: MadeUp) -> Any:
         run = self._run
         self.skipped = True
+        run.note_made_up_value()
         if run.request.mode != "compile" and not kernel.error:
             kernel.skipped_launches += 1
             kernel.skip_reason = kernel.skip_reason or kernel.not_run or _NO_REAL_INPUTS[made_up]

@@ -46,6 +46,11 @@ class Clock:
             signal.setitimer(signal.ITIMER_REAL, 0)
             faulthandler.cancel_dump_traceback_later()
 
+    def restart(self) -> None:
+        """Gives the whole limit anew, as each test gets it."""
+        if self._running and self._limit:
+            self._arm(self._limit)
+
     @contextmanager
     def stopped(self) -> Iterator[None]:
         """From any thread: on a device, torch runs a backward pass in one of its own."""

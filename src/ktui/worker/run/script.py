@@ -1,4 +1,4 @@
-"""Runs a file as `python FILE` would, and words its failures."""
+"""Runs a file as `python FILE` or `python -m` would, and words its failures."""
 
 import ast
 import atexit
@@ -17,11 +17,13 @@ import sysconfig
 import threading
 import traceback
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from ktui.model.kernel import Failure
-from ktui.model.language import Language
+from ktui.model.request import Request
+from ktui.worker.jobs import entries
+from ktui.worker.run import near_matches
 from ktui.worker.run.patching import wrap
 
 _COMPILER_LOCATION = re.compile(r"-->\s*(.+?):(\d+)(?::\d+)?\s*$", re.MULTILINE)
@@ -29,7 +31,8 @@ _MESSAGE_LIMIT = 600
 _DETAIL_LIMIT = 20_000
 _DIAGNOSTIC = re.compile(r"^.*(?:[:)] (?:fatal )?error\b|^(?:fatal )?error:).*$", re.MULTILINE)
 _CHECKING_HELPER = re.compile(rb"^\s*def _?(?:assert_|check_\w*(?:close|equal|diff))", re.MULTILINE)
-_NEVER_REWRITTEN = {"numpy", "triton", "sympy", *sys.stdlib_module_names}
+_SET_BY_PYTEST = ("PYTEST_VERSION", "PYTEST_CURRENT_TEST")
+_NEVER_REWRITTEN = {"numpy", "_pytest", "triton", "sympy", *sys.stdlib_module_names}
 
 
 class EnvironmentChanged(BaseException):
@@ -42,17 +45,19 @@ class EnvironmentChanged(BaseException):
 class UserScript:
     def __init__(
         self,
-        path: str,
-        languages: Sequence[Language],
+        request: Request,
         on_source: Callable[[str, bytes], None],
         rewrite: Callable[[str, ast.Module], ast.Module],
     ) -> None:
         """`rewrite` gets the tree of each of the user's modules, and of libraries with checking helpers."""
-        self.path = path
+        self.path = request.path
+        self.entry = entries.entry_of(request.path, request.entry, is_called=bool(request.call))
         self.files: set[str] = set()
         """The script and the local modules that it has imported."""
         self.module = types.ModuleType("__main__")
+        self._request = request
         self._on_source = on_source
+        languages = request.languages
         self._rewrite = rewrite
         libraries = [*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()]
         self._libraries = tuple(folder + os.sep for folder in libraries if "lib" in folder.split(os.sep))
@@ -63,23 +68,57 @@ class UserScript:
         loaded = [sys.modules[name] for name in modules & sys.modules.keys()]
         self._libraries += tuple(f"{folder}/" for one in loaded for folder in getattr(one, "__path__", ()))
 
-    def execute(self, args: Sequence[str], call: str | None, warm: bool) -> None:
-        """With `call`, the main guard stays shut and that expression runs instead."""
-        sys.argv = [self.path, *args]
-        sys.path.insert(0, os.path.dirname(os.path.realpath(self.path)))
+    def prepare(self) -> None:
+        """Sets the process up for the user's code, whether that is then run by `execute` or by pytest."""
+        sys.argv = [self.path, *self._request.args]
+        self._set_search_path()
         importlib.invalidate_caches()
-        self.module.__file__ = self.path
+        wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
+        if self._request.environment is None:
+            _notice_environment_changes(self._languages)
+        atexit._clear()
+        # The subject comes first among the sources, though its package or a conftest runs before it.
+        self._read(self.path)
+
+    def execute(self) -> None:
+        """With a call in the request, the main guard stays shut and that expression runs instead."""
+        name, call = self.entry.module, self._request.call
+        if name and (call or os.path.basename(self.path) == "__init__.py"):
+            self.module = importlib.import_module(name)
+        else:
+            self._execute_as_main()
         if call:
+            eval(compile(call, "--call", "eval"), {"torch": sys.modules["torch"], **vars(self.module)})
+
+    def _execute_as_main(self) -> None:
+        self.module.__file__ = self.path
+        if self._request.call:
             self.module.__name__ = os.path.splitext(os.path.basename(self.path))[0]
             sys.modules.setdefault(self.module.__name__, self.module)
         sys.modules["__main__"] = self.module
-        wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
-        if warm:
-            _notice_environment_changes(self._languages)
-        atexit._clear()
+        if name := self.entry.module:
+            self.module.__spec__ = importlib.util.spec_from_file_location(name, self.path)
+            self.module.__package__ = name.rpartition(".")[0]
+            if self.module.__package__:
+                importlib.import_module(self.module.__package__)
         exec(self._compile(self.path), vars(self.module))
-        if call:
-            eval(compile(call, "--call", "eval"), {"torch": sys.modules["torch"], **vars(self.module)})
+
+    def _set_search_path(self) -> None:
+        request, entry = self._request, self.entry
+        if request.copied_project:
+            sys.path[:0] = entries.import_roots(request.copied_project)
+        if entry.module is None and entry.tests is None:
+            sys.path.insert(0, os.path.dirname(os.path.realpath(self.path)))
+            return
+        project = request.copied_project or entries.project_root(self.path)
+        if request.enters_project:
+            os.chdir(project)
+        if entry.module:
+            sys.path[:0] = [entries.module_root(self.path, entry.module), os.getcwd()]
+        # A checkout that was never installed works too, and what is installed still comes first.
+        sys.path += entries.import_roots(project)
+        if entry.module and not request.entry.module:
+            sys.path.append(os.path.dirname(self.path))
 
     def end(self) -> None:
         """Does for the script what Python does as it exits. The process itself ends without any of it."""
@@ -107,6 +146,10 @@ class UserScript:
         places += [(file, int(line)) for file, line in _COMPILER_LOCATION.findall(text)]
         file, line = next((place for place in reversed(places) if place[0] in self.files), (None, None))
         summary = _summary(_COMPILER_LOCATION.split(text)[0].strip())
+        if isinstance(error, ImportError) and (guess := near_matches.for_import(error)):
+            summary += f".{guess}"
+        elif isinstance(error, AssertionError) and not summary and frames:
+            summary = frames[-1].line or ""
         detail = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
         message = f"{type(error).__name__}: {summary}" if summary else type(error).__name__
         return Failure(message, file, line, detail="".join(detail)[-_DETAIL_LIMIT:])
@@ -130,11 +173,15 @@ class UserScript:
         assert isinstance(tree, ast.Module)
         return compile(self._rewrite(path, tree), path, "exec", dont_inherit=True)
 
-    def _compile(self, path: str) -> types.CodeType:
+    def _read(self, path: str) -> bytes:
         with open(path, "rb") as file:
             data = file.read()
         self.files.add(path)
         self._on_source(path, data)
+        return data
+
+    def _compile(self, path: str) -> types.CodeType:
+        data = self._read(path)
         # A language may read a kernel's text again later, by when the file may have been saved once more.
         try:
             text = importlib.util.decode_source(data)
@@ -173,7 +220,8 @@ def _notice_environment_changes(languages: set[str]) -> None:
             awaited.remove(package)
             if not awaited:
                 builtins.__import__ = original
-            if changed := {key: value for key, value in os.environ.items() if before.get(key) != value}:
+            own = {key: value for key, value in os.environ.items() if key not in _SET_BY_PYTEST}
+            if changed := {key: value for key, value in own.items() if before.get(key) != value}:
                 raise EnvironmentChanged(changed)
         return original(name, *args, **kwargs)
 

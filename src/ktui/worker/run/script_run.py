@@ -41,21 +41,28 @@ class ScriptRun(RunState):
         """Lists and compiles a kernel that the script asks for. Returns it, or the same one from earlier.
 
         A kernel that fails is returned too, with its `error`. Its launches are then skipped.
+        Only a test gets the compiler's exception, since it may expect one.
         """
         with self.own_time():
-            if known := next((one for one in self.kernels if _is_same(one, kernel)), None):
-                return known
-            if self.request.kernel_limit and len(self.kernels) >= self.request.kernel_limit:
-                self.stop(f"by the limit of {self.request.kernel_limit} kernels")
-            kernel.index = len(self.kernels)
-            self.kernels.append(kernel)
-            self.context.emit(KernelCaptured(_record_of(kernel)))
-            self.context.progress(f"Lowering {kernel.name}")
-            if self.on_device(kernel):
-                self.builds.build_for_device(kernel)
-            else:
-                self.builds.lower(kernel)
-            return kernel
+            kernel = next((one for one in self.kernels if _is_same(one, kernel)), None) or self._list(kernel)
+        self.tally.kernels[kernel] = None
+        if kernel.raised and self.script.entry.tests is not None:
+            raise kernel.raised
+        return kernel
+
+    def _list(self, kernel: HostKernel) -> HostKernel:
+        limit = self.request.kernel_limit
+        if limit and len(self.kernels) - self.tally.first_kernel >= limit:
+            self.stop(f"by the limit of {limit} kernels")
+        kernel.index = len(self.kernels)
+        self.kernels.append(kernel)
+        self.context.emit(KernelCaptured(_record_of(kernel)))
+        self.context.progress(f"Lowering {kernel.name}")
+        if self.on_device(kernel):
+            self.builds.build_for_device(kernel)
+        else:
+            self.builds.lower(kernel)
+        return kernel
 
     def add_failed(self, recipe: Recipe, failure: Failure) -> None:
         """Lists the kernel that a jit function would have made, had it not raised."""
@@ -71,6 +78,14 @@ class ScriptRun(RunState):
             kernel.index, kernel.error = UNLISTED, kernel.error or Failure("It was withdrawn.")
         del self.kernels[count:]
         self.context.emit(Withdrawn(count))
+
+    def withdraw_caught_failures(self) -> None:
+        """Takes back the last kernels of a test that expected them not to compile."""
+        count = len(self.kernels)
+        while count > self.tally.first_kernel and self.kernels[count - 1].raised:
+            count -= 1
+        if count < len(self.kernels):
+            self.withdraw_kernels_after(count)
 
 
 def _record_of(kernel: HostKernel) -> Kernel:

@@ -5,6 +5,7 @@ import math
 import sys
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import torch
@@ -35,16 +36,27 @@ _NO_LANDLOCK = (
 _GAVE_UP_INPUTS = "The script needed the memory that held a copy of its arguments."
 
 
+@dataclass
+class Tally:
+    """What the script has done so far or, under pytest, what the current test has."""
+
+    first_kernel: int = 0
+    launches: int = 0
+    kernels: dict[HostKernel, None] = field(default_factory=dict)
+    """Those that it has built or launched, in order."""
+    has_made_up_values: bool = False
+
+
 class RunState:
     def __init__(self, context: JobContext, request: Request) -> None:
         self.context = context
         self.request = request
         self.kernels: list[HostKernel] = []
         self.hooks: list[Hooks] = []
+        self.tally = Tally()
         self.judge = Judge(self)
         self.script = UserScript(
-            request.path,
-            request.languages,
+            request,
             lambda path, data: context.emit(SourceRead(path, data)),
             self.judge.rewrite,
         )
@@ -53,7 +65,7 @@ class RunState:
         self.follower = Follower(self.judge, can_measure=lambda: not (self.paused or self.is_capturing()))
         real_elements = {"compile": STUB_ELEMENTS, "preview": PREVIEW_ELEMENTS}.get(request.mode)
         self.observer = (
-            StandIn(self.follower, real_elements)
+            StandIn(self.follower, real_elements, self.note_made_up_value)
             if real_elements
             else Observer(self.follower, self.make_room)
         )
@@ -65,6 +77,14 @@ class RunState:
     @property
     def paused(self) -> bool:
         return self._depth > 0
+
+    @property
+    def has_made_up_values(self) -> bool:
+        """Whether the current test may have passed on values that no kernel computed."""
+        return self.request.mode == "compile" or self.tally.has_made_up_values
+
+    def note_made_up_value(self) -> None:
+        self.tally.has_made_up_values = True
 
     @contextlib.contextmanager
     def own_time(self) -> Iterator[None]:
@@ -103,10 +123,12 @@ class RunState:
 
     def stubbed_time(self) -> float:
         """Returns what a timer gives the script when nothing was timed."""
+        self.note_made_up_value()
         self.judge.read(Origin(made_up="timer"), "scalar")
         return math.nan
 
     def before_made_up_value(self) -> None:
+        self.note_made_up_value()
         if not self.guard.is_airtight and self.request.mode != "device":
             self.stop(_NO_LANDLOCK)
 

@@ -1,11 +1,13 @@
-"""The rows of the Kernels and Output tabs."""
+"""The rows of the Kernels, Tests and Output tabs."""
 
 from collections.abc import Sequence
 
 from ktui.model.kernel import Build, Failure, Kernel
+from ktui.model.subject import Case
 from ktui.model.text import Span, format_seconds, plain_text
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
+from ktui.workbench.kernel import cases
 from ktui.workbench.kernel.summary import warning_lines
 
 _MARKS = {
@@ -39,6 +41,15 @@ KERNEL_COLUMNS: list[Column[Kernel]] = [
     Column("arguments", lambda k: ", ".join(f"{name}={value}" for name, value in k.arguments.items())),
     Column("parameters", _tensors),
 ]
+
+
+def case_columns(build: Build) -> list[Column[Case]]:
+    return [
+        Column("outcome", lambda case: [cases.outcome_mark(case.outcome)]),
+        Column("test", lambda case: case.id, shrink_to=30),
+        Column("kernels", lambda case: cases.kernel_names(build, case), shrink_to=12),
+        Column("why", cases.why_not_passed, shrink_to=10),
+    ]
 
 
 def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) -> WrappedLines:

@@ -1,11 +1,13 @@
 """The state of one script under watch: what is being built, and the last result worth showing."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ktui.model.errors import KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.script import Script
+from ktui.model.subject import Entry
 from ktui.model.task import Task
 from ktui.ui.shell.services import PaneServices
 
@@ -34,6 +36,8 @@ class LiveScript:
         self.problem: KtuiError | None = None
         """Why the newest build could not start."""
         self.chosen: tuple[int, str] = (0, "")
+        self.all_tests: Entry | None = None
+        """What was asked for, while only its failed tests are being run."""
 
     @property
     def runs_on_save(self) -> bool:
@@ -93,6 +97,18 @@ class LiveScript:
 
         pane.work("Building", build, self._take, failed=self._fail, group="build")
         self._changed()
+
+    def rerun_failures(self) -> None:
+        """Later saves run only those tests too. Once none fails, this goes back to all of them."""
+        cases = self.latest.cases if self.latest else ()
+        if failed := tuple(case.id for case in cases if case.outcome == "failed"):
+            self.all_tests = self.all_tests or self.script.entry
+            self.script = replace(self.script, entry=Entry(tests=failed))
+        elif self.all_tests:
+            self.script, self.all_tests = replace(self.script, entry=self.all_tests), None
+        else:
+            raise KtuiError("No test has failed.")
+        self.rebuild()
 
     def show_saved(self, build: Build) -> None:
         self.frozen = True

@@ -12,10 +12,11 @@ from ktui.model.errors import InputError, KtuiError, UnavailableError
 from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location, Place
 from ktui.model.script import Script
+from ktui.model.subject import Case, Entry
 from ktui.model.text import Span
 from ktui.ui.actions import TABLE
 from ktui.ui.panes.kernel.dataflow import Dataflow
-from ktui.ui.panes.kernel.details import KERNEL_COLUMNS
+from ktui.ui.panes.kernel.details import KERNEL_COLUMNS, case_columns
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.script_view import ScriptView
 from ktui.ui.panes.kernel.sources import LinkedLines
@@ -30,7 +31,7 @@ from ktui.ui.widgets.text import SpanText
 if TYPE_CHECKING:
     from ktui.ui.panes.kernel.views import BuildViews
 
-SOURCE, KERNELS = "Source", "Kernels"
+SOURCE, KERNELS, TESTS = "Source", "Kernels", "Tests"
 _MADE = ("Generated", "Dataflow", "Machine code", "Output")
 
 
@@ -43,6 +44,7 @@ class KernelPane(Pane):
         self.live: LiveScript | None = None
         self._source = ScriptView(self)
         self._kernels = TableView(KERNEL_COLUMNS)
+        self._tests: TableView[Case] = TableView(())
         self._tabs = Tabs({SOURCE: self._source})
         self._status = SpanText(id="status")
         self._views: BuildViews | None = None
@@ -71,7 +73,8 @@ class KernelPane(Pane):
         launch = frame_of(self.app).start_up
         # The command line's options belong to the script that it named.
         if any(location.name == given.name for given in launch.locations):
-            self.open_script(replace(launch.script, location=location), launch.run_at_once)
+            entry = launch.entries.get(location.name, Entry())
+            self.open_script(replace(launch.script, location=location, entry=entry), launch.run_at_once)
         else:
             self.open_script(Script(location))
 
@@ -86,6 +89,8 @@ class KernelPane(Pane):
             or (live.script.location, live.script.host) != (script.location, script.host)
         ):
             live = self._begin(script)
+        elif live.script.entry != script.entry:
+            live.all_tests = None
         live.script = script
         live.rebuild(run)
 
@@ -108,6 +113,9 @@ class KernelPane(Pane):
 
     def action_refresh(self) -> None:
         self._require().rebuild()
+
+    def action_failures(self) -> None:
+        self._require().rerun_failures()
 
     def action_pause(self) -> None:
         live = self._require()
@@ -199,6 +207,8 @@ class KernelPane(Pane):
         """Goes between a Python line and what it became."""
         if event.view is self._kernels and self.live and self._kernels.current:
             self.live.choose(self._kernels.current)
+        elif event.view is self._tests and self.live and self._tests.current:
+            self._choose_kernel_of(self.live, self._tests.current)
         self._tabs.show(
             _MADE[0] if event.view is self._source.view and _MADE[0] in self._tabs.titles else SOURCE
         )
@@ -210,6 +220,12 @@ class KernelPane(Pane):
     def on_descendant_focus(self) -> None:
         if self.live and self.workspace.script.value is not self.live.script:
             self._publish(self.live)
+
+    def _choose_kernel_of(self, live: LiveScript, case: Case) -> None:
+        """Chooses the one that is at fault, or else the test's first."""
+        own = [one for one in (live.shown.kernels if live.shown else ()) if one.index in case.kernels]
+        if own and not live.stale:
+            live.choose(next((one for one in own if one.error or one.check.status == "fail"), own[0]))
 
     def _begin(self, script: Script) -> LiveScript:
         if self.unsaved:
@@ -280,12 +296,19 @@ class KernelPane(Pane):
         kernel = live.kernel if live.kernel and live.kernel.binary else live.kernel_in(live.previous)
         listings = list(kernel.binary.listings) if kernel and kernel.binary else []
         titles = [SOURCE, *_MADE[:2], *listings, *_MADE[2:], KERNELS]
+        tested = next((build for build in (live.latest, live.shown) if build and build.cases), None)
+        if tested:
+            titles.insert(1, TESTS)
         if titles != self._tabs.titles:
-            new = {title: self._kernels if title == KERNELS else LineView() for title in titles}
-            self._tabs.offer(titles, new)
+            tables: dict[str, Widget] = {KERNELS: self._kernels, TESTS: self._tests}
+            self._tabs.offer(
+                titles, {title: tables[title] if title in tables else LineView() for title in titles}
+            )
         self._views = self._views or BuildViews(self)
         if self._tabs.active == KERNELS:
             self._kernels.set_items(live.shown.kernels if live.shown else ())
+        elif self._tabs.active == TESTS and tested:
+            self._tests.set_items(tested.cases, columns=case_columns(tested))
         elif self._tabs.active != SOURCE:
             self._views.fill(self._tabs.active, self._active_view(), live)
 
@@ -301,7 +324,7 @@ class KernelPane(Pane):
         chosen: list[Span] = (
             [(" ▸ ", "muted"), (kernel.name, "strong"), (f" · {kernel.target}", "")] if kernel else []
         )
-        workspace.script_status.set([(live.script.location.name, ""), *chosen])
+        workspace.script_status.set([(live.script.label, ""), *chosen])
         watching = ("runs on save ●", "good") if live.runs_on_save else ("watching ●", "accent")
         state = (
             ("saved build", "muted")

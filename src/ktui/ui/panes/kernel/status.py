@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from ktui.model.kernel import Failure, Kernel
+from ktui.model.kernel import Build, Failure, Kernel
 from ktui.model.text import Span, plural
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.workbench.correctness.diagnosis import diagnosis_lines
-from ktui.workbench.kernel import summary
+from ktui.workbench.kernel import cases, summary
 from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.guidance import why_no_kernel
 
@@ -29,12 +29,14 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
     elif failure := current_failure(live):
         where, (message, role) = failure_line(failure)
         lines.append([where, ("\n".join(message.splitlines()[:_MESSAGE_LINES]), role)])
-    elif latest and not latest.kernels and not live.building:
+    elif latest and not (latest.kernels or latest.cases or live.building):
         cause, next_step = why_no_kernel(
             live.script.location.path, latest.sources.get(live.script.location.path, "")
         )
         hint = f" ({key('options')} sets it here)" if "--call" in next_step else ""
         lines += [[(cause, "warning")], [(next_step + hint, "")]]
+    if latest and latest.cases:
+        lines.append(_tests_line(live, latest, key))
     if build is None or kernel is None:
         return lines or [
             [("Building…" if live.building else f"Not built. {key('refresh')} builds it.", "muted")]
@@ -67,6 +69,16 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
         *([(remark, "warning")] for remark in remarks),
         [(position, "key"), (summary.signature(kernel), "muted")],
     ]
+
+
+def _tests_line(live: LiveScript, build: Build, key: Callable[[str], str]) -> list[Span]:
+    line = cases.case_line(build, build.cases[0]) if len(build.cases) == 1 else cases.totals_line(build)
+    has_failures = any(case.outcome == "failed" for case in build.cases)
+    if has_failures and len(build.cases) > 1:
+        return [*line, (f"  {key('kernel.failures')}", "key"), (" reruns the failures", "muted")]
+    if live.all_tests and not has_failures:
+        return [*line, (f"  {key('kernel.failures')}", "key"), (" runs all tests again", "muted")]
+    return line
 
 
 def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> list[list[Span]]:

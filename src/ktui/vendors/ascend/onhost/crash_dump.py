@@ -24,7 +24,8 @@ log = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
 os.dup2(log, 1); os.dup2(log, 2)
 overrides, only = eval(sys.argv[2])
 sys.argv = sys.argv[3:]
-sys.path[0] = os.path.dirname(sys.argv[0])
+is_module = sys.argv[0] == "-m"
+sys.path[0] = os.getcwd() if is_module else os.path.dirname(sys.argv[0])
 import tilelang
 switch = getattr(tilelang.PassConfigKey, "TL_ASCEND_EXCEPTION_DUMP", None) or sys.exit({_NO_SWITCH})
 jit = sys.modules["tilelang.jit"]
@@ -57,7 +58,11 @@ def overriding(decorate, function=None, /, **options):
 
 if overrides:
     tilelang.jit = functools.partial(overriding, tilelang.jit)
-runpy.run_path(sys.argv[0], run_name="__main__")
+if is_module:
+    del sys.argv[0]
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+else:
+    runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 

@@ -62,6 +62,8 @@ class HostKernel(ABC):
         self.lowered: Lowered | None = None
         self.built: Built | None = None
         self.error: Failure | None = None
+        self.raised: Exception | None = None
+        """What its compiler raised, as the script would have seen it under `python`."""
         self.fits = True
         """It is false if the error is that the target cannot launch the kernel."""
         self.warnings: list[CompilerWarning] = []

@@ -42,6 +42,9 @@ class Run(Protocol):
     def checked(self, kernel: int, pair: CheckedPair) -> None:
         """Told of each pair of tensors that a check passed or failed."""
 
+    def note_made_up_value(self) -> None:
+        """Called when a check is skipped, so that the test which made it does not count as passed."""
+
     def before_made_up_value(self) -> None:
         """Called before the script's own code gets a made-up value. It may stop the script."""
 
@@ -305,6 +308,7 @@ class Judge:
         return basis
 
     def _skipped(self, origins: Sequence[Origin]) -> None:
+        self._run.note_made_up_value()
         line = self._run.current_line()
         where = f"the check at line {line}" if line else "a check"
         reasons = {origin.made_up for origin in origins}

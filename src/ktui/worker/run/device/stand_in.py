@@ -43,9 +43,10 @@ def put_on_device(tensors: Any) -> None:
 class StandIn(Observer):
     """Keeps the tensors that a script puts on a device on the CPU, and large ones without values."""
 
-    def __init__(self, follower: Follower, real_elements: int) -> None:
+    def __init__(self, follower: Follower, real_elements: int, on_missing_values: Callable[[], None]) -> None:
         super().__init__(follower, make_room=lambda: False)
         self.real_elements = real_elements
+        self._on_missing_values = on_missing_values
         self._default_is_device = False
         self._pretended: Any = None
 
@@ -67,7 +68,10 @@ class StandIn(Observer):
         limit = (
             self.real_elements if shaped.is_floating_point() else max(self.real_elements, INTEGER_ELEMENTS)
         )
-        return "meta" if shaped.numel() > limit else "cpu"
+        if shaped.numel() <= limit:
+            return "cpu"
+        self._on_missing_values()
+        return "meta"
 
     def attribute(self, func: Any, args: Any) -> Any:
         attribute = getattr(func.__self__, "__name__", "")
@@ -136,6 +140,7 @@ class StandIn(Observer):
         return _map(lambda t: t.to("meta") if self.place(t) == "meta" else t, func(*args, **kwargs))
 
     def _call_without_values(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        self._on_missing_values()
         if name == "__bool__":
             return True
         if name == "backward":

@@ -1,0 +1,170 @@
+"""Tells from a file's text and place how it is run, and which project it belongs to. It runs nothing."""
+
+import ast
+import importlib.machinery
+import importlib.util
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ktui.model.subject import Entry
+from ktui.worker.core.calls import job
+from ktui.worker.core.context import JobContext
+from ktui.worker.jobs import syntax
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", ".pytest.ini", "tox.ini", ".git")
+_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
+_STARTS_PYTEST = re.compile(r"\b(?:pytest|testing)\.main\(")
+
+
+@dataclass(frozen=True)
+class FoundModule:
+    path: str | None
+    neighbours: tuple[str, ...] = ()
+    """If there is no such module, the full names of those that lie where it was looked for."""
+
+
+def folders_above(path: str) -> Iterator[str]:
+    while (folder := os.path.dirname(path)) != path:
+        yield folder
+        path = folder
+
+
+def project_root(path: str) -> str:
+    return marked_root(path) or package_root(path)
+
+
+def marked_root(path: str) -> str | None:
+    """Returns the nearest folder with a project's files. A home folder is no project, even under git."""
+    home = os.path.expanduser("~")
+    for folder in folders_above(path):
+        if folder == home:
+            break
+        if any(os.path.lexists(os.path.join(folder, name)) for name in _PROJECT_FILES):
+            return folder
+    return None
+
+
+def package_root(path: str, levels: int = 0) -> str:
+    """Returns the folder that holds the file's outermost package, which is at least `levels` folders up."""
+    folders = list(folders_above(path))
+    for level, folder in enumerate(folders):
+        if level >= levels and not os.path.isfile(os.path.join(folder, "__init__.py")):
+            return folder
+    return folders[-1]
+
+
+def import_roots(project: str) -> list[str]:
+    """Returns the folders that installing the project would make importable."""
+    return [folder for folder in (os.path.join(project, "src"), project) if os.path.isdir(folder)]
+
+
+def module_name(path: str, root: str) -> str:
+    return os.path.relpath(path, root).removesuffix(".py").replace(os.sep, ".").removesuffix(".__init__")
+
+
+def module_root(path: str, module: str) -> str:
+    """Returns the folder from which the file is imported under that name."""
+    return list(folders_above(path))[module.count(".") + (os.path.basename(path) == "__init__.py")]
+
+
+def read_tree(path: str) -> ast.Module | None:
+    """Returns `None` for a file that cannot be read or parsed."""
+    try:
+        with open(path, "rb") as file:
+            return syntax.parse(file.read())
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def entry_of(path: str, named: Entry, is_called: bool = False) -> Entry:
+    """Completes what the user named. With `is_called`, an expression is evaluated in the file."""
+    if named != Entry() or not path.endswith(".py"):
+        return named
+    if (tree := read_tree(path)) is None:
+        return named
+    if not is_called and is_test_file(path, tree) and not runs_by_itself(tree):
+        return Entry(tests=())
+    return Entry(module=_name_in_package(path, tree))
+
+
+def tests_in(tree: ast.Module | ast.ClassDef) -> Iterator[tuple[str, ast.FunctionDef | ast.AsyncFunctionDef]]:
+    """Yields the id and the definition of each test that pytest's default patterns find."""
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
+            yield node.name, node
+        elif isinstance(node, ast.ClassDef) and _is_test_class(node):
+            yield from ((f"{node.name}::{name}", test) for name, test in tests_in(node))
+
+
+def is_test_file(path: str, tree: ast.Module) -> bool:
+    is_for_pytest = _TEST_FILE.fullmatch(os.path.basename(path)) or "pytest" in _imported_packages(tree)
+    return bool(is_for_pytest) and any(tests_in(tree))
+
+
+def main_blocks(tree: ast.Module) -> list[ast.If]:
+    return [node for node in tree.body if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)]
+
+
+def runs_by_itself(tree: ast.Module) -> bool:
+    """Whether `python` would run some of a test file's work, other than by starting pytest."""
+    if blocks := main_blocks(tree):
+        return not any(_STARTS_PYTEST.search(ast.unparse(block)) for block in blocks)
+    own = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
+    statements = (node for node in tree.body if isinstance(node, ast.Expr | ast.For | ast.Assert))
+    calls = (call for node in statements for call in ast.walk(node) if isinstance(call, ast.Call))
+    return any(isinstance(call.func, ast.Name) and call.func.id in own for call in calls)
+
+
+def _is_test_class(node: ast.ClassDef) -> bool:
+    return node.name.startswith("Test") or any("TestCase" in ast.unparse(base) for base in node.bases)
+
+
+def _imported_packages(tree: ast.Module) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.add(node.module)
+    return {name.partition(".")[0] for name in names}
+
+
+def _name_in_package(path: str, tree: ast.Module) -> str | None:
+    """Returns the file's dotted name if it imports from its own package, which `python FILE` cannot."""
+    # An import that is only tried has a fallback for running as a script.
+    tried = {node for block in tree.body if isinstance(block, ast.Try) for node in ast.walk(block)}
+    relative = (
+        node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node not in tried
+    )
+    levels = max(relative, default=0)
+    root = package_root(path, levels)
+    name = module_name(path, root)
+    imports_own = root != os.path.dirname(path) and name.partition(".")[0] in _imported_packages(tree)
+    has_dot = "." in os.path.relpath(path, root).removesuffix(".py")
+    return name if (levels or imports_own) and not has_dot else None
+
+
+def find_module(name: str, folders: Sequence[str], installed: bool = False) -> FoundModule:
+    """Returns the file that `python -m` would run. With `installed`, this Python's own packages count."""
+    found, search = "", list(folders)
+    for part in [*name.split("."), "__main__"]:
+        spec = importlib.machinery.PathFinder.find_spec(part, search)
+        if spec is None and installed and not found:
+            spec, search = importlib.util.find_spec(part), [*search, *sys.path]
+        if spec is None:
+            return FoundModule(None, tuple(found + one.name for one in pkgutil.iter_modules(search)))
+        found += f"{part}."
+        if spec.submodule_search_locations is None:
+            is_whole = found in (f"{name}.", f"{name}.__main__.")
+            return FoundModule(spec.origin) if is_whole else FoundModule(None, (found[:-1],))
+        search = list(spec.submodule_search_locations)
+    return FoundModule(None)
+
+
+@job
+def find_module_there(context: JobContext, name: str, folder: str, installed: bool) -> FoundModule:
+    return find_module(name, import_roots(os.path.abspath(os.path.expanduser(folder))), installed)

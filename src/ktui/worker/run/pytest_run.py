@@ -1,0 +1,266 @@
+"""Runs tests under the project's own pytest, inside the run's process, and reports each one."""
+
+import difflib
+import os
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from ktui.model.kernel import Failure
+from ktui.model.run_events import BadSubject, CaseEnded, CasesCollected, ScriptFailed
+from ktui.model.subject import TEST_SEPARATOR, Case, Outcome
+from ktui.worker.run.ending import report_ending
+from ktui.worker.run.near_matches import did_you_mean
+from ktui.worker.run.script import EnvironmentChanged
+from ktui.worker.run.script_run import ScriptRun
+from ktui.worker.run.state import Tally
+
+_Wrapper = Generator[None, Any, None]
+_STUBBED = "It ran to its end on stubbed values."
+_NEAR_MATCHES = 3
+
+
+def run_tests(run: ScriptRun) -> bool:
+    """Returns whether a test failed in a way that its failed checks may explain."""
+    request, plugin = run.request, _Plugin(run)
+    own = [
+        # pytest's rewriting of assertions would take the place of ktui's, by which it follows checks.
+        "--assert=plain",
+        "--capture=no",
+        "--color=no",
+        f"--override-ini=cache_dir={os.path.join(request.scratch, 'pytest-cache')}",
+    ]
+    status = pytest.main([request.path, *request.args, *own], [plugin])
+    with run.own_time():
+        return plugin.conclude(status)
+
+
+class _Plugin:
+    def __init__(self, run: ScriptRun) -> None:
+        self._run = run
+        self._defined: dict[str, int | None] = {}
+        """The line of each test that was found in the file, whether or not it was asked for."""
+        self._cases: dict[str, Case] = {}
+        self._errors: list[BaseException] = []
+        """Those that belong to no test."""
+        self._is_file_skipped = False
+        self._has_failed_test = False
+        self._is_explained = False
+
+    # Tests have to run in this process, and no other tracer or alarm may be set in it.
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> _Wrapper:
+        early_config.known_args_namespace.cov_source = []
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> _Wrapper:
+        vars(config.option).update(numprocesses=0, dist="no", tx=[], forked=False, usepdb=False)
+        self._note_error((yield))
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        return True
+
+    # What goes wrong before any test runs.
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_parse(self) -> _Wrapper:
+        self._note_error((yield))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection(self) -> _Wrapper:
+        self._run.context.progress("Collecting tests")
+        self._note_error((yield))
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._errors.append(excinfo.value)
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
+        if call.when == "collect" and call.excinfo:
+            self._errors.append(call.excinfo.value)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> _Wrapper:
+        report = (yield).get_result()
+        if str(collector.path) != self._run.request.path:
+            return
+        if report.skipped:
+            self._is_file_skipped = True
+            self._add([Case(_id_of(collector), "skipped", _skip_reason(report), str(collector.path))])
+        self._defined |= {_id_of(node): _line_of(node) for node in report.result or ()}
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> _Wrapper:
+        """Chooses the named tests last, as `-k` does, since a conftest may insist on seeing all of a file."""
+        yield
+        if named := self._run.script.entry.tests:
+            chosen = dict.fromkeys(item for test in named for item in items if _names(test, self._key(item)))
+            config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+            items[:] = [] if self._unknown_test() else chosen
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._add([Case(self._key(one), file=str(one.path), line=_line_of(one)) for one in session.items])
+
+    # Each test.
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> _Wrapper:
+        run, key = self._run, self._key(item)
+        run.context.progress(f"Running {key}")
+        run.tally = Tally(first_kernel=len(run.kernels))
+        run.script.module = getattr(item, "module", None) or run.script.module
+        run.clock.restart()
+        yield
+        with run.own_time():
+            self._cases[key] = self._settled(self._cases[key])
+            run.context.emit(CaseEnded(self._cases[key]))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> _Wrapper:
+        self._run.clock.restart()
+        # A report prints tensors, which must not count as the test's reading them.
+        with self._run.own_time():
+            report = (yield).get_result()
+            error = call.excinfo.value if call.excinfo else None
+            if isinstance(error, EnvironmentChanged):
+                self._errors.append(error)
+                item.session.shouldstop = "a fresh process is needed"
+                return
+            case = self._cases[self._key(item)]
+            # A test has a report for each phase and each subtest, and the first bad news stands.
+            if case.outcome in ("waiting", "passed") or (report.failed and case.outcome != "failed"):
+                self._cases[case.id] = self._after(case, item, report, error)
+
+    def conclude(self, status: int) -> bool:
+        run = self._run
+        for error in map(_cause_of, self._errors):
+            if isinstance(error, EnvironmentChanged):
+                raise error
+        expected = [pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED]
+        if self._has_failed_test:
+            expected.append(pytest.ExitCode.TESTS_FAILED)
+        if self._errors:
+            self._report_error(_cause_of(self._errors[0]))
+        elif unknown := self._unknown_test():
+            run.context.emit(
+                BadSubject(f"{run.request.path} has no test {unknown}.", self._near_tests(unknown))
+            )
+        elif not self._cases:
+            step = "Its tests may be deselected by -k, -m or the project's config."
+            run.context.emit(BadSubject(f"pytest found no test to run in {run.request.path}.", step))
+        elif status not in expected:
+            run.context.emit(ScriptFailed(Failure(f"pytest ended with status {int(status)}.")))
+        return self._is_explained
+
+    def _note_error(self, result: Any) -> None:
+        if result.excinfo:
+            self._errors.append(result.excinfo[1])
+
+    def _key(self, item: pytest.Item) -> str:
+        """The script's arguments may name tests of other files, which keep their whole id."""
+        return _id_of(item) if str(item.path) == self._run.request.path else item.nodeid
+
+    def _add(self, cases: Sequence[Case]) -> None:
+        self._cases |= {case.id: case for case in cases}
+        self._run.context.emit(CasesCollected(tuple(self._cases.values())))
+
+    def _after(self, case: Case, item: pytest.Item, report: Any, error: BaseException | None) -> Case:
+        if report.passed:
+            return replace(case, outcome="passed") if report.when == "call" else case
+        if report.skipped:
+            outcome: Outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+            return replace(case, outcome=outcome, reason=_skip_reason(report))
+        self._has_failed_test = True
+        expected_an_error = error is None or str(error).startswith("DID NOT RAISE")
+        if expected_an_error and self._run.has_made_up_values:
+            return replace(case, outcome="unchecked", reason="It expects a failure, and values were stubbed.")
+        if error is None or isinstance(error, pytest.FixtureLookupError):
+            message = _missing_fixture(item, error, report.longreprtext) if error else str(report.longrepr)
+            failure = Failure(message, case.file, case.line, detail=report.longreprtext)
+            self._run.context.emit(ScriptFailed(failure))
+            return replace(case, outcome="failed", reason=message)
+        ending = report_ending(self._run, error, is_test=True)
+        self._is_explained |= ending.is_explained
+        failure = ending.failure
+        placed = replace(case, file=failure.file, line=failure.line) if failure.line else case
+        return replace(placed, outcome="failed" if ending.is_failure else "unchecked", reason=failure.message)
+
+    def _settled(self, case: Case) -> Case:
+        """Holds pytest's outcome against what ktui knows of the test's kernels."""
+        run = self._run
+        if case.outcome != "failed":
+            run.withdraw_caught_failures()
+        kernels = [kernel for kernel in run.tally.kernels if kernel.is_listed]
+        case = replace(case, kernels=tuple(kernel.index for kernel in kernels))
+        broken = next((kernel for kernel in kernels if kernel.error), None)
+        if broken and broken.error and case.outcome in ("passed", "unchecked"):
+            return replace(case, outcome="failed", reason=f"{broken.name}: {broken.error.message}")
+        if case.outcome == "passed" and run.has_made_up_values:
+            reason = next(filter(None, (kernel.skip_reason for kernel in kernels)), _STUBBED)
+            return replace(case, outcome="unchecked", reason=reason)
+        if case.outcome in ("skipped", "xfailed", "unchecked"):
+            for kernel in kernels:
+                run.judge.ledger.left_out(kernel.index, f"{case.id} did not pass, but is {case.outcome}")
+        return case
+
+    def _report_error(self, error: BaseException) -> None:
+        run = self._run
+        if not isinstance(error, pytest.UsageError):
+            report_ending(run, error, is_test=True)
+        else:
+            cause = " ".join(str(error.args[0]).split()).rpartition("error: ")[2] if error.args else ""
+            run.context.emit(
+                BadSubject(f"pytest refused to start: {cause}", "Its own arguments follow `--`.")
+            )
+
+    def _unknown_test(self) -> str | None:
+        """Nothing is known of the tests of a file that was skipped as it was imported."""
+        named = () if self._is_file_skipped else self._run.script.entry.tests or ()
+        return next((test for test in named if not any(_names(test, known) for known in self._defined)), None)
+
+    def _near_tests(self, wanted: str) -> str:
+        functions = {known.partition("[")[0]: line for known, line in self._defined.items()}
+        lines = self._defined if wanted.partition("[")[0] in functions else functions
+        near = difflib.get_close_matches(wanted, lines, _NEAR_MATCHES, cutoff=0)
+        named = [f"{test} (line {lines[test]})" if lines[test] else test for test in near]
+        return f"The nearest: {', '.join(named)}." if named else "It has none at all."
+
+
+def _names(wanted: str, test: str) -> bool:
+    """Whether an id names the test itself, its function or its class."""
+    return test == wanted or test.startswith((f"{wanted}[", wanted + TEST_SEPARATOR))
+
+
+def _id_of(node: Any) -> str:
+    """Returns the file's own name for the file itself."""
+    return str(node.nodeid.partition(TEST_SEPARATOR)[2] or node.name)
+
+
+def _line_of(node: Any) -> int | None:
+    line = node.reportinfo()[1] if hasattr(node, "reportinfo") else None
+    return line + 1 if isinstance(line, int) and line >= 0 else None
+
+
+def _skip_reason(report: Any) -> str:
+    if hasattr(report, "wasxfail"):
+        return str(report.wasxfail)
+    return str(report.longrepr[2]).removeprefix("Skipped: ")
+
+
+def _missing_fixture(item: pytest.Item, error: Any, report: str) -> str:
+    if error.msg:
+        return str(error.msg)
+    known = report.partition("available fixtures: ")[2].partition("\n")[0].split(", ")
+    return (
+        f"There is no fixture {error.argname}, which {item.name} needs.{did_you_mean(error.argname, known)}"
+    )
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    """pytest wraps what a test file, a conftest or a plugin raises as it is imported."""
+    is_wrapper = type(error).__name__ in ("CollectError", "ConftestImportFailure", "PluginImportFailure")
+    return error.__cause__ if is_wrapper and error.__cause__ else error

@@ -1,0 +1,188 @@
+from dataclasses import replace
+
+import pytest
+
+from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.model.subject import Entry
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernel import build_record, build_script
+from ktui.workbench.kernel.verdict import exit_status
+from ktui.workbench.project.subjects import locate_subject
+from ktui.worker.jobs.entries import entry_of
+from tests.project.support import subject, write_files, write_project
+
+
+def run(bench, script):
+    return build_script(bench, replace(script, device="cpu"), run=True, binaries=False, passes=False)
+
+
+def outcomes(build):
+    return {case.id: case.outcome for case in build.cases}
+
+
+def test_a_test_runs_with_the_projects_config_conftest_and_fixtures(bench, tmp_path):
+    write_project(tmp_path)
+    before = set(tmp_path.rglob("*"))
+    build = run(bench, subject(bench, tmp_path, "tests/test_ops.py::test_double[256]"))
+    (kernel,) = build.kernels
+    assert (kernel.file, kernel.check.status) == (f"{tmp_path}/src/mylib/kernels.py", "pass")
+    (test,) = build_record(build)["tests"]
+    assert (test["id"], test["outcome"], test["kernels"]) == ("test_double[256]", "passed", [0])
+    assert exit_status(build) == 0 and f"{tmp_path}/tests/conftest.py" in build.sources
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_each_test_of_a_file_has_its_own_outcome(bench, tmp_path):
+    write_project(
+        tmp_path,
+        test_mixed="""
+        x = torch.randn(128, device="cuda")
+        def test_wrong():
+            assert torch.allclose(mylib.double(x), x * 3)
+        def test_same_kernel_again():
+            assert torch.allclose(mylib.double(x), x * 2)
+        def test_skips():
+            pytest.skip("not today")
+        @pytest.mark.xfail(reason="known")
+        def test_known():
+            assert False
+        def test_too_large():
+            big = torch.randn(2**26, device="cuda")
+            torch.testing.assert_close(big, big + 1)
+        def test_expects_no_build():
+            with pytest.raises(Exception):
+                mylib.kernels.unlowerable(64)
+        def test_does_not_build():
+            mylib.kernels.unlowerable(32)
+        @pytest.fixture
+        def breaks_later():
+            yield
+            raise OSError("in the teardown")
+        def test_teardown(breaks_later):
+            pass
+        def test_exits():
+            raise SystemExit(0)
+        def test_fixture(factr):
+            pass
+        """,
+    )
+    build = run(bench, subject(bench, tmp_path, "tests/test_mixed.py"))
+    assert outcomes(build) == {
+        "test_wrong": "failed",
+        "test_same_kernel_again": "passed",
+        "test_skips": "skipped",
+        "test_known": "xfailed",
+        "test_too_large": "unchecked",
+        "test_expects_no_build": "passed",
+        "test_does_not_build": "failed",
+        "test_teardown": "failed",
+        "test_exits": "failed",
+        "test_fixture": "failed",
+    }
+    wrong, again, *_, fixture = build.cases
+    assert (wrong.line, wrong.kernels, again.kernels) == (6, (0,), (0,))
+    assert "factr" in fixture.reason and "Did you mean factor?" in fixture.reason and fixture.line == 30
+    scale, broken = build.kernels
+    assert scale.check.status == "fail" and broken.error and broken.arguments == {"n": 32}
+    assert exit_status(build) == 1
+
+
+def test_a_skipped_test_is_never_a_pass(bench, tmp_path):
+    write_project(
+        tmp_path,
+        test_late="""
+        def test_late():
+            x = torch.randn(128, device="cuda")
+            assert torch.allclose(mylib.double(x), x * 2)
+            pytest.skip("the rest needs two devices")
+        """,
+        test_all="pytest.importorskip('no_such_module')\ndef test_any(): pass",
+    )
+    build = run(bench, subject(bench, tmp_path, "tests/test_late.py"))
+    assert (build.kernels[0].check.status, exit_status(build)) == ("partial", 3)
+    build = run(bench, subject(bench, tmp_path, "tests/test_all.py::test_any"))
+    assert [case.outcome for case in build.cases] == ["skipped"] and exit_status(build) == 3
+
+
+def test_a_compile_passes_no_test_and_its_limits_are_for_each(bench, tmp_path, monkeypatch):
+    write_project(tmp_path)
+    monkeypatch.setattr(bench, "config", replace(bench.config, run=replace(bench.config.run, kernel_limit=1)))
+    build = build_script(bench, subject(bench, tmp_path, "tests/test_ops.py"), binaries=False)
+    assert [case.kernels for case in build.cases] == [(0,), (1,), ()]
+    assert set(outcomes(build).values()) == {"unchecked"} and exit_status(build) == 0
+    assert all(kernel.passes and kernel.source for kernel in build.kernels)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "line", "message"),
+    [
+        ("tests/test_ops.py", "import mylib.kernals\ndef test_a(): pass", 1, "Did you mean kernels?"),
+        ("tests/conftest.py", "\nfrom mylib import duble", 2, "Did you mean double?"),
+        ("src/mylib/sizes.py", "\n\nBLOCK = (", 3, "SyntaxError"),
+    ],
+)
+def test_an_error_in_collecting_has_its_place(bench, tmp_path, file, text, line, message):
+    write_files(write_project(tmp_path), {file: text})
+    error = run(bench, subject(bench, tmp_path, "tests/test_ops.py::test_a")).error
+    assert (error.file, error.line) == (f"{tmp_path}/{file}", line) and message in error.message
+
+
+@pytest.mark.parametrize(
+    ("test", "args", "message"),
+    [
+        ("test_duble", (), r"has no test test_duble.\sThe nearest: test_double \(line 7\)"),
+        ("test_double[255]", (), r"The nearest: test_double\[256\]"),
+        ("test_double", ("--no-such-flag",), "unrecognized arguments: --no-such-flag"),
+        ("", ("-k", "none_is_called_so"), "found no test to run"),
+    ],
+)
+def test_what_pytest_cannot_find_is_bad_usage(bench, tmp_path, test, args, message):
+    script = subject(bench, write_project(tmp_path), f"tests/test_ops.py::{test}")
+    with pytest.raises(InputError, match=message):
+        run(bench, replace(script, args=args))
+
+
+def test_a_module_runs_by_name_and_by_path(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(write_project(tmp_path))
+    by_name = locate_subject(bench, "-m mylib.bench")
+    assert by_name.location == Location(f"{tmp_path}/src/mylib/bench.py")
+    assert [kernel.check.status for kernel in run(bench, by_name).kernels] == ["pass"]
+    by_path = replace(subject(bench, tmp_path, "src/mylib/kernels.py"), call="scale(64)")
+    assert build_script(bench, by_path, binaries=False).kernels[0].source
+
+
+def test_a_module_that_is_not_there_has_near_matches(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_project(tmp_path))
+    with Bench() as bench:
+        with pytest.raises(InputError, match=r"Did you mean mylib\.bench"):
+            locate_subject(bench, "-m mylib.bnch")
+        with pytest.raises(InputError, match=r"is a package with no __main__\.py"):
+            locate_subject(bench, "-m mylib")
+        assert locate_subject(bench, "-m json.tool").location.path.endswith("/json/tool.py")
+
+
+def test_a_command_takes_a_file_or_a_module(ktui, tmp_path):
+    assert "not both" in ktui("run", "a.py", "-m", "b").stderr
+    assert "Missing argument" in ktui("compile").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "entry"),
+    [
+        ("test_a.py", "def test_a(): pass", Entry(tests=())),
+        ("checks.py", "import pytest\nclass TestA:\n def test_a(self): pass", Entry(tests=())),
+        ("test_a.py", "def test_a(): pass\nif __name__ == '__main__': pytest.main()", Entry(tests=())),
+        ("test_a.py", "def test_a(n): pass\nif __name__ == '__main__': test_a(1)", Entry()),
+        ("test_a.py", "def test_a(): pass\ntest_a()", Entry()),
+        ("gemm.py", "def test_a(): pass", Entry()),
+        ("pack/a.py", "from . import b", Entry(module="pack.a")),
+        ("pack/a.py", "import pack.b", Entry(module="pack.a")),
+        ("pack/no_init/a.py", "from ..b import c", Entry(module="pack.no_init.a")),
+        ("pack/a.py", "import b", Entry()),
+        ("pack/a.py", "try: from . import b\nexcept ImportError: import b", Entry()),
+    ],
+)
+def test_a_files_text_says_how_it_is_run(tmp_path, name, text, entry):
+    write_files(tmp_path, {name: text, "pack/__init__.py": ""})
+    assert entry_of(str(tmp_path / name), Entry()) == entry

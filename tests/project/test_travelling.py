@@ -1,0 +1,95 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ktui.workbench.bench import Bench
+from ktui.workbench.hosts.staging import stage_script
+from ktui.workbench.kernel import build_script
+from ktui.workbench.project.subjects import locate_subject
+from ktui.worker.jobs import project_files
+from tests.project.support import git, subject, write_files, write_project
+
+
+@pytest.fixture(scope="module")
+def remote(sshd):
+    with Bench(sshd.config()) as bench:
+        yield bench
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = write_project(tmp_path / "project")
+    write_files(
+        folder, {".gitignore": "secret*\n_version.py\n", "secret.key": "k", "src/mylib/_version.py": ""}
+    )
+    git(folder, "init")
+    return folder
+
+
+def on_host(remote, project):
+    return replace(subject(remote, project, "tests/test_ops.py::test_double[128]"), host="gpu1", device="cpu")
+
+
+def copies(staged):
+    return {
+        str(one.relative_to(staged.project)): one for one in Path(staged.project).rglob("*") if one.is_file()
+    }
+
+
+def test_a_test_runs_on_a_host_with_its_data_and_follows_an_edit_of_it(remote, project):
+    build = build_script(remote, on_host(remote, project), run=True, binaries=False, passes=False)
+    assert [case.outcome for case in build.cases] == ["passed"]
+    assert build.kernels[0].file == f"{project}/src/mylib/kernels.py"
+    (project / "tests/factor.txt").write_text("3")
+    in_place = replace(
+        locate_subject(remote, f"gpu1:{project}/tests/test_ops.py::test_double[128]"), device="cpu"
+    )
+    for script in (on_host(remote, project), in_place):
+        (case,) = build_script(remote, script, run=True, binaries=False, passes=False).cases
+        assert (case.outcome, case.file, case.line) == ("failed", f"{project}/tests/test_ops.py", 11)
+
+
+def test_what_git_sees_travels_and_later_only_what_changed(remote, project, tmp_path):
+    (project / "weights.bin").write_bytes(bytes(project_files.FILE_BYTES + 1))
+    (tmp_path / "private").write_text("elsewhere")
+    (project / "link").symlink_to(tmp_path / "private")
+    staged = stage_script(remote, on_host(remote, project))
+    first = copies(staged)
+    assert {"tests/factor.txt", "pyproject.toml", "src/mylib/_version.py"} <= first.keys()
+    assert not {"secret.key", "weights.bin", "link"} & first.keys()
+    assert staged.left_behind == (f"{project}/link", f"{project}/weights.bin")
+    written = {name: path.stat().st_mtime_ns for name, path in first.items()}
+    (project / "src/mylib/sizes.py").write_text("BLOCK = 32\n")
+    (project / "src/mylib/bench.py").unlink()
+    first["tests/factor.txt"].write_text("what a run made up")
+    second = copies(stage_script(remote, on_host(remote, project)))
+    changed = {
+        name: path.read_text() for name, path in second.items() if path.stat().st_mtime_ns != written[name]
+    }
+    assert changed == {"src/mylib/sizes.py": "BLOCK = 32\n", "tests/factor.txt": "2"}
+    assert first.keys() - second.keys() == {"src/mylib/bench.py"}
+
+
+def test_outside_a_project_only_the_package_and_its_conftest_travel(remote, tmp_path):
+    files = {
+        "pack/__init__.py": "from . import a",
+        "pack/a.py": "",
+        "pack/conftest.py": "import pack.b",
+        "pack/b.py": "",
+        "pack/test_a.py": "def test_a(): pass",
+    }
+    write_files(tmp_path, {**files, "diary.txt": "", "other.py": ""})
+    staged = stage_script(remote, replace(subject(remote, tmp_path, "pack/test_a.py"), host="gpu1"))
+    assert staged.project is None
+    assert {os.path.relpath(path, tmp_path) for path in staged.sources} == files.keys()
+
+
+def test_listing_runs_no_program_that_the_repository_names(project):
+    (project / "monitor").write_text(f"#!/bin/sh\ntouch {project}/ran\n")
+    (project / "monitor").chmod(0o755)
+    git(project, "add", "pyproject.toml")
+    git(project, "config", "core.fsmonitor", f"{project}/monitor")
+    assert "pyproject.toml" in project_files.versioned_files(str(project))
+    assert not (project / "ran").exists()
