@@ -19,7 +19,7 @@ from corpus.compiled_kernels import (
     without_each_wait,
 )
 from corpus.path_replay import hazardous_lines
-from ktui.model.assembly import CheckReport, SourceOptions
+from ktui.model.assembly import CheckReport, LaunchOptions, SourceOptions
 from ktui.model.location import Location
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.program import AmdProgram
@@ -31,6 +31,8 @@ SEED = 0
 RESOLVED_TARGET = 0.95
 DESCRIBED_TARGET = 0.99
 _KERNELS = 12
+_ONE_WAVE = LaunchOptions((32, 1, 1))
+"""Between waves, the random kernels really race."""
 _MNEMONIC = re.compile(r"(?:^\t(?:\.long .*?// )?|:: )([a-z]\w+)", re.MULTILINE)
 
 
@@ -77,8 +79,8 @@ def survey_mnemonics(folder: Path, objdump: str) -> bool:
     return len(described) >= DESCRIBED_TARGET * len(mnemonics)
 
 
-def check_text(text: str) -> CheckReport:
-    return AmdProgram(text, "kernel.s", SourceOptions(), lambda _: None, Task()).check(Task())
+def check_text(text: str, launch: LaunchOptions | None = None) -> CheckReport:
+    return AmdProgram(text, "kernel.s", SourceOptions(), lambda _: None, Task()).check(Task(), launch)
 
 
 def _kind_of(wait: str) -> str:
@@ -86,7 +88,7 @@ def _kind_of(wait: str) -> str:
 
 
 def _outcome(whole: str, text: str, line: int) -> str:
-    report = check_text(text)
+    report = check_text(text, _ONE_WAVE)
     if report.hazards:
         return "caught"
     if any(finding.wait for finding in report.findings):
@@ -99,7 +101,7 @@ def survey_compiler(clang: str) -> bool:
     for target, flags in (("gfx1250", EXPERT_MODE), ("gfx1201", ()), ("gfx1100", ()), ("gfx942", ())):
         sources = [random_kernel(seed) for seed in range(_KERNELS)] + [MATRIX_KERNEL] * (target == "gfx1250")
         outputs = [compile_to_assembly(clang, source, target, *flags) for source in sources]
-        passed = sum(check_text(output).status == "checked" for output in outputs)
+        passed = sum(check_text(output, _ONE_WAVE).status == "checked" for output in outputs)
         print(f"{target}: compiled kernels that check clean: {share(passed, len(outputs))}")
         clean = clean and passed == len(outputs)
         outcomes: dict[str, Counter] = {}

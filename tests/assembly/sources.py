@@ -14,8 +14,9 @@ def program(text, target=None, files=None, **options):
     return AmdProgram(text, "k.s", SourceOptions(target, **options), (files or {}).get, Task())
 
 
-def check(text, target="gfx1250", **options):
-    return program(text.replace(" / ", "\n"), target, **options).check(Task())
+def check(text, target="gfx1250", threads=None, **options):
+    launch = LaunchOptions(threads and (threads, 1, 1))
+    return program(text.replace(" / ", "\n"), target, **options).check(Task(), launch)
 
 
 def accesses(text, target=None, space="lds", **launch):
@@ -31,3 +32,25 @@ def by_thread(access):
 
 def compiled(source, target, *flags):
     return compile_to_assembly(needs.tool("clang-22"), source, target, *flags)
+
+
+def kernel(body, target="gfx942", threads=256, shape=None, **settings):
+    """A whole file that assembles. `settings` are those of its descriptor."""
+    settings = {"next_free_vgpr": 64, "next_free_sgpr": 32, "group_segment_fixed_size": 4096} | settings
+    if target.startswith(("gfx90a", "gfx94", "gfx95")):
+        settings.setdefault("accum_offset", 32)
+    required = f", .reqd_workgroup_size: {list(shape)}" if shape else ""
+    return "\n".join(
+        [
+            f'.amdgcn_target "amdgcn-amd-amdhsa--{target}"',
+            "k: " + body.replace(" / ", "\n"),
+            "s_endpgm\n.globl k\n.rodata\n.p2align 6\n.amdhsa_kernel k",
+            *(f".amdhsa_{name} {value}" for name, value in settings.items()),
+            ".end_amdhsa_kernel\n.amdgpu_metadata\n---\namdhsa.version: [1, 2]\namdhsa.kernels:",
+            "  - {.name: k, .symbol: k.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8,",
+            f"     .group_segment_fixed_size: {settings['group_segment_fixed_size']}, .wavefront_size: 64,",
+            "     .private_segment_fixed_size: 0, .sgpr_count: 16, .vgpr_count: 8,",
+            f"     .max_flat_workgroup_size: {threads}{required}}}",
+            "...\n.end_amdgpu_metadata\n",
+        ]
+    )

@@ -245,7 +245,7 @@ def test_register_banks(code, assumed):
         ("s_wait_loadcnt \uff10", "U+FF10 fullwidth digit zero"),
         ("v_mov_b32 v\u0661, 0", "U+0661"),
         ("v_mov_b32\u00a0v1, 0", "no-break space"),
-        ("s_swap_pc_i64 s[30:31], s[0:1]", "Calls"),
+        ("s_swap_pc_i64 s[30:31], s[0:1]", "calls is not known"),
     ],
 )
 def test_what_cannot_be_checked_says_why(code, reason):
@@ -255,12 +255,16 @@ def test_what_cannot_be_checked_says_why(code, reason):
 
 
 def test_llvms_own_waits_check_clean_and_are_missed():
-    assert (
-        check(compiled(MATRIX_KERNEL + random_kernel(2) + random_kernel(3), "gfx1250", *EXPERT_MODE)).status
-        == "checked"
-    )
+    assert check(compiled(MATRIX_KERNEL, "gfx1250", *EXPERT_MODE)).status == "checked"
+    # Between waves, the random kernels really race.
+    output = compiled(random_kernel(2) + random_kernel(3), "gfx1250", *EXPERT_MODE)
+    assert check(output, threads=32).status == "checked"
     output = compiled(random_kernel(1, statements=12), "gfx1250", *EXPERT_MODE)
-    caught = [bool(check(text).hazards) for _, wait, text in without_each_wait(output) if "va_vdst" in wait]
+    caught = [
+        bool(check(text, threads=32).hazards)
+        for _, wait, text in without_each_wait(output)
+        if "va_vdst" in wait
+    ]
     assert len(caught) > 5
     assert sum(caught) >= 0.9 * len(caught)
 

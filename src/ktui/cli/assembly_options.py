@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from ktui.cli.options import Handler, define_option
-from ktui.model.assembly import SourceOptions
+from ktui.model.assembly import LaunchOptions, SourceOptions
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.assembly import AssemblyFile, open_assembly
+from ktui.workbench.assembly.settings import parse_assignment, parse_dimensions
 from ktui.workbench.bench import Bench
 from ktui.workbench.share.within import file_within
 
@@ -36,4 +37,24 @@ def open_source(
         folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
     return open_assembly(
         bench, location, SourceOptions(include_folders=folders, defines=defines, **fields), task
+    )
+
+
+def launch_options(handler: Handler) -> Handler:
+    """Adds the options that `take_launch` takes."""
+    for option in (
+        click.option("--arg", "arguments", multiple=True, metavar="NAME=VALUE", help="A kernel argument."),
+        click.option("--grid", metavar="X[,Y,Z]", help="Workgroups in the grid."),
+        click.option("--workgroup-size", metavar="X[,Y,Z]", help="Threads in a workgroup."),
+    ):
+        handler = option(handler)
+    return handler
+
+
+def take_launch(options: dict[str, Any]) -> LaunchOptions:
+    size, grid = options.pop("workgroup_size"), options.pop("grid")
+    return LaunchOptions(
+        workgroup_size=parse_dimensions(size, "--workgroup-size") if size else None,
+        grid=parse_dimensions(grid, "--grid") if grid else None,
+        arguments=dict(map(parse_assignment, options.pop("arguments"))),
     )

@@ -87,6 +87,16 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Rule:
+    """One kind of check, and whether it was made."""
+
+    name: str
+    ran: bool
+    reason: str = ""
+    """Why it did not run, or what it left out. It is empty for a rule that does not apply to the target."""
+
+
+@dataclass(frozen=True)
 class CheckReport:
     target: str
     findings: tuple[Problem, ...]
@@ -95,6 +105,7 @@ class CheckReport:
     """Why a part of the file could not be checked."""
     notes: tuple[str, ...]
     instructions: int
+    rules: tuple[Rule, ...]
 
     @property
     def hazards(self) -> tuple[Problem, ...]:

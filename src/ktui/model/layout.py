@@ -88,6 +88,8 @@ class Layout:
     lds_bytes: int | None
     cache_line_bytes: int
     accesses: tuple[Access, ...]
+    needs_shape: bool = False
+    """The kernel reads `tid.y` or `tid.z`, and `workgroup_size` is only a count of threads."""
 
 
 @dataclass(frozen=True)

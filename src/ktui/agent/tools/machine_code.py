@@ -123,7 +123,7 @@ class MachineCodeTools:
         offset: Offset = 0,
         limit: Limit = 20,
     ) -> Answer:
-        """Check AMDGPU code for missing memory waits, missing s_wait_alu and VGPR bank conflicts. The status
+        """Check AMDGPU code for assembler errors, missing waits, s_nops and barriers, and overruns. The status
         is checked, review (there are hazards) or incomplete (reasons says what could not be checked)."""
         from ktui.workbench.assembly.checks import check_assembly, check_record, check_verdict
 

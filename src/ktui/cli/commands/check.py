@@ -2,12 +2,12 @@ from typing import Any
 
 import click
 
-from ktui.cli.assembly_options import open_source, source_options
+from ktui.cli.assembly_options import launch_options, open_source, source_options, take_launch
 from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.model.text import one_line, plural
 from ktui.workbench.assembly import check_assembly, check_record
-from ktui.workbench.assembly.checks import check_verdict
+from ktui.workbench.assembly.checks import check_verdict, rules_text
 from ktui.workbench.bench import Bench
 
 
@@ -17,17 +17,19 @@ from ktui.workbench.bench import Bench
     "--entry-mode", type=click.IntRange(0, 2), default=0, help="The dependency mode at the kernel's entry."
 )
 @click.option("--strict", is_flag=True, help="Ask for every wait that the newest LLVM would put in.")
+@launch_options
 @json_option
 @with_bench
 def command(bench: Bench, as_json: bool, **options: Any) -> None:
-    """Check assembly or a code object for missing waits and register bank conflicts.
+    """Check assembly or a code object for missing waits, s_nops and barriers, and for overruns.
 
     Exits with 1 unless the verdict is `checked`, and with 2 if FILE holds no instructions.
     """
+    launch = take_launch(options)
     with progress_task() as task:
         file = open_source(bench, task, **options)
         file.require_instructions()
-        report = check_assembly(file, task)
+        report = check_assembly(file, task, launch)
     if as_json:
         print_json(check_record(report))
     else:
@@ -41,6 +43,7 @@ def command(bench: Bench, as_json: bool, **options: Any) -> None:
             print_text("\n".join(f"    {text}" for text in (instruction, problem.action) if text))
         for note in report.notes:
             print_text(f"note: {note}")
+        print_text(rules_text(report))
         print_text(f"{check_verdict(report)} ({report.target}, {plural(report.instructions, 'instruction')})")
     if report.status != "checked":
         raise SystemExit(1)

@@ -1,12 +1,12 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from ktui.cli.assembly_options import open_source, source_options
+from ktui.cli.assembly_options import launch_options, open_source, source_options, take_launch
 from ktui.cli.options import json_option, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
-from ktui.model.assembly import LaunchOptions
 from ktui.model.layout import Access, Layout
 from ktui.model.text import plain_text
 from ktui.workbench.assembly import find_layouts, layout_record
@@ -17,7 +17,7 @@ from ktui.workbench.assembly.layouts import (
     verdict_span,
     with_fixes,
 )
-from ktui.workbench.assembly.settings import parse_assignment, parse_dimensions
+from ktui.workbench.assembly.settings import parse_dimensions
 from ktui.workbench.bench import Bench
 
 _IN_FULL = 12
@@ -29,10 +29,8 @@ _IN_FULL = 12
 @click.option("--kernel", metavar="NAME", help="Only this kernel.")
 @click.option("--line", type=click.IntRange(1), metavar="N", help="Only the accesses on this line.")
 @click.option("--all", "everything", is_flag=True, help="All accesses, even if some are marked.")
-@click.option("--workgroup-size", metavar="X[,Y,Z]", help="Threads in a workgroup.")
-@click.option("--grid", metavar="X[,Y,Z]", help="Workgroups in the grid.")
+@launch_options
 @click.option("--workgroup", default="0", metavar="X[,Y,Z]", help="The workgroup to run.")
-@click.option("--arg", "arguments", multiple=True, metavar="NAME=VALUE", help="A kernel argument.")
 @click.option(
     "--iteration", type=click.IntRange(0), default=0, metavar="N", help="Of an access in a loop, from 0."
 )
@@ -52,11 +50,8 @@ def command(
 
     FILE is assembly or a code object. If lines such as `print "layout lds"` mark accesses, only those show.
     """
-    size, grid = options.pop("workgroup_size"), options.pop("grid")
-    launch = LaunchOptions(
-        workgroup_size=parse_dimensions(size, "--workgroup-size") if size else None,
-        grid=parse_dimensions(grid, "--grid") if grid else None,
-        arguments=dict(map(parse_assignment, options.pop("arguments"))),
+    launch = replace(
+        take_launch(options),
         iteration=options.pop("iteration"),
         workgroup=parse_dimensions(options.pop("workgroup"), "--workgroup", lowest=0),
     )

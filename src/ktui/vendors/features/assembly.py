@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ktui.hosts.host import Host
 from ktui.model.assembly import CheckReport, LaunchOptions, Mention, SourceOptions, Symbol, Word
+from ktui.model.binary import Assembled
 from ktui.model.layout import Access, Addresses, Layout
 from ktui.model.task import Task
 from ktui.model.text import Span
@@ -58,6 +60,8 @@ class Program(ABC):
     target: str
     names_target: bool
     """False if `target` was chosen for it, or guessed."""
+    guess: str = ""
+    """If the target was guessed, a sentence that says so."""
     known_targets: Sequence[str]
     files: Sequence[str]
     """Its own path first, then those that it includes."""
@@ -83,7 +87,12 @@ class Program(ABC):
         """The kernel that a line is part of, or else the nearest."""
 
     @abstractmethod
-    def check(self, task: Task) -> CheckReport: ...
+    def assemble(self, task: Task) -> Assembled | None:
+        """What the assembler makes of it, or `None` for a listing. Raises `UnavailableError` without one."""
+
+    @abstractmethod
+    def check(self, task: Task, launch: LaunchOptions | None = None) -> CheckReport:
+        """Every rule but that it assembles."""
 
     @abstractmethod
     def layout(
@@ -107,4 +116,7 @@ class Assembly(Feature, ABC):
         """Whether the start of a text is this vendor's assembly."""
 
     @abstractmethod
-    def read(self, text: str, path: str, options: SourceOptions, load: Loader, task: Task) -> Program: ...
+    def read(
+        self, text: str, path: str, options: SourceOptions, load: Loader, task: Task, hosts: Sequence[Host]
+    ) -> Program:
+        """`hosts` are those whose tools may be used: this machine, and last the one that holds the file."""

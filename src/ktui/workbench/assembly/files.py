@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ktui.model.assembly import SourceOptions
 from ktui.model.errors import InputError
-from ktui.model.location import Location
+from ktui.model.location import LOCAL, Location
 from ktui.model.task import Task
 from ktui.model.text import format_bytes
 from ktui.vendors.features.assembly import Assembly, Program
@@ -131,9 +131,9 @@ def _read(
     vendors = features(Assembly)
     vendor = next((vendor for vendor in vendors if vendor.recognises(text[:_HEAD_CHARACTERS])), vendors[0])
     reading = replace(options, include_folders=_include_folders(location, options))
-    return AssemblyFile(
-        location, text, options, vendor.read(text, location.path, reading, load, task), document, seen
-    )
+    hosts = [bench.host(name) for name in dict.fromkeys((LOCAL, location.host))]
+    program = vendor.read(text, location.path, reading, load, task, hosts)
+    return AssemblyFile(location, text, options, program, document, seen)
 
 
 def _include_folders(location: Location, options: SourceOptions) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from ktui.ui.dialogs.questions import confirm
 from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.services import PaneServices
 from ktui.workbench.assembly import AssemblyFile
+from ktui.workbench.assembly.checks import assembler_problems
 from ktui.workbench.binary import assemble_file
 from ktui.workbench.binary.assembly import exists
 from ktui.workbench.binary.own_builds import is_own_build
@@ -57,10 +58,7 @@ class Builder:
         pane = self._pane
 
         def done(built: Assembled) -> None:
-            errors = [
-                Problem("assembler", "critical", e.message, "The assembler refuses this line.", e.line or 1)
-                for e in built.errors
-            ]
+            errors = assembler_problems(built)
             self._report(errors)
             if built.data is None:
                 detail = errors[0].title if errors else built.output[-300:]

@@ -1,7 +1,9 @@
 """AMDGPU assembly: reading, checking and emulating it."""
 
 import re
+from collections.abc import Sequence
 
+from ktui.hosts.host import Host
 from ktui.model.assembly import SourceOptions
 from ktui.model.task import Task
 from ktui.vendors.features.assembly import Assembly, Loader, Program
@@ -16,11 +18,13 @@ class AmdAssembly(Assembly):
     def recognises(self, head: str) -> bool:
         return bool(_TELLTALE.search(head))
 
-    def read(self, text: str, path: str, options: SourceOptions, load: Loader, task: Task) -> Program:
+    def read(
+        self, text: str, path: str, options: SourceOptions, load: Loader, task: Task, hosts: Sequence[Host]
+    ) -> Program:
         # Imported late, because telling a file's kind comes through here.
         from ktui.vendors.amd.assembly.program import AmdProgram
 
-        return AmdProgram(text, path, options, load, task)
+        return AmdProgram(text, path, options, load, task, hosts)
 
 
 FEATURE = AmdAssembly

@@ -5,6 +5,7 @@ import re
 from typing import Literal, NamedTuple
 
 from ktui.model.layout import Space
+from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.isa import Instruction, Operand
 from ktui.vendors.amd.isa.effects import effects_of
 
@@ -76,3 +77,16 @@ def shapes_of(instruction: Instruction) -> tuple[Shape, ...]:
     holds_data_first = kind == "load" or "buffer" in name
     data = operands[:1] if holds_data_first else operands[effects_of(instruction).results + 1 :][:1]
     return (Shape("global", kind, width, data=data),)
+
+
+def shapes_in(code: Code) -> dict[int, tuple[Shape, ...]]:
+    """By the index of each instruction that touches LDS or global memory."""
+    known: dict[int, tuple[Shape, ...]] = {}
+    shapes = {}
+    for index, instruction in enumerate(code.decoded.instructions):
+        if instruction.name[1:2] != "_":
+            if id(instruction) not in known:
+                known[id(instruction)] = shapes_of(instruction)
+            if known[id(instruction)]:
+                shapes[index] = known[id(instruction)]
+    return shapes

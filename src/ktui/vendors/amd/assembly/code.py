@@ -6,9 +6,11 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ktui.vendors.amd.assembly.flow import Block, Loop, build_blocks, nest_loops
+from ktui.vendors.amd.assembly.flow import Block, Loop, nest_loops
+from ktui.vendors.amd.assembly.jumps import Jumps
 from ktui.vendors.amd.assembly.launch import Launch, Launches
 from ktui.vendors.amd.assembly.modes import Modes, follow_modes
+from ktui.vendors.amd.assembly.shape import reads_other_axes
 from ktui.vendors.amd.assembly.source.records import Source, Statement
 from ktui.vendors.amd.isa import Arch, Instruction
 from ktui.vendors.amd.isa.effects import Effects, effects_of, with_high_bits
@@ -29,24 +31,56 @@ class Code:
     """Indexes count from the kernel's first instruction. Nothing is worked out until it is asked for."""
 
     def __init__(
-        self, name: str, source: Source, span: range, arch: Arch, launch: Launch, entry_mode: int
+        self,
+        name: str,
+        source: Source,
+        spans: Sequence[range],
+        arch: Arch,
+        launch: Launch,
+        entry_mode: int,
+        follows_calls: bool = False,
     ) -> None:
+        """`spans` are indexes among the source's statements: its own, then those of what it calls."""
         self.name = name
         self.path = source.path
-        self.span = span
-        """Its indexes among the source's statements."""
-        self.statements: Sequence[Statement] = source.statements[span.start : span.stop]
+        self.span = spans[0]
+        self.statements: Sequence[Statement] = [
+            statement for span in spans for statement in source.statements[span.start : span.stop]
+        ]
         self.arch = arch
         self.launch = launch
-        self._labels = source.labels
+        self._source = source
+        self._spans = spans
         self._entry_mode = entry_mode
+        self._follows_calls = follows_calls
+
+    def with_callees(self, functions: Sequence[range]) -> "Code":
+        """The code as it runs, with those of `functions` that it calls or jumps to."""
+        if not any(block.lost for block in self.decoded.blocks):
+            return self
+        spans, places = [self.span], self._source.places
+        for span in spans:
+            reached = {places[index] for index in span if index in places}
+            spans += [f for f in functions if f not in spans and any(place in f for place in reached)]
+        return Code(self.name, self._source, spans, self.arch, self.launch, self._entry_mode, True)
+
+    def _jumps(self, written: Sequence[Instruction]) -> Jumps:
+        spans, places = self._spans, self._source.places
+        indexes = {number: index for index, number in enumerate(itertools.chain(*spans))}
+        # Hand-written code may branch to its very end.
+        indexes.setdefault(self.span.stop, len(written))
+        own = {
+            index: indexes[places[number]]
+            for number, index in indexes.items()
+            if number in places and places[number] in indexes and index < len(written)
+        }
+        return Jumps(written, own, set(itertools.accumulate(map(len, spans))))
 
     @functools.cached_property
     def decoded(self) -> Decoded:
-        start, stop = self.span.start, self.span.stop
         written = [statement.instruction for statement in self.statements]
-        labels = {name: index - start for name, index in self._labels.items() if start <= index <= stop}
-        blocks = build_blocks(written, labels)
+        jumps = self._jumps(written)
+        blocks = jumps.with_calls_followed() if self._follows_calls else jumps.blocks()
         modes = follow_modes(written, blocks, self.arch, self._entry_mode)
         known: dict[tuple[str, int | None], tuple[Instruction, Effects]] = {}
         instructions, effects = [], []
@@ -62,6 +96,14 @@ class Code:
     @functools.cached_property
     def order(self) -> list[Block | Loop]:
         return nest_loops(self.decoded.blocks)
+
+    @functools.cached_property
+    def needs_shape(self) -> bool:
+        """Whether it reads `tid.y` or `tid.z`, and nothing says how its workgroup is shaped."""
+        if self.launch.states_shape or self.launch.thread_axes == 1 or not self.launch.is_kernel:
+            return False
+        decoded = self.decoded
+        return reads_other_axes(decoded.instructions, decoded.effects, decoded.blocks, self.arch)
 
     def line(self, index: int) -> int:
         return self.statements[index].line
@@ -87,7 +129,7 @@ def split_kernels(source: Source, arch: Arch, entry_mode: int) -> list[Code]:
         starts[0] = next((name for name, index in source.labels.items() if index == 0), UNNAMED)
     edges = [*sorted(starts), end]
     return [
-        Code(starts[start], source, range(start, stop), arch, launches.of(starts[start]), entry_mode)
+        Code(starts[start], source, [range(start, stop)], arch, launches.of(starts[start]), entry_mode)
         for start, stop in itertools.pairwise(edges)
         if start < stop
     ]

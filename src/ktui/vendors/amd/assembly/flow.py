@@ -1,25 +1,15 @@
 """A kernel's basic blocks and loops."""
 
 import bisect
-import itertools
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import TypeVar
 
-from ktui.vendors.amd.assembly.source.expressions import NAME
-from ktui.vendors.amd.isa import Instruction
-from ktui.vendors.amd.isa.classes import JUMPS
-
 S = TypeVar("S")
 
-CALLS = ("s_swappc", "s_swap_pc", "s_call")
 LOOP_NESTING_LIMIT = 32
-_COMPUTED_JUMPS = ("s_setpc", "s_set_pc", "s_add_pc")
-_LONG_JUMP_REACH, _SIGNED_JUMP_REACH = 6, 16
 _SEARCHED_BLOCKS = 256
-_NAMES = re.compile(NAME)
 
 
 @dataclass(eq=False)
@@ -32,11 +22,13 @@ class Block:
     rank: int = -1
     """Its place in reverse postorder; -1 if nothing reaches it."""
     lost: bool = False
-    """It ends in a jump whose target is not known."""
+    """It ends in a jump whose target is not known, or in a call that is not followed."""
+    others: tuple["Block", ...] = ()
+    """Where a call or a jump through a pointer may lead."""
 
     @property
     def successors(self) -> list["Block"]:
-        return [block for block in (self.taken, self.next) if block is not None]
+        return [block for block in (self.taken, self.next, *self.others) if block is not None]
 
 
 @dataclass(eq=False)
@@ -46,27 +38,12 @@ class Loop:
     blocks: list[Block] = field(default_factory=list)
 
 
-def build_blocks(instructions: Sequence[Instruction], labels: Mapping[str, int]) -> list[Block]:
-    """All blocks in source order, the entry first. `labels` gives indexes into `instructions`."""
-    count = len(instructions)
-    jumps = {
-        index: _target(instructions, index, labels)
-        for index, instruction in enumerate(instructions)
-        if instruction.name.startswith(JUMPS) and not instruction.name.startswith(CALLS)
-    }
-    starts = {0, *(index + 1 for index in jumps), *(t for t in jumps.values() if t is not None)}
-    edges = [*sorted(start for start in starts if start < count), count]
-    blocks = {start: Block(start, end) for start, end in itertools.pairwise(edges)}
-    for block in blocks.values():
-        name = instructions[block.end - 1].name
-        if block.end - 1 not in jumps or name.startswith("s_cbranch"):
-            block.next = blocks.get(block.end)
-        if block.end - 1 in jumps and not name.startswith("s_endpgm"):
-            target = jumps[block.end - 1]
-            block.taken, block.lost = None if target is None else blocks.get(target), target is None
-    if blocks:
-        rank_blocks(blocks[0])
-    return list(blocks.values())
+def predecessors_of(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
+    predecessors: dict[Block, list[Block]] = {block: [] for block in blocks}
+    for block in blocks:
+        for successor in block.successors:
+            predecessors[successor].append(block)
+    return predecessors
 
 
 def rank_blocks(entry: Block) -> list[Block]:
@@ -75,24 +52,6 @@ def rank_blocks(entry: Block) -> list[Block]:
     for rank, block in enumerate(ranked):
         block.rank = rank
     return ranked
-
-
-def _target(instructions: Sequence[Instruction], index: int, labels: Mapping[str, int]) -> int | None:
-    jump = instructions[index]
-    if not jump.name.startswith(_COMPUTED_JUMPS):
-        return labels.get(jump.operands[-1].text.strip('"')) if jump.operands else None
-    # A long jump adds the distance to a label onto the program counter, with a case for each sign in Tensile.
-    recent = instructions[max(0, index - _SIGNED_JUMP_REACH) : index + 1]
-    reads_counter = any(
-        other.name.startswith(("s_getpc", "s_get_pc")) and other.operands == jump.operands for other in recent
-    )
-    for instruction in reversed(recent if reads_counter else recent[-_LONG_JUMP_REACH - 1 :]):
-        if instruction.name.startswith(("s_add", "s_mov")):
-            for operand in instruction.operands:
-                for name in _NAMES.findall(operand.text) if operand.kind == "other" else ():
-                    if name in labels:
-                        return labels[name]
-    return None
 
 
 def _postorder(entry: Block, seen: set[Block]) -> Iterator[Block]:
@@ -110,10 +69,7 @@ def _postorder(entry: Block, seen: set[Block]) -> Iterator[Block]:
 def nest_loops(blocks: Sequence[Block]) -> list[Block | Loop]:
     """The reachable blocks in an order that only the way back to a loop's header goes against."""
     reachable = sorted((block for block in blocks if block.rank >= 0), key=lambda block: block.rank)
-    predecessors: dict[Block, list[Block]] = {block: [] for block in reachable}
-    for block in reachable:
-        for successor in block.successors:
-            predecessors[successor].append(block)
+    predecessors = predecessors_of(reachable)
 
     def nest(members: list[Block], depth: int) -> list[Block | Loop]:
         free, order = set(members), list[Block | Loop]()

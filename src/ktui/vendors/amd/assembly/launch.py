@@ -1,7 +1,6 @@
 """What a source says about how its kernels start: registers, arguments and sizes."""
 
 import re
-import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,10 +9,16 @@ import yaml
 
 from ktui.model.assembly import Dimensions
 from ktui.vendors.amd.assembly.source.records import Source
+from ktui.vendors.amd.binary.descriptor import EXTRA_SGPRS, SIZE, Descriptor, vgpr_step
 from ktui.vendors.amd.isa import Arch
+from ktui.vendors.amd.processors import find_processor
+from ktui.vendors.features.occupancy import round_up
 
 METADATA_LIMIT = 16 * 2**20
+WORKGROUP_LIMIT = 1024
+"""Threads. Compilers also state it as the maximum when they were told nothing."""
 _YAML_NESTING_LIMIT = 200
+_SGPR_STEP, _VCC_REGISTERS = 16, 2
 _DEFAULT_WORKGROUP = (256, 1, 1)
 
 _USER_REGISTERS = (
@@ -68,6 +73,21 @@ class Launch:
     cluster: Dimensions = (1, 1, 1)
     values: Mapping[str, int] = field(default_factory=dict)
     """Of arguments, from a `ktui:` comment."""
+    allocated: Mapping[str, int] = field(default_factory=dict)
+    """How many `v`, `a` and `s` registers the descriptor gives a wave, where it limits them."""
+    thread_axes: int | None = None
+    """How many of the thread's ids the descriptor asks for."""
+    states_shape: bool = False
+    """`workgroup_size` was given along each axis, and not only as a count of threads."""
+    states_size: bool = False
+    """Its count of threads is more than a default."""
+    has_dynamic_lds: bool = False
+    """The metadata shows that the launch adds LDS."""
+
+    @property
+    def is_fragment(self) -> bool:
+        """Whether it has no descriptor, and nothing else tells how many waves run it."""
+        return self.thread_axes is None and not self.states_size
 
 
 class Launches:
@@ -105,18 +125,27 @@ class Launches:
             if sizes[kind][1] != ".reqd_workgroup_size" or origin == "a ktui: comment":
                 sizes[kind] = (size, origin)
         first = settings.get("user_sgpr_kernarg_preload_offset", 0)
+        (size, origin), arguments = sizes["workgroup"], _arguments(metadata.get(".args"))
+        wave_size = 32 if self._arch.is_gfx125x or (self._arch.major >= 10 and wave32) else 64
+        is_described = name in self._descriptors
         return Launch(
-            wave_size=32 if self._arch.is_gfx125x or (self._arch.major >= 10 and wave32) else 64,
+            wave_size=wave_size,
             is_kernel=name in self.by_name or not self.by_name or name not in self._functions,
             registers=_entry_registers(settings),
             preloaded=range(first, first + min(32, settings.get("user_sgpr_kernarg_preload_length", 0))),
             lds_bytes=settings.get("group_segment_fixed_size"),
-            arguments=_arguments(metadata.get(".args")),
-            workgroup_size=sizes["workgroup"][0],
+            arguments=arguments,
+            workgroup_size=size,
             grid=sizes["grid"][0],
             origins={kind: origin for kind, (_, origin) in sizes.items()},
             cluster=_dimensions(metadata.get(".cluster_dims")) or (1, 1, 1),
             values=self._values,
+            allocated=_allocated(settings, self._arch, wave_size),
+            thread_axes=settings.get("system_vgpr_workitem_id", 0) + 1 if is_described else None,
+            states_shape=origin in (".reqd_workgroup_size", "a ktui: comment") or size[1:] != (1, 1),
+            states_size=origin != "a default"
+            and (origin, size[0]) != (".max_flat_workgroup_size", WORKGROUP_LIMIT),
+            has_dynamic_lds=any("dynamic" in argument.kind for argument in arguments),
         )
 
     def _room(self, vgprs: object) -> int:
@@ -125,6 +154,21 @@ class Launches:
             return 2**31
         registers = 1024 if self._arch.is_gfx125x else 512
         return max(1, registers // vgprs) * 4 * self._arch.default_wave_size
+
+
+def _allocated(settings: Mapping[str, int], arch: Arch, wave_size: int) -> dict[str, int]:
+    """The hardware hands registers out in steps, so a few past the stated count are there too."""
+    allocated, processor = {}, find_processor(arch.name)
+    if processor and "next_free_vgpr" in settings:
+        total = round_up(max(1, settings["next_free_vgpr"]), vgpr_step(processor, wave_size))
+        allocated["v"] = total
+        if processor.unified_registers and "accum_offset" in settings:
+            allocated["a"] = total - settings["accum_offset"]
+        elif arch.name == "gfx908":
+            allocated["a"] = total
+    if arch.major < 10 and "next_free_sgpr" in settings:
+        allocated["s"] = round_up(settings["next_free_sgpr"] + EXTRA_SGPRS, _SGPR_STEP) - _VCC_REGISTERS
+    return {prefix: max(0, min(count, 1024)) for prefix, count in allocated.items()}
 
 
 def _entry_registers(settings: Mapping[str, int]) -> dict[str, int]:
@@ -153,18 +197,8 @@ def _modern(settings: Mapping[str, int]) -> dict[str, int]:
 
 def _decode(data: bytes, arch: Arch) -> dict[str, int]:
     """A descriptor that the source spells as bytes."""
-    lds, rsrc2, properties, preload = struct.unpack("<I48xIHH4x", data.ljust(64, b"\0")[:64])
-    return {
-        "group_segment_fixed_size": lds,
-        "user_sgpr_count": rsrc2 >> 1 & (63 if arch.is_gfx125x else 31),
-        "system_sgpr_private_segment_wavefront_offset": rsrc2 & 1,
-        "system_sgpr_workgroup_info": rsrc2 >> 10 & 1,
-        "wavefront_size32": properties >> 10 & 1,
-        "user_sgpr_kernarg_preload_length": preload & 127,
-        "user_sgpr_kernarg_preload_offset": preload >> 7,
-        **{f"system_sgpr_workgroup_id_{axis}": rsrc2 >> bit & 1 for bit, axis in enumerate("xyz", 7)},
-        **{f"user_sgpr_{name}": properties >> bit & 1 for bit, (name, _) in enumerate(_USER_REGISTERS)},
-    }
+    processor = find_processor(arch.name)
+    return Descriptor(data.ljust(SIZE, b"\0")[:SIZE], processor, 0, 0).directives() if processor else {}
 
 
 def _kernel_metadata(text: str) -> dict[str, Mapping[str, Any]]:

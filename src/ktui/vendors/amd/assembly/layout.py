@@ -13,34 +13,24 @@ from ktui.model.errors import InputError
 from ktui.model.layout import Access, Addresses, Banks, Layout, MissingArgumentsError
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.vendors.amd.assembly.accesses import Shape, shapes_of
+from ktui.vendors.amd.assembly.accesses import Shape, shapes_in
 from ktui.vendors.amd.assembly.code import Code
-from ktui.vendors.amd.assembly.emulator.addresses import address_reads
 from ktui.vendors.amd.assembly.emulator.arguments import REGION_BITS, KernelMemory
 from ktui.vendors.amd.assembly.emulator.entry import arrange_waves, entry_state
 from ktui.vendors.amd.assembly.emulator.run import STEP_LIMIT, Run, Sighting
-from ktui.vendors.amd.assembly.emulator.slicing import Slice, slice_for
+from ktui.vendors.amd.assembly.emulator.slicing import Slice, slice_for_accesses
 from ktui.vendors.amd.assembly.emulator.tensor import Tile
 from ktui.vendors.amd.assembly.emulator.values import Array, Unknown
 from ktui.vendors.amd.assembly.flow import Loop
+from ktui.vendors.amd.assembly.launch import WORKGROUP_LIMIT
 from ktui.vendors.amd.assembly.lds_banks import banks_for, cache_line_bytes
 from ktui.vendors.amd.isa.registers import register_name
-
-WORKGROUP_LIMIT = 1024
-"""Threads."""
 
 
 class KernelLayouts:
     def __init__(self, code: Code, marks: Collection[tuple[int, str]]) -> None:
         self._code = code
-        known: dict[int, tuple[Shape, ...]] = {}
-        self._shapes: dict[int, tuple[Shape, ...]] = {}
-        for index, instruction in enumerate(code.decoded.instructions):
-            if instruction.name[1:2] != "_":
-                if id(instruction) not in known:
-                    known[id(instruction)] = shapes_of(instruction)
-                if known[id(instruction)]:
-                    self._shapes[index] = known[id(instruction)]
+        self._shapes = shapes_in(code)
         self._marked = {
             self._marked_access(number - code.span.start, space)
             for number, space in marks
@@ -65,9 +55,10 @@ class KernelLayouts:
         x, y, z = (max(count, position + 1) for count, position in zip(grid, options.workgroup, strict=True))
         arguments = {**launch.values, **options.arguments}
         shapes = {i: s for i, s in self._shapes.items() if only is None or i + code.span.start in only}
-        sliced = self._slice(shapes)
+        sliced = slice_for_accesses(code, shapes)
         while True:
             memory = KernelMemory(launch, size, (x, y, z), arguments, frozenset(self._pointers))
+            memory.knows_shape = options.workgroup_size is not None or not code.needs_shape
             run = self._run(
                 sliced, shapes, memory, options.iteration, np.array([options.workgroup]), None, task
             )
@@ -92,6 +83,7 @@ class KernelLayouts:
             arguments=arguments,
             lds_bytes=launch.lds_bytes,
             cache_line_bytes=cache_line_bytes(code.arch),
+            needs_shape=not memory.knows_shape,
             accesses=tuple(wording.access(index, shape) for index in shapes for shape in shapes[index]),
         )
 
@@ -101,7 +93,7 @@ class KernelLayouts:
         index = access.number - self._code.span.start
         shapes = {index: self._shapes[index]}
         if index not in self._slices:
-            self._slices[index] = self._slice(shapes)
+            self._slices[index] = slice_for_accesses(self._code, shapes)
         memory = KernelMemory(
             self._code.launch, layout.workgroup_size, layout.grid, layout.arguments, self._pointers
         )
@@ -116,13 +108,6 @@ class KernelLayouts:
         found = _located(seen, access.space, memory)
         rows = len(workgroups)
         return replace(found, values=found.values.reshape(rows, -1), active=found.active.reshape(rows, -1))
-
-    def _slice(self, shapes: Mapping[int, Sequence[Shape]]) -> Slice:
-        decoded = self._code.decoded
-        reads = {
-            i: address_reads(decoded.instructions[i], shapes[i][0], decoded.effects[i].reads) for i in shapes
-        }
-        return slice_for(self._code, reads)
 
     def _run(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ktui.model.assembly import Mention, Symbol, Word
 from ktui.model.text import Span
 from ktui.vendors.amd.assembly.code import Code
+from ktui.vendors.amd.assembly.source.declarations import DATA_FORMATS
 from ktui.vendors.amd.assembly.source.expressions import NAME
 from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT, continued_comments, without_comments
 from ktui.vendors.amd.assembly.source.records import Source
@@ -124,6 +125,16 @@ class AmdListing(Listing):
             names = list(dict.fromkeys(register_name(operand.first, operand.size) for operand in operands))
             if names and parse_operand(word.text).bits != operands[0].bits:
                 hints[word.end] = names[0] + ("…" if len(names) > 1 else "")
+        if self._source.words and self._lines[file][line - 1].lstrip().startswith(tuple(DATA_FORMATS)):
+            places = self._own_places(file, line)
+            decoded = [
+                code.statements[i].instruction.text
+                for code, i in places
+                if code.statements[i].written.text[0] == "."
+            ]
+            if decoded and decoded[0][0] != ".":
+                end = len(without_comments(self._lines[file][line - 1])[0].rstrip())
+                hints[end] = decoded[0] + ("…" if len(decoded) > 1 else "")
         if (file, line) in self._values:
             code = without_comments(self._lines[file][line - 1])[0].rstrip()
             if not _PLAIN_NUMBER.search(code) or re.search(r"[-+*/%&|^<>]\s*-?\d+$", code):

@@ -14,6 +14,8 @@ _ALL_INDEXED = 15
 _HWREG = re.compile(r"hwreg\((\w{1,64})(?:,(\d{1,2}),(\d{1,2}))?\)")
 _REGISTER_IDS = {
     "HW_REG_MODE": 1,
+    "HW_REG_STATUS": 2,
+    "HW_REG_TRAPSTS": 3,
     "HW_REG_WAVE_MODE": 1,
     "HW_REG_WAVE_SCHED_MODE": 26,
     "HW_REG_SCHED_MODE": 26,
@@ -82,7 +84,7 @@ def _after(recent: Sequence[Instruction], modes: Modes, arch: Arch) -> Modes:
         named = sum(1 << bit for bit, name in enumerate(_INDEXABLE) if name in setter.text.upper())
         is_on = setter.name.endswith("on") or (setter.name.endswith("mode") and modes.indexed)
         return modes._replace(indexed=(named or _ALL_INDEXED) if is_on else 0)
-    register, field = _field(setter)
+    register, field = hardware_field(setter)
     shift = (field & -field).bit_length() - 1
     if register == _SCHED_MODE and field & 3 and arch.major >= 12:
         mode = None if value is None else ((modes.dependency or 0) & ~field | value << shift & field) & 3
@@ -110,9 +112,9 @@ def _written_value(recent: Sequence[Instruction]) -> int | None:
     return int(source.value) if source.kind == "integer" else None
 
 
-def _field(setter: Instruction) -> tuple[int | None, int]:
-    """The hardware register that an `s_setreg` writes, and the mask of its bits."""
-    target = setter.operands[0] if setter.operands else None
+def hardware_field(access: Instruction) -> tuple[int | None, int]:
+    """The hardware register of an `s_setreg` or an `s_getreg`, and the mask of its bits."""
+    target = access.operands[-1 if access.name.startswith("s_getreg") else 0] if access.operands else None
     if target and target.kind == "integer":
         packed = int(target.value)
         return packed & 63, (2 << (packed >> 11 & 31)) - 1 << (packed >> 6 & 31)

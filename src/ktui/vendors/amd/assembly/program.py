@@ -2,22 +2,30 @@
 
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ktui.hosts.host import Host
 from ktui.model.assembly import CheckReport, LaunchOptions, SourceOptions
-from ktui.model.errors import InputError
+from ktui.model.binary import Assembled
+from ktui.model.errors import UnavailableError
 from ktui.model.layout import Access, Addresses, Layout
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.checks import check
 from ktui.vendors.amd.assembly.checks.gaps import is_instruction
 from ktui.vendors.amd.assembly.code import split_kernels
+from ktui.vendors.amd.assembly.jumps import named_places
+from ktui.vendors.amd.assembly.launch import Launches
 from ktui.vendors.amd.assembly.listing import AmdListing
 from ktui.vendors.amd.assembly.source.expressions import ExpressionError, evaluate
 from ktui.vendors.amd.assembly.source.operands import resolve_registers
 from ktui.vendors.amd.assembly.source.reader import read_source
-from ktui.vendors.amd.assembly.source.records import Source
+from ktui.vendors.amd.assembly.source.records import Fault, Source
+from ktui.vendors.amd.assembly.source.words import decode_words, resolve_distances
+from ktui.vendors.amd.assembly.target import Guess, guess_target, stated_target
+from ktui.vendors.amd.assembly.tools import Tools
 from ktui.vendors.amd.isa import find_arch
 from ktui.vendors.features.assembly import Listing, Loader, Program
 
@@ -25,34 +33,32 @@ if TYPE_CHECKING:
     from ktui.vendors.amd.assembly.emulator.values import Array
     from ktui.vendors.amd.assembly.layout import KernelLayouts
 
-_METADATA_TARGET = re.compile(r"amdhsa\.target:.*?(gfx\w+)")
-_TELLTALES = (
-    (
-        "gfx1250",
-        ("s_wait_alu", "s_set_vgpr_msb", "s_wait_xcnt", "s_wait_tensorcnt", "s_wait_asynccnt", "tensor_"),
-    ),
-    ("gfx1201", ("s_wait_",)),
-    ("gfx1100", ("ds_load", "ds_store", "s_load_b", "global_load_b", "global_store_b", "v_dual_")),
-    ("gfx1030", ("v_add_nc_", "s_waitcnt_vscnt")),
-    ("gfx950", ("ds_read_b64_tr", "v_mfma_scale", "v_permlane16_swap", "v_permlane32_swap")),
-)
-_USUAL_TARGET = "gfx942"
+_TARGET_SYMBOL = re.compile(r"\.amdgcn\.gfx_generation|__(?:gfx|GFX)\d")
 
 
 class AmdProgram(Program):
     known_targets = ("gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250", "gfx1251")
 
-    def __init__(self, text: str, path: str, options: SourceOptions, load: Loader, task: Task) -> None:
-        chosen = find_arch(options.target).name if options.target else None
-        self._source = source = read_source(text, path, options, load, task)
+    def __init__(
+        self,
+        text: str,
+        path: str,
+        options: SourceOptions,
+        load: Loader,
+        task: Task,
+        hosts: Sequence[Host] = (),
+    ) -> None:
         self._options = options
-        self._notes: list[str] = []
-        self._arch = find_arch(chosen or self._find_target(source))
+        self._tools = Tools(hosts)
+        self._guess: Guess | None = None
+        self._source = source = self._read(text, path, load, task)
+        self._read_numbers(task)
         self._codes = {code.name: code for code in split_kernels(source, self._arch, options.entry_mode)}
         self._layouts: dict[str, KernelLayouts] = {}
         self.path = path
         self.target = self._arch.name
         self.names_target = source.target is not None
+        self.guess = self._guess.note if self._guess else ""
         self.files = list(source.texts)
         self.kernels = list(self._codes)
         self.is_empty = not source.lacks_includes and not any(
@@ -61,18 +67,45 @@ class AmdProgram(Program):
         self.constants = source.constants
         self.symbols = [replace(s, kind="kernel") if s.name in self._codes else s for s in source.symbols]
         self.faults = [f"Line {fault.line}: {fault.message}" for fault in source.faults]
+        if self.is_empty and source.sizes:
+            self.faults.append(f"None of its words decodes as an instruction of {self.target}.")
 
-    def _find_target(self, source: Source) -> str:
-        for stated in (source.target, *_METADATA_TARGET.findall(source.metadata)):
-            try:
-                return find_arch(stated or "").name
-            except InputError:
-                continue
-        names = {statement.instruction.name for statement in source.statements}
-        matching = (target for target, prefixes in _TELLTALES if any(n.startswith(prefixes) for n in names))
-        guess = next(matching, _USUAL_TARGET)
-        self._notes.append(f"The file names no target, so {guess} is guessed from its instructions.")
-        return guess
+    def _read(self, text: str, path: str, load: Loader, task: Task) -> Source:
+        """Also settles the target, which the assembler knows before it reads the first line."""
+        options = self._options
+        chosen = options.target and find_arch(options.target).name
+        source = read_source(text, path, options, load, task)
+        target = chosen or stated_target(source)
+        if target is None:
+            self._guess = guess_target(source, options, self._tools, task)
+            target = self._guess.target
+        self._arch = find_arch(target)
+        if not chosen and any(map(_TARGET_SYMBOL.search, source.texts.values())):
+            return read_source(text, path, replace(options, target=target), load, task)
+        return source
+
+    def _read_numbers(self, task: Task) -> None:
+        source, tools, target = self._source, self._tools, self._arch.name
+
+        @functools.cache
+        def wave_size() -> int:
+            launches = Launches(source, self._arch)
+            return launches.of(next(iter(launches.by_name), "")).wave_size
+
+        try:
+            if source.words:
+                decode_words(source, lambda pieces: tools.decode(pieces, target, wave_size(), task))
+        except UnavailableError as error:
+            line = source.statements[min(source.words)].line
+            source.faults.append(
+                Fault(line, f"These words cannot be decoded. {error.cause} {error.next_step}")
+            )
+        source.places = named_places(
+            [statement.instruction for statement in source.statements], source.labels
+        )
+        # A branch that is left without a target is reported where it is reached.
+        with suppress(UnavailableError):
+            resolve_distances(source, lambda texts: tools.encode(texts, target, wave_size(), task))
 
     @functools.cached_property
     def listing(self) -> Listing:
@@ -89,10 +122,17 @@ class AmdProgram(Program):
         later = (code.name for code in self._codes.values() if code.line(-1) >= line)
         return next(later, self.kernels[-1] if self.kernels else None)
 
-    def check(self, task: Task) -> CheckReport:
-        return check(
-            self._source, list(self._codes.values()), self._arch, self._options, list(self._notes), task
-        )
+    def assemble(self, task: Task) -> Assembled | None:
+        if self._source.is_listing:
+            return None
+        if self._guess and self._guess.built:
+            return self._guess.built
+        return self._tools.assemble(self._source, self.target, self._options, task)
+
+    def check(self, task: Task, launch: LaunchOptions | None = None) -> CheckReport:
+        notes = [self.guess] if self.guess else []
+        kernels, launch = list(self._codes.values()), launch or LaunchOptions()
+        return check(self._source, kernels, self._arch, self._options, launch, notes, task)
 
     def layout(
         self, kernel: str, launch: LaunchOptions, task: Task, only: Collection[int] | None = None

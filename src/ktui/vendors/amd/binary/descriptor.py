@@ -155,8 +155,15 @@ _ONLY_IF_SET = (
     "inst_pref_size", "named_barrier_count",
 )  # fmt: skip
 _ADDRESSABLE_SGPRS = 102
-_EXTRA_SGPRS = 6
+EXTRA_SGPRS = 6
 """VCC, the XNACK mask and flat scratch, which assemblers for gfx8 and gfx9 add by default."""
+
+
+def vgpr_step(processor: Processor, wave_size: int) -> int:
+    """A descriptor counts VGPRs in steps of this many."""
+    if _GFX125(processor):
+        return 16
+    return 8 if processor.unified_registers or wave_size == 32 else 4
 
 
 @cache
@@ -188,11 +195,7 @@ class Descriptor:
     @property
     def vgprs(self) -> int:
         """As allocated: rounded up, and with any AGPRs of the same file."""
-        if _GFX125(self.processor):
-            step = 16
-        else:
-            step = 8 if self.processor.unified_registers or self.wave_size == 32 else 4
-        return (self["GRANULATED_WORKITEM_VGPR_COUNT"] + 1) * step
+        return (self["GRANULATED_WORKITEM_VGPR_COUNT"] + 1) * vgpr_step(self.processor, self.wave_size)
 
     @property
     def sgprs(self) -> int | None:
@@ -216,7 +219,7 @@ class Descriptor:
         """What to write after `.amdhsa_`. Bits that no directive sets are lost."""
         found = {word.directive: self._value(word) for word in WORDS if word.directive}
         found["next_free_vgpr"] = self.vgprs
-        found["next_free_sgpr"] = min(self.sgprs - _EXTRA_SGPRS, _ADDRESSABLE_SGPRS) if self.sgprs else 106
+        found["next_free_sgpr"] = min(self.sgprs - EXTRA_SGPRS, _ADDRESSABLE_SGPRS) if self.sgprs else 106
         if self.processor.unified_registers:
             found["accum_offset"] = (self["ACCUM_OFFSET"] + 1) * 4
         for word in sorted(WORDS, key=lambda word: -word.offset):

@@ -61,13 +61,13 @@ class Reader:
             self.fault = self.fault or error
         return Node(value, self._base + start, self._base + self._position)
 
-    def _add(self, container: dict[str, Node] | list[Node], depth: int) -> None:
+    def _add(self, container: dict[str | int, Node] | list[Node], depth: int) -> None:
         first = self.node(depth)
         if isinstance(container, list):
             container.append(first)
         elif not self.fault:
-            if not isinstance(first.value, str):
-                raise MalformedError(first.start, "has a key that is no text")
+            if not isinstance(first.value, str | int):
+                raise MalformedError(first.start, "has a key that is neither text nor an integer")
             value = self.node(depth)
             container[first.value] = Node(value.value, first.start, value.end)
 

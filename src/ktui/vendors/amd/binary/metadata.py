@@ -107,12 +107,15 @@ class MetadataNote:
     def _read_what_is_there(self) -> None:
         top = self.tree().value
         self._others = dict(top) if isinstance(top, dict) else {}
+        is_whole = _KERNELS in self._others and isinstance(self._others[_KERNELS].value, list)
         entries = self._others.pop(_KERNELS, Node([], 0, 0)).value
         self.kernels = [
             KernelEntry(node.plain(), node.start, node.end - node.start)
             for node in (entries if isinstance(entries, list) else ())
             if isinstance(node.value, dict)
         ]
+        if is_whole and len(self.kernels) == len(entries):
+            return
         if not any(self.offset <= found.offset <= self.offset + len(self.data) for found in self._elf.damage):
             self._elf.report(self.offset, "the metadata is not one map with a list of kernels")
 

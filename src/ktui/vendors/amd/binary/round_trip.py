@@ -13,14 +13,11 @@ from ktui.model.task import Task
 from ktui.vendors.amd.binary.code_object import AmdCodeObject
 from ktui.vendors.amd.binary.comparison import Comparison
 from ktui.vendors.amd.binary.listing import REPAIRED
-from ktui.vendors.amd.binary.source import OLDEST_WRITABLE_VERSION, Plan, Source, preamble
-from ktui.vendors.amd.llvm.assembler import assemble, link_alone
+from ktui.vendors.amd.binary.source import OLDEST_WRITABLE_VERSION, Plan, Source
+from ktui.vendors.amd.llvm.assembler import assemble, encode_each, link_alone
 from ktui.vendors.amd.llvm.disassembler import decode
 
 _ROUNDS = 12
-_SLOT = 32
-"""Longer than any instruction."""
-_FILL = b"\xa5"
 _DIFFERENCES = 20
 
 
@@ -77,8 +74,8 @@ class _RoundTrip:
                 break
         return self._outcome(source, differences, identical)
 
-    def _assemble(self, text: str, link: bool = True) -> Assembled:
-        return assemble(self._host, text, wave_size=self._wave_size, link=link, task=self._task)
+    def _assemble(self, text: str) -> Assembled:
+        return assemble(self._host, text, wave_size=self._wave_size, task=self._task)
 
     def _avoid_errors(self, source: Source, built: Assembled) -> bool:
         """Whether the plan changed."""
@@ -137,19 +134,13 @@ class _RoundTrip:
                 if found.kind != "data" and (found.target is None or found.kind != "branch"):
                     raw = code[found.address - start : found.address - start + found.size]
                     encodings[raw] = found.text, REPAIRED in found.note
-        written = self._encode(list({text for text, _ in encodings.values()}))
-        wrong = {
-            raw: written[text]
-            for raw, (text, _) in encodings.items()
-            if written[text] != raw.ljust(_SLOT, _FILL)
-        }
+        subject, texts = self._subject, list({text for text, _ in encodings.values()})
+        target = subject.processor.llvm_name + subject.target_id.features
+        written = encode_each(self._host, texts, target, self._wave_size, self._task)
+        wrong = {raw: written[text] for raw, (text, _) in encodings.items() if written[text] != raw}
         if not self._exact:
-            alike = [
-                raw
-                for raw, slot in wrong.items()
-                if not encodings[raw][1] and len(slot.rstrip(_FILL)) == len(raw)
-            ]
-            pieces = [(wrong[raw][: len(raw)], self._wave_size) for raw in alike]
+            alike = [raw for raw, new in wrong.items() if not encodings[raw][1] and len(new) == len(raw)]
+            pieces = [(wrong[raw], self._wave_size) for raw in alike]
             for raw, again in zip(
                 alike, decode(self._host, self._subject.processor, pieces, self._task), strict=True
             ):
@@ -157,21 +148,6 @@ class _RoundTrip:
                     del wrong[raw]
         self._plan.raw_encodings = set(wrong)
         return bool(wrong)
-
-    def _encode(self, texts: list[str]) -> dict[str, bytes]:
-        """Each text's slot: its encoding and then filler, or only filler if it is refused."""
-        head = [*preamble(self._subject), ".text"]
-        lines = head + [
-            line for n, text in enumerate(texts, 1) for line in (text, f".org {n * _SLOT}, {_FILL[0]}")
-        ]
-        built = self._assemble("\n".join(lines) + "\n", link=False)
-        if built.data is None:
-            refused = {error.line for error in built.errors}
-            kept = (line for number, line in enumerate(lines, 1) if number not in refused)
-            built = self._assemble("\n".join(kept) + "\n", link=False)
-        elf = Elf(Blob.of(built.data or b""))
-        code = elf.content(section) if (section := elf.section(".text")) else b""
-        return {text: code[n * _SLOT : (n + 1) * _SLOT] for n, text in enumerate(texts)}
 
     def _outcome(self, source: Source, differences: list[str], identical: bool) -> Export:
         return Export(

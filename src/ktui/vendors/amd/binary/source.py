@@ -51,7 +51,7 @@ def exported_sections(subject: AmdCodeObject) -> list[Section]:
     ]
 
 
-def preamble(subject: AmdCodeObject) -> list[str]:
+def _preamble(subject: AmdCodeObject) -> list[str]:
     return [
         f'.amdgcn_target "amdgcn-amd-amdhsa--{subject.processor.llvm_name}{subject.target_id.features}"',
         *([VERSION_3_MARK] if subject.version < OLDEST_WRITABLE_VERSION else []),
@@ -93,7 +93,7 @@ class Source:
         if any(r.symbol and r.symbol not in defined for r in self._relocations.values()):
             flags += " -Wl,-z,undefs"
         self.lines += [f"// Build with `ktui asm`, or: clang -x assembler {flags} FILE.s -o FILE.co", ""]
-        self.lines += [*preamble(subject), *self._source_lines.files()]
+        self.lines += [*_preamble(subject), *self._source_lines.files()]
         for section in subject.code_sections:
             self._code(section, [listing for listing in listings if section.holds(listing.function.address)])
         if self._targets.pins:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
+from ktui.formats.blob import Blob
+from ktui.formats.elf import Elf
 from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
 from ktui.model.binary import Assembled, Diagnostic
@@ -13,11 +15,15 @@ from ktui.vendors.amd.onhost import assembler as assembling
 from ktui.vendors.amd.preprocessing import needs_preprocessing
 from ktui.vendors.amd.processors import KNOWN_RANGE, find_processor
 from ktui.vendors.amd.tools import CLANG, LLD, ZIG
+from ktui.vendors.features.occupancy import round_up
 
 VERSION_3_MARK = "// `ktui asm` writes code object version 3, as the original was. LLVM itself no longer can."
 
 _PINNED = "This distance is a plain number in:"
 _PIN = re.compile(rf"\.space \((\S+)-(\S+)\) != -?\d+  // {_PINNED} (.*)")
+_SLOT = 32
+"""Longer than any instruction."""
+_FILL = b"\xa5"
 _SECONDS = 600
 _SEARCHES = 100
 _ABI_VERSION, _MODES = 8, 49
@@ -125,6 +131,28 @@ def assemble(
     if data and _VERSION_3.search(source) and data[_ABI_VERSION] == _VERSION_4:
         data = _as_version_3(data, target)
     return Assembled(target, data, done.commands, output, tuple(diagnostics))
+
+
+def encode_each(
+    host: Host, texts: Sequence[str], target: str, wave_size: int, task: Task
+) -> dict[str, bytes]:
+    """The encoding of each instruction on its own, which is empty if the assembler refuses it."""
+    lines = [line for n, text in enumerate(texts, 1) for line in (text, f".org {n * _SLOT}, {_FILL[0]}")]
+
+    def build(lines: Sequence[str]) -> Assembled:
+        text = "\n".join(lines) + "\n"
+        return assemble(host, text, target=target, wave_size=wave_size, link=False, task=task)
+
+    built = build(lines)
+    if built.data is None:
+        refused = {error.line for error in built.errors}
+        built = build([line for number, line in enumerate(lines, 1) if number not in refused])
+    elf = Elf(Blob.of(built.data or b""))
+    code = elf.content(section) if (section := elf.section(".text")) else b""
+    slots = (code[n * _SLOT : (n + 1) * _SLOT] for n in range(len(texts)))
+    return {
+        text: slot[: round_up(len(slot.rstrip(_FILL)), 4)] for text, slot in zip(texts, slots, strict=True)
+    }
 
 
 def _with_pins_explained(diagnostics: list[Diagnostic], source: str) -> list[Diagnostic]:

@@ -1,36 +1,64 @@
-"""Finds missing waits and register bank conflicts."""
+"""Runs every rule that applies to a target."""
 
+import re
 from collections.abc import Sequence
 
-from ktui.model.assembly import CheckReport, Problem, SourceOptions
+from ktui.model.assembly import CheckReport, LaunchOptions, Problem, Rule, SourceOptions
 from ktui.model.task import Task
+from ktui.vendors.amd.assembly.checks.allocation import find_register_overruns
 from ktui.vendors.amd.assembly.checks.coexecution import find_coexecution_hazards
 from ktui.vendors.amd.assembly.checks.gaps import find_gaps, strange_names
 from ktui.vendors.amd.assembly.checks.register_banks import find_bank_conflicts
+from ktui.vendors.amd.assembly.checks.wait_state_rules import has_wait_state_rules
+from ktui.vendors.amd.assembly.checks.wait_states import find_wait_state_hazards
 from ktui.vendors.amd.assembly.checks.waits import find_missing_waits
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.source.records import Source
 from ktui.vendors.amd.isa import Arch
+from ktui.vendors.amd.llvm.assembler import source_target
 
 _SEVERITIES = ("critical", "warning", "info")
 _NAMES_LISTED = 5
+_XNACK = re.compile(r"xnack([+-])")
 
 
 def check(
-    source: Source, kernels: Sequence[Code], arch: Arch, options: SourceOptions, notes: list[str], task: Task
+    source: Source,
+    kernels: Sequence[Code],
+    arch: Arch,
+    options: SourceOptions,
+    launch: LaunchOptions,
+    notes: list[str],
+    task: Task,
 ) -> CheckReport:
     findings: list[Problem] = []
     gaps = [
         Problem("source", "warning", fault.message, "Fix the source, or set its include folders.", fault.line)
         for fault in source.faults
     ]
-    for number, code in enumerate(kernels):
+    xnack = _XNACK.search(options.target or source_target(source.texts[source.path]) or "")
+    spans = [kernel.span for kernel in kernels]
+    for number, kernel in enumerate(kernels):
         task.report("Checking", number / len(kernels))
+        code = kernel.with_callees(spans)
         missing_waits, risky_indexing = find_missing_waits(code, options.strict, task)
-        findings += missing_waits
+        own_gaps = list(find_gaps(code, risky_indexing))
+        findings += (*missing_waits, *find_register_overruns(code))
+        if has_wait_state_rules(arch):
+            is_whole = kernel.launch.is_kernel and not (own_gaps or source.faults)
+            findings += find_wait_state_hazards(
+                code, options.strict, xnack[1] if xnack else "", is_whole, task
+            )
         if arch.is_gfx125x:
             findings += (*find_coexecution_hazards(code), *find_bank_conflicts(code))
-        gaps += find_gaps(code, risky_indexing)
+        if _uses_lds(code):
+            # Imported late: only this needs numpy.
+            from ktui.vendors.amd.assembly.checks.lds import check_lds
+
+            lds = check_lds(code, launch, task)
+            findings += (*lds.hazards, *lds.overruns)
+            own_gaps += lds.gaps
+        gaps += own_gaps
     if not kernels:
         gaps.append(
             Problem(
@@ -42,10 +70,40 @@ def check(
             "No code runs in dependency mode 2, so s_wait_alu is not needed. The entry mode can be set."
         )
     if names := ", ".join(strange_names(source.statements)[:_NAMES_LISTED]):
-        notes.append(f"Not known, and checked as others of their kind: {names}. A build finds misspellings.")
+        notes.append(f"Not known, and checked as others of their kind: {names}.")
     # A macro or a repeat makes the same finding many times. The gravest stands for all.
     unique: dict[tuple[object, ...], Problem] = {}
     for found in sorted(findings, key=lambda found: (_SEVERITIES.index(found.severity), found.line)):
         unique.setdefault((found.id, found.line, found.producer_line, found.register), found)
     distinct_gaps = tuple({(gap.line, gap.title): gap for gap in gaps}.values())
-    return CheckReport(arch.name, tuple(unique.values()), distinct_gaps, tuple(notes), len(source.statements))
+    rules = _rules(arch, kernels, launch)
+    return CheckReport(
+        arch.name, tuple(unique.values()), distinct_gaps, tuple(notes), len(source.statements), rules
+    )
+
+
+def _uses_lds(code: Code) -> bool:
+    return any(instruction.name.startswith("ds_") for instruction in code.decoded.instructions)
+
+
+def _rules(arch: Arch, kernels: Sequence[Code], launch: LaunchOptions) -> tuple[Rule, ...]:
+    lacking = f"ktui has none for {arch.name}"
+    has_states = has_wait_state_rules(arch)
+    undescribed = [code for code in kernels if code.launch.is_kernel and not code.launch.allocated]
+    is_one_wave = not launch.workgroup_size and any(c.launch.is_fragment and _uses_lds(c) for c in kernels)
+    has_allocation = any(code.launch.allocated for code in kernels)
+    return (
+        Rule("memory-waits", True),
+        Rule("wait-states", has_states, "" if has_states else lacking),
+        Rule("lds-order", True, "within one wave only: no workgroup size is stated" if is_one_wave else ""),
+        Rule("allocation", has_allocation, _without_descriptor(undescribed, has_allocation)),
+        Rule("wait-alu", arch.major >= 12),
+        Rule("wmma-coexecution", arch.is_gfx125x),
+        Rule("register-banks", arch.is_gfx125x),
+    )
+
+
+def _without_descriptor(undescribed: Sequence[Code], others_have_one: bool) -> str:
+    if not others_have_one:
+        return "there is no descriptor"
+    return f"not for {undescribed[0].name}, which has no descriptor" if undescribed else ""

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ktui.model.assembly import Problem
 from ktui.vendors.amd.assembly.code import Code
-from ktui.vendors.amd.assembly.flow import CALLS, Block
+from ktui.vendors.amd.assembly.flow import Block
 from ktui.vendors.amd.assembly.source.records import Statement
 from ktui.vendors.amd.isa import Instruction, classify
+from ktui.vendors.amd.isa.classes import CALLS
 from ktui.vendors.amd.isa.descriptions import describe
 from ktui.vendors.amd.isa.registers import VECTOR_BITS
 
@@ -60,6 +61,8 @@ def find_gaps(code: Code, risky_indexing: Collection[int]) -> Iterator[Problem]:
 
 def _doubt_about_jump(code: Code, block: Block) -> Doubt | None:
     jump = code.decoded.instructions[block.end - 1]
+    if jump.name.startswith(CALLS):
+        return f"The function that {jump.text} calls is not known.", "Review the waits around the call."
     if jump.name.startswith(_RETURNS) and not code.launch.is_kernel:
         return None
     return f"The target of {jump.text} is not known.", "Use a label of this kernel."
@@ -69,11 +72,9 @@ def _doubt_about(instruction: Instruction) -> Doubt | None:
     name = instruction.name
     if name.startswith("."):
         return (
-            "Data stands among the instructions.",
-            "Write the instruction, or give it as the data's comment.",
+            "Words among the instructions do not decode.",
+            "Check the target, or give the instruction as their comment.",
         )
-    if name.startswith(CALLS):
-        return "Calls are not followed.", "Review the waits around the call yourself."
     if not is_instruction(name):
         return f"{name} is not an instruction or a macro.", "Define it, or set the include folders."
     for operand in instruction.operands:

@@ -27,6 +27,13 @@ class Hazard(NamedTuple):
     registers: int
 
 
+def distance_remark(code: Code, producer: int, consumer: int) -> str:
+    between = instructions_between(code.decoded.blocks, producer, consumer)
+    if between < FAR:
+        return ""
+    return f"At least {between:,} instructions run in between, so it may work by timing alone."
+
+
 @dataclass(frozen=True)
 class Judge:
     code: Code
@@ -49,7 +56,7 @@ class Judge:
         is_load = pipe.counter not in ALU_COUNTERS
         severity, remark = self._leniency(hazard) or (
             "warning" if is_load and order == "waw" else "critical",
-            self._distance_remark(hazard),
+            distance_remark(code, producer, consumer),
         )
         return Problem(
             id="missing-waitcnt" if is_load else f"wait-alu-{order}",
@@ -90,14 +97,6 @@ class Judge:
                 "LLVM 22 needs that; later versions count on a WMMA finishing after earlier work.",
             )
         return None
-
-    def _distance_remark(self, hazard: Hazard) -> str:
-        between = instructions_between(self.code.decoded.blocks, hazard.producer, hazard.consumer)
-        return (
-            f"At least {between:,} instructions run in between, so it may work by timing alone."
-            if between >= FAR
-            else ""
-        )
 
     def _waits_for_a_load(self, consumer: int, age: int) -> bool:
         """Whether a wait just before it, for at most `age` operations, readies one of its own registers."""

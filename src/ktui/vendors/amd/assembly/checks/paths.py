@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ktui.vendors.amd.assembly.code import Decoded
-from ktui.vendors.amd.assembly.flow import CALLS, Block, rank_blocks
+from ktui.vendors.amd.assembly.flow import Block, predecessors_of, rank_blocks
 from ktui.vendors.amd.isa import Instruction
 from ktui.vendors.amd.isa.registers import SCC, register_bits
 
@@ -48,7 +48,7 @@ def feasible_blocks(decoded: Decoded) -> list[Block] | None:
         samples[test.subject] = samples.get(test.subject, frozenset()) | test.samples
     if len(samples) == len(tests):
         return None
-    written = {block: _written(decoded, block.start, block.end) for block in decoded.blocks}
+    written = {b: -1 if b.lost else _written(decoded, b.start, b.end) for b in decoded.blocks}
     tested_later = _tested_later(decoded.blocks, tests, written)
     copies: dict[Block, dict[_Facts, Block]] = {block: {} for block in decoded.blocks}
     waiting: list[tuple[Block, _Facts]] = []
@@ -58,7 +58,7 @@ def feasible_blocks(decoded: Decoded) -> list[Block] | None:
         if facts not in copies[block] and len(copies[block]) >= COPY_LIMIT:
             facts = frozenset()
         if facts not in copies[block]:
-            copies[block][facts] = Block(block.start, block.end)
+            copies[block][facts] = Block(block.start, block.end, lost=block.lost)
             waiting.append((block, facts))
         return copies[block][facts]
 
@@ -76,6 +76,7 @@ def feasible_blocks(decoded: Decoded) -> list[Block] | None:
         known = {subject: values for subject, values in facts if not subject.registers & written[block]}
         copy = copies[block][facts]
         copy.taken, copy.next = follow(block, known, True), follow(block, known, False)
+        copy.others = tuple(copy_of(other, known) for other in block.others)
     return rank_blocks(entry)
 
 
@@ -83,7 +84,7 @@ def _written(decoded: Decoded, start: int, end: int) -> int:
     registers = 0
     for index in range(start, end):
         # These write registers that their operands do not name.
-        is_opaque = decoded.instructions[index].name.startswith((*CALLS, "s_movrel", "."))
+        is_opaque = decoded.instructions[index].name.startswith(("s_movrel", "."))
         registers |= -1 if is_opaque else decoded.effects[index].writes
     return registers
 
@@ -123,10 +124,7 @@ def _tested_later(
     blocks: list[Block], tests: Mapping[Block, _Test], written: Mapping[Block, int]
 ) -> dict[Block, set[_Subject]]:
     """At the start of each block, the subjects that some path tests before it changes them."""
-    predecessors: dict[Block, list[Block]] = {block: [] for block in blocks}
-    for block in blocks:
-        for successor in block.successors:
-            predecessors[successor].append(block)
+    predecessors = predecessors_of(blocks)
     found: dict[Block, set[_Subject]] = {block: set() for block in blocks}
     waiting = [(block, test.subject) for block, test in tests.items()]
     while waiting:

@@ -10,9 +10,10 @@ from ktui.vendors.amd.assembly.checks.paths import feasible_blocks
 from ktui.vendors.amd.assembly.checks.pipes import ALU_COUNTERS, READING, Occupancy, occupancy_of
 from ktui.vendors.amd.assembly.checks.scoreboard import Pipe, Queue, Snapshot, merge
 from ktui.vendors.amd.assembly.code import Code
-from ktui.vendors.amd.assembly.flow import CALLS, Block, flow_forward
+from ktui.vendors.amd.assembly.flow import Block, flow_forward
 from ktui.vendors.amd.assembly.modes import indexed_operands
 from ktui.vendors.amd.isa import wait_limits
+from ktui.vendors.amd.isa.classes import CALLS
 from ktui.vendors.amd.isa.registers import FILES, VECTOR_BITS, register_bits
 
 _ARCHITECTED_VGPRS, _SGPRS = register_bits(*FILES["v"]), register_bits(*FILES["s"])
@@ -108,8 +109,9 @@ class _Walker:
             elif expert and sources:
                 self._queue(sources).issue(index, reads & VECTOR_BITS, 1)
                 reading |= reads & VECTOR_BITS
-            elif writes and not alu and decoded.instructions[index].name.startswith(CALLS):
-                self._queues.clear()
+        if block.lost and decoded.instructions[block.end - 1].name.startswith(CALLS):
+            # A compiled function waits for everything.
+            return {}
         return {pipe: queue.ages() for pipe, queue in self._queues.items() if queue.entries}
 
     def _queue(self, pipe: Pipe) -> Queue:

@@ -31,6 +31,8 @@ class KernelMemory:
     values: Mapping[str, int]
     guessed_pointers: Set[int] = frozenset()
     """Offsets of pointers that the metadata does not declare."""
+    knows_shape: bool = True
+    """If not, `workgroup_size` is only a count of threads, and their ids are unknown."""
 
     def __post_init__(self) -> None:
         declared = {argument.offset for argument in self.launch.arguments if argument.kind == "global_buffer"}

@@ -49,6 +49,9 @@ def entry_state(code: Code, memory: KernelMemory, waves: Waves, workgroups: Arra
             strict=True,
         )
     ]
+    if not memory.knows_shape:
+        reason = "needs the workgroup's shape, since the kernel reads tid.y or tid.z"
+        thread_ids = [unknown(reason, f"tid.{axis}") for axis in "xyz"]
     if code.arch.packs_thread_ids:
         registers[VGPR] = _packed(thread_ids, 10)
     else:

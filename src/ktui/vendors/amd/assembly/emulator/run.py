@@ -19,7 +19,8 @@ from ktui.vendors.amd.assembly.emulator.state import Doubt, State, because, merg
 from ktui.vendors.amd.assembly.emulator.step import Step
 from ktui.vendors.amd.assembly.emulator.tensor import Tile, tensor_copy
 from ktui.vendors.amd.assembly.emulator.values import ZERO, Array, Data, Unknown, unknown
-from ktui.vendors.amd.assembly.flow import CALLS, Block, Loop
+from ktui.vendors.amd.assembly.flow import Block, Loop
+from ktui.vendors.amd.isa.classes import CALLS
 from ktui.vendors.amd.isa.registers import EXEC, SCC, VCC
 
 STEP_LIMIT = 300_000
@@ -115,7 +116,7 @@ class Run:
             instruction = decoded.instructions[index]
             if index in self._unfinished:
                 self._observe(step)
-            if needed and instruction.name.startswith(CALLS):
+            if needed and block.lost and instruction.name.startswith(CALLS):
                 state.registers = {EXEC + word: state.raw(EXEC + word) for word in range(2)}
                 state.unset = f"uses {{}}, which the call on line {step.line} may have changed"
             elif needed:
@@ -125,6 +126,8 @@ class Run:
     def _leave(self, block: Block, state: State) -> None:
         name = self._code.decoded.instructions[block.end - 1].name
         if not name.startswith("s_cbranch"):
+            for other in block.others:
+                self._deliver(other, state.copy())
             self._deliver(block.taken or block.next, state)
             return
         ends_loop = bool(self._loops) and not self._loops[-1].issuperset(block.successors)
@@ -172,7 +175,7 @@ class Run:
             i for block in loop.blocks for i, _ in self._slice.steps.get(block, ()) if i in self._shapes
         ]
         matters_later = self._changes(loop) & _union(self._slice.needed[block] for block in exits)
-        started, cause = self._steps, None
+        started, cause, trips = self._steps, None, 0
         while self._unfinished and any(block in inbox for block in loop.blocks):
             before = inbox[header].copy() if header in inbox else None
             waiting = {block: inbox.get(block) for block in exits}
@@ -182,7 +185,8 @@ class Run:
                 continue
             if cause is None:
                 unfinished = [index for index in accesses if index in self._unfinished]
-                if self._iteration and any(i in self.visits and i not in self._arrived for i in unfinished):
+                trips += 1
+                if self._keeps_going(unfinished, trips):
                     started = self._steps
                     continue
                 left = [inbox[block] for block in exits if inbox.get(block) is not waiting[block]]
@@ -196,6 +200,10 @@ class Run:
             inbox[header], changed = merge(before, after, self._slice.needed[header], cause)
             if not changed:
                 del inbox[header]
+
+    def _keeps_going(self, accesses: Sequence[int], trips: int) -> bool:
+        """Whether a loop that has these accesses must make another trip with its real values."""
+        return bool(self._iteration) and any(i in self.visits and i not in self._arrived for i in accesses)
 
     def _reason_to_stop(
         self, header: Block, state: State, left: list[State], steps: int, useful: bool

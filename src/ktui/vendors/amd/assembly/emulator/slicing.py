@@ -1,13 +1,16 @@
 """Picks out the instructions that addresses and branches depend on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 
+from ktui.vendors.amd.assembly.accesses import Shape
 from ktui.vendors.amd.assembly.code import Code
+from ktui.vendors.amd.assembly.emulator.addresses import address_reads
 from ktui.vendors.amd.assembly.emulator.semantics import handler_for
-from ktui.vendors.amd.assembly.flow import CALLS, Block, flow_forward
+from ktui.vendors.amd.assembly.flow import Block, flow_forward, predecessors_of
 from ktui.vendors.amd.isa import Instruction
+from ktui.vendors.amd.isa.classes import CALLS
 from ktui.vendors.amd.isa.registers import EXEC, VECTOR_BITS, register_bits
 
 _EXEC_BITS = register_bits(EXEC, 2)
@@ -22,14 +25,12 @@ class Slice:
     """At the start of each of those blocks."""
 
 
-def slice_for(code: Code, targets: Mapping[int, int]) -> Slice:
-    """`targets` gives the registers that each access of interest reads."""
+def slice_for_accesses(code: Code, shapes: Mapping[int, Sequence[Shape]]) -> Slice:
+    """`shapes` has the accesses of interest, by index."""
     decoded = code.decoded
     instructions, effects = decoded.instructions, decoded.effects
-    predecessors: dict[Block, list[Block]] = {block: [] for block in decoded.blocks if block.rank >= 0}
-    for block in predecessors:
-        for successor in block.successors:
-            predecessors[successor].append(block)
+    targets = {i: address_reads(instructions[i], shapes[i][0], effects[i].reads) for i in shapes}
+    predecessors = predecessors_of([block for block in decoded.blocks if block.rank >= 0])
     by_rank = {block.rank: block for block in predecessors}
     masked = _maybe_masked(code)
     steps: dict[Block, list[tuple[int, int]]] = {}

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -70,6 +70,12 @@ def gathered(worlds: Array, like: Value, why: Unknown | None) -> Value:
     return mask
 
 
+class History(Protocol):
+    """What a run keeps about the way that a state has come."""
+
+    def merged(self, other: Any) -> "History": ...
+
+
 class State:
     def __init__(self, waves: Waves, registers: dict[int, Value], rows: Array, unset: str) -> None:
         self.waves = waves
@@ -79,12 +85,14 @@ class State:
         self.unset = unset
         """The reason for a register that holds nothing, with `{}` for its name."""
         self.doubts: tuple[Doubt, ...] = ()
+        self.history: History | None = None
         self._lanes: Lanes | None = None
 
     def copy(self, rows: Array | None = None, doubt: Doubt | None = None) -> "State":
         state = State(self.waves, dict(self.registers), self.rows if rows is None else rows, self.unset)
         known = doubt is None or doubt in self.doubts
         state.doubts = self.doubts if known or doubt is None else (*self.doubts, doubt)
+        state.history = self.history
         state._lanes = self._lanes if rows is None else None
         return state
 
@@ -182,6 +190,9 @@ def merge(one: State, other: State, needed: int, cause: Unknown | None = None) -
     same_rows = one.rows is other.rows or bool((one.rows == other.rows).all())
     merged = State(one.waves, {}, one.rows if same_rows else one.rows | other.rows, one.unset)
     merged.doubts = shared
+    merged.history = one.history or other.history
+    if one.history and other.history and one.history is not other.history:
+        merged.history = one.history.merged(other.history)
     changed = not same_rows and bool((other.rows & ~one.rows).any())
     for number in one.registers.keys() | other.registers.keys():
         if needed >> number & 1:

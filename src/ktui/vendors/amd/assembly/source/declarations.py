@@ -1,7 +1,6 @@
 """The directives that describe the target and the kernels: descriptors, metadata and symbol types."""
 
 import re
-import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -11,9 +10,11 @@ from ktui.vendors.amd.assembly.source.macros import unquoted
 from ktui.vendors.amd.assembly.source.records import Line, Source
 from ktui.vendors.amd.assembly.source.symbols import SymbolTable
 
-DATA_FORMATS = {".byte": "B", ".short": "H", ".long": "I", ".int": "I", ".inst": "I", ".quad": "Q"}
+DATA_FORMATS = {".byte": 1, ".short": 2, ".long": 4, ".int": 4, ".inst": 4, ".quad": 8}
+"""The bytes in each value."""
 
 _DESCRIPTOR_BYTES = 64
+_HEXADECIMAL = re.compile(r" ?0x[0-9a-fA-F]{1,16}")
 _TARGET = re.compile(r"gfx\d[\w-]*", re.ASCII)
 _ISA_VERSION = re.compile(r"(\d+)\W+(\d)\W+(\d\d?)", re.ASCII)
 _SKIPPED_BLOCKS = (".amd_amdgpu_hsa_metadata", ".amdgpu_pal_metadata", ".amdgpu_code_object_metadata")
@@ -44,7 +45,9 @@ class Declarations:
         """Any directive that the reader does not obey itself. A block takes its lines from `rest`."""
         source = self._source
         if self.in_descriptor and word in (*DATA_FORMATS, ".zero", ".fill"):
-            source.data.setdefault(self.last_label, bytearray()).extend(self._bytes(word, arguments))
+            source.data.setdefault(self.last_label, bytearray()).extend(
+                self._descriptor_bytes(word, arguments)
+            )
         elif word == ".amdgcn_target" and (target := _TARGET.search(arguments)):
             self._set_target(target[0])
         elif word == ".hsa_code_object_isa" and (version := _ISA_VERSION.match(arguments)):
@@ -75,12 +78,22 @@ class Declarations:
             with suppress(ExpressionError):
                 self._source.descriptors[kernel][name] = self._symbols.evaluate(expression)
 
-    def _bytes(self, word: str, arguments: str) -> bytes:
+    def bytes_of(self, word: str, arguments: str) -> bytes:
+        """Raises `ExpressionError` if a value is not known yet."""
         if word not in DATA_FORMATS:
             return bytes(max(0, min(_DESCRIPTOR_BYTES, self._symbols.evaluate(arguments.partition(",")[0]))))
-        layout = struct.Struct("<" + DATA_FORMATS[word])
-        values = (self._symbols.try_evaluate(item) or 0 for item in arguments.split(","))
-        return b"".join(layout.pack(value % 256**layout.size) for value in values)
+        size = DATA_FORMATS[word]
+        values = (
+            int(item, 16) if _HEXADECIMAL.fullmatch(item) else self._symbols.evaluate(item)
+            for item in arguments.split(",")
+        )
+        return b"".join((value % 256**size).to_bytes(size, "little") for value in values)
+
+    def _descriptor_bytes(self, word: str, arguments: str) -> bytes:
+        """The distance to the code is the linker's to fill in."""
+        if word in DATA_FORMATS:
+            arguments = ",".join(str(self._symbols.try_evaluate(item) or 0) for item in arguments.split(","))
+        return self.bytes_of(word, arguments)
 
     def _set_target(self, name: str) -> None:
         self._source.target = name

@@ -18,7 +18,7 @@ from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT, code_lines, take_
 from ktui.vendors.amd.assembly.source.operands import is_plain, resolve
 from ktui.vendors.amd.assembly.source.preprocessor import Preprocessor
 from ktui.vendors.amd.assembly.source.records import Fault, LimitError, Line, Source, Statement
-from ktui.vendors.amd.assembly.source.symbols import SymbolTable
+from ktui.vendors.amd.assembly.source.symbols import SymbolTable, target_macros
 from ktui.vendors.amd.isa import Instruction, parse_instruction
 from ktui.vendors.amd.preprocessing import needs_preprocessing
 
@@ -34,6 +34,9 @@ _HEAD = re.compile(rf"""({NAME}|\d+|"[^"]*")(?:\s*(:)(?!:)|\s*(=)(?!=)|)\s*(.*)"
 _MARK = re.compile(r"""["']layout\s+(lds|global)\b""", re.IGNORECASE)
 _LOCAL_LABEL = re.compile(r"(?<=[\s,])(\d+)([bf])$")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_PADDING = re.compile(
+    r"\.(?:(?:p2|b)?align[wl]?|zero|fill|space|skip|org|nops|incbin|asci[iz]|[248]byte|word)"
+)
 _REPEATS = (".rept", ".rep", ".irp", ".irpc")
 _MACRO_ENDS = (".endm", ".endmacro")
 _NUMERIC_TESTS: dict[str, Callable[[int], bool]] = {
@@ -69,7 +72,7 @@ class _Reader:
         self._options = options
         self._load = load
         self._task = task
-        self._symbols = SymbolTable(options.defines)
+        self._symbols = SymbolTable(options.defines, self._source.statements)
         self._macros: dict[str, macros.Macro] = {}
         self._defined_at: set[tuple[str, str, int]] = set()
         self._local_labels: dict[str, int] = {}
@@ -101,6 +104,7 @@ class _Reader:
 
     def _main_lines(self, text: str) -> list[Line]:
         if objdump.is_listing(text):
+            self._source.is_listing = True
             text, self._source.functions = objdump.as_assembly(text)
         lines = code_lines(text, self._source.path)
         if not needs_preprocessing(self._source.path, text):
@@ -115,7 +119,8 @@ class _Reader:
             self._line = line.number if line.file == self._source.path else self._line
             return self._spend(self._include(name, line))
 
-        pairs = list(Preprocessor(self._options.defines, include, defined, self._fault).run(lines))
+        defines = target_macros(self._options.target) | dict(self._options.defines)
+        pairs = list(Preprocessor(defines, include, defined, self._fault).run(lines))
         self._included_at = {line: origin.number for line, origin in pairs if line.file != origin.file}
         return [line for line, _ in pairs]
 
@@ -314,8 +319,12 @@ class _Reader:
         elif word in (".text", ".data", ".rodata", ".bss", ".section"):
             self._in_code = word == ".text" or arguments.lstrip('"').startswith(".text")
         elif word in DATA_FORMATS and self._in_code and not self._declarations.in_descriptor:
-            source.statements.append(Statement(parse_instruction(line.text), self._line, line))
+            with suppress(ExpressionError):
+                source.words[len(source.statements)] = self._declarations.bytes_of(word, arguments)
+            source.statements.append(Statement(Instruction(line.text, word, word, (), {}), self._line, line))
         else:
+            if self._in_code and _PADDING.fullmatch(word):
+                source.paddings.add(len(source.statements))
             self._declarations.take(word, arguments, rest)
 
     def _fault(self, message: str) -> None:

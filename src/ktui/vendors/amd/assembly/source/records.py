@@ -43,6 +43,14 @@ class Source:
     statements: list[Statement] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
     """The index of the statement that follows each."""
+    places: dict[int, int] = field(default_factory=dict)
+    """The statement that each branch, or each addition to the PC, leads to."""
+    words: dict[int, bytes] = field(default_factory=dict)
+    """The bytes of each statement that was written as data, by its index before they were decoded."""
+    sizes: dict[int, int] = field(default_factory=dict)
+    """Of the statements that were decoded from those."""
+    paddings: set[int] = field(default_factory=set)
+    """The statements before which the assembler adds bytes, as for an alignment."""
     constants: dict[str, int] = field(default_factory=dict)
     """As they stand at the end of the file."""
     symbols: list[Symbol] = field(default_factory=list)
@@ -59,4 +67,6 @@ class Source:
     includes: dict[str, str] = field(default_factory=dict)
     """The path of each included file, by its name as written."""
     lacks_includes: bool = False
+    is_listing: bool = False
+    """It is what `llvm-objdump -d` printed, which no assembler takes."""
     faults: list[Fault] = field(default_factory=list)

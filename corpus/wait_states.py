@@ -1,0 +1,45 @@
+"""Checks LLVM's own output for CDNA, whole and with each `s_nop` and each barrier removed in turn.
+
+python -m corpus.wait_states [KERNELS_PER_TARGET]
+"""
+
+import shutil
+import sys
+from collections import Counter
+
+from corpus.assembly import check_text, share
+from corpus.compiled_kernels import compile_to_assembly
+from corpus.matrix_kernels import KERNELS_ONLY, TARGETS, matrix_kernel, without_each
+
+CAUGHT_TARGET = 0.95
+
+
+def survey(clang: str, target: str, kernels: int) -> bool:
+    clean, spare, removed, caught = 0, 0, Counter(), Counter()
+    for seed in range(kernels):
+        output = compile_to_assembly(clang, matrix_kernel(seed, target), target, *KERNELS_ONLY)
+        report = check_text(output)
+        clean += report.status == "checked"
+        spare += sum(finding.id == "spare-wait-states" for finding in report.findings)
+        for problem in (*report.findings, *report.gaps):
+            print(f"  {target} kernel {seed}, line {problem.line}: {problem.severity}: {problem.title}")
+        for line, mnemonic, text in without_each(output):
+            removed[mnemonic] += 1
+            if check_text(text).hazards:
+                caught[mnemonic] += 1
+            else:
+                print(f"  {target} kernel {seed}, line {line}: no hazard without this {mnemonic}")
+    print(f"{target}: check clean: {share(clean, kernels)}; s_nops called too long: {spare}")
+    for mnemonic, count in removed.items():
+        print(f"{target}: {mnemonic} whose removal is a hazard: {share(caught[mnemonic], count)}")
+    return clean == kernels and all(caught[name] >= CAUGHT_TARGET * count for name, count in removed.items())
+
+
+def main() -> int:
+    clang = shutil.which("clang-22") or sys.exit("clang-22 is not installed.")
+    results = [survey(clang, target, int(sys.argv[1]) if len(sys.argv) > 1 else 50) for target in TARGETS]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
