@@ -123,8 +123,8 @@ class MachineCodeTools:
         offset: Offset = 0,
         limit: Limit = 20,
     ) -> Answer:
-        """Check AMDGPU code for assembler errors, missing waits, s_nops and barriers, and overruns. The status
-        is checked, review (there are hazards) or incomplete (reasons says what could not be checked)."""
+        """Check AMDGPU code for assembler errors, missing waits, s_nops and barriers, and overruns. The
+        status is checked, review (there are hazards) or incomplete (reasons says what was not checked)."""
         from ktui.workbench.assembly.checks import check_assembly, check_record, check_verdict
 
         report = check_assembly(self._open(path, SourceOptions(target, include_folders), task), task)

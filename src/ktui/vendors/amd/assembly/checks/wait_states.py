@@ -81,7 +81,7 @@ def _spacings(code: Code, roles: list[Role], home: Block) -> Iterator[_Spacing]:
         paths: list[tuple[Block, int, int, int, tuple[int, ...]]] = [
             (home, producer + 1, 0, first.exposed, ())
         ]
-        seen = set()
+        seen: set[tuple[object, ...]] = set()
         while paths:
             block, start, work, exposed, nops = paths.pop()
             for index in range(start, block.end):
