@@ -91,3 +91,8 @@ def test_it_is_swept(ktui):
         (64, 32): "wrong",
         (64, 64): "ok",
     }
+
+
+def test_a_launch_that_writes_nothing_is_no_baseline(ktui, tmp_path):
+    (tmp_path / "add.py").write_text(SCRIPT.replace("reach=1000", "reach=0"))
+    assert "error" in ktui("tune", "--json", "--set", "block=32", status=1)

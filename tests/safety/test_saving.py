@@ -68,6 +68,13 @@ def test_line_ends_and_the_encoding_stay(bench, tmp_path, before, after):
     assert path.read_bytes() == after
 
 
+def test_what_is_typed_into_plain_ascii_is_saved_as_utf8(bench, tmp_path):
+    path = tmp_path / "k.s"
+    path.write_bytes(b"; old")
+    replace_in(bench, path, "old", "é")
+    assert path.read_bytes() == "; é".encode()
+
+
 def test_bytes_that_cannot_be_written_back_are_refused(bench, tmp_path):
     path = tmp_path / "k.s"
     path.write_bytes(codecs.BOM_UTF8 + b"old \x81\xff")

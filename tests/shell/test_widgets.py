@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from rich.color import ColorSystem
 
@@ -123,3 +123,13 @@ def test_a_theme_with_a_colour_that_is_none_names_its_file(name):
     (config_folder() / "themes" / "mine.toml").write_text(f'[palette]\n{name} = "blurple"')
     with pytest.raises(InputError, match=r"mine\.toml.*blurple"):
         Palette("mine")
+
+
+@given(
+    st.text(st.characters(min_codepoint=0x80, codec="utf-8"), min_size=1),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+@example("ł", "utf-8")
+def test_unicode_is_never_taken_for_a_code_page(name, encoding):
+    text = f'.include "{name}ukasz/defs.inc"\n'
+    assert decode_text(text.encode(encoding)) == text

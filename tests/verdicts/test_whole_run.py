@@ -11,7 +11,7 @@ from ktui.workbench.kernel.verdict import exit_status
 from ktui.workbench.share.parts import build_part
 from ktui.workbench.share.records import read_record
 from tests.support import needs
-from tests.support.scripts import write_script
+from tests.support.scripts import SCALE, write_script
 from tests.verdicts.support import KERNELS, outcome, run
 
 CHECKED = "assert torch.equal(scale(256)(x), x * 2)"
@@ -287,3 +287,20 @@ def test_a_gradient_of_a_reference_that_is_too_large_is_skipped_and_fails_nothin
     """
     build = run(bench, tmp_path, body)
     assert outcome(build) == ("unchecked", 0) and "was skipped" in build.kernels[0].check.reason
+
+
+DYNAMIC = SCALE.replace("    @T.prim_func", '    n = T.dynamic("n")\n\n    @T.prim_func')
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "expected"),
+    [
+        ("k = scale(0); k(x); k(x[:100])", {"reference": "x * 2"}, ("partial", 0)),
+        ("", {"call": "scale(0)", "reference": "x * 2"}, ("unchecked", 3)),
+        ("out = scale(0)(x)", {"reference": "out.cpu().numpy()"}, ("unchecked", 0)),
+    ],
+)
+def test_a_reference_vouches_only_for_what_it_saw(bench, tmp_path, body, options, expected):
+    assert (
+        outcome(build_script(bench, write_script(tmp_path, body, DYNAMIC, **options), run=True)) == expected
+    )

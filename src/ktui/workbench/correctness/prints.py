@@ -79,7 +79,7 @@ def _as_utf8(path: Path) -> Path:
     if path.stat().st_size > LOG_LIMIT:
         raise InputError(f"{path} is larger than the limit of {format_bytes(LOG_LIMIT)}.")
     with open(path, "rb") as file:
-        if encoding_of(file.read(65536)) == "utf_8":
+        if encoding_of(file.read(65536)).startswith("utf-8"):
             return path
     copy = cache_folder("prints") / f"{digest(str(path))}.log"
     write_file(copy, read_text(path))

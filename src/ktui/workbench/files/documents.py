@@ -62,9 +62,9 @@ def _encoding_of(document: Document) -> str:
         with contextlib.suppress(SyntaxError):
             return tokenize.detect_encoding(io.BytesIO(document.data).readline)[0].removesuffix("-sig")
     encoding = encoding_of(document.data)
-    if encoding in ("utf_16", "utf_32"):
-        return encoding + ("_le" if document.data.startswith(b"\xff") else "_be")
-    return encoding
+    if encoding in ("utf-16", "utf-32"):
+        return encoding + ("-le" if document.data.startswith(b"\xff") else "-be")
+    return encoding.removesuffix("-sig")
 
 
 def _with_line_ends_of(before: str, text: str) -> str:

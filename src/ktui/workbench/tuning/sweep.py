@@ -52,6 +52,7 @@ def run_sweep(
 
         space = configs or kernel.autotune_configs
         own, trials = plan_trials(kernel, space)
+        _retire_if_the_reference_may_have_changed(study, own, baseline)
         earlier = [] if options.fresh else TuningStore().trials(study)
         stored = {trial.key: trial for trial in earlier if _is_reusable(trial, options)}
         notes = (*_notes(baseline), *(plain_text(line) for line in warning_lines(kernel)))
@@ -120,6 +121,18 @@ def _study(
     )
 
 
+def _retire_if_the_reference_may_have_changed(study: Study, own: Trial, baseline: Baseline | None) -> None:
+    """A reference may rest on any file. Only a baseline that passes it, now as then, shows it to be the same.
+
+    A trial without its fingerprint is still listed, but is never reused.
+    """
+    store = TuningStore()
+    stored = store.trials(study)
+    was_wrong = any(trial.key == own.key and trial.status == "wrong" for trial in stored)
+    if was_wrong or (baseline and baseline.kernel.check.status == "fail"):
+        store.save(study, [replace(trial, fingerprint="") for trial in stored if trial.fingerprint])
+
+
 def _is_reusable(stored: Trial, options: SweepOptions) -> bool:
     """A config that could not be run gets another try, and so does one that timed out under another limit."""
     if stored.status == "compiled" and stored.cause:
@@ -140,6 +153,11 @@ def _notes(baseline: Baseline | None) -> tuple[str, ...]:
     if stands_in or (wrong and not baseline.has_reference):
         cause = "The baseline fails the script's check, and a sweep cannot repeat that check."
         raise SubjectError(cause, "Fix it first, or name a --reference for the kernel's own output.")
+    if baseline.build.error and not wrong:
+        raise failure_error("The script failed", baseline.build.error, "Fix it before you tune it.")
+    if baseline.build.failed and not baseline.has_reference:
+        cause = "Another kernel of the script fails, perhaps because of this one, which has no check."
+        raise SubjectError(cause, "Fix it first, or name a --reference for this kernel's output.")
     if wrong:
         return ("The baseline is wrong. Each config is checked against the reference all the same.",)
     if baseline.has_reference and baseline.scratch:

@@ -72,6 +72,7 @@ def launch_on_generated_inputs(run: ScriptRun, kernel: HostKernel) -> None:
         kernel.not_run = (
             kernel.not_run or "The script never launches it, and its sizes are known only at launch."
         )
+        kernel.skipped_launches += 1
         return
     run.builds.make_runnable(kernel)
     if kernel.launcher:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ class Launches:
         self._run = run
         self._builds = builds
         self.skipped = False
+        self.problems: dict[HostKernel, set[Hashable]] = defaultdict(set)
+        """The shapes and scalars of each kernel's real launches."""
         self.unfinished: HostKernel | None = None
         """The first kernel whose first launch outlasted the wait for it."""
         self._repeating = False
@@ -127,6 +130,7 @@ class Launches:
     def _launch(self, kernel: HostKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         run, first = self._run, not kernel.launched
         kernel.launched = True
+        self.problems[kernel].add(problem_of(args))
         if first:
             run.context.progress(f"Running {kernel.name}")
             run.report(KernelLaunched(kernel.index, run.evidence(kernel)))
@@ -175,11 +179,15 @@ def problem_of(args: Sequence[Any]) -> Hashable:
 
 
 def _unchanged(kernel: HostKernel, args: Sequence[Any]) -> set[str]:
-    """Returns the names of the tensors that the kernel might have written, and that its launch did not."""
+    """Returns the names of the tensors that the kernel might have written, and that its launch did not.
+
+    A launch that changed nothing at all, as on a warm-up input, shows nothing.
+    """
     names = set()
     for parameter, before, after in zip(kernel.passed_parameters, kernel.inputs or (), args, strict=False):
         if parameter.output and not parameter.stored and torch.is_tensor(after):
             as_bytes = [tensor.detach().reshape(-1).view(torch.uint8) for tensor in (before, after)]
             if torch.equal(*as_bytes):
                 names.add(parameter.name)
-    return names
+    outputs = {parameter.name for parameter in kernel.parameters if parameter.output}
+    return set() if names == outputs else names

@@ -51,6 +51,7 @@ def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
     try:
         with torch._C._EnableTorchFunction():
             expected = expected_outputs(reference, vars(run.script.module), kernel, copies(inputs))
+        origins = list(map(origin_of, expected))
         expected = [None if value is None else torch.as_tensor(value) for value in expected]
         if len(expected) > len(kernel.output_indices):
             raise ValueError(
@@ -65,11 +66,13 @@ def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
         ledger.hint(kernel.index, reason)
         return
     read = [arg for arg, one in zip(inputs, kernel.passed_parameters, strict=True) if one.read]
-    for (index, actual), wanted in zip(outputs_of(run, kernel, inputs).items(), expected, strict=False):
+    for (index, actual), wanted, origin in zip(
+        outputs_of(run, kernel, inputs).items(), expected, origins, strict=False
+    ):
         name = kernel.parameters[index].name
         if wanted is None:
             continue
-        output, origin = Output(kernel.index, name, kernel.function, problem_of(inputs)), origin_of(wanted)
+        output = Output(kernel.index, name, kernel.function, problem_of(inputs))
         if origin.made_up:
             ledger.left_out(
                 kernel.index, "--reference was skipped, since it is too large for the CPU preview"
@@ -78,6 +81,11 @@ def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
             ledger.hint(kernel.index, "the reference is the kernel's own output, or holds no number")
         else:
             _compare(run, kernel, output, actual, wanted, list(tensors_in(read)))
+    others = run.launches.problems[kernel] - ledger.problems_passed(kernel.index) - {problem_of(inputs)}
+    if others and ledger.has_any_pass(kernel.index):
+        ledger.left_out(
+            kernel.index, "--reference saw only the first launch, and others have other shapes or scalars"
+        )
 
 
 def _compare(

@@ -10,12 +10,16 @@ from ktui.worker.run.tensors.snapshots import copies, poison
 
 
 def outputs_of(
-    run: ScriptRun, kernel: HostKernel, inputs: Sequence[Any], poisoned: Collection[int] = ()
+    run: ScriptRun,
+    kernel: HostKernel,
+    inputs: Sequence[Any],
+    poisoned: Collection[int] = (),
+    value: float = math.nan,
 ) -> dict[int, Any]:
     """Returns them by parameter. ktui allocates them, since recycled memory may still hold a right result."""
     launcher = run.builds.runnable(kernel) if kernel.returned else kernel.launcher
     assert launcher
-    args = all_arguments(kernel, inputs, run.device_of(kernel), poisoned)
+    args = all_arguments(kernel, inputs, run.device_of(kernel), poisoned, value)
     launcher(*args)
     return {index: args[index] for index in kernel.output_indices}
 

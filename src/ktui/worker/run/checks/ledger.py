@@ -97,6 +97,9 @@ class Ledger:
     def has_passed(self, output: Output) -> bool:
         return output in self._histories and self._histories[output].passed_at >= 0
 
+    def problems_passed(self, kernel: int) -> set[Hashable]:
+        return {one.problem for one in self._histories if one.kernel == kernel and self.has_passed(one)}
+
     def has_any_pass(self, kernel: int) -> bool:
         return kernel in self._worst_passes
 

@@ -15,10 +15,9 @@ from ktui.worker.run.correctness.recorder import Expectation, RecordedLaunch, sy
 from ktui.worker.run.correctness.shapes import Reshaper
 from ktui.worker.run.device import timing
 from ktui.worker.run.script_run import ScriptRun
-from ktui.worker.run.tensors.snapshots import copies
+from ktui.worker.run.tensors.snapshots import SECOND_POISON, copies
 
 _RUNS = 4
-_SECOND_POISON = 12.0
 
 
 def observe(kernel: HostKernel, output: int | None, errors: Errors, sizes: set[int]) -> Observation:
@@ -52,8 +51,8 @@ class Experiments:
         differing = torch.zeros(first.shape, dtype=torch.bool, device=first.device)
         for other in others:
             differing |= Errors(other, first, expectation.rtol, expectation.atol).wrong.reshape(first.shape)
-        marked = self._output_of(launch, self._as_written, _SECOND_POISON)
-        unwritten = first.float().isnan() & (marked.float() == _SECOND_POISON)
+        marked = self._output_of(launch, self._as_written, SECOND_POISON)
+        unwritten = first.float().isnan() & (marked.float() == SECOND_POISON)
         return Repeats(_RUNS, int(differing.sum()), int(unwritten.sum()))
 
     def at_shape(self, name: str, sizes: Sizes) -> Experiment:

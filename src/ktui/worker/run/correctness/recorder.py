@@ -27,9 +27,14 @@ class Expectation:
     atol: float
     tolerated: int = 0
     """Mismatches that the script's check lets pass."""
+    unknown: Any = None
+    """A mask of the elements that may hold any finite value."""
 
     def errors(self, actual: Any) -> Errors:
-        return Errors(actual, self.tensor, self.rtol, self.atol)
+        expected = self.tensor
+        if self.unknown is not None:
+            expected = torch.where(self.unknown, actual.float().nan_to_num(0, 0, 0), expected.float())
+        return Errors(actual, expected, self.rtol, self.atol)
 
 
 @dataclass

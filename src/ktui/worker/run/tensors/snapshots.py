@@ -9,6 +9,9 @@ import torch
 
 from ktui.worker.run.provenance.origins import region_of
 
+SECOND_POISON = 12.0
+"""An element that holds NaN after one launch, and this after another, is never written."""
+
 _BORROWED = "_ktui_borrowed"
 _SHARE_OF_FREE_MEMORY = 1 / 8
 # The strictest alignment that a kernel may rely on, and that a copy so has to keep.

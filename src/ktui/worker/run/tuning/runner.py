@@ -34,7 +34,7 @@ from ktui.worker.run.provenance.origins import tensors_in
 from ktui.worker.run.replaying import outputs_of
 from ktui.worker.run.script_run import ScriptRun
 from ktui.worker.run.tensors.comparing import CheckedPair, chosen_tolerance
-from ktui.worker.run.tensors.snapshots import copies
+from ktui.worker.run.tensors.snapshots import SECOND_POISON, copies
 from ktui.worker.run.tuning.configs import configured, program_digest
 from ktui.worker.run.tuning.refitting import is_another_problem, refit
 
@@ -211,7 +211,18 @@ def _expect_every_output(run: ScriptRun, launch: RecordedLaunch) -> None:
     inputs = list(tensors_in(launch.inputs))
     for index in unchecked:
         tolerance = chosen_tolerance(outputs[index], outputs[index], inputs, kernel.outline.multiplies)
-        launch.expected[index] = Expectation(outputs[index], *tolerance)
+        is_a_result = index in kernel.returned and not launch.unchecked
+        unwritten = _unwritten(run, launch, index, outputs[index]) if is_a_result else None
+        launch.expected[index] = Expectation(outputs[index], *tolerance, unknown=unwritten)
+
+
+def _unwritten(run: ScriptRun, launch: RecordedLaunch, index: int, output: Any) -> Any:
+    """Returns a mask of what the baseline leaves out of a tensor that it returns, if anything."""
+    if not (output.is_floating_point() and output.float().isnan().any()):
+        return None
+    marked = outputs_of(run, launch.kernel, launch.inputs, value=SECOND_POISON)[index]
+    unwritten = output.float().isnan() & (marked.float() == SECOND_POISON)
+    return unwritten if unwritten.any() else None
 
 
 def _is_reproducible(run: ScriptRun, launch: RecordedLaunch) -> bool:

@@ -1,0 +1,43 @@
+"""A sweep calls no config right on the word of a baseline, or a reference, that cannot be trusted."""
+
+import pytest
+
+from ktui.model.errors import SubjectError
+from ktui.workbench.tuning.options import SweepOptions
+from ktui.workbench.tuning.sweep import run_sweep
+from tests.support.scripts import SCALE, write_script
+
+
+def statuses(bench, script, blocks):
+    return {
+        one.config["block"]: one.status
+        for one in run_sweep(bench, script, SweepOptions({"block": blocks})).trials
+    }
+
+
+def test_no_trial_is_reused_once_the_reference_has_changed(bench, tmp_path):
+    (factor := tmp_path / "factor.txt").write_text("2")
+    script = write_script(
+        tmp_path, f"torch.testing.assert_close(scale(256)(x), x * int(open({str(factor)!r}).read()))"
+    )
+    assert statuses(bench, script, [32]) == {32: "ok"}
+    factor.write_text("3")
+    assert statuses(bench, script, [32]) == {32: "wrong"}
+
+
+def test_what_the_baseline_never_writes_is_no_reference(bench, tmp_path):
+    one_block = SCALE.replace("T.ceildiv(n, block)", "1")
+    script = write_script(tmp_path, "scale(256)(x)", one_block)
+    assert statuses(bench, script, [64, 256]) == {64: "wrong", 256: "ok"}
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("scale(64), scale(256)(x)\nraise ValueError('no data')", "The script failed at line .*no data"),
+        ("torch.testing.assert_close(scale(256, 3.0)(scale(256)(x)), x)", "Another kernel .* fails"),
+    ],
+)
+def test_a_script_that_fails_is_not_swept(bench, tmp_path, body, message):
+    with pytest.raises(SubjectError, match=message):
+        run_sweep(bench, write_script(tmp_path, body), SweepOptions({"block": [32]}, kernel_index=1))
