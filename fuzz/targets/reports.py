@@ -75,7 +75,7 @@ def profile_bodies() -> list[bytes]:
     return [zlib.decompress(small.partition(b"\n")[2])]
 
 
-def _use_report(report: Report) -> None:
+def use_report(report: Report) -> None:
     if report.launches:
         analyses = [reports.analyze(launch) for launch in report.launches]
         reports.report_record(report, analyses), reports.kernel_records(report)
@@ -83,7 +83,7 @@ def _use_report(report: Report) -> None:
 
 
 def _ncu_csv(data: bytes) -> None:
-    _use_report(Report(NOWHERE, "nvidia", "ncu", csv_export.parse(decode_text(data))[0]))
+    use_report(Report(NOWHERE, "nvidia", "ncu", csv_export.parse(decode_text(data))[0]))
 
 
 def _ncu_framing(data: bytes) -> None:
@@ -104,7 +104,9 @@ def _ncu_output(data: bytes) -> None:
         "Scan", ("./app",), "/f", CaptureOptions(kernels=("g*",)), symbol_suffix="" if len(data) % 3 else "_k"
     )
     found = mock.patch.multiple(
-        profiler, require_tool=lambda *_: "ncu", find_tool=lambda *_: SimpleNamespace(version="1")
+        profiler,
+        require_tool=lambda *_: "ncu",
+        find_tool=lambda *_: SimpleNamespace(version="1", alternatives=()),
     )
     with found:
         for stamp in ("1", None):
@@ -116,7 +118,7 @@ def _ncu_output(data: bytes) -> None:
 
 
 def _nsys_csv(data: bytes) -> None:
-    _use_report(Report(NOWHERE, "nvidia", "nsys", nsys_trace.parse(decode_text(data))[0]))
+    use_report(Report(NOWHERE, "nvidia", "nsys", nsys_trace.parse(decode_text(data))[0]))
 
 
 def _compressed(data: bytes) -> None:
@@ -126,11 +128,11 @@ def _compressed(data: bytes) -> None:
 
 def _msprof(data: bytes) -> None:
     launches = msprof_tables.make_launches([msprof_tables.parse_table(decode_text(data))], 0, "op")
-    _use_report(Report(NOWHERE, "ascend", "msprof", tuple(launches)))
+    use_report(Report(NOWHERE, "ascend", "msprof", tuple(launches)))
 
 
 def _profile(body: bytes) -> None:
-    _use_report(saved.decode(SAVED_MAGIC + b"1\n" + zlib.compress(body, 0), NOWHERE))
+    use_report(saved.decode(SAVED_MAGIC + b"1\n" + zlib.compress(body, 0), NOWHERE))
 
 
 TARGETS = {

@@ -66,7 +66,7 @@ def raw_traces() -> list[bytes]:
     return [b"".join(parts)]
 
 
-def _use_timeline(timeline: Timeline) -> None:
+def use_timeline(timeline: Timeline) -> None:
     lay_out(timeline, Task(), by_pipe=True)
     study = study_trace(timeline)
     trace_record(OpenTrace(NOWHERE, timeline, "", ()), study)
@@ -79,9 +79,9 @@ def _use_timeline(timeline: Timeline) -> None:
 def _chrome(data: bytes) -> None:
     file = chrome_file.parse("t", data)
     if file.ktui:
-        _use_timeline(chrome_export.restore("t", file))
+        use_timeline(chrome_export.restore("t", file))
     else:
-        _use_timeline(chrome_reader.read_chrome("t", file, dialects.common_dialect(file), Task()))
+        use_timeline(chrome_reader.read_chrome("t", file, dialects.common_dialect(file), Task()))
 
 
 def _att(data: bytes) -> None:
@@ -95,11 +95,11 @@ def _att(data: bytes) -> None:
         request = TraceRequest(
             TracePart("t", folder, tuple(contents)), Bench().host(), lambda *_: Path(folder)
         )
-        _use_timeline(decoded.read_decoded(request))
+        use_timeline(decoded.read_decoded(request))
 
 
 TARGETS = {
     "chrome": Target(_chrome, chrome_traces),
     "att": Target(_att, att_folders),
-    "raw-att": Target(lambda data: _use_timeline(decoding.decode(data)), raw_traces),
+    "raw-att": Target(lambda data: use_timeline(decoding.decode(data)), raw_traces),
 }

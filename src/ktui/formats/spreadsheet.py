@@ -7,11 +7,17 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from ktui.model.errors import InputError
+from ktui.model.text import format_bytes
+from ktui.storage.decoding import encoding_of
 
 ROW_LIMIT = 2_000_000
+STREAMED_SIZE_LIMIT = 16 * 2**30
+_SAMPLED_BYTES = 2**18
+_LONGEST_NUMBER = 40
 _FIELD_LIMIT = 2**24
 _DELIMITERS = ",;\t"
 _VOTING_CELLS = 20_000
@@ -54,6 +60,55 @@ def read_rows(text: str, header: re.Pattern[str]) -> list[list[str]]:
     if len(rows) > ROW_LIMIT:
         raise InputError(f"The table has more than the limit of {ROW_LIMIT:,} rows.")
     return [row for row in rows if any(row)]
+
+
+class StreamedTable:
+    """A table that is too long to hold, read a row at a time."""
+
+    def __init__(self, path: Path, header: re.Pattern[str]) -> None:
+        self._path, self._header = path, header
+        self.is_cut = False
+        """Whether the file ends inside a row, which is left out. It is known once all rows are read."""
+        try:
+            if path.stat().st_size > STREAMED_SIZE_LIMIT:
+                raise InputError(
+                    f"{path.name} is larger than the limit of {format_bytes(STREAMED_SIZE_LIMIT)}."
+                )
+            with path.open("rb") as file:
+                head = file.read(_SAMPLED_BYTES)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        self._encoding = "utf_8" if head.isascii() and b"\0" not in head else encoding_of(head)
+        text = head.decode(self._encoding, errors="replace").removeprefix("\ufeff").replace("\r", "\n")
+        self._separator = find_separator(text, header)
+        self.titles, *sample = read_rows(text, header) or [[]]
+        cells = (cell for row in sample[:-1] or sample for cell in row if len(cell) < _LONGEST_NUMBER)
+        self.number = number_reader(cells, self._separator)
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """Yields the rows that have every column, with their cells unstripped."""
+        width, title = len(self.titles), self.titles[:1]
+        with self._path.open(encoding=self._encoding, errors="replace") as file:
+            last_line = ""
+
+            def lines() -> Iterator[str]:
+                nonlocal last_line
+                for line in file:
+                    last_line = line
+                    yield line
+
+            next((line for line in file if self._header.search(line.removeprefix("\ufeff"))), None)
+            reader = csv.reader(lines(), delimiter=self._separator, skipinitialspace=True)
+            try:
+                for row in reader:
+                    if not last_line.endswith("\n") and (len(row) < width or last_line.count('"') % 2):
+                        self.is_cut = any(row)
+                    elif len(row) >= width and row[:1] != title and any(row):
+                        yield row
+            except csv.Error as error:
+                raise InputError(
+                    f"Row {reader.line_num} of {self._path.name} is not valid CSV: {error}."
+                ) from error
 
 
 def plain_width(cell: str) -> str:

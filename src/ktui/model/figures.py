@@ -1,9 +1,10 @@
 """The figures of a launch that adapters fill in, and how each is written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ktui.model.report import Launch
+from ktui.model.terms import in_terms
 from ktui.model.text import format_bytes, format_seconds
 
 
@@ -29,6 +30,7 @@ _TABLE = (
     Figure("waves", "Waves", "", "Launch"),
     Figure("registers_per_thread", "Registers per thread", "", "Launch"),
     Figure("shared_bytes_per_block", "Shared memory per block", "B", "Launch"),
+    Figure("local_bytes_per_thread", "Local memory per thread", "B", "Launch", "lower"),
     Figure("slowest_block_ratio", "Slowest block over the mean", "×", "Launch", "lower"),
     Figure("multiprocessors", "Multiprocessors", "", "Device"),
     Figure("register_limit", "Most registers per thread", "", "Device"),
@@ -41,6 +43,8 @@ _TABLE = (
     Figure("bulk_copy_bytes", "Bulk copies", "B", "Accesses"),
     Figure("shared_ratio", "Shared wavefronts over ideal", "×", "Accesses", "lower"),
     Figure("shared_wavefronts", "Shared wavefronts", "", "Accesses", "lower"),
+    Figure("conflict_cycles", "Bank-conflict cycles", "", "Accesses", "lower"),
+    Figure("shared_instructions", "Shared-memory instructions", "", "Accesses"),
     Figure("shared_percent", "Shared-memory pipe", "%", "Accesses"),
     Figure("local_bytes", "Local-memory traffic", "B", "Accesses", "lower"),
     Figure("atomic_percent", "Atomic units", "%", "Accesses"),
@@ -67,9 +71,15 @@ FIGURES = {figure.key: figure for figure in _TABLE}
 def launch_figures(launch: Launch) -> dict[Figure, float]:
     """Every figure that the launch has, in the order to show them."""
     found: dict[Figure, float | None] = {DURATION: launch.duration_ns}
-    found |= {figure: launch.figures.get(figure.key) for figure in _TABLE}
+    for figure in _TABLE:
+        if figure.key in launch.figures:
+            label = in_terms(figure.label, launch.terms)
+            found[figure if label == figure.label else replace(figure, label=label)] = launch.figures[
+                figure.key
+            ]
+    fitting = in_terms("Blocks that fit", launch.terms)
     for name, blocks in launch.occupancy_limits.items():
-        found[Figure(f"limit.{name}", f"Blocks that fit: {name}", "", "Occupancy")] = blocks
+        found[Figure(f"limit.{name}", f"{fitting}: {name}", "", "Occupancy")] = blocks
     for level in launch.levels:
         for key, label, unit, value in (
             ("percent", "throughput", "%", level.percent),

@@ -1,9 +1,12 @@
 """Short names for kernels whose signatures are long."""
 
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+
+from rapidfuzz.distance import Prefix
 
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::")
 _CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)")
@@ -38,7 +41,7 @@ def templated_name(signature: str) -> str:
     return f"{name}<{rest}>" if rest else name
 
 
-def short_names(signatures: Iterable[str], width: int = 48) -> dict[str, str]:
+def short_names(signatures: Iterable[str], width: int = 60) -> dict[str, str]:
     """Names each kernel, keeping of long template arguments what tells it from its namesakes."""
     namesakes: dict[str, list[str]] = defaultdict(list)
     for signature in dict.fromkeys(signatures):
@@ -51,10 +54,27 @@ def short_names(signatures: Iterable[str], width: int = 48) -> dict[str, str]:
         elif len(alike) == 1:
             short[alike[0]] = f"{name}<…>" if whole[0] != name else name
         else:
-            words = [_WORD.findall(_CAST.sub("", each[:_LONGEST_SIGNATURE])) for each in alike]
+            words = [
+                _WORD.findall(_NAMESPACE.sub("", _CAST.sub("", each[:_LONGEST_SIGNATURE]))) for each in alike
+            ]
             for signature, own in zip(alike, _telling_words(words), strict=True):
                 short[signature] = f"{name}<…{'…'.join(own[-_SHOWN_WORDS:])}…>" if own else name
-    return short
+    names = sorted(set(short.values()))
+    # In sorted order, a name has most in common with one of its neighbours.
+    shared = [0, *(Prefix.similarity(*pair) for pair in itertools.pairwise(names)), 0]
+    cut = {name: _cut(name, max(shared[at : at + 2]), width) for at, name in enumerate(names)}
+    return {signature: cut[name] for signature, name in short.items()}
+
+
+def _cut(name: str, differs_at: int, width: int) -> str:
+    """Keeps the start of a long name, and the place where it parts from the most similar one."""
+    if len(name) <= width:
+        return name
+    head = width // 3
+    start = min(differs_at - head // 2, len(name) - (width - head - 1))
+    if differs_at >= width - head // 2 and start > head:
+        name = f"{name[:head]}…{name[start:]}"
+    return name if len(name) <= width else f"{name[: width - 1]}…"
 
 
 def _telling_words(signatures: Sequence[Sequence[str]]) -> list[list[str]]:

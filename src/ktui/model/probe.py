@@ -15,10 +15,16 @@ class Probe:
     size: int = 0
     entries: Sequence[str] = ()
     """Relative paths of the files below a folder, the shallowest first."""
+    tables: Sequence[str] = ()
+    """The names in an SQLite file, once it has been opened."""
 
     @property
     def name(self) -> str:
         return PurePosixPath(self.path).name
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.head.startswith(b"SQLite format 3\0")
 
     @property
     def suffix(self) -> str:

@@ -8,6 +8,7 @@ from ktui.model.evidence import Evidence
 from ktui.model.location import Location
 
 LOW_CONFIDENCE_SAMPLES = 1000
+CUT_ROW = "The file is truncated inside its last row."
 
 StallKind = Literal["none", "memory", "shared", "sync", "math", "dependency", "control", "other"]
 Cost = Literal["uncoalesced", "bank-conflicts", "local-memory", "divergence", "fp64", "fma", "atomics"]
@@ -142,6 +143,12 @@ class Launch:
     metrics: Mapping[str, float] = field(default_factory=dict)
     """The profiler's own numbers: those that analyzers ask for, and all once it has `details`."""
     details: Details | None = None
+    terms: Mapping[str, str] = field(default_factory=dict)
+    """Its vendor's words for those of ktui's figures and findings, such as `wave` for `warp`."""
+    repeats: int = 1
+    """How many launches it stands for. In a long trace, a kernel is given by its launch of median time."""
+    total_ns: float | None = None
+    """The time of all those launches, if it stands for several."""
 
     @property
     def kernel(self) -> str:
@@ -191,6 +198,10 @@ class Report:
     stamp: str | None = None
     """Of the file when it was read."""
 
+    @property
+    def launch_count(self) -> int:
+        return sum(launch.repeats for launch in self.launches)
+
 
 @dataclass(frozen=True)
 class KernelGroup:
@@ -201,6 +212,10 @@ class KernelGroup:
     total_ns: float | None
     typical: Launch
     """Of those with the most figures, the one nearest the median."""
+
+    @property
+    def count(self) -> int:
+        return sum(launch.repeats for launch in self.launches)
 
 
 @dataclass(frozen=True)

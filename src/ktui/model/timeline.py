@@ -17,6 +17,10 @@ Kind = Literal["scalar", "vector", "tensor", "lds", "memory", "branch", "wait", 
 
 KINDS: tuple[Kind, ...] = ("scalar", "vector", "tensor", "lds", "memory", "branch", "wait", "other")
 
+# The pipes of a whole program's trace, named as torch.profiler names its categories.
+KERNEL_PIPE, COPY_PIPE, FILL_PIPE = "kernel", "gpu_memcpy", "gpu_memset"
+DEVICE_PIPES = (KERNEL_PIPE, COPY_PIPE, FILL_PIPE)
+
 
 def _nothing() -> Array:
     return np.zeros(0, np.int64)
@@ -77,6 +81,8 @@ class Events:
     details: Array = field(default_factory=_nothing)
     """The bytes of a JSON object for each event, if the source gave any."""
     detail_ends: Array = field(default_factory=_nothing)
+    detail_of: Array = field(default_factory=_nothing)
+    """For each event, which of those objects is its own. If it is empty, they are in the events' order."""
 
     def __len__(self) -> int:
         return len(self.start)
@@ -84,6 +90,7 @@ class Events:
     def detail(self, event: int) -> bytes:
         if not len(self.detail_ends):
             return b""
+        event = int(self.detail_of[event]) if len(self.detail_of) else event
         return self.details[self.detail_ends[event - 1] if event else 0 : self.detail_ends[event]].tobytes()
 
 

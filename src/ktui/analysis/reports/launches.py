@@ -68,7 +68,8 @@ def make_group(launches: Sequence[Launch]) -> KernelGroup:
             abs((launch.duration_ns or 0) - (median or 0)),
         ),
     )
-    return KernelGroup(tuple(launches), median, sum(times) if times else None, typical)
+    total = sum(launch.total_ns or launch.duration_ns or 0 for launch in launches)
+    return KernelGroup(tuple(launches), median, total if times else None, typical)
 
 
 def source_hotspots(details: Details) -> list[Hotspot]:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from ktui.analysis.timeline.chrome_file import ChromeFile
-from ktui.model.timeline import Kind, Site, Unit
+from ktui.model.timeline import COPY_PIPE, DEVICE_PIPES, FILL_PIPE, KERNEL_PIPE, Kind, Site, Unit
 
 SNIFFED_EVENTS = 5000
+PROGRAM_NOTE = "The host's calls are classed as other. A kernel's class is guessed from its name."
+_OLD_CATEGORIES = {"Kernel": KERNEL_PIPE, "Memcpy": COPY_PIPE, "Memset": FILL_PIPE}
 
 _WORDS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("wait", re.compile(r"wait|synchroniz|barrier|(?<!a)sync\b")),
@@ -49,27 +51,31 @@ def kind_by_name(name: str, otherwise: Kind) -> Kind:
     return next((kind for kind, words in _WORDS if words.search(lowered)), otherwise)
 
 
+def program_site(name: str, pipe: str) -> Site:
+    """The classes are those of a device's work, so the host's has none unless it waits."""
+    if pipe == KERNEL_PIPE:
+        kind = kind_by_name(name, "vector")
+        return Site(name, "vector" if kind == "wait" else kind, pipe)
+    if pipe in DEVICE_PIPES:
+        return Site(name, "memory", pipe)
+    if pipe == "cuda_sync" or "Synchronize" in name:
+        return Site(name, "wait")
+    return Site(name, "other", pipe or "other")
+
+
 class Torch(Dialect):
     origin = "torch.profiler"
-    notes = ("Host work is drawn as scalar. A kernel's class is guessed from its name.",)
-    CATEGORIES = frozenset({"cpu_op", "kernel", "cuda_runtime", "python_function", "user_annotation"})
+    notes = (PROGRAM_NOTE,)
+    CATEGORIES = frozenset(
+        {"cpu_op", "kernel", "cuda_runtime", "python_function", "user_annotation", "Kernel"}
+    )
 
     def site(self, event: Named, arguments: Mapping[str, Any]) -> Site:
-        kind: Kind
         if event.category == "Trace":
             return Site(event.name, heading=True)
-        if event.category in ("kernel", "gpu_memcpy", "gpu_memset"):
-            kind = kind_by_name(event.name, "vector")
-            kind = "vector" if kind == "wait" else kind
-        elif event.category == "cuda_sync" or "Synchronize" in event.name:
-            kind = "wait"
-        elif event.category in ("cpu_op", "python_function"):
-            kind = "scalar"
-        else:
-            kind = "branch" if "Launch" in event.name else "other"
         call = _PYTHON_CALL.match(event.name) if event.category == "python_function" else None
-        pipe = "" if kind == "wait" else event.category or kind
-        return Site(event.name, kind, pipe, source=f"{call[1]}:{call[2]}" if call else "")
+        site = program_site(event.name, _OLD_CATEGORIES.get(event.category, event.category))
+        return site._replace(source=f"{call[1]}:{call[2]}") if call else site
 
 
 class Proton(Dialect):

@@ -32,5 +32,4 @@ VENDOR = Vendor(
     ),
     visibility_variables=("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     unlisted_target=_unlisted_target,
-    lacks={"reports": "For where the cycles go, capture a thread trace in the Timeline pane."},
 )

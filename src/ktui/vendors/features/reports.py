@@ -12,6 +12,7 @@ from ktui.model.task import Task
 from ktui.vendors.vendor import Feature
 
 if TYPE_CHECKING:
+    from ktui.analysis.timeline.activity import Activity
     from ktui.hosts.host import Host
 
 
@@ -43,6 +44,10 @@ class Reports(Feature, ABC):
     def holds(self, probe: Probe) -> bool:
         """Whether `read` finds a report there when asked to, as in a folder that opens as a trace."""
         return self.recognises(probe)
+
+    def activity(self, file: ReportFile, task: Task) -> "Activity | None":
+        """Returns the whole program's events, if the file says when each of them ran."""
+        return None
 
     @abstractmethod
     def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:

@@ -1,6 +1,7 @@
 """Profiles a script or any program: a quick scan of all launches, then a deep capture of a few kernels."""
 
 import fnmatch
+import math
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -64,7 +65,7 @@ def profile(
     scan = with_typical_details(bench, scan, run.task, disassemble=False)
     if options.stages != "both":
         return run.save(scan)
-    chosen = _choose(scan, options)
+    chosen = _choose(scan, options, isinstance(subject, Script))
     kept = run.save(scan)
     if on_scan:
         on_scan(kept)
@@ -160,7 +161,9 @@ class _Run:
                 "by itself, then try a newer profiler.",
             )
         found = map(_with_language, report.launches) if self._is_script else report.launches
-        return replace(report, launches=tuple(found), evidence="measured", notes=captured.notes)
+        return replace(
+            report, launches=tuple(found), evidence="measured", notes=(*captured.notes, *report.notes)
+        )
 
     def detailed(self, report: Report) -> Report:
         self.task.report("Reading source and machine code")
@@ -225,7 +228,7 @@ def _find_profiler(
     )
 
 
-def _choose(scan: Report, options: CaptureOptions) -> list[Launch]:
+def _choose(scan: Report, options: CaptureOptions, is_script: bool) -> list[Launch]:
     groups = longest_first(scan)
 
     def matches(group: KernelGroup) -> bool:
@@ -233,7 +236,9 @@ def _choose(scan: Report, options: CaptureOptions) -> list[Launch]:
         names = (launch.name, launch.signature, launch.symbol)
         return any(want in names or fnmatch.fnmatchcase(launch.name, want) for want in options.kernels)
 
-    chosen = list(filter(matches, groups)) if options.kernels else groups[: options.top]
+    # Not every profiler can leave a framework's kernels out of a script's scan.
+    own = [group for group in groups if is_script and group.typical.language] or groups
+    chosen = list(filter(matches, groups)) if options.kernels else own[: options.top]
     if not chosen:
         names = ", ".join(list(dict.fromkeys(group.typical.name for group in groups))[:12])
         cause = f"No launched kernel matches {', '.join(options.kernels)}."
@@ -255,6 +260,11 @@ def _identity(launch: Launch) -> object:
     return launch.kernel, launch.grid, launch.block, *resources
 
 
+def _size(launch: Launch) -> object:
+    """A collection of counters may give a shape only multiplied out."""
+    return launch.kernel, math.prod(launch.grid), math.prod(launch.block)
+
+
 def _merge(scan: Report, deep: Report) -> Report:
     """A deep launch takes the place of the scan's first launch of that kernel and shape.
 
@@ -264,11 +274,19 @@ def _merge(scan: Report, deep: Report) -> Report:
     taken: set[int] = set()
     for launch in (launch for launch in deep.launches if not launch.failed):
         alike = [each.index for each in scan.launches if _identity(each) == _identity(launch)]
+        alike += [
+            each.index for each in scan.launches if len(launch.grid) == 1 and _size(each) == _size(launch)
+        ]
         alike += [each.index for each in scan.launches if each.failed and each.kernel == launch.kernel]
         index = next((index for index in alike if index not in taken), len(launches))
         taken.add(index)
-        scanned = launches[index].figures if index < len(launches) else {}
-        launches[index : index + 1] = [replace(launch, index=index, figures={**scanned, **launch.figures})]
+        scanned = launches[index] if index < len(launches) else launch
+        merged = replace(launch, index=index, figures={**scanned.figures, **launch.figures})
+        if scan.method != deep.method and scanned.warp_size:
+            # The scan's trace has the shape by axis, and a time that compares with the other launches'.
+            merged = replace(merged, duration_ns=scanned.duration_ns, grid=scanned.grid, block=scanned.block)
+            merged = replace(merged, repeats=scanned.repeats, total_ns=scanned.total_ns)
+        launches[index : index + 1] = [merged]
     failed = tuple(
         f"The deep capture of {each.name} was not measured." for each in deep.launches if each.failed
     )

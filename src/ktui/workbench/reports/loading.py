@@ -6,9 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ktui.analysis.reports.findings import all_analyzers
 from ktui.analysis.reports.launches import longest_first, source_hotspots
+from ktui.formats.sqlite import Database
 from ktui.languages.features.attribution import Attribution
 from ktui.languages.registry import language_feature
 from ktui.model.errors import InputError
@@ -29,10 +31,14 @@ from ktui.workbench.reports import saved
 from ktui.workbench.reports.analyzing import analyze
 from ktui.workbench.reports.unpacking import unpacked
 
+if TYPE_CHECKING:
+    from ktui.analysis.timeline.activity import Activity
+
 DETAILED_KERNELS = 32
 """How many kernels, the longest first, get their source lines and details without being asked for."""
+_CUT = "The compressed file is truncated or damaged."
 _FOLDER_ENTRIES = 50_000
-_SOURCE_FILE = re.compile(r"^[^\0]*\.(?:py|cu|cuh|h|hpp|cpp|cc|inl)$", re.IGNORECASE)
+_SOURCE_FILE = re.compile(r"^[^\0]*\.(?:py|cu|cuh|h|hpp|cpp|cc|inl|hip)$", re.IGNORECASE)
 
 
 def load_report(
@@ -53,10 +59,21 @@ def load_report(
         needed = {key for analyzer in all_analyzers() for key in analyzer.needs} - FIGURES.keys()
         report = _reader(file).read(file, sorted(needed.union(metrics)), task)
     if not report.launches:
-        raise InputError(f"{location} holds no launches.", "The capture profiled nothing. Make it again.")
+        why = report.partial or (_CUT if file.cut else "The capture profiled nothing. Make it again.")
+        raise InputError(f"{location} holds no launches.", why)
     launches = map(_with_numbers, report.launches)
-    partial = report.partial or ("The compressed file is truncated or damaged." if file.cut else "")
+    partial = report.partial or (_CUT if file.cut else "")
     return replace(report, launches=tuple(launches), stamp=stamp, partial=partial)
+
+
+def load_activity(bench: Bench, location: Location, task: Task) -> "Activity | None":
+    """Returns the events of a whole program, if that is what a profiler recorded there."""
+    file = _report_file(bench, location, task)
+    reader = next((reader for reader in features(Reports) if reader.holds(file.probe)), None)
+    activity = reader.activity(file, task) if reader else None
+    if activity and file.cut:
+        activity.losses.append(_CUT)
+    return activity
 
 
 def detail_launch(
@@ -78,7 +95,9 @@ def detail_launches(
     pending: dict[int, Launch] = {}
     for launch in launches:
         details = launch.details
-        if details and (details.disassembled or not disassemble or not details.instructions):
+        if details and details.instructions and not details.sources and details.disassembled:
+            yield replace(launch, details=_borrow_sources(bench, report.location, details))
+        elif details and (details.disassembled or not disassemble or not details.instructions):
             yield launch
         else:
             pending[launch.index] = launch
@@ -175,7 +194,9 @@ def _borrow_sources(bench: Bench, location: Location, details: Details) -> Detai
     lacking = [
         path for path, _ in named.most_common() if path not in details.sources and _SOURCE_FILE.search(path)
     ]
-    folder = posixpath.dirname(location.path)
+    is_there = bool(lacking) and _stamp(bench, location) is not None
+    is_folder = is_there and probe(bench, location, limit=0).is_folder
+    folder = location.path if is_folder else posixpath.dirname(location.path)
     places = {path: posixpath.join(folder, re.split(r"[/\\]", path)[-1]) for path in lacking}
     stamps = take_stamps(bench, location.host, sorted(set(places.values()))) if places else {}
     found = {}
@@ -218,6 +239,9 @@ def _report_file(bench: Bench, location: Location, task: Task) -> ReportFile:
         copy = unpacked(bench, packed, task)
         found, cut, hosts = probe(bench, Location(str(copy.path))), not copy.whole, [LOCAL, *hosts]
     first, *helpers = map(bench.host, dict.fromkeys(hosts))
+    if found.is_sqlite:
+        with contextlib.closing(Database(first.fetch(found.path, task), task)) as database:
+            found = replace(found, tables=tuple(database.tables))
     return ReportFile(found, first, helpers, packed, cut)
 
 
@@ -232,6 +256,8 @@ def _reader(file: ReportFile) -> Reports:
     head, what = file.probe.head, "is not a profiler's report"
     if file.probe.is_folder:
         what = "holds no profiler's tables"
+    elif file.probe.is_sqlite:
+        what = "is an SQLite file without the tables of nsys, rocprofv3 or rocprof-compute"
     elif not head.strip():
         what = "is empty"
     elif file.probe.suffix == ".csv" and not head.startswith(b"version https://git-lfs"):
@@ -241,5 +267,5 @@ def _reader(file: ReportFile) -> Reports:
             f"{file.location} is a Git LFS pointer, not the report.", "Fetch it with `git lfs pull`."
         )
     is_other = recognised_kind(file.probe) not in (None, "report")
-    formats = "ktui reads .ncu-rep and .ncu-repz, the CSV files of ncu, nsys and msprof, and .ktui-profile."
+    formats = "ktui reads what ncu, nsys, rocprofv3, rocprof-compute and msprof write, and .ktui-profile."
     raise InputError(f"{file.location} {what}.", where_it_belongs(file.probe) if is_other else formats)

@@ -43,6 +43,8 @@ def launch_record(launch: Launch, analysis: Analysis | None = None) -> Record:
         "signature": launch.kernel,
         "device": launch.device or None,
         "duration_ns": launch.duration_ns,
+        "repeats": launch.repeats,
+        "total_ns": launch.total_ns or launch.duration_ns,
         "grid": list(launch.grid),
         "block": list(launch.block),
         **analysis_record(analysis or analyze(launch)),
@@ -133,7 +135,7 @@ def _kernel_diff(kernel: KernelDiff) -> Record:
         "after_ns": after,
         "verdict": kernel.verdict,
         "change_percent": 100 * (after - before) / before if before and after is not None else None,
-        "launches": [len(kernel.before.launches), len(kernel.after.launches)],
+        "launches": [kernel.before.count, kernel.after.count],
         "changes": [
             {
                 "figure": change.figure.key,
@@ -153,7 +155,7 @@ def _group(group: KernelGroup) -> Record:
         "name": group.typical.name,
         "signature": group.typical.kernel,
         "index": group.typical.index,
-        "launches": len(group.launches),
+        "launches": group.count,
         "median_ns": group.median_ns,
         "total_ns": group.total_ns,
     }

@@ -23,7 +23,7 @@ REPLAY_NOTE = (
 
 _WIDTH = 100
 _NAME_WIDTH = 48
-_LONGEST_NAME = 72
+_LONGEST_NAME = 60
 _SHOWN_HOTSPOTS = 10
 _SHOWN_CHANGES = 8
 _MINOR_GROUPS = ("Pipes", "Instruction mix", "Instructions", "Scheduling", "Stall reasons", "Device")
@@ -31,7 +31,7 @@ _MINOR_GROUPS = ("Pipes", "Instruction mix", "Instructions", "Scheduling", "Stal
 
 def provenance(report: Report) -> str:
     devices = ", ".join(dict.fromkeys(launch.device for launch in report.launches if launch.device))
-    launches = plural(len(report.launches), "launch", "launches")
+    launches = plural(report.launch_count, "launch", "launches")
     parts = (report.evidence, devices, launches, report.method)
     return " · ".join(filter(None, parts))
 
@@ -41,7 +41,7 @@ def display_name(launch: Launch) -> str:
     return templated_name(launch.kernel) if f"{launch.name}<" in launch.kernel else launch.name
 
 
-def kernel_names(*reports: Report, width: int = _NAME_WIDTH) -> dict[str, str]:
+def kernel_names(*reports: Report, width: int = _LONGEST_NAME) -> dict[str, str]:
     """Returns a short name for each `Launch.kernel`, which tells it from the others of these reports."""
     launches = {launch.kernel: launch.name for report in reports for launch in report.launches}
     signatures = (kernel for kernel, name in launches.items() if bare_name(kernel) == name)
@@ -100,7 +100,7 @@ def kernel_table(report: Report, analyses: Sequence[Analysis]) -> Table:
             [
                 str(launch.index),
                 _cut(names[launch.kernel], _LONGEST_NAME),
-                str(len(group.launches)),
+                f"{group.count:,}",
                 format_value(group.median_ns, "ns"),
                 *("-" if percent is None else f"{percent:.0f}%" for percent in peaks),
                 headline(launch, analyses[launch.index]),

@@ -18,8 +18,9 @@ from ktui.vendors.features.static_order import StaticOrder
 from ktui.vendors.features.traces import TraceOptions, TracePart, TraceRequest, Traces
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
-from ktui.workbench.files.kinds import probe
+from ktui.workbench.files.kinds import probe, report
 from ktui.workbench.files.kinds.trace import chrome_files, is_chrome
+from ktui.workbench.reports.loading import load_activity
 from ktui.worker.jobs.files import stamp
 
 FILE_LIMIT = 500_000
@@ -56,11 +57,14 @@ def open_trace(
     finder = _Finder(bench, location.host, options or TraceOptions(), task or Task(), on_outline)
     found = probe(bench, location, FILE_LIMIT, DEPTH_LIMIT)
     readers = finder.in_folder(found) if found.is_folder else finder.in_file(found)
+    if not readers and (activity := load_activity(bench, location, finder.task)):
+        readers = {found.name: lambda: activity.timeline(found.name)}
     if not readers:
         explained = (reader.explain_absence(found) for reader in features(Traces))
         raise next(filter(None, explained), None) or InputError(
             f"There is no trace in {location}.",
-            "ktui reads rocprofv3 --att folders, raw .att, Chrome-format JSON, and AMD .s and .co files.",
+            "ktui reads rocprofv3's thread and kernel traces, nsys recordings, Chrome-format JSON, and AMD "
+            ".s and .co files.",
         )
     chosen = _choose(list(readers), part)
     return OpenTrace(Location(found.path, location.host), readers[chosen](), chosen, tuple(readers))
@@ -154,7 +158,7 @@ class _Finder:
             except InputError:
                 return None
 
-        if file.suffix in (".json", ".gz", ".csv", ".py"):
+        if file.suffix in (".json", ".gz", ".csv", ".py") or report.recognises(file):
             return {}
         copy, host = self.bench.fetch(Location(file.path, self.host), self.task), self.bench.host(self.host)
         found = (reader.kernels(file, copy, host, include, self.task) for reader in features(StaticOrder))

@@ -68,6 +68,7 @@ def inspect(launch: Launch) -> Finding:
         evidence.append(f"The busiest pipe is {pipe}, at {launch.pipes[pipe]:.0f}%.")
         if kind != "latency-bound" and launch.pipes[pipe] >= used - 5:
             title, unit = f"{title}, in the {pipe} pipe", pipe
+    unit = next((ours for ours in _ACTIONS_BY_UNIT if launch.terms.get(ours) == unit), unit)
     action = _ACTIONS_BY_UNIT.get(unit, _ACTIONS[kind])
     remedy = f"bound/{unit if unit in _ACTIONS_BY_UNIT else kind}"
     if kind == "latency-bound" and (launch.duration_ns or 0) <= LAUNCH_OVERHEAD_NS:

@@ -15,6 +15,7 @@ _AT_THE_LIMIT = (
     "registers."
 )
 _REGISTERS_PER_BLOCK = 65536
+"""For warps of 32 threads. A device with wider warps has a register file that is wider in step."""
 _REGISTER_STEP = 8
 _FOR_ARRAYS = "Index per-thread arrays only by constants (unroll their loops), or put them in shared memory."
 _EXPLANATIONS = {
@@ -34,7 +35,7 @@ def inspect(launch: Launch) -> Finding | None:
     figures = launch.figures
     traffic, count = figures.get("local_bytes"), figures.get("local_instructions")
     if traffic is None and count is None:
-        raise NotCollectedError("local-memory traffic")
+        return _from_allocation(launch)
     if not traffic and not count:
         return None
     moved = traffic or (count or 0) * _WAVEFRONT_BYTES
@@ -67,10 +68,26 @@ def inspect(launch: Launch) -> Finding | None:
     )
 
 
+def _from_allocation(launch: Launch) -> Finding | None:
+    """A trace says that a kernel has local memory, though not how often it goes there."""
+    size = launch.figures.get("local_bytes_per_thread")
+    if size is None:
+        raise NotCollectedError("local-memory traffic")
+    if not size:
+        return None
+    title, action = _EXPLANATIONS["either at the limit" if _has_all_registers(launch) else "either"]
+    evidence = f"Each thread has {format_bytes(size)} of local memory. Its traffic was not counted."
+    return Finding(
+        "local-memory", "warning", "memory", title, action, (evidence,), remedy="local-memory/either"
+    )
+
+
 def _has_all_registers(launch: Launch) -> bool:
     """Whether a thread has the most that the instruction set allows, or that its block's size leaves."""
     figures = launch.figures
-    of_block = _REGISTERS_PER_BLOCK / (figures.get("threads_per_block") or 1)
+    of_block = (
+        _REGISTERS_PER_BLOCK * ((launch.warp_size or 32) / 32) / (figures.get("threads_per_block") or 1)
+    )
     most = min(figures.get("register_limit", of_block), of_block)
     return figures.get("registers_per_thread", 0) + _REGISTER_STEP > most
 

@@ -11,6 +11,7 @@ from ktui.analysis.reports.findings.registry import register_analyzer
 from ktui.model.figures import format_value
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
+from ktui.model.terms import in_terms
 
 _SEVERE_PERCENT = 20
 _ACTIONS = {
@@ -61,7 +62,10 @@ def inspect(launch: Launch) -> Finding | None:
 
 
 def _limiter(launch: Launch) -> str:
-    limiters = () if "block slots" in launch.occupancy_limiters else launch.occupancy_limiters
+    own = launch.occupancy_limiters
+    limiters = [name for name in (*_ACTIONS, "block slots") if in_terms(name, launch.terms) in own]
+    if "block slots" in limiters:
+        return "block size"
     if "registers" in limiters and "shared memory" in limiters:
         return "registers and shared memory"
-    return next((name for name in limiters if name in _ACTIONS), "block size")
+    return next(iter(limiters), "block size")

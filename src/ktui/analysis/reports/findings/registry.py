@@ -14,6 +14,7 @@ from ktui.model.errors import InputError
 from ktui.model.figures import FIGURES
 from ktui.model.finding import SEVERITIES, Analysis, CheckResult, Finding
 from ktui.model.report import Launch
+from ktui.model.terms import in_terms
 
 Inspector = Callable[[Launch], Iterable[Finding] | Finding | None]
 Function = TypeVar("Function", bound=Inspector)
@@ -41,7 +42,7 @@ def register_analyzer(
     """Decorates a function from a launch to its findings. It runs only where all of `needs` are there."""
 
     def register(function: Function) -> Function:
-        if not (getattr(function, "__module__", None) or "").startswith(f"{__package__}."):
+        if not _is_built_in(function):
             _load_built_in()
         if name in _registered:
             raise InputError(f"An analyzer named {name!r} is already registered.", "Unregister it first.")
@@ -104,8 +105,21 @@ def _run(analyzer: Analyzer, launch: Launch) -> tuple[list[Finding], CheckResult
     except Exception as error:
         logging.getLogger(__name__).info("The analyzer %s failed", analyzer.name, exc_info=True)
         return [], CheckResult(analyzer.name, "failed", f"{type(error).__name__}: {error}")
+    if launch.terms and _is_built_in(analyzer.inspect):
+        found = [_in_vendors_terms(finding, launch) for finding in found]
     ids = tuple(finding.id for finding in found)
     return found, CheckResult(analyzer.name, "found" if found else "passed", finding_ids=ids)
+
+
+def _is_built_in(function: Inspector) -> bool:
+    return (getattr(function, "__module__", None) or "").startswith(f"{__package__}.")
+
+
+def _in_vendors_terms(finding: Finding, launch: Launch) -> Finding:
+    title, action, *evidence = (
+        in_terms(text, launch.terms) for text in (finding.title, finding.action, *finding.evidence)
+    )
+    return replace(finding, title=title, action=action, evidence=tuple(evidence))
 
 
 @functools.cache

@@ -44,7 +44,7 @@ def launch_columns(
     if compared:
         columns.append(_change_column(compared))
     if grouped:
-        columns.append(Column("Runs", lambda g: str(len(g.launches)), lambda g: len(g.launches), right=True))
+        columns.append(Column("Runs", lambda g: f"{g.count:,}", lambda g: g.count, right=True))
         columns.append(Column("Total", lambda g: _time(g.total_ns), lambda g: g.total_ns, right=True))
     shares = _SHARES if width >= _WIDE else _SHARES[:2]
     columns += [_percent(title, key) for title, key in shares if key in collected]

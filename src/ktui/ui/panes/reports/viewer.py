@@ -85,7 +85,7 @@ class ReportViewer(Pane):
         opened, comparison = self.opened, self.comparison
         if opened is None:
             return
-        repeats = self._grouped and len(opened.groups) < len(opened.singles)
+        repeats = self._grouped and any(group.count > 1 for group in opened.groups)
         compared = comparison.kernel if comparison and comparison.diff else None
         items = opened.groups if self._grouped else opened.singles
         collected = {key for group in opened.groups for key in group.typical.figures}

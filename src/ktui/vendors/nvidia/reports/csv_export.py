@@ -1,4 +1,4 @@
-"""Reads ncu's CSV exports: the raw page has a launch per row, the details page a metric per row."""
+"""Reads ncu's tables: the raw page has a launch per row, the details page and its text a metric per row."""
 
 import functools
 import itertools
@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from ktui.formats.spreadsheet import NumberReader, find_separator, number_reader, read_rows
 from ktui.model.errors import InputError
 from ktui.model.kernel_names import bare_name
-from ktui.model.report import Details, Launch, Metric, Report, RuleResult
+from ktui.model.report import CUT_ROW, Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task
 from ktui.storage.files import read_text
 from ktui.vendors.features.reports import ReportFile
-from ktui.vendors.nvidia.reports import csv_source, names
+from ktui.vendors.nvidia.reports import csv_source, names, text_output
 from ktui.vendors.nvidia.reports.csv_labels import LABELS
-from ktui.vendors.nvidia.reports.headers import CSV_HEADER, METHOD
+from ktui.vendors.nvidia.reports.headers import CSV_HEADER, METHOD, SOURCE_CSV_HEADER, TEXT_HEADER
 from ktui.vendors.nvidia.reports.instructions import LANGUAGES
 from ktui.vendors.nvidia.reports.launch import complete
 
@@ -71,7 +71,7 @@ def details(
 ) -> Iterator[tuple[int, Details]]:
     """An export of the source page is never asked: its launches come with their details."""
     text = _text(file, task)
-    export = _split(read_rows(text, CSV_HEADER), text)
+    export = _from_text(text) if _is_text(text) else _split(read_rows(text, CSV_HEADER), text)
     for index in indices:
         launch = export.launches[index]
         metrics = launch.metrics(
@@ -82,20 +82,37 @@ def details(
 
 def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str]:
     """The launches, and why some may be missing."""
-    table = read_rows(text, CSV_HEADER)
-    if not table:
+    if _is_text(text):
+        export, loss = _from_text(text), "The output is truncated inside its last launch."
+    elif table := read_rows(text, CSV_HEADER):
+        export, loss = _split(table, text), CUT_ROW
+        if len(table) == 1 and not text.endswith("\n"):
+            raise InputError("The table is truncated inside its first row.", "Export it again.")
+    elif "==PROF==" in text and not SOURCE_CSV_HEADER.search(text):
+        raise InputError(
+            "This is the log of a run under ncu, with no metrics in it.",
+            "With -o, ncu prints none: open the report that it wrote. Otherwise the log is cut off.",
+        )
+    else:
         return csv_source.parse(text), ""
-    export = _split(table, text)
     if export.cut and not export.launches:
         raise InputError("The table is truncated inside its first launch.", "Export it again.")
-    if len(table) == 1 and not text.endswith("\n"):
-        raise InputError("The table is truncated inside its first row.", "Export it again.")
     present = set().union(*(launch.row for launch in export.launches))
     chosen = names.summary_metrics(sorted(present), extra)
     launches = (
         _launch(index, each, export.number, chosen, extra) for index, each in enumerate(export.launches)
     )
-    return tuple(launches), "The file is truncated inside its last row." if export.cut else ""
+    return tuple(launches), loss if export.cut else ""
+
+
+def _is_text(text: str) -> bool:
+    return bool(TEXT_HEADER.search(text))
+
+
+def _from_text(text: str) -> _Export:
+    rows, cut = text_output.parse(text)
+    number = number_reader((row.get("Metric Value", "") for row in rows), tool_groups=True)
+    return _Export(_from_long(rows, number), number, cut)
 
 
 def _text(file: ReportFile, task: Task) -> str:

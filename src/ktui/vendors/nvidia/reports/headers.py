@@ -12,6 +12,11 @@ SOURCE_CSV_HEADER = re.compile(
     r'^"?(?:Kernel Name|Function Name|File Path)"?[,;\t].*\n(?:.*\n){0,3}?"?(?:#|Address|Line No)"?[,;\t]',
     re.MULTILINE,
 )
+TEXT_HEADER = re.compile(
+    r"(?:, Context \d+, Stream \d+|, Invocations \d+).*\n\s*(?:Section: |-{3}|Metric Name|Warning|NVTX)"
+)
+NSYS_SUFFIXES = (".nsys-rep", ".qdrep")
+NSYS_KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
 NSYS_HEADER = re.compile(
     r"^(?=.*\bDuration\b)(?=.*\bGrdX\b)(?=.*\bBlkX\b).*[,;\t]", re.MULTILINE | re.IGNORECASE
 )

@@ -18,7 +18,7 @@ _SECTOR_BYTES = 32
 _LIMITS = {"shared_mem": "shared memory", "warps": "warp slots", "blocks": "block slots"}
 # These Turing chips report an idle tensor pipe, and no metric tells that they have none.
 _WITHOUT_TENSOR_CORES = re.compile(r"\b(?:GTX 16\d\d|MX[45]\d0|T(?:[456]00|550|1[02]00|2000))\b")
-_MOST_REGISTERS = 255
+MOST_REGISTERS = 255
 _CONVERSIONS = ("F2F", "F2FP", "F2I", "F2IP", "I2F", "I2FP", "FRND")
 _MULTIPLY_ADDS = ("FFMA", "FFMA2", "FFMA32I", "HFMA2", "HFMA2_32I")
 _ADDS_AND_MULTIPLIES = (
@@ -178,7 +178,7 @@ def _device(figures: Mapping[str, float], parts: Mapping[str, float]) -> dict[st
         {
             "peak_bytes_per_second": parts.get("dram_bytes_per_cycle", 0) * parts.get("dram_clock", 0)
             or None,
-            "register_limit": _MOST_REGISTERS if "registers_per_thread" in figures else None,
+            "register_limit": MOST_REGISTERS if "registers_per_thread" in figures else None,
             "tensor_percent": max(tensor, default=None),
             "shared_bytes_per_block": _total(parts, "static_shared", "dynamic_shared", "driver_shared")
             if shared is None

@@ -6,7 +6,7 @@ import re
 from ktui.formats.spreadsheet import find_separator, number_reader, plain_width, read_rows
 from ktui.model.errors import InputError
 from ktui.model.kernel_names import bare_name
-from ktui.model.report import Details, Launch
+from ktui.model.report import CUT_ROW, Details, Launch
 from ktui.vendors.nvidia.reports.headers import NSYS_HEADER
 from ktui.vendors.nvidia.reports.launch import WARP
 
@@ -48,4 +48,4 @@ def parse(text: str) -> tuple[tuple[Launch, ...], str]:
                 details=Details(),
             )
         )
-    return tuple(launches), "The file is truncated inside its last row." if cut else ""
+    return tuple(launches), CUT_ROW if cut else ""

@@ -26,4 +26,6 @@ def recognises(probe: Probe) -> bool:
 
 
 def _is_report(probe: Probe) -> bool:
-    return is_saved(probe) or any(reader.recognises(probe) for reader in features(Reports))
+    # The names of a database's tables may lie anywhere in it, so its suffix has to do.
+    is_export = probe.is_sqlite and (probe.suffix == ".sqlite" or probe.name.endswith("results.db"))
+    return is_export or is_saved(probe) or any(reader.recognises(probe) for reader in features(Reports))

@@ -1,0 +1,25 @@
+"""What tells the files of rocprofv3 and rocprof-compute apart."""
+
+import re
+
+KERNEL_TRACE = re.compile(r"(.*)kernel_trace\.csv(?:\.gz)?", re.IGNORECASE)
+COUNTERS = re.compile(r"(.*)counter_collection\.csv(?:\.gz)?", re.IGNORECASE)
+SAMPLES = re.compile(r"(.*)pc_sampling_\w+\.csv", re.IGNORECASE)
+WORKLOAD = re.compile(r"(?:results_)?pmc_perf(?:_\w+)?\.csv(?:\.gz)?", re.IGNORECASE)
+DATABASE = re.compile(r"(.*)results\.db", re.IGNORECASE)
+AGENTS, SYSTEM = "agent_info.csv", "sysinfo.csv"
+PASS_FOLDER = re.compile(r"(?:^|/)(?:pmc|pass)_\d+(?=/)")
+"""rocprofv3 runs the program once for each set of counters, and writes a folder for each."""
+
+
+def _header(*titles: str) -> re.Pattern[str]:
+    found = (rf"(?=.*(?<![^\n,;\t\" ])(?:{title})(?![^\n,;\t\" ]))" for title in titles)
+    return re.compile("^" + "".join(found), re.IGNORECASE | re.MULTILINE)
+
+
+DISPATCH_HEADER = _header("Kernel_Name", "Grid_Size(?:_X)?|Counter_Name")
+SAMPLE_HEADER = _header("Sample_Timestamp", "Instruction")
+STATISTICS_HEADER = _header("Name", "Calls", "TotalDurationNs")
+AGENT_HEADER = _header("Agent_Type", "Cu_Count")
+SYSTEM_HEADER = _header("gpu_arch|gpu_soc", "cu_per_gpu|numCU")
+SPAN_HEADER = _header("Function|Direction", "Start_Timestamp")
