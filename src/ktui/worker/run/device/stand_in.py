@@ -7,6 +7,7 @@ import torch
 from torch.utils._device import DeviceContext
 from torch.utils._pytree import tree_map_only
 
+from ktui.worker.run.device.custom_ops import CustomOps
 from ktui.worker.run.patching import wrap
 from ktui.worker.run.provenance.observer import Observer
 from ktui.worker.run.provenance.operations import Follower
@@ -49,6 +50,7 @@ class StandIn(Observer):
         self._on_missing_values = on_missing_values
         self._default_is_device = False
         self._pretended: Any = None
+        self._custom_ops = CustomOps()
 
     def install(self) -> None:
         def with_default_device(
@@ -61,6 +63,8 @@ class StandIn(Observer):
 
         # `torch.set_default_device` is a mode too, and always acts after this one.
         wrap(DeviceContext, "__torch_function__", with_default_device)
+        # It comes first, so that it gets each op's body as the observer has wrapped it.
+        self._custom_ops.install()
         super().install()
 
     def place(self, shaped: Any) -> str:
@@ -114,6 +118,9 @@ class StandIn(Observer):
     def _call_here(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if name in ("cuda", "cpu", "pin_memory"):
             return args[0]
+        if self._custom_ops.knows(func) and any(map(_is_on_device, tensors_in((args, kwargs)))):
+            with self._custom_ops:
+                return func(*args, **kwargs)
         if name == "get_device":
             return 0
         if name == "to":
