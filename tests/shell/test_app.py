@@ -101,7 +101,7 @@ async def test_the_opener_asks_before_it_runs_a_script(bench, tmp_path, empty):
 async def test_an_internal_error_costs_one_pane(bench, caplog):
     async with KtuiApp(bench, contain_bugs=True).run_test(size=(160, 45)) as pilot:
         screen = Driver(pilot)
-        await screen.see("Open ·")
+        await screen.see("Project ·")
         await screen.press("escape", "|", "3")
         kernel, passes = screen.app.slots.placed
         passes.call_later(lambda: 1 / 0)

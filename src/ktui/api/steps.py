@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from ktui.workbench.binary import Survey
 
 
-def require_kernels(build: Build) -> Build:
-    from ktui.workbench.kernel.guidance import why_no_kernel
+def require_kernels(bench: Bench, build: Build) -> Build:
+    from ktui.workbench.project.tests import no_kernel_error
 
     if not (build.kernels or build.error or build.cases):
-        raise InputError(*why_no_kernel(build.script.location.path, next(iter(build.sources.values()), "")))
+        raise no_kernel_error(bench, build)
     return build
 
 

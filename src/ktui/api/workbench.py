@@ -92,7 +92,11 @@ class Workbench:
 
         subject = self._script(script, args, overrides, target=target, kernel=kernel, call=call)
         with self._session.task() as task:
-            return Build(steps.require_kernels(build_script(self._session.bench, subject, task=task)))
+            return Build(
+                steps.require_kernels(
+                    self._session.bench, build_script(self._session.bench, subject, task=task)
+                )
+            )
 
     def run(
         self,
@@ -111,7 +115,9 @@ class Workbench:
         options = {"target": target, "kernel": kernel, "call": call, "reference": reference}
         subject = self._script(script, args, overrides, **options)
         with self._session.task() as task:
-            return Build(steps.require_kernels(run_script(self._session.bench, subject, task)))
+            return Build(
+                steps.require_kernels(self._session.bench, run_script(self._session.bench, subject, task))
+            )
 
     def tune(
         self,

@@ -18,10 +18,10 @@ from ktui.workbench.correctness.diagnosis import diagnosis_lines
 from ktui.workbench.correctness.runs import run_record, run_script
 from ktui.workbench.kernel import build_record, build_script, cases, summary
 from ktui.workbench.kernel.failures import failure_line
-from ktui.workbench.kernel.guidance import why_no_kernel
 from ktui.workbench.kernel.live import SourceWatch, on_every_save
 from ktui.workbench.kernel.records import stage_reached
 from ktui.workbench.passes.queries import passes_changed
+from ktui.workbench.project.tests import no_kernel_error
 
 watch_option = click.option("--watch", is_flag=True, help="Do it again on every save, a line for each stage.")
 
@@ -32,7 +32,7 @@ def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
             run_script(bench, script, task, passes=False) if run else build_script(bench, script, task=task)
         )
     if not (build.kernels or build.error or build.cases):
-        raise InputError(*why_no_kernel(script.location.path, next(iter(build.sources.values()), "")))
+        raise no_kernel_error(bench, build)
     if as_json:
         print_json(run_record(build) if run else build_record(build))
     else:

@@ -167,7 +167,9 @@ class ScriptTools:
         from ktui.workbench.correctness.runs import run_record, run_script
 
         subject = self._script(script, overrides, reference)
-        build = steps.require_kernels(run_script(self._bench.whole, subject, task, passes=False))
+        build = steps.require_kernels(
+            self._bench.whole, run_script(self._bench.whole, subject, task, passes=False)
+        )
         record = run_record(build)
         output = record["output"] and record["output"][-_OUTPUT_TAIL:]
         more = "Only the end of the script's output is given." * (output != record["output"])
@@ -270,7 +272,9 @@ class ScriptTools:
 
         return self._builds.get(
             repr(script),
-            lambda: steps.require_kernels(build_script(self._bench.whole, script, task=task)),
+            lambda: steps.require_kernels(
+                self._bench.whole, build_script(self._bench.whole, script, task=task)
+            ),
             lambda build: not again and self._is_current(build),
         )
 

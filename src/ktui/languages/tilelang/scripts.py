@@ -4,9 +4,19 @@ import ast
 import re
 
 from ktui.languages.features.scripts import Scripts
+from ktui.model.project import KernelMarks
 
 
 class TileLangScripts(Scripts):
+    def kernel_marks(self) -> KernelMarks:
+        others = "triton|gluon|numba|cuda|jax|torch|cute|flyc"
+        return KernelMarks(
+            self.language.name,
+            imported=r"(?:import|from) +tilelang\b",
+            decorator=rf"(?:(?!(?:{others})\.)\w+\.)*jit\b(?!\.)",
+            inner_decorator=r"(?:\w+\.)*prim_func\b",
+        )
+
     def suggest_call(self, function: ast.FunctionDef) -> str | None:
         """Each argument that has no default gets 1024."""
         text = ast.unparse(function)

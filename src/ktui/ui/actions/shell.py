@@ -25,6 +25,14 @@ ACTIONS = (
         ("\\",),
         handler="ktui.ui.shell.opener:ask_beside",
     ),
+    Action(
+        "app",
+        "project",
+        "project",
+        "Show the project: its kernels, tests and files",
+        ("ctrl+o",),
+        handler="ktui.ui.shell.opener:show_project",
+    ),
     Action("app", "cancel", "cancel", "Cancel the focused pane's work", ("x", "ctrl+c")),
     Action(
         "app",

@@ -11,6 +11,7 @@ from ktui.ui import LAUNCH_LIMIT
 from ktui.ui.panes import BY_KIND
 from ktui.ui.shell.frame import AppFrame
 from ktui.workbench.files.kinds import kind_of, probe
+from ktui.workbench.project.recent import Opened, remember
 
 FILE_LIMIT = 20_000
 _NOISE = (".pyc", ".tmp", ".swp")
@@ -36,7 +37,7 @@ def open_launch(app: AppFrame) -> None:
         _identify(app, locations[:LAUNCH_LIMIT], show)
     else:
         app.slots.show("kernel")
-        ask(app, only_if_any=True)
+        show_project(app)
 
 
 def _whereabouts(app: AppFrame, hidden: Sequence[tuple[Location, str]], left_out: Sequence[Location]) -> str:
@@ -67,16 +68,22 @@ def open_location(app: AppFrame, location: Location, beside: bool = False) -> No
     _identify(app, [location], show)
 
 
-def ask(
-    app: AppFrame, beside: bool = False, folder: Location | None = None, only_if_any: bool = False
-) -> None:
-    choose_path(
-        app,
-        "Open beside" if beside else "Open",
-        lambda chosen: open_location(app, chosen, beside),
-        folder,
-        only_if_any,
-    )
+def show_project(app: AppFrame, folder: Location | None = None, beside: bool = False) -> None:
+    from ktui.ui.shell import front_door
+
+    def open_file(location: Location) -> None:
+        open_location(app, location, beside)
+
+    front_door.show_project(app, folder or _default_folder(app), open_file, failure_shower(app))
+
+
+def _default_folder(app: AppFrame) -> Location:
+    return app.start_up.folder or Location(".", app.workspace.host.value)
+
+
+def ask(app: AppFrame, beside: bool = False, folder: Location | None = None) -> None:
+    title = "Open beside" if beside else "Open"
+    choose_path(app, title, lambda chosen: open_location(app, chosen, beside), folder)
 
 
 def ask_beside(app: AppFrame) -> None:
@@ -88,7 +95,6 @@ def choose_path(
     title: str,
     chosen: Callable[[Location], object],
     folder: Location | None = None,
-    only_if_any: bool = False,
     suffixes: tuple[str, ...] = (),
 ) -> None:
     """A fuzzy list of the files below a folder, or of those with `suffixes`.
@@ -97,7 +103,7 @@ def choose_path(
     """
     from ktui.ui.dialogs.picker import Choice, pick
 
-    root = folder or app.start_up.folder or Location(".", app.workspace.host.value)
+    root = folder or _default_folder(app)
 
     def offer(found: Probe) -> None:
         def typed(text: str) -> Location:
@@ -112,8 +118,7 @@ def choose_path(
             [name for name in files if name.lower().endswith(suffixes)] if suffixes else [*files, *folders]
         )
         choices = [Choice(name, typed(name)) for name in names]
-        if choices or not only_if_any:
-            pick(app, f"{title} · {Location(found.path, root.host)}", choices, chosen, typed=typed)
+        pick(app, f"{title} · {Location(found.path, root.host)}", choices, chosen, typed=typed)
 
     app.background.start(
         "", lambda task: probe(app.bench, root, FILE_LIMIT, 12, task), offer, failure_shower(app), "list"
@@ -125,7 +130,10 @@ def _identify(
 ) -> None:
     def identify(location: Location) -> tuple[Location, str]:
         found = probe(app.bench, location)
-        kind = kind_of(found)
+        # A project may hold a dump, a trace or code objects, and is still none of them.
+        kind = "folder" if {"pyproject.toml", "setup.py"} & {*found.entries} else kind_of(found)
+        if kind not in ("folder", "script"):
+            remember(Opened(Location(found.path, location.host)))
         if kind in BY_KIND:
             BY_KIND[kind].load()  # Here, off the UI thread.
         return Location(found.path, location.host), kind
@@ -147,7 +155,7 @@ def failure_shower(app: AppFrame) -> Callable[[KtuiError], None]:
 
 def _show(app: AppFrame, location: Location, kind: str, beside: bool) -> None:
     if kind == "folder":
-        ask(app, beside, location)
+        show_project(app, location, beside)
     elif kind == "share":
         importlib.import_module("ktui.ui.shell.share").open_share(app, location)
     else:

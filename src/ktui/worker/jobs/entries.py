@@ -101,8 +101,9 @@ def tests_in(tree: ast.Module | ast.ClassDef) -> Iterator[tuple[str, ast.Functio
 
 
 def is_test_file(path: str, tree: ast.Module) -> bool:
-    is_for_pytest = _TEST_FILE.fullmatch(os.path.basename(path)) or "pytest" in _imported_packages(tree)
-    return bool(is_for_pytest) and any(tests_in(tree))
+    if not any(tests_in(tree)):
+        return False
+    return bool(_TEST_FILE.fullmatch(os.path.basename(path))) or "pytest" in _imported_packages(tree)
 
 
 def main_blocks(tree: ast.Module) -> list[ast.If]:
@@ -168,3 +169,9 @@ def find_module(name: str, folders: Sequence[str], installed: bool = False) -> F
 @job
 def find_module_there(context: JobContext, name: str, folder: str, installed: bool) -> FoundModule:
     return find_module(name, import_roots(os.path.abspath(os.path.expanduser(folder))), installed)
+
+
+@job
+def file_and_project(context: JobContext, path: str) -> tuple[str, str]:
+    path = os.path.abspath(os.path.expanduser(path))
+    return path, project_root(path)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ktui.model.errors import KtuiError
 from ktui.model.kernel import Build, Kernel
+from ktui.model.project import ListedKernel
 from ktui.model.script import Script
 from ktui.model.subject import Entry
 from ktui.model.task import Task
@@ -36,6 +37,10 @@ class LiveScript:
         self.problem: KtuiError | None = None
         """Why the newest build could not start."""
         self.chosen: tuple[int, str] = (0, "")
+        self.wanted: ListedKernel | None = None
+        """The kernel to choose as soon as a build has it."""
+        self.has_offered = False
+        """Whether the tests that use this module have been offered, which is done once."""
         self.all_tests: Entry | None = None
         """What was asked for, while only its failed tests are being run."""
 
@@ -46,6 +51,14 @@ class LiveScript:
     @property
     def building(self) -> bool:
         return self._pane.background.running("build")
+
+    @property
+    def only_defines_kernels(self) -> bool:
+        """Whether the file ran to its end and built nothing."""
+        build = self.latest
+        return bool(
+            build and not (build.kernels or build.error or build.cases or self.building or self.frozen)
+        )
 
     @property
     def stale(self) -> bool:
@@ -61,7 +74,7 @@ class LiveScript:
         return min(kernels, key=lambda k: (k.name != self.chosen[1], k.index != self.chosen[0]), default=None)
 
     def choose(self, kernel: Kernel) -> None:
-        self.chosen = (kernel.index, kernel.name)
+        self.chosen, self.wanted = (kernel.index, kernel.name), None
         self._changed()
 
     def require_file(self) -> None:
@@ -80,7 +93,9 @@ class LiveScript:
             from ktui.workbench.correctness.runs import run_script
             from ktui.workbench.kernel import build_script
             from ktui.workbench.kernel.live import SourceWatch
+            from ktui.workbench.project.recent import Opened, remember
 
+            remember(Opened(script.location, self.all_tests or script.entry))
             watch = self._watch = self._watch or SourceWatch(pane.bench, script.location)
             try:
                 watch.mark()
@@ -123,6 +138,8 @@ class LiveScript:
 
     def _take(self, build: Build) -> None:
         self.latest = build
+        if found := self.wanted and next(filter(self.wanted.has_made, build.kernels), None):
+            self.chosen, self.wanted = (found.index, found.name), None
         kernel, script_ended = self.kernel_in(build), build.stage != "started"
         if kernel and (kernel.source or kernel.error):
             if script_ended or self.shown is None or (kernel.index, kernel.name) == self.chosen:

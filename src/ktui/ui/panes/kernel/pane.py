@@ -11,10 +11,12 @@ from ktui.languages.registry import language_titles
 from ktui.model.errors import InputError, KtuiError, UnavailableError
 from ktui.model.kernel import Build
 from ktui.model.location import LOCAL, Location, Place
+from ktui.model.project import ListedKernel
 from ktui.model.script import Script
 from ktui.model.subject import Case, Entry
 from ktui.model.text import Span
 from ktui.ui.actions import TABLE
+from ktui.ui.panes.kernel import choosing
 from ktui.ui.panes.kernel.dataflow import Dataflow
 from ktui.ui.panes.kernel.details import KERNEL_COLUMNS, case_columns
 from ktui.ui.panes.kernel.live_script import LiveScript
@@ -94,6 +96,22 @@ class KernelPane(Pane):
         live.script = script
         live.rebuild(run)
 
+    def open_subject(self, script: Script, kernel: ListedKernel | None, asks_case: bool) -> None:
+        """A test's cases are collected first. Unless `asks_case`, the first of them is opened."""
+
+        def open_case(chosen: Script) -> None:
+            self.open_script(chosen)
+            self._require().wanted = kernel
+
+        if not script.entry.tests or len(script.entry.tests) > 1 or script.entry.tests[0].endswith("]"):
+            open_case(script)
+            return
+        if self.live is None:
+            self.show_notice(f"Collecting the cases of {script.label}…")
+        if script.location.host == LOCAL:
+            script = replace(script, host=self.workspace.host.value)
+        choosing.collect_cases(self, script, asks_case, open_case)
+
     def show_build(self, build: Build) -> None:
         """A saved build. Nothing is run or watched."""
         self._begin(build.script).show_saved(build)
@@ -142,6 +160,9 @@ class KernelPane(Pane):
         from ktui.workbench.kernel.summary import signature
 
         live = self._require()
+        if live.only_defines_kernels:
+            choosing.offer_users(self, live.script.location, is_asked=True)
+            return
         if not (live.shown and live.kernel):
             raise KtuiError("No kernel has been built yet.")
         choices = [Choice(signature(kernel), kernel, kernel.target) for kernel in live.shown.kernels]
@@ -293,6 +314,9 @@ class KernelPane(Pane):
         from ktui.ui.panes.kernel.views import BuildViews
 
         self._status.show(*status_lines(live, self.key))
+        if live.only_defines_kernels and not live.has_offered:
+            live.has_offered = True
+            choosing.offer_users(self, live.script.location)
         kernel = live.kernel if live.kernel and live.kernel.binary else live.kernel_in(live.previous)
         listings = list(kernel.binary.listings) if kernel and kernel.binary else []
         titles = [SOURCE, *_MADE[:2], *listings, *_MADE[2:], KERNELS]

@@ -35,6 +35,9 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
         )
         hint = f" ({key('options')} sets it here)" if "--call" in next_step else ""
         lines += [[(cause, "warning")], [(next_step + hint, "")]]
+        lines.append(
+            [(key("kernel"), "key"), (" looks for tests and scripts that use its kernels.", "muted")]
+        )
     if latest and latest.cases:
         lines.append(_tests_line(live, latest, key))
     if build is None or kernel is None:

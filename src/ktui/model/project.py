@@ -1,0 +1,61 @@
+"""What is in a project, as far as its files tell without being run. Paths are relative to its folder."""
+
+from dataclasses import dataclass
+
+from ktui.model.kernel import Kernel
+from ktui.model.subject import Entry
+
+
+@dataclass(frozen=True)
+class KernelMarks:
+    """How a language's kernels show in the text of a file. Each field but the first is a pattern."""
+
+    language: str
+    imported: str
+    decorator: str
+    """It follows the `@` of a function that is a kernel."""
+    inner_decorator: str = ""
+    """It follows the `@` of a kernel that takes the name of the function around it, if there is one."""
+
+
+@dataclass(frozen=True)
+class Starter:
+    """A test or a script: something that can be run."""
+
+    file: str
+    line: int
+    test: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.entry.label(self.file)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(tests=(self.test,)) if self.test else Entry()
+
+
+@dataclass(frozen=True)
+class ListedKernel:
+    name: str
+    language: str
+    file: str
+    line: int
+    last_line: int
+    starters: tuple[Starter, ...] = ()
+    """Those whose code leads to it, the most direct first."""
+
+    def has_made(self, kernel: Kernel) -> bool:
+        in_file = f"/{kernel.file}".endswith(f"/{self.file}")
+        return in_file and self.line <= (kernel.line or 0) <= self.last_line
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: str
+    files: tuple[str, ...]
+    modules: tuple[str, ...]
+    """The Python files that are its own, and not those of an environment or a build."""
+    kernels: tuple[ListedKernel, ...]
+    starters: tuple[Starter, ...] | None = None
+    """It is `None` until the slower search for them has been made."""

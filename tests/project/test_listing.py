@@ -1,0 +1,99 @@
+import ast
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ktui.languages.features.scripts import Scripts
+from ktui.languages.registry import language_feature
+from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.workbench.kernel import build_script
+from ktui.workbench.project import listing
+from ktui.workbench.project.tests import no_kernel_error
+from ktui.worker.jobs.listing import kernels_in
+from tests.project.support import git, subject, write_files, write_project
+
+MARKS = language_feature("tilelang", Scripts).kernel_marks()
+
+# Each piece of a module, and the kernels that it defines.
+PIECES = [
+    ("@tilelang.jit\ndef a(x):\n    pass\n", ["a"]),
+    ("@tilelang.autotune(configs=[])\n@jit(\n    out_idx=[-1],\n)\ndef b(\n    x,\n):\n\n    pass\n", ["b"]),
+    ("@tl.jit()\ndef c():\n    @T.prim_func\n    def main():\n        pass\n    return main\n", ["c"]),
+    ("def d():\n    def helper():\n        pass\n    @T.prim_func\n    def main():\n        pass\n", ["d"]),
+    ("@T.prim_func\ndef e():\n\tpass\n", ["e"]),
+    ("class K:\n    def f(self):\n        @tilelang.jit\n        def g():\n            pass\n", ["g"]),
+    ("@triton.jit\ndef h():\n    pass\n@torch.jit.script\ndef i():\n    pass\n", []),
+    ('def j():\n    """\n@tilelang.jit\ndef k():\n"""\n', []),
+    ("# @tilelang.jit\ndef m():\n    return a @jit\n", []),
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=8), st.sampled_from(["\n", "\r\n"]))
+def test_kernels_are_found_at_the_lines_where_python_sees_them(pieces, newline):
+    text = "".join(piece for piece, _ in pieces).replace("\n", newline)
+    found = list(kernels_in(text, "a.py", MARKS))
+    assert [kernel.name for kernel in found] == [name for _, names in pieces for name in names]
+    functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
+    spans = {(node.name, node.lineno, node.end_lineno) for node in functions}
+    assert {(kernel.name, kernel.line, kernel.last_line) for kernel in found} <= spans
+
+
+def test_list_runs_nothing_and_names_what_reaches_each_kernel(ktui, tmp_path):
+    write_project(
+        tmp_path,
+        test_more="""
+        from mylib.kernels import *
+        open("ran", "w")
+        @pytest.fixture
+        def built():
+            return unlowerable(8)
+        class TestBuilt:
+            def test_it(self, built): pass
+        """,
+    )
+    others = {
+        "out/run.ncu-rep": "",
+        "out/k.hsaco": "",
+        "out/trace.json": "",
+        "broken.py": "def (",
+        ".gitignore": "out",
+    }
+    write_files(tmp_path, {**others, "out/copy.py": (tmp_path / "src/mylib/kernels.py").read_text()})
+    git(tmp_path, "init")
+    record = ktui("list", tmp_path, "--json").json
+    scale, unlowerable = record["kernels"]
+    assert scale == {
+        "name": "scale",
+        "language": "tilelang",
+        "file": "src/mylib/kernels.py",
+        "line": 8,
+        "tests": ["tests/test_ops.py::test_double"],
+        "scripts": ["src/mylib/bench.py"],
+    }
+    assert unlowerable["tests"] == ["tests/test_more.py::TestBuilt::test_it"]
+    assert len(record["tests"]) == 3
+    assert [record[key] for key in ("reports", "binaries", "traces")] == [[name] for name in list(others)[:3]]
+    assert "  scale  line 8\n    tests/test_ops.py::test_double\n" in ktui("list", tmp_path).stdout
+    assert not list(tmp_path.rglob("ran")) and not list(tmp_path.rglob("__pycache__"))
+
+
+def test_a_circle_of_imports_ends_and_a_file_is_no_project(bench, tmp_path):
+    files = {
+        "p/__init__.py": "from .a import *\nfrom p.q import q",
+        "p/a.py": "from p import *\nimport tilelang\n@tilelang.jit\ndef k(): pass",
+        "p/q.py": "from p.q import q",
+        "test_a.py": "import p\ndef test_a(): p.q.q(p.missing, p.k)",
+    }
+    project = listing.list_project(bench, Location(str(write_files(tmp_path, files))))
+    (kernel,) = listing.find_starters(bench, "local", project).kernels
+    assert [starter.id for starter in kernel.starters] == ["test_a.py::test_a"]
+    with pytest.raises(InputError, match="is not a folder"):
+        listing.list_project(bench, Location(f"{tmp_path}/test_a.py"))
+
+
+def test_a_module_that_only_defines_kernels_offers_what_uses_them(bench, tmp_path):
+    build = build_script(bench, subject(bench, write_project(tmp_path), "src/mylib/kernels.py"))
+    offered = no_kernel_error(bench, build).next_step
+    assert f"{tmp_path}/tests/test_ops.py::test_double\n  {tmp_path}/src/mylib/bench.py" in offered

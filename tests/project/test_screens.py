@@ -1,0 +1,51 @@
+from dataclasses import replace
+
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.model.subject import Entry
+from tests.project.support import write_project
+from tests.support.screen import running
+from tests.support.terminal import KTUI, Terminal
+
+
+def test_two_keys_lead_from_a_package_to_a_kernels_pass_diff(tmp_path):
+    with Terminal(KTUI, cwd=write_project(tmp_path)) as terminal:
+        terminal.see("kernel    unlowerable  src/mylib/kernels.py")
+        terminal.type("scale")
+        terminal.see("def scale(n, factor=2.0):")
+        terminal.press("Enter")
+        terminal.see("scale(n=128")
+        terminal.press("3")
+        terminal.see("LowerTileOp")
+
+
+async def test_a_module_offers_its_tests_and_the_case_is_remembered(bench, tmp_path):
+    write_project(tmp_path)
+    async with running(bench, tmp_path / "src/mylib/kernels.py", folder=Location(str(tmp_path))) as driver:
+        await driver.see("Open kernels.py through")
+        await driver.press("enter")
+        await driver.see("All 2 cases")
+        await driver.press("down", "enter")
+        await driver.see("scale(n=256")
+        await driver.press("ctrl+o")
+        await driver.see("last time tests/test_ops.py::test_double[256]")
+
+
+async def test_one_key_reruns_the_failures_and_then_all(bench, tmp_path):
+    write_project(
+        tmp_path, test_many="@pytest.mark.parametrize('n', range(200))\ndef test_n(n): assert n != 7"
+    )
+    file = tmp_path / "tests/test_many.py"
+    async with running(bench, file, script=replace(Script(Location("")), device="cpu")) as driver:
+        await driver.see("200 tests: 1 failed, 199 unchecked")
+        await driver.press("]")
+        await driver.see("test_n[8]")
+        await driver.press("F")
+        await driver.until(
+            lambda: "test_n[8]" not in driver.text() and "✗ failed  test_n[7]" in driver.text()
+        )
+        assert driver.app.workspace.script.value.entry == Entry(tests=("test_n[7]",))
+        file.write_text(file.read_text().replace("!= 7", "!= 700"))
+        await driver.see("F runs all")
+        await driver.press("F")
+        await driver.see("200 tests: 200 unchecked")
