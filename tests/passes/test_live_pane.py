@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench.passes import queries
 from tests.support import needs
 from tests.support.screen import running
 
@@ -93,3 +96,29 @@ def test_the_command_names_a_failed_pass_and_its_line(ktui):
     assert (outcome.status, outcome.json["error"]["line"]) == (1, line_with(script, "T.gemm("))
     assert outcome.json["passes"][-1]["name"] == outcome.json["error"]["pass"] == "LayoutInference"
     assert any(one["diff"] and one["seconds"] for one in outcome.json["passes"])
+
+
+async def test_builds_that_another_pane_handed_over_give_way_to_the_next_save(bench, script):
+    async with running(bench, script, size=(180, 45)) as screen:
+        await screen.see("LowerTileOp")
+        await screen.until(lambda: screen.app.workspace.build.value.stage == "built")
+        pane, kernel = screen.app.slots.pane("passes"), screen.app.workspace.kernel.value
+        pane.compare(kernel, kernel, "the pinned row")
+        await screen.until(lambda: pane.story.comparison)
+        edit(script, "acc[i, j], 0)", "acc[i, j], 7)")
+        await screen.until(lambda: pane.is_live and "T.float32(7.0)" in pane.story.steps[0].after.text)
+        assert not pane.story.comparison
+
+
+def test_find_against_names_the_first_pass_at_which_only_one_build_has_the_text(bench, script):
+    def kernel(**overrides):
+        request = Script(Location(str(script)), target="sm_90a", overrides=overrides)
+        return queries.lower_script(bench, request).kernels[0]
+
+    pipelined = kernel()
+    steps = queries.compare_kernels(kernel(stages=0), pipelined)
+    found, summary = queries.find_in_both(steps, "tma_load")
+    first = queries.find_text(pipelined, "tma_load")[0].step
+    assert (found[0].step.label, found[0].before) == (first.label, 0)
+    assert summary == f"tma_load is first in this build alone at {first.label}"
+    assert queries.find_in_both(steps, "no such text") == ([], "no such text occurs in neither build")

@@ -1,8 +1,9 @@
 """Questions about a kernel's passes: when text came or went, where two builds part, what made a line."""
 
+import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from rapidfuzz.distance import Indel
@@ -106,13 +107,7 @@ def pattern_for(text: str) -> re.Pattern[str]:
 
 def sightings(steps: Sequence[Step], pattern: re.Pattern[str]) -> list[Sighting]:
     """The steps that change how many lines match. Text that only the source has appears there."""
-    counts: dict[str, int] = {}
-
-    def count(snapshot: Snapshot) -> int:
-        if snapshot.text not in counts:
-            counts[snapshot.text] = sum(bool(pattern.search(line)) for line in snapshot.text.split("\n"))
-        return counts[snapshot.text]
-
+    count = _line_counter(pattern)
     found: list[Sighting] = []
     for index, step in enumerate(steps):
         if step.nested or _is_side_branch(steps, index):
@@ -124,6 +119,25 @@ def sightings(steps: Sequence[Step], pattern: re.Pattern[str]) -> list[Sighting]
         if sighting.before != sighting.after:
             found.append(sighting)
     return found
+
+
+def unequal_sightings(compared: Sequence[Step], pattern: re.Pattern[str]) -> list[Sighting]:
+    """The steps after which two builds have unequal numbers of matching lines, less repeats of a pair."""
+    count = _line_counter(pattern)
+    found: list[Sighting] = []
+    for step in compared:
+        counts = count(step.before), count(step.after)
+        if counts[0] != counts[1] and not (found and counts == (found[-1].before, found[-1].after)):
+            found.append(Sighting(step, *counts))
+    return found
+
+
+def _line_counter(pattern: re.Pattern[str]) -> Callable[[Snapshot], int]:
+    @functools.cache
+    def count(text: str) -> int:
+        return sum(bool(pattern.search(line)) for line in text.split("\n"))
+
+    return lambda snapshot: count(snapshot.text)
 
 
 def _is_side_branch(steps: Sequence[Step], index: int) -> bool:

@@ -13,7 +13,6 @@ from ktui.cli.options import (
     with_bench,
 )
 from ktui.cli.output import print_json, print_table, print_text, progress_task
-from ktui.model.errors import InputError
 from ktui.model.kernel import Kernel
 from ktui.model.text import format_seconds, plain_text, printable
 from ktui.workbench.bench import Bench
@@ -22,6 +21,7 @@ from ktui.workbench.kernel.summary import warning_lines
 from ktui.workbench.passes import queries
 from ktui.workbench.passes.queries import passes_changed
 from ktui.workbench.project.subjects import locate_subject, with_subject
+from ktui.workbench.project.tests import no_kernel_error
 
 Record = dict[str, Any]
 
@@ -48,8 +48,6 @@ def command(
     **options: Any,
 ) -> None:
     """List the compiler passes of a script or an IR dump, and what each changed."""
-    if find and against:
-        raise InputError("--find looks at one build, so it cannot go with --against.")
     script = make_script(locate_subject(bench, path), **options)
     with progress_task() as task:
         build = queries.load_passes(bench, script, run=run, task=task)
@@ -59,7 +57,7 @@ def command(
     kernels = [kernel for kernel in build.kernels if kernel.name == script.kernel] or build.kernels
     failure = next((kernel.error for kernel in kernels if kernel.error), build.error)
     if not (kernels or failure):
-        raise InputError(f"{path} builds no kernel.", "Name one, like --call 'matmul(1024, 1024, 1024)'.")
+        raise no_kernel_error(bench, build)
     reports = [
         _report(kernel, queries.counterpart(other, kernel) if other else None, wanted, find)
         for kernel in kernels
@@ -94,6 +92,9 @@ def _report(
         summary["summary"] = passes_changed(kernel)
     if wanted:
         steps = queries.select_steps(steps, wanted)
+    if find and base:
+        found, summary["summary"] = queries.find_in_both(steps, find)
+        return summary, [queries.sighting_record(kernel, sighting) for sighting in found]
     if find:
         found = [sighting for sighting in queries.find_text(kernel, find) if sighting.step in steps]
         summary["summary"] = f"{find} {'comes and goes here' if found else 'never occurs'}"

@@ -14,6 +14,7 @@ from ktui.analysis.passes.steps import (
     pattern_for,
     sightings,
     steps_of,
+    unequal_sightings,
 )
 from ktui.languages.features.ir import Ir
 from ktui.languages.registry import language_features
@@ -69,6 +70,19 @@ def counterpart(build: Build, kernel: Kernel) -> Kernel:
 def find_text(kernel: Kernel, text: str) -> list[Sighting]:
     """The steps where `text`, or a topic such as `barriers`, appears, vanishes or changes in number."""
     return sightings(steps_of(kernel), pattern_for(text))
+
+
+def find_in_both(compared: Sequence[Step], text: str) -> tuple[list[Sighting], str]:
+    """Returns the steps at which two builds have `text` unequally often, and a summary of them."""
+    pattern = pattern_for(text)
+    found = unequal_sightings(compared, pattern)
+    if alone := next((one for one in found if not (one.before and one.after)), None):
+        build = "this build" if alone.after else "the other build"
+        return found, f"{text} is first in {build} alone at {alone.step.label}"
+    if found:
+        return found, f"{text} is in both builds, and first unequally often at {found[0].step.label}"
+    occurs = any(pattern.search(step.after.text) for step in compared)
+    return found, f"{text} is in both builds equally often" if occurs else f"{text} occurs in neither build"
 
 
 def compare_kernels(before: Kernel, after: Kernel, task: Task | None = None) -> list[Step]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ktui.model.errors import KtuiError
-from ktui.model.kernel import Kernel
+from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location
 from ktui.model.passes import DumpRun
 from ktui.model.task import Task
@@ -31,6 +31,7 @@ class PassesPane(StepBrowser):
         self._baseline: comparing.Baseline | None = None
         self._is_guest = False
         """It shows two builds that another pane handed over."""
+        self._build_at_handover: Build | None = None
 
     @property
     def is_live(self) -> bool:
@@ -58,7 +59,7 @@ class PassesPane(StepBrowser):
         self.work("Reading", load, show)
 
     def compare(self, before: Kernel, after: Kernel, label: str = "") -> None:
-        """Shows two builds pass by pass, from where they part, until the user goes back."""
+        """Shows two builds pass by pass, from where they part, until the user goes back or saves."""
         differing = (
             f"{name}={value}"
             for name, value in before.arguments.items()
@@ -66,6 +67,7 @@ class PassesPane(StepBrowser):
         )
         target = before.target if before.target != after.target else ""
         self._is_guest, self._kernel = True, after
+        self._build_at_handover = self.workspace.build.value
         self.compare_with(
             comparing.fixed(label or " ".join([target, *differing]).strip() or "the other build", before)
         )
@@ -188,6 +190,9 @@ class PassesPane(StepBrowser):
 
     def _kernel_changed(self, kernel: Kernel | None) -> None:
         old = self._kernel
+        if self._is_guest and kernel and (kernel.source or kernel.error) and self._was_saved_since():
+            self._leave_comparison()
+            return
         if not self.is_live:
             return
         # A build that is still lowering leaves the last one on screen.
@@ -199,6 +204,12 @@ class PassesPane(StepBrowser):
             self.compare_with(self._baseline, land=False)
         else:
             self._show_kernel()
+
+    def _was_saved_since(self) -> bool:
+        then, now = self._build_at_handover, self.workspace.build.value
+        if then is None or now is None:
+            return now is not None
+        return any(then.sources.get(path) != text for path, text in now.sources.items())
 
     def _show_run(self, run: DumpRun, kernel: Kernel) -> None:
         self.run, self._kernel = run, kernel
