@@ -9,7 +9,7 @@ from ktui.workbench.kernel import build_script
 from ktui.workbench.tuning.store import source_digests
 
 PLANTED = Path(__file__).parents[1] / "correctness" / "planted.py"
-UNSAFE = Path(__file__).with_name("unsafe.py")
+UNSAFE = PLANTED.with_name("unsafe.py")
 
 # The name of the pattern, the kernel's arguments and the script's.
 PLANTED_BUGS = [

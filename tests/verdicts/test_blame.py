@@ -2,7 +2,10 @@
 
 import pytest
 
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.summary import verdict_line
+from tests.support.needs import SAMPLES
+from tests.support.scripts import write_script
 from tests.verdicts.support import outcome, run
 
 DEVICES = ["cpu", pytest.param("0", marks=pytest.mark.gpu)]
@@ -225,3 +228,10 @@ def test_a_buffer_that_holds_the_answer_already_proves_little(bench, tmp_path):
 def test_a_failure_that_was_caught_is_not_blamed_for_a_later_crash(bench, tmp_path, rest):
     start = "out = scale(256)(x)\ntorch.testing.assert_close(out, x * 2)"
     assert outcome(run(bench, tmp_path, start, rest)) == ("partial", 1)
+
+
+def test_a_failed_launch_of_an_eager_function_is_its_own_kernels(bench, tmp_path):
+    head = (SAMPLES / "vector_add.py").read_text().partition("if __name__")[0]
+    script = write_script(tmp_path, "x = torch.ones(1024).cuda()\nvector_add(x, x.half())", head)
+    (kernel,) = build_script(bench, script, run=True, binaries=False).kernels
+    assert "dtype expected float32" in kernel.error.message

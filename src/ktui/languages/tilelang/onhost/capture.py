@@ -195,7 +195,8 @@ class Capture(threading.local):
             yield
         except Exception as error:
             if not self._varying:
-                self._run.failed_in[error] = recipe
+                # An eager function launches too, and a launch has claimed its own failures by now.
+                self._run.failed_in.setdefault(error, recipe)
             raise
 
 
