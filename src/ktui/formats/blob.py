@@ -51,11 +51,11 @@ class Blob:
         return cls(read, status.st_size)
 
     def available(self, offset: int, size: int) -> int:
-        """How many of these bytes exist."""
+        """Returns how many of these bytes exist."""
         return max(0, min(size, self.size - offset)) if offset >= 0 else 0
 
     def read(self, offset: int, size: int) -> bytes:
-        """Fewer bytes than asked for at the end."""
+        """Returns fewer bytes than asked for at the end."""
         size = self.available(offset, size)
         return self._read(self.start + offset, size) if size else b""
 
@@ -63,11 +63,11 @@ class Blob:
         return Blob(self._read, self.available(offset, size), self.start + offset)
 
     def stream(self) -> io.BufferedReader:
-        """For a library that wants a file."""
+        """Returns a stream, for a library that wants a file."""
         return io.BufferedReader(_Stream(self))
 
     def find(self, needle: bytes, start: int, task: Task, *, ignore_case: bool = False) -> int | None:
-        """The first match at or after `start`."""
+        """Returns the first match at or after `start`."""
         for offset in range(start, self.size, _CHUNK):
             task.check()
             if (found := self._chunk(offset, _CHUNK, needle, ignore_case).find(needle)) >= 0:
@@ -75,7 +75,7 @@ class Blob:
         return None
 
     def find_back(self, needle: bytes, before: int, task: Task, *, ignore_case: bool = False) -> int | None:
-        """The last match that starts before `before`."""
+        """Returns the last match that starts before `before`."""
         for end in range(before, 0, -_CHUNK):
             task.check()
             offset = max(0, end - _CHUNK)
@@ -84,7 +84,7 @@ class Blob:
         return None
 
     def skip_zeros(self, offset: int, task: Task) -> int | None:
-        """The first byte from `offset` on that is no padding."""
+        """Returns the first byte from `offset` on that is no padding."""
         size = 64
         while chunk := self.read(offset, size):
             task.check()

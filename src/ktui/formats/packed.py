@@ -36,7 +36,7 @@ class Packed:
         return Blob.of(data)
 
     def read(self, offset: int, size: int, task: Task) -> bytes:
-        """Fewer bytes than asked for at the end. What comes before `offset` is not kept."""
+        """Returns fewer bytes than asked for at the end. What comes before `offset` is not kept."""
         if self.method == "lz4":
             return self._lz4_block(offset + size)[offset:]
         import zstandard

@@ -31,7 +31,7 @@ Sender = Callable[[dict[str, str | None], EventListener], None]
 
 
 def mirror(host: str, folder: str, names: Sequence[str], limit: int, send: Sender, task: Task) -> Path:
-    """The mirror of `folder`, with `names` in it up to date."""
+    """Returns the mirror of `folder`, with `names` in it up to date."""
     for name in names:
         if not name or "\0" in name or name.startswith("/") or ".." in PurePosixPath(name).parts:
             raise InputError(f"{name!r} is not a path inside {host}:{folder}.")

@@ -36,13 +36,13 @@ class Carrier:
         return self._stderr.decode(errors="replace").replace("\r", "").strip()
 
     def wait(self, seconds: float) -> int | None:
-        """Its exit status, or `None` if it is still running."""
+        """Returns its exit status, or `None` if it is still running."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             return self._process.wait(seconds)
         return None
 
     def last_words(self) -> str:
-        """Its stderr once it has ended. A process that it left behind may keep the pipe open."""
+        """Returns its stderr once it has ended. A process that it left behind may keep the pipe open."""
         self._reading.join(0.2)
         return self.stderr
 

@@ -183,7 +183,7 @@ class Host:
         memory.remember(self.name, picked=path)
 
     def absolute(self, path: str, task: Task | None = None) -> str:
-        """With `~` and a relative path as the host reads them."""
+        """Returns the path with `~` and a relative path as the host reads them."""
         if self.is_local:
             return os.path.abspath(os.path.expanduser(path))
         if path.startswith("/"):
@@ -195,7 +195,7 @@ class Host:
         return posixpath.normpath(posixpath.join(link.fact(base), rest))
 
     def scratch(self, task: Task | None = None) -> str:
-        """A private temporary folder there. It goes with the link, and a new link has another."""
+        """Returns a private temporary folder there. It goes with the link, and a new link has another."""
         task = task or Task()
         link = self._connection.link(task)
         if link.scratch is None:
@@ -203,14 +203,17 @@ class Host:
         return link.scratch
 
     def fetch(self, path: str, task: Task | None = None) -> Path:
-        """A file of the host as a file on this machine, under the same name."""
+        """Returns a file of the host as a file on this machine, under the same name."""
         if self.is_local:
             return Path(os.path.expanduser(path))
         folder, name = posixpath.split(self.absolute(path, task))
         return self._mirror(folder, [name], task or Task(), required=True) / name
 
     def fetch_files(self, folder: str, relative_paths: Sequence[str], task: Task | None = None) -> Path:
-        """A folder on this machine that holds those of the files that exist. Only what changed travels."""
+        """Returns a folder on this machine that holds those of the files that exist.
+
+        Only what changed travels.
+        """
         if self.is_local:
             return Path(os.path.expanduser(folder))
         return self._mirror(self.absolute(folder, task), relative_paths, task or Task(), required=False)

@@ -105,7 +105,7 @@ class Job(Generic[Result]):
         self.send(answer)
 
     def send(self, data: Any) -> None:
-        """For the job's `context.receive()`."""
+        """Gives a value to the job's `context.receive()`."""
         self._send({"type": "input", "id": self._id, "data": data})
 
     def cancel(self) -> None:

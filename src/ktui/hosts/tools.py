@@ -26,7 +26,7 @@ _known: WeakKeyDictionary[Host, _Known] = WeakKeyDictionary()
 
 
 def require_tool(host: Host, spec: ToolSpec, task: Task | None = None) -> str:
-    """The tool's path there, or an error that says where ktui looked and how to install it."""
+    """Returns the tool's path there, or an error that says where ktui looked and how to install it."""
     configured = configured_path(host, spec)
     paths = _known.setdefault(host, _Known()).paths
     path = paths.get((spec, configured))
@@ -70,7 +70,7 @@ def _kernel_python(host: Host, task: Task | None) -> str | None:
 
 
 def tool_error(host_name: str, tool: Tool) -> UnavailableError:
-    """Why a tool that was not found, or does not work, cannot be used."""
+    """Returns why a tool that was not found, or does not work, cannot be used."""
     if tool.problem is None:
         return UnavailableError(f"{tool.name} was not found on {host_name}.", tool.install, tool.looked_in)
     if not tool.stale:

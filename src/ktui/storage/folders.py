@@ -19,17 +19,17 @@ def config_folder() -> Path:
 
 
 def cache_folder(name: str) -> Path:
-    """For what can be made again."""
+    """Returns the folder for what can be made again."""
     return _made_or_temporary(platformdirs.user_cache_path("ktui") / name)
 
 
 def state_folder() -> Path:
-    """For logs and remembered choices."""
+    """Returns the folder for logs and remembered choices."""
     return _made_or_temporary(platformdirs.user_state_path("ktui"))
 
 
 def data_folder() -> Path:
-    """For results that the user would miss, so no temporary folder stands in for it."""
+    """Returns the folder for results that the user would miss, so no temporary folder stands in for it."""
     folder = platformdirs.user_data_path("ktui")
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

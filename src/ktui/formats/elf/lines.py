@@ -58,7 +58,7 @@ class LineTable:
             self._read(task)
 
     def of(self, function: Function) -> dict[int, SourceLine]:
-        """By the address where each run of one line starts."""
+        """Returns the lines, by the address where each run of one line starts."""
         start = function.address if self._elf.linked else function.offset
         runs: dict[int, SourceLine] = {}
         previous = None

@@ -99,7 +99,7 @@ class Elf:
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        """Of every table."""
+        """Returns those of every table."""
         tables = [section for section in self.sections if section.type in (elf.SHT_SYMTAB, elf.SHT_DYNSYM)]
         # One of each is all that ELF allows.
         return [symbol for table in {t.type: t for t in tables}.values() for symbol in self._symbols(table)]

@@ -20,7 +20,7 @@ def reachable(start: DOMNode) -> Iterator[tuple[DOMNode, Action]]:
 
 
 def press(start: DOMNode, event: events.Key, stop_at: DOMNode | None = None) -> bool:
-    """Whether an action took the key."""
+    """Returns whether an action took the key."""
     keymap = app_of(start).keymap
     for node, action in reachable(start):
         if node is stop_at:

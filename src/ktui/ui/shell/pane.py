@@ -58,13 +58,13 @@ class Pane(Vertical):
         return ()
 
     def start(self) -> None:
-        """Called once, when its widgets are mounted, before any `open`."""
+        """It is called once, when its widgets are mounted, before any `open`."""
 
     def open(self, location: Location) -> None:
         """Shows a file of its kind. `self.location` is already set."""
 
     def shown(self) -> None:
-        """Called each time that it comes on screen, after any `open` that brought it there."""
+        """It is called each time that it comes on screen, after any `open` that brought it there."""
 
     def follow(self, place: Place) -> None:
         """Moves to where another pane put the cursor."""
@@ -137,7 +137,7 @@ class Pane(Vertical):
         self.show_notice(error.cause, places, error.next_step, role="error")
 
     def warn(self, error: KtuiError) -> None:
-        """For a failure that should leave the body in place."""
+        """Tells of a failure that should leave the body in place."""
         self.ktui.say(str(error), "warning")
 
     def show_body(self) -> None:

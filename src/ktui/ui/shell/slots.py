@@ -53,7 +53,7 @@ class Slots(Horizontal):
         return self.bring(name, lambda pane: pane.open(location), location, beside)
 
     def open_out_of_sight(self, name: str, location: Location) -> None:
-        """In a new pane, which its digit reaches."""
+        """Opens it in a new pane, which its digit reaches."""
         pane = self._create(name)
         pane.location = location
         pane.call_later(app_of(self).attempt, lambda: pane.open(location))

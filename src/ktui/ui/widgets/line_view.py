@@ -102,7 +102,7 @@ class LineView(Widget, can_focus=True):
 
     @property
     def text_width(self) -> int:
-        """Without the cursor's mark and the scroll bar."""
+        """It leaves out the cursor's mark and the scroll bar."""
         return max(1, self.size.width - 2)
 
     @property

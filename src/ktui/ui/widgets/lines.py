@@ -22,7 +22,7 @@ class LineSource(ABC):
     def spans(self, row: int) -> Sequence[Span]: ...
 
     def text(self, row: int) -> str:
-        """What search and copy see."""
+        """Returns what search and copy see."""
         return plain_text(self.spans(row))
 
     def gutter(self, row: int) -> Sequence[Span]:
@@ -38,14 +38,17 @@ class LineSource(ABC):
         return ""
 
     def header(self) -> Sequence[Span] | None:
-        """A row that stays on top."""
+        """Returns a row that stays on top."""
         return None
 
     def resize(self, width: int) -> None:
         """Told the columns available, for a source that fits itself to them."""
 
     def find(self, pattern: re.Pattern[str], start: int, step: int, task: Task) -> int | None:
-        """The first matching row after `start`, wrapping round. Runs in a thread for a long source."""
+        """Returns the first matching row after `start`, wrapping round.
+
+        Runs in a thread for a long source.
+        """
         count = len(self)
         for distance in range(1, count + 1):
             row = (start + distance * step) % count

@@ -24,7 +24,7 @@ class Listing(ABC):
 
     @abstractmethod
     def lines(self, file: str) -> Sequence[str]:
-        """With tabs expanded."""
+        """Tabs are expanded."""
 
     @abstractmethod
     def spans(self, file: str, line: int) -> list[Span]: ...
@@ -34,23 +34,23 @@ class Listing(ABC):
 
     @abstractmethod
     def hints(self, file: str, line: int) -> Mapping[int, str]:
-        """What its symbols resolve to, by the column after which each belongs."""
+        """Returns what its symbols resolve to, by the column after which each belongs."""
 
     @abstractmethod
     def expansion(self, file: str, line: int) -> list[Mention]:
-        """The instructions that the line becomes."""
+        """Returns the instructions that the line becomes."""
 
     @abstractmethod
     def describe(self, file: str, line: int) -> tuple[str, str] | None:
-        """The mnemonic of the line's instruction, and what it does."""
+        """Returns the mnemonic of the line's instruction, and what it does."""
 
     @abstractmethod
     def definition(self, file: str, line: int, word: Word) -> Mention | None:
-        """Where a symbol is defined, a register last written, or an included file begins."""
+        """Returns where a symbol is defined, a register last written, or an included file begins."""
 
     @abstractmethod
     def mentions(self, file: str, line: int, word: Word) -> list[Mention]:
-        """The references to a symbol, or the uses of a register or an instruction."""
+        """Returns the references to a symbol, or the uses of a register or an instruction."""
 
 
 class Program(ABC):
@@ -80,15 +80,18 @@ class Program(ABC):
 
     @abstractmethod
     def resolve(self, text: str) -> str:
-        """A register or a constant expression with the symbols filled in. Other text is unchanged."""
+        """Returns a register or a constant expression with the symbols filled in. Other text is unchanged."""
 
     @abstractmethod
     def kernel_at(self, line: int) -> str | None:
-        """The kernel that a line is part of, or else the nearest."""
+        """Returns the kernel that a line is part of, or else the nearest."""
 
     @abstractmethod
     def assemble(self, task: Task) -> Assembled | None:
-        """What the assembler makes of it, or `None` for a listing. Raises `UnavailableError` without one."""
+        """Returns what the assembler makes of it, or `None` for a listing.
+
+        Raises `UnavailableError` without one.
+        """
 
     @abstractmethod
     def check(self, task: Task, launch: LaunchOptions | None = None) -> CheckReport:
@@ -104,7 +107,10 @@ class Program(ABC):
     def addresses(
         self, layout: Layout, access: Access, workgroups: "NDArray[Any]", thread: int | None, task: Task
     ) -> Addresses:
-        """One row for each row of x, y and z. Raises `MissingArgumentsError` or `InputError` if unknown."""
+        """Returns one row for each row of x, y and z.
+
+        Raises `MissingArgumentsError` or `InputError` if unknown.
+        """
 
 
 class Assembly(Feature, ABC):
@@ -113,7 +119,7 @@ class Assembly(Feature, ABC):
 
     @abstractmethod
     def recognises(self, head: str) -> bool:
-        """Whether the start of a text is this vendor's assembly."""
+        """Returns whether the start of a text is this vendor's assembly."""
 
     @abstractmethod
     def read(

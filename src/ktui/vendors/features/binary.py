@@ -88,18 +88,18 @@ class CodeObject:
         return dataclasses.replace(listing, instructions=instructions)
 
     def identity(self) -> Sequence[Field]:
-        """What the vendor packs into the ELF header."""
+        """Returns what the vendor packs into the ELF header."""
         return ()
 
     def descriptor(self, function: Function) -> Sequence[Field]:
-        """What the loader is told about a kernel."""
+        """Returns what the loader is told about a kernel."""
         return ()
 
     def metadata(self, function: Function) -> Metadata | None:
         return None
 
     def landmarks(self) -> Sequence[tuple[Function, Field]]:
-        """The bytes of each kernel's descriptor and metadata, named `descriptor` and `metadata`."""
+        """Returns the bytes of each kernel's descriptor and metadata, named `descriptor` and `metadata`."""
         return ()
 
     def occupancy(self, function: Function, threads: int, shared_bytes: int) -> Residency | None:
@@ -136,7 +136,7 @@ class Container:
 
 
 def check_count(count: int, offset: int) -> None:
-    """Of the containers in a file and their entries, so far."""
+    """Raises if a file's containers and their entries have passed the limit."""
     if count >= OBJECT_COUNT_LIMIT:
         raise DamagedError(offset, f"the file holds more objects than the limit of {OBJECT_COUNT_LIMIT:,}")
 
@@ -146,15 +146,15 @@ class Binaries(Feature):
     description = "read binaries"
 
     def read(self, elf: Elf) -> CodeObject | None:
-        """`None` if it is for another vendor's machine."""
+        """Returns the object, or `None` if it is for another vendor's machine."""
         return None
 
     def unpack(self, blob: Blob, elf: Elf | None, task: Task) -> Container | None:
-        """The objects that a file of the vendor's own, or a host's ELF file, carries."""
+        """Returns the objects that a file of the vendor's own, or a host's ELF file, carries."""
         return None
 
     def assembly_target(self, source: str) -> str | None:
-        """The target that assembly text names, if it is this vendor's."""
+        """Returns the target that assembly text names, if it is this vendor's."""
         return None
 
     def assemble(
@@ -167,5 +167,5 @@ class Binaries(Feature):
         task: Task,
         defines: Mapping[str, int] | None = None,
     ) -> Assembled | None:
-        """The paths are the host's. `None` if the target is another vendor's."""
+        """Builds an object. The paths are the host's. Returns `None` if the target is another vendor's."""
         return None

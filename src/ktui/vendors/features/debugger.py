@@ -33,11 +33,14 @@ class Debugger(Feature):
     """A register prints all its lanes at once, so one that prints a single number is the same in all."""
 
     def stop_at_first_kernel(self, gdb: Gdb, kernels: Sequence[str]) -> None:
-        """For a program started with no breakpoint. `kernels` are those of the open assembly file."""
+        """Sets the stop for a program that is started with no breakpoint.
+
+        `kernels` are those of the open assembly file.
+        """
         gdb.ask("-break-insert -t -f main")
 
     def registers(self, text: str) -> dict[str, str] | None:
-        """The expression for each register that `text` names, or `None` if it names none."""
+        """Returns the expression for each register that `text` names, or `None` if it names none."""
         if text in self.named_registers:
             return {text: self.named_registers[text]}
         match = _NUMBERED.fullmatch(text)

@@ -42,7 +42,10 @@ class Devices(Feature, ABC):
 
     @abstractmethod
     def read(self, host: Host) -> list[Device]:
-        """A fresh reading of each device. Raises `UnavailableError` if the host has no tool to ask."""
+        """Returns a fresh reading of each device.
+
+        Raises `UnavailableError` if the host has no tool to ask.
+        """
 
     def describe(self, host: Host, devices: Sequence[Device]) -> list[Device]:
         """Adds the fixed properties that are too slow for `read`."""
@@ -51,7 +54,7 @@ class Devices(Feature, ABC):
     def in_runtime_order(
         self, host: Host, devices: list[Device], variables: Mapping[str, str]
     ) -> list[Device]:
-        """As a program there would number them, if no variable hid any."""
+        """Returns them as a program there would number them, if no variable hid any."""
         return devices
 
     def visible(
@@ -65,7 +68,7 @@ class Devices(Feature, ABC):
         return variable, [(device, self.token(device, number)) for number, device in enumerate(devices)]
 
     def token(self, device: Device, number: int) -> str:
-        """How the visibility variable best names the device that the runtime gives this number."""
+        """Returns how the visibility variable best names the device that the runtime gives this number."""
         return str(number)
 
     def sampler(self, device: Device, interval_seconds: float) -> Call[None] | None:
@@ -74,7 +77,10 @@ class Devices(Feature, ABC):
 
 
 def listed_in(value: str, devices: Sequence[Device]) -> list[tuple[Device, str]]:
-    """The devices that a visibility variable names. A runtime stops at the first entry that names none."""
+    """Returns the devices that a visibility variable names.
+
+    A runtime stops at the first entry that names none.
+    """
     listed = []
     for token in map(str.strip, value.split(",")):
         named = (
@@ -90,7 +96,7 @@ def listed_in(value: str, devices: Sequence[Device]) -> list[tuple[Device, str]]
 
 
 def ask(host: Host, spec: ToolSpec, *args: str, partial: bool = False) -> str:
-    """What a device tool prints. With `partial`, output counts even if the tool then fails.
+    """Returns what a device tool prints. With `partial`, output counts even if the tool then fails.
 
     Polls stay out of the command log.
     """
@@ -125,7 +131,7 @@ def with_owners(host: Host, devices: list[Device]) -> list[Device]:
 
 
 def number(value: object) -> float | None:
-    """The figure that starts a cell such as `45 C` or `(300Mhz)`. `N/A` and its like give `None`."""
+    """Returns the figure that starts a cell such as `45 C` or `(300Mhz)`. `N/A` and its like give `None`."""
     match = _NUMBER.match(str(value))
     return float(match[1]) if match else None
 
@@ -136,6 +142,6 @@ def whole(value: object, unit: int = 1) -> int | None:
 
 
 def pci_address(value: object) -> str | None:
-    """As Linux spells it: `0000:1e:00.0`."""
+    """Returns it as Linux spells it: `0000:1e:00.0`."""
     match = _PCI.search(str(value).lower())
     return f"{int(match[1], 16):04x}:{match[2]}" if match else None

@@ -22,7 +22,10 @@ class Inventory(Feature, ABC):
 
     @abstractmethod
     def obstacles(self, host: Host, found: HostInventory) -> Mapping[str, Iterable[Obstacle]]:
-        """For each of `ABILITIES`. `found` holds this vendor's tools and devices, and the packages."""
+        """Returns those of each of `ABILITIES`.
+
+        `found` holds this vendor's tools and devices, and the packages.
+        """
 
     def abilities(self, host: Host, found: HostInventory) -> list[Ability]:
         by_name = self.obstacles(host, found)
@@ -44,7 +47,7 @@ class Inventory(Feature, ABC):
         return [Obstacle(f"No {self.vendor.title} device can be seen. {problem}".strip())]
 
     def if_offered(self, module: str, obstacles: list[Obstacle], instead: str = "") -> list[Obstacle]:
-        """Where the adapter lacks that feature, nothing that the host may install would help."""
+        """Returns where the adapter lacks that feature, nothing that the host may install would help."""
         if importlib.util.find_spec(f"{self.vendor.package}.{module}"):
             return obstacles
         reason = self.vendor.lacks.get(module, instead)
@@ -62,6 +65,6 @@ def needs(found: HostInventory, *names: str, purpose: str = "") -> list[Obstacle
 
 
 def release(version: str | None) -> tuple[int, ...]:
-    """The numbers that start a version, for comparing. Empty if it is unknown."""
+    """Returns the numbers that start a version, for comparing. Empty if it is unknown."""
     match = re.match(r"\d{1,9}(?:\.\d{1,9})*", version or "")
     return tuple(map(int, match[0].split("."))) if match else ()

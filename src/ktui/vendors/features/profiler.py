@@ -52,10 +52,10 @@ class Profiler(Feature, ABC):
 
     @abstractmethod
     def tool(self, host: "Host", task: Task) -> str:
-        """The profiler's path there. Raises `UnavailableError` if the host has none that works."""
+        """Returns the profiler's path there. Raises `UnavailableError` if the host has none that works."""
 
     def timer(self, host: "Host", task: Task) -> str:
-        """As `tool`, for a capture whose `options.stages` is `time`."""
+        """Does as `tool` does, for a capture whose `options.stages` is `time`."""
         return self.tool(host, task)
 
     @abstractmethod

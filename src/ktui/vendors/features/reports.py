@@ -42,7 +42,7 @@ class Reports(Feature, ABC):
         """Also true of a damaged report, so that `read` can say what is wrong with it."""
 
     def holds(self, probe: Probe) -> bool:
-        """Whether `read` finds a report there when asked to, as in a folder that opens as a trace."""
+        """Returns whether `read` finds a report there when asked to, as in a folder that opens as a trace."""
         return self.recognises(probe)
 
     def activity(self, file: ReportFile, task: Task) -> "Activity | None":
@@ -51,7 +51,7 @@ class Reports(Feature, ABC):
 
     @abstractmethod
     def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
-        """The launches with their figures, and with those of the raw `metrics` that they have."""
+        """Returns the launches with their figures, and with those of the raw `metrics` that they have."""
 
     @abstractmethod
     def details(

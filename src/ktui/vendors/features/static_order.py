@@ -19,7 +19,7 @@ class StaticOrder(Feature, ABC):
     def kernels(
         self, file: Probe, copy: Path, host: Host, include: Callable[[str], str | None], task: Task
     ) -> Mapping[str, Callable[[], Timeline]]:
-        """By name, what lays out each kernel of assembly or a binary. Empty if it is not the vendor's.
+        """Returns, by name, what lays out each kernel of a file. It is empty if the file is not the vendor's.
 
         `copy` is the file on this machine, and `include` reads another from its host.
         """

@@ -54,11 +54,11 @@ class Traces(Feature):
     description = "read traces"
 
     def claims(self, file: Probe) -> bool:
-        """Whether a file belongs to one of the vendor's traces."""
+        """Returns whether a file belongs to one of the vendor's traces."""
         return False
 
     def find(self, folder: Probe) -> list[TracePart]:
-        """The traces below a folder, but for Chrome-format files."""
+        """Returns the traces below a folder, but for Chrome-format files."""
         return []
 
     def explain_absence(self, folder: Probe) -> InputError | None:
@@ -69,9 +69,9 @@ class Traces(Feature):
         raise InputError(f"ktui cannot read {request.part.label} as a trace of {self.vendor.title}.")
 
     def dialect(self, file: "ChromeFile") -> "Dialect | None":
-        """How to read a Chrome-format trace, if one of the vendor's tools wrote it."""
+        """Returns how to read a Chrome-format trace, if one of the vendor's tools wrote it."""
         return None
 
     def waited_for(self, timeline: "Timeline", executed: Sequence[int]) -> dict[int, list[int]]:
-        """Of the sites that one wave ran: by the position of each wait, those that it waited on."""
+        """Takes the sites that one wave ran. Returns, by each wait's position, those that it waited on."""
         return {}

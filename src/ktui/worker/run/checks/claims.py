@@ -131,7 +131,7 @@ def demands_a_difference(readings: Readings, site: Site, claim: Claim) -> bool:
 
 
 def expects_a_failure(site: Site) -> bool:
-    """Whether it lies under `with pytest.raises(...)`, or unittest's form of that."""
+    """Returns whether it lies under `with pytest.raises(...)`, or unittest's form of that."""
     return any(
         "raises" in called_name(read).lower()
         for step in site.scope.steps

@@ -159,7 +159,10 @@ class Judge:
     # What the end of the script asks.
 
     def explains(self, error: BaseException) -> bool:
-        """Whether a failed check is what ended the script. A library's own assertion is judged only now."""
+        """Returns whether a failed check is what ended the script.
+
+        A library's own assertion is judged only now.
+        """
         if isinstance(error, SystemExit) and self._blamed_at:
             return True
         sites = self._sites_of(error)
@@ -184,7 +187,7 @@ class Judge:
         return self._blame(sources, str(error), self._line_of(sites))
 
     def excuses(self, error: BaseException) -> bool:
-        """Whether the statement that raised rests on a made-up value."""
+        """Returns whether the statement that raised rests on a made-up value."""
         for site in self._sites_of(error)[-1:]:
             statement = site.step.statement
             # The claims of an `assert` on such values are skipped, so one that fails is real.

@@ -31,7 +31,7 @@ _MADE_UP = "_ktui_made_up"
 
 
 def comes_of_made_up_values(error: BaseException) -> bool:
-    """Whether torch raised it only because a tensor had no values, or made-up ones."""
+    """Returns whether torch raised it only because a tensor had no values, or made-up ones."""
     return hasattr(error, _MADE_UP)
 
 
@@ -107,7 +107,7 @@ class StandIn(Observer):
         return result
 
     def _destination(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool | None:
-        """Whether the call names the device, or the host. `None` if it names neither."""
+        """Returns whether the call names the device, or the host. `None` if it names neither."""
         if name in ("cuda", "cpu"):
             return self._is_accelerator(name)
         for place in (kwargs.get("device"), *(args[1:] if name == "to" else ())):

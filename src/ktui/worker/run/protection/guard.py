@@ -62,7 +62,7 @@ class Guard:
         self.is_airtight = confine and landlock.allow_writes_only_in([*writable, *_shared_memory()])
 
     def refused(self, error: BaseException) -> bool:
-        """Whether the error comes of a write that was refused only because the run is confined."""
+        """Returns whether the error comes of a write that was refused only because the run is confined."""
         if not self.is_airtight:
             return False
         if isinstance(error, PermissionError) and isinstance(error.filename, str):

@@ -177,7 +177,7 @@ def _changed_by(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> li
 
 
 def _is_basic(index: Any) -> bool:
-    """Whether indexing with it gives a view."""
+    """Returns whether indexing with it gives a view."""
     parts = index if isinstance(index, tuple) else (index,)
     return all(part is None or part is Ellipsis or type(part) in (int, slice) for part in parts)
 
