@@ -89,9 +89,9 @@ def test_other_ranks():
     assert named(spoiled((2, 64, 4, 8), (1, slice(32, 64), 2), tile=(1, 32, 1, 8))) == "one-tile"
 
 
-def test_a_race_needs_runs_that_differ():
+def test_runs_that_differ_are_not_called_a_race():
     wrong = spoiled((64, 64), (slice(16, 32), slice(32, 48)))
-    assert named(wrong, repeats=Repeats(4, 12)) == "race"
+    assert named(wrong, repeats=Repeats(4, 12)) == "unrepeatable"
     assert named(wrong, repeats=Repeats(4, 0)) == "one-tile"
 
 
@@ -149,3 +149,33 @@ def test_cells_cover_an_axis_and_never_cross_a_grid_line(period, repeats, tile, 
     assert [element for cell in cells for element in range(*cell)] == list(range(axis.length))
     if axis.ruled:
         assert all(start % period // tile == (end - 1) % period // tile for start, end in cells)
+
+
+def tiles_of(tensor):
+    return tensor.view(4, 16, 4, 16)
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "spoil"),
+    [
+        ("transposed", "last two axes swapped", lambda right: right.T),
+        ("transposed", "tile transposed in place", lambda right: tiles_of(right).transpose(1, 3)),
+        ("transposed", "mirrored in the diagonal", lambda right: tiles_of(right).transpose(0, 2)),
+        ("shifted", "1 later along axis 1", lambda right: right.roll(1, 1)),
+        ("shifted", "16 earlier along axis 0", lambda right: right.roll(-16, 0)),
+        ("diagonal", "column = row.", lambda right: right + 5 * torch.eye(64)),
+        ("diagonal", "column = row - 1.", lambda right: right + 5 * torch.ones(63).diag(-1)),
+        ("everywhere", "", lambda right: right.flip(0)),
+    ],
+)
+def test_wrong_indices_are_named(name, words, spoil):
+    right = normal(64, 64)
+    pattern = diagnose(Observation(compare(spoil(right).reshape(64, 64).half(), right), GEMM)).pattern
+    assert pattern.name == name and words in pattern.evidence
+
+
+def test_one_position_in_every_tile_is_named():
+    pattern = diagnose(
+        Observation(spoiled((64, 64), (slice(15, None, 16), slice(3, None, 16))), GEMM)
+    ).pattern
+    assert pattern.name == "same-place" and "[15, 3] of its 16×16 tile" in pattern.evidence

@@ -9,7 +9,6 @@ from tests.support.scripts import FIRST_FREE_LINE, SCALE, write_script
 
 
 def run(bench, script):
-    needs.tool("g++")
     return build_script(bench, script, run=True, passes=False, binaries=False)
 
 
@@ -89,13 +88,6 @@ def test_too_large_says_so_and_its_stubbed_check_is_no_result(bench):
     (kernel,) = build.kernels
     assert (kernel.evidence, kernel.check.status, build.failed) == ("compiled", "unchecked", False)
     assert "too large" in kernel.not_run and kernel.source
-
-
-def test_a_kernel_that_the_preview_cannot_run_keeps_its_compile_result(bench, tmp_path):
-    head = SCALE.replace("* factor", "* T.get_thread_binding()")
-    body = "torch.testing.assert_close(scale(256)(x), x * 0)"
-    (kernel,) = run(bench, write_script(tmp_path, body, head, device="cpu")).kernels
-    assert (kernel.check.status, kernel.error, "thread" in kernel.not_run) == ("unchecked", None, True)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,10 @@ def _summary(build: Build, previous: Sequence[Kernel]) -> str:
                 if build.stage == "lowered"
                 else plain_text(summary.resource_line(kernel))
             )
-        parts += [f"{kernel.name} {state}", *map(plain_text, summary.warning_lines(kernel))]
+        parts += [
+            f"{kernel.name} {state}",
+            *map(plain_text, [*summary.fault_lines(kernel), *summary.warning_lines(kernel)]),
+        ]
     parts += [plain_text(failure_line(build.error))] if build.error else []
     parts += [plain_text(cases.totals_line(build))] if build.cases else []
     parts += [build.stopped] if build.stopped else []

@@ -8,6 +8,15 @@ from ktui.model.tolerance import Reduction, Verdict
 
 PatternName = Literal[
     "race",
+    "out-of-bounds",
+    "uninitialised",
+    "deadlock",
+    "index-overflow",
+    "unrepeatable",
+    "transposed",
+    "shifted",
+    "diagonal",
+    "same-place",
     "one-tile",
     "some-tiles",
     "ragged-edge",
@@ -63,6 +72,13 @@ class ErrorMap:
 
 
 @dataclass(frozen=True)
+class Rearrangement:
+    kind: Literal["transposed", "shifted"]
+    how: str
+    """It goes on from the words "The output is the reference"."""
+
+
+@dataclass(frozen=True)
 class Comparison:
     """An output beside its reference. `nans` and `infs` count only those that the reference lacks."""
 
@@ -86,6 +102,7 @@ class Comparison:
     gross_spread: TileSpread | None = None
     """Of the errors that are a large part of a typical value."""
     map: ErrorMap | None = None
+    rearrangement: Rearrangement | None = None
 
     @property
     def relative_error(self) -> float:

@@ -12,6 +12,7 @@ from ktui.model.subject import Case
 
 Stage = Literal["started", "lowered", "built", "ran"]
 CheckStatus = Literal["pass", "partial", "fail", "unchecked"]
+FaultId = Literal["out-of-bounds", "uninitialised", "race", "deadlock", "index-overflow"]
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,30 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Fault:
+    """Something that the simulator saw a kernel do, which is wrong whatever the values came to."""
+
+    id: FaultId
+    buffer: str
+    lines: tuple[int, ...]
+    """In the kernel's file. A race has the earlier access first."""
+    message: str
+
+
+NOT_AT_ALL = "for faults"
+"""It starts the gap of a search that could not be made."""
+
+
+@dataclass(frozen=True)
+class FaultSearch:
+    faults: tuple[Fault, ...] = ()
+    suspected: tuple[Fault, ...] = ()
+    """Right kernels do these too, so they count as faults only if the kernel's check fails."""
+    gaps: tuple[str, ...] = ()
+    """Each goes on from the words "not searched"."""
+
+
+@dataclass(frozen=True)
 class Timing:
     median_ms: float
     spread_ms: float
@@ -173,6 +198,12 @@ class Kernel:
     not_timed: str = ""
     """Why a kernel that ran on a device has no time."""
     language: str = ""
+    search: FaultSearch | None = None
+    """What the simulator found, if a launch was given to it."""
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return self.search.faults if self.search else ()
 
 
 @dataclass(frozen=True)
@@ -205,7 +236,9 @@ class Build:
     def failed(self) -> bool:
         if any(case.outcome == "failed" for case in self.cases):
             return True
-        return self.error is not None or any(k.error or k.check.status == "fail" for k in self.kernels)
+        return self.error is not None or any(
+            k.error or k.faults or k.check.status == "fail" for k in self.kernels
+        )
 
     @property
     def incomplete(self) -> bool:

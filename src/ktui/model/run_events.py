@@ -10,6 +10,7 @@ from ktui.model.kernel import (
     CompilerWarning,
     Extras,
     Failure,
+    FaultSearch,
     Kernel,
     Parameter,
     Resources,
@@ -191,6 +192,11 @@ class KernelJudged(KernelEvent):
     """A launch may have shown which of them are outputs."""
     not_run: str
     skipped_launches: int
+
+
+@dataclass(frozen=True)
+class KernelSearched(KernelEvent):
+    search: FaultSearch
 
 
 @dataclass(frozen=True)

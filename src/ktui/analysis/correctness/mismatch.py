@@ -1,12 +1,13 @@
 """Names the pattern of a mismatch, where the evidence supports one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from string import Template
 
 import numpy as np
 
+from ktui.analysis.correctness import geometry
 from ktui.analysis.correctness.number_formats import known_format
 from ktui.analysis.correctness.rounding import has_narrow_accumulator, judge
 from ktui.model.diagnosis import (
@@ -18,6 +19,7 @@ from ktui.model.diagnosis import (
     Pattern,
     TileSpread,
 )
+from ktui.model.kernel import Fault
 from ktui.model.text import plural
 from ktui.model.tolerance import Verdict
 
@@ -32,15 +34,32 @@ _UNEXPLAINED = 0.02
 """Of the error, once the output is divided by its factor."""
 _NOISE = 0.1
 """Of a typical value. Larger errors are not piled-up rounding."""
+_FAULTS = {
+    "race": (
+        "A race",
+        "Put a barrier between the two accesses, use an atomic or a reduction, or keep them apart.",
+    ),
+    "out-of-bounds": ("Out of bounds", "Bound the index, or make the buffer larger."),
+    "uninitialised": ("Memory that nothing wrote", "Write or $clear all of it before it is used."),
+    "deadlock": ("A deadlock", "Compare each barrier's count and phase with the threads that arrive at it."),
+    "index-overflow": ("An index overflows", "Widen an operand to int64 before the multiplication."),
+}
 
 
-def diagnose(observation: Observation, terms: Mapping[str, str] | None = None) -> Diagnosis:
-    """`terms` are the kernel's language's own words for the advice."""
+def diagnose(
+    observation: Observation, terms: Mapping[str, str] | None = None, faults: Sequence[Fault] = ()
+) -> Diagnosis:
+    """`terms` are the kernel's language's own words for the advice. A known fault comes before any guess."""
     verdict = judge(observation.comparison, observation.reduction)
     if not observation.comparison.mismatches:
         return Diagnosis(observation, verdict, None)
+    if faults:
+        verdict = replace(verdict, cause="bug", cause_text="A bug: the simulator saw it happen.")
+        verdict = replace(verdict, tolerance="sound", tolerance_text="")
     pattern = (
-        _race(observation, verdict)
+        _known(faults)
+        or _unrepeatable(observation, verdict)
+        or (geometry.pattern_of(observation.comparison) if verdict.cause == "bug" else None)
         or _localised(observation.comparison, verdict)
         or _stalled(observation)
         or _scaled(observation.comparison, verdict)
@@ -48,7 +67,7 @@ def diagnose(observation: Observation, terms: Mapping[str, str] | None = None) -
         or _accumulation(observation, verdict)
         or _unnamed(observation, verdict)
     )
-    if observation.repeats and observation.repeats.unwritten:
+    if observation.repeats and observation.repeats.unwritten and not faults:
         never = f"The kernel never writes {plural(observation.repeats.unwritten, 'element')}."
         pattern = replace(pattern, evidence=f"{pattern.evidence} {never}")
     if verdict.cause == "rounding" and pattern.name in ("one-tile", "some-tiles", "ragged-edge"):
@@ -74,14 +93,21 @@ def _experiment(observation: Observation, name: str) -> Experiment | None:
     return next((e for e in observation.experiments if e.name == name and e.comparison), None)
 
 
-def _race(observation: Observation, verdict: Verdict) -> Pattern | None:
+def _known(faults: Sequence[Fault]) -> Pattern | None:
+    if not faults:
+        return None
+    title, advice = _FAULTS[faults[0].id]
+    return Pattern(faults[0].id, title, faults[0].message, advice)
+
+
+def _unrepeatable(observation: Observation, verdict: Verdict) -> Pattern | None:
     repeats = observation.repeats
     # Atomic sums differ from run to run too, but only by rounding.
     if repeats is None or not repeats.differing or verdict.cause == "rounding":
         return None
     return Pattern(
-        "race",
-        "Different on each run: a race",
+        "unrepeatable",
+        "Different on each run",
         f"{plural(repeats.differing, 'element')} changed over {repeats.runs} runs on the same inputs.",
         "Look for a missing barrier, blocks that write the same place, or memory read before it is "
         "written. Rerun with pipelining off, then under the sanitizer.",

@@ -95,9 +95,14 @@ def judge(comparison: Comparison, reduction: Reduction) -> Verdict:
     if comparison.nans or comparison.infs:
         text = "A bug: rounding gives no NaN or Inf. Look for an overflow, or for elements never written."
         return Verdict("bug", text, tolerance, advice)
+    if comparison.worst and not math.isfinite(comparison.worst.expected):
+        text = "The reference has NaN or Inf where the output has none. A GPU's casts to fp8 saturate."
+        return Verdict("bug", text, "sound", "")
     if comparison.excess_error <= allowed:
         narrow = has_narrow_accumulator(reduction)
         cause = f"Rounding, piled up in a {reduction.accum} accumulator" if narrow else "Rounding, not a bug"
+        if reduction.dtype == "tf32":
+            cause = "Rounding to TF32: tensor cores keep only 10 bits of an fp32 operand's fraction"
         return Verdict("rounding", f"{cause}. {worst}; {budget}.", tolerance, advice)
     return Verdict("bug", f"A bug, not rounding. {worst}; {budget}.", tolerance, advice)
 

@@ -8,7 +8,7 @@ COMPILER = ToolSpec(
     "Install a C++ compiler (`apt install g++`).",
     files=("g++", "c++", "clang++"),
     version_pattern=r"(?:version|\)) (\d+(?:\.\d+)+)",
-    use="Compiles the CPU preview",
+    use="Compiles kernels for the cpu target",
 )
 GDB = ToolSpec(
     "gdb",

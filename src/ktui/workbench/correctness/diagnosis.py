@@ -25,7 +25,7 @@ def diagnose_kernel(kernel: Kernel) -> Diagnosis | None:
         return None
     from ktui.analysis.correctness.mismatch import diagnose  # Late, since it loads numpy.
 
-    return diagnose(kernel.extras.observation, language_feature(kernel.language, Advice).terms)
+    return diagnose(kernel.extras.observation, language_feature(kernel.language, Advice).terms, kernel.faults)
 
 
 def run_experiments(
@@ -105,8 +105,8 @@ def diagnosis_lines(kernel: Kernel) -> list[list[Span]]:
         texts = [
             count_line(comparison),
             worst_line(comparison),
-            pattern.evidence,
-            verdict.cause_text,
+            # A fault has a line of its own.
+            *([] if kernel.faults else [pattern.evidence, verdict.cause_text]),
             pattern.advice,
         ]
         lines = [[(pattern.title, "warning")], *([(text, "")] for text in texts)]

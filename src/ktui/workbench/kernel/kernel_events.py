@@ -17,6 +17,7 @@ from ktui.model.run_events import (
     KernelJudged,
     KernelLaunched,
     KernelLowered,
+    KernelSearched,
     KernelTimed,
     KernelWarned,
     Lowered,
@@ -73,6 +74,8 @@ class KernelEvents:
             case KernelJudged():
                 judged = replace(kernel, check=event.check, parameters=event.parameters)
                 return replace(judged, not_run=event.not_run, skipped_launches=event.skipped_launches)
+            case KernelSearched():
+                return replace(kernel, search=event.search)
             case KernelTimed():
                 return replace(kernel, timing=event.timing)
             case NotTimed():

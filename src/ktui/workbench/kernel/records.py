@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from ktui.model.kernel import Build, Kernel, Stage
+from ktui.model.kernel import Build, FaultSearch, Kernel, Stage
 from ktui.workbench.kernel.cases import case_records
 from ktui.workbench.kernel.failures import failure_record
 from ktui.workbench.kernel.summary import memory_limits
@@ -66,10 +66,14 @@ def _compile_fields(kernel: Kernel) -> dict[str, Any]:
 
 
 def _run_fields(kernel: Kernel) -> dict[str, Any]:
+    search = kernel.search or FaultSearch()
     return {
         "median_ms": kernel.timing.median_ms if kernel.timing else None,
         "timing": dataclasses.asdict(kernel.timing) if kernel.timing else None,
         "check": dataclasses.asdict(kernel.check),
+        "faults": [dataclasses.asdict(fault) for fault in kernel.faults],
+        "suspected_faults": [dataclasses.asdict(fault) for fault in search.suspected],
+        "not_searched": list(search.gaps),
         "not_run": kernel.not_run or None,
         "skipped_launches": kernel.skipped_launches,
         "not_timed": kernel.not_timed or None,

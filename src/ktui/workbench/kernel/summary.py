@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from ktui.model.fit import LaunchLimits
-from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Kernel, Timing
+from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Fault, Kernel, Timing
 from ktui.model.text import Span, bar, format_bytes, format_seconds, plural
 from ktui.vendors import known_target
 from ktui.workbench.kernel.failures import failure_line
@@ -38,6 +38,22 @@ def warning_lines(kernel: Kernel) -> list[list[Span]]:
     return [warning_line(kernel, warning) for warning in kernel.warnings]
 
 
+def fault_line(kernel: Kernel, fault: Fault, is_suspected: bool = False) -> list[Span]:
+    mark, role = ("!", "warning") if is_suspected else ("✗", "error")
+    place = (
+        f"{posixpath.basename(kernel.file or '')}:{','.join(map(str, fault.lines))}: " if fault.lines else ""
+    )
+    return [(f"{mark} {place}{fault.id}: ", f"{role} bold"), (fault.message, role)]
+
+
+def fault_lines(kernel: Kernel) -> list[list[Span]]:
+    suspected = kernel.search.suspected if kernel.search else ()
+    return [
+        *(fault_line(kernel, fault) for fault in kernel.faults),
+        *(fault_line(kernel, fault, is_suspected=True) for fault in suspected),
+    ]
+
+
 def check_mark(check: Check) -> Span:
     return _MARKS[check.status]
 
@@ -66,7 +82,14 @@ def verdict_line(kernel: Kernel, previous: Kernel | None = None) -> list[Span]:
     """For a kernel of a build that ran."""
     if kernel.not_run:
         return [("– not run  ", "warning"), (kernel.not_run, "")]
-    spans = [check_mark(kernel.check), _GAP, check_detail(kernel.check)]
+    mark = (
+        (f"✗ {plural(len(kernel.faults), 'fault')}", "error bold")
+        if kernel.faults
+        else check_mark(kernel.check)
+    )
+    spans = [mark, _GAP, check_detail(kernel.check)]
+    for gap in kernel.search.gaps if kernel.search else ():
+        spans += [_GAP, (f"not searched {gap}", "warning")]
     if kernel.not_timed:
         spans += [_GAP, (f"not timed: {kernel.not_timed}", "warning")]
     if kernel.no_binary and kernel.target != "cpu" and kernel.check.status in ("pass", "partial"):
@@ -127,7 +150,7 @@ def resource_line(kernel: Kernel) -> list[Span]:
 def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = ()) -> list[list[Span]]:
     """What every text form says of a kernel, below its signature."""
     lines = [verdict_line(kernel)] if ran and not kernel.error else []
-    lines += explanation
+    lines += [*fault_lines(kernel), *explanation]
     if kernel.source:
         lines.append(resource_line(kernel))
     if kernel.error:

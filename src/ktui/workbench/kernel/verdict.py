@@ -3,16 +3,19 @@
 The host reports what each kernel's checks found. Whether that is a pass also depends on the whole build.
 """
 
+import math
 from dataclasses import replace
 
 from ktui.model.errors import SubjectError, UnavailableError
-from ktui.model.kernel import Build, Failure, Kernel
+from ktui.model.kernel import NOT_AT_ALL, Build, Failure, Fault, Kernel
 from ktui.workbench.kernel.planning import launch_limits
+
+_RIGHT_BY_LUCK = "what was compared is right, but only by luck"
 
 
 def settled(build: Build) -> Build:
     """Every build passes through here before anything shows it, whether it is live or was saved."""
-    kernels = tuple(map(_with_refusal, build.kernels))
+    kernels = tuple(_with_faults(_with_refusal(kernel)) for kernel in build.kernels)
     reasons = [f"{name} failed" for name in dict.fromkeys(kernel.name for kernel in kernels if kernel.error)]
     if build.error:
         reasons.append(
@@ -37,6 +40,30 @@ def _with_refusal(kernel: Kernel) -> Kernel:
     if kernel.error or kernel.timing or not refusal:
         return kernel
     return replace(kernel, error=Failure(refusal, kernel.file, kernel.line))
+
+
+def _with_faults(kernel: Kernel) -> Kernel:
+    """A kernel with a fault does not pass, even where its values came out right."""
+    search, check = kernel.search, kernel.check
+    if search is None:
+        return kernel
+    if check.status == "fail" and check.reason != _RIGHT_BY_LUCK:
+        confirmed = tuple(fault for fault in search.suspected if _may_explain(kernel, fault))
+        rest = tuple(fault for fault in search.suspected if fault not in confirmed)
+        return replace(kernel, search=replace(search, faults=(*search.faults, *confirmed), suspected=rest))
+    if search.faults and check.status in ("pass", "partial"):
+        return replace(kernel, check=replace(check, status="fail", reason=_RIGHT_BY_LUCK))
+    if kernel.target == "cpu" and any(gap.startswith(NOT_AT_ALL) for gap in search.gaps):
+        # C has no threads, and so hides most of what can be wrong with a kernel.
+        return _demoted(kernel, ["only the C backend ran it"])
+    return kernel
+
+
+def _may_explain(kernel: Kernel, fault: Fault) -> bool:
+    """A float that is never written is NaN, so a check whose errors are all finite has not looked at one."""
+    is_float = any(one.name == fault.buffer and "float" in one.dtype for one in kernel.parameters)
+    error = kernel.check.max_abs_error
+    return not (fault.id == "uninitialised" and is_float and error is not None and math.isfinite(error))
 
 
 def _demoted(kernel: Kernel, reasons: list[str]) -> Kernel:

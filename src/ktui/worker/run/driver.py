@@ -25,6 +25,7 @@ from ktui.worker.core.records import resolve
 from ktui.worker.jobs import entries
 from ktui.worker.run import reference
 from ktui.worker.run.adapter.kernel import HostKernel
+from ktui.worker.run.correctness import fault_search
 from ktui.worker.run.device import absent, timing
 from ktui.worker.run.ending import report_ending
 from ktui.worker.run.frontend import Frontend
@@ -63,6 +64,8 @@ def drive(context: JobContext, request: Request, frontends: Mapping[str, Fronten
             _give_verdicts(run, failed)
         if request.mode == "device" and request.timing and not _time_all(run):
             return
+        if not request.is_wrapped:
+            fault_search.search_device_launches(run)
         for hooks in run.hooks:
             hooks.finished()
 
@@ -165,6 +168,8 @@ def _give_verdicts(run: ScriptRun, failed: bool) -> None:
         outputs = [parameter.name for parameter in kernel.parameters if parameter.output]
         check = run.judge.ledger.verdict(index, outputs, names, failed)
         not_run = "" if kernel.launched or kernel.error else reason or "The script never launches it."
+        # It goes first, so that a kernel with a fault is never green for a moment.
+        fault_search.report_search(run, kernel)
         run.report(KernelJudged(index, check, kernel.parameters, not_run, kernel.skipped_launches))
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from ktui.model.run_events import KernelLaunched
-from ktui.worker.run.adapter.kernel import HostKernel, as_returned
+from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, as_returned
 from ktui.worker.run.building import Builds
+from ktui.worker.run.correctness.fault_search import search_skipped_launch
 from ktui.worker.run.device import timing
 from ktui.worker.run.device.stand_in import PREVIEW_ELEMENTS, StandIn, put_on_device
 from ktui.worker.run.provenance.observer import unobserved, with_room
@@ -100,7 +101,14 @@ class Launches:
         is_real = run.request.mode != "compile" and not made_up and kernel.launcher is not None
         if is_real and not kernel.launched:
             self._note_stale_outputs(kernel, args)
-        returned = self._launch(kernel, args, kwargs) if is_real else self._skip(kernel, args, made_up)
+        was_launched = kernel.launched
+        try:
+            returned = self._launch(kernel, args, kwargs) if is_real else self._skip(kernel, args, made_up)
+        except CannotRunError as reason:
+            # A preview may meet what it cannot run only once it has the launch's values.
+            kernel.launched, kernel.not_run, is_real = was_launched, str(reason), False
+            kernel.launcher = kernel.launcher if was_launched else None
+            returned = self._skip(kernel, args, made_up)
         if kernel.is_listed:
             for name, tensor in kernel.named_outputs(args, returned):
                 output = Output(kernel.index, name, kernel.function, problem_of(args), fed.outputs)
@@ -168,6 +176,7 @@ class Launches:
         if run.request.mode != "compile" and not kernel.error:
             kernel.skipped_launches += 1
             kernel.skip_reason = kernel.skip_reason or kernel.not_run or _NO_REAL_INPUTS[made_up]
+            search_skipped_launch(run, kernel, args)
         if not isinstance(run.observer, StandIn):
             run.stop(f"at a launch of {kernel.name}, which cannot run")
         return as_returned(kernel.new_outputs(args, run.observer.place))

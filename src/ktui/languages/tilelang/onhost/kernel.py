@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from tilelang import tvm
 
 from ktui.languages.tilelang.onhost import (
     anatomy,
+    c_route,
     compiler_warnings,
     compilers,
     indices,
@@ -21,13 +23,29 @@ from ktui.languages.tilelang.onhost import (
 from ktui.languages.tilelang.onhost.host_stub import share_stub
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.signature import Signature
+from ktui.languages.tilelang.onhost.simulator import stages
+from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
+from ktui.languages.tilelang.onhost.simulator.simulation import Simulation
 from ktui.languages.tilelang.onhost.tracing import PassTracer
 from ktui.model.kernel import Parameter
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher, Recipe, plain
-from ktui.worker.run.adapter.outline import Anatomy
+from ktui.worker.run.adapter.outline import Anatomy, Outline
+
+
+class _KeepingTracer(PassTracer):
+    """Keeps the functions that the simulator searches, so that the kernel is lowered only once."""
+
+    def __init__(self, compilation: Compilation, outline: Outline, kept: dict[str, Any]) -> None:
+        super().__init__(compilation, outline)
+        self._kept = kept
+
+    def pass_started(self, mod: Any, event: Any) -> float:
+        if event.name.endswith(stages.LAST_PASS):
+            self._kept.update({var.name_hint: function for var, function in mod.functions.items()})
+        return super().pass_started(mod, event)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -44,6 +62,7 @@ class TileLangKernel(HostKernel):
         """TileLang's own kernel object, once it is built for a device."""
         self.script_object: Any = None
         """The kernel object that the script was given."""
+        self._with_barriers: dict[str, Any] = {}
 
     @classmethod
     def of(
@@ -83,15 +102,48 @@ class TileLangKernel(HostKernel):
         return launcher
 
     def preview(self, progress: Callable[[], None]) -> Launcher:
-        if reason := preview.too_large(self.outline.flops or 0):
-            raise CannotRunError(reason)
-        progress()
+        preview.require_small(self.outline.flops or 0)
+        if self.target.runtime == "c":
+            progress()
+            return preview.launcher(self.program, self._through_c())
         try:
-            return preview.compile_preview(self.program, self.output_indices)
+            self._simulation.require_modelled()
+        except UnmodelledError as unmodelled:
+            raise preview.refusal(unmodelled) from None
+        return preview.launcher(self.program, self._simulate)
+
+    def _simulate(self, args: list[Any]) -> None:
+        self.note_search(self._simulation.run(args, self.program.out_idx, searches=self.is_listed))
+
+    def _through_c(self) -> Callable[[list[Any]], None]:
+        try:
+            compiled = c_route.compile_to_c(self.program, self.output_indices)
         except Exception as error:
-            raise CannotRunError(
-                f"The CPU preview cannot run this kernel. {preview.explain(error)}"
-            ) from error
+            raise CannotRunError(f"The C backend cannot run this kernel. {c_route.explain(error)}") from error
+
+        def run(args: list[Any]) -> None:
+            if self.is_listed and self.search is None:
+                self.note_search(self._simulation.search(args, self.program.out_idx))
+            compiled(args)
+
+        return run
+
+    def search_for_faults(self, args: Sequence[Any], place: Callable[[Any], str]) -> None:
+        every = preview.with_outputs(self.program, args, place)
+        self.note_search(self._simulation.search(every, self.program.out_idx))
+
+    @functools.cached_property
+    def _simulation(self) -> Simulation:
+        return stages.simulation_of(self.program, self.target, self.outline, self._functions_with_barriers)
+
+    def _functions_with_barriers(self) -> stages.Functions:
+        if not self._with_barriers:
+            # Its own errors are the build's to report.
+            with contextlib.suppress(Exception):
+                self.lower(Compilation())
+        if not self._with_barriers:
+            raise UnmodelledError("a kernel that does not lower")
+        return self._with_barriers
 
     def check_launch(self, args: Sequence[Any]) -> None:
         signature = Signature(self.program, args)
@@ -149,6 +201,6 @@ class TileLangKernel(HostKernel):
 
     @contextlib.contextmanager
     def _tracing(self, compilation: Compilation) -> Iterator[PassTracer]:
-        tracer = PassTracer(compilation, self.outline)
+        tracer = _KeepingTracer(compilation, self.outline, self._with_barriers)
         with compiler_warnings.reported(tracer):
             yield tracer

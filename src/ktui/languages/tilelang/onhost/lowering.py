@@ -13,7 +13,7 @@ from tilelang.instrumentation import compile_pass_instrumentation
 from tilelang.jit.kernel import JITKernel
 
 from ktui.languages.tilelang.onhost import tiles
-from ktui.languages.tilelang.onhost.preview import for_cpu
+from ktui.languages.tilelang.onhost.c_route import for_cpu
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.runtimes import reserved_memory, scope_memory
 from ktui.languages.tilelang.onhost.tracing import PassTracer, strip_line_directives

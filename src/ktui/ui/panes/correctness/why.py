@@ -15,7 +15,7 @@ from ktui.model.text import Span, bar, format_seconds, plural
 from ktui.ui.panes.tuning.steps import KeyOf
 from ktui.ui.widgets.wrapping import Line, paragraph
 from ktui.workbench.correctness.diagnosis import conclude, count_line, worst_line
-from ktui.workbench.kernel.summary import check_detail
+from ktui.workbench.kernel.summary import check_detail, fault_lines
 
 _BAR_CELLS = 24
 _HEADINGS = {
@@ -34,6 +34,10 @@ def why_lines(
     if kernel is None or kernel.error or kernel.check.status == "unchecked":
         diagnosis = None
     lines = _diagnosis_lines(kernel, diagnosis) if kernel and diagnosis else _missing(kernel, key)
+    if kernel and not (diagnosis and diagnosis.pattern and kernel.faults):
+        lines = [*fault_lines(kernel), *lines]
+    elif kernel:
+        lines += fault_lines(kernel)[1:]
     # What the user asked for last must not be below the fold.
     for group in experiments:
         lines = [*_experiment_lines(group), [], *lines]

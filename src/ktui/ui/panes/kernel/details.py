@@ -8,7 +8,7 @@ from ktui.model.text import Span, format_seconds, plain_text
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.kernel import cases
-from ktui.workbench.kernel.summary import warning_lines
+from ktui.workbench.kernel.summary import fault_lines, warning_lines
 
 _MARKS = {
     "pass": ("✓ pass", "good"),
@@ -63,6 +63,7 @@ def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) 
             )
     paragraphs += [(remark, "warning") for remark in remarks]
     for kernel in build.kernels:
+        paragraphs += [(plain_text(line), line[-1][1]) for line in fault_lines(kernel)]
         paragraphs += [(plain_text(line), "warning") for line in warning_lines(kernel)]
     if failure:
         paragraphs += [("\nFailure", "heading"), (failure.detail.rstrip() or failure.message, "")]

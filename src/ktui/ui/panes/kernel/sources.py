@@ -21,6 +21,7 @@ class ScriptLines(TextLines):
         super().__init__(text, highlight.python)
         self._paths = _hardware_paths(kernel) if kernel else {}
         self._warned = {warning.line for warning in kernel.warnings} if kernel else set()
+        self._faults = {line: fault.id for fault in kernel.faults for line in fault.lines} if kernel else {}
         self._failed_line = failure.line if failure else None
         self._notes = [
             (column, max(span_width([note]) for note in column.values())) for column in notes if column
@@ -36,10 +37,12 @@ class ScriptLines(TextLines):
         if row + 1 == self._failed_line:
             return [(" ✗", "error bold")]
         path = self._paths.get(row + 1, ())
+        if fault := self._faults.get(row + 1):
+            return [*path, (f" ✗ {fault}", "error bold")]
         return [*path, (" ! warning", "warning bold")] if row + 1 in self._warned else path
 
     def row_role(self, row: int) -> str:
-        return "removed" if row + 1 == self._failed_line else ""
+        return "removed" if row + 1 == self._failed_line or row + 1 in self._faults else ""
 
 
 def _hardware_paths(kernel: Kernel) -> dict[int, list[Span]]:

@@ -91,7 +91,7 @@ def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> lis
             [*line, (f"  {key('kernel.why')}", "key"), (" shows why", "muted")]
             for line in diagnosis_lines(kernel)[:1]
         ]
-        return [summary.verdict_line(kernel, previous), *why]
+        return [summary.verdict_line(kernel, previous), *summary.fault_lines(kernel)[:1], *why]
     if live.frozen:
         return [[("Compiled only, launches stubbed.", "muted")]]
     if live.building and live.has_run:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from ktui.model.kernel import CompilerWarning, Extras, Failure, Parameter
+from ktui.model.kernel import CompilerWarning, Extras, Failure, Fault, FaultSearch, Parameter
 from ktui.model.request import TargetSpec
 from ktui.model.run_events import Built, Lowered
 from ktui.worker.run.adapter.backend import Backend
@@ -82,6 +82,8 @@ class HostKernel(ABC):
         """The arguments of a first launch that went into a graph, until a snapshot can be taken."""
         self.accepted: set[Hashable] = set()
         """The shapes, types and strides of the launches that have passed `check_launch`."""
+        self.search: FaultSearch | None = None
+        """What has been found over all its launches so far."""
 
     # What every language implements. Any exception from these becomes the kernel's error.
 
@@ -111,8 +113,17 @@ class HostKernel(ABC):
         return self.program_text() == other.program_text()
 
     def preview(self, progress: Callable[[], None]) -> Launcher:
-        """Returns a launcher for the CPU, or raises `CannotRunError`. Slow work calls `progress` first."""
+        """Returns a launcher for the CPU, or raises `CannotRunError`. Slow work calls `progress` first.
+
+        The launcher may raise it too, if it has changed no tensor. It gives its faults to `note_search`.
+        """
         raise CannotRunError("Its language has no CPU preview.")
+
+    def search_for_faults(self, args: Sequence[Any], place: Callable[[Any], str]) -> None:
+        """Searches a launch that is not previewed whole, changes no tensor, and calls `note_search`.
+
+        The tensors are on the CPU or have only a shape. `place` says which of the two an output is to be.
+        """
 
     def check_launch(self, args: Sequence[Any]) -> None:
         """Raises what a device would, for a launch that does not reach one."""
@@ -218,6 +229,20 @@ class HostKernel(ABC):
 
     def outputs(self, args: Sequence[Any], returned: Any) -> list[Any]:
         return [tensor for _, tensor in self.named_outputs(args, returned)]
+
+    def note_search(self, found: FaultSearch) -> None:
+        """Of the faults of one kind in one buffer, the first is kept."""
+        known = self.search or FaultSearch()
+
+        def joined(earlier: tuple[Fault, ...], later: tuple[Fault, ...]) -> tuple[Fault, ...]:
+            seen = {(fault.id, fault.buffer) for fault in earlier}
+            return (*earlier, *(fault for fault in later if (fault.id, fault.buffer) not in seen))
+
+        self.search = FaultSearch(
+            joined(known.faults, found.faults),
+            joined(known.suspected, found.suspected),
+            tuple(dict.fromkeys((*known.gaps, *found.gaps))),
+        )
 
     def mark_only_read(self, names: set[str]) -> None:
         """Notes that the kernel leaves these parameters alone, unless it is known to store to them."""

@@ -68,13 +68,16 @@ class Diagnose(Recorder[DiagnosisSpec]):
         for kernel, case in self._cases.items():
             if case.experiments is None or kernel.error:
                 continue
+            if kernel.search and kernel.search.faults and not self._experiment:
+                # The cause is known.
+                continue
             with output_appended_to(os.devnull), self._sparing_the_run(kernel, case.passed):
                 if self._experiment and kernel.index == self.spec.kernel:
                     self._report(
                         kernel, replace(kernel.extras, experiments=tuple(self._asked_for(case.experiments)))
                     )
                 elif not self._experiment:
-                    self.run.context.progress(f"Outcome out why {kernel.name} is wrong")
+                    self.run.context.progress(f"Finding out why {kernel.name} is wrong")
                     self._follow_up(kernel, case.observation, case.experiments)
 
     def _examine(self, kernel: HostKernel, pair: CheckedPair) -> None:

@@ -47,13 +47,15 @@ class Experiments:
 
     def repeats(self) -> Repeats:
         launch, expectation = self._launch, self._launch.expected[self._output]
-        first, *others = (self._output_of(launch, self._as_written) for _ in range(_RUNS))
+        # A preview does the same every time.
+        runs = _RUNS if self._run.on_device(launch.kernel) else 1
+        first, *others = (self._output_of(launch, self._as_written) for _ in range(runs))
         differing = torch.zeros(first.shape, dtype=torch.bool, device=first.device)
         for other in others:
             differing |= Errors(other, first, expectation.rtol, expectation.atol).wrong.reshape(first.shape)
         marked = self._output_of(launch, self._as_written, SECOND_POISON)
         unwritten = first.float().isnan() & (marked.float() == SECOND_POISON)
-        return Repeats(_RUNS, int(differing.sum()), int(unwritten.sum()))
+        return Repeats(runs, int(differing.sum()), int(unwritten.sum()))
 
     def at_shape(self, name: str, sizes: Sizes) -> Experiment:
         planned = Experiment(name, self.reshaper.describe(sizes))

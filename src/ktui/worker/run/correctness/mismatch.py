@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ktui.model.diagnosis import Comparison, Element, ErrorMap, TileSpread
+from ktui.worker.run.correctness.rearrangement import rearrangement
 
 Tensor = Any
 
@@ -74,6 +75,10 @@ class Errors:
             gross = self.not_finite | (self.wrong & (self.error > _GROSS * found.reference_rms))
             found = replace(
                 found, tile=tuple(tile), spread=_spread(self.wrong, tile), gross_spread=_spread(gross, tile)
+            )
+        if found.mismatches >= found.elements / 4:
+            found = replace(
+                found, rearrangement=rearrangement(self.actual, self.expected, self.rtol, self.atol, tile)
             )
         return replace(
             found,

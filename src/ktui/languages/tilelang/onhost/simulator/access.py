@@ -1,0 +1,165 @@
+"""Loads and stores, with the checks that one access can fail by itself."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
+from ktui.languages.tilelang.onhost.simulator.memory import Mask, Place, Pointer, both, joint_shape
+from ktui.languages.tilelang.onhost.simulator.numbers import Value, as_bits, bits_of, element_type, widened
+from ktui.languages.tilelang.onhost.simulator.state import THREAD, Access, Lanes, at_lane, first_lane
+from ktui.model.kernel import Fault
+
+
+class FragmentRaceError(UnmodelledError):
+    """Iterations of a parallel loop share a fragment's element. What comes of that depends on its layout."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(f"a parallel loop whose iterations share an element of {fault.buffer}")
+        self.fault = fault
+
+
+@dataclass(slots=True)
+class Address:
+    pointer: Pointer
+    terms: list[tuple[Value, int]]
+    """The offset in elements is the sum of these indices, each times its stride."""
+    indices: Sequence[Value] = ()
+    shape: Sequence[Value] = ()
+    """With `indices`, it is how the kernel wrote the address."""
+
+    def describe(self, position: tuple[int, ...]) -> str:
+        name = self.pointer.name or self.pointer.storage.name
+        indices = self.indices or [sum(int(at_lane(index, position)) * step for index, step in self.terms)]
+        return f"{name}[{', '.join(str(at_lane(index, position)) for index in indices)}]"
+
+
+def at(pointer: Pointer, index: Value = 0, dtype: str = "") -> Address:
+    """Returns the address of the element that lies `index` past a pointer."""
+    return Address(replace(pointer, dtype=dtype or pointer.dtype), [(index, 1)])
+
+
+def resolve(lanes: Lanes, address: Address, verb: str, mask: Mask) -> tuple[Place, Mask]:
+    """Returns the elements at an address, and the lanes that reach one. It reports those that miss."""
+    pointer = address.pointer
+    dtype = element_type(pointer.dtype)
+    bits, mask = bits_of(dtype), both(mask, pointer.inside)
+    terms = [*address.terms, (pointer.offset // bits, 1)]
+    if place := Place.strided(pointer, dtype, terms, lanes.rank):
+        return place, mask
+    flat: Value = np.int64(0)
+    for index, stride in sorted(terms, key=lambda term: np.size(term[0])):
+        flat = flat + np.multiply(index, stride, dtype=np.int64, casting="unsafe")
+    count = 8 * pointer.storage.size // bits
+    if flat.min() < 0 or flat.max() >= count:
+        inside = np.reshape((flat >= 0) & (flat < count), np.shape(flat) or (1,) * lanes.rank)
+        report_outside(lanes, address, verb, both(~inside, mask), count)
+        flat, mask = np.where(inside, flat, 0), both(mask, inside)
+    return Place.scattered(pointer, dtype, flat, lanes.rank), mask
+
+
+def report_outside(lanes: Lanes, address: Address, verb: str, outside: Value, count: int = 0) -> None:
+    if not outside.any():
+        return
+    position, pointer = first_lane(outside), address.pointer
+    name = pointer.name or pointer.storage.name
+    size = " × ".join(str(at_lane(side, position)) for side in address.shape) or f"{count:,}"
+    message = (
+        f"{address.describe(position)} is {verb} by {lanes.who(position)}, but {name} has {size} elements."
+    )
+    lanes.launch.report("out-of-bounds", name, (lanes.line,), message)
+
+
+def load(lanes: Lanes, address: Address, mask: Mask = None, fallback: Value = 0, agent: Any = None) -> Value:
+    """A lane that a guard holds back gets `fallback`."""
+    place, mask = resolve(lanes, address, "read", both(lanes.mask, mask))
+    if not place.storage.size:
+        return np.zeros((1,) * lanes.rank, place.dtype)
+    check_written(lanes, address, place, mask)
+    watch(lanes, Access("read", place, mask, lanes.line, agent=agent))
+    values = place.read()
+    if address.pointer.inside is not None:
+        values = np.where(address.pointer.inside, values, np.asarray(fallback).astype(place.dtype))
+    if lanes.is_collective and values.shape[THREAD] > 1:
+        return lanes.common(values, place.name)
+    return values
+
+
+def store(lanes: Lanes, address: Address, values: Value, agent: Any = None) -> None:
+    storage, mask = address.pointer.storage, lanes.mask
+    if storage.space == "local":
+        indices = (index for index, _ in address.terms)
+        storage.spread(joint_shape(storage.copies, values, mask, address.pointer.offset, *indices))
+    elif storage.space == "fragment" and not lanes.is_collective:
+        parts = (values, mask, *address.indices)
+        if joint_shape(storage.copies, *parts)[THREAD] > 1:
+            raise UnmodelledError(f"threads that each write the fragment {storage.name}")
+    place, mask = resolve(lanes, address, "written", mask)
+    if not storage.size:
+        return
+    watch(lanes, Access("write", place, mask, lanes.line, values, agent))
+    if place.write(values, mask) and storage.space != "local" and lanes.launch.has_values:
+        _check_agreement(lanes, address, place, values, mask)
+
+
+def watch(lanes: Lanes, access: Access) -> None:
+    if access.place.storage.space != "local":
+        for watcher in lanes.launch.watchers:
+            watcher.note(lanes, access)
+
+
+def check_written(lanes: Lanes, address: Address, place: Place, mask: Mask, verb: str = "read") -> None:
+    storage = place.storage
+    if storage.written is None or not lanes.launch.has_values:
+        return
+    if not (unwritten := both(place.unwritten(), mask)).any():
+        return
+    if storage.needs_layout:
+        raise UnmodelledError(f"the local {storage.name}, whose value crosses iterations of a parallel loop")
+    position, reads = first_lane(unwritten), lanes.launch.unwritten_reads
+    block = int(lanes.batch.numbers[position[0]])
+    if storage.name not in reads:
+        message = (
+            f"{address.describe(position)} is {verb} by {lanes.who(position)} before anything writes it."
+        )
+        if storage.space == "global":
+            message += " The launch allocates this output, and does not clear it."
+        reads[storage.name] = Fault("uninitialised", place.name, (lanes.line,), message), [block, block]
+    reads[storage.name][1][1] = block
+
+
+def differ(first: Value, second: Value) -> Value:
+    """Returns where two values are not the same. Zeros of either sign are, and so are NaNs."""
+    different = as_bits(first) != as_bits(second)
+    if not different.any():
+        return different
+    first, second = widened(first), widened(second)
+    return (first != second) & ((first == first) | (second == second))
+
+
+def _check_agreement(lanes: Lanes, address: Address, place: Place, values: Value, mask: Mask) -> None:
+    """Lanes may write one element together as long as they write the same value."""
+    if not (lost := both(differ(place.read(), values), mask)).any():
+        return
+    loser = first_lane(lost)
+    winners = both((place.flat == at_lane(place.flat, loser)) & ~lost, mask)
+    writers = f"{lanes.who(loser)} and by {lanes.who(first_lane(winners))}"
+    message = f"{address.describe(loser)} is written by {writers}, with different values and in no order."
+    report_race(lanes, place, (lanes.line,), message)
+
+
+def report_race(lanes: Lanes, place: Place, lines: tuple[int, ...], message: str) -> None:
+    if place.storage.space == "fragment":
+        raise FragmentRaceError(Fault("race", place.name, tuple(dict.fromkeys(lines)), message))
+    lanes.launch.report("race", place.name, lines, message)
+
+
+def element_name(place: Place, flat: int) -> str:
+    """Returns an element as messages call it, in the shape that its buffer was declared with."""
+    index, shape = place.within_copy(flat), place.storage.shape
+    if place.name != place.storage.name or math.prod(shape) * bits_of(place.dtype) != 8 * place.storage.size:
+        return f"Byte {(index * bits_of(place.dtype) - int(place.origin)) // 8:,} of {place.name}"
+    return f"{place.name}[{', '.join(map(str, np.unravel_index(index, shape)))}]"

@@ -1,0 +1,125 @@
+"""Binds a launch's tensors and scalars to a program's parameters, and can undo what it writes to them."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ktui.languages.tilelang.onhost.simulator import ir
+from ktui.languages.tilelang.onhost.simulator.memory import Pointer, Storage, zeros
+from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of, element_type, split_type
+from ktui.languages.tilelang.onhost.simulator.state import Access, Lanes
+
+
+class Arguments:
+    """`fresh` are the positions of the outputs that the launch has allocated, and that hold nothing yet."""
+
+    def __init__(self, args: Sequence[Any], names: Sequence[str], fresh: Collection[int]) -> None:
+        self._args = args
+        self.pointers: dict[int, Pointer] = {}
+        self.valueless: set[Storage] = set()
+        """Those of tensors that have only a shape. They read as zero."""
+        storages: dict[Any, Storage] = {}
+        for position, (arg, name) in enumerate(zip(args, names, strict=True)):
+            if not isinstance(arg, torch.Tensor):
+                continue
+            memory = arg.untyped_storage()
+            key = (position,) if arg.is_meta or not memory.nbytes() else memory.data_ptr()
+            if key not in storages:
+                storages[key] = self._storage(arg, name)
+            offset = 8 * int(arg.storage_offset()) * arg.element_size()
+            self.pointers[position] = Pointer(storages[key], offset, name=name)
+        self.fresh = {self.pointers[position].storage: position for position in fresh}
+
+    def _storage(self, tensor: Any, name: str) -> Storage:
+        size = tensor.untyped_storage().nbytes()
+        if tensor.is_meta:
+            self.valueless.add(storage := Storage(name, "global", size, zeros(size, np.uint8)))
+        else:
+            octets = torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage())
+            storage = Storage(name, "global", size, octets.numpy())
+        storage.shape = tuple(tensor.shape) if tensor.is_contiguous() else ()
+        return storage
+
+    def bind(self, program: ir.Program) -> dict[ir.Var, Any]:
+        env: dict[ir.Var, Any] = {}
+        for position, (parameter, arg) in enumerate(zip(program.parameters, self._args, strict=True)):
+            pointer = self.pointers.get(position)
+            if isinstance(parameter, ir.Buffer) and pointer:
+                env[parameter.data] = pointer
+                _bind_sizes(env, parameter, arg)
+            elif isinstance(parameter, ir.Var) and parameter.dtype == "handle":
+                env[parameter] = pointer
+            elif isinstance(parameter, ir.Var):
+                env[parameter] = np.array(arg.item() if pointer else arg).astype(
+                    element_type(parameter.dtype)
+                )[()]
+        return env
+
+    def beyond_int32(self, program: ir.Program) -> list[ir.Buffer]:
+        """Returns the parameters whose elements a 32-bit index cannot all reach."""
+        return [
+            parameter
+            for parameter, arg in zip(program.parameters, self._args, strict=True)
+            if isinstance(parameter, ir.Buffer) and isinstance(arg, torch.Tensor) and _span(arg) > 2**31
+        ]
+
+
+def _span(tensor: Any) -> int:
+    return 1 + sum((side - 1) * stride for side, stride in zip(tensor.shape, tensor.stride(), strict=True))
+
+
+def _bind_sizes(env: dict[ir.Var, Any], buffer: ir.Buffer, tensor: Any) -> None:
+    dtype, width = split_type(buffer.dtype)
+    shape, strides = list(tensor.shape), list(tensor.stride())
+    if shape and (packed := 8 * tensor.element_size() // (bits_of(dtype) * width)) > 1:
+        shape[-1], strides[:-1] = shape[-1] * packed, [stride * packed for stride in strides[:-1]]
+    pairs = [
+        *zip(buffer.shape, shape, strict=False),
+        *zip(buffer.strides, strides, strict=False),
+        (buffer.offset, 0),
+    ]
+    for symbol, size in pairs:
+        _solve(env, symbol, size)
+
+
+def _solve(env: dict[ir.Var, Any], expr: ir.Expr, value: int) -> None:
+    """Binds the one variable in a size such as `4 * n + 1`."""
+    if isinstance(expr, ir.Var):
+        env.setdefault(expr, np.array(value).astype(element_type(expr.dtype))[()])
+    elif isinstance(expr, ir.Call) and expr.name in ("Add", "Sub", "Mul"):
+        unknown, known = expr.args if isinstance(expr.args[1], ir.Const) else expr.args[::-1]
+        if isinstance(known, ir.Const) and (expr.name != "Sub" or known is expr.args[1]) and known.value:
+            number = int(known.value)
+            _solve(
+                env,
+                unknown,
+                {"Add": value - number, "Sub": value + number, "Mul": value // number}[expr.name],
+            )
+
+
+class Journal:
+    """Notes what a few blocks overwrite in global memory, so that it can be compared and then put back."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[Access, Value]] = []
+
+    def note(self, lanes: Lanes, access: Access) -> None:
+        if access.kind != "read" and access.place.storage.space == "global":
+            self._entries.append((Access(access.kind, access.place, access.mask, 0), access.place.read()))
+
+    def results(self, among: Collection[Storage]) -> list[Value]:
+        """Returns what each write's elements hold now."""
+        return [
+            np.where(
+                True if access.mask is None else access.mask, access.place.read(), np.zeros((), before.dtype)
+            )
+            for access, before in self._entries
+            if access.place.storage in among
+        ]
+
+    def undo(self) -> None:
+        while self._entries:
+            access, before = self._entries.pop()
+            access.place.write(before, access.mask)

@@ -1,0 +1,192 @@
+"""Races between the warps of one block, by vector clocks.
+
+Warps run in lockstep, so values come out right even where a barrier is missing. Only the clocks show it.
+Each warp knows a time for every agent: the warps, each warp's asynchronous copies, each warpgroup's matrix
+products, and each mbarrier. An access is safe if its warp knows a time at least that of the one before.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ktui.languages.tilelang.onhost.simulator.access import element_name
+from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
+from ktui.languages.tilelang.onhost.simulator.memory import Storage, active, joint_shape
+from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of
+from ktui.languages.tilelang.onhost.simulator.races import on
+from ktui.languages.tilelang.onhost.simulator.state import Access, Lanes
+
+WARPS_IN_GROUP = 4
+_MOST_BARRIERS = 256
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What carries out an access after the thread that started it has gone on."""
+
+    kind: Literal["copy", "product", "barrier"]
+    barrier: int = 0
+    phase: int = 0
+    """With `barrier`, it is where the end of a bulk copy is signalled."""
+    for_all_warps: bool = False
+    """Whether every warp of the group reads each element, whichever lane names it."""
+
+
+class _History:
+    """The last write and each agent's last read, for every `unit` bytes of an allocation."""
+
+    def __init__(self, size: int, readers: int) -> None:
+        self.unit = 4
+        count = -(-size // self.unit)
+        self.writes = np.zeros(
+            count, [(name, np.int64) for name in ("agent", "time", "line", "site", "warps")]
+        )
+        self.read_times = np.zeros((count, readers), np.int32)
+        self.read_lines = np.zeros((count, readers), np.int32)
+
+    def refine(self, unit: int) -> None:
+        if unit < self.unit:
+            parts, self.unit = self.unit // unit, unit
+            self.writes = self.writes.repeat(parts)
+            self.read_times = self.read_times.repeat(parts, 0)
+            self.read_lines = self.read_lines.repeat(parts, 0)
+
+
+class Clocks:
+    def __init__(self, threads: int, warp_size: int) -> None:
+        self._warp_size = warp_size
+        warps = self._warps = -(-threads // warp_size)
+        self._products = warps
+        self._copies = self._products + -(-warps // WARPS_IN_GROUP)
+        self._barriers = self._copies + warps
+        self._known = np.zeros((warps, self._barriers + _MOST_BARRIERS), np.int32)
+        self._known[np.arange(warps), np.arange(warps)] = 1
+        self._committed = {"copy": np.zeros(warps, np.int32), "product": np.zeros(warps, np.int32)}
+        self._histories: dict[Storage, _History] = {}
+
+    def release(self, warps: Value) -> Value:
+        """Returns all that the warps know. What they do from now on is later than that."""
+        known = self._known[warps].max(0)
+        self._known[warps, warps] += 1
+        return known
+
+    def acquire(self, warps: Value, known: Value) -> None:
+        self._known[warps] = np.maximum(self._known[warps], known)
+
+    def with_phase(self, known: Value, barrier: int, phase: int) -> Value:
+        if barrier >= _MOST_BARRIERS:
+            raise UnmodelledError(f"more than {_MOST_BARRIERS} mbarriers")
+        known = known.copy()
+        known[self._barriers + barrier] = phase
+        return known
+
+    def with_copies(self, known: Value, warps: Value) -> Value:
+        """Returns a clock that also has the end of every copy that the warps have started."""
+        self.commit("copy", warps)
+        known[self._copies + warps] = self._committed["copy"][warps]
+        return known
+
+    def commit(self, kind: str, warps: Value) -> None:
+        self._committed[kind][warps] += 1
+
+    def wait(self, kind: str, warps: Value, pending: int) -> None:
+        """All but the latest `pending` groups have ended."""
+        agents = self._agents(kind, warps)
+        self._known[warps, agents] = np.maximum(
+            self._known[warps, agents], self._committed[kind][warps] - pending
+        )
+
+    def _agents(self, kind: str, warps: Value) -> Value:
+        return self._copies + warps if kind == "copy" else self._products + warps // WARPS_IN_GROUP
+
+    def note(self, lanes: Lanes, access: Access) -> None:
+        place = access.place
+        if place.storage.space != "shared" or bits_of(place.dtype) < 8:
+            return
+        if (history := self._histories.get(place.storage)) is None:
+            history = self._histories[place.storage] = _History(place.storage.size, self._copies)
+        history.refine(place.dtype.itemsize)
+        shape, parts = (
+            joint_shape(place.shape, lanes.threads, access.mask),
+            place.dtype.itemsize // history.unit,
+        )
+        units, threads = active(place.flat, access.mask, shape), active(lanes.threads, access.mask, shape)
+        if parts > 1:
+            units, threads = (units[:, None] * parts + np.arange(parts)).reshape(-1), threads.repeat(parts)
+        if units.size:
+            self._check_and_record(lanes, access, history, units, threads)
+
+    def _check_and_record(
+        self, lanes: Lanes, access: Access, history: _History, units: Value, threads: Value
+    ) -> None:
+        warps, known, agent = threads // self._warp_size, self._known, access.agent
+        if agent and agent.for_all_warps:
+            groups = np.arange(self._warps) // WARPS_IN_GROUP
+            known = np.stack([known[groups == group].min(0) for group in groups])
+        last, own_bit = history.writes[units], np.left_shift(1, warps, dtype=np.int64)
+        # Atomics do not race with each other, so they count as one site. Nor does a statement with itself,
+        # whose warps may all store one value: the run that has the values judges that.
+        site = -1 if access.kind == "atomic" else id(lanes.statement)
+        unordered = (last["time"] > known[warps, last["agent"]]) & (last["warps"] & own_bit == 0)
+        repeats = unordered & (last["site"] == site) & (access.kind != "read")
+        if (clash := unordered & ~repeats).any():
+            first = int(clash.argmax())
+            earlier = "written", int(last["agent"][first]), int(last["line"][first])
+            self._report(lanes, access, history, int(units[first]), int(threads[first]), *earlier)
+        agents, times = self._stamp(agent, warps)
+        if access.kind == "read":
+            history.read_times[units, agents], history.read_lines[units, agents] = times, access.line
+            return
+        late = (history.read_times[units] > known[warps, : self._copies]) & ~repeats[:, None]
+        if late.any():
+            first, reader = map(int, np.unravel_index(late.argmax(), late.shape))
+            earlier = "read", reader, int(history.read_lines[units[first], reader])
+            self._report(lanes, access, history, int(units[first]), int(threads[first]), *earlier)
+        writes = history.writes
+        writes["agent"][units], writes["time"][units] = agents, times
+        writes["line"][units], writes["site"][units], writes["warps"][units] = access.line, site, 0
+        if (
+            not agent
+            and access.kind == "write"
+            and (repeats.any() or (writes["agent"][units] != agents).any())
+        ):
+            # Several warps wrote one element, and each of them may read it back.
+            earlier_warps = np.where(repeats, last["warps"] | np.left_shift(1, last["agent"]), 0)
+            np.bitwise_or.at(writes["warps"], units, own_bit | earlier_warps)
+
+    def _stamp(self, agent: Agent | None, warps: Value) -> tuple[Value, Value]:
+        if agent is None:
+            return warps, self._known[warps, warps]
+        if agent.kind == "barrier":
+            return self._barriers + agent.barrier, agent.phase + 1
+        return self._agents(agent.kind, warps), self._committed[agent.kind][warps] + 1
+
+    def _report(
+        self,
+        lanes: Lanes,
+        access: Access,
+        history: _History,
+        unit: int,
+        thread: int,
+        verb: str,
+        agent: int,
+        line: int,
+    ) -> None:
+        place, cure = access.place, "wait for it"
+        if agent < self._products:
+            who, cure = f"warp {agent}", "barrier"
+        elif agent < self._copies:
+            who = f"a wgmma of warpgroup {agent - self._products}"
+        elif agent < self._barriers:
+            who, cure = f"an asynchronous copy of warp {agent - self._copies}", "wait and barrier"
+        else:
+            who = "a TMA copy"
+        element = element_name(place, unit * history.unit // place.dtype.itemsize)
+        second = f"{'read' if access.kind == 'read' else 'written'} by thread {thread}"
+        block = lanes.batch.name(int(lanes.batch.numbers[0]))
+        message = (
+            f"{element} is {verb} by {who}{on(line)}, and {second} (warp {thread // self._warp_size})"
+            f"{on(access.line)}, with no {cure} between them, in {block}."
+        )
+        lanes.launch.report("race", place.name, (line, access.line), message)

@@ -1,0 +1,176 @@
+"""What a running kernel consists of: the launch, the blocks that run together, and their lanes."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from ktui.languages.tilelang.onhost.simulator import ir
+from ktui.languages.tilelang.onhost.simulator.memory import Mask, Place, Shape, Storage, both
+from ktui.languages.tilelang.onhost.simulator.numbers import Value
+from ktui.model.kernel import Fault, FaultId
+
+BLOCK, THREAD, FIRST_LOOP = 0, 1, 2
+"""The axes of a value. One for each nested parallel loop follows, and the last is a vector's."""
+
+AccessKind = Literal["read", "write", "atomic"]
+Operation = Callable[["Lanes", ir.Call], Any]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the simulator needs to know of a target."""
+
+    warp_size: int = 32
+    has_tf32: bool = True
+    """Whether a product of fp32 tiles goes to tensor cores."""
+    guards_edges: bool = True
+    """Whether the compiler guards global accesses."""
+
+
+@dataclass(slots=True)
+class Access:
+    kind: AccessKind
+    place: Place
+    mask: Mask
+    line: int
+    values: Value = None
+    """What a write is about to store."""
+    agent: Any = None
+    """What makes the access in the background, if not the thread itself. See `clocks.Agent`."""
+
+
+class Watcher(Protocol):
+    def note(self, lanes: "Lanes", access: Access) -> None:
+        """It is called before the access is made."""
+
+
+@dataclass
+class Launch:
+    """One pass over some blocks of a kernel."""
+
+    program: ir.Program
+    machine: Machine
+    operations: Mapping[str, Operation]
+    rank: int
+    has_values: bool = True
+    """It is false where only addresses and branches are worked out."""
+    prints: bool = False
+    fills: Mapping[str, int] = field(default_factory=dict)
+    """The byte that a buffer starts with, by name, where that is not the poison."""
+    checked_for_overflow: Mapping[ir.Expr, str] = field(default_factory=dict)
+    """The 32-bit arithmetic that leads to an index into a larger tensor, with that tensor's name."""
+    watchers: list[Watcher] = field(default_factory=list)
+    faults: dict[Any, Fault] = field(default_factory=dict)
+    unwritten_reads: dict[str, tuple[Fault, list[int]]] = field(default_factory=dict)
+    """By buffer, the first such read, and the first and last blocks with one. It may yet be harmless."""
+    globals: dict[ir.Allocate, Storage] = field(default_factory=dict)
+    steps: int = 0
+    step_limit: float = math.inf
+
+    def report(self, kind: FaultId, buffer: str, lines: tuple[int, ...], message: str) -> None:
+        lines = tuple(dict.fromkeys(line for line in lines if line))
+        self.faults.setdefault((kind, buffer, frozenset(lines)), Fault(kind, buffer, lines, message))
+
+
+@dataclass
+class Batch:
+    """The blocks that run in lockstep."""
+
+    numbers: Value
+    grid: Shape
+    threads: Shape
+    storages: dict[ir.Allocate, Storage] = field(default_factory=dict)
+    barriers: Any = None
+    clocks: Any = None
+
+    def name(self, number: int) -> str:
+        """Returns a block as messages call it."""
+        index = np.unravel_index(number, self.grid[::-1])[::-1]
+        used = max((axis + 1 for axis, count in enumerate(self.grid) if count > 1), default=1)
+        return f"block {index[0]}" if used == 1 else f"block ({', '.join(map(str, index[:used]))})"
+
+
+class Lanes:
+    """Threads that run in lockstep, in every block of a batch, and in every iteration of a parallel loop."""
+
+    def __init__(self, launch: Launch, batch: Batch, threads: Value, env: dict[ir.Var, Any]) -> None:
+        self.launch = launch
+        self.batch = batch
+        self.rank = launch.rank
+        self.env = env
+        self.threads = self.on_axis(THREAD, threads.astype(np.int32))
+        self.blocks = self.on_axis(BLOCK, batch.numbers)
+        self.mask: Mask = None
+        self.line = 0
+        self.statement: ir.Stmt | None = None
+        self.loops: list[tuple[ir.Var, int]] = []
+        """The parallel loops that it is in, with their extents."""
+        self.is_collective = False
+        """Whether the threads share the work, as in a parallel loop or a tile operation."""
+        self.left: dict[str, Value] = {}
+        """The lanes that have taken a `break`, a `continue` or a `return`."""
+        self._team: Mask = None
+
+    def on_axis(self, axis: int, values: Value) -> Value:
+        return values.reshape([-1 if one == axis else 1 for one in range(self.rank)])
+
+    @property
+    def shape(self) -> Shape:
+        """It has one entry for every execution of the current statement."""
+        loops = [extent for _, extent in self.loops]
+        threads = 1 if self.is_collective else self.threads.size
+        return (self.blocks.size, threads, *loops, *[1] * (self.rank - FIRST_LOOP - len(loops)))
+
+    @contextmanager
+    def collective(self) -> Iterator[None]:
+        outer = self.mask, self.is_collective, self._team
+        if not self.is_collective:
+            self.is_collective, self._team = True, self.mask
+            if self.mask is not None and self.mask.shape[THREAD] > 1:
+                if (np.diff(self.mask.astype(np.int8), axis=THREAD, prepend=0) > 0).sum(THREAD).max() > 1:
+                    raise ir.UnmodelledError("a tile operation on scattered threads")
+                self.mask = self.mask.any(THREAD, keepdims=True)
+        try:
+            yield
+        finally:
+            self.mask, self.is_collective, self._team = outer
+
+    def common(self, value: Value, name: str) -> Value:
+        """Returns the value that the threads of a collective operation agree on."""
+        team = np.broadcast_to(True, value.shape) if self._team is None else self._team
+        team, value = np.broadcast_arrays(team, value)
+        first = np.take_along_axis(value, team.argmax(THREAD, keepdims=True), THREAD)
+        if both(team & (value != first) & (value == value), self.mask).any():
+            raise ir.UnmodelledError(f"{name}, which differs between threads, in a parallel loop")
+        return first
+
+    def uniform(self, value: Value, what: str) -> int:
+        """Returns the one number that all active lanes hold."""
+        if not np.ndim(value):
+            return int(value)
+        value, mask = np.broadcast_arrays(value, True if self.mask is None else self.mask)
+        if (chosen := value[mask]).min() != chosen.max():
+            raise ir.UnmodelledError(f"{what} that differs between threads or blocks")
+        return int(chosen[0])
+
+    def who(self, position: Shape) -> str:
+        """Returns a lane as messages call it."""
+        block = self.batch.name(self.batch.numbers[position[BLOCK]])
+        if self.loops and self.is_collective:
+            at = ", ".join(f"{var.name}={position[FIRST_LOOP + n]}" for n, (var, _) in enumerate(self.loops))
+            return f"iteration {at} of {block}"
+        return block if self.is_collective else f"thread {self.threads.item(position[THREAD])} of {block}"
+
+
+def first_lane(flags: Value) -> Shape:
+    return tuple(int(index) for index in np.unravel_index(flags.argmax(), flags.shape))
+
+
+def at_lane(value: Value, position: Shape) -> Any:
+    if not np.ndim(value):
+        return value
+    return value[tuple(min(index, count - 1) for index, count in zip(position, value.shape, strict=True))]

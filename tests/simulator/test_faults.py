@@ -1,0 +1,114 @@
+from pathlib import Path
+
+import pytest
+
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench.correctness.diagnosis import diagnose_kernel
+from ktui.workbench.correctness.runs import run_record, run_script
+from ktui.workbench.kernel.verdict import exit_status
+from tests.support.screen import running
+from tests.support.scripts import SCALE, write_script
+
+FAULTY = Path(__file__).with_name("faulty.py")
+
+# The kernel, its fault, the buffer, and words that say where and who.
+FAULTS = [
+    ("past_the_tile", "out-of-bounds", "tile", "tile[254] is written by iteration i=254 of block 0"),
+    ("never_cleared", "uninitialised", "largest", "largest[0] is read by iteration i=0 of block 1"),
+    ("half_written", "uninitialised", "y", "128 of the 256 elements of the output y are never written"),
+    ("one_word", "race", "y", "y[0] is written by iteration i=0 of block 0 and by iteration i=255"),
+    ("neighbours", "race", "tile", "tile[255] is written by iteration i=255 of block 0"),
+    ("cleared_by_one_block", "race", "y", "updated atomically by block 1"),
+    ("no_barrier", "race", "tile", "tile[255] is written by warp 7"),
+    ("never_awaited", "race", "tile", "an asynchronous copy of warp 0"),
+    ("wrong_count", "deadlock", "ready", "ready[0], which has had 128 of 256 arrivals"),
+    ("far_page", "index-overflow", "cache", "19999 * 131072 is 2,621,308,928"),
+    ("last_of_many", "out-of-bounds", "tile", "tile[128] is read by iteration i=127 of block 524287"),
+]
+
+
+def run(bench, *args):
+    script = Script(Location(str(FAULTY)), args=args, device="cpu")
+    return run_script(bench, script, passes=False, binaries=False)
+
+
+@pytest.fixture(scope="module")
+def faulty(bench):
+    return run(bench)
+
+
+def named(build, name):
+    return next(kernel for kernel in build.kernels if kernel.name == name)
+
+
+@pytest.mark.parametrize(("name", "kind", "buffer", "words"), FAULTS)
+def test_a_fault_is_named_with_its_buffer_and_lines(faulty, name, kind, buffer, words):
+    kernel = named(faulty, name)
+    marked = [n for n, text in enumerate(FAULTY.read_text().splitlines(), 1) if text.endswith(f"  # {name}")]
+    (fault,) = kernel.faults
+    assert (fault.id, fault.buffer, sorted(fault.lines)) == (kind, buffer, marked)
+    assert words in fault.message
+    assert kernel.check.status in ("fail", "unchecked")
+
+
+def test_the_controls_are_clean(bench):
+    build = run(bench, "--fixed")
+    assert len(build.kernels) == len(FAULTS) and not build.failed
+    for kernel in build.kernels:
+        assert (kernel.search.faults, kernel.search.suspected, kernel.search.gaps) == ((), (), ()), (
+            kernel.name
+        )
+        assert kernel.check.status == ("unchecked" if kernel.name in ("far_page", "last_of_many") else "pass")
+
+
+def test_a_fault_replaces_the_guess_from_the_pattern(faulty):
+    kernel = named(faulty, "one_word")
+    pattern = diagnose_kernel(kernel).pattern
+    assert (pattern.name, pattern.evidence) == ("race", kernel.faults[0].message)
+
+
+RACY = SCALE.replace(
+    "out_idx=[-1]", 'out_idx=[-1], pass_configs={"tl.disable_thread_storage_sync": True}'
+).replace(
+    "            for i in T.Parallel(block):\n                y[tile * block + i] = x[tile * block + i] * factor",
+    """\
+            held = T.alloc_shared((block,), "float32")
+            for i in T.Parallel(block):
+                held[block - 1 - i] = x[tile * block + block - 1 - i]
+            for i in T.Parallel(block):
+                y[tile * block + i] = held[i] * factor""",
+)
+CHECK = "torch.testing.assert_close(scale(256)(x), x * 2)"
+
+
+def test_right_values_with_a_fault_are_no_pass(bench, tmp_path):
+    build = run_script(bench, write_script(tmp_path, CHECK, RACY, device="cpu"), passes=False, binaries=False)
+    (kernel,) = run_record(build)["kernels"]
+    assert (exit_status(build), kernel["check"]["status"], kernel["check"]["mismatches"]) == (1, "fail", 0)
+    assert [(fault["id"], fault["lines"]) for fault in kernel["faults"]] == [("race", (13, 15))]
+
+
+def test_an_output_that_is_rightly_left_unwritten_is_only_remarked_on(bench, tmp_path):
+    head = SCALE.replace("T.ceildiv(n, block)", "1")
+    body = "torch.testing.assert_close(scale(256)(x)[:64], x[:64] * 2)"
+    build = run_script(bench, write_script(tmp_path, body, head, device="cpu"), passes=False, binaries=False)
+    (kernel,) = build.kernels
+    assert (exit_status(build), kernel.faults) == (0, ())
+    assert "192 of the 256" in kernel.search.suspected[0].message
+
+
+def test_the_c_backend_does_not_pass_a_kernel_alone(bench, tmp_path):
+    head = SCALE.replace("y[tile * block + i] =", "y[tile * block + i // 2] =")
+    script = write_script(tmp_path, "scale(256)(x)", head, target="cpu")
+    (kernel,) = run_script(bench, script, passes=False, binaries=False).kernels
+    assert "race" in {fault.id for fault in kernel.faults}
+
+
+async def test_the_margin_marks_both_lines_of_a_race(bench, tmp_path):
+    script = write_script(tmp_path, CHECK, RACY, device="cpu")
+    async with running(bench, script.location.path, size=(140, 40)) as screen:
+        await screen.see("Compiled only", 60)
+        await screen.press("r")
+        await screen.see("✗ 1 fault", 60)
+        await screen.until(lambda: screen.text().count("✗ race") == 2)

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.verdict import exit_status
+from tests.support import needs
+from tests.support.scripts import SCALE, write_script
+
+
+def run(bench, script):
+    return build_script(bench, script, run=True, passes=False, binaries=False)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("0", marks=pytest.mark.gpu)])
+def test_right_kernels_match_torch_and_have_no_fault(bench, device):
+    build = run(bench, Script(Location(str(Path(__file__).with_name("right.py"))), device=device))
+    assert (build.error, len(build.kernels)) == (None, 11)
+    for kernel in build.kernels:
+        # The order of what it keeps is free, so that is sorted before it is compared.
+        status = "partial" if kernel.name == "compaction" else "pass"
+        assert (kernel.check.status, kernel.faults, kernel.search.suspected) == (status, (), ()), kernel.name
+
+
+def test_the_ascend_sample_gets_a_verdict_that_says_what_was_not_searched(bench):
+    (kernel,) = run(bench, Script(Location(str(needs.SAMPLES / "gemm_relu_ascend.py")), device="cpu")).kernels
+    assert (kernel.check.status, kernel.faults) == ("pass", ())
+    assert "races between warps" in kernel.search.gaps[0]
+
+
+def test_an_operation_that_is_not_modelled_is_refused_by_name(bench, tmp_path):
+    head = SCALE.replace("* factor", '* T.call_extern("float32", "lgammaf", x[i])')
+    build = run(
+        bench, write_script(tmp_path, "torch.testing.assert_close(scale(256)(x), x)", head, device="cpu")
+    )
+    (kernel,) = build.kernels
+    assert kernel.not_run == "The simulator does not model the operation lgammaf."
+    assert (kernel.check.status, kernel.error, exit_status(build)) == ("unchecked", None, 3)
+
+
+def test_a_launch_that_is_refused_halfway_is_no_result(bench, tmp_path):
+    wait = "            while T.atomic_load(x[0]) < 100:\n                T.atomic_add(y[0], 0)\n"
+    head = SCALE.replace("\n    return main", f"{wait}\n    return main")
+    build = run(
+        bench, write_script(tmp_path, "torch.testing.assert_close(scale(256)(x), x)", head, device="cpu")
+    )
+    (kernel,) = build.kernels
+    assert "a loop that waits for another block" in kernel.not_run
+    assert (kernel.check.status, kernel.error, exit_status(build)) == ("unchecked", None, 3)
