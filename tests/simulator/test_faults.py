@@ -71,7 +71,7 @@ def test_a_fault_replaces_the_guess_from_the_pattern(faulty):
 RACY = SCALE.replace(
     "out_idx=[-1]", 'out_idx=[-1], pass_configs={"tl.disable_thread_storage_sync": True}'
 ).replace(
-    "            for i in T.Parallel(block):\n                y[tile * block + i] = x[tile * block + i] * factor",
+    SCALE[SCALE.index("            for i") : SCALE.index("\n\n    return main")],
     """\
             held = T.alloc_shared((block,), "float32")
             for i in T.Parallel(block):

@@ -119,6 +119,8 @@ class Fault:
     lines: tuple[int, ...]
     """In the kernel's file. A race has the earlier access first."""
     message: str
+    block: tuple[int, ...] = ()
+    """The index of a block in which it happens, if it belongs to one."""
 
 
 NOT_AT_ALL = "for faults"

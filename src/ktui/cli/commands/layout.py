@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ktui.cli.assembly_options import launch_options, open_source, source_options, take_launch
-from ktui.cli.options import json_option, with_bench
+from ktui.cli.options import CommandWithTail, json_option, make_script, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.layout import Access, Layout
 from ktui.model.text import plain_text
@@ -24,7 +24,7 @@ _IN_FULL = 12
 """More accesses than this make a table."""
 
 
-@click.command("layout")
+@click.command("layout", cls=CommandWithTail)
 @source_options
 @click.option("--kernel", metavar="NAME", help="Only this kernel.")
 @click.option("--line", type=click.IntRange(1), metavar="N", help="Only the accesses on this line.")
@@ -35,6 +35,10 @@ _IN_FULL = 12
     "--iteration", type=click.IntRange(0), default=0, metavar="N", help="Of an access in a loop, from 0."
 )
 @click.option("--addresses", is_flag=True, help="With --json, list every thread's address.")
+@click.option("--call", metavar="EXPR", help="Of a script: build a kernel in a module that builds none.")
+@click.option(
+    "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Of a script: override a jit argument."
+)
 @json_option
 @with_bench
 def command(
@@ -49,7 +53,20 @@ def command(
     """Show where each thread's LDS and global accesses land, with bank conflicts and coalescing.
 
     FILE is assembly or a code object. If lines such as `print "layout lds"` mark accesses, only those show.
+    It may also be a script, whose tiles' layouts are shown too.
     """
+    for_script = {name: options.pop(name) for name in ("call", "settings", "tail")}
+    if options["path"].partition("::")[0].endswith(".py"):
+        from ktui.cli.tile_layouts import show_tile_layouts
+        from ktui.workbench.project.subjects import locate_subject
+
+        subject = locate_subject(bench, options["path"])
+        show_tile_layouts(
+            bench, make_script(subject, kernel=kernel, target=options["target"], **for_script), line, as_json
+        )
+        return
+    if any(for_script.values()):
+        raise click.UsageError("--call, --set and arguments after `--` are for a script.")
     launch = replace(
         take_launch(options),
         iteration=options.pop("iteration"),

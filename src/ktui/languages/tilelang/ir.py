@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from ktui.languages.features.ir import Ir, IrReader
+from ktui.languages.tilelang.layout_conflicts import explain_conflict
 from ktui.languages.tilelang.onhost.runtimes import DIALECTS, TILE_LOWERING
 from ktui.languages.tilelang.tile_paths import PATH_RULES, OperationIndex
 from ktui.model.kernel import Failure, Kernel, TileOperation
@@ -26,7 +27,10 @@ class TirReader(IrReader):
         return self._index.with_paths([lowering.after.text], PATH_RULES.get(runtime, ()), spaces)
 
     def explain(self, kernel: Kernel, failure: Failure) -> Failure:
-        if kernel.passes and (reason := _wrong_dialect(kernel.passes[0].before.text, kernel.target)):
+        if conflict := explain_conflict(kernel, failure):
+            return conflict
+        written = kernel.passes[0].before.text if kernel.passes else ""
+        if written and (reason := _wrong_dialect(written, kernel.target)):
             failure = replace(failure, message=f"{reason}\n{failure.message}")
         if not (failure.pass_name and kernel.file) or (failure.line and "-->" in failure.detail):
             return failure

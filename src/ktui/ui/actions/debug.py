@@ -4,6 +4,15 @@ from ktui.ui.actions.action import Action
 
 ACTIONS = (
     Action("debug", "run", "run", "Start a program, or let it go on", footer=True, starts=True),
+    Action(
+        "debug",
+        "simulate",
+        "simulate",
+        "Step through the Kernel pane's kernel in the simulator",
+        ("X",),
+        footer=True,
+        starts=True,
+    ),
     Action("debug", "next", "step", "Step one line; in the Instructions tab, one instruction", footer=True),
     Action("debug", "pin", "breakpoint", "Set or clear a breakpoint on this line", footer=True),
     Action(
@@ -39,4 +48,24 @@ ACTIONS = (
     Action("debug", "end", "end", "Kill a started program, or detach from an attached one", ("Q",)),
     Action("debug", "next_tab", "next tab", "Next tab"),
     Action("debug", "previous_tab", "previous tab", "Previous tab"),
+    Action("debug_steps", "next", "step", "Step to the next tile operation", footer=True),
+    Action("debug_steps", "previous", "back", "Step back", footer=True),
+    Action("debug_steps", "next_tab", "buffer", "Show the next buffer", footer=True),
+    Action("debug_steps", "previous_tab", "previous buffer", "Show the previous buffer"),
+    Action("debug_steps", "view", "heat map", "Show values, or a heat map", footer=True),
+    Action("debug_steps", "go_to", "block", "Choose the block", footer=True),
+    Action("debug_steps", "not_finite", "NaN", "Go to the block's first NaN or Inf", ("I",), footer=True),
+    Action(
+        "debug_steps", "fault", "fault", "Go to the block and operation of the fault", ("F",), footer=True
+    ),
+    Action(
+        "debug_steps",
+        "writer",
+        "writer",
+        "Go to the block and operation that wrote an output's element",
+        ("W",),
+        footer=True,
+    ),
+    Action("debug_steps", "refresh", "refresh", "Record the block again, from the saved script"),
+    Action("debug_steps", "back", "leave", "Leave the simulator"),
 )

@@ -7,6 +7,7 @@ from ktui.hosts.host import Host
 from ktui.hosts.tools import configured_path, require_tool
 from ktui.model.errors import UnavailableError
 from ktui.model.fit import LaunchLimits
+from ktui.model.layout import Banks
 from ktui.model.request import BackendSpec
 from ktui.model.target import Target
 from ktui.model.task import Task
@@ -54,6 +55,14 @@ class Toolchain(Feature):
             "shared_memory_per_block_optin": shared,
             "shared_memory_per_multiprocessor": shared + 1024,
         }
+
+    def shared_banks(self, target: Target, kind: str, width: int) -> Banks | None:
+        """Returns how shared memory serves a warp's `load`, `store` or `atomic` of `width` bytes a lane."""
+        return None
+
+    def sector_bytes(self, target: Target) -> int:
+        """Returns the least that a global access fetches."""
+        return 32
 
     def launch_limits(self, target: Target) -> LaunchLimits:
         memories = dict(target.memory_limits)

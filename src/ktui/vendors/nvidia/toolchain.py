@@ -7,6 +7,7 @@ from typing import Any
 
 from ktui.hosts.host import Host
 from ktui.hosts.job import Runtime
+from ktui.model.layout import Banks
 from ktui.model.request import BackendSpec
 from ktui.model.target import Target
 from ktui.model.task import Task
@@ -36,6 +37,11 @@ class CudaToolchain(Toolchain):
     def device_properties(self, target: Target) -> dict[str, Any]:
         major, minor = divmod(int(re.sub(r"\D", "", target.name)), 10)
         return {**super().device_properties(target), "major": major, "minor": minor}
+
+    def shared_banks(self, target: Target, kind: str, width: int) -> Banks:
+        """A wavefront serves 128 bytes: a whole warp's words, or a half or a quarter of it."""
+        lanes = 128 // max(4, width)
+        return Banks(32, tuple(tuple(range(first, first + lanes)) for first in range(0, 32, lanes)))
 
 
 FEATURE = CudaToolchain

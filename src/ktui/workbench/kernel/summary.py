@@ -8,6 +8,7 @@ from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Fault,
 from ktui.model.text import Span, bar, format_bytes, format_seconds, plural
 from ktui.vendors import known_target
 from ktui.workbench.kernel.failures import failure_line
+from ktui.workbench.kernel.shrinking import what_to_shrink
 
 _GAP: Span = ("  ", "")
 _MARKS: Mapping[CheckStatus, Span] = {
@@ -161,6 +162,8 @@ def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = 
 def remarks(build: Build, kernel: Kernel | None) -> list[str]:
     """What else the user should know of this build."""
     found = list(build.notes)
+    if kernel:
+        found += what_to_shrink(kernel, memory_limits(kernel))
     if kernel and kernel.autotune_configs:
         chosen = ", ".join(
             f"{key}={kernel.arguments.get(key, value)}" for key, value in kernel.autotune_configs[0].items()

@@ -24,6 +24,7 @@ from ktui.languages.tilelang.onhost.host_stub import share_stub
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.signature import Signature
 from ktui.languages.tilelang.onhost.simulator import stages
+from ktui.languages.tilelang.onhost.simulator.inspector import LaunchInspector, refusing
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.simulation import Simulation
 from ktui.languages.tilelang.onhost.tracing import PassTracer
@@ -31,21 +32,9 @@ from ktui.model.kernel import Parameter
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend
 from ktui.worker.run.adapter.compilation import Compilation
+from ktui.worker.run.adapter.inspector import Inspector
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher, Recipe, plain
-from ktui.worker.run.adapter.outline import Anatomy, Outline
-
-
-class _KeepingTracer(PassTracer):
-    """Keeps the functions that the simulator searches, so that the kernel is lowered only once."""
-
-    def __init__(self, compilation: Compilation, outline: Outline, kept: dict[str, Any]) -> None:
-        super().__init__(compilation, outline)
-        self._kept = kept
-
-    def pass_started(self, mod: Any, event: Any) -> float:
-        if event.name.endswith(stages.LAST_PASS):
-            self._kept.update({var.name_hint: function for var, function in mod.functions.items()})
-        return super().pass_started(mod, event)
+from ktui.worker.run.adapter.outline import Anatomy
 
 
 @dataclass(eq=False, kw_only=True)
@@ -62,7 +51,7 @@ class TileLangKernel(HostKernel):
         """TileLang's own kernel object, once it is built for a device."""
         self.script_object: Any = None
         """The kernel object that the script was given."""
-        self._with_barriers: dict[str, Any] = {}
+        self._history: list[stages.AfterPass] = []
 
     @classmethod
     def of(
@@ -106,12 +95,11 @@ class TileLangKernel(HostKernel):
         if self.target.runtime == "c":
             progress()
             return preview.launcher(self.program, self._through_c())
-        try:
+        with refusing():
             self._simulation.require_modelled()
-        except UnmodelledError as unmodelled:
-            raise preview.refusal(unmodelled) from None
         return preview.launcher(self.program, self._simulate)
 
+    @refusing()
     def _simulate(self, args: list[Any]) -> None:
         self.note_search(self._simulation.run(args, self.program.out_idx, searches=self.is_listed))
 
@@ -132,18 +120,23 @@ class TileLangKernel(HostKernel):
         every = preview.with_outputs(self.program, args, place)
         self.note_search(self._simulation.search(every, self.program.out_idx))
 
+    def inspector(self, args: Sequence[Any], place: Callable[[Any], str]) -> Inspector:
+        every = preview.with_outputs(self.program, args, place)
+        arguments = self._simulation.arguments(every, self.program.out_idx)
+        return LaunchInspector(self._simulation, arguments, self._lowering_history, self.outline.file)
+
     @functools.cached_property
     def _simulation(self) -> Simulation:
-        return stages.simulation_of(self.program, self.target, self.outline, self._functions_with_barriers)
+        return stages.simulation_of(self.program, self.target, self.outline, self._lowering_history)
 
-    def _functions_with_barriers(self) -> stages.Functions:
-        if not self._with_barriers:
+    def _lowering_history(self) -> list[stages.AfterPass]:
+        if not self._history:
             # Its own errors are the build's to report.
             with contextlib.suppress(Exception):
                 self.lower(Compilation())
-        if not self._with_barriers:
+        if not self._history:
             raise UnmodelledError("a kernel that does not lower")
-        return self._with_barriers
+        return self._history
 
     def check_launch(self, args: Sequence[Any]) -> None:
         signature = Signature(self.program, args)
@@ -201,6 +194,6 @@ class TileLangKernel(HostKernel):
 
     @contextlib.contextmanager
     def _tracing(self, compilation: Compilation) -> Iterator[PassTracer]:
-        tracer = _KeepingTracer(compilation, self.outline, self._with_barriers)
+        tracer = stages.KeepingTracer(compilation, self.outline, self._history)
         with compiler_warnings.reported(tracer):
             yield tracer

@@ -5,7 +5,6 @@ from typing import Any
 
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.signature import Signature
-from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.worker.run.adapter.kernel import CannotRunError, Launcher, as_returned
 from ktui.worker.run.tensors.snapshots import poison
 
@@ -20,10 +19,6 @@ def require_small(flops: int) -> None:
         )
 
 
-def refusal(unmodelled: UnmodelledError) -> CannotRunError:
-    return CannotRunError(f"The simulator does not model {unmodelled}.")
-
-
 def with_outputs(program: TileProgram, passed: Sequence[Any], place: Callable[[Any], str]) -> list[Any]:
     """Returns an argument for each parameter. Outputs are poisoned, so that what is never written shows."""
     outputs = [poison(tensor) for tensor in Signature(program, passed).outputs(place)]
@@ -36,10 +31,7 @@ def launcher(program: TileProgram, run: Callable[[list[Any]], None]) -> Launcher
 
     def launch(*passed: Any) -> Any:
         args = with_outputs(program, passed, lambda _: "cpu")
-        try:
-            run(args)
-        except UnmodelledError as unmodelled:
-            raise refusal(unmodelled) from None
+        run(args)
         return as_returned([args[index] for index in program.out_idx])
 
     return launch

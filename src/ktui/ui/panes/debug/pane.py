@@ -15,6 +15,7 @@ from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import confirm, prompt
 from ktui.ui.panes.debug import launching
 from ktui.ui.panes.debug.orders import Order, Orders, Source
+from ktui.ui.panes.debug.stepping import Stepping
 from ktui.ui.panes.debug.views import DebugViews
 from ktui.ui.panes.debug.watch_lines import shown_format
 from ktui.ui.shell.pane import Pane
@@ -31,12 +32,15 @@ class DebugPane(Pane):
         self.session: DebugSession | None = None
         self.state = DebugState("ended")
         self.views = DebugViews()
+        self._stepping = Stepping(self, self._show_stepping, self._show_idle)
+        self._stepping.display = False
         self._remembered = store.Remembered()
         self._output: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._new_watch: str | None = None
 
     def compose_body(self) -> Iterable[Widget]:
         yield self.views
+        yield self._stepping
 
     def start(self) -> None:
         self._orders = self._new_orders()
@@ -60,6 +64,19 @@ class DebugPane(Pane):
 
     def action_options(self) -> None:
         launching.ask(self, self._remembered, False, self._launch)
+
+    def action_simulate(self) -> None:
+        if self.session:
+            raise KtuiError(
+                "A program is being debugged.", f"Press {self.key('debug.end')} to end that first."
+            )
+        self._stepping.record()
+
+    def _show_stepping(self) -> None:
+        self.views.display, self._stepping.display = False, True
+        self.show_body()
+        if self.is_current:
+            self.take_focus()
 
     def action_attach(self) -> None:
         launching.ask(self, self._remembered, True, self._launch)
@@ -310,11 +327,15 @@ class DebugPane(Pane):
 
     def _show_idle(self) -> None:
         watches = ", ".join(watch.expression for watch in self._remembered.watches)
+        self.background.cancel("steps")
+        self.views.display, self._stepping.display = True, False
         self.set_title()
         self.show_notice(
             "Nothing is being debugged.",
             f"Press {self.key('run')} to start a program, or {self.key('debug.attach')} to attach to one, "
             f"under whichever of {', '.join(debugger_names())} the host has.",
+            f"Press {self.key('debug.simulate')} to step through the Kernel pane's kernel in the simulator, "
+            "which needs no device.",
             f"Watches kept: {watches}" if watches else "",
             f"Watches can use the symbols of the file in the Assembly pane ({self.key('show_assembly')}).",
         )

@@ -13,6 +13,7 @@ from ktui.model.request import TargetSpec
 from ktui.model.run_events import Built, Lowered
 from ktui.worker.run.adapter.backend import Backend
 from ktui.worker.run.adapter.compilation import Compilation
+from ktui.worker.run.adapter.inspector import Inspector
 from ktui.worker.run.adapter.outline import Anatomy, HostParameter, Outline
 
 Launcher = Callable[..., Any]
@@ -76,6 +77,8 @@ class HostKernel(ABC):
         self.skip_reason = ""
         self.inputs: list[Any] | None = None
         """A snapshot of the arguments of its first real launch."""
+        self.skipped_inputs: list[Any] | None = None
+        """The arguments of its first skipped launch. A tensor with no real values has only a shape."""
         self.no_inputs = ""
         """Why a kernel that was launched has none."""
         self.captured_args: Sequence[Any] | None = None
@@ -124,6 +127,10 @@ class HostKernel(ABC):
 
         The tensors are on the CPU or have only a shape. `place` says which of the two an output is to be.
         """
+
+    def inspector(self, args: Sequence[Any], place: Callable[[Any], str]) -> Inspector:
+        """Takes what `search_for_faults` does."""
+        raise CannotRunError("Its language has no simulator.")
 
     def check_launch(self, args: Sequence[Any]) -> None:
         """Raises what a device would, for a launch that does not reach one."""

@@ -20,7 +20,8 @@ def search_skipped_launch(run: RunState, kernel: HostKernel, args: Sequence[Any]
     if any(origin_of(arg).made_up for arg in args if not torch.is_tensor(arg)):
         return
     with run.own_time():
-        _search(run, kernel, [_on_host(arg, has_values=not origin_of(arg).made_up) for arg in args])
+        kernel.skipped_inputs = [on_host(arg, has_values=not origin_of(arg).made_up) for arg in args]
+        _search(run, kernel, kernel.skipped_inputs)
 
 
 def report_search(run: RunState, kernel: HostKernel) -> None:
@@ -33,23 +34,27 @@ def search_device_launches(run: RunState) -> None:
     for kernel in run.kernels:
         if kernel.launched and run.on_device(kernel) and kernel.inputs is not None and not kernel.error:
             run.context.progress(f"Searching {kernel.name} for faults")
-            _search(run, kernel, [_on_host(arg, has_values=True) for arg in kernel.inputs])
+            _search(run, kernel, [on_host(arg, has_values=True) for arg in kernel.inputs])
             report_search(run, kernel)
 
 
 def _search(run: RunState, kernel: HostKernel, args: list[Any]) -> None:
     """The script's own verdict comes first: a search that breaks must not turn it into a crash."""
     try:
-        kernel.search_for_faults(args, lambda shaped: "cpu" if _fits(shaped) else "meta")
+        kernel.search_for_faults(args, place_of)
     except Exception as error:
         kernel.note_search(FaultSearch(gaps=(f"{NOT_AT_ALL}: {run.script.headline(error)}",)))
+
+
+def place_of(output: Any) -> str:
+    return "cpu" if _fits(output) else "meta"
 
 
 def _fits(tensor: Any) -> bool:
     return bool(tensor.untyped_storage().nbytes() <= PREVIEW_ELEMENTS * tensor.element_size())
 
 
-def _on_host(arg: Any, has_values: bool) -> Any:
+def on_host(arg: Any, has_values: bool) -> Any:
     """Returns a tensor with the same strides, on the CPU or else with no values."""
     if not torch.is_tensor(arg) or arg.is_meta:
         return arg

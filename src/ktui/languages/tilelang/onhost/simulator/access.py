@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
-from ktui.languages.tilelang.onhost.simulator.memory import Mask, Place, Pointer, both, joint_shape
+from ktui.languages.tilelang.onhost.simulator.memory import Mask, Place, Pointer, Shape, both, joint_shape
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, as_bits, bits_of, element_type, widened
 from ktui.languages.tilelang.onhost.simulator.state import THREAD, Access, Lanes, at_lane, first_lane
 from ktui.model.kernel import Fault
@@ -70,7 +70,7 @@ def report_outside(lanes: Lanes, address: Address, verb: str, outside: Value, co
     message = (
         f"{address.describe(position)} is {verb} by {lanes.who(position)}, but {name} has {size} elements."
     )
-    lanes.launch.report("out-of-bounds", name, (lanes.line,), message)
+    lanes.report("out-of-bounds", name, (lanes.line,), message, position)
 
 
 def load(lanes: Lanes, address: Address, mask: Mask = None, fallback: Value = 0, agent: Any = None) -> Value:
@@ -127,7 +127,10 @@ def check_written(lanes: Lanes, address: Address, place: Place, mask: Mask, verb
         )
         if storage.space == "global":
             message += " The launch allocates this output, and does not clear it."
-        reads[storage.name] = Fault("uninitialised", place.name, (lanes.line,), message), [block, block]
+        reads[storage.name] = (
+            lanes.fault("uninitialised", place.name, (lanes.line,), message, position),
+            [block, block],
+        )
     reads[storage.name][1][1] = block
 
 
@@ -148,13 +151,13 @@ def _check_agreement(lanes: Lanes, address: Address, place: Place, values: Value
     winners = both((place.flat == at_lane(place.flat, loser)) & ~lost, mask)
     writers = f"{lanes.who(loser)} and by {lanes.who(first_lane(winners))}"
     message = f"{address.describe(loser)} is written by {writers}, with different values and in no order."
-    report_race(lanes, place, (lanes.line,), message)
+    report_race(lanes, place, (lanes.line,), message, loser)
 
 
-def report_race(lanes: Lanes, place: Place, lines: tuple[int, ...], message: str) -> None:
+def report_race(lanes: Lanes, place: Place, lines: tuple[int, ...], message: str, position: Shape) -> None:
     if place.storage.space == "fragment":
-        raise FragmentRaceError(Fault("race", place.name, tuple(dict.fromkeys(lines)), message))
-    lanes.launch.report("race", place.name, lines, message)
+        raise FragmentRaceError(lanes.fault("race", place.name, lines, message, position))
+    lanes.report("race", place.name, lines, message, position)
 
 
 def element_name(place: Place, flat: int) -> str:

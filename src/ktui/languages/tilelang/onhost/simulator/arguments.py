@@ -7,24 +7,26 @@ import numpy as np
 import torch
 
 from ktui.languages.tilelang.onhost.simulator import ir
-from ktui.languages.tilelang.onhost.simulator.memory import Pointer, Storage, zeros
+from ktui.languages.tilelang.onhost.simulator.memory import Pointer, Storage, active, joint_shape, zeros
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of, element_type, split_type
 from ktui.languages.tilelang.onhost.simulator.state import Access, Lanes
+from ktui.model.kernel import Parameter
 
 
 class Arguments:
     """`fresh` are the positions of the outputs that the launch has allocated, and that hold nothing yet."""
 
-    def __init__(self, args: Sequence[Any], names: Sequence[str], fresh: Collection[int]) -> None:
+    def __init__(self, args: Sequence[Any], parameters: Sequence[Parameter], fresh: Collection[int]) -> None:
         self._args = args
+        self._parameters = parameters
         self.pointers: dict[int, Pointer] = {}
         self.valueless: set[Storage] = set()
         """Those of tensors that have only a shape. They read as zero."""
         storages: dict[Any, Storage] = {}
-        for position, (arg, name) in enumerate(zip(args, names, strict=True)):
+        for position, (arg, parameter) in enumerate(zip(args, parameters, strict=True)):
             if not isinstance(arg, torch.Tensor):
                 continue
-            memory = arg.untyped_storage()
+            memory, name = arg.untyped_storage(), parameter.name
             key = (position,) if arg.is_meta or not memory.nbytes() else memory.data_ptr()
             if key not in storages:
                 storages[key] = self._storage(arg, name)
@@ -56,6 +58,27 @@ class Arguments:
                     element_type(parameter.dtype)
                 )[()]
         return env
+
+    @property
+    def element_types(self) -> dict[Storage, np.dtype[Any]]:
+        """Elements of half a byte are taken in pairs."""
+        types = {
+            pointer.storage: element_type(self._parameters[at].dtype) for at, pointer in self.pointers.items()
+        }
+        return {
+            storage: dtype if bits_of(dtype) >= 8 else np.dtype(np.uint8) for storage, dtype in types.items()
+        }
+
+    def element(self, name: str, index: Sequence[int]) -> tuple[Storage, int] | None:
+        """Returns the storage of a tensor's element, and its offset in bits."""
+        for position, pointer in self.pointers.items():
+            tensor = self._args[position]
+            if pointer.name == name and len(index) == tensor.dim():
+                if not all(0 <= one < side for one, side in zip(index, tensor.shape, strict=True)):
+                    return None
+                elements = sum(one * stride for one, stride in zip(index, tensor.stride(), strict=True))
+                return pointer.storage, pointer.offset + 8 * elements * tensor.element_size()
+        return None
 
     def beyond_int32(self, program: ir.Program) -> list[ir.Buffer]:
         """Returns the parameters whose elements a 32-bit index cannot all reach."""
@@ -118,6 +141,18 @@ class Journal:
             for access, before in self._entries
             if access.place.storage in among
         ]
+
+    def bytes_written(self, storage: Storage) -> Value:
+        found = [np.zeros(0, np.int64)]
+        for access, _ in self._entries:
+            if (place := access.place).storage is storage:
+                starts = (
+                    active(place.flat, access.mask, joint_shape(place.shape, access.mask))
+                    * bits_of(place.dtype)
+                    // 8
+                )
+                found.append((starts[:, None] + np.arange(place.dtype.itemsize)).reshape(-1))
+        return np.concatenate(found)
 
     def undo(self) -> None:
         while self._entries:

@@ -189,4 +189,4 @@ class Clocks:
             f"{element} is {verb} by {who}{on(line)}, and {second} (warp {thread // self._warp_size})"
             f"{on(access.line)}, with no {cure} between them, in {block}."
         )
-        lanes.launch.report("race", place.name, (line, access.line), message)
+        lanes.report("race", place.name, (line, access.line), message)

@@ -52,12 +52,14 @@ def _cp_async(lanes: Lanes, call: ir.Call) -> None:
     element, width = split_type(target.dtype)
     count = ir.constant(call.args[2])
     size = count if call.name == "cp_async" else count * bits_of(element) * width // 8
-    words = along(-1, size // 4, lanes.rank)
-    address = access.at(source, words, "uint32")
+    # Until its loop is vectorised, a copy may be of less than a word.
+    unit = math.gcd(size, 4)
+    words, dtype = along(-1, size // unit, lanes.rank), f"uint{8 * unit}"
+    address = access.at(source, words, dtype)
     if call.args[3:]:
         allowed = evaluate(lanes, call.args[3])
         address.pointer.inside = np.reshape(allowed, np.shape(allowed) or (1,) * lanes.rank).astype(bool)
-    access.store(lanes, access.at(target, words, "uint32"), access.load(lanes, address), Agent("copy"))
+    access.store(lanes, access.at(target, words, dtype), access.load(lanes, address), Agent("copy"))
 
 
 def _matrix_rows(lanes: Lanes, pointer: Pointer, count: int) -> tuple[Address, Value]:
@@ -108,8 +110,11 @@ def _stmatrix(lanes: Lanes, call: ir.Call) -> None:
     access.store(lanes, address, by_thread(lanes, matrices.swapaxes(3, 4) if is_transposed else matrices))
 
 
-def _create_tensor_map(lanes: Lanes, call: ir.Call) -> None:
-    tensor_map, kind, rank, base, *rest = values_of(lanes, call.args)
+def _create_tensor_map(lanes: Lanes, call: ir.Call) -> _TensorMap:
+    """A tensor map is made where it is used, until a late pass has the host fill one in."""
+    operands = values_of(lanes, call.args)
+    tensor_map = operands.pop(0) if isinstance(operands[0], _TensorMap) else _TensorMap()
+    kind, rank, base, *rest = operands
     numbers = [int(number) for number in rest]
     shape, strides, box, steps = (numbers[part * rank : (part + 1) * rank] for part in range(4))
     interleave, swizzle, _, fills_nan = numbers[4 * rank :]
@@ -122,6 +127,7 @@ def _create_tensor_map(lanes: Lanes, call: ir.Call) -> None:
         box,
         swizzle,
     )
+    return tensor_map
 
 
 def _box(lanes: Lanes, tensor_map: _TensorMap, tile: Pointer, corner: list[Value]) -> tuple[Address, Address]:
@@ -205,6 +211,7 @@ LOWERED_OPERATIONS: dict[str, Operation] = {
     "ptx_stmatrix": _stmatrix,
     "tvm_stack_alloca": lambda *_: _TensorMap(),
     "__tvm_tensormap_create_tiled": _create_tensor_map,
+    "create_tma_descriptor": _create_tensor_map,
     "tma_load": _by_each_thread(_tma_load),
     "tma_store": _by_each_thread(_tma_store),
 }

@@ -79,7 +79,7 @@ def address_of(lanes: Lanes, buffer: ir.Buffer, indices: Sequence[Value]) -> Add
         Pointer(base.storage, base.offset, buffer.dtype, name, origin=base.origin), terms, indices, shape
     )
     # Shared and local memory are flat, so there only an address outside the whole buffer is wrong.
-    is_tensor = base.storage.space == "global" and not lanes.launch.program.is_lowered
+    is_tensor = base.storage.space == "global" and not lanes.launch.program.has_guards
     if is_tensor or base.storage.space == "fragment":
         inside = address.pointer.inside = _inside(indices, shape, lanes.rank)
         if inside is not None and not (is_tensor and lanes.launch.machine.guards_edges):
@@ -126,7 +126,7 @@ def _check_overflow(lanes: Lanes, call: ir.Call, operands: list[Value], result: 
             f"An index into {name} overflows int32 in {lanes.who(position)}: {sum_text} is "
             f"{at_lane(exact, position):,}, and becomes {at_lane(result, position):,}. Compute it in int64."
         )
-        lanes.launch.report("index-overflow", name, (lanes.line,), message)
+        lanes.report("index-overflow", name, (lanes.line,), message, position)
 
 
 def _under(lanes: Lanes, condition: Value, expr: ir.Expr) -> Value:

@@ -56,6 +56,8 @@ class Flow:
                     self._origins[descriptor] = tensor
 
     def _base(self, pointer: ir.Expr) -> ir.Var | None:
+        if isinstance(pointer, ir.Call) and pointer.name == "create_tma_descriptor":
+            return self._base(pointer.args[2])
         if isinstance(pointer, ir.Call):
             return self._base(pointer.args[0]) if pointer.args else None
         if isinstance(pointer, ir.Const):

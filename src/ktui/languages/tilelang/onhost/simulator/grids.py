@@ -104,7 +104,7 @@ class Run:
         self._choose = choose
         self._teams = teams
         self._interpreter = Interpreter(flow, self._grid)
-        self.has_clocks = False
+        self._has_clocks = not launch.has_values
 
     def start(self, env: dict[ir.Var, Any]) -> None:
         """Raises `DivergedError` after it has split a group. The pass has then to be made again."""
@@ -123,7 +123,7 @@ class Run:
         for first in range(0, len(blocks), size):
             batch = Batch(np.array(blocks[first : first + size], np.int64), sides, tuple(grid.threads))
             batch.barriers = Barriers(len(teams) * warp_size)
-            if self.has_clocks:
+            if self._has_clocks:
                 batch.clocks = Clocks(threads, warp_size)
                 self._launch.watchers.append(batch.clocks)
             team_of_thread = teams.repeat(warp_size)[:threads]
@@ -143,7 +143,7 @@ class Run:
                 watcher.forget()
 
     def _batch_size(self, grid: ir.Grid, teams: Value) -> int:
-        if self.has_clocks or teams.any() or any(map(_ONE_BLOCK_AT_A_TIME.search, self._flow.names)):
+        if self._has_clocks or teams.any() or any(map(_ONE_BLOCK_AT_A_TIME.search, self._flow.names)):
             return 1
         threads = math.prod(grid.threads)
         room = _MOST_ELEMENTS if "sync_grid" in self._flow.names else _BATCH_ELEMENTS
@@ -193,7 +193,7 @@ def _report_deadlock(waiting: dict[Lanes, Wait]) -> None:
     first = groups[0]
     message = f"No thread of {first.batch.name(int(first.batch.numbers[0]))} can go on. {' '.join(parts)}"
     buffer = next((waiting[lanes].buffer for lanes in groups if waiting[lanes].buffer), "")
-    first.launch.report("deadlock", buffer, tuple(lanes.line for lanes in groups), message)
+    first.report("deadlock", buffer, tuple(lanes.line for lanes in groups), message)
     raise DeadlockError
 
 

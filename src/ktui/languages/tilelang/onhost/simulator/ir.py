@@ -145,6 +145,8 @@ class Program:
     """Whether tile operations and parallel loops have become each thread's own statements."""
     safe_values: Mapping[Var, Expr]
     """What a guarded load past the edge gives, where that is not zero."""
+    has_guards: bool = False
+    """Whether the guards at the tensors' edges are spelt out. Until they are, they are implied."""
 
 
 def integer(value: int) -> Const:

@@ -70,7 +70,7 @@ class BlockRaces:
             f"and {_PAST[access.kind]} by {lanes.batch.name(int(at_lane(lanes.blocks, position)))}"
             f"{on(access.line)}. Blocks run in no order."
         )
-        lanes.launch.report("race", place.name, (line, access.line), message)
+        lanes.report("race", place.name, (line, access.line), message, position)
 
 
 def _clash(access: Access, kind: str, earlier: Value, others: Value) -> Value:
@@ -164,5 +164,5 @@ def _compare(lanes: Lanes, log: list[tuple[Access, Any]], lanes_shape: Shape) ->
                 f"{on(write.line)}, and {_PAST[access.kind]} by {lanes.who(other)}{on(access.line)}. "
                 "The iterations of a parallel loop run in no order."
             )
-            report_race(lanes, access.place, (write.line, access.line), message)
+            report_race(lanes, access.place, (write.line, access.line), message, other)
             return

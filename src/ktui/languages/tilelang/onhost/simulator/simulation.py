@@ -26,7 +26,7 @@ from ktui.languages.tilelang.onhost.simulator.skeleton import skeleton_of
 from ktui.languages.tilelang.onhost.simulator.source_lines import restore_lines
 from ktui.languages.tilelang.onhost.simulator.state import Launch, Machine, Watcher
 from ktui.languages.tilelang.onhost.simulator.statements import OutOfStepsError
-from ktui.model.kernel import NOT_AT_ALL, Fault, FaultSearch
+from ktui.model.kernel import NOT_AT_ALL, Fault, FaultSearch, Parameter
 
 SEARCH_STEPS = 20_000
 LOWERED_STEPS = 600_000
@@ -75,20 +75,21 @@ class Simulation:
         written: Callable[[], ir.Program],
         lowered: Callable[[], ir.Program] | None,
         machine: Machine,
-        names: Sequence[str],
+        parameters: Sequence[Parameter],
     ) -> None:
+        self.written = functools.cache(written)
         self._lowered = lowered
         self._programs: dict[str, Callable[[], ir.Program]] = {
-            "written": functools.cache(written),
+            "written": self.written,
             "lowered": lambda: self._whole_lowered.program,
             "skeleton": lambda: skeleton_of(self._whole_lowered),
         }
         self._searched: set[Any] = set()
         self._stages: dict[str, Stage | UnmodelledError] = {}
-        self._machine = machine
-        self._names = names
+        self.machine = machine
+        self._parameters = parameters
 
-    def _stage(self, name: str) -> Stage:
+    def stage(self, name: str) -> Stage:
         """A refusal is kept too, since it may have taken a whole lowering to get."""
         if name not in self._stages:
             try:
@@ -101,22 +102,29 @@ class Simulation:
 
     @functools.cached_property
     def _whole_lowered(self) -> Flow:
-        if self._lowered is None:
-            raise UnmodelledError("this target's barriers")
+        self.require_threads()
+        assert self._lowered
         flow = Flow(self._lowered())
         with contextlib.suppress(UnmodelledError):
-            restore_lines(flow, Flow(self._programs["written"]()))
+            restore_lines(flow, Flow(self.written()))
         return flow
 
     def _at_first_modelled_stage(self, found: _Findings, work: Callable[[Stage], object]) -> None:
         try:
-            work(self._stage("written"))
+            work(self.stage("written"))
         except UnmodelledError as refusal:
             if self._lowered is None:
                 raise
             if isinstance(refusal, FragmentRaceError):
                 found.suspected.append(refusal.fault)
-            work(self._stage("lowered"))
+            work(self.stage("lowered"))
+
+    def arguments(self, args: Sequence[Any], fresh: Collection[int]) -> Arguments:
+        return Arguments(args, self._parameters, fresh)
+
+    def require_threads(self) -> None:
+        if self._lowered is None:
+            raise UnmodelledError("this target's lowered IR")
 
     def require_modelled(self) -> None:
         """Raises `UnmodelledError` if no launch of the kernel could be run."""
@@ -124,7 +132,7 @@ class Simulation:
 
     def run(self, args: Sequence[Any], fresh: Collection[int], searches: bool) -> FaultSearch:
         """Runs every block. If it raises `UnmodelledError`, the tensors are as they were."""
-        arguments, found = Arguments(args, self._names, fresh), _Findings()
+        arguments, found = self.arguments(args, fresh), _Findings()
         problem = tuple(getattr(arg, "shape", arg) for arg in args)
         if searches and problem not in self._searched:
             self._searched.add(problem)
@@ -134,7 +142,7 @@ class Simulation:
 
     def search(self, args: Sequence[Any], fresh: Collection[int]) -> FaultSearch:
         """Runs the blocks at the grid's edges, and leaves the tensors as they were."""
-        arguments, found = Arguments(args, self._names, fresh), _Findings()
+        arguments, found = self.arguments(args, fresh), _Findings()
         if self._lowered is not None:
             self._search_lowered(arguments, found)
         try:
@@ -145,15 +153,15 @@ class Simulation:
 
     def _search_lowered(self, arguments: Arguments, found: _Findings) -> None:
         with contextlib.suppress(UnmodelledError):
-            written = self._stage("written")
+            written = self.stage("written")
             if not (_has_shared_memory(written.program) or arguments.beyond_int32(written.program)):
                 return
         try:
-            stage = self._stage("skeleton")
-            self._require_known_addresses(stage, arguments)
+            stage = self.stage("skeleton")
+            self.require_known_addresses(stage, arguments)
             overflows = stage.flow.narrow_arithmetic(arguments.beyond_int32(stage.program))
             choose = grids.edge_blocks if overflows else grids.first_and_last
-            with self._trial(stage, arguments, choose, has_values=False, checked_for_overflow=overflows) as (
+            with self.trial(stage, arguments, choose, has_values=False, checked_for_overflow=overflows) as (
                 launch,
                 _,
             ):
@@ -165,14 +173,14 @@ class Simulation:
             found.gaps.append(f"for races between warps beyond its first {SEARCH_STEPS:,} steps")
 
     def _search_edges(self, stage: Stage, arguments: Arguments, found: _Findings) -> None:
-        self._require_known_addresses(stage, arguments)
-        with self._trial(stage, arguments, grids.edge_blocks) as (launch, _):
+        self.require_known_addresses(stage, arguments)
+        with self.trial(stage, arguments, grids.edge_blocks) as (launch, _):
             # Before it is lowered, an index is not yet as wide as the compiler will make it.
             if not arguments.beyond_int32(stage.program):
                 found.faults += launch.faults.values()
         found.faults += self._harmful_reads(stage, arguments, launch)
 
-    def _require_known_addresses(self, stage: Stage, arguments: Arguments) -> None:
+    def require_known_addresses(self, stage: Stage, arguments: Arguments) -> None:
         """A few blocks cannot be run alone if where they go depends on values that are missing."""
         env = arguments.bind(stage.program)
         missing = arguments.valueless | (
@@ -187,15 +195,9 @@ class Simulation:
         before = {storage: storage.data.copy() for storage in written}
         limit = LOWERED_STEPS if stage.program.is_lowered else np.inf
         try:
+            options = {"prints": True, "step_limit": limit}
             launch = self._pass(
-                stage,
-                arguments,
-                grids.every_block,
-                lambda: _restore(before),
-                [],
-                searches,
-                prints=True,
-                step_limit=limit,
+                stage, arguments, grids.every_block, lambda: _restore(before), searches, options
             )
             if launch.steps > launch.step_limit:
                 raise UnmodelledError("a kernel that has to be run thread by thread, at this size")
@@ -230,37 +232,34 @@ class Simulation:
             for fills in ({}, *({name: byte} for byte in _GARBAGE)):
                 with (
                     contextlib.suppress(UnmodelledError),
-                    self._trial(stage, arguments, chosen, fills=fills) as (_, journal),
+                    self.trial(stage, arguments, chosen, fills=fills) as (_, journal),
                 ):
                     outcomes.append(journal.results(tensors))
             if not all(_are_same(outcomes[0], other) for other in outcomes[1:]):
                 yield fault
 
     @contextlib.contextmanager
-    def _trial(
-        self, stage: Stage, arguments: Arguments, choose: BlockChoice, **options: Any
+    def trial(
+        self,
+        stage: Stage,
+        arguments: Arguments,
+        choose: BlockChoice,
+        watchers: Sequence[Watcher] = (),
+        **options: Any,
     ) -> Iterator[tuple[Launch, Journal]]:
-        """Runs some blocks, and takes back what they wrote once the caller has looked at it."""
+        """Runs some blocks, and takes back what they wrote once the caller has looked at it.
+
+        `options` are fields of the `Launch`.
+        """
         journal, fills = Journal(), options.get("fills", {})
         refilled = {
-            s: s.data.copy() for s in arguments.fresh if s.name in fills and s not in arguments.valueless
+            one: one.data.copy() for one in set(arguments.fresh) - arguments.valueless if one.name in fills
         }
         for storage in refilled:
             storage.data.fill(fills[storage.name])
+        options = {"step_limit": SEARCH_STEPS, "watchers": [journal, *watchers], **options}
         try:
-            yield (
-                self._pass(
-                    stage,
-                    arguments,
-                    choose,
-                    journal.undo,
-                    [journal],
-                    True,
-                    step_limit=SEARCH_STEPS,
-                    **options,
-                ),
-                journal,
-            )
+            yield self._pass(stage, arguments, choose, journal.undo, True, options), journal
         finally:
             journal.undo()
             _restore(refilled)
@@ -271,29 +270,26 @@ class Simulation:
         arguments: Arguments,
         choose: BlockChoice,
         undo: Callable[[], None],
-        watchers: list[Watcher],
         searches: bool,
-        **options: Any,
+        options: Mapping[str, Any],
     ) -> Launch:
+        """It starts again whenever it learns that some warps have to run apart from the others."""
         env = arguments.bind(stage.program)
         while True:
-            launch = Launch(
-                stage.program, self._machine, stage.operations, stage.rank, watchers=list(watchers), **options
-            )
-            if searches and launch.has_values and not stage.flow.orders_blocks:
+            launch = Launch(stage.program, self.machine, stage.operations, stage.rank, **options)
+            launch.watchers = list(launch.watchers)
+            checks_values = searches and launch.has_values
+            if checks_values and not stage.flow.orders_blocks:
                 launch.watchers.append(BlockRaces(grids.written_storages(stage.flow, env)))
             for storage in arguments.fresh:
-                storage.written = zeros(storage.size, np.uint8) if searches and launch.has_values else None
-            run = Run(launch, stage.flow, choose, stage.teams)
-            run.has_clocks = not launch.has_values
+                storage.written = zeros(storage.size, np.uint8) if checks_values else None
             try:
-                run.start(env)
+                with contextlib.suppress(DeadlockError, OutOfStepsError):
+                    Run(launch, stage.flow, choose, stage.teams).start(env)
             except DivergedError:
                 undo()
-                continue
-            except (DeadlockError, OutOfStepsError):
-                pass
-            return launch
+            else:
+                return launch
 
 
 def _restore(contents: Mapping[Storage, Value]) -> None:

@@ -1,37 +1,76 @@
 """Takes from TileLang the forms of a kernel that the simulator runs."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tilelang
 from tilelang import tvm
 
 from ktui.languages.tilelang.onhost.program import TileProgram
+from ktui.languages.tilelang.onhost.runtimes import TILE_LOWERING
 from ktui.languages.tilelang.onhost.simulator import ir
 from ktui.languages.tilelang.onhost.simulator.simulation import Simulation
 from ktui.languages.tilelang.onhost.simulator.state import Machine
 from ktui.languages.tilelang.onhost.simulator.translate import translate
+from ktui.languages.tilelang.onhost.tracing import PassTracer
 from ktui.model.request import TargetSpec
+from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.outline import Outline
 
-LAST_PASS = "MakePackedAPI"
+LAYOUTS = "LayoutInference"
+BARRIERS = "ThreadSync"
+_GUARDS = "LegalizeSafeMemoryAccess"
+_MEANING = "LegalizeNegativeIndex"
+_LAST = "MakePackedAPI"
 """Before it, the barriers are in, and the host function still takes the kernel's own parameters."""
 
-Functions = Mapping[str, Any]
-"""The functions of a module, by name."""
+
+@dataclass(frozen=True)
+class AfterPass:
+    name: str
+    occurrence: int
+    functions: Mapping[str, Any]
+    done: frozenset[str]
+    """The passes that have run, this one among them."""
+
+
+class KeepingTracer(PassTracer):
+    """Keeps the module after each pass that changes it, so that a kernel is lowered only once."""
+
+    def __init__(self, compilation: Compilation, outline: Outline, history: list[AfterPass]) -> None:
+        """`history` is filled in only if lowering gets as far as the simulator follows it."""
+        super().__init__(compilation, outline)
+        self._history = history
+        self._so_far: list[AfterPass] = []
+        self._seen: Counter[str] = Counter()
+
+    def pass_finished(self, mod: Any, event: Any, state: float) -> None:
+        super().pass_finished(mod, event, state)
+        name = event.name.rpartition(".")[2]
+        self._seen[name] += 1
+        if name == _LAST:
+            self._history[:] = self._so_far
+        if _LAST in self._seen:
+            return
+        functions = {var.name_hint: function for var, function in mod.functions.items()}
+        last = self._so_far[-1].functions if self._so_far else {}
+        is_same = last.keys() == functions.keys() and all(functions[key].same_as(last[key]) for key in last)
+        if name == BARRIERS or not is_same:
+            self._so_far.append(AfterPass(name, self._seen[name] - 1, functions, frozenset(self._seen)))
 
 
 def simulation_of(
-    program: TileProgram, target: TargetSpec, outline: Outline, lowered: Callable[[], Functions]
+    program: TileProgram, target: TargetSpec, outline: Outline, history: Callable[[], Sequence[AfterPass]]
 ) -> Simulation:
-    """`lowered` returns the module as `LAST_PASS` gets it."""
     has_threads = target.runtime in ("cuda", "hip")
     return Simulation(
         lambda: translate(_as_meant(program.func), outline.file, is_lowered=False),
-        (lambda: translate_module(lowered(), outline.file, is_lowered=True)) if has_threads else None,
+        (lambda: translate_module(history()[-1], outline.file)) if has_threads else None,
         machine_of(program, target),
-        [parameter.name for parameter in outline.parameters],
+        outline.parameters,
     )
 
 
@@ -44,11 +83,15 @@ def machine_of(program: TileProgram, target: TargetSpec) -> Machine:
     )
 
 
-def translate_module(functions: Functions, file: str | None, is_lowered: bool) -> ir.Program:
+def translate_module(module: AfterPass, file: str | None) -> ir.Program:
+    functions = module.functions
     entries = [func for func in functions.values() if len(functions) == 1 or len(func.buffer_map)]
     if len(entries) != 1:
         raise ir.UnmodelledError("a module with no single entry")
-    return translate(entries[0], file, is_lowered, functions)
+    entry = entries[0] if _MEANING in module.done else _as_meant(entries[0])
+    program = translate(entry, file, TILE_LOWERING in module.done, functions)
+    program.has_guards = _GUARDS in module.done
+    return program
 
 
 def _as_meant(func: Any) -> Any:

@@ -70,10 +70,8 @@ class Launch:
     globals: dict[ir.Allocate, Storage] = field(default_factory=dict)
     steps: int = 0
     step_limit: float = math.inf
-
-    def report(self, kind: FaultId, buffer: str, lines: tuple[int, ...], message: str) -> None:
-        lines = tuple(dict.fromkeys(line for line in lines if line))
-        self.faults.setdefault((kind, buffer, frozenset(lines)), Fault(kind, buffer, lines, message))
+    after_step: "Callable[[Lanes, ir.Stmt], None] | None" = None
+    """It is called after each statement of a device function that is not inside a parallel loop."""
 
 
 @dataclass
@@ -87,9 +85,12 @@ class Batch:
     barriers: Any = None
     clocks: Any = None
 
+    def index(self, number: int) -> Shape:
+        return tuple(int(one) for one in np.unravel_index(number, self.grid[::-1])[::-1])
+
     def name(self, number: int) -> str:
         """Returns a block as messages call it."""
-        index = np.unravel_index(number, self.grid[::-1])[::-1]
+        index = self.index(number)
         used = max((axis + 1 for axis, count in enumerate(self.grid) if count > 1), default=1)
         return f"block {index[0]}" if used == 1 else f"block ({', '.join(map(str, index[:used]))})"
 
@@ -156,6 +157,19 @@ class Lanes:
         if (chosen := value[mask]).min() != chosen.max():
             raise ir.UnmodelledError(f"{what} that differs between threads or blocks")
         return int(chosen[0])
+
+    def fault(
+        self, kind: FaultId, buffer: str, lines: tuple[int, ...], message: str, position: Shape = (0,)
+    ) -> Fault:
+        """`position` is a lane of the block that has the fault."""
+        block = self.batch.index(self.batch.numbers[position[BLOCK]])
+        return Fault(kind, buffer, tuple(dict.fromkeys(line for line in lines if line)), message, block)
+
+    def report(
+        self, kind: FaultId, buffer: str, lines: tuple[int, ...], message: str, position: Shape = (0,)
+    ) -> None:
+        fault = self.fault(kind, buffer, lines, message, position)
+        self.launch.faults.setdefault((kind, buffer, frozenset(fault.lines)), fault)
 
     def who(self, position: Shape) -> str:
         """Returns a lane as messages call it."""

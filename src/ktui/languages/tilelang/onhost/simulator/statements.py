@@ -52,8 +52,10 @@ class Interpreter:
                     yield from waits
             else:
                 yield from self._control(lanes, stmt)
-                if lanes.left and not _narrow(lanes, lanes.mask):
-                    return
+            if launch.after_step and not lanes.loops and not isinstance(stmt, ir.Grid):
+                launch.after_step(lanes, stmt)
+            if lanes.left and not _narrow(lanes, lanes.mask):
+                return
 
     def _control(self, lanes: Lanes, stmt: ir.Evaluate | ir.If | ir.While | ir.Loop) -> Waits:
         outer = lanes.mask

@@ -34,6 +34,13 @@ def translate(
     return ir.Program(parameters, translator.body(func.body), is_lowered, translator.safe_values)
 
 
+def translate_formulas(
+    variables: Iterable[Any], formulas: Iterable[Any]
+) -> tuple[tuple[ir.Expr, ...], tuple[ir.Expr, ...]]:
+    translator = _Translator(None, False, {})
+    return translator.exprs(variables), translator.exprs(formulas)
+
+
 class _Translator:
     def __init__(self, file: str | None, is_lowered: bool, callees: Mapping[str, Any]) -> None:
         self._file = file
@@ -207,17 +214,17 @@ class _Translator:
                 str(node.name),
                 self._var(node.data),
                 str(node.dtype),
-                self._exprs(node.shape),
-                self._exprs(node.strides),
+                self.exprs(node.shape),
+                self.exprs(node.strides),
                 self._expr(node.elem_offset),
                 str(node.scope()) or "global",
             )
         return buffer
 
     def _element(self, node: Any) -> tuple[ir.Buffer, tuple[ir.Expr, ...]]:
-        return self._buffer(node.buffer), self._exprs(node.indices)
+        return self._buffer(node.buffer), self.exprs(node.indices)
 
-    def _exprs(self, nodes: Iterable[Any]) -> tuple[ir.Expr, ...]:
+    def exprs(self, nodes: Iterable[Any]) -> tuple[ir.Expr, ...]:
         return tuple(map(self._expr, nodes))
 
     def _expr(self, node: Any) -> ir.Expr:
@@ -247,30 +254,30 @@ class _Translator:
             case "Broadcast":
                 return ir.Call(kind, (self._expr(node.value),), dtype)
             case "Ramp":
-                return ir.Call(kind, self._exprs((node.base, node.stride)), dtype)
+                return ir.Call(kind, self.exprs((node.base, node.stride)), dtype)
             case "Select":
                 parts = node.condition, node.true_value, node.false_value
-                return ir.Call("if_then_else", self._exprs(parts), dtype)
+                return ir.Call("if_then_else", self.exprs(parts), dtype)
             case "Shuffle":
                 return ir.Call(
-                    kind, self._exprs(node.vectors), dtype, {"order": [int(i) for i in node.indices]}
+                    kind, self.exprs(node.vectors), dtype, {"order": [int(i) for i in node.indices]}
                 )
             case "Let":
-                return ir.Call(kind, (self._define(node.var), *self._exprs((node.value, node.body))), dtype)
+                return ir.Call(kind, (self._define(node.var), *self.exprs((node.value, node.body))), dtype)
         raise UnmodelledError(f"the expression {kind}")
 
     def _call(self, node: Any, dtype: str) -> ir.Expr:
         name, args = _callee(node)
         match name:
             case "region":
-                return ir.Region(*self._element(args[0]), self._exprs(args[2:]))
+                return ir.Region(*self._element(args[0]), self.exprs(args[2:]))
             case "access_ptr" | "address_of":
                 return ir.Region(*self._element(args[0]))
             case "tvm_access_ptr":
-                return ir.Call(name, self._exprs(args[1:3]), dtype, {"dtype": str(args[0].dtype)})
+                return ir.Call(name, self.exprs(args[1:3]), dtype, {"dtype": str(args[0].dtype)})
             case "infinity":
                 return ir.Const(np.array(np.inf).astype(element_type(dtype))[()], dtype)
-        operands = self._exprs(args)
+        operands = self.exprs(args)
         notes = {key: _plain(value) for key, value in (getattr(node, "annotations", None) or {}).items()}
         if name in maths.ROUNDED_TO_NEAREST and (name == "ieee_frsqrt" or ir.constant(operands[-1]) == "rn"):
             numbers = tuple(operand for operand in operands if operand.dtype != "handle")

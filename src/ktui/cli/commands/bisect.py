@@ -1,0 +1,45 @@
+from typing import Any
+
+import click
+
+from ktui.cli.options import (
+    CommandWithTail,
+    json_option,
+    make_script,
+    script_options,
+    subject_argument,
+    with_bench,
+)
+from ktui.cli.output import print_json, print_text, progress_task
+from ktui.model.errors import SubjectError, UnavailableError
+from ktui.model.simulation import InspectionSpec
+from ktui.workbench.bench import Bench
+from ktui.workbench.correctness.bisection import bisection_lines, bisection_record
+from ktui.workbench.correctness.inspection import inspect
+from ktui.workbench.project.subjects import locate_subject
+
+
+@click.command("bisect", cls=CommandWithTail)
+@subject_argument("script")
+@script_options
+@json_option
+@with_bench
+def command(bench: Bench, script: str, as_json: bool, **options: Any) -> None:
+    """Name the first compiler pass whose IR computes something else, or gains a fault."""
+    subject = make_script(locate_subject(bench, script), **options)
+    with progress_task() as task:
+        _, answers = inspect(bench, subject, InspectionSpec("bisect"), task)
+    records = [bisection_record(kernel, answer) for kernel, answer in answers]
+    first = next((record["first_wrong_pass"] for record in records if record["first_wrong_pass"]), None)
+    if as_json:
+        print_json({"first_wrong_pass": first, "kernels": records})
+    else:
+        for record in records:
+            print_text(f"{record['name']} · {record['target']} · {record['evidence']}")
+            print_text("\n".join(f"  {line}" for line in bisection_lines(record)))
+            if record["diff"]:
+                print_text(record["diff"].rstrip())
+    if first:
+        raise SystemExit(SubjectError.exit_status)
+    if any(record["not_run"] for record in records):
+        raise SystemExit(UnavailableError.exit_status)

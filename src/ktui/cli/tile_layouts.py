@@ -1,0 +1,57 @@
+"""What `ktui layout` does with a script."""
+
+import click
+
+from ktui.cli.output import print_json, print_table, print_text, progress_task
+from ktui.model.errors import SubjectError, UnavailableError
+from ktui.model.script import Script
+from ktui.model.simulation import InspectionSpec
+from ktui.model.text import printable
+from ktui.workbench.bench import Bench
+from ktui.workbench.correctness import layouts
+from ktui.workbench.correctness.inspection import inspect
+from ktui.workbench.kernel.failures import describe_failure, failure_record
+
+
+def show_tile_layouts(bench: Bench, script: Script, line: int | None, as_json: bool) -> None:
+    with progress_task() as task:
+        _, answers = inspect(bench, script, InspectionSpec("layouts"), task)
+    found = [(kernel, answer.layouts) for kernel, answer in answers if answer.layouts]
+    failure = next((kernel.error for kernel, _ in answers if kernel.error), None)
+    refusals = [
+        f"{kernel.name}: {answer.refusal}"
+        for kernel, answer in answers
+        if answer.refusal and not kernel.error
+    ]
+    warnings = [*refusals, *(f"{kernel.name}: {gap}" for kernel, one in found for gap in one.gaps)]
+    if as_json:
+        print_json(
+            {
+                "target": answers[0][0].target,
+                "evidence": "cpu-preview",
+                "accesses": [record for pair in found for record in layouts.access_records(*pair, line)],
+                "buffers": [
+                    layouts.buffer_record(kernel, buffer) for kernel, one in found for buffer in one.buffers
+                ],
+                "warnings": warnings,
+                "error": failure_record(failure),
+            }
+        )
+    for kernel, one in () if as_json else found:
+        records = layouts.access_records(kernel, one, line)
+        print_text(f"{kernel.name} · {kernel.target} · the first block · cpu-preview")
+        rows = [
+            (r["line"], r["buffer"], r["space"], r["kind"], r["vector_bytes"], layouts.access_verdict(r))
+            for r in records
+        ]
+        print_table(("line", "buffer", "space", "access", "bytes", "result"), rows, right=(0, 4))
+        touched = {name for op in kernel.operations if op.line == line for name in (*op.reads, *op.writes)}
+        for buffer in one.buffers:
+            if line is None:
+                print_text(layouts.buffer_heading(buffer))
+            elif buffer.name in touched:
+                print_text("\n".join(["", layouts.buffer_heading(buffer), *layouts.buffer_corner(buffer)]))
+    for message in (*warnings, *([describe_failure(failure)] if failure else [])):
+        click.echo(f"ktui: {printable(message)}", err=True)
+    if failure or refusals:
+        raise SystemExit((SubjectError if failure else UnavailableError).exit_status)

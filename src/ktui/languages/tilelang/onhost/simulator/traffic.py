@@ -1,0 +1,69 @@
+"""Keeps the addresses of each load and store that a block's warps make."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ktui.languages.tilelang.onhost.simulator import ir
+from ktui.languages.tilelang.onhost.simulator.memory import joint_shape
+from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of
+from ktui.languages.tilelang.onhost.simulator.state import THREAD, Access, Lanes, Launch
+from ktui.model.simulation import Traffic
+
+_KINDS: dict[str, Any] = {"read": "load", "write": "store", "atomic": "atomic"}
+_WIDEST = 16
+_KEPT = 256
+"""Of the times that a warp makes one access."""
+
+
+@dataclass
+class _Site:
+    count: int = 0
+    rows: list[Value] = field(default_factory=list)
+
+
+class TrafficLog:
+    def __init__(self, warp_size: int) -> None:
+        self._warp_size = warp_size
+        self._sites: dict[tuple[int, str, Any, Any, int], _Site] = {}
+        self._launch: Launch | None = None
+
+    def note(self, lanes: Lanes, access: Access) -> None:
+        if lanes.launch is not self._launch:
+            # The run has started again, with its warps in other groups.
+            self._launch, self._sites = lanes.launch, {}
+        if not _is_plain(lanes, access):
+            return
+        place, size = access.place, self._warp_size
+        shape = joint_shape(lanes.shape, place.flat, access.mask)
+        starts = place.flat * bits_of(place.dtype) // 8
+        addresses = np.broadcast_to(
+            starts if access.mask is None else np.where(access.mask, starts, -1), shape
+        )
+        width = -(-bits_of(place.dtype) * shape[-1] // 8)
+        if shape[-1] > 1 and (np.diff(place.flat) == 1).all() and width <= 2 * _WIDEST:
+            addresses, width = addresses[..., :: -(-shape[-1] // -(-width // _WIDEST))], min(width, _WIDEST)
+        else:
+            width = place.dtype.itemsize
+        by_thread = np.moveaxis(addresses, THREAD, -1).reshape(-1, shape[THREAD])
+        rows = np.pad(by_thread, ((0, 0), (0, -shape[THREAD] % size)), constant_values=-1).reshape(-1, size)
+        rows = rows[(rows >= 0).any(1)]
+        key = access.line, place.name, place.storage.space, _KINDS[access.kind], width
+        site = self._sites.setdefault(key, _Site())
+        site.rows += list(rows[: _KEPT - len(site.rows)])
+        site.count += len(rows)
+
+    def traffic(self) -> tuple[Traffic, ...]:
+        return tuple(
+            Traffic(*key, site.count, self._warp_size, np.array(site.rows, np.int64).tobytes())
+            for key, site in sorted(self._sites.items())
+            if site.count
+        )
+
+
+def _is_plain(lanes: Lanes, access: Access) -> bool:
+    """TMA, wgmma and the templates reach memory in ways of their own."""
+    assert lanes.statement
+    names = [part.name for part in ir.nodes(*ir.operands(lanes.statement)) if isinstance(part, ir.Call)]
+    return not any(name.startswith(("tma_", "ptx_wgmma", "AllReduce")) for name in names)

@@ -1,0 +1,126 @@
+"""What the simulator can be asked about one launch, beyond its verdict and its faults."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ktui.model.kernel import Fault
+from ktui.model.request import ExtensionSpec
+from ktui.model.wire import Event
+
+
+@dataclass(frozen=True)
+class Bisection:
+    first_wrong_pass: str | None
+    occurrence: int = 0
+    """It counts, from 0, the passes of that name."""
+    difference: str = ""
+    """How the IR after that pass differs from the kernel as it was written."""
+    also_suspect: tuple[str, ...] = ()
+    """The passes just before it whose IR could not be run, so that the fault may be theirs."""
+    runs: int = 0
+    gaps: tuple[str, ...] = ()
+    """What was not compared, in whole sentences."""
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """One load or store of the lowered kernel, as the first block's warps make it."""
+
+    line: int
+    buffer: str
+    space: Literal["shared", "global"]
+    kind: Literal["load", "store", "atomic"]
+    vector_bytes: int
+    count: int
+    """How many times a warp makes it."""
+    warp_size: int
+    addresses: bytes
+    """For some of those times, each lane's address as int64. An idle lane has -1."""
+
+
+@dataclass(frozen=True)
+class BufferMap:
+    """Where each element of a tile is kept, in row-major order."""
+
+    name: str
+    space: Literal["shared", "registers"]
+    shape: tuple[int, ...]
+    positions: tuple[int, ...]
+    """Its offset in the shared buffer, or its register in the thread, in elements."""
+    threads: tuple[int, ...] = ()
+    """The first thread that holds it."""
+    replicas: int = 1
+
+
+@dataclass(frozen=True)
+class Layouts:
+    traffic: tuple[Traffic, ...]
+    buffers: tuple[BufferMap, ...]
+    gaps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contents:
+    buffer: str
+    values: bytes
+    """In the buffer's `held_as` type."""
+    unwritten: bytes = b""
+    """One byte for each element, which is 1 if nothing has written it. It is empty if all were written."""
+
+
+@dataclass(frozen=True)
+class RecordedBuffer:
+    name: str
+    space: str
+    dtype: str
+    shape: tuple[int, ...]
+    held_as: Literal["float32", "float64"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A tile operation, a parallel loop or a store, and what it left in the buffers that it wrote."""
+
+    line: int
+    iteration: str
+    """The counters of the loops around it, such as `k=3`."""
+    contents: tuple[Contents, ...]
+    tensors: tuple[str, ...] = ()
+    """The tensors that it wrote."""
+    first_not_finite: tuple[str, int] | None = None
+    """The buffer and element where it made a NaN, or an Inf that it does not spell out."""
+    faults: tuple[Fault, ...] = ()
+    writes_element: bool = False
+    """Whether it wrote the element that was asked about."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    block: tuple[int, ...]
+    grid: tuple[int, ...]
+    buffers: tuple[RecordedBuffer, ...]
+    steps: tuple[Step, ...]
+    gaps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class InspectionSpec(ExtensionSpec):
+    factory = "ktui.worker.run.correctness.inspection:Inspect"
+
+    question: Literal["bisect", "layouts", "steps"]
+    kernel: int | None = None
+    """The index of the kernel. By default every kernel is asked."""
+    block: tuple[int, ...] = ()
+    element: tuple[str, tuple[int, ...]] | None = None
+    """An output and an index into it. The block that wrote it last is recorded in place of `block`."""
+
+
+@dataclass(frozen=True)
+class Inspected(Event):
+    """It has the answer to the question that was asked, or else a refusal."""
+
+    index: int
+    bisection: Bisection | None = None
+    layouts: Layouts | None = None
+    recording: Recording | None = None
+    refusal: str = ""

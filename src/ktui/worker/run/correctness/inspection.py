@@ -1,0 +1,44 @@
+"""Puts a caller's question to the simulator, once the script has ended."""
+
+from typing import Any
+
+from ktui.model.simulation import Inspected, InspectionSpec
+from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel
+from ktui.worker.run.correctness.fault_search import on_host, place_of
+from ktui.worker.run.extension import Extension
+from ktui.worker.run.tensors.generating import generated_arguments, has_fixed_sizes
+
+
+class Inspect(Extension[InspectionSpec]):
+    def finished(self) -> None:
+        for kernel in self.run.kernels:
+            is_asked = self.spec.kernel in (None, kernel.index) and self.run.request.kernel in (
+                None,
+                kernel.name,
+            )
+            if is_asked:
+                self.run.context.progress(f"Simulating {kernel.name}")
+                self.run.context.emit(self._answer(kernel))
+
+    def _answer(self, kernel: HostKernel) -> Inspected:
+        spec = self.spec
+        try:
+            inspector = kernel.inspector(_arguments(kernel), place_of)
+            if spec.question == "bisect":
+                return Inspected(kernel.index, bisection=inspector.bisect())
+            if spec.question == "layouts":
+                return Inspected(kernel.index, layouts=inspector.layouts())
+            return Inspected(kernel.index, recording=inspector.record(spec.block, spec.element))
+        except CannotRunError as reason:
+            return Inspected(kernel.index, refusal=str(reason))
+
+
+def _arguments(kernel: HostKernel) -> list[Any]:
+    """Returns those of its first launch. One that the script never launches gets generated ones."""
+    args = kernel.inputs if kernel.inputs is not None else kernel.skipped_inputs
+    if args is None and not has_fixed_sizes(kernel):
+        raise CannotRunError("The script never launches it, and its sizes are known only at launch.")
+    return [
+        on_host(arg, has_values=True)
+        for arg in (generated_arguments(kernel, "cpu") if args is None else args)
+    ]

@@ -1,0 +1,142 @@
+"""Bisection, layouts and stepping."""
+
+import pytest
+
+from ktui.languages.tilelang.layout_conflicts import explain_conflict
+from ktui.model.kernel import Failure, Kernel, Resources, TileBuffer, TileOperation
+from ktui.model.simulation import InspectionSpec
+from ktui.workbench.correctness import layouts
+from ktui.workbench.correctness.bisection import bisection_record
+from ktui.workbench.correctness.inspection import inspect
+from ktui.workbench.kernel.shrinking import what_to_shrink
+from tests.support.screen import running
+from tests.support.scripts import write_script
+
+TRANSPOSE = """\
+import tilelang
+import tilelang.language as T
+import torch
+
+
+@tilelang.jit(out_idx=[-1])
+def transpose(pad=0):
+    @T.prim_func
+    def main(x: T.Tensor((64, 64), "float32"), y: T.Tensor((64, 64), "float32")):
+        with T.Kernel(2, 2, threads=1024) as (bx, by):
+            tile, logs = T.alloc_shared((32, 32 + pad), "float32"), T.alloc_fragment((32, 32), "float32")
+            for i, j in T.Parallel(32, 32):
+                tile[i, j] = x[by * 32 + i, bx * 32 + j]
+            for i, j in T.Parallel(32, 32):
+                logs[i, j] = T.log(tile[j, i])
+            T.copy(logs, y[bx * 32, by * 32])
+
+    return main
+
+
+x = torch.ones(64, 64).cuda()
+"""
+
+FAULTY_PASSES = """
+from tilelang import tvm
+tirx, right = tvm.tirx, tilelang.transform.{name}
+
+def spoil(node):
+    {spoil}
+
+@tirx.transform.prim_func_pass(opt_level=0, name="{name}")
+def faulty(func, module, context):
+    func = right()(tvm.IRModule({{"main": func}}))["main"]
+    return func.with_body(tirx.stmt_functor.ir_transform(func.body, None, spoil, ["tirx.BufferStore"]))
+
+tilelang.transform.{name} = lambda *_, **__: faulty
+transpose()(x + torch.rand(64, 64).cuda())
+"""
+DOUBLES = (
+    'return tirx.BufferStore(node.buffer, node.value * 2, node.indices) if node.buffer.name == "y" else None'
+)
+DROPS_STORES = 'return tirx.Evaluate(0) if node.buffer.name == "y" else None'
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "words"),
+    [
+        ("FlattenBuffer", DOUBLES, "y[0, 0] is "),
+        ("LegalizeSafeMemoryAccess", DROPS_STORES, "no longer written"),
+    ],
+)
+def test_bisection_names_a_pass_that_was_made_faulty(bench, tmp_path, name, spoil, words):
+    body = FAULTY_PASSES.format(name=name, spoil=spoil)
+    _, [answer] = inspect(
+        bench, write_script(tmp_path, body, TRANSPOSE, device="cpu"), InspectionSpec("bisect")
+    )
+    record = bisection_record(*answer)
+    assert (record["first_wrong_pass"], record["also_suspect"]) == (name, [])
+    assert words in record["difference"] and record["diff"]
+
+
+def test_bisection_finds_nothing_in_a_right_kernel_and_blames_missing_barriers(bench, tmp_path):
+    body = """
+        transpose()(x)
+        without = {"tl.disable_thread_storage_sync": True}
+        tilelang.compile(transpose.get_tir(1), out_idx=[1], pass_configs=without)(x)
+    """
+    _, answers = inspect(
+        bench, write_script(tmp_path, body, TRANSPOSE, device="cpu"), InspectionSpec("bisect")
+    )
+    right, racy = (bisection_record(*answer) for answer in answers)
+    assert (right["first_wrong_pass"], right["not_compared"], right["not_run"]) == (None, [], None)
+    assert racy["first_wrong_pass"] == "ThreadSync" and "no barrier" in racy["difference"]
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_a_column_of_a_tile_conflicts_until_it_is_padded(bench, tmp_path, target):
+    script = write_script(tmp_path, "transpose()(x); transpose(1)(x)", TRANSPOSE, device="cpu", target=target)
+    _, answers = inspect(bench, script, InspectionSpec("layouts"))
+    plain, padded = (
+        {(one["buffer"], one["kind"]): one for one in layouts.access_records(kernel, answer.layouts)}
+        for kernel, answer in answers
+    )
+    assert (plain["tile", "load"]["conflict_ways"], plain["tile", "load"]["line"]) == (32, 15)
+    assert (padded["tile", "load"]["conflict_ways"], padded["tile", "store"]["conflict_ways"]) == (1, 1)
+    assert (plain["x", "load"]["sector_ratio"], plain["x", "load"]["vector_bytes"]) == (1, 4)
+    (logs,) = (buffer for buffer in answers[0][1].layouts.buffers if buffer.name == "logs")
+    assert (logs.threads, set(logs.positions)) == (tuple(range(1024)), {0})
+
+
+async def test_stepping_finds_the_block_that_wrote_an_element_and_its_nan(bench, tmp_path):
+    body = "x[40, 3] = -1\ntorch.testing.assert_close(transpose()(x), torch.zeros(64, 64).cuda())"
+    script = write_script(tmp_path, body, TRANSPOSE, device="cpu")
+    async with running(bench, script.location.path, size=(80, 24)) as screen:
+        await screen.see("Compiled only", 60)
+        await screen.press(screen.pane.key("show_debug"), "X")
+        await screen.see("block (0, 0, 0)  step 1/3", 60)
+        await screen.see("tile[0, 0] = 1  changed by this step")
+        await screen.press("W")
+        await screen.answer("y[3, 40]")
+        await screen.see("block (0, 1, 0)  step 3/3", 60)
+        await screen.press("I")
+        await screen.see("logs[3, 8] = nan")
+        await screen.press("N", "]")
+        await screen.see("logs[3, 8]  nothing has written it")
+
+
+def test_a_layout_conflict_is_marked_where_the_buffers_meet():
+    operations = (
+        TileOperation(3, "fill", (), ("p",)),
+        TileOperation(4, "gemm", ("a",), ("p",)),
+        TileOperation(5, "gemm", ("a",), ("q",)),
+        TileOperation(6, "elementwise", ("p", "q"), ("p",)),
+    )
+    fragment = "Fragment((2, 4) -> (1,), replicate: 1, thread: 8, forward_thread: {}, forward_index: [0])"
+    formulas = "\n".join(fragment.format(formula) for formula in ("_i * 4 + _j", "_j * 2 + _i"))
+    failure = Failure(f"Layout infer conflict between q and p in T.Parallel loop:\n{formulas}")
+    explained = explain_conflict(Kernel(0, "k", "sm_80", "k.py", operations=operations), failure)
+    assert explained.line == 6 and "on lines 4 and 5" in explained.message
+    assert "  0   1!  2!  3! │   0   2!  4!  6!" in explained.message
+
+
+def test_too_much_shared_memory_says_how_many_stages_would_fit():
+    buffers = tuple(TileBuffer(name, "shared", "float16", (128, 128), 32768, stages=4) for name in "ab")
+    kernel = Kernel(0, "k", "sm_80", buffers=buffers, resources=Resources(memory_bytes={"shared": 262144}))
+    (advice,) = what_to_shrink(kernel, {"shared": 163 * 1024})
+    assert "× 4 stages" in advice and advice.endswith("Try 2 stages.")
