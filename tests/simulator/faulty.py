@@ -132,8 +132,8 @@ def wrong_count():
             with T.ws(0):
                 T.copy(x, tile)
                 T.barrier_arrive(ready)
-            with T.ws(1):
-                T.barrier_wait(ready, 0)  # wrong_count
+            with T.ws(1):  # wrong_count
+                T.barrier_wait(ready, 0)
                 T.copy(tile, y)
 
     return main

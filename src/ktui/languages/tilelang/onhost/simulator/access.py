@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
-from ktui.languages.tilelang.onhost.simulator.memory import Mask, Place, Pointer, Shape, both, joint_shape
+from ktui.languages.tilelang.onhost.simulator.memory import Mask, Place, Pointer, Storage, both, joint_shape
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, as_bits, bits_of, element_type, widened
 from ktui.languages.tilelang.onhost.simulator.state import THREAD, Access, Lanes, at_lane, first_lane
 from ktui.model.kernel import Fault
 
 
-class FragmentRaceError(UnmodelledError):
-    """Iterations of a parallel loop share a fragment's element. What comes of that depends on its layout."""
+class FragmentFaultError(UnmodelledError):
+    """A fragment is misused in a way that does harm or not, depending on its layout."""
 
     def __init__(self, fault: Fault) -> None:
-        super().__init__(f"a parallel loop whose iterations share an element of {fault.buffer}")
+        super().__init__(f"what the layout of {fault.buffer} makes of this: {fault.message.rstrip('.')}")
         self.fault = fault
 
 
@@ -70,7 +70,7 @@ def report_outside(lanes: Lanes, address: Address, verb: str, outside: Value, co
     message = (
         f"{address.describe(position)} is {verb} by {lanes.who(position)}, but {name} has {size} elements."
     )
-    lanes.report("out-of-bounds", name, (lanes.line,), message, position)
+    report(lanes, pointer.storage, lanes.fault("out-of-bounds", name, (lanes.line,), message, position))
 
 
 def load(lanes: Lanes, address: Address, mask: Mask = None, fallback: Value = 0, agent: Any = None) -> Value:
@@ -151,13 +151,13 @@ def _check_agreement(lanes: Lanes, address: Address, place: Place, values: Value
     winners = both((place.flat == at_lane(place.flat, loser)) & ~lost, mask)
     writers = f"{lanes.who(loser)} and by {lanes.who(first_lane(winners))}"
     message = f"{address.describe(loser)} is written by {writers}, with different values and in no order."
-    report_race(lanes, place, (lanes.line,), message, loser)
+    report(lanes, place.storage, lanes.fault("race", place.name, (lanes.line,), message, loser))
 
 
-def report_race(lanes: Lanes, place: Place, lines: tuple[int, ...], message: str, position: Shape) -> None:
-    if place.storage.space == "fragment":
-        raise FragmentRaceError(lanes.fault("race", place.name, lines, message, position))
-    lanes.report("race", place.name, lines, message, position)
+def report(lanes: Lanes, storage: Storage, fault: Fault) -> None:
+    if storage.space == "fragment":
+        raise FragmentFaultError(fault)
+    lanes.launch.note(fault)
 
 
 def element_name(place: Place, flat: int) -> str:

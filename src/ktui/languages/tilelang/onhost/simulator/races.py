@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ktui.languages.tilelang.onhost.simulator.access import differ, element_name, report_race
+from ktui.languages.tilelang.onhost.simulator.access import differ, element_name, report
 from ktui.languages.tilelang.onhost.simulator.memory import Shape, Storage, active, both, joint_shape, zeros
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of
 from ktui.languages.tilelang.onhost.simulator.state import Access, Lanes, at_lane, first_lane
@@ -164,5 +164,6 @@ def _compare(lanes: Lanes, log: list[tuple[Access, Any]], lanes_shape: Shape) ->
                 f"{on(write.line)}, and {_PAST[access.kind]} by {lanes.who(other)}{on(access.line)}. "
                 "The iterations of a parallel loop run in no order."
             )
-            report_race(lanes, access.place, (write.line, access.line), message, other)
+            fault = lanes.fault("race", access.place.name, (write.line, access.line), message, other)
+            report(lanes, access.place.storage, fault)
             return

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ktui.languages.tilelang.onhost.simulator import grids, ir
-from ktui.languages.tilelang.onhost.simulator.access import FragmentRaceError, differ
+from ktui.languages.tilelang.onhost.simulator.access import FragmentFaultError, differ
 from ktui.languages.tilelang.onhost.simulator.arguments import Arguments, Journal
 from ktui.languages.tilelang.onhost.simulator.barriers import DivergedError
 from ktui.languages.tilelang.onhost.simulator.flow import Flow
@@ -115,7 +115,7 @@ class Simulation:
         except UnmodelledError as refusal:
             if self._lowered is None:
                 raise
-            if isinstance(refusal, FragmentRaceError):
+            if isinstance(refusal, FragmentFaultError):
                 found.suspected.append(refusal.fault)
             work(self.stage("lowered"))
 

@@ -73,6 +73,9 @@ class Launch:
     after_step: "Callable[[Lanes, ir.Stmt], None] | None" = None
     """It is called after each statement of a device function that is not inside a parallel loop."""
 
+    def note(self, fault: Fault) -> None:
+        self.faults.setdefault((fault.id, fault.buffer, frozenset(fault.lines)), fault)
+
 
 @dataclass
 class Batch:
@@ -168,8 +171,7 @@ class Lanes:
     def report(
         self, kind: FaultId, buffer: str, lines: tuple[int, ...], message: str, position: Shape = (0,)
     ) -> None:
-        fault = self.fault(kind, buffer, lines, message, position)
-        self.launch.faults.setdefault((kind, buffer, frozenset(fault.lines)), fault)
+        self.launch.note(self.fault(kind, buffer, lines, message, position))
 
     def who(self, position: Shape) -> str:
         """Returns a lane as messages call it."""
