@@ -59,7 +59,7 @@ def everyone_writes_the_same():
 def shuffles():
     @T.prim_func
     def main(x: vector(), y: T.Tensor((4, 256), "float32")):
-        with T.Kernel(2, threads=128) as block:
+        with T.Kernel(2) as block:  # It gets the default of 128 threads.
             at = block * 128 + T.get_thread_binding()
             y[0, at] = T.shfl_xor(x[at], 1)
             y[1, at] = T.shfl_down(x[at], 2, width=8)

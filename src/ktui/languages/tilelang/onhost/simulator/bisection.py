@@ -11,7 +11,7 @@ from ktui.languages.tilelang.onhost.simulator import grids, ir
 from ktui.languages.tilelang.onhost.simulator.arguments import Arguments, Journal
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, is_float, widened
-from ktui.languages.tilelang.onhost.simulator.simulation import Simulation, Stage
+from ktui.languages.tilelang.onhost.simulator.simulation import Simulation, Stage, refusing_surprises
 from ktui.languages.tilelang.onhost.simulator.skeleton import skeleton_of
 from ktui.model.kernel import Fault
 from ktui.model.simulation import Bisection
@@ -89,7 +89,8 @@ def _why(refusal: object) -> str:
 
 
 def _run(simulation: Simulation, arguments: Arguments, snapshot: Snapshot) -> _Outcome:
-    stage = Stage(snapshot.program())
+    with refusing_surprises():
+        stage = Stage(snapshot.program())
     simulation.require_known_addresses(stage, arguments)
     with simulation.trial(stage, arguments, grids.first_and_last) as (launch, journal):
         if launch.steps > launch.step_limit:

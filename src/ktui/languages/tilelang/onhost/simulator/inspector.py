@@ -13,7 +13,7 @@ from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.layout_maps import buffer_maps
 from ktui.languages.tilelang.onhost.simulator.memory import Shape
 from ktui.languages.tilelang.onhost.simulator.recording import ElementWatch, Recorder
-from ktui.languages.tilelang.onhost.simulator.simulation import Simulation, Stage
+from ktui.languages.tilelang.onhost.simulator.simulation import Simulation, Stage, refusing_surprises
 from ktui.languages.tilelang.onhost.simulator.stages import AfterPass
 from ktui.languages.tilelang.onhost.simulator.traffic import TrafficLog
 from ktui.model.simulation import Bisection, Layouts, Recording
@@ -24,7 +24,8 @@ from ktui.worker.run.adapter.kernel import CannotRunError
 @contextlib.contextmanager
 def refusing() -> Iterator[None]:
     try:
-        yield
+        with refusing_surprises():
+            yield
     except UnmodelledError as unmodelled:
         raise CannotRunError(f"The simulator does not model {unmodelled}.") from None
 

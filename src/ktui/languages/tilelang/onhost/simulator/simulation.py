@@ -35,6 +35,23 @@ _GARBAGE = (0x77, 0xF7)
 """As floats or as integers, these bytes make one very large number and one that is negative."""
 
 
+@contextlib.contextmanager
+def refusing_surprises() -> Iterator[None]:
+    """IR of a form that the simulator does not expect must never make a right kernel fail."""
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        MemoryError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise UnmodelledError(f"something in this kernel ({type(error).__name__}: {error})") from error
+
+
 class Stage:
     """A program at one point of its compilation, known to have only operations that are modelled."""
 
@@ -93,7 +110,8 @@ class Simulation:
         """A refusal is kept too, since it may have taken a whole lowering to get."""
         if name not in self._stages:
             try:
-                self._stages[name] = Stage(self._programs[name]())
+                with refusing_surprises():
+                    self._stages[name] = Stage(self._programs[name]())
             except UnmodelledError as refusal:
                 self._stages[name] = refusal
         if isinstance(stage := self._stages[name], UnmodelledError):
@@ -284,7 +302,7 @@ class Simulation:
             for storage in arguments.fresh:
                 storage.written = zeros(storage.size, np.uint8) if checks_values else None
             try:
-                with contextlib.suppress(DeadlockError, OutOfStepsError):
+                with contextlib.suppress(DeadlockError, OutOfStepsError), refusing_surprises():
                     Run(launch, stage.flow, choose, stage.teams).start(env)
             except DivergedError:
                 undo()

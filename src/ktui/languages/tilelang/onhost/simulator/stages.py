@@ -20,6 +20,8 @@ from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.outline import Outline
 
+_THREADS = 128
+"""A GPU's block has these unless the kernel says otherwise."""
 LAYOUTS = "LayoutInference"
 BARRIERS = "ThreadSync"
 _GUARDS = "LegalizeSafeMemoryAccess"
@@ -67,7 +69,12 @@ def simulation_of(
 ) -> Simulation:
     has_threads = target.runtime in ("cuda", "hip")
     return Simulation(
-        lambda: translate(_as_meant(program.func), outline.file, is_lowered=False),
+        lambda: translate(
+            _as_meant(program.func),
+            outline.file,
+            is_lowered=False,
+            default_threads=_THREADS if has_threads else 1,
+        ),
         (lambda: translate_module(history()[-1], outline.file)) if has_threads else None,
         machine_of(program, target),
         outline.parameters,
@@ -89,7 +96,7 @@ def translate_module(module: AfterPass, file: str | None) -> ir.Program:
     if len(entries) != 1:
         raise ir.UnmodelledError("a module with no single entry")
     entry = entries[0] if _MEANING in module.done else _as_meant(entries[0])
-    program = translate(entry, file, TILE_LOWERING in module.done, functions)
+    program = translate(entry, file, TILE_LOWERING in module.done, functions, _THREADS)
     program.has_guards = _GUARDS in module.done
     return program
 

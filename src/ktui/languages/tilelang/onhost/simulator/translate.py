@@ -25,10 +25,15 @@ _PLAIN_CAST = {"round": "rn", "sat": 1}
 
 
 def translate(
-    func: Any, file: str | None, is_lowered: bool, callees: Mapping[str, Any] | None = None
+    func: Any,
+    file: str | None,
+    is_lowered: bool,
+    callees: Mapping[str, Any] | None = None,
+    default_threads: int = 1,
 ) -> ir.Program:
     """`callees` are the device functions that a host function launches, by name."""
     translator = _Translator(file, is_lowered, callees or {})
+    translator.default_threads = default_threads
     parameters = tuple(translator.parameter(var, func.buffer_map.get(var)) for var in func.params)
     translator.note_initial_values(func.attrs or {})
     return ir.Program(parameters, translator.body(func.body), is_lowered, translator.safe_values)
@@ -54,6 +59,8 @@ class _Translator:
         self._first_values: dict[ir.Expr, ir.Expr] = {}
         self._grid: ir.Grid | None = None
         self._line = 0
+        self.default_threads = 1
+        """Those of a block for which the kernel names no number."""
         self.safe_values: dict[ir.Var, ir.Expr] = {}
 
     def parameter(self, var: Any, buffer: Any) -> ir.Var | ir.Buffer:
@@ -137,7 +144,9 @@ class _Translator:
     def _launch(self, body: Callable[[], ir.Body]) -> ir.Grid:
         grid = self._grid = ir.Grid(self._line, [ir.integer(1)] * 3, [0, 0, 0])
         grid.body = body()
-        grid.threads = [count or 1 for count in grid.threads]
+        grid.threads = (
+            [count or 1 for count in grid.threads] if any(grid.threads) else [self.default_threads, 1, 1]
+        )
         self._grid = None
         return tile_loops.with_both_vector_units(grid)
 
