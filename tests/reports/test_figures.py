@@ -10,7 +10,7 @@ from ktui.vendors.ascend.msprof_tables import make_launches, parse_table
 from ktui.vendors.nvidia.reports import csv_export, names
 from ktui.vendors.nvidia.reports.launch import complete
 from ktui.workbench import reports
-from tests.reports.support import launch
+from tests.reports.support import BEFORE, launch
 from tests.support import needs
 
 SHARED = "l1tex__data_pipe_lsu_wavefronts_mem_shared"
@@ -41,6 +41,16 @@ def test_every_conversion_counts_but_only_those_between_widths_blame_doubles():
     made = complete(Launch(0, "k", opcodes=opcodes), {names.FIGURES["fp64_percent"][0]: 70})
     assert (made.figures["conversion_instructions"], made.figures["float_instructions"]) == (58, 4)
     assert [f.title for f in reports.analyze(made).findings if f.id == "fp64"] == ["fp64 arithmetic"]
+
+
+def test_a_profile_saved_by_the_first_release_is_corrected(load):
+    assert BEFORE.read_bytes().startswith(b"ktui-profile 1")
+    assert level(reports.find_launch(load(BEFORE), "pick_field"), "Shared").read_bytes == 0
+    for each in load(BEFORE).launches:
+        assert each.figures["conversion_instructions"] >= each.opcodes.get("I2FP", 0) + each.opcodes.get(
+            "I2F", 0
+        )
+        assert level(each, "Registers").written_bytes is None
 
 
 def test_blackwells_names():
@@ -110,6 +120,16 @@ def test_msprofs_gigabyte_is_binary():
         "Op Name,Task Type,Task Duration(us),aic_time(us),aic_l1_read_bw(GB/s)\nm,AI,9,1000,2\n"
     )
     assert level(next(make_launches([table], 0, "")), "L1").read_bytes == pytest.approx(2 * 2**30 / 1000)
+
+
+def test_long_names_without_templates_keep_what_tells_them_apart():
+    long = "sm80_xmma_gemm_f32f32_f32f32_f32_tn_n_tilesize{}_stage3_warpsize1x4x1_ffma_execute_{}kernel"
+    names = short_names(long.format(*each) for each in (("64", ""), ("128", ""), ("64", "split_k_")))
+    assert [name.partition("…")[2] for name in names.values()] == [
+        "tilesize64…kernel…",
+        "tilesize128…",
+        "tilesize64…split…",
+    ]
 
 
 def test_long_names_keep_what_tells_them_apart():

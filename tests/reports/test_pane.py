@@ -7,6 +7,7 @@ from ktui.model.location import Location, Place
 from ktui.model.script import Script
 from ktui.workbench.files.captures import new_capture_path
 from ktui.workbench.reports import saved
+from tests.reports import exports
 from tests.reports.support import AFTER, BEFORE, DATA, after
 from tests.support.screen import running
 
@@ -157,3 +158,29 @@ async def test_a_past_capture_is_opened_and_removed(bench, tmp_path, monkeypatch
         await screen.press("y")
         await screen.said("Removed 1 capture")
         assert not path.exists()
+
+
+async def test_source_and_machine_code_sit_side_by_side_under_the_files_name(bench):
+    async with running(bench, BEFORE, size=(160, 40)) as screen:
+        await screen.see("Findings")
+        screen.pane.tabs.show("Source", focus=True)
+        await screen.see("[SASS]")
+        source = screen.pane.tabs.source
+        line = source.view.listing.lines[source.view.cursor]
+        assert "[Source]" in screen.text() and f"faults.cu:{line.source.line} · " in screen.text()
+        assert source.beside.source.lines[source.beside.cursor].source.line == line.source.line
+
+
+async def test_a_key_pairs_kernels_by_hand(bench, tmp_path):
+    text = "".join(exports.kernel_trace_lines(1))
+    for name in ("naive", "tiled"):
+        (tmp_path / f"{name}.csv").write_text(text.replace("gemm", name))
+    async with running(bench, tmp_path / "naive.csv", size=(100, 30)) as screen:
+        await screen.see("naive<64>")
+        screen.pane.open(Location(str(tmp_path / "tiled.csv")))
+        await screen.see("tiled<64>")
+        await screen.press("d")
+        await screen.see("Nothing was compared")
+        await screen.press("M")
+        await screen.answer("naive")
+        await screen.see("Paired naive<64> with tiled<64>, by hand.")

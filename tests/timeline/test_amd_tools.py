@@ -13,7 +13,8 @@ from ktui.model.errors import InputError, SubjectError
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.vendors.features.traces import TraceOptions
+from ktui.vendors.amd.traces.raw import read_raw
+from ktui.vendors.features.traces import TraceOptions, TracePart, TraceRequest
 from ktui.workbench.bench import Bench
 from ktui.workbench.timeline.capturing import capture_trace
 from ktui.workbench.timeline.waits import waits_by_site
@@ -25,7 +26,7 @@ HERE = Path(__file__).parent
 LOSE_DATA, CRASH = 1, 2
 
 ROCPROFV3 = """
-import argparse, json, shutil, sys
+import argparse, json, os, shutil, sys
 if "--version" in sys.argv:
     sys.exit(print("version: 1.0.0"))
 split = sys.argv.index("--")
@@ -38,7 +39,10 @@ parser.add_argument("-d")
 options = parser.parse_args(sys.argv[1:split])
 if options.kernel_include_regex == "fails":
     sys.exit("Agent not supported")
-if options.kernel_include_regex != "absent":
+if options.kernel_include_regex == "absent":
+    os.makedirs(options.d)
+    open(options.d + "/1_gfx942_code_object_id_1.out", "w").close()
+else:
     shutil.copytree(RECORDED, options.d + "/ui_output_agent_1_dispatch_2")
     json.dump([vars(options), sys.argv[split + 1 :]], open(options.d + "/asked.json", "w"))
     print("Data Lost", file=sys.stderr)
@@ -153,6 +157,23 @@ def test_an_undecoded_trace_says_what_it_needs(ktui):
     assert outcome.status == 3
     assert "gemm_shader_engine_0_1.att, with 1 more file, is a raw thread trace" in outcome.stderr
     assert "has not been decoded" in outcome.stderr and "/opt/rocm" in outcome.stderr
+    assert "From 0.1.7 it is MIT-licensed and runs on any machine" in outcome.stderr
+
+
+def test_this_machine_decodes_for_a_host_with_no_decoder(built, entry, tmp_path):
+    raw(tmp_path, "a.att", 1, entry)
+    here = Config(tools={"rocprof-trace-decoder": str(built / "librocprof-trace-decoder.so")})
+    with Bench(Config()) as far, Bench(here) as near:
+        part = TracePart("a.att", "/only/on/the/host", ("a.att",))
+        options = TraceOptions(code_objects=str(tmp_path))
+        request = TraceRequest(part, far.host(), lambda *_: tmp_path, options, local_host=near.host())
+        assert read_raw(request).totals.stall.sum() == 1000
+
+
+def test_a_folder_of_code_objects_says_why_it_has_no_trace(ktui, tmp_path):
+    (tmp_path / "1_gfx942_code_object_id_1.out").touch()
+    outcome = ktui("trace", tmp_path)
+    assert outcome.status == 2 and "no .att file" in outcome.stderr and "kernel filter" in outcome.stderr
 
 
 def test_capture_with_rocprofv3(read, built, tmp_path):

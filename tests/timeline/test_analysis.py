@@ -96,14 +96,14 @@ def test_filters(read, tmp_path):
 def test_loops_give_figures_for_each_iteration(read, tmp_path):
     (loop,) = find_loops(read(write_trace(tmp_path, waves=2, iterations=3)), Task())
     assert (loop.head, loop.tail, loop.iterations["number"].tolist()) == (1, 8, [1, 2, 3] * 2)
-    assert (set(loop.iterations["duration"]), set(loop.iterations["stall"])) == ({292}, {260})
+    assert (set(loop.iterations["duration"]), set(loop.iterations["stall"])) == ({292}, {248})
 
 
 def test_ranges_count_what_lies_inside_them(ktui, tmp_path):
     folder = write_trace(tmp_path, waves=1)
     found = ktui("trace", folder, "--range", "0:100", "--range", "50:120", "--json").json
     assert found["classes"] == {"vector": 1, "lds": 1, "memory": 1, "wait": 2}
-    assert found["stall_by_cause"] == {"memory wait": 56, "LDS/scalar wait": 40, "VMEM busy": 8}
+    assert found["stall_by_cause"] == {"memory wait": 56, "LDS wait": 40, "VMEM busy": 8}
     assert ktui("trace", folder, "--range", "0:60ns", "--json").json["ranges"] == [[0, 120]]
     assert ktui("trace", folder, "--range", "9:3").status == 2
 

@@ -56,10 +56,11 @@ def survey_summary(found: "Survey") -> str:
 
 
 def trace_summary(study: "Study", with_totals: bool = True) -> str:
-    from ktui.workbench.timeline import wording
+    from ktui.workbench.timeline import verdicts, wording
 
-    lines = [*wording.headline(study.timeline), *(wording.range_lines(study) if with_totals else ())]
-    return "\n".join(filter(None, (study.timeline.name, *map(_plain, lines))))
+    lines = wording.headline(study.timeline, verdict=verdicts.verdict(study))
+    lines += wording.range_lines(study) if with_totals else []
+    return "\n".join(filter(None, (wording.title(study.timeline), *map(_plain, lines))))
 
 
 def _plain(spans: Sequence[Span]) -> str:

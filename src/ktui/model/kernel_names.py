@@ -1,17 +1,15 @@
 """Short names for kernels whose signatures are long."""
 
 import functools
-import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-
-from rapidfuzz.distance import Prefix
 
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::")
 _CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)")
 _NAMESPACE = re.compile(r"\b\w+::")
 _WORD = re.compile(r"-?[\w#.]+")
+_NAME_PART = re.compile(r"[^\W_]+")
 _SHOWN_WORDS = 3
 _LONGEST_SIGNATURE = 4000
 
@@ -59,22 +57,31 @@ def short_names(signatures: Iterable[str], width: int = 60) -> dict[str, str]:
             ]
             for signature, own in zip(alike, _telling_words(words), strict=True):
                 short[signature] = f"{name}<…{'…'.join(own[-_SHOWN_WORDS:])}…>" if own else name
-    names = sorted(set(short.values()))
-    # In sorted order, a name has most in common with one of its neighbours.
-    shared = [0, *(Prefix.similarity(*pair) for pair in itertools.pairwise(names)), 0]
-    cut = {name: _cut(name, max(shared[at : at + 2]), width) for at, name in enumerate(names)}
-    return {signature: cut[name] for signature, name in short.items()}
+    return _told_apart(_cut_to(short, width))
 
 
-def _cut(name: str, differs_at: int, width: int) -> str:
-    """Keeps the start of a long name, and the place where it parts from the most similar one."""
-    if len(name) <= width:
-        return name
-    head = width // 3
-    start = min(differs_at - head // 2, len(name) - (width - head - 1))
-    if differs_at >= width - head // 2 and start > head:
-        name = f"{name[:head]}…{name[start:]}"
-    return name if len(name) <= width else f"{name[: width - 1]}…"
+def _cut_to(names: dict[str, str], width: int) -> dict[str, str]:
+    """Libraries spell a kernel's parameters into its name, which is cut as a template's would be."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for signature, name in names.items():
+        if len(name) > width:
+            alike[name[: width // 3]].append(signature)
+    cut = {}
+    for head, members in alike.items():
+        words = [_NAME_PART.findall(names[each][len(head) : _LONGEST_SIGNATURE]) for each in members]
+        for signature, own in zip(members, _telling_words(words), strict=True):
+            text = "…".join((head, *own[-_SHOWN_WORDS:])) if own else names[signature]
+            cut[signature] = f"{text[: width - 1]}…"
+    return names | cut
+
+
+def _told_apart(names: dict[str, str]) -> dict[str, str]:
+    seen: Counter[str] = Counter()
+    numbered = {}
+    for signature, name in names.items():
+        seen[name] += 1
+        numbered[signature] = name if seen[name] == 1 else f"{name} #{seen[name]}"
+    return numbered
 
 
 def _telling_words(signatures: Sequence[Sequence[str]]) -> list[list[str]]:

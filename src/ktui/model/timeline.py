@@ -20,6 +20,7 @@ KINDS: tuple[Kind, ...] = ("scalar", "vector", "tensor", "lds", "memory", "branc
 # The pipes of a whole program's trace, named as torch.profiler names its categories.
 KERNEL_PIPE, COPY_PIPE, FILL_PIPE = "kernel", "gpu_memcpy", "gpu_memset"
 DEVICE_PIPES = (KERNEL_PIPE, COPY_PIPE, FILL_PIPE)
+MATRIX_PIPE = "MATRIX"
 
 
 def _nothing() -> Array:
@@ -179,9 +180,18 @@ class Timeline:
         return self.end - self.begin
 
     @property
+    def queues(self) -> Array:
+        """By site, whether its stall is a turn in the queue of a busy matrix unit, which loses no time."""
+        return np.array([site.pipe == MATRIX_PIPE for site in self.sites], bool)
+
+    @property
     def cost(self) -> Array:
         """By site, what hotspots are ranked by."""
-        return self.totals.stall if self.measures_stall else self.totals.latency - self.totals.inner
+        return (
+            self.totals.stall * ~self.queues
+            if self.measures_stall
+            else self.totals.latency - self.totals.inner
+        )
 
     @property
     def lane_count(self) -> int:

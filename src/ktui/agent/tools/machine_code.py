@@ -134,11 +134,14 @@ class MachineCodeTools:
     def get_trace_hotspots(
         self,
         task: Task,
-        path: Annotated[str, "A rocprofv3 --att folder, a raw .att, a Chrome-format trace or a .ktui file."],
+        path: Annotated[str, "A trace of rocprofv3 or nsys, a Chrome-format trace or a .ktui file."],
         part: Annotated[
             str | None, "One of the answer's parts: a dispatch or a trace. By default the first."
         ] = None,
-        by: Annotated[Literal["instruction", "line", "loop"], "What to rank."] = "instruction",
+        by: Annotated[
+            Literal["instruction", "line", "loop", "kernel", "gap"] | None,
+            "What to rank. By default kernels, or instructions.",
+        ] = None,
         offset: Offset = 0,
         limit: Limit = 15,
     ) -> Answer:
@@ -151,7 +154,14 @@ class MachineCodeTools:
         trace = open_trace(self._bench, self._bench.file(path, "trace", task), part=part, task=task)
         study = study_trace(trace.timeline, task=task)
         record = trace_record(trace, study)
-        lists = {"instruction": "hotspots", "line": "lines", "loop": "loops"}
+        lists = {
+            "instruction": "hotspots",
+            "line": "lines",
+            "loop": "loops",
+            "kernel": "kernels",
+            "gap": "gaps",
+        }
+        by = by or ("kernel" if study.gpu else "instruction")
         more = " ".join(
             f"by={name} ranks {len(record[key]):,} {key}."
             for name, key in lists.items()

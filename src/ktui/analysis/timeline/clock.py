@@ -1,5 +1,6 @@
 """The measured shader clock, and other curves over time."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -74,6 +75,11 @@ class CurveMeans:
         self.low, self.high = float(curve.values.min()), float(curve.values.max())
         self._times = curve.times.astype(np.float64)
         self._area = np.append(0, np.cumsum(np.diff(self._times) * curve.values[:-1]))
+
+    def at(self, time: float) -> float:
+        """NaN before its first value."""
+        step = int(self._times.searchsorted(time, "right")) - 1
+        return float(self.curve.values[step]) if step >= 0 else math.nan
 
     def between(self, edges: Array) -> Array:
         """NaN before its first value."""

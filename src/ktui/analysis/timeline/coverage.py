@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ktui.model.timeline import KINDS, Array, Coverage, Events, Lane, Site, Timeline
+from ktui.model.timeline import KINDS, MATRIX_PIPE, Array, Coverage, Events, Lane, Site, Timeline
 
 WAITING = len(KINDS)
 """Stalled in a wait. The states before it are the kinds, executing."""
@@ -31,6 +31,8 @@ def measure(
     """Sites that `kept` leaves out count as hidden."""
     kinds = kind_numbers(sites)
     states = np.stack([kinds, np.where(kinds == _KIND_NUMBERS["wait"], WAITING, BLOCKED)])
+    # The queue for a busy matrix unit is that unit at work.
+    states[1, np.array([site.pipe == MATRIX_PIPE for site in sites], bool)] = _KIND_NUMBERS["tensor"]
     if kept is not None:
         states[:, ~kept] = HIDDEN
     count = len(events)

@@ -30,13 +30,14 @@ def find_loops(timeline: Timeline, task: Task) -> list[Loop]:
     placed = np.array([site.address is not None or bool(site.source) for site in timeline.sites], bool)
     # A listing of instructions goes back only by a branch. Probed statements have none to show.
     jumps = np.array([site.kind == "branch" or site.address is None for site in timeline.sites], bool)
+    stalls = ~timeline.queues
     found: dict[tuple[int, int], list[Array]] = {}
     for first, stop, _ in runs(timeline):
         task.check()
         site = events.site[first:stop].astype(np.int64)
         back = np.flatnonzero(site[1:] <= site[:-1])
         back = back[jumps[site[back]] & placed[site[back]] & placed[site[back + 1]]]
-        stalled = np.append(0, np.cumsum(events.stall[first:stop], dtype=np.int64))
+        stalled = np.append(0, np.cumsum(events.stall[first:stop] * stalls[site], dtype=np.int64))
         for edge in np.unique(site[back + 1] * count + site[back]).tolist():
             head, tail = divmod(edge, count)
             heads, tails = np.flatnonzero(site == head), np.flatnonzero(site == tail)

@@ -27,6 +27,8 @@ class RangeSummary:
     stall_by_cause: dict[str, int]
     """Largest first."""
     hertz: float | None
+    matrix_queue: int = 0
+    """The cycles that matrix instructions waited for their busy unit. They are in no cause of a stall."""
 
     @property
     def stall(self) -> int:
@@ -132,7 +134,8 @@ def summarise(timeline: Timeline, totals: Totals, ranges: Sequence[Range] = ()) 
     ranges = merge(ranges) or [(timeline.begin, timeline.end)]
     counts = np.bincount(coverage.kind_numbers(timeline.sites), totals.hits, len(KINDS))
     causes: Counter[str] = Counter()
-    for index in np.flatnonzero(totals.stall).tolist():
+    queues = timeline.queues
+    for index in np.flatnonzero(totals.stall * ~queues).tolist():
         site = timeline.sites[index]
         causes[site.cause or site.kind] += int(totals.stall[index])
     return RangeSummary(
@@ -141,6 +144,7 @@ def summarise(timeline: Timeline, totals: Totals, ranges: Sequence[Range] = ()) 
         by_kind={kind: int(count) for kind, count in zip(KINDS, counts, strict=True) if count},
         stall_by_cause=dict(causes.most_common()),
         hertz=mean_hertz(timeline.clock, ranges),
+        matrix_queue=int(totals.stall[queues].sum()),
     )
 
 

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from ktui.workbench.timeline.study import Study
 
 _TEXT_ROWS = 15
+_COLUMN_ROWS = 200
+_MOST_COLUMNS = 16
+_SHOWN_GAPS = 5
 _TEXT_WIDTH = 72
 
 
@@ -39,6 +42,7 @@ _TEXT_WIDTH = 72
     "--range", "ranges", multiple=True, metavar="FROM:TO", help="Count only this, in cycles or as 2us:5us."
 )
 @click.option("--top", type=click.IntRange(min=0), metavar="N", help="List this many hotspots.")
+@click.option("--down", metavar="LANES", help="List the lanes that match side by side, time running down.")
 @click.option("-o", "--export", "output", metavar="FILE", help="Write it in Chrome format; .gz compresses.")
 @click.option("--code-objects", metavar="FOLDER", help="Where a raw trace's .out files are.")
 @click.option("--decoder", metavar="FOLDER", help="Where the trace decoder library is.")
@@ -59,6 +63,7 @@ def command(
     part: str | None,
     ranges: tuple[str, ...],
     top: int | None,
+    down: str | None,
     output: str | None,
     code_objects: str | None,
     decoder: str | None,
@@ -69,8 +74,8 @@ def command(
 ) -> None:
     """Summarise a trace, capture one, or export one.
 
-    PATH is a rocprofv3 --att folder, a raw .att file or a Chrome-format trace. A .s or .co file is laid out
-    in static order. A script is run, and its kernel traced on the GPU.
+    PATH is a trace of rocprofv3 or nsys, a raw .att file or a Chrome-format trace. A .s or .co file is laid
+    out in static order. A script is run, and its kernel traced on the GPU.
     """
     from ktui.vendors.features.traces import TraceOptions
     from ktui.workbench.timeline.exporting import export_trace
@@ -102,10 +107,13 @@ def command(
             export_trace(trace.timeline, Path(output), overwrite=force, task=task)
     if as_json:
         print_json(trace_record(trace, study, top) | {"exported": output})
-    else:
+        return
+    if down is None:
         _print(trace, study, _TEXT_ROWS if top is None else top)
-        if output:
-            print_text(f"\nWrote {output}.")
+    else:
+        _print_columns(study, down, _COLUMN_ROWS if top is None else top)
+    if output:
+        print_text(f"\nWrote {output}.")
 
 
 def _range(timeline: "Timeline", text: str) -> tuple[int, int]:
@@ -119,16 +127,60 @@ def _range(timeline: "Timeline", text: str) -> tuple[int, int]:
     return low, high
 
 
-def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
+def _print_columns(study: "Study", wanted: str, most: int) -> None:
+    from ktui.analysis.timeline.columns import Columns
     from ktui.workbench.timeline import wording
+
+    timeline = study.timeline
+    lanes = [lane for lane in timeline.lanes if wanted.lower() in f"{lane.group} {lane.name}".lower()]
+    if not lanes:
+        listed = ", ".join(lane.name for lane in timeline.lanes[:_MOST_COLUMNS])
+        raise InputError(f"No lane matches {wanted!r}.", f"There are: {listed or 'none'}.")
+    columns = Columns(timeline, lanes[:_MOST_COLUMNS])
+    low, high = study.ranges[0] if study.ranges else (timeline.begin, timeline.end + 1)
+    rows = range(*columns.times.searchsorted([low, high]).tolist())
+    cells = (
+        [
+            f"{columns.times[row] - timeline.begin:,}",
+            *(
+                plain_text(wording.column_cell(study, columns, row, at))[:_TEXT_WIDTH]
+                for at in range(len(columns.lanes))
+            ),
+        ]
+        for row in rows[:most]
+    )
+    print_table([timeline.unit.upper(), *(lane.name for lane in columns.lanes)], cells, (0,))
+    if len(rows) > most:
+        print_text(f"{len(rows) - most:,} more rows: give --top or --range.")
+
+
+def _print_verdict_tables(study: "Study", top: int) -> None:
+    from ktui.workbench.timeline import verdicts
+
+    tables = [(verdicts.matrix_table(study), range(1, 3))]
+    if study.gpu:
+        tables += [
+            (verdicts.kernel_table(study.gpu, top), range(4)),
+            (verdicts.device_table(study.gpu), range(1, 6)),
+            (verdicts.gap_table(study.timeline, study.gpu, min(top, _SHOWN_GAPS)), range(2)),
+        ]
+    for (titles, *rows), right in tables:
+        if rows:
+            print_text("")
+            print_table(titles, rows, right)
+
+
+def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
+    from ktui.workbench.timeline import verdicts, wording
 
     def show(lines: list[list[Span]]) -> None:
         for line in lines:
             print_text(plain_text(line).rstrip())
 
     timeline, totals = trace.timeline, study.totals
-    print_text(f"{timeline.name}  {trace.location}")
-    show(wording.headline(timeline)[: 1 if timeline.losses else 2])
+    print_text(f"{wording.title(timeline)}  {trace.location}")
+    show(wording.headline(timeline, verdict=verdicts.verdict(study))[: 1 if timeline.losses else 2])
+    _print_verdict_tables(study, top)
     others = [("Also here", ", ".join(p for p in trace.parts[:_TEXT_ROWS] if p != trace.part))]
     show(
         [
@@ -149,7 +201,7 @@ def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
                 f"{c[row]:,}" if name == "HITS" else wording.figure(timeline, c[row])
                 for name, c in figures.items()
             ),
-            timeline.sites[row].text[:_TEXT_WIDTH],
+            (study.gpu.names.get(row) if study.gpu else None) or study.text(row)[:_TEXT_WIDTH],
             wording.short_source(timeline.sites[row]),
         ]
         for row in study.hotspots[:top]

@@ -24,6 +24,7 @@ ACTIONS = (
     ),
     Action("profile", "pin", "pin", "Pin this as the baseline, or unpin it", footer=True),
     Action("profile", "diff", "diff", "Compare with the other report, the last one, or a file", footer=True),
+    Action("profile", "pair", "pair", "Choose the baseline's kernel to compare this one with", ("M",)),
     Action("profile", "capture", "command", "Profile any command line", starts=True),
     Action("profile", "deepen", "deep capture", "Capture this launch's kernel again, deeply", ("D",)),
     Action(

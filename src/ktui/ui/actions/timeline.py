@@ -65,6 +65,9 @@ ACTIONS = (
     Action("timeline", "diff", "diff", "Compare with the other trace, the last one, or a file"),
     Action("timeline", "lock", "lock", "Lock or unlock zoom with the trace beside", ("M",)),
     Action("timeline", "layout", "layout", "Lanes and tables, lanes only, or tables only", ("w",)),
+    Action(
+        "timeline", "columns", "time down", "Time runs down, a column for each wave; or across again", ("D",)
+    ),
     Action("timeline", "export", "export", "Export in Chrome format, for Perfetto"),
     Action("timeline", "refresh", "reload", "Read the trace again"),
     Action("timeline", "previous_tab", "previous table", "Previous tab of the tables"),

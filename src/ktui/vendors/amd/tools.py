@@ -61,7 +61,9 @@ ROCPROFV3_ATT = replace(
 TRACE_DECODER = ToolSpec(
     "rocprof-trace-decoder",
     "amd",
-    "Install ROCm's rocprof-trace-decoder package.",
+    "Install rocprof-trace-decoder, on the host or on this machine. From 0.1.7 it is MIT-licensed and runs "
+    "on any machine, with no AMD GPU: it is in ROCm 7.13, Arch and nixpkgs, or build it from "
+    "ROCm/rocm-systems with -DDISABLE_COMGR=ON.",
     files=("librocprof-trace-decoder.so", "librocprof-trace-decoder.so.*"),
     folders=("$ROCPROF_ATT_LIBRARY_PATH", *_below("lib"), "$LD_LIBRARY_PATH"),
     wheel_folders=(f"{_WHEEL_ROOT}/lib",),

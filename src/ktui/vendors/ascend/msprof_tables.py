@@ -184,14 +184,14 @@ def _launch(index: int, row: Mapping[str, float | str], spread: float | None) ->
         duration_ns=None if microseconds is None else microseconds * 1000,
         grid=(int(figures["blocks"]),) if figures["blocks"] else (),
         figures={key: value for key, value in figures.items() if value is not None},
-        levels=_levels(numbers),
+        levels=memory_levels(numbers),
         pipes=dict(sorted(pipes.items(), key=lambda pipe: -pipe[1])),
         metrics=numbers,
         details=Details(metrics),
     )
 
 
-def _levels(numbers: Mapping[str, float]) -> tuple[MemoryLevel, ...]:
+def memory_levels(numbers: Mapping[str, float]) -> tuple[MemoryLevel, ...]:
     """Bytes for one core: the tables give its bandwidth and its time."""
     rates = {title: value for title, value in numbers.items() if "_bw" in title and "GB/s" in title}
 

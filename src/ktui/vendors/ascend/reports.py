@@ -1,10 +1,11 @@
 """The CSV files of `msprof` and `msprof op`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from ktui.model.probe import Probe
-from ktui.model.report import Details, Report
+from ktui.model.report import Details, Launch, Report
 from ktui.model.task import Task
 from ktui.storage.decoding import decode_text
 from ktui.vendors.ascend.msprof_names import HEADER, OPERATOR_TABLE, TASK_TABLE
@@ -29,6 +30,11 @@ class MsprofReports(Reports):
         from ktui.vendors.ascend import msprof_tables
 
         return msprof_tables.read(file, task)
+
+    def corrected(self, launch: Launch) -> Launch:
+        from ktui.vendors.ascend.msprof_tables import memory_levels
+
+        return replace(launch, levels=memory_levels(launch.metrics) or launch.levels)
 
     def holds(self, probe: Probe) -> bool:
         names = (PurePosixPath(entry).name for entry in probe.entries)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ktui.model.location import Location
 from ktui.model.probe import Probe
-from ktui.model.report import Details, Report
+from ktui.model.report import Details, Launch, Report
 from ktui.model.task import Task
 from ktui.vendors.vendor import Feature
 
@@ -48,6 +48,10 @@ class Reports(Feature, ABC):
     def activity(self, file: ReportFile, task: Task) -> "Activity | None":
         """Returns the whole program's events, if the file says when each of them ran."""
         return None
+
+    def corrected(self, launch: Launch) -> Launch:
+        """Works out again the figures that the first release saved wrongly, or drops them."""
+        return launch
 
     @abstractmethod
     def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:

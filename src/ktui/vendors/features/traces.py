@@ -47,6 +47,8 @@ class TraceRequest:
     on_outline: Callable[["Timeline"], object] = lambda _: None
     """Takes the lanes, as soon as they are known."""
     task: Task = field(default_factory=Task)
+    local_host: "Host | None" = None
+    """This machine, which may have a decoder that the trace's host lacks."""
 
 
 class Traces(Feature):
@@ -71,6 +73,14 @@ class Traces(Feature):
     def dialect(self, file: "ChromeFile") -> "Dialect | None":
         """Returns how to read a Chrome-format trace, if one of the vendor's tools wrote it."""
         return None
+
+    def matrix_cycles(self, timeline: "Timeline") -> Sequence[int]:
+        """By site, how long an instruction holds the matrix unit: 0 for any other, -1 for as recorded."""
+        return ()
+
+    def branch_targets(self, timeline: "Timeline") -> dict[int, int]:
+        """Returns the site that each branch goes to, where the listing names only a distance."""
+        return {}
 
     def waited_for(self, timeline: "Timeline", executed: Sequence[int]) -> dict[int, list[int]]:
         """Takes the sites that one wave ran. Returns, by each wait's position, those that it waited on."""

@@ -52,9 +52,12 @@ def load_report(
     file = _report_file(bench, location, task)
     stamp = _stamp(bench, file.location)
     if is_saved(file.probe):
-        report = saved.decode(
-            read_bytes(bench.fetch(Location(file.probe.path, file.host.name), task)), file.location
-        )
+        data = read_bytes(bench.fetch(Location(file.probe.path, file.host.name), task))
+        report = saved.decode(data, file.location)
+        for reader in features(Reports) if saved.is_first_version(data) else ():
+            if reader.vendor.name == report.vendor:
+                corrected = (reader.corrected(_with_numbers(launch)) for launch in report.launches)
+                report = replace(report, launches=tuple(corrected))
     else:
         needed = {key for analyzer in all_analyzers() for key in analyzer.needs} - FIGURES.keys()
         report = _reader(file).read(file, sorted(needed.union(metrics)), task)

@@ -27,6 +27,10 @@ def encode(report: Report) -> bytes:
     return b"%s%d\n" % (SAVED_MAGIC, VERSION) + zlib.compress(body)
 
 
+def is_first_version(data: bytes) -> bool:
+    return data.startswith(SAVED_MAGIC + b"1\n")
+
+
 def decode(data: bytes, location: Location) -> Report:
     first, _, packed = data.partition(b"\n")
     version = first.removeprefix(SAVED_MAGIC)

@@ -22,7 +22,7 @@ REPLAY_NOTE = (
 )
 
 _WIDTH = 100
-_NAME_WIDTH = 48
+_SOURCE_WIDTH = 48
 _LONGEST_NAME = 60
 _SHOWN_HOTSPOTS = 10
 _SHOWN_CHANGES = 8
@@ -45,7 +45,7 @@ def kernel_names(*reports: Report, width: int = _LONGEST_NAME) -> dict[str, str]
     """Returns a short name for each `Launch.kernel`, which tells it from the others of these reports."""
     launches = {launch.kernel: launch.name for report in reports for launch in report.launches}
     signatures = (kernel for kernel, name in launches.items() if bare_name(kernel) == name)
-    return launches | short_names(signatures, width)
+    return {kernel: name[:width] for kernel, name in launches.items()} | short_names(signatures, width)
 
 
 def shape(launch: Launch) -> str:
@@ -99,7 +99,7 @@ def kernel_table(report: Report, analyses: Sequence[Analysis]) -> Table:
         rows.append(
             [
                 str(launch.index),
-                _cut(names[launch.kernel], _LONGEST_NAME),
+                names[launch.kernel],
                 f"{group.count:,}",
                 format_value(group.median_ns, "ns"),
                 *("-" if percent is None else f"{percent:.0f}%" for percent in peaks),
@@ -127,7 +127,7 @@ def duration_table(diff: ReportDiff) -> Table:
         gap = None if before is None or after is None else after - before
         rows.append(
             [
-                _cut(names[kernel.after.typical.kernel], _LONGEST_NAME),
+                names[kernel.after.typical.kernel],
                 format_value(before, "ns"),
                 format_value(after, "ns"),
                 format_change(before, after),
@@ -264,5 +264,5 @@ def _finding(finding: Finding) -> list[str]:
     return lines
 
 
-def _cut(text: str, width: int = _NAME_WIDTH) -> str:
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+def _cut(text: str) -> str:
+    return text if len(text) <= _SOURCE_WIDTH else f"{text[: _SOURCE_WIDTH - 1]}…"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ktui.analysis.timeline import chrome_export, chrome_file, chrome_reader, dialects
 from ktui.analysis.timeline.cache import cached
 from ktui.model.errors import InputError
-from ktui.model.location import Location
+from ktui.model.location import LOCAL, Location
 from ktui.model.probe import Probe
 from ktui.model.task import Task
 from ktui.model.timeline import Timeline
@@ -63,7 +63,7 @@ def open_trace(
         explained = (reader.explain_absence(found) for reader in features(Traces))
         raise next(filter(None, explained), None) or InputError(
             f"There is no trace in {location}.",
-            "ktui reads rocprofv3's thread and kernel traces, nsys recordings, Chrome-format JSON, and AMD "
+            "ktui reads the traces of rocprofv3 and nsys, raw .att, Chrome-format JSON, and AMD "
             ".s and .co files.",
         )
     chosen = _choose(list(readers), part)
@@ -135,6 +135,7 @@ class _Finder:
             self.options,
             self.on_outline,
             self.task,
+            self.bench.host(LOCAL),
         )
         return reader.read(request)
 

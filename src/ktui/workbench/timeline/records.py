@@ -6,13 +6,15 @@ from typing import Any
 from ktui.analysis.timeline import clock
 from ktui.analysis.timeline.compare import Change, compared
 from ktui.analysis.timeline.loops import Loop
+from ktui.analysis.timeline.matrix import Use
 from ktui.model.timeline import Timeline, Totals
 from ktui.workbench.timeline.opening import OpenTrace
 from ktui.workbench.timeline.study import Study
+from ktui.workbench.timeline.verdicts import verdict
 
 
 def trace_record(trace: OpenTrace, study: Study, top: int | None = None) -> dict[str, Any]:
-    """`top` limits the hotspots, the source lines and the loops."""
+    """`top` limits each list of hotspots, source lines, loops, kernels and gaps."""
     timeline, totals, summary = trace.timeline, study.totals, study.summary
     lines = sorted(study.lines, key=lambda line: -(line.stall if timeline.measures_stall else line.latency))
     columns = (totals.latency, totals.stall, totals.idle)
@@ -27,7 +29,10 @@ def trace_record(trace: OpenTrace, study: Study, top: int | None = None) -> dict
         "partial": bool(timeline.losses),
         "losses": list(timeline.losses),
         "notes": list(timeline.notes),
-        "verdict": timeline.verdict or None,
+        "kernel": timeline.facts.get("kernel"),
+        "verdict": verdict(study) or None,
+        **_gpu_work(study, top),
+        "matrix": _matrix(study),
         "facts": dict(timeline.facts),
         "lanes": timeline.lane_count,
         "waves": sum(not wave.lost for wave in timeline.waves),
@@ -41,6 +46,7 @@ def trace_record(trace: OpenTrace, study: Study, top: int | None = None) -> dict
         **_figures(timeline, *(int(column.sum()) for column in columns)),
         "classes": summary.by_kind,
         "stall_by_cause": summary.stall_by_cause if timeline.measures_stall else None,
+        "matrix_queue_cycles": summary.matrix_queue if study.matrix or summary.matrix_queue else None,
         "hotspots": [_site(timeline, totals, row) | _waits(study, row) for row in study.hotspots[:top]],
         "lines": [
             {
@@ -51,7 +57,56 @@ def trace_record(trace: OpenTrace, study: Study, top: int | None = None) -> dict
             }
             for one in lines[:top]
         ],
-        "loops": [_loop(loop) for loop in study.loops[:top]],
+        "loops": [_loop(loop) | _loop_matrix(study, loop) for loop in study.loops[:top]],
+    }
+
+
+def _use(use: Use) -> dict[str, Any]:
+    idle = {cause: round(100 * share, 1) for cause, share in use.waits.items()}
+    return {
+        "busy_percent": round(100 * use.share, 1),
+        "busy_cycles": use.busy,
+        "cycles": use.span,
+        "idle_during": idle,
+    }
+
+
+def _matrix(study: Study) -> dict[str, Any] | None:
+    if study.matrix is None:
+        return None
+    return _use(study.matrix.whole) | {
+        "simds": [{"name": name, **_use(use)} for name, use in study.matrix.by_unit.items()]
+    }
+
+
+def _loop_matrix(study: Study, loop: Loop) -> dict[str, Any]:
+    use = study.matrix.by_loop.get((loop.head, loop.tail)) if study.matrix else None
+    return {"matrix": _use(use) if use else None}
+
+
+def _gpu_work(study: Study, top: int | None) -> dict[str, Any]:
+    gpu, timeline = study.gpu, study.timeline
+    if gpu is None:
+        return {"kernels": [], "devices": [], "gaps": []}
+    return {
+        "kernels": [
+            {"name": gpu.names[each.site], "signature": timeline.sites[each.site].text}
+            | {"row": each.site, "launches": each.count, "total_ns": each.total}
+            for each in gpu.kernels[:top]
+        ],
+        "devices": [
+            {"name": each.name, "span_ns": each.span, "busy_ns": each.busy, "kernel_ns": each.in_kernels}
+            | {"idle_ns": each.span - each.busy, "gaps": each.gaps}
+            for each in gpu.devices
+        ],
+        "gaps": [
+            {"device": gap.device, "start_ns": gap.start - timeline.begin, "length_ns": gap.length}
+            | {
+                "after": gpu.names[int(timeline.events.site[gap.after])],
+                "until": gpu.names[int(timeline.events.site[gap.before])],
+            }
+            for gap in gpu.gaps[:top]
+        ],
     }
 
 

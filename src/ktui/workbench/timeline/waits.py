@@ -14,7 +14,8 @@ _STRETCH = 32768
 _SURVEYED_EVENTS = 400_000
 
 
-def _reader(timeline: Timeline) -> Traces | None:
+def reader_of(timeline: Timeline) -> Traces | None:
+    """Returns the reader that knows the instructions of a thread trace."""
     readers = (reader for reader in features(Traces) if reader.vendor.name == timeline.vendor)
     return next(readers, None) if timeline.waves else None
 
@@ -24,7 +25,7 @@ class Links:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._reader = _reader(timeline)
+        self._reader = reader_of(timeline)
         self._known: tuple[range, dict[int, list[int]]] = (range(0), {})
 
     def knows(self, event: int) -> bool:
@@ -59,7 +60,7 @@ def waits_by_site(timeline: Timeline, task: Task) -> dict[int, tuple[int, ...]]:
     if timeline.evidence == "estimated":
         for wait, load in site[timeline.links[is_wait[site[timeline.links[:, 0]]]]].tolist():
             found.setdefault(wait, set()).add(load)
-    if reader := _reader(timeline):
+    if reader := reader_of(timeline):
         unseen, budget = is_wait.copy(), _SURVEYED_EVENTS
         for first, stop in (stretch for wave in timeline.waves for stretch in _stretches(wave)):
             task.check()

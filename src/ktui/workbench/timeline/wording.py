@@ -9,11 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ktui.analysis.timeline import clock
+from ktui.analysis.timeline.columns import Columns
 from ktui.analysis.timeline.layout import lane_of, wave_of
 from ktui.analysis.timeline.totals import RangeSummary
 from ktui.model.errors import InputError
 from ktui.model.text import Span, bar, format_seconds, plural
-from ktui.model.timeline import Site, Timeline
+from ktui.model.timeline import MATRIX_PIPE, Site, Timeline
 from ktui.workbench.timeline.study import Study
 
 Line = list[Span]
@@ -116,7 +117,7 @@ def clock_note(timeline: Timeline) -> str:
     return note + (f"; assumes {timeline.clock.assumed}" if timeline.clock.assumed else "")
 
 
-def headline(timeline: Timeline, modes: Sequence[str] = ()) -> list[Line]:
+def headline(timeline: Timeline, modes: Sequence[str] = (), verdict: str = "") -> list[Line]:
     facts = []
     if timeline.unit == "samples":
         facts += [plural(int(timeline.totals.hits.sum()), "sample"), "no times, so no lanes"]
@@ -128,7 +129,7 @@ def headline(timeline: Timeline, modes: Sequence[str] = ()) -> list[Line]:
         if not timeline.measures_stall:
             facts.append(plural(len(timeline.events), site_name(timeline).lower()))
     if timeline.measures_stall and not timeline.verdict and timeline.totals.latency.any():
-        facts.append(f"{timeline.totals.stall.sum() / timeline.totals.latency.sum():.0%} stalled")
+        facts.append(f"{timeline.cost.sum() / timeline.totals.latency.sum():.0%} stalled")
     first: Line = ([("PARTIAL ", "bold warning")] if timeline.losses else []) + [
         (f"{mode} · ", "warning") for mode in modes
     ]
@@ -137,9 +138,16 @@ def headline(timeline: Timeline, modes: Sequence[str] = ()) -> list[Line]:
         (f" · {timeline.evidence}", "accent"),
         (f" · {timeline.origin}", "muted"),
     ]
-    verdict: Line = [(phrase, "strong") for phrase in re.split("(?= · )", timeline.verdict)]
-    second: Line = [(timeline.losses[0], "warning")] if timeline.losses else verdict
-    return [first, second] if second[0][0] else [first]
+    if timeline.losses:
+        return [first, [(timeline.losses[0], "warning")]]
+    said = verdict or timeline.verdict
+    return [first, [(phrase, "strong") for phrase in re.split("(?= · )", said)]] if said else [first]
+
+
+def title(timeline: Timeline) -> str:
+    """A thread trace's folder is named by numbers, so its kernel comes first."""
+    kernel = str(timeline.facts.get("kernel") or "")
+    return f"{kernel} · {timeline.name}" if kernel and kernel not in timeline.name else timeline.name
 
 
 def _links_text(timeline: Timeline, event: int, linked: Sequence[int]) -> tuple[str, str]:
@@ -164,10 +172,9 @@ def event_lines(timeline: Timeline, event: int, linked: Sequence[int], in_time: 
     ]
     if timeline.measures_stall and stall:
         amount = "all" if stall == duration else length(timeline, stall, in_time, start)
-        second += [
-            (" · ", ""),
-            (f"{amount} stalled" + (f": {site.cause}" if site.cause != site.text else ""), "stall"),
-        ]
+        cause = f": {site.cause}" if site.cause != site.text else ""
+        queued = (f"{amount} queued for the matrix unit", "tensor")
+        second += [(" · ", ""), queued if site.pipe == MATRIX_PIPE else (f"{amount} stalled{cause}", "stall")]
     if linked:
         second.append((" · {} {}".format(*_links_text(timeline, event, linked)), ""))
     return [first, second]
@@ -214,6 +221,22 @@ def event_fields(timeline: Timeline, event: int, linked: Sequence[int]) -> list[
     except (ValueError, AttributeError, RecursionError):
         fields.append(("Arguments", events.detail(event).decode(errors="replace")))
     return [(name, value) for name, value in fields if value]
+
+
+def column_cell(study: Study, columns: Columns, row: int, column: int) -> Line:
+    """An instruction where it starts, and below that a mark for as long as it stalls or executes."""
+    event, starts = columns.cell(row, column)
+    if event is None:
+        return []
+    events = study.timeline.events
+    index, stall = int(events.site[event]), int(events.stall[event])
+    site = study.timeline.sites[index]
+    is_stall = bool(stall) and site.pipe != MATRIX_PIPE
+    if not starts:
+        is_stalled = is_stall and columns.times[row] < events.start[event] + stall
+        return [("░", "wait" if site.kind == "wait" else "stall")] if is_stalled else [("│", site.kind)]
+    name, space, rest = study.text(index).partition(" ")
+    return [(name, site.kind), (space + rest, ""), (f" ░{stall:,}" if is_stall else "", "stall")]
 
 
 def field_lines(fields: Sequence[tuple[str, str]], width: int) -> list[Line]:
@@ -270,6 +293,11 @@ def range_lines(study: Study, width: int = 110) -> list[Line]:
             figure(timeline, stall).rjust(len(figure(timeline, summary.stall))),
         )
         lines.append([(f"{share:>4.0%} ", ""), (bar(share, 10), "stall"), (f" {text} stalled: {cause}", "")])
+    if summary.matrix_queue:
+        queued = (
+            f"{figure(timeline, summary.matrix_queue)} more queued for a busy matrix unit, which is no stall"
+        )
+        lines.append([(queued, "muted")])
     for (low, _), one in zip(study.ranges, study.each_range, strict=False):
         stalled = [f"{figure(timeline, one.stall)} stalled"] if timeline.measures_stall else []
         lines += overview(f"From {moment(timeline, low)}", one, *stalled)

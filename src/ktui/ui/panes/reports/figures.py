@@ -7,6 +7,7 @@ from ktui.analysis.reports.diff import compare_launches, is_significant
 from ktui.model.figures import format_change, format_value
 from ktui.model.finding import Change, ReportDiff
 from ktui.model.report import Launch, MemoryLevel
+from ktui.model.terms import in_terms
 from ktui.model.text import Span, bar
 from ktui.ui.panes.reports.sheet import Row, heading, note, wrap
 from ktui.ui.widgets.lines import fit, span_width
@@ -66,7 +67,12 @@ class Figures:
     def mix(self, width: int) -> Iterator[Row]:
         tensor = self.launch.figures.get("tensor_percent")
         use = "not collected" if tensor is None else f"{tensor:.1f}% of peak"
-        yield Row([("Tensor cores: ", "heading"), (use, "tensor" if (tensor or 0) >= 1 else "")])
+        yield Row(
+            [
+                (in_terms("Tensor cores: ", self.launch.terms), "heading"),
+                (use, "tensor" if (tensor or 0) >= 1 else ""),
+            ]
+        )
         if not self.launch.opcodes and self.launch.warp_size:
             yield from self._missing("Instruction mix", width)
         yield from self._groups(("Instruction mix", "Pipes", "Instructions"), width)
@@ -169,7 +175,11 @@ def verdict_role(verdict: str | None) -> str:
 
 
 def report_comparison(diff: ReportDiff, width: int) -> Iterator[Row]:
-    yield from note(summaries.diff_verdict(diff), width, "error" if diff.regressions else "good")
+    yield from note(
+        summaries.diff_verdict(diff),
+        width,
+        "error" if diff.regressions else "warning" if diff.compared_nothing else "good",
+    )
     for warning in diff.warnings:
         yield from wrap([(warning, "warning")], width, [("! ", "warning")])
     titles, *rows = table = summaries.duration_table(diff)
@@ -189,6 +199,6 @@ def report_comparison(diff: ReportDiff, width: int) -> Iterator[Row]:
         ):
             for finding in findings:
                 yield from wrap([(finding.title, "muted")], width, [mark])
-    for line in summaries.unmatched(diff):
+    for line in (*summaries.pairings(diff), *summaries.unmatched(diff)):
         yield from note(line, width, "")
     yield Row()

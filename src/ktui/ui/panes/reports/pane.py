@@ -11,9 +11,10 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.storage.files import write_file
 from ktui.ui.dialogs.captures import choose_capture
+from ktui.ui.dialogs.picker import pick
 from ktui.ui.panes.reports import dialogs
 from ktui.ui.panes.reports.state import Comparison, Opened
-from ktui.ui.panes.reports.viewer import ReportViewer
+from ktui.ui.panes.reports.viewer import ReportViewer, kernel_choices
 from ktui.ui.shell import opener
 from ktui.ui.shell.frame import frame_of
 from ktui.vendors.features.profiler import NoCountersError
@@ -128,6 +129,19 @@ class ProfilePane(ReportViewer):
         else:
             opener.choose_path(frame_of(self.app), "Baseline", choose)
 
+    def action_pair(self) -> None:
+        opened, launch, comparison = self.need_report(), self.current, self.comparison
+        if launch is None or comparison is None or comparison.diff is None:
+            raise KtuiError("No other report is the baseline.", f"{self.key('diff')} chooses one.")
+
+        def pair(index: int) -> None:
+            others = (each for each in comparison.pairs if each[0] != index and each[1] != launch.index)
+            self._compare(lambda _: comparison.against(opened, (*others, (index, launch.index))))
+
+        pick(
+            self.app, f"Compare {opened.names[launch.kernel]} with", kernel_choices(comparison.baseline), pair
+        )
+
     def action_export(self) -> None:
         report, diff = self.need_report().report, self.comparison.diff if self.comparison else None
 
@@ -188,7 +202,7 @@ class ProfilePane(ReportViewer):
         self.location, self._subject = None, subject
         self._clear(
             f"Profiling {name}",
-            "The program runs twice under the profiler: a quick scan, then a deep capture."
+            "The program runs under the profiler for a quick scan, then for a deep capture."
             if options.stages == "both"
             else "The program runs once under the profiler.",
             f"Progress is shown below. {self.key('cancel')} cancels; {self.key('profile')} starts again.",
@@ -240,6 +254,10 @@ class ProfilePane(ReportViewer):
 
     def _compare_with(self, load: Callable[[Task], Opened]) -> None:
         opened = self.need_report()
+        self._compare(lambda task: Comparison(load(task), None).against(opened))
+
+    def _compare(self, compare: Callable[[Task], Comparison]) -> None:
+        opened = self.need_report()
 
         def done(comparison: Comparison) -> None:
             if opened is self.opened:
@@ -248,16 +266,13 @@ class ProfilePane(ReportViewer):
                 self.show_launch()
                 self.tabs.show("Diff")
 
-        def compare(task: Task) -> Comparison:
-            return Comparison(load(task), None).against(opened)
-
         self.work("Comparing", compare, done, failed=self.warn, group="baseline")
 
     def _show_welcome(self, title: str = "No report is open.") -> None:
         keys = (
             ("profile", "profile the open script's kernel"),
             ("capture", "profile any command line"),
-            ("open", "open a report: .ncu-rep, .ncu-repz, a profiler's CSV, .ktui-profile"),
+            ("open", "open a file of ncu, nsys, rocprofv3, rocprof-compute or msprof"),
             ("profile.captures", "open or remove an earlier capture"),
             ("options", "set the capture's strategy, kernels and clocks"),
         )

@@ -81,7 +81,7 @@ def roofline(launch: Launch, baseline: Launch | None, hint: str, width: int, hei
     if (
         points
         and launch.figures.get("tensor_percent", 0) >= 1
-        and not any("tensor" in roof.name for roof in roofs)
+        and not any(roof.name.startswith(("tensor", "MFMA")) for roof in roofs)
     ):
         legend += note(
             "Tensor operations were not collected: the radical strategy counts them.", width, "warning"

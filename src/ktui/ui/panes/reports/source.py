@@ -43,6 +43,8 @@ class Listing(LineSource):
         self._most = max(self._samples, default=0)
         self._digits = max((len(line.label) for line in self.lines), default=0)
         self._width = 0
+        self.lit: frozenset[int] = frozenset()
+        """The addresses to mark, while it stands beside the listing that has the cursor."""
         self.hottest = sorted((r for r, n in enumerate(self._samples) if n), key=lambda r: -self._samples[r])
 
     def __len__(self) -> int:
@@ -61,11 +63,13 @@ class Listing(LineSource):
         line, samples = self.lines[row], self._samples[row]
         share = samples / self.total if samples else 0
         heat = "error" if share >= 0.2 else "warning" if share >= 0.05 else "muted"
+        is_lit = any(each.address in self.lit for each in line.instructions)
         guessed = self.level == SOURCE and line.source and not line.source.exact
         return [
             (f"{share:6.1%}" if samples else f"{'·' if line.instructions else '':>6}", heat),
             (bar(samples / self._most if samples else 0, _BAR), heat),
-            (f"{'≈' if guessed else ' '}{line.label:>{self._digits}} ", "muted"),
+            (f"{'≈' if guessed else ' '}{line.label:>{self._digits}}", "accent" if is_lit else "muted"),
+            ("▌" if is_lit else " ", "accent"),
         ]
 
     def spans(self, row: int) -> Sequence[Span]:
@@ -98,17 +102,19 @@ class Listing(LineSource):
 
     def describe(self, row: int) -> list[Span]:
         hotspot = self.hotspot(row) if self.lines else None
+        place = (f"{hotspot.source} · " if hotspot and hotspot.source else "", "accent")
         if hotspot is None or not hotspot.instructions:
-            return [("No instruction comes from this line.", "muted")]
+            return [place, ("No instruction comes from this line.", "muted")]
         executed = sum(each.executed or 0 for each in hotspot.instructions)
         reported = hotspot.instructions[0].reported
         elsewhere = bool(self.level and reported and reported != hotspot.source)
         stalls = stall_shares(hotspot, 2 if self._width < _ROOMY else 4)
         phrases = [
+            place,
             (plural(hotspot.samples, "sample"), "strong"),
             (f": {stalls}" if stalls else "", "stall"),
             (f" · reported at {reported}" if elsewhere else "", "muted"),
-            (f" · {executed:,} executed", "muted"),
+            (f" · {executed:,} executed" if hotspot.instructions[0].executed is not None else "", "muted"),
             (
                 f" · {plural(len(hotspot.instructions), 'instruction')}" if self.level != MACHINE else "",
                 "muted",

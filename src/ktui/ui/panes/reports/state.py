@@ -10,8 +10,10 @@ from ktui.model.task import Task
 from ktui.ui.panes.reports.source import Listing, make_listings
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
+from ktui.workbench.reports.summaries import kernel_names
 
 _KEPT_LAUNCHES = 24
+_NAME_CELLS = 48
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,14 @@ class Opened:
     analyses: list[Analysis]
     groups: list[KernelGroup]
     singles: list[KernelGroup]
+    names: dict[str, str]
     detailed: dict[int, Detailed] = field(default_factory=dict)
 
     @classmethod
     def of(cls, report: Report) -> "Opened":
         analyses = [reports.analyze(launch) for launch in report.launches]
-        return cls(report, analyses, longest_first(report), [make_group([each]) for each in report.launches])
+        singles = [make_group([each]) for each in report.launches]
+        return cls(report, analyses, longest_first(report), singles, kernel_names(report, width=_NAME_CELLS))
 
     def launch(self, index: int) -> Launch:
         return self.detailed[index].launch if index in self.detailed else self.report.launches[index]
@@ -64,13 +68,15 @@ class Comparison:
     pinned: int | None
     diff: ReportDiff | None = None
     by_launch: Mapping[int, KernelDiff] = field(default_factory=dict)
+    pairs: tuple[tuple[int, int], ...] = ()
+    """The launches of the baseline and of the open report that were paired by hand."""
 
-    def against(self, current: Opened) -> "Comparison":
+    def against(self, current: Opened, pairs: tuple[tuple[int, int], ...] = ()) -> "Comparison":
         if current is self.baseline:
             return Comparison(self.baseline, self.pinned)
-        diff = reports.diff_reports(self.baseline.report, current.report)
+        diff = reports.diff_reports(self.baseline.report, current.report, pairs=pairs)
         by_launch = {launch.index: kernel for kernel in diff.kernels for launch in kernel.after.launches}
-        return Comparison(self.baseline, self.pinned, diff, by_launch)
+        return Comparison(self.baseline, self.pinned, diff, by_launch, pairs)
 
     def kernel(self, launch: Launch) -> KernelDiff | None:
         return self.by_launch.get(launch.index)

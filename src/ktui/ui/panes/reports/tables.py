@@ -1,6 +1,6 @@
 """The columns of the launch list."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 from ktui.model.figures import format_change, format_value
 from ktui.model.finding import SEVERITIES, Analysis, KernelDiff
@@ -9,7 +9,7 @@ from ktui.model.text import Span
 from ktui.ui.panes.reports.figures import verdict_role
 from ktui.ui.panes.reports.sheet import SEVERITY_MARKS
 from ktui.ui.widgets.table import Column
-from ktui.workbench.reports.summaries import display_name, headline, shape
+from ktui.workbench.reports.summaries import headline, shape
 
 _WIDE = 120
 _SHARES = (
@@ -22,6 +22,7 @@ _SHARES = (
 
 def launch_columns(
     analyses: Sequence[Analysis],
+    names: Mapping[str, str],
     collected: Container[str],
     grouped: bool,
     width: int,
@@ -38,7 +39,7 @@ def launch_columns(
 
     columns: list[Column[KernelGroup]] = [
         Column("#", lambda g: [(str(g.typical.index), "muted")], lambda g: g.typical.index, right=True),
-        Column("Kernel", lambda g: display_name(g.typical)[:60], shrink_to=14),
+        Column("Kernel", lambda g: names[g.typical.kernel], shrink_to=14),
         Column("Time", lambda g: _time(g.median_ns), lambda g: g.median_ns, right=True),
     ]
     if compared:

@@ -24,7 +24,7 @@ from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.text import SpanText
-from ktui.workbench.reports.summaries import display_name, provenance
+from ktui.workbench.reports.summaries import provenance
 
 _LOW_ROWS = 28
 
@@ -89,7 +89,7 @@ class ReportViewer(Pane):
         compared = comparison.kernel if comparison and comparison.diff else None
         items = opened.groups if self._grouped else opened.singles
         collected = {key for group in opened.groups for key in group.typical.figures}
-        columns = launch_columns(opened.analyses, collected, repeats, self.size.width, compared)
+        columns = launch_columns(opened.analyses, opened.names, collected, repeats, self.size.width, compared)
         self.launches.set_items(items, columns=columns)
         self._share_height()
         name = " ".join(opened.report.command) or opened.report.location.name
@@ -235,8 +235,7 @@ class ReportViewer(Pane):
             self.select_launch(index)
             self._lead_twin()
 
-        launches = [group.typical for group in self.need_report().groups]
-        pick(self.app, "Kernel", [Choice(display_name(k), k.index, f"#{k.index}") for k in launches], choose)
+        pick(self.app, "Kernel", kernel_choices(self.need_report()), choose)
 
     def need_report(self) -> Opened:
         if self.opened is None:
@@ -295,6 +294,11 @@ class ReportViewer(Pane):
             name = f"{comparison.baseline.launch(comparison.pinned).name} #{comparison.pinned}"
         warnings = " ".join(comparison.diff.warnings) if comparison.diff else ""
         return [("Baseline: ", "muted"), (name, "accent"), (f" {warnings}", "warning")]
+
+
+def kernel_choices(opened: Opened) -> list[Choice[int]]:
+    launches = (group.typical for group in opened.groups)
+    return [Choice(opened.names[launch.kernel], launch.index, f"#{launch.index}") for launch in launches]
 
 
 def _without_details(launch: Launch) -> Launch:

@@ -296,7 +296,7 @@ class LaneView(Widget, can_focus=True):
         return [[(f"Nothing in {self.shown.lane(self.row).name} at {where}", "muted")]]
 
     def _curve_row(self, means: clock.CurveMeans, from_zero: bool) -> list[Span]:
-        value = means.between(self.view.edges)[max(0, min(self.view.cell(self.time), self.view.width - 1))]
+        value = means.at(self.time)
         return self._row(_curve_title(means.curve, value), gauges.curve(means, self.view, from_zero))
 
     def _lane_lines(self) -> list[list[Span]]:

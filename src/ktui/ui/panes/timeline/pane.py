@@ -6,7 +6,8 @@ from typing import ClassVar
 import numpy as np
 from textual.widget import Widget
 
-from ktui.analysis.timeline.layout import Layout, lay_out
+from ktui.analysis.timeline.columns import Columns
+from ktui.analysis.timeline.layout import Layout, lane_of, lay_out
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location, Place
 from ktui.model.task import Task
@@ -16,6 +17,7 @@ from ktui.ui.dialogs.captures import choose_capture
 from ktui.ui.dialogs.picker import Choice, pick
 from ktui.ui.dialogs.questions import prompt
 from ktui.ui.panes.timeline import sources
+from ktui.ui.panes.timeline.columns import ColumnRows, ColumnView, column_count
 from ktui.ui.panes.timeline.lanes import Lanes
 from ktui.ui.panes.timeline.pairing import Pairing
 from ktui.ui.panes.timeline.script_link import ScriptLink
@@ -28,7 +30,7 @@ from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.phrases import whole_phrases
 from ktui.ui.widgets.text import SpanText
 from ktui.vendors.features.traces import TraceOptions
-from ktui.workbench.timeline import wording
+from ktui.workbench.timeline import verdicts, wording
 from ktui.workbench.timeline.opening import OpenTrace, open_trace
 from ktui.workbench.timeline.study import Study, study_trace
 
@@ -75,7 +77,7 @@ class TimelinePane(Pane):
         self.location, self.trace, self._study = location, None, None
         self._link.update(None)
         self._by_pipe, self._filter = False, ""
-        for group in ("layout", "study", "diff"):
+        for group in ("layout", "study", "diff", "columns"):
             self.background.cancel(group)
         self.set_title(location.name)
         self.show_notice(
@@ -122,9 +124,10 @@ class TimelinePane(Pane):
         trace, timeline, width = self.trace, self.trace.timeline, self.size.width
         number = f"{trace.parts.index(trace.part) + 1} of {len(trace.parts)}, {self.key('kernel')} chooses"
         file = trace.location.name if trace.location.name not in timeline.name else ""
-        self.set_title(timeline.name or "trace", number if len(trace.parts) > 1 else "", file)
+        self.set_title(wording.title(timeline) or "trace", number if len(trace.parts) > 1 else "", file)
         modes = (["by pipe"] if self._by_pipe else []) + ([f"filter {self._filter}"] if self._filter else [])
-        self._headline.show(*(whole_phrases(line, width - 2) for line in wording.headline(timeline, modes)))
+        headline = wording.headline(timeline, modes, verdicts.verdict(self._study) if self._study else "")
+        self._headline.show(*(whole_phrases(line, width - 2) for line in headline))
         about = wording.field_lines(wording.about_fields(timeline), width - 4)
         self.tables.about.show(SpanLines(about), keep_position=True)
         if self._study:
@@ -151,6 +154,37 @@ class TimelinePane(Pane):
     def on_resize(self) -> None:
         self._show_texts()
         self._arrange()
+        self._show_columns()
+
+    def on_tabs_changed(self) -> None:
+        self._show_columns()
+
+    def on_column_view_shifted(self, message: ColumnView.Shifted) -> None:
+        rows, lanes = self.tables.columns.rows, self.lanes.timeline.lanes
+        if rows:
+            self._show_columns(lanes.index(rows.columns.lanes[0]) + message.step)
+
+    def _show_columns(self, first: int | None = None) -> None:
+        """Fills the Columns tab, if it is in view, from that lane or else from the crosshair's."""
+        study, view, event = self._study, self.tables.columns, self.lanes.base_event
+        if study is None or self.tables.active != "Columns":
+            return
+        lanes, count, shown = study.timeline.lanes, column_count(self.size.width), view.rows
+        if first is None:
+            first = 0 if event is None else lane_of(study.timeline, event)
+            if shown and lanes[first] in shown.columns.lanes:
+                first = lanes.index(shown.columns.lanes[0])
+        first = max(0, min(first, len(lanes) - count))
+        chosen = lanes[first : first + count]
+
+        def show(columns: Columns) -> None:
+            view.show(ColumnRows(study, columns))
+            view.go_to(columns.row_at(self.lanes.time))
+
+        if shown and shown.columns.lanes == chosen:
+            view.go_to(shown.columns.row_at(self.lanes.time))
+        else:
+            self.work("", lambda _: Columns(study.timeline, chosen), show, failed=self.warn, group="columns")
 
     def on_descendant_focus(self) -> None:
         self._share_height()
@@ -205,6 +239,7 @@ class TimelinePane(Pane):
             self.tables.event.show(SpanLines(wording.field_lines(fields, self.size.width - 4)))
             if not self.tables.has_focus_within:
                 self.tables.point_at(int(timeline.events.site[event]))
+                self._show_columns()
 
     def on_lane_view_moved(self, message: Lanes.Moved) -> None:
         event, timeline, links = self.lanes.base_event, self.lanes.timeline, self.lanes.links
@@ -238,6 +273,13 @@ class TimelinePane(Pane):
         timeline = self.lanes.timeline
         if (row := self.tables.iteration_at(message.view)) is not None:
             self.lanes.go_to_event(int(row["event"]))
+        elif message.view is self.tables.gaps and self.tables.gaps.current:
+            self.lanes.go_to_event(self.tables.gaps.current.before)
+        elif message.view is self.tables.columns:
+            rows = self.tables.columns.rows
+            if rows and (event := rows.columns.starting(message.row)) is not None:
+                self.lanes.go_to_event(event)
+                self._link.announce(int(timeline.events.site[event]))
         elif (site := self.tables.site_at(message.view)) is not None and site < len(timeline.sites):
             self.lanes.go_to_sites(np.arange(len(timeline.sites)) == site, stay=True)
             self._link.announce(site)
@@ -253,6 +295,8 @@ class TimelinePane(Pane):
         if (row := tables.iteration_at(message.view)) is not None:
             self.lanes.set_ranges([(int(row["start"]), int(row["start"] + row["duration"]))])
             self.lanes.look(self.lanes.view.fitted(*self.lanes.ranges[0]))
+        if message.view is tables.gaps and (gap := tables.gaps.current):
+            self.lanes.look(self.lanes.view.fitted(gap.start - gap.length / 4, gap.start + gap.length * 1.25))
         if self.lanes.display:
             self.lanes.focus()
 
@@ -298,6 +342,18 @@ class TimelinePane(Pane):
     def action_layout(self) -> None:
         self._arrangement = _LAYOUTS[(_LAYOUTS.index(self._arrangement) + 1) % len(_LAYOUTS)]
         self._arrange()
+
+    def action_columns(self) -> None:
+        self._need_trace()
+        if "Columns" not in self.tables.titles:
+            raise KtuiError("This trace has no times to run down the screen.")
+        is_down = self._arrangement == "tables" and self.tables.active == "Columns"
+        self._arrangement = "both" if is_down else "tables"
+        self._arrange()
+        if is_down:
+            self.lanes.focus()
+        else:
+            self.tables.show("Columns", focus=True)
 
     def action_lock(self) -> None:
         self.pairing.toggle_lock()

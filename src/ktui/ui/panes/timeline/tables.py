@@ -6,28 +6,37 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ktui.analysis.timeline.compare import Change, compared
+from ktui.analysis.timeline.kernels import Gap, KernelTime
 from ktui.analysis.timeline.loops import Loop
 from ktui.analysis.timeline.totals import SourceLine
 from ktui.model.text import Span, bar
-from ktui.model.timeline import Timeline, Totals
+from ktui.model.timeline import Timeline
 from ktui.ui.panes.timeline.cells import GLYPHS
+from ktui.ui.panes.timeline.columns import ColumnView
+from ktui.ui.panes.timeline.verdict_tables import NamedUse, gap_columns, kernel_columns, matrix_columns
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.lines import SpanLines
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
 from ktui.workbench.timeline import wording
 from ktui.workbench.timeline.study import Study
+from ktui.workbench.timeline.verdicts import matrix_rows
 
 T = TypeVar("T")
 
 _TEXT_CELLS = 24
 _FILE_CELLS, _NARROW_FILE_CELLS = 12, 7
-_BAR_CELLS = 6
+_BAR_CELLS, _HEAT_CELLS = 6, 4
 _NARROW, _MEDIUM, _WIDE = 0, 96, 116
 """The widths from which the tables have more columns."""
 
 
 class Tables(Tabs):
     def __init__(self) -> None:
+        self.kernels: TableView[KernelTime] = TableView([])
+        self.gaps: TableView[Gap] = TableView([])
+        self.matrix: TableView[NamedUse] = TableView([])
+        self.columns = ColumnView()
         self.hotspots: TableView[int] = TableView([])
         self.listing: TableView[int] = TableView([])
         self.lines: TableView[SourceLine] = TableView([])
@@ -39,22 +48,23 @@ class Tables(Tabs):
         self._room = _WIDE
         self.changes: TableView[Change] = TableView([])
         self.summary, self.event, self.about = LineView(), LineView(), LineView()
-        views: tuple[LineView, ...] = (
-            self.hotspots,
-            self.listing,
-            self.lines,
-            self.waits,
-            self.loops,
-            self.iterations,
-        )
-        titles = ("Hotspots", "Listing", "Source", "Waits", "Loops", "Iterations")
-        others: dict[str, LineView] = {
+        views: dict[str, LineView] = {
+            "Kernels": self.kernels,
+            "Gaps": self.gaps,
+            "Hotspots": self.hotspots,
+            "Listing": self.listing,
+            "Source": self.lines,
+            "Waits": self.waits,
+            "Loops": self.loops,
+            "Iterations": self.iterations,
+            "Matrix": self.matrix,
             "Range": self.summary,
             "Event": self.event,
+            "Columns": self.columns,
             "Changes": self.changes,
             "About": self.about,
         }
-        super().__init__({**dict(zip(titles, views, strict=True)), **others})
+        super().__init__(views)
 
     def fill(self, study: Study, sources: Mapping[str, str], fresh: bool, width: int) -> None:
         timeline, keep = study.timeline, not fresh
@@ -64,7 +74,18 @@ class Tables(Tabs):
         self.lines.set_items(study.lines, columns=_line_columns(timeline, sources), keep_position=keep)
         waits = sorted(study.waits, key=lambda index: -study.totals.stall[index])
         self.waits.set_items(waits, columns=_wait_columns(study), keep_position=keep)
+        gpu = study.gpu
+        self.kernels.set_items(
+            gpu.kernels if gpu else (),
+            columns=kernel_columns(timeline, gpu) if gpu else [],
+            keep_position=keep,
+        )
+        self.gaps.set_items(
+            gpu.gaps if gpu else (), columns=gap_columns(timeline, gpu) if gpu else [], keep_position=False
+        )
+        self.matrix.set_items(matrix_rows(study), columns=matrix_columns(), keep_position=keep)
         if fresh:
+            self.columns.show(SpanLines())
             self.iterations.set_items([])
             self.changes.set_items([])
         self._offer()
@@ -78,9 +99,9 @@ class Tables(Tabs):
         timeline, room = study.timeline, self._room
         hotspots = () if timeline.evidence == "estimated" else study.hotspots
         self.hotspots.set_items(hotspots, columns=_hotspot_columns(study, room), keep_position=keep)
-        sites = _site_columns(timeline, study.totals, room)
+        sites = _site_columns(study, room)
         self.listing.set_items(range(len(timeline.sites)), columns=sites, keep_position=keep)
-        self.loops.set_items(study.loops, columns=_loop_columns(timeline, room), keep_position=keep)
+        self.loops.set_items(study.loops, columns=_loop_columns(study, room), keep_position=keep)
 
     def show_iterations(self, timeline: Timeline, loop: Loop) -> None:
         self._loop, columns = loop, _iteration_columns(timeline, loop)
@@ -122,17 +143,22 @@ class Tables(Tabs):
     def site_at(self, view: LineView) -> int | None:
         """The site that the cursor of a table stands for."""
         item = view.current if isinstance(view, TableView) and view is not self.iterations else None
+        if isinstance(item, Gap | tuple):
+            return None
+        if isinstance(item, KernelTime):
+            return item.site
         if isinstance(item, SourceLine):
             return item.sites[0]
         return item.head if isinstance(item, Loop) else item.after_site if isinstance(item, Change) else item
 
     def _offer(self) -> None:
-        optional = (self.hotspots, self.lines, self.waits, self.loops, self.iterations, self.changes)
+        always = (self.listing, self.summary, self.event, self.about)
+        has_lanes = bool(self._study and len(self._study.timeline.events))
         self.offer(
             [
                 title
                 for title, view in self.views.items()
-                if not any(view is o and not o.items for o in optional)
+                if view in always or (view.items if isinstance(view, TableView) else has_lanes)
             ]
         )
 
@@ -165,18 +191,18 @@ def _figures(timeline: Timeline, value: Callable[[T, str], int], brief: bool = F
     return [column("Hits", "hits"), column("Latency", "latency"), column("Stall", "stall"), *idle]
 
 
-def _text(timeline: Timeline, index: int) -> list[Span]:
-    site = timeline.sites[index]
+def _text(study: Study, index: int) -> list[Span]:
+    site = study.timeline.sites[index]
     if site.heading:
         return [(site.text, "label")]
-    name, space, rest = site.text.partition(" ")
+    name, space, rest = ((study.gpu and study.gpu.names.get(index)) or study.text(index)).partition(" ")
     return [(f"{GLYPHS[site.kind]} {name}", site.kind), (space + rest[:400], "")]
 
 
 def _hotspot_columns(study: Study, room: int) -> list[Column[int]]:
     timeline = study.timeline
     share = _share(replace(timeline, totals=study.totals))
-    columns = [share, *_site_columns(timeline, study.totals, room, brief=True)]
+    columns = [share, *_site_columns(study, room, brief=True)]
     if timeline.nests:
         own = study.totals.latency - study.totals.inner
         columns.insert(2 + timeline.is_program, _figure(timeline, "Own", lambda i: int(own[i])))
@@ -185,8 +211,8 @@ def _hotspot_columns(study: Study, room: int) -> list[Column[int]]:
     return columns
 
 
-def _site_columns(timeline: Timeline, totals: Totals, room: int, brief: bool = False) -> list[Column[int]]:
-    sites = timeline.sites
+def _site_columns(study: Study, room: int, brief: bool = False) -> list[Column[int]]:
+    timeline, totals, sites = study.timeline, study.totals, study.timeline.sites
 
     def figure(index: int, name: str) -> int:
         return int(getattr(totals, name)[index])
@@ -194,8 +220,14 @@ def _site_columns(timeline: Timeline, totals: Totals, room: int, brief: bool = F
     columns = (
         [Column[int]("#", lambda i: [(str(i), "address")], int, right=True)] if timeline.is_program else []
     )
-    columns.append(Column(wording.site_name(timeline), lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS))
-    columns += _figures(timeline, figure, brief)
+    if not brief:
+        columns.append(_heat(replace(timeline, totals=totals)))
+    if not brief and study.labels:
+        columns.append(
+            Column("", lambda i: [(f"{study.labels[i]}:" if i in study.labels else "   ", "label")])
+        )
+    columns.append(Column(wording.site_name(timeline), lambda i: _text(study, i), shrink_to=_TEXT_CELLS))
+    columns += _figures(timeline, figure, brief or room < _MEDIUM)
     if files := {site.frames[-1][0] for site in sites if site.frames}:
         cells = _FILE_CELLS if room >= _MEDIUM else _NARROW_FILE_CELLS * (len(files) > 1)
         columns.append(Column("Source", lambda i: [(wording.short_source(sites[i], cells), "muted")]))
@@ -215,6 +247,12 @@ def _share(timeline: Timeline) -> Column[int]:
         lambda i: [(f"{cost[i] / total:>4.0%} ", ""), (bar(cost[i] / most, _BAR_CELLS), role)],
         lambda i: int(cost[i]),
     )
+
+
+def _heat(timeline: Timeline) -> Column[int]:
+    cost = timeline.cost
+    most, role = max(1, int(cost.max(initial=0))), "stall" if timeline.measures_stall else "accent"
+    return Column("Heat", lambda i: [(bar(cost[i] / most, _HEAT_CELLS), role)], lambda i: int(cost[i]))
 
 
 def _line_columns(timeline: Timeline, sources: Mapping[str, str]) -> list[Column[SourceLine]]:
@@ -244,13 +282,15 @@ def _wait_columns(study: Study) -> list[Column[int]]:
     stall: list[Column[int]] = [_figure(timeline, "Stall", lambda i: int(study.totals.stall[i]))]
     return [
         Column("#", lambda i: [(str(i), "address")], int, right=True),
-        Column("Wait", lambda i: _text(timeline, i), shrink_to=_TEXT_CELLS),
+        Column("Wait", lambda i: _text(study, i), shrink_to=_TEXT_CELLS),
         *(stall if timeline.measures_stall else []),
         Column("Waits on", lambda i: wording.site_list(timeline, study.waits[i]), shrink_to=_TEXT_CELLS),
     ]
 
 
-def _loop_columns(timeline: Timeline, room: int) -> list[Column[Loop]]:
+def _loop_columns(study: Study, room: int) -> list[Column[Loop]]:
+    timeline = study.timeline
+
     def over(title: str, field: str, how: str) -> Column[Loop]:
         return _figure(timeline, title, lambda loop: round(getattr(loop.iterations[field], how)()))
 
@@ -263,7 +303,7 @@ def _loop_columns(timeline: Timeline, room: int) -> list[Column[Loop]]:
         over("Stall each", "stall", "mean"),
         over("Events each", "events", "mean"),
         *(
-            [Column[Loop]("Starts with", lambda loop: _text(timeline, loop.head), shrink_to=8)]
+            [Column[Loop]("Starts with", lambda loop: _text(study, loop.head), shrink_to=8)]
             if room >= _MEDIUM
             else []
         ),

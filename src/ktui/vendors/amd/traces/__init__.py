@@ -67,6 +67,16 @@ class AmdTraces(Traces):
 
         return read_decoded(request)
 
+    def matrix_cycles(self, timeline: "Timeline") -> Sequence[int]:
+        from ktui.vendors.amd.traces.matrix import matrix_cycles
+
+        return matrix_cycles(timeline.sites)
+
+    def branch_targets(self, timeline: "Timeline") -> dict[int, int]:
+        from ktui.vendors.amd.traces.sites import branch_targets
+
+        return branch_targets(timeline.sites)
+
     def waited_for(self, timeline: "Timeline", executed: Sequence[int]) -> dict[int, list[int]]:
         from ktui.vendors.amd.traces.sites import waited_for
 

@@ -12,7 +12,7 @@ from ktui.analysis.timeline.totals import BATCH_EVENTS, complete
 from ktui.model.errors import InputError
 from ktui.model.text import plural
 from ktui.model.timeline import Array, Clock, Curve, Events, Lane, Site, Timeline, Wave
-from ktui.vendors.amd.traces.sites import UNRESOLVED
+from ktui.vendors.amd.traces.sites import UNRESOLVED, kernel_name, with_waits_told_apart
 
 ORIGIN = "AMD thread trace"
 EVENT_LIMIT = 2**30
@@ -123,7 +123,16 @@ class Builder:
         if waits_are_stalls and sites:
             waits = np.array([site.kind == "wait" for site in sites]).take(events.site)
             np.copyto(events.stall, events.duration, where=waits)
-        timeline = replace(timeline, sites=sites, events=events, notes=notes)
+        sites = with_waits_told_apart(
+            sites, events, np.array([wave.first for wave in self._placed], np.int64)
+        )
+        kernel = (
+            kernel_name(sites, int(events.site[0]))
+            if len(events) and events.site[0] < len(self._sites)
+            else ""
+        )
+        facts = {**timeline.facts, "kernel": kernel} if kernel else timeline.facts
+        timeline = replace(timeline, sites=sites, events=events, notes=notes, facts=facts)
         return complete(_with_lanes(timeline, self._placed))
 
 

@@ -1,4 +1,4 @@
-"""Raw `.att` buffers, decoded on their host by its own decoder library."""
+"""Raw `.att` buffers, decoded by AMD's library: on their host if it has one, or else on this machine."""
 
 import posixpath
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ktui.analysis.timeline.cache import cached
+from ktui.hosts.host import Host
 from ktui.hosts.tools import require_tool
 from ktui.model.errors import InputError, JobCrashedError, UnavailableError
 from ktui.model.text import plural
@@ -44,26 +45,38 @@ class _Instructions(NamedTuple):
 
 
 def read_raw(request: TraceRequest) -> Timeline:
-    library = _library(request)
+    host, library = _find_decoder(request)
     code = CodeObjects(request)
-    paths = [posixpath.join(request.part.folder, name) for name in request.part.files]
-    identity = request.host.call(trace_decoder.identify(library, [*paths, *code.paths]), task=request.task)
-    return cached([request.host.name, paths, identity], _Decoding(request, library, code).run)
+    folder = request.part.folder
+    if host is not request.host:
+        folder = str(request.fetch(folder, request.part.files))
+    paths = [posixpath.join(folder, name) for name in request.part.files]
+    identity = (
+        host.call(trace_decoder.identify(library, paths), task=request.task),
+        request.host.stamps(code.paths),
+    )
+    decoding = _Decoding(
+        replace(request, host=host, part=replace(request.part, folder=folder)), library, code
+    )
+    return cached([request.host.name, paths, identity], decoding.run)
 
 
-def _library(request: TraceRequest) -> str:
+def _find_decoder(request: TraceRequest) -> tuple[Host, str]:
     if request.options.decoder:
-        return posixpath.join(request.options.decoder, TRACE_DECODER.files[0])
-    try:
-        return require_tool(request.host, TRACE_DECODER, request.task)
-    except UnavailableError as error:
-        first, *others = request.part.files
-        name = f"{first}, with {plural(len(others), 'more file')}," if others else first
-        raise UnavailableError(
-            f"{name} is a raw thread trace that has not been decoded. {error.cause}",
-            f"{error.next_step} Or name the library's folder (--decoder).",
-            error.looked_in,
-        ) from error
+        return request.host, posixpath.join(request.options.decoder, TRACE_DECODER.files[0])
+    errors = []
+    for host in filter(None, dict.fromkeys((request.host, request.local_host))):
+        try:
+            return host, require_tool(host, TRACE_DECODER, request.task)
+        except UnavailableError as error:
+            errors.append(error)
+    first, *others = request.part.files
+    name = f"{first}, with {plural(len(others), 'more file')}," if others else first
+    raise UnavailableError(
+        f"{name} is a raw thread trace that has not been decoded. {' '.join(e.cause for e in errors)}",
+        f"{errors[0].next_step} Or name the library's folder (--decoder).",
+        errors[0].looked_in,
+    )
 
 
 class _Decoding:

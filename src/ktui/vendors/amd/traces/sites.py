@@ -4,23 +4,28 @@ import functools
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from ktui.model.binary import Listing
-from ktui.model.timeline import Kind, Site
+from ktui.model.timeline import MATRIX_PIPE, Array, Events, Kind, Site
 from ktui.vendors.amd.isa import WaitTracker, classify, find_arch, parse_instruction
 
 _PIPES = {
     "scalar": "SALU",
     "vector": "VALU",
-    "tensor": "MATRIX",
+    "tensor": MATRIX_PIPE,
     "lds": "LDS",
     "branch": "BRANCH",
     "other": "MISC",
 }
+_LDS_OR_SCALAR = "LDS/scalar"
+_PENDING = ("lgkmcnt", "LDS", "scalar load", "LDS + scalar load")
+_RELATIVE_BRANCH = re.compile(r"s_c?branch\w* (-?\d{1,5})")
 _WAIT_WORDS = re.compile(r"(?:vm|vs|lgkm|exp|load|store|ds|km|sample|bvh|async|tensor)cnt|barrier|nop|sleep")
 _WAITS_FOR = {
     **dict.fromkeys(("vmcnt", "loadcnt", "samplecnt", "bvhcnt", "asynccnt", "tensorcnt"), "memory"),
     **dict.fromkeys(("vscnt", "storecnt"), "stores"),
-    "lgkmcnt": "LDS/scalar",
+    "lgkmcnt": _LDS_OR_SCALAR,
     "dscnt": "LDS",
     "kmcnt": "scalar load",
     "expcnt": "export",
@@ -83,6 +88,53 @@ def _wait_cause(text: str) -> str:
     if counters := dict.fromkeys(_WAITS_FOR[word] for word in words if word in _WAITS_FOR):
         return " + ".join(counters) + " wait"
     return words[0] if words else "wait"
+
+
+def with_waits_told_apart(sites: Sequence[Site], events: Events, wave_starts: Array) -> tuple[Site, ...]:
+    """LDS and scalar loads share `lgkmcnt`. A wait is for those issued since it was last drained."""
+    waits = np.array([_LDS_OR_SCALAR in site.cause for site in sites], bool)
+    if not waits.any():
+        return tuple(sites)
+    issues = np.array([{"LDS": 1, "SMEM": 2}.get(site.pipe, 0) for site in sites], np.int8)
+    drains = waits & np.array(["lgkmcnt(0)" in site.text for site in sites], bool)
+    counted = np.flatnonzero((waits | (issues > 0)).take(events.site))
+    site = events.site[counted]
+    fresh = np.append(True, drains[site])
+    fresh[counted.searchsorted(wave_starts)] = True
+    at_waits, fresh_at = np.flatnonzero(waits[site]), np.flatnonzero(fresh)
+    since = fresh_at[fresh_at.searchsorted(at_waits, "right") - 1]
+    pending = np.zeros(len(at_waits), np.int64)
+    for bit in (1, 2):
+        issued = np.append(0, np.cumsum(issues[site] == bit))
+        pending += bit * (issued[at_waits] > issued[since])
+    # A wait is named by what it lost most time to, as the first turn of a loop may differ from the rest.
+    lost = np.bincount(site[at_waits] * 4 + pending, events.stall[counted[at_waits]] + 1, 4 * len(sites))
+    told = list(sites)
+    for row, most in zip(
+        np.flatnonzero(waits).tolist(), lost.reshape(-1, 4)[waits].argmax(axis=1), strict=True
+    ):
+        told[row] = sites[row]._replace(cause=sites[row].cause.replace(_LDS_OR_SCALAR, _PENDING[most]))
+    return tuple(told)
+
+
+def branch_targets(sites: Sequence[Site]) -> dict[int, int]:
+    """A distance counts words from the next instruction, in 16 bits with a sign."""
+    targets, function = {}, 0
+    functions = [function := function + (site.heading and site.address is not None) for site in sites]
+    # Each code object has addresses of its own.
+    rows = {(functions[row], site.address): row for row, site in enumerate(sites) if not site.heading}
+    for row, site in enumerate(sites):
+        if site.address is not None and (branch := _RELATIVE_BRANCH.fullmatch(site.text)):
+            words = (int(branch[1]) + 2**15) % 2**16 - 2**15
+            if (target := rows.get((functions[row], site.address + 4 + 4 * words))) is not None:
+                targets[row] = target
+    return targets
+
+
+def kernel_name(sites: Sequence[Site], first_site: int) -> str:
+    """Returns the name of the function that holds a site."""
+    headings = (site.text for site in reversed(sites[:first_site]) if site.heading)
+    return next((text for text in headings if not text.startswith(".L") and not text.endswith(":")), "")
 
 
 def waited_for(sites: Sequence[Site], executed: Sequence[int], arch: str) -> dict[int, list[int]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ktui.model.probe import Probe
-from ktui.model.report import Details, Report
+from ktui.model.report import Details, Launch, Report
 from ktui.model.task import Task
 from ktui.storage.decoding import decode_text
 from ktui.storage.files import read_text
@@ -68,6 +68,11 @@ class NcuReports(Reports):
         from ktui.vendors.nvidia.reports import nsys_export
 
         return nsys_export.read(file, task, kernels_only=False) if _is_recording(file.probe) else None
+
+    def corrected(self, launch: Launch) -> Launch:
+        from ktui.vendors.nvidia.reports.launch import corrected
+
+        return corrected(launch)
 
     def read(self, file: ReportFile, metrics: Sequence[str], task: Task) -> Report:
         from ktui.vendors.nvidia.reports import binary_report, csv_export, nsys_trace

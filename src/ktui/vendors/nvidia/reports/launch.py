@@ -80,6 +80,21 @@ def complete(launch: Launch, values: Mapping[str, object], extra: Sequence[str] 
     )
 
 
+def corrected(launch: Launch) -> Launch:
+    """A launch that was saved without its metrics loses the bytes that cannot be worked out again."""
+    if launch.details and launch.details.metrics and not launch.failed:
+        fresh = complete(launch, {name: metric.value for name, metric in launch.details.metrics.items()})
+        if fresh.levels or not launch.levels:
+            return replace(launch, figures={**launch.figures, **fresh.figures}, levels=fresh.levels)
+    counts = _instructions(launch.opcodes, {}, {}, {})
+    limit = {"register_limit": MOST_REGISTERS} if "registers_per_thread" in launch.figures else {}
+    levels = (
+        MemoryLevel(each.name, each.percent) if each.name in ("Shared", "Registers") else each
+        for each in launch.levels
+    )
+    return replace(launch, figures={**launch.figures, **counts, **limit}, levels=tuple(levels))
+
+
 @functools.lru_cache(maxsize=64)
 def _families(present: tuple[str, ...]) -> tuple[list[tuple[str, str]], ...]:
     """The occupancy limits, pipes and tensor rates among these names, each with its title."""

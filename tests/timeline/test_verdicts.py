@@ -1,0 +1,160 @@
+"""The matrix unit's use, waits told apart, the table of kernels, and time running down."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ktui.analysis.timeline.columns import Columns
+from ktui.analysis.timeline.stretches import Stretches
+from ktui.model.timeline import Site
+from ktui.vendors.amd.traces.matrix import matrix_cycles
+from ktui.workbench.timeline.study import study_trace
+from tests.reports import exports
+from tests.support import needs
+from tests.support.screen import running
+from tests.timeline.synthetic import BODY, write_trace
+
+SPANS = st.lists(
+    st.tuples(st.integers(0, 40), st.integers(0, 9)).map(lambda s: (s[0], s[0] + s[1])), max_size=8
+)
+
+
+@given(SPANS, SPANS)
+def test_stretches_cover_what_their_cells_do(first, second):
+    one, other = (Stretches(*np.array(spans, np.int64).reshape(-1, 2).T) for spans in (first, second))
+    cells = [{cell for span in spans for cell in range(*span)} for spans in (first, second)]
+    assert (one.length, one.shared_with(other)) == (len(cells[0]), len(cells[0] & cells[1]))
+    assert one.within(second or [(0, 0)]).length == len(cells[0] & cells[1])
+
+
+def test_the_verdict_of_a_loop_worked_out_by_hand(ktui, tmp_path):
+    """Each turn takes 292 cycles, and its MFMA holds the unit for 16, up to the end of the branch."""
+    found = ktui("trace", write_trace(tmp_path), "--json").json
+    assert found["kernel"] == "kernel"
+    assert (
+        found["verdict"] == "Matrix unit 5% busy, 5% in loop 1–8 · idle during memory wait 72% · LDS wait 14%"
+    )
+    assert [(each["busy_cycles"], each["cycles"]) for each in found["matrix"]["simds"]] == [(48, 876)] * 2
+    assert found["loops"][0]["matrix"]["busy_percent"] == round(100 * 16 / 292, 1)
+    assert found["matrix_queue_cycles"] + sum(found["stall_by_cause"].values()) == found["stall_cycles"]
+    assert not any("mfma" in each["text"] for each in found["hotspots"])
+    assert ktui("trace", tmp_path, "--range", "0:270", "--json").json["matrix"]["busy_cycles"] == 0
+
+
+@pytest.mark.parametrize("name", ["gfx950_flash_attn", "gfx950_hgemm_splitk"])
+def test_real_products_follow_each_other_no_closer_than_their_cycles(read, name):
+    timeline = read(needs.shared_data(f"traces/{name}"))
+    cycles, events, spare = np.array(matrix_cycles(timeline.sites)), timeline.events, []
+    for group in {lane.group for lane in timeline.lanes}:
+        own = np.concatenate(
+            [np.arange(lane.first, lane.stop) for lane in timeline.lanes if lane.group == group]
+        )
+        own = own[cycles[events.site[own]] > 0]
+        spare.append(np.diff(np.sort(events.start[own] + events.stall[own])).min() - cycles.max())
+    study = study_trace(timeline)
+    assert min(spare) == 0 and timeline.facts["kernel"].startswith(name[7:12])
+    assert study.matrix.whole.busy == pytest.approx((timeline.totals.hits * cycles).sum(), rel=0.01)
+    assert not any("/" in cause or " or " in cause for cause in study.summary.stall_by_cause)
+    branches = [
+        row for row, site in enumerate(timeline.sites) if site.text.startswith(("s_branch", "s_cbranch"))
+    ]
+    assert list(study.targets) == branches
+    assert all(study.targets[loop.tail] == loop.head for loop in study.loops)
+
+
+@pytest.mark.parametrize(
+    ("text", "cycles"),
+    [
+        ("v_mfma_f32_32x32x8f16", 64),
+        ("v_mfma_f32_32x32x8_f16", 32),
+        ("v_mfma_f32_16x16x4_f32", 32),
+        ("v_mfma_f32_4x4x4_16b_f16", 8),
+        ("v_mfma_f64_16x16x4_f64", 32),
+        ("v_mfma_scale_f32_16x16x128_f8f6f4 v[0:3] cbsz:4 blgp:4", 16),
+        ("v_mfma_scale_f32_32x32x64_f8f6f4 v[0:3] blgp:4", 64),
+        ("v_wmma_f32_16x16x16_f16", -1),
+    ],
+)
+def test_cycles_of_matrix_instructions(text, cycles):
+    assert matrix_cycles([Site(text, "tensor"), Site("v_add_f32", "vector")]) == [cycles, 0]
+
+
+def test_lds_and_scalar_waits_are_told_apart(read, tmp_path):
+    load, lds, wait = ("s_load_dword s0, s[2:3], 0x0", 1, 0, 4), BODY[1], BODY[2]
+    timeline = read(write_trace(tmp_path, body=[wait, load, wait, load, lds, wait, lds]))
+    causes = [site.cause for site in timeline.sites if site.kind == "wait"]
+    assert causes == ["LDS wait", "scalar load wait", "LDS + scalar load wait"]
+
+
+def test_every_instruction_has_one_cell(read, tmp_path):
+    timeline = read(write_trace(tmp_path, waves=3, body=[("s_nop 0", 9, 0, 0), *BODY], seed=2))
+    columns = Columns(timeline, timeline.lanes)
+    for at, lane in enumerate(timeline.lanes):
+        cells = [(row, *columns.cell(row, at)) for row in range(len(columns))]
+        assert [event for _, event, starts in cells if starts] == list(range(lane.first, lane.stop))
+        assert all(
+            columns.times[row] == timeline.events.start[event] for row, event, starts in cells if starts
+        )
+
+
+def test_kernels_and_gaps_come_first_in_a_programs_trace(ktui, tmp_path):
+    (tmp_path / "kernel_trace.csv").write_text("".join(exports.kernel_trace_lines(4)))
+    for path in (tmp_path, exports.write_nsys(tmp_path / "a.sqlite"), exports.write_rocpd(tmp_path / "b.db")):
+        found = ktui("trace", path, "--json").json
+        assert [(k["name"], k["launches"], k["total_ns"]) for k in found["kernels"]] == [
+            ("gemm<64>", 2, 16_002),
+            ("add", 2, 2000),
+        ]
+        assert [(gap["length_ns"], gap["after"], gap["until"]) for gap in found["gaps"][:1]] == [
+            (500, "gemm<64>", "add")
+        ]
+        assert (found["devices"][0]["idle_ns"], found["devices"][0]["gaps"]) == (1500, 3)
+    assert ktui("trace", tmp_path).stdout.split("\n")[4].startswith("SHARE")
+    (device,) = ktui("trace", tmp_path, "--range", "7us:8.2us", "--json").json["devices"]
+    assert (device["span_ns"], device["idle_ns"]) == (1200, 200)
+
+
+def test_a_hosts_calls_have_no_class_of_a_device(ktui):
+    path = needs.shared_data("traces/nvidia_torch_profiler/alexnet_trace.json")
+    kernels = [each for each in json.loads(path.read_text())["traceEvents"] if each.get("cat") == "kernel"]
+    found = ktui("trace", path, "--json").json
+    assert not {"scalar", "branch"} & found["classes"].keys()
+    assert sum(each["total_ns"] for each in found["kernels"]) == 1000 * sum(each["dur"] for each in kernels)
+
+
+def test_exported_neighbours_do_not_overlap_in_whole_nanoseconds(ktui, tmp_path):
+    ktui("trace", needs.shared_data("traces/gfx950_hgemm_splitk"), "-o", tmp_path / "out.json")
+    ends = {}
+    for span in (
+        each for each in json.loads((tmp_path / "out.json").read_text())["traceEvents"] if each["ph"] == "X"
+    ):
+        assert round(span["ts"] * 1000) >= ends.get(span["tid"], 0)
+        ends[span["tid"]] = round(span["ts"] * 1000) + round(span["dur"] * 1000)
+    assert len(ends) == 8
+
+
+async def test_the_pane_shows_the_verdict_the_labels_and_time_running_down(bench, tmp_path):
+    async with running(bench, write_trace(tmp_path, waves=4), size=(100, 40)) as screen:
+        await screen.see("Matrix unit 5% busy")
+        await screen.press("enter")
+        await screen.see("s_cbranch_scc1 L1")
+        assert "L1:" in screen.text() and "████" in screen.text()
+        await screen.press("D")
+        await screen.see("s_waitcnt vmcnt(0) ░200")
+        assert "SE0 SIMD1 w0" in screen.text() and "SE0 SIMD2 w0" not in screen.text()
+        await screen.press("l")
+        await screen.see("SE0 SIMD2 w0")
+        await screen.press("G")
+        await screen.until(lambda: screen.pane.lanes.row == 2)
+        await screen.press("D")
+        await screen.see("whole trace")
+
+
+async def test_a_programs_trace_opens_on_its_kernels(bench):
+    async with running(bench, needs.shared_data("traces/nvidia_torch_profiler"), size=(100, 40)) as screen:
+        await screen.see("Of kernels")
+        await screen.press("]")
+        await screen.see("Idle for")
