@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import os
 import statistics
 import subprocess
 import sys
@@ -36,9 +37,13 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
 
 
 def _python(*args: str, repeats: int = 15) -> float:
-    return median_seconds(
-        lambda: subprocess.run([sys.executable, *args], check=True, capture_output=True), repeats
-    )
+    def once() -> None:
+        # With a cache folder of its own, no launch reuses an earlier one's kernels.
+        with tempfile.TemporaryDirectory() as cache:
+            env = {**os.environ, "XDG_CACHE_HOME": cache}
+            subprocess.run([sys.executable, *args], env=env, check=True, capture_output=True)
+
+    return median_seconds(once, repeats)
 
 
 async def _warm_call(folder: str) -> float:

@@ -25,6 +25,8 @@ class RunSettings:
     """For the script's own code in a run. Compiling does not count."""
     compile_limit_seconds: float = 30.0
     """The same, when its launches are skipped."""
+    build_limit_seconds: float = 300.0
+    """For one binary."""
     launch_limit: int = 1000
     kernel_limit: int = 32
     idle_seconds: float = 180.0

@@ -200,6 +200,8 @@ class Kernel:
     not_timed: str = ""
     """Why a kernel that ran on a device has no time."""
     language: str = ""
+    reused: bool = False
+    """It was neither lowered nor built again, since nothing that it rests on had changed."""
     search: FaultSearch | None = None
     """What the simulator found, if a launch was given to it."""
 

@@ -62,6 +62,18 @@ class DiagnosisSpec(ExtensionSpec):
 
 
 @dataclass(frozen=True)
+class Reuse:
+    """Lets the host take lowerings and binaries from its store, and add to it."""
+
+    version: str
+    """A digest of the code that ktui sent to the host, which shapes what is stored."""
+    held: tuple[str, ...] = ()
+    """The keys of the lowerings whose passes the caller still has."""
+    is_renewing: bool = False
+    """Everything is made anew, and replaces what is stored."""
+
+
+@dataclass(frozen=True)
 class Request:
     path: str
     languages: tuple[Language, ...]
@@ -93,6 +105,11 @@ class Request:
     time_limit: float | None = None
     launch_limit: int | None = None
     kernel_limit: int | None = None
+    build_limit: float | None = None
+    """The seconds that one binary may take, with no device."""
+    reuse: Reuse | None = None
+    first_kernel: int = 0
+    """The index of the kernel in view, whose binary is built first."""
     environment: dict[str, str] | None = None
     """These are set in a fresh process, before any language is imported. A warm process has `None`."""
     extensions: tuple[ExtensionSpec, ...] = ()

@@ -155,6 +155,23 @@ class PassFinished(KernelEvent):
 
 
 @dataclass(frozen=True)
+class KernelKeyed(KernelEvent):
+    """It comes before the passes of a kernel whose lowering can be reused."""
+
+    key: str
+    lines: tuple[int, ...]
+    """Another kernel with this key has as many lines, which stand for these one by one."""
+    is_held: bool
+    """No passes follow, since the caller has them."""
+
+
+@dataclass(frozen=True)
+class KernelReused(KernelEvent):
+    is_reused: bool
+    """It turns false again if the binary has to be built after all."""
+
+
+@dataclass(frozen=True)
 class KernelLowered(KernelEvent):
     lowered: Lowered
 

@@ -30,6 +30,6 @@ ACTIONS = (
     Action("kernel", "next", "next", "Next tile operation"),
     Action("kernel", "previous", "previous", "Previous tile operation"),
     Action("kernel", "go_to", "go to", "Go to a line"),
-    Action("kernel", "refresh", "rebuild", "Build again"),
+    Action("kernel", "refresh", "rebuild", "Build again, reusing nothing"),
     Action("kernel", "previous_tab", "previous tab", "Previous tab"),
 )

@@ -1,7 +1,9 @@
 """Builds a `Build` from what the host reports as a script runs."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build, Failure, Stage
@@ -15,6 +17,9 @@ from ktui.model.run_events import (
     KernelCaptured,
     KernelEvent,
     KernelFailed,
+    KernelKeyed,
+    KernelLowered,
+    KernelReused,
     Noted,
     PassFinished,
     PassStarted,
@@ -31,6 +36,7 @@ from ktui.model.subject import Case
 from ktui.model.text import plural
 from ktui.model.wire import Printed
 from ktui.workbench.files.documents import Document
+from ktui.workbench.kernel.held_passes import HeldPasses, hold
 from ktui.workbench.kernel.kernel_events import KernelEvents
 from ktui.workbench.kernel.planning import Plan
 from ktui.workbench.kernel.verdict import settled
@@ -38,12 +44,25 @@ from ktui.worker.run.limits import STEP_SECONDS
 
 _FAULT_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _FAULT_TIMEOUT = re.compile(r"^Timeout \(\d+:\d+:[\d.]+\)!", re.MULTILINE)
-_QUIET_EVENTS = (Printed, PassStarted, PassFinished, KernelCaptured, Versions, SourceRead, Diverted)
+_QUIET_EVENTS = (
+    Printed,
+    PassStarted,
+    PassFinished,
+    KernelCaptured,
+    KernelKeyed,
+    KernelReused,
+    Versions,
+    SourceRead,
+    Diverted,
+)
 
 
 class BuildEvents:
-    def __init__(self, script: Script, plan: Plan) -> None:
+    def __init__(self, script: Script, plan: Plan, held: Mapping[str, HeldPasses]) -> None:
+        """`held` has the passes that the request says need not be sent."""
         self._plan = plan
+        self._held = held
+        self._keyed: dict[int, KernelKeyed] = {}
         self._kernels: list[KernelEvents] = []
         self._cases: dict[str, Case] = {}
         self._output: list[str] = []
@@ -89,10 +108,21 @@ class BuildEvents:
             case Withdrawn():
                 del self._kernels[event.kept :]
             case KernelCaptured():
+                self._keyed.pop(event.kernel.index, None)
                 file = event.kernel.file and staged.original(event.kernel.file)
                 self._kernels.append(KernelEvents(replace(event.kernel, file=file)))
             case KernelFailed():
                 self._kernels[event.index].take(replace(event, failure=self._unstaged(event.failure)))
+            case KernelKeyed():
+                self._keyed[event.index] = event
+                if event.is_held:
+                    self._change(event.index, passes=self._held[event.key].at(event.lines))
+            case KernelReused():
+                self._change(event.index, reused=event.is_reused)
+            case KernelLowered():
+                self._kernels[event.index].take(event)
+                if (keyed := self._keyed.pop(event.index, None)) and self._plan.request.passes:
+                    hold(keyed.key, HeldPasses(self._kernels[event.index].kernel.passes, keyed.lines))
             case KernelEvent():
                 self._kernels[event.index].take(event)
             case ScriptFailed():
@@ -145,6 +175,10 @@ class BuildEvents:
             build = replace(build, error=replace(build.error, message=complaint))
         stage: Stage = "built" if self._plan.request.mode == "compile" else "ran"
         return replace(build, stage=stage)
+
+    def _change(self, index: int, **fields: Any) -> None:
+        events = self._kernels[index]
+        events.kernel = replace(events.kernel, **fields)
 
     def _unstaged(self, failure: Failure) -> Failure:
         staged = self._plan.staged

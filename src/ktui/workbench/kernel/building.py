@@ -1,6 +1,8 @@
 """Runs a script on its host and collects its kernels."""
 
 import contextlib
+import functools
+import hashlib
 import json
 import os
 import time
@@ -15,7 +17,7 @@ from ktui.hosts.payload import pack
 from ktui.languages.registry import language_titles
 from ktui.model.errors import JobCrashedError
 from ktui.model.kernel import Build
-from ktui.model.request import ExtensionSpec
+from ktui.model.request import ExtensionSpec, Reuse
 from ktui.model.run_events import RunEvent
 from ktui.model.script import Script
 from ktui.model.task import Task
@@ -25,6 +27,7 @@ from ktui.workbench.files.kinds import probe
 from ktui.workbench.kernel import placement
 from ktui.workbench.kernel.build_events import BuildEvents
 from ktui.workbench.kernel.guidance import refuse_other_kinds, refuse_other_languages
+from ktui.workbench.kernel.held_passes import held_now
 from ktui.workbench.kernel.planning import Plan, RunOptions, plan_run
 from ktui.workbench.tools.devices import sampling
 from ktui.worker.core.bootstrap import LOADER
@@ -47,22 +50,25 @@ def build_script(
     extensions: Sequence[ExtensionSpec] = (),
     on_event: EventListener | None = None,
     on_job: Callable[[Job[Any]], None] | None = None,
+    renews: bool = False,
     **options: Unpack[RunOptions],
 ) -> Build:
     """Compiles with launches stubbed or, with `run`, runs on a device or as a CPU preview.
 
     A failure of the script or of a kernel is part of the result. `on_update` sees the build as it grows.
-    `on_event` and `on_job` are the line to the `extensions`.
+    `on_event` and `on_job` are the line to the `extensions`. With `renews`, no kernel is reused.
     """
     task = task or Task()
     refuse_other_languages(script.location.path)
     refuse_other_kinds(script.location, probe(bench, script.location, limit=0, task=task))
     task.report(f"Starting {language_titles()}")
     plan = plan_run(bench, script, run, task)
-    plan = replace(plan, request=replace(plan.request, extensions=tuple(extensions), **options))
+    held = held_now()
+    reuse = Reuse(_worker_version(), tuple(held), renews)
+    plan = replace(plan, request=replace(plan.request, extensions=tuple(extensions), reuse=reuse, **options))
     device = plan.placement.device if plan.request.mode == "device" else None
     while True:
-        events = BuildEvents(script, plan)
+        events = BuildEvents(script, plan, held)
         if plan.request.environment:
             names = ", ".join(plan.request.environment)
             reason = f"{language_titles()} must be imported after setting {names}"
@@ -82,6 +88,11 @@ def build_script(
     if any(kernel.timing and kernel.timing.contended for kernel in build.kernels):
         placement.forget(plan.staged.host)
     return build
+
+
+@functools.cache
+def _worker_version() -> str:
+    return hashlib.sha256(pack(onhost_packages())).hexdigest()
 
 
 @contextlib.contextmanager

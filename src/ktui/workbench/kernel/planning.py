@@ -30,6 +30,7 @@ class RunOptions(TypedDict, total=False):
     passes: bool
     binaries: bool
     timing: bool
+    first_kernel: int
     drops_wrong_configs: bool
     environment: dict[str, str]
 
@@ -98,6 +99,7 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
         time_limit=settings.time_limit_seconds if run else settings.compile_limit_seconds,
         launch_limit=settings.launch_limit,
         kernel_limit=settings.kernel_limit,
+        build_limit=settings.build_limit_seconds,
     )
     return Plan(
         staged, interpreter, placement, request, _warm_runtime(bench, request, interpreter, placement)

@@ -44,6 +44,7 @@ def kernel_record(kernel: Kernel, ran: bool = False) -> dict[str, Any]:
         "parameters": [dataclasses.asdict(parameter) for parameter in kernel.parameters],
         "autotune_configs": len(kernel.autotune_configs),
         "evidence": kernel.evidence,
+        "reused": kernel.reused,
         "resources": {**dataclasses.asdict(kernel.resources), "memory_limits": dict(memory_limits(kernel))},
         "compiler": kernel.binary.compiler if kernel.binary else None,
         "no_binary": kernel.no_binary or None,

@@ -145,7 +145,7 @@ def resource_line(kernel: Kernel) -> list[Span]:
         spans += [(f"{format_bytes(spills)} spilled", "warning") if spills else ("no spills", ""), _GAP]
     if resources.threads:
         spans += [(plural(resources.threads, "thread"), ""), _GAP]
-    return [*spans, ("compiled", "muted")]
+    return [*spans, ("compiled, reused" if kernel.reused else "compiled", "muted")]
 
 
 def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = ()) -> list[list[Span]]:

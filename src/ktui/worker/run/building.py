@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ktui.model.kernel import CompilerWarning, Failure
 from ktui.model.run_events import (
     Built,
     KernelBuilt,
     KernelLowered,
+    KernelReused,
     KernelWarned,
     Lowered,
     NoBinary,
@@ -19,6 +20,10 @@ from ktui.model.run_events import (
 from ktui.worker.run.adapter.backend import CompilerMissingError
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher
+from ktui.worker.run.limits import deadline
+from ktui.worker.run.reuse.binaries import Binaries, ThroughBinaries
+from ktui.worker.run.reuse.lowerings import Lowerings
+from ktui.worker.run.reuse.store import Store, store_folder
 from ktui.worker.run.state import RunState
 
 
@@ -31,20 +36,47 @@ class Builds:
 
     def __init__(self, run: RunState) -> None:
         self._run = run
+        store = Store(store_folder())
+        run.guard.cache_folders.append(store.folder)
+        self._lowerings = Lowerings(run, store)
+        self._binaries = Binaries(store, run.request.reuse)
 
     def lower(self, kernel: HostKernel) -> None:
         with self._compiling(kernel) as compilation:
-            kernel.lower(compilation)
+            for warning in kernel.warnings_before_lowering():
+                compilation.warn(warning)
+            self._lowerings.lower(kernel, compilation)
+
+    def build_all(self, kernels: Sequence[HostKernel]) -> None:
+        """Builds side by side, the kernel in view first, once the script has ended."""
+        run, limit = self._run, self._run.request.build_limit
+        ordered = sorted(kernels, key=lambda kernel: kernel.index != run.request.first_kernel)
+        work = []
+        for kernel in ordered if len(ordered) > 1 else ():
+            # Whatever goes wrong here goes wrong again in `build`, which reports it.
+            with contextlib.suppress(Exception):
+                if (backend := run.backend(kernel.target)).compiles and (unit := kernel.source_unit()):
+                    work.append((backend, unit))
+        with self._binaries.started(work):
+            for kernel in ordered:
+                with deadline(
+                    limit, f"Its binary was not built in {limit or 0:g} s (run.build_limit_seconds)."
+                ):
+                    self.build(kernel)
 
     def build(self, kernel: HostKernel) -> None:
         """Builds a lowered kernel, where the host has a compiler for it."""
         with self._compiling(kernel) as compilation:
-            kernel.build(self._run.backend(kernel.target), compilation)
+            backend = self._backend_for(kernel)
+            kernel.build(backend, compilation)
+            if kernel.built and not backend.was_stored:
+                self._note_rebuilt(kernel)
             self._report_binary(kernel)
 
     def build_for_device(self, kernel: HostKernel) -> None:
         with self._compiling(kernel) as compilation:
-            launcher = kernel.build_for_device(self._run.backend(kernel.target), compilation)
+            backend = self._backend_for(kernel)
+            launcher = kernel.build_for_device(backend, compilation)
             self._report_binary(kernel)
             kernel.launcher = launcher
 
@@ -89,6 +121,7 @@ class Builds:
             run.report(NoBinary(kernel.index, str(missing)))
         except Exception as error:
             kernel.raised = error
+            self._note_rebuilt(kernel)
             run.fail(
                 kernel, dataclasses.replace(run.script.describe(error), pass_name=compilation.running_pass)
             )
@@ -97,6 +130,15 @@ class Builds:
             compilation.warn(CompilerWarning(message, line or None))
         if len(kernel.warnings) > known:
             run.report(KernelWarned(kernel.index, tuple(kernel.warnings)))
+
+    def _backend_for(self, kernel: HostKernel) -> ThroughBinaries:
+        """A sweep's many variants would only push the script's own kernels out of the store."""
+        return ThroughBinaries(self._run.backend(kernel.target), self._binaries, uses_store=kernel.is_listed)
+
+    def _note_rebuilt(self, kernel: HostKernel) -> None:
+        if kernel.is_reused:
+            kernel.is_reused = False
+            self._run.report(KernelReused(kernel.index, False))
 
     def _report_binary(self, kernel: HostKernel) -> None:
         if kernel.built:

@@ -57,9 +57,10 @@ def drive(context: JobContext, request: Request, frontends: Mapping[str, Fronten
         _await_device(run)
         context.emit(ScriptEnded(tuple(sorted(run.unused_overrides)), run.launches.skipped))
         # A verdict waits for the binary, since a kernel that does not build must never have been green.
-        for kernel in run.kernels:
-            if request.binaries and not (kernel.built or kernel.error or run.on_device(kernel)):
-                run.builds.build(kernel)
+        if request.binaries:
+            run.builds.build_all(
+                [one for one in run.kernels if not (one.built or one.error or run.on_device(one))]
+            )
         if request.mode != "compile":
             _give_verdicts(run, failed)
         if request.mode == "device" and request.timing and not _time_all(run):

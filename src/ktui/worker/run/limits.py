@@ -12,11 +12,30 @@ STEP_SECONDS = 600
 _GRACE_SECONDS = 5
 
 
+class TooSlowError(Exception):
+    """It is no `TimeoutError`, which code that handles the errors of a socket would take for its own."""
+
+
 class ScriptStopped(BaseException):
     """ktui ends the script early. Its text follows "The script was stopped at line N".
 
     It is no `Exception`, so that the script's own handlers let it through.
     """
+
+
+@contextmanager
+def deadline(seconds: float | None, message: str) -> Iterator[None]:
+    """Raises `TooSlowError` in the main thread. It uses the `Clock`'s timer, so that must be idle."""
+
+    def expire(*_: object) -> NoReturn:
+        raise TooSlowError(message)
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds or 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 class Clock:

@@ -2,12 +2,13 @@
 
 import contextlib
 import importlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilelang import tvm
 from tilelang.contrib import nvcc
-from tilelang.env import CUDA_HOME
+from tilelang.env import CUDA_HOME, CUTLASS_INCLUDE_DIR, TILELANG_TEMPLATE_PATH
 
 from ktui.languages.tilelang.onhost.lowering import tvm_target_of
 from ktui.languages.tilelang.onhost.program import FLAGS, TileProgram
@@ -62,6 +63,14 @@ def build_source(
         build(source, tvm_target, context.config)
 
 
+def source_unit(source: str, program: TileProgram, target: TargetSpec) -> SourceUnit | None:
+    """TileLang itself runs the compilers of the other targets."""
+    if target.runtime != "cuda":
+        return None
+    with tvm.transform.PassContext(3, config=program.config), tvm_target_of(target) as tvm_target:
+        return _cuda_unit(source, tvm_target, program.config)
+
+
 def _cuda_unit(source: str, tvm_target: Any, config: dict[str, Any]) -> SourceUnit:
     options = [
         *nvcc.default_compile_options(config.get(FLAGS)),
@@ -72,9 +81,10 @@ def _cuda_unit(source: str, tvm_target: Any, config: dict[str, Any]) -> SourceUn
     if (level := config.get("tl.ptxas_register_usage_level")) is not None:
         options.append(f"--ptxas-options=--register-usage-level={int(level)}")
     program = _found_by(nvcc.get_nvcc_compiler)
-    return SourceUnit(
-        source, tuple(options), config.get("tl.cuda_compiler"), program, CUDA_HOME or "", _NVRTC_PRELUDE
-    )
+    toolkit = CUDA_HOME or ""
+    libraries = tuple(os.path.normpath(one) for one in (TILELANG_TEMPLATE_PATH, CUTLASS_INCLUDE_DIR) if one)
+    compiler = config.get("tl.cuda_compiler")
+    return SourceUnit(source, tuple(options), compiler, program, toolkit, _NVRTC_PRELUDE, libraries)
 
 
 def _point_at_compiler(target: TargetSpec) -> None:

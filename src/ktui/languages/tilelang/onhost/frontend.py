@@ -15,6 +15,7 @@ from tilelang.jit import JITImpl, JITKernel
 
 from ktui.languages.tilelang.onhost import compiler_warnings
 from ktui.languages.tilelang.onhost.capture import Capture
+from ktui.languages.tilelang.onhost.library_state import LIBRARY
 from ktui.languages.tilelang.onhost.warm_up import warm_up
 from ktui.model.request import TargetSpec
 from ktui.worker.run.frontend import Frontend
@@ -28,12 +29,16 @@ for _module in ("tvm.contrib.tvmjs", "tvm.contrib.tar"):
 
 
 class TileLangFrontend(Frontend):
+    def __init__(self) -> None:
+        LIBRARY.remember()
+
     @property
     def version(self) -> str:
         return str(tilelang.__version__)
 
     def install(self, run: ScriptRun) -> None:
         Capture(run).install()
+        LIBRARY.watch(run)
         run.helpers.watch(tilelang.utils.tensor, "torch_assert_close", also_in="tilelang")
         run.kernel_types += [JITKernel, JITImpl]
         run.reference_parameters.append("reference_program")

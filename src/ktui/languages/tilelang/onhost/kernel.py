@@ -20,6 +20,7 @@ from ktui.languages.tilelang.onhost import (
     preview,
     tiles,
 )
+from ktui.languages.tilelang.onhost.fingerprint import fingerprint
 from ktui.languages.tilelang.onhost.host_stub import share_stub
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.signature import Signature
@@ -28,12 +29,12 @@ from ktui.languages.tilelang.onhost.simulator.inspector import LaunchInspector, 
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.simulation import Simulation
 from ktui.languages.tilelang.onhost.tracing import PassTracer
-from ktui.model.kernel import Parameter
+from ktui.model.kernel import CompilerWarning, Parameter
 from ktui.model.request import TargetSpec
-from ktui.worker.run.adapter.backend import Backend
+from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.inspector import Inspector
-from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher, Recipe, plain
+from ktui.worker.run.adapter.kernel import CannotRunError, Fingerprint, HostKernel, Launcher, Recipe, plain
 from ktui.worker.run.adapter.outline import Anatomy
 
 
@@ -66,6 +67,15 @@ class TileLangKernel(HostKernel):
 
     def settings(self) -> list[Any]:
         return [plain(self.program.pass_configs), list(self.program.compile_flags)]
+
+    def fingerprint(self) -> Fingerprint | None:
+        return fingerprint(self.program)
+
+    def warnings_before_lowering(self) -> list[CompilerWarning]:
+        return compiler_warnings.LOGGED.take(self.outline.file)
+
+    def source_unit(self) -> SourceUnit | None:
+        return compilers.source_unit(self.source, self.program, self.target)
 
     def is_same_program(self, other: HostKernel) -> bool:
         return isinstance(other, TileLangKernel) and tvm.ir.structural_equal(

@@ -38,6 +38,7 @@ KERNEL_COLUMNS: list[Column[Kernel]] = [
         lambda k: k.timing and k.timing.median_ms,
         right=True,
     ),
+    Column("build", lambda k: [("reused", "muted")] if k.reused else "new"),
     Column("arguments", lambda k: ", ".join(f"{name}={value}" for name, value in k.arguments.items())),
     Column("parameters", _tensors),
 ]

@@ -81,7 +81,8 @@ class LiveScript:
         if self.frozen:
             raise KtuiError("This is a saved build: it cannot be edited or run.", "Open the script itself.")
 
-    def rebuild(self, run: bool = False) -> None:
+    def rebuild(self, run: bool = False, renews: bool = False) -> None:
+        """With `renews`, no kernel is reused."""
         self.require_file()
         self.has_run |= run
         script, run, pane = self.script, run or self.runs_on_save, self._pane
@@ -106,7 +107,9 @@ class LiveScript:
                 watch.learn(partial)
                 pane.background.post(task, self._take, partial)
 
-            result = (run_script if run else build_script)(pane.bench, script, task=task, on_update=grown)
+            result = (run_script if run else build_script)(
+                pane.bench, script, task=task, on_update=grown, renews=renews, first_kernel=self.chosen[0]
+            )
             watch.learn(result)
             return result
 

@@ -130,7 +130,7 @@ class KernelPane(Pane):
         self._require().rebuild(run=True)
 
     def action_refresh(self) -> None:
-        self._require().rebuild()
+        self._require().rebuild(renews=True)
 
     def action_failures(self) -> None:
         self._require().rerun_failures()

@@ -64,13 +64,15 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
         more = [(f"  +{len(warnings) - 1} in the Output tab", "muted")] if warnings[1:] else []
         lines.append([*warnings[0], *more])
     position = f"{kernel.index + 1}/{len(build.kernels)} " if len(build.kernels) > 1 else ""
+    reused = sum(one.reused for one in build.kernels)
+    counted = [(f"  {reused} of {len(build.kernels)} reused", "muted")] if reused and position else []
     remarks = summary.remarks(build, kernel)
     if len(remarks) > 2:
         remarks[1:] = [f"{plural(len(remarks) - 1, 'more note')} in the Output tab."]
     return [
         *lines,
         *([(remark, "warning")] for remark in remarks),
-        [(position, "key"), (summary.signature(kernel), "muted")],
+        [(position, "key"), (summary.signature(kernel), "muted"), *counted],
     ]
 
 

@@ -5,6 +5,7 @@ import ctypes
 import glob
 import os
 import re
+import shutil
 import socket
 import sys
 import tempfile
@@ -24,6 +25,14 @@ from ktui.worker.run.adapter.backend import Backend, CompilerMissingError, Sourc
 _SOURCE_WARNING = re.compile(r"^(?:\S*/)?kernel\.cu\((\d+)\): warning[^:]*: (.*)", re.MULTILINE)
 _PTXAS_WARNING = re.compile(r"^ptxas (?:warning *: |info *: (?=\(C\d+\)))(.*)", re.MULTILINE)
 _UNUSED = re.compile(r"never (?:referenced|used)")
+_TOOLKIT_PARTS = (
+    "bin/nvcc*",
+    "bin/ptxas",
+    "bin/cudafe++",
+    "nvvm/bin/cicc",
+    "lib*/libnvrtc*",
+    "include/cuda*.h",
+)
 _SERVER_START_SECONDS = 5
 _NVML_INSUFFICIENT_SIZE = 7
 _PRINTF_FIFO_LIMIT = 1
@@ -52,6 +61,19 @@ class CudaBackend(Backend):
             spill_bytes=max(map(int, re.findall(r"(\d+) bytes spill stores", log)), default=None),
             warnings=tuple(_warnings(log)),
         )
+
+    def compiler_files(self, unit: SourceUnit) -> list[str]:
+        """nvcc may be a wrapper script, so every toolkit that it might lead to counts."""
+        program = os.path.realpath(unit.program) if unit.program else ""
+        wheels = [one for entry in sys.path for one in glob.glob(f"{glob.escape(entry)}/nvidia/cu*")]
+        homes = {unit.toolkit, os.path.dirname(os.path.dirname(program)), "/usr/local/cuda", *wheels} - {""}
+        found = (
+            path
+            for home in homes
+            for part in _TOOLKIT_PARTS
+            for path in glob.glob(f"{glob.escape(home)}/{part}")
+        )
+        return sorted({program, *filter(None, map(shutil.which, ("gcc", "g++"))), *found})
 
     def make_room_for_prints(self) -> None:
         with contextlib.suppress(OSError):
@@ -91,7 +113,7 @@ class CudaBackend(Backend):
                 open(server.detach(), "r+b", buffering=0) as stream,
             ):
                 ended = self.context.log_command(["nvrtc", *options, "kernel.cu"])
-                wire.write(stream, flatten(NvrtcRequest(unit.text, options)))
+                wire.write(stream, flatten(NvrtcRequest(unit.text, options, unit.headers)))
                 reply = wire.read(stream)
         except OSError as error:
             return Compiled(f"its server failed: {error}")

@@ -23,6 +23,7 @@ SOCKET = "socket"
 # With the default of 256 MiB, NVRTC 13.5 silently precompiles nothing for a GEMM.
 _PCH_HEAP_BYTES = 2**30
 _KEPT_HEADER_SETS = 4
+_LONGEST_SECONDS = 600
 _DIRECTIVE = re.compile(r"^#\s*(?:include|define|if).*", re.MULTILINE)
 
 
@@ -30,6 +31,8 @@ _DIRECTIVE = re.compile(r"^#\s*(?:include|define|if).*", re.MULTILINE)
 class NvrtcRequest:
     source: str
     options: list[str]
+    headers: str
+    """It changes with any included file. NVRTC itself would go on using what it has precompiled."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,17 @@ def serve(context: JobContext, folder: str) -> None:
                 if (frame := wire.read(stream)) is None:
                     continue
                 request = NvrtcRequest(**frame)
-                heading = "\n".join([*request.options, *_DIRECTIVE.findall(request.source)])
+                heading = "\n".join([request.headers, *request.options, *_DIRECTIVE.findall(request.source)])
                 headers = hashlib.sha256(heading.encode()).hexdigest()[:16]
                 forked = headers in warmed
                 if forked and os.fork():
                     continue
                 try:
                     os.makedirs(headers, exist_ok=True)
+                    # A build that never ends takes the server with it, and nvcc then builds the others.
+                    signal.alarm(_LONGEST_SECONDS)
                     reply = _compile(request.source, request.options, os.path.join(folder, headers))
+                    signal.alarm(0)
                     if not forked:
                         warmed.append(headers)
                     if len(warmed) > _KEPT_HEADER_SETS:

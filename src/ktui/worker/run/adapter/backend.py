@@ -28,6 +28,10 @@ class SourceUnit:
     """The folder of the toolkit that the language would use."""
     prelude: str = ""
     """A header that declares what the source takes from the C++ library, for a compiler that has none."""
+    libraries: tuple[str, ...] = ()
+    """The folders of the language's own headers."""
+    headers: str = ""
+    """The run sets it to a text that changes whenever an included file does."""
 
 
 class Backend:
@@ -41,6 +45,10 @@ class Backend:
     def compile(self, unit: SourceUnit) -> Built:
         """Raises `CompilerMissingError`, or any other exception with the compiler's words."""
         raise CompilerMissingError(self.spec.missing)
+
+    def compiler_files(self, unit: SourceUnit) -> list[str]:
+        """Returns the files of every compiler that `compile` may use. With none, no binary is reused."""
+        return []
 
     def make_room_for_prints(self) -> None:
         """Enlarges the buffer that holds a launch's printed lines."""

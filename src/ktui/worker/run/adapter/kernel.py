@@ -11,7 +11,7 @@ import torch
 from ktui.model.kernel import CompilerWarning, Extras, Failure, Fault, FaultSearch, Parameter
 from ktui.model.request import TargetSpec
 from ktui.model.run_events import Built, Lowered
-from ktui.worker.run.adapter.backend import Backend
+from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.inspector import Inspector
 from ktui.worker.run.adapter.outline import Anatomy, HostParameter, Outline
@@ -41,6 +41,16 @@ class Recipe:
     """The script's own tuning space."""
 
 
+@dataclass(frozen=True)
+class Fingerprint:
+    """Two kernels with the same text lower alike for one target, line for line."""
+
+    text: str
+    """It holds all that the passes make use of, the language's own files included, and no line numbers."""
+    lines: tuple[int, ...]
+    """The kernel's lines in its file, in rising order."""
+
+
 @dataclass(eq=False)
 class HostKernel(ABC):
     """A language subclasses it as a dataclass, and adds its own form of the program as a field.
@@ -65,6 +75,7 @@ class HostKernel(ABC):
         self.error: Failure | None = None
         self.raised: Exception | None = None
         """What its compiler raised, as the script would have seen it under `python`."""
+        self.is_reused = False
         self.fits = True
         """It is false if the error is that the target cannot launch the kernel."""
         self.warnings: list[CompilerWarning] = []
@@ -111,6 +122,18 @@ class HostKernel(ABC):
     def settings(self) -> list[Any]:
         """Returns, as JSON values, whatever changes the binary and is not in the text."""
         return []
+
+    def fingerprint(self) -> Fingerprint | None:
+        """With one, `lowered` may come from an earlier run, with no call of `lower`. In doubt, give none."""
+        return None
+
+    def warnings_before_lowering(self) -> list[CompilerWarning]:
+        """Returns, once, those that the language gave while the script made the kernel."""
+        return []
+
+    def source_unit(self) -> SourceUnit | None:
+        """Returns what `build` will give its backend, so that it can be compiled beside other kernels'."""
+        return None
 
     def is_same_program(self, other: "HostKernel") -> bool:
         return self.program_text() == other.program_text()

@@ -1,0 +1,83 @@
+"""What a compiler's result rests on besides its input: variables, its own files, and included headers."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from ktui.worker.jobs.files import stamp, stamp_of
+from ktui.worker.run.reuse.store import digest
+
+# Compilers, their toolkits and the dynamic loader read these. Any others would only cause misses.
+_MATTERS = re.compile(
+    r"TL_|TILE|TVM|Z3|CUDA(?!_VISIBLE_DEVICES)|CUTLASS|NV(?!M_|IM)|PTX|CICC|HIP|ROC|HSA|AMD|ASCEND|BISHENG|CANN|PTO"
+    r"|LLVM|CLANG|GCC|LD_|(?:CC|CXX|PATH|CPATH|.*INCLUDE.*|.*LIBRARY_PATH|COMPILER_PATH|.*FLAGS|.*ARCH.*)$"
+)
+_SEARCHED = re.compile(r"CPATH|.*INCLUDE.*|NVCC_.*FLAGS")
+_INCLUDE = re.compile(r"(?:^[ \t]*#[ \t]*include(?:_next)?|__has_include[ \t]*\()[ \t]*(.*)", re.MULTILINE)
+_HEADER_NAME = re.compile(r'[<"]([^>"]+)[>"]')
+_OPTIONS_FILE = re.compile(r"@|--?(?:options-file|optf)")
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc")
+
+
+class _ComputedIncludeError(Exception):
+    pass
+
+
+def variables() -> list[tuple[str, str]]:
+    return sorted((name, value) for name, value in os.environ.items() if _MATTERS.match(name))
+
+
+def tree_stamp(paths: Iterable[str], suffixes: tuple[str, ...] = ("",), skipped: Sequence[str] = ()) -> str:
+    """Changes whenever one of the paths, or a file below one, does. It enters no `skipped` folder."""
+    pending = list(paths)
+    stamps = [f"{path} {stamp(path)}" for path in pending if not os.path.isdir(path)]
+    while pending:
+        with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending += [] if entry.name in skipped else [entry.path]
+                elif entry.name.endswith(suffixes):
+                    with contextlib.suppress(OSError):
+                        stamps.append(f"{entry.path} {stamp_of(entry.stat())}")
+    return digest(sorted(stamps))
+
+
+def own_headers(
+    source: str, options: Sequence[str], libraries: Sequence[str]
+) -> dict[str, str | None] | None:
+    """Returns the stamps of the files outside the `libraries` that a compile may read.
+
+    It is `None` where that cannot be told, as with an `#include` of a macro. Conditions are not evaluated,
+    and a name counts in every folder that has it.
+    """
+    named = [*options, *(value for name, value in os.environ.items() if _SEARCHED.fullmatch(name))]
+    words = [word for text in named for word in (text, *re.split(r"""[\s=,:"']+""", text)) if word]
+    if any(map(_OPTIONS_FILE.match, words)):
+        return None
+    paths = [re.sub(r"^-(?:I|isystem|include)", "", word) for word in words]
+    folders = {os.path.normpath(path) for path in paths if os.path.isdir(path)} - set(libraries)
+    # A folder of the user's may also shadow a header that only a library includes.
+    stamps: dict[str, str | None] = {folder: tree_stamp([folder], _HEADER_SUFFIXES) for folder in folders}
+    try:
+        pending = [*_candidates(paths, folders), *_included(source, folders)]
+        while pending:
+            if (path := pending.pop()) not in stamps:
+                stamps[path] = stamp(path)
+                with open(path, encoding="utf-8", errors="replace") as file:
+                    pending += _included(file.read(), {os.path.dirname(path), *folders})
+    except (OSError, _ComputedIncludeError):
+        return None
+    return dict(sorted(stamps.items()))
+
+
+def _included(text: str, folders: set[str]) -> Iterator[str]:
+    for included in _INCLUDE.findall(text):
+        if not (name := _HEADER_NAME.match(included)):
+            raise _ComputedIncludeError
+        yield from _candidates([name[1]], folders)
+
+
+def _candidates(names: Iterable[str], folders: set[str]) -> Iterator[str]:
+    paths = (os.path.abspath(os.path.join(folder, name)) for name in names for folder in ("", *folders))
+    return filter(os.path.isfile, paths)

@@ -1,0 +1,163 @@
+"""A stale kernel is the worst outcome, so most of these show that something is not reused."""
+
+import os
+import uuid
+from dataclasses import replace
+
+import pytest
+
+from ktui.model.passes import Snapshot
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernel import build_record, build_script, held_passes
+from ktui.worker.run import job
+from ktui.worker.run.reuse import store, surroundings
+from tests.support import needs
+from tests.support.scripts import write_script
+
+HEAD = """\
+import os
+import tilelang
+import tilelang.language as T
+import torch
+
+SETTINGS, PRELUDE = {}, None
+
+
+def make(name, factor):
+    @tilelang.jit(**SETTINGS)
+    def scale(factor):
+        @T.prim_func
+        def main(x: T.Tensor((256,), "float64"), y: T.Tensor((256,), "float64")):
+            with T.Kernel(4, threads=64, prelude=PRELUDE) as tile:
+                T.attr(0, name, 1)
+                shared = T.alloc_shared((64,), "float64")
+                T.copy(x[tile * 64], shared)
+                for i in T.Parallel(64):
+                    y[tile] = shared[i] * T.float64(factor)
+
+        return main
+
+    return scale(factor)
+"""
+
+
+@pytest.fixture
+def compile(bench, tmp_path):
+    """Each test has kernels of its own, since all share one store."""
+    name = f"only_{uuid.uuid4().hex}"
+
+    def compile(body="make(NAME, 2)", head=HEAD, on=bench, target="sm_80", **options):
+        script = write_script(tmp_path, f"NAME = {name!r}\n{body}", head, target=target)
+        build = build_script(on, script, **{"binaries": False, **options})
+        assert not build.failed, build.error or build.kernels[0].error
+        return build
+
+    return compile
+
+
+def reused(build):
+    return [kernel["reused"] for kernel in build_record(build)["kernels"]]
+
+
+def facts(kernel):
+    return replace(kernel, reused=False, passes=[replace(one, seconds=0) for one in kernel.passes])
+
+
+def test_only_the_kernel_that_changed_is_lowered(compile):
+    assert reused(compile("make(NAME, 2); make(NAME, 3)")) == [False, False]
+    assert reused(compile("make(NAME, 2); make(NAME, 3 + 2**-51)  # The next float.")) == [True, False]
+    assert reused(compile(renews=True)) == [False]
+    assert reused(compile(target="sm_90a")) == [False]
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+def test_a_kernel_that_moved_is_just_what_a_new_lowering_gives(compile, monkeypatch, is_held):
+    (first,) = compile().kernels
+    if not is_held:
+        monkeypatch.setattr(held_passes, "_held", {})
+    moved = "# Above.\n" + HEAD.replace(
+        "                for i", "                # Inside.\n\n                for i"
+    )
+    (again,) = compile(head=moved).kernels
+    (anew,) = compile(head=moved, renews=True).kernels
+    assert again.reused and facts(again) == facts(anew)
+    assert again.source.links != first.source.links and again.warnings[0].line == first.warnings[0].line + 3
+
+
+def test_passes_are_not_taken_from_a_lowering_that_had_none(compile):
+    compile(passes=False)
+    (kernel,) = compile().kernels
+    assert not kernel.reused and kernel.passes[0].before != Snapshot("")
+    assert reused(compile(passes=False)) == [True]
+
+
+PATCHED_PASS = """
+original = tilelang.transform.VectorizeLoop
+tilelang.transform.VectorizeLoop = lambda *args, **kwargs: original(False)
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "SETTINGS['pass_configs'] = {'tl.disable_safe_memory_legalize': True}",
+        "SETTINGS['compile_flags'] = ['-O1']",
+        "os.environ['TL_SOMETHING'] = '1'",
+        "tilelang.register_cuda_postproc(lambda code, target: code + '// mine')",
+        "tilelang.env.TILELANG_PASS_DIFF = 'off'",
+        PATCHED_PASS,
+    ],
+)
+def test_whatever_may_change_the_result_lowers_again(compile, change):
+    compile()
+    assert reused(compile(f"{change}\nmake(NAME, 2)")) == [False]
+    assert reused(compile("os.environ['OF_NO_CONCERN'] = '1'\nmake(NAME, 2)")) == [True]
+
+
+def test_a_binary_is_reused_by_another_ktui_until_a_header_changes(bench, compile, tmp_path, monkeypatch):
+    needs.tool("nvcc")
+    (tmp_path / "outer.h").write_text('#include "inner.def"\n')
+    (tmp_path / "inner.def").write_text("__device__ int mine = 111;\n")
+    body = f"PRELUDE = '#include <outer.h>'; SETTINGS['compile_flags'] = ['-I{tmp_path}']; make(NAME, 2)"
+    (built,) = compile(body, binaries=True).kernels
+    monkeypatch.setenv(
+        "XDG_CACHE_HOME", bench.host().call(job.variables(["XDG_CACHE_HOME"]))["XDG_CACHE_HOME"]
+    )
+    with Bench() as second:
+        (again,) = compile(body, on=second, binaries=True).kernels
+    (tmp_path / "inner.def").write_text("__device__ int mine = 222;\n")
+    (changed,) = compile(body, binaries=True).kernels
+    assert again.reused and again.binary == built.binary
+    assert not changed.reused and "mine = 222" in changed.binary.listings["PTX"]
+
+
+def test_a_binary_that_takes_too_long_fails_its_kernel(bench, tmp_path, monkeypatch):
+    needs.tool("nvcc")
+    limited = replace(bench.config.run, build_limit_seconds=0.001)
+    monkeypatch.setattr(bench, "config", replace(bench.config, run=limited))
+    build = build_script(bench, write_script(tmp_path, "scale(64, 1.25); scale(64, 1.75)"), renews=True)
+    assert ["was not built in 0.001 s" in kernel.error.message for kernel in build.kernels] == [True, True]
+
+
+def test_headers_that_cannot_be_followed_are_never_trusted(tmp_path):
+    (tmp_path / "a.h").write_text("#include NAME\n")
+    (tmp_path / "b.h").write_text('#include "b.h"\n')
+    assert surroundings.own_headers('#include "a.h"', [f"-I{tmp_path}"], []) is None
+    assert surroundings.own_headers("", ["--options-file=more"], []) is None
+    assert f"{tmp_path}/b.h" in surroundings.own_headers("", [f"--pre-include={tmp_path}/b.h"], [])
+    before = surroundings.tree_stamp([str(tmp_path)])
+    (tmp_path / "b.h").write_text("")
+    assert surroundings.tree_stamp([str(tmp_path)]) != before
+
+
+def test_the_store_is_bounded_and_a_damaged_record_is_a_miss(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "ENTRY_LIMIT", 2)
+    kept = store.Store(str(tmp_path))
+    for age, key in enumerate("abc"):
+        kept.put(key, Snapshot(key))
+        os.utime(tmp_path / key, (age, age))
+    assert kept.get("a", Snapshot) == Snapshot("a")
+    kept.trim()
+    assert sorted(os.listdir(tmp_path)) == ["a", "c"]
+    (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes().replace(b'"a"', b'"x"'))
+    assert kept.get("a", Snapshot) is None
