@@ -132,7 +132,8 @@ def _identify(
         found = probe(app.bench, location)
         # A project may hold a dump, a trace or code objects, and is still none of them.
         kind = "folder" if {"pyproject.toml", "setup.py"} & {*found.entries} else kind_of(found)
-        if kind not in ("folder", "script"):
+        # The Kernel pane remembers a script with its test, and opening a share leaves no trace.
+        if kind not in ("folder", "script", "share"):
             remember(Opened(Location(found.path, location.host)))
         if kind in BY_KIND:
             BY_KIND[kind].load()  # Here, off the UI thread.

@@ -24,6 +24,7 @@ from ktui.model.kernel import Failure
 from ktui.model.request import Request
 from ktui.worker.jobs import entries
 from ktui.worker.run import near_matches
+from ktui.worker.run.limits import Clock
 from ktui.worker.run.patching import wrap
 
 _COMPILER_LOCATION = re.compile(r"-->\s*(.+?):(\d+)(?::\d+)?\s*$", re.MULTILINE)
@@ -48,6 +49,7 @@ class UserScript:
         request: Request,
         on_source: Callable[[str, bytes], None],
         rewrite: Callable[[str, ast.Module], ast.Module],
+        clock: Clock,
     ) -> None:
         """`rewrite` gets the tree of each of the user's modules, and of libraries with checking helpers."""
         self.path = request.path
@@ -59,6 +61,7 @@ class UserScript:
         self._on_source = on_source
         languages = request.languages
         self._rewrite = rewrite
+        self._clock = clock
         libraries = [*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()]
         self._libraries = tuple(folder + os.sep for folder in libraries if "lib" in folder.split(os.sep))
         self._languages = {language.modules[0] for language in languages} & sys.modules.keys()
@@ -169,9 +172,11 @@ class UserScript:
         return original(loader, name)
 
     def _rewritten(self, source: bytes, path: str) -> types.CodeType:
-        tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
-        assert isinstance(tree, ast.Module)
-        return compile(self._rewrite(path, tree), path, "exec", dont_inherit=True)
+        # Under `python` this would come from cached bytecode, and a package has hundreds of modules.
+        with self._clock.stopped():
+            tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+            assert isinstance(tree, ast.Module)
+            return compile(self._rewrite(path, tree), path, "exec", dont_inherit=True)
 
     def _read(self, path: str) -> bytes:
         with open(path, "rb") as file:

@@ -55,12 +55,13 @@ class RunState:
         self.hooks: list[Hooks] = []
         self.tally = Tally()
         self.judge = Judge(self)
+        self.clock = Clock(request.time_limit, self.stop)
         self.script = UserScript(
             request,
             lambda path, data: context.emit(SourceRead(path, data)),
             self.judge.rewrite,
+            self.clock,
         )
-        self.clock = Clock(request.time_limit, self.stop)
         self.guard = Guard(context, request.scratch, lambda: not self.paused)
         self.follower = Follower(self.judge, can_measure=lambda: not (self.paused or self.is_capturing()))
         real_elements = {"compile": STUB_ELEMENTS, "preview": PREVIEW_ELEMENTS}.get(request.mode)

@@ -73,7 +73,10 @@ class CudaBackend(Backend):
             for part in _TOOLKIT_PARTS
             for path in glob.glob(f"{glob.escape(home)}/{part}")
         )
-        return sorted({program, *filter(None, map(shutil.which, ("gcc", "g++"))), *found})
+        bindings = (
+            one for entry in sys.path for one in glob.glob(f"{glob.escape(entry)}/cuda/bindings/nvrtc*")
+        )
+        return sorted({program, *bindings, *filter(None, map(shutil.which, ("gcc", "g++"))), *found})
 
     def make_room_for_prints(self) -> None:
         with contextlib.suppress(OSError):

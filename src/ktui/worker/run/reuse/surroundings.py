@@ -11,7 +11,7 @@ from ktui.worker.run.reuse.store import digest
 # Compilers, their toolkits and the dynamic loader read these. Any others would only cause misses.
 _MATTERS = re.compile(
     r"TL_|TILE|TVM|Z3|CUDA(?!_VISIBLE_DEVICES)|CUTLASS|NV(?!M_|IM)|PTX|CICC|HIP|ROC|HSA|AMD|ASCEND|BISHENG|CANN|PTO"
-    r"|LLVM|CLANG|GCC|LD_|(?:CC|CXX|PATH|CPATH|.*INCLUDE.*|.*LIBRARY_PATH|COMPILER_PATH|.*FLAGS|.*ARCH.*)$"
+    r"|LLVM|CLANG|GCC|LD_|(?:CC|CXX|PATH|PYTHONPATH|CPATH|.*INCLUDE.*|.*LIBRARY_PATH|COMPILER_PATH|.*FLAGS|.*ARCH.*)$"
 )
 _SEARCHED = re.compile(r"CPATH|.*INCLUDE.*|NVCC_.*FLAGS")
 _INCLUDE = re.compile(r"(?:^[ \t]*#[ \t]*include(?:_next)?|__has_include[ \t]*\()[ \t]*(.*)", re.MULTILINE)
