@@ -106,12 +106,12 @@ class TileLangKernel(HostKernel):
             progress()
             return preview.launcher(self.program, self._through_c())
         with refusing():
-            self._simulation.require_modelled()
+            self.simulation.require_modelled()
         return preview.launcher(self.program, self._simulate)
 
     @refusing()
     def _simulate(self, args: list[Any]) -> None:
-        self.note_search(self._simulation.run(args, self.program.out_idx, searches=self.is_listed))
+        self.note_search(self.simulation.run(args, self.program.out_idx, searches=self.is_listed))
 
     def _through_c(self) -> Callable[[list[Any]], None]:
         try:
@@ -121,22 +121,22 @@ class TileLangKernel(HostKernel):
 
         def run(args: list[Any]) -> None:
             if self.is_listed and self.search is None:
-                self.note_search(self._simulation.search(args, self.program.out_idx))
+                self.note_search(self.simulation.search(args, self.program.out_idx))
             compiled(args)
 
         return run
 
     def search_for_faults(self, args: Sequence[Any], place: Callable[[Any], str]) -> None:
         every = preview.with_outputs(self.program, args, place)
-        self.note_search(self._simulation.search(every, self.program.out_idx))
+        self.note_search(self.simulation.search(every, self.program.out_idx))
 
     def inspector(self, args: Sequence[Any], place: Callable[[Any], str]) -> Inspector:
         every = preview.with_outputs(self.program, args, place)
-        arguments = self._simulation.arguments(every, self.program.out_idx)
-        return LaunchInspector(self._simulation, arguments, self._lowering_history, self.outline.file)
+        arguments = self.simulation.arguments(every, self.program.out_idx)
+        return LaunchInspector(self.simulation, arguments, self._lowering_history, self.outline.file)
 
     @functools.cached_property
-    def _simulation(self) -> Simulation:
+    def simulation(self) -> Simulation:
         return stages.simulation_of(self.program, self.target, self.outline, self._lowering_history)
 
     def _lowering_history(self) -> list[stages.AfterPass]:

@@ -1,0 +1,59 @@
+"""Save to verdict with no device. At scale N the growth test has N times the blocks."""
+
+import statistics
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.harness import Result, seconds
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernel import build_script
+from tests.support.needs import SAMPLES
+
+_SAVES = 3
+# An edit of each sample that changes its kernel and not its verdict, so that nothing comes from a cache.
+_EDITS = {
+    "vector_add": ("+ b[tile * block + i]", "+ b[tile * block + i] + {}e-20"),
+    "softmax": ("/= total[i]", "/= total[i] + {}e-20"),
+    "gemm_relu": ("acc[i, j], 0)", "acc[i, j], {}e-6)"),
+    "flash_attention": ("scale = dim**-0.5", "scale = dim**-0.5 + {}e-7"),
+}
+
+
+class _Saver:
+    def __init__(self, bench: Bench, folder: str) -> None:
+        self._bench = bench
+        self._folder = folder
+        self._saves = 0
+
+    def seconds(self, name: str, target: str, run: bool, *changes: tuple[str, str]) -> float:
+        def once() -> float:
+            self._saves += 1
+            text, path = (SAMPLES / f"{name}.py").read_text(), Path(self._folder, f"{name}.py")
+            for old, new in (_EDITS[name], *changes):
+                assert old in text, old
+                text = text.replace(old, new.format(self._saves))
+            path.write_text(text)
+            return seconds(lambda: build(Script(Location(str(path)), target=target, device="cpu")))
+
+        def build(script: Script) -> None:
+            (kernel,) = build_script(self._bench, script, run=run, passes=False, binaries=False).kernels
+            assert kernel.check.status == ("pass" if run else "unchecked"), kernel
+
+        return statistics.median(once() for _ in range(_SAVES))
+
+
+def measure(scale: int) -> Iterator[Result]:
+    with Bench() as bench, tempfile.TemporaryDirectory() as folder:
+        saver = _Saver(bench, folder)
+        saver.seconds("softmax", "sm_90a", False)
+        for name in _EDITS if scale == 1 else ():
+            # The C backend gave a GPU's kernel its verdict after that kernel had been lowered for the GPU.
+            through_c = saver.seconds(name, "sm_90a", False) + saver.seconds(name, "cpu", True)
+            ours = saver.seconds(name, "sm_90a", True)
+            yield Result(f"save to verdict, {name}", ours, "lowering, then the C backend", through_c, "faster", 1)
+        rows = [256 * scale, 2560 * scale]
+        few, many = (saver.seconds("softmax", "sm_90a", True, ("(2048,", f"({count},")) for count in rows)
+        yield Result("ten times the blocks", many, f"{rows[0] // 4} blocks", few, "within", 10)
