@@ -53,7 +53,9 @@ def measure(scale: int) -> Iterator[Result]:
             # The C backend gave a GPU's kernel its verdict after that kernel had been lowered for the GPU.
             through_c = saver.seconds(name, "sm_90a", False) + saver.seconds(name, "cpu", True)
             ours = saver.seconds(name, "sm_90a", True)
-            yield Result(f"save to verdict, {name}", ours, "lowering, then the C backend", through_c, "faster", 1)
+            yield Result(
+                f"save to verdict, {name}", ours, "lowering, then the C backend", through_c, "faster", 1
+            )
         rows = [256 * scale, 2560 * scale]
         few, many = (saver.seconds("softmax", "sm_90a", True, ("(2048,", f"({count},")) for count in rows)
         yield Result("ten times the blocks", many, f"{rows[0] // 4} blocks", few, "within", 10)

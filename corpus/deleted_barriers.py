@@ -17,7 +17,9 @@ from ktui.model.request import TargetSpec
 from ktui.vendors.registry import find_target
 
 _SAMPLES = Path(__file__).parents[1] / "samples"
-_ORDERS = re.compile(r"tvm_storage_sync|mbarrier_wait_parity|ptx_wait_group|warpgroup_wait|ptx_arrive_barrier\w*")
+_ORDERS = re.compile(
+    r"tvm_storage_sync|mbarrier_wait_parity|ptx_wait_group|warpgroup_wait|ptx_arrive_barrier\w*"
+)
 _KERNELS = {
     "gemm_relu": lambda sample: sample["gemm_relu"].get_tir(256, 256, 512),
     "flash_attention": lambda sample: sample["attention"].get_tir(1, 512, 64),

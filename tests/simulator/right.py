@@ -58,13 +58,14 @@ def everyone_writes_the_same():
 @tilelang.jit(out_idx=[-1])
 def shuffles():
     @T.prim_func
-    def main(x: vector(), y: T.Tensor((4, 256), "float32")):
+    def main(x: vector(), y: T.Tensor((5, 256), "float32")):
         with T.Kernel(2) as block:  # It gets the default of 128 threads.
             at = block * 128 + T.get_thread_binding()
             y[0, at] = T.shfl_xor(x[at], 1)
             y[1, at] = T.shfl_down(x[at], 2, width=8)
             y[2, at] = T.warp_reduce_sum(x[at])
             y[3, at] = T.popcount(T.ballot(x[at] > 0))
+            y[4, at] = T.popcount(T.match_any_sync(at // 3))
 
     return main
 
@@ -187,11 +188,13 @@ same(ragged_and_dynamic()(ragged), ragged.sum(1))
 same(masked_padding()(x), x * 2)
 same(everyone_writes_the_same()(x), x[-1].expand(2))
 eights, warps = x.view(-1, 8), x.view(-1, 32)
+thirds = torch.arange(256).cuda().view(-1, 32) // 3
 wanted = [
     x.view(-1, 2).flip(1),
     torch.cat([eights[:, 2:], eights[:, 6:]], 1),
     warps.sum(1).repeat_interleave(32),
     (warps > 0).sum(1).repeat_interleave(32).float(),
+    (thirds[:, :, None] == thirds[:, None, :]).sum(2).float(),
 ]
 same(shuffles()(x), torch.stack([one.flatten() for one in wanted]))
 same(each_threads_own_sum()(x), x.sum(0, keepdim=True))

@@ -120,6 +120,16 @@ async def test_stepping_finds_the_block_that_wrote_an_element_and_its_nan(bench,
         await screen.see("logs[3, 8]  nothing has written it")
 
 
+async def test_the_panes_show_each_lines_accesses_and_bisect(bench, tmp_path):
+    script = write_script(tmp_path, "transpose()(x)", TRANSPOSE, device="cpu")
+    async with running(bench, script.location.path, size=(120, 40)) as screen:
+        await screen.see("Compiled only", 60)
+        await screen.press("A")
+        await screen.see("15 4 B 32-way", 60)
+        await screen.press(screen.pane.key("show_tune"), "X")
+        await screen.see("No pass changes what the first and last blocks compute.", 60)
+
+
 def test_a_layout_conflict_is_marked_where_the_buffers_meet():
     operations = (
         TileOperation(3, "fill", (), ("p",)),

@@ -107,7 +107,8 @@ class Recording:
 class InspectionSpec(ExtensionSpec):
     factory = "ktui.worker.run.correctness.inspection:Inspect"
 
-    question: Literal["bisect", "layouts", "steps"]
+    question: Literal["bisect", "layouts", "accesses", "steps"]
+    """`accesses` is `layouts` without the buffers' maps."""
     kernel: int | None = None
     """The index of the kernel. By default every kernel is asked."""
     block: tuple[int, ...] = ()

@@ -23,6 +23,7 @@ ACTIONS = (
     Action("kernel", "profile", "profile", "Profile this kernel", footer=True),
     Action("kernel", "capture", "timeline", "Capture a timeline of this kernel"),
     Action("kernel", "why", "why", "Show why the output is wrong", ("w",)),
+    Action("kernel", "accesses", "accesses", "Show vector widths, bank conflicts and coalescing", ("A",)),
     Action("kernel", "pause", "pause", "Pause or resume running on every save", ("P",)),
     Action("kernel", "failures", "failures", "Run only the tests that failed; with none, all again", ("F",)),
     Action("kernel", "kernel", "kernel", "Choose among the script's kernels"),

@@ -25,6 +25,9 @@ ACTIONS = (
     Action("tune", "freeze", "freeze", "Write the best config for each shape as a Python module", ("F",)),
     Action("tune", "unpipelined", "pipelining off", "Rerun the same inputs with pipelining off", ("U",)),
     Action("tune", "sanitize", "sanitizer", "Run under the sanitizer, and tie its reports to lines", ("Z",)),
+    Action(
+        "tune", "bisect", "bisect", "Find the first pass that breaks the kernel, and show its diff", ("X",)
+    ),
     Action("tune", "dump", "exception dump", "Run with the exception dump on, and show its tensors", ("D",)),
     Action("tune", "refresh", "sweep afresh", "Sweep again, measuring what the store already has"),
     Action("tune", "target", "target", "Choose the target that sweeps compile for"),

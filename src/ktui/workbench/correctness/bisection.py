@@ -1,5 +1,6 @@
 """The outcome of a search for the pass that breaks a kernel, in words and as JSON."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ktui.analysis.passes.steps import steps_of
@@ -51,7 +52,7 @@ _EMPTY: dict[str, Any] = {
 }
 
 
-def bisection_lines(record: dict[str, Any]) -> list[str]:
+def bisection_lines(record: Mapping[str, Any]) -> list[str]:
     if record["not_run"]:
         return [f"Not bisected. {record['not_run']}"]
     if record["first_wrong_pass"] is None:

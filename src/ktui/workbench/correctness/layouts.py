@@ -6,6 +6,7 @@ from typing import Any
 from ktui.analysis.correctness.traffic import cost_of
 from ktui.model.kernel import Kernel
 from ktui.model.simulation import BufferMap, Layouts
+from ktui.model.text import Span
 from ktui.vendors.registry import find_target
 from ktui.workbench.kernel.planning import toolchain_of
 
@@ -36,6 +37,19 @@ def access_verdict(record: dict[str, Any]) -> str:
         return "coalesced" if record["sector_ratio"] <= 1 else f"{record['sector_ratio']:g}× the sectors"
     ways = record["conflict_ways"]
     return "unknown" if ways is None else "no conflict" if ways == 1 else f"{ways}-way conflict"
+
+
+def line_marks(kernel: Kernel, layouts: Layouts) -> dict[int, Span]:
+    """Returns, for each line, its narrowest access with its worst conflict and its worst coalescing."""
+    marks, records = {}, access_records(kernel, layouts)
+    for line in {record["line"] for record in records} - {None}:
+        own = [record for record in records if record["line"] == line]
+        ways = max(record["conflict_ways"] or 1 for record in own)
+        ratio = max(record["sector_ratio"] or 1 for record in own)
+        costs = [*([f"{ways}-way"] if ways > 1 else []), *([f"{ratio:.2g}×"] if ratio >= 1.05 else [])]
+        width = f"{min(record['vector_bytes'] for record in own)} B"
+        marks[line] = " ".join([width, *costs]), "warning" if costs else "muted"
+    return marks
 
 
 def buffer_record(kernel: Kernel, buffer: BufferMap) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Running a script for a verdict, with an explanation of any mismatch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ktui.model.kernel import Build
+from ktui.model.request import ExtensionSpec
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
@@ -16,9 +17,10 @@ def run_script(
     script: Script,
     task: Task | None = None,
     on_update: Callable[[Build], None] | None = None,
+    extensions: Sequence[ExtensionSpec] = (),
     **request_fields: Any,
 ) -> Build:
-    extensions = [diagnosis.EXTENSION]
+    extensions = [diagnosis.EXTENSION, *extensions]
     return build_script(
         bench, script, run=True, task=task, on_update=on_update, extensions=extensions, **request_fields
     )

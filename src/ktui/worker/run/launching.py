@@ -11,7 +11,7 @@ import torch
 from ktui.model.run_events import KernelLaunched
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, as_returned
 from ktui.worker.run.building import Builds
-from ktui.worker.run.correctness.fault_search import search_skipped_launch
+from ktui.worker.run.correctness.fault_search import note_skipped_launch
 from ktui.worker.run.device import timing
 from ktui.worker.run.device.stand_in import PREVIEW_ELEMENTS, StandIn, put_on_device
 from ktui.worker.run.provenance.observer import unobserved, with_room
@@ -176,7 +176,7 @@ class Launches:
         if run.request.mode != "compile" and not kernel.error:
             kernel.skipped_launches += 1
             kernel.skip_reason = kernel.skip_reason or kernel.not_run or _NO_REAL_INPUTS[made_up]
-            search_skipped_launch(run, kernel, args)
+        note_skipped_launch(run, kernel, args)
         if not isinstance(run.observer, StandIn):
             run.stop(f"at a launch of {kernel.name}, which cannot run")
         return as_returned(kernel.new_outputs(args, run.observer.place))

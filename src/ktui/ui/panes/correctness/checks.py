@@ -14,6 +14,7 @@ from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location, Place
 from ktui.model.prints import Message, Prints
 from ktui.model.script import Script
+from ktui.model.simulation import InspectionSpec
 from ktui.model.task import Task
 from ktui.model.text import Span
 from ktui.model.tolerance import Reduction, ToleranceReport
@@ -24,9 +25,11 @@ from ktui.ui.panes.correctness.error_map import ErrorMapView
 from ktui.ui.panes.correctness.prints import PrintsView
 from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
-from ktui.ui.widgets.wrapping import WrappedLines
+from ktui.ui.widgets.wrapping import Line, WrappedLines
 from ktui.workbench.correctness import diagnosis
+from ktui.workbench.correctness.bisection import bisection_record
 from ktui.workbench.correctness.crash_dump import run_with_dump
+from ktui.workbench.correctness.inspection import inspect
 from ktui.workbench.correctness.prints import read_prints
 from ktui.workbench.correctness.sanitizer import sanitize
 from ktui.workbench.correctness.tolerance import model_tolerance, tolerance_lines
@@ -83,6 +86,7 @@ class Checks:
         self.has_prints = False
         self._diagnosis: Diagnosis | None = None
         self._experiments: dict[str, Sequence[Experiment]] = {}
+        self._bisected: list[Line] = []
         self._modelled: ToleranceReport | None = None
         self._log: object = None
         self._sanitizer_places: list[Place | None] = []
@@ -103,7 +107,7 @@ class Checks:
         for group in ("run", "prints"):
             self._pane.background.cancel(group)
         self.ran = self.run_build = self._diagnosis = self._log = None
-        self._experiments, self._sanitizer_places = {}, []
+        self._experiments, self._sanitizer_places, self._bisected = {}, [], []
         self.has_prints = self.has_prints and self._pane.location is not None
         self._redraw()
 
@@ -203,6 +207,22 @@ class Checks:
             group="run",
         )
 
+    def bisect(self) -> None:
+        pane = self._pane
+        script, (_, kernel) = pane.script, pane.subject
+
+        def run(task: Task) -> list[Line]:
+            _, [answer] = inspect(pane.bench, script, InspectionSpec("bisect", kernel.index), task)
+            return why.bisected_lines(bisection_record(*answer))
+
+        def done(lines: list[Line]) -> None:
+            self._bisected = lines
+            self._redraw()
+            self._why.go_to(0)
+            pane.show_tab(WHY)
+
+        pane.work("Bisecting", run, done, failed=pane.warn, group="run")
+
     def run_dump(self) -> None:
         pane = self._pane
         script, kernel = pane.script, pane.kernel
@@ -287,6 +307,6 @@ class Checks:
 
     def _redraw(self) -> None:
         lines = why.why_lines(self.ran, self._diagnosis, list(self._experiments.values()), self._pane.key)
-        self._why.show(WrappedLines(lines), keep_position=True)
+        self._why.show(WrappedLines([*self._bisected, *lines]), keep_position=True)
         self._show_tolerance()
         self._pane.show_tab(None)

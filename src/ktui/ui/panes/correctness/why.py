@@ -1,6 +1,7 @@
 """The pages on a check: its mismatch, its tolerance and the sanitizer's reports."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ktui.model.diagnosis import (
     HISTOGRAM_LABELS,
@@ -14,6 +15,7 @@ from ktui.model.kernel import Kernel
 from ktui.model.text import Span, bar, format_seconds, plural
 from ktui.ui.panes.tuning.steps import KeyOf
 from ktui.ui.widgets.wrapping import Line, paragraph
+from ktui.workbench.correctness.bisection import bisection_lines
 from ktui.workbench.correctness.diagnosis import conclude, count_line, worst_line
 from ktui.workbench.kernel.summary import check_detail, fault_lines
 
@@ -47,12 +49,20 @@ def why_lines(
         ("tune.check", "small and ragged shapes"),
         ("tune.unpipelined", "pipelining off"),
         ("tune.sanitize", "sanitizer"),
+        ("tune.bisect", "bisect the passes"),
     )
     return [
         *lines,
         [],
         [span for action, text in aids for span in ((key(action), "key"), (f" {text}   ", "muted"))],
     ]
+
+
+def bisected_lines(record: Mapping[str, Any]) -> list[Line]:
+    title, *rest = bisection_lines(record)
+    roles = {"+": "added", "-": "removed", "@": "muted"}
+    diff = [paragraph(row, roles.get(row[:1], "")) for row in (record["diff"] or "").splitlines()]
+    return [paragraph(title, "heading"), *map(paragraph, rest), *diff, []]
 
 
 def _missing(kernel: Kernel | None, key: KeyOf) -> list[Line]:

@@ -10,7 +10,9 @@ from ktui.model.project import ListedKernel
 from ktui.model.script import Script
 from ktui.model.subject import Entry
 from ktui.model.task import Task
+from ktui.ui.panes.kernel import access_notes
 from ktui.ui.shell.services import PaneServices
+from ktui.ui.shell.workspace import LineNotes
 
 if TYPE_CHECKING:
     from ktui.workbench.kernel.live import SourceWatch
@@ -26,6 +28,8 @@ class LiveScript:
         self.script = script
         self.has_run = False
         self.paused = False
+        self.shows_accesses = False
+        self._access_notes: dict[int, LineNotes] = {}
         self.frozen = False
         """It shows a saved build, and has no file to watch."""
         self.latest: Build | None = None
@@ -75,6 +79,7 @@ class LiveScript:
 
     def choose(self, kernel: Kernel) -> None:
         self.chosen, self.wanted = (kernel.index, kernel.name), None
+        self._take_access_notes(self._access_notes)
         self._changed()
 
     def require_file(self) -> None:
@@ -89,6 +94,8 @@ class LiveScript:
         if self.kernel and not self.kernel.error:
             self.previous = self.shown
         self.latest = self.problem = None
+        self._take_access_notes({})
+        accesses = access_notes.AccessNotes(self.shows_accesses)
 
         def build(task: Task) -> Build:
             from ktui.workbench.correctness.runs import run_script
@@ -108,9 +115,17 @@ class LiveScript:
                 pane.background.post(task, self._take, partial)
 
             result = (run_script if run else build_script)(
-                pane.bench, script, task=task, on_update=grown, renews=renews, first_kernel=self.chosen[0]
+                pane.bench,
+                script,
+                task=task,
+                on_update=grown,
+                extensions=accesses.extensions,
+                on_event=accesses.take,
+                renews=renews,
+                first_kernel=self.chosen[0],
             )
             watch.learn(result)
+            pane.background.post(task, self._take_access_notes, accesses.notes(result))
             return result
 
         pane.work("Building", build, self._take, failed=self._fail, group="build")
@@ -135,6 +150,10 @@ class LiveScript:
     def stop(self) -> None:
         for group in ("build", "watch"):
             self._pane.background.cancel(group)
+
+    def _take_access_notes(self, notes: dict[int, LineNotes]) -> None:
+        self._access_notes = notes
+        access_notes.show(self._pane.workspace, notes, self.kernel)
 
     def _watch_files(self, watch: "SourceWatch") -> None:
         self._pane.work("", watch.wait, lambda _: self.rebuild(), failed=self._fail, group="watch")

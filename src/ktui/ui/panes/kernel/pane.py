@@ -135,6 +135,12 @@ class KernelPane(Pane):
     def action_failures(self) -> None:
         self._require().rerun_failures()
 
+    def action_accesses(self) -> None:
+        live = self._require()
+        live.require_file()
+        live.shows_accesses = not live.shows_accesses
+        live.rebuild()
+
     def action_pause(self) -> None:
         live = self._require()
         if not live.has_run:

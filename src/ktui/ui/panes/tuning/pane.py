@@ -152,6 +152,9 @@ class TunePane(Pane):
     def action_sanitize(self) -> None:
         self._checks.run_sanitizer()
 
+    def action_bisect(self) -> None:
+        self._checks.bisect()
+
     def action_dump(self) -> None:
         self._checks.run_dump()
 

@@ -13,8 +13,8 @@ class Inspector(ABC):
         """Finds the first pass after which the kernel computes something else, or has a new fault."""
 
     @abstractmethod
-    def layouts(self) -> Layouts:
-        """Returns the first block's memory accesses, and where each tile's elements are kept."""
+    def layouts(self, with_maps: bool) -> Layouts:
+        """Returns the first block's memory accesses and, `with_maps`, where each tile's elements are kept."""
 
     @abstractmethod
     def record(self, block: tuple[int, ...], element: tuple[str, tuple[int, ...]] | None) -> Recording:

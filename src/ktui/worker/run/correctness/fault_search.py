@@ -13,15 +13,16 @@ from ktui.worker.run.provenance.origins import origin_of
 from ktui.worker.run.state import RunState
 
 
-def search_skipped_launch(run: RunState, kernel: HostKernel, args: Sequence[Any]) -> None:
-    """Only the first is searched. A tensor whose values are made up is given by its shape alone."""
-    if kernel.skipped_launches > 1 or not kernel.is_listed:
+def note_skipped_launch(run: RunState, kernel: HostKernel, args: Sequence[Any]) -> None:
+    """A run searches the first. A tensor whose values are made up is given by its shape alone."""
+    if kernel.skipped_inputs is not None or kernel.error or not kernel.is_listed:
         return
-    if any(origin_of(arg).made_up for arg in args if not torch.is_tensor(arg)):
+    if run.request.mode == "compile" and not run.hooks:
         return
     with run.own_time():
         kernel.skipped_inputs = [on_host(arg, has_values=not origin_of(arg).made_up) for arg in args]
-        _search(run, kernel, kernel.skipped_inputs)
+        if run.request.mode != "compile":
+            _search(run, kernel, kernel.skipped_inputs)
 
 
 def report_search(run: RunState, kernel: HostKernel) -> None:

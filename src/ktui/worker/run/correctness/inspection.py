@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from ktui.model.simulation import Inspected, InspectionSpec
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel
 from ktui.worker.run.correctness.fault_search import on_host, place_of
@@ -26,19 +28,23 @@ class Inspect(Extension[InspectionSpec]):
             inspector = kernel.inspector(_arguments(kernel), place_of)
             if spec.question == "bisect":
                 return Inspected(kernel.index, bisection=inspector.bisect())
-            if spec.question == "layouts":
-                return Inspected(kernel.index, layouts=inspector.layouts())
+            if spec.question != "steps":
+                return Inspected(
+                    kernel.index, layouts=inspector.layouts(with_maps=spec.question == "layouts")
+                )
             return Inspected(kernel.index, recording=inspector.record(spec.block, spec.element))
         except CannotRunError as reason:
             return Inspected(kernel.index, refusal=str(reason))
 
 
 def _arguments(kernel: HostKernel) -> list[Any]:
-    """Returns those of its first launch. One that the script never launches gets generated ones."""
-    args = kernel.inputs if kernel.inputs is not None else kernel.skipped_inputs
-    if args is None and not has_fixed_sizes(kernel):
+    """Returns those of its first launch. One that the script never launches gets made-up ones."""
+    if (args := kernel.inputs if kernel.inputs is not None else kernel.skipped_inputs) is not None:
+        return [on_host(arg, has_values=True) for arg in args]
+    if not has_fixed_sizes(kernel):
         raise CannotRunError("The script never launches it, and its sizes are known only at launch.")
-    return [
-        on_host(arg, has_values=True)
-        for arg in (generated_arguments(kernel, "cpu") if args is None else args)
+    shaped = [
+        torch.empty(one.fixed_shape or (), dtype=kernel.torch_dtype(one), device="meta")
+        for one in kernel.passed_parameters
     ]
+    return generated_arguments(kernel, "cpu") if all(place_of(one) == "cpu" for one in shaped) else shaped

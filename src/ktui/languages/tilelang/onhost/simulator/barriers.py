@@ -11,7 +11,7 @@ from ktui.languages.tilelang.onhost.simulator.evaluate import evaluate, pointer_
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.memory import Pointer, active, joint_shape
 from ktui.languages.tilelang.onhost.simulator.numbers import Value
-from ktui.languages.tilelang.onhost.simulator.races import BlockRaces, LoopRaces
+from ktui.languages.tilelang.onhost.simulator.races import BlockRaces, LoopRaces, on
 from ktui.languages.tilelang.onhost.simulator.state import BLOCK, Lanes, Operation
 
 _BARRIER_BITS = 64
@@ -42,6 +42,8 @@ class _Barrier:
     number: int = 0
     expected: int | None = None
     """For a barrier of the whole block it is `None`: all the warps that have not ended."""
+    made_by: tuple[int, int, int] | None = None
+    """The warp that initialised an mbarrier, its time, and the line."""
     arrived: int = 0
     pending_bytes: int = 0
     phase: int = 0
@@ -81,7 +83,8 @@ def active_warps(lanes: Lanes) -> Value:
     return np.unique(active_threads(lanes) // lanes.launch.machine.warp_size)
 
 
-def _all_warps(lanes: Lanes) -> Value:
+def all_warps(lanes: Lanes) -> Value:
+    """Returns the group's warps, or has the group split if only some of them are active."""
     warps = active_warps(lanes)
     if len(warps) * lanes.launch.machine.warp_size < lanes.threads.size:
         raise DivergedError(warps)
@@ -131,7 +134,7 @@ def _sync(lanes: Lanes, call: ir.Call) -> Waits:
         elif call.args[1:] or len(active_threads(lanes)) < lanes.threads.size:
             raise UnmodelledError("a barrier for some of the threads")
         return
-    warps = _all_warps(lanes)
+    warps = all_warps(lanes)
     barrier, phase = _arrive_by_name(lanes, call.args[1:], warps)
 
     def describe() -> str:
@@ -163,7 +166,13 @@ def mbarrier(lanes: Lanes, pointer: Pointer) -> tuple[_Barrier, int]:
         raise UnmodelledError("threads that use different mbarriers in one statement")
     if place not in lanes.batch.barriers.in_memory:
         raise UnmodelledError("an mbarrier that is not initialised")
-    return lanes.batch.barriers.in_memory[place], count
+    barrier, clocks = lanes.batch.barriers.in_memory[place], lanes.batch.clocks
+    if barrier.made_by and not clocks.have_seen(active_warps(lanes), *barrier.made_by[:2]):
+        warp, _, line = barrier.made_by
+        uses = f"initialised by warp {warp}{on(line)}, and used by other warps{on(lanes.line)}"
+        message = f"{barrier.name} is {uses}, with no barrier between them."
+        lanes.report("race", place[0].name, (line, lanes.line), message)
+    return barrier, count
 
 
 def _initialise(lanes: Lanes, call: ir.Call) -> None:
@@ -172,6 +181,9 @@ def _initialise(lanes: Lanes, call: ir.Call) -> None:
         if place not in barriers:
             name = f"{place[0].name}[{place[1]}]"
             barriers[place] = _Barrier(name, len(barriers), _number(lanes, call.args[1]))
+            if (clocks := lanes.batch.clocks) and call.name != "barrier_init":
+                warp = int(active_warps(lanes)[0])
+                barriers[place].made_by = warp, clocks.now(warp), lanes.line
 
 
 def _expect(lanes: Lanes, call: ir.Call) -> None:
@@ -192,7 +204,7 @@ def _mbarrier_arrive(lanes: Lanes, call: ir.Call) -> Waits:
 
 
 def _mbarrier_wait(lanes: Lanes, call: ir.Call) -> Waits:
-    warps = _all_warps(lanes)
+    warps = all_warps(lanes)
     (barrier, _), parity = mbarrier(lanes, pointer_of(lanes, call.args[0])), _number(lanes, call.args[1]) & 1
     phase = barrier.phase
 

@@ -74,6 +74,12 @@ class Clocks:
     def acquire(self, warps: Value, known: Value) -> None:
         self._known[warps] = np.maximum(self._known[warps], known)
 
+    def now(self, warp: int) -> int:
+        return int(self._known[warp, warp])
+
+    def have_seen(self, warps: Value, warp: int, time: int) -> bool:
+        return bool((self._known[warps, warp] >= time).all())
+
     def with_phase(self, known: Value, barrier: int, phase: int) -> Value:
         if barrier >= _MOST_BARRIERS:
             raise UnmodelledError(f"more than {_MOST_BARRIERS} mbarriers")
@@ -129,7 +135,7 @@ class Clocks:
         # whose warps may all store one value: the run that has the values judges that.
         site = -1 if access.kind == "atomic" else id(lanes.statement)
         unordered = (last["time"] > known[warps, last["agent"]]) & (last["warps"] & own_bit == 0)
-        repeats = unordered & (last["site"] == site) & (access.kind != "read")
+        repeats = unordered & (last["site"] == site) & (access.kind != "read" and agent is None)
         if (clash := unordered & ~repeats).any():
             first = int(clash.argmax())
             earlier = "written", int(last["agent"][first]), int(last["line"][first])

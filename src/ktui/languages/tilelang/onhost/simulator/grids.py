@@ -129,7 +129,7 @@ class Run:
             team_of_thread = teams.repeat(warp_size)[:threads]
             groups = [
                 Lanes(self._launch, batch, np.flatnonzero(team_of_thread == team), dict(host.env))
-                for team in np.unique(teams)
+                for team in dict.fromkeys(teams.tolist())
             ]
             try:
                 _take_turns({lanes: self._interpreter.run(lanes, grid.body) for lanes in groups})

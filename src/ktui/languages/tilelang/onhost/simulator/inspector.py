@@ -58,13 +58,13 @@ class LaunchInspector(Inspector):
         return bisection.bisect(self._simulation, self._arguments, snapshots)
 
     @refusing()
-    def layouts(self) -> Layouts:
+    def layouts(self, with_maps: bool) -> Layouts:
         simulation, log = self._simulation, TrafficLog(self._simulation.machine.warp_size)
         stage = simulation.stage("skeleton")
         simulation.require_known_addresses(stage, self._arguments)
         with simulation.trial(stage, self._arguments, lambda _: [0], [log], has_values=False) as (launch, _):
             gaps = ("The first block was not run to its end.",) if launch.steps > launch.step_limit else ()
-        inferred = next((one for one in self._history() if stages.LAYOUTS in one.done), None)
+        inferred = next((one for one in self._history() if with_maps and stages.LAYOUTS in one.done), None)
         return Layouts(
             log.traffic(), tuple(buffer_maps(inferred.functions.values())) if inferred else (), gaps
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ktui.languages.tilelang.onhost.simulator import access, ir
+from ktui.languages.tilelang.onhost.simulator import access, barriers, ir
 from ktui.languages.tilelang.onhost.simulator.access import Address
 from ktui.languages.tilelang.onhost.simulator.clocks import WARPS_IN_GROUP, Agent
 from ktui.languages.tilelang.onhost.simulator.copy_engines import by_thread, by_warp, bytes_at, swizzled
@@ -138,6 +138,7 @@ def _from_shared(
 
 def _wgmma(lanes: Lanes, call: ir.Call) -> None:
     if lanes.threads.size % _GROUP or lanes.threads.item(0) % _GROUP:
+        barriers.all_warps(lanes)
         raise UnmodelledError("a wgmma whose warps run apart")
     from_registers = call.name.endswith("rs")
     args: Any = (call.args[0], None, *call.args[1:]) if from_registers else call.args

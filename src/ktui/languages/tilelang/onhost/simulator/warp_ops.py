@@ -7,7 +7,7 @@ from ktui.languages.tilelang.onhost.simulator.evaluate import evaluate, pointer_
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.maths import COMBINERS
 from ktui.languages.tilelang.onhost.simulator.memory import along, both, joint_shape
-from ktui.languages.tilelang.onhost.simulator.numbers import Value, cast, element_type, widened
+from ktui.languages.tilelang.onhost.simulator.numbers import Value, as_bits, cast, element_type, widened
 from ktui.languages.tilelang.onhost.simulator.state import THREAD, Lanes, Operation
 from ktui.languages.tilelang.onhost.simulator.tile_ops import scanned
 
@@ -128,6 +128,19 @@ def _vote(lanes: Lanes, call: ir.Call) -> Value:
     return (ballot != 0 if call.name == "any_sync" else ballot).astype(element_type(call.dtype))
 
 
+def _match_any(lanes: Lanes, call: ir.Call) -> Value:
+    """Gives each thread the lanes of its warp that hold the same value."""
+    members, values = values_of(lanes, call.args)
+    threads, size = _threads(lanes), lanes.launch.machine.warp_size
+    bits, takes_part = as_bits(values), np.True_ if lanes.mask is None else lanes.mask
+    found: Value = np.uint64(0)
+    for lane in range(size):
+        source = threads - threads % size + lane
+        agrees = (_from_thread(lanes, bits, source) == bits) & _from_thread(lanes, takes_part, source)
+        found = found | agrees.astype(np.uint64) << np.uint64(lane)
+    return (found & members.astype(np.uint64)).astype(element_type(call.dtype))
+
+
 def _block_vote(lanes: Lanes, call: ir.Call) -> Value:
     _require_whole_barrier(lanes, None)
     votes = evaluate(lanes, call.args[0]) != 0
@@ -158,6 +171,7 @@ OPERATIONS: dict[str, Operation] = {
     **dict.fromkeys(("ballot", "ballot_sync", "any_sync", "all_sync", "activemask"), _vote),
     **dict.fromkeys(("syncthreads_count", "syncthreads_and", "syncthreads_or"), _block_vote),
     **dict.fromkeys(("get_lane_idx", "get_warp_idx", "get_warp_idx_sync", "get_warp_group_idx"), _position),
+    **dict.fromkeys(("match_any_sync", "__match_any_sync"), _match_any),
     "tl_shuffle_elect": _elect,
 }
 LOWERED_OPERATIONS: dict[str, Operation] = {
