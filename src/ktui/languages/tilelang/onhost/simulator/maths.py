@@ -47,6 +47,11 @@ def _round_away(value: Value) -> Value:
     return whole + np.copysign(np.abs(value - whole) >= 0.5, value).astype(value.dtype)
 
 
+def _half_towards_zero(value: Value) -> Value:
+    nearest = value.astype(np.float16)
+    return np.where(np.abs(nearest) > np.abs(value), np.nextafter(nearest, np.float16(0)), nearest)[()]
+
+
 def _pack_halves(low: Value, high: Value) -> Value:
     return as_bits(low).astype(np.uint32) | (as_bits(high).astype(np.uint32) << np.uint32(16))
 
@@ -95,6 +100,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fast_rcp": np.reciprocal,
     "erf": _erf,
     "round_ties_away_from_zero": _round_away,
+    "__float2half_rz": _half_towards_zero,
     "popcount": _popcount,
     "clz": _leading_zeros,
     "__ffs": _first_set,
