@@ -153,7 +153,7 @@ def test_without_nvrtc_nvcc_builds_and_says_so(bench, tmp_path):
     needs.tool("nvcc")
     head = "from ktui.vendors.nvidia.onhost.backend import Compiled, CudaBackend\n"
     head += "CudaBackend._with_nvrtc = lambda *_: Compiled(is_missing=True)\n"
-    (kernel,) = build_script(bench, write_script(tmp_path, "scale(256)", head + SCALE)).kernels
+    (kernel,) = build_script(bench, write_script(tmp_path, "scale(256, 2.125)", head + SCALE)).kernels
     assert kernel.binary.compiler == "nvcc (NVRTC is not installed there)"
     assert kernel.resources.registers > 0 and ".entry" in kernel.binary.listings["PTX"]
 

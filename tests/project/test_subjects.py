@@ -5,12 +5,15 @@ import pytest
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.subject import Entry
+from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel import build_record, build_script
 from ktui.workbench.kernel.verdict import exit_status
 from ktui.workbench.project.subjects import locate_subject
+from ktui.workbench.tuning.options import SweepOptions
+from ktui.workbench.tuning.sweep import run_sweep
 from ktui.worker.jobs.entries import entry_of
-from tests.project.support import subject, write_files, write_project
+from tests.project.support import KERNELS, subject, write_files, write_project
 
 
 def run(bench, script):
@@ -40,6 +43,8 @@ def test_each_test_of_a_file_has_its_own_outcome(bench, tmp_path):
         x = torch.randn(128, device="cuda")
         def test_wrong():
             assert torch.allclose(mylib.double(x), x * 3)
+        def test_bad_call():
+            mylib.kernels.scale(128)(x.half())
         def test_same_kernel_again():
             assert torch.allclose(mylib.double(x), x * 2)
         def test_skips():
@@ -70,6 +75,7 @@ def test_each_test_of_a_file_has_its_own_outcome(bench, tmp_path):
     build = run(bench, subject(bench, tmp_path, "tests/test_mixed.py"))
     assert outcomes(build) == {
         "test_wrong": "failed",
+        "test_bad_call": "failed",
         "test_same_kernel_again": "passed",
         "test_skips": "skipped",
         "test_known": "xfailed",
@@ -80,9 +86,9 @@ def test_each_test_of_a_file_has_its_own_outcome(bench, tmp_path):
         "test_exits": "failed",
         "test_fixture": "failed",
     }
-    wrong, again, *_, fixture = build.cases
+    wrong, _, again, *_, fixture = build.cases
     assert (wrong.line, wrong.kernels, again.kernels) == (6, (0,), (0,))
-    assert "factr" in fixture.reason and "Did you mean factor?" in fixture.reason and fixture.line == 30
+    assert "factr" in fixture.reason and "Did you mean factor?" in fixture.reason and fixture.line == 32
     scale, broken = build.kernels
     assert scale.check.status == "fail" and broken.error and broken.arguments == {"n": 32}
     assert exit_status(build) == 1
@@ -103,6 +109,46 @@ def test_a_skipped_test_is_never_a_pass(bench, tmp_path):
     assert (build.kernels[0].check.status, exit_status(build)) == ("partial", 3)
     build = run(bench, subject(bench, tmp_path, "tests/test_all.py::test_any"))
     assert [case.outcome for case in build.cases] == ["skipped"] and exit_status(build) == 3
+
+
+def test_a_test_that_wants_a_device_gets_the_stand_in_and_harms_no_file(bench, tmp_path):
+    write_project(
+        tmp_path,
+        test_device="""
+        import pathlib, subprocess, tilelang.testing
+        GOLDEN = pathlib.Path(__file__).with_name("factor.txt")
+        @tilelang.testing.requires_cuda
+        @tilelang.testing.requires_cuda_compute_version_ge(9, 0)
+        def test_decorated(): pass
+        @pytest.mark.skipif(not torch.cuda.device_count(), reason="")
+        def test_counted(): pass
+        def test_updates_its_golden_file():
+            GOLDEN.write_text(str(mylib.double(torch.ones(64, device="cuda"))[0].item()))
+            subprocess.run(f"echo made up > {GOLDEN}", shell=True)
+        """,
+    )
+    script = replace(
+        subject(bench, tmp_path, "tests/test_device.py"), args=("-oaddopts=", f"--junitxml={tmp_path}/r.xml")
+    )
+    build = build_script(bench, script, binaries=False)
+    assert [case.outcome for case in build.cases] == ["unchecked"] * 3, build.cases
+    assert (tmp_path / "tests/factor.txt").read_text() == "2" and not (tmp_path / "r.xml").exists()
+
+
+def test_a_test_fails_if_its_kernel_turns_out_not_to_fit(bench, tmp_path):
+    write_files(
+        write_project(tmp_path), {"src/mylib/kernels.py": KERNELS.replace("threads=64", "threads=2048")}
+    )
+    (case,) = run(bench, subject(bench, tmp_path, "tests/test_ops.py::test_double[128]")).cases
+    assert case.outcome == "failed" and "2,048" in case.reason
+
+
+def test_a_sweep_takes_a_test(bench, tmp_path):
+    script = replace(
+        subject(bench, write_project(tmp_path), "tests/test_ops.py::test_double[128]"), device="cpu"
+    )
+    sweep = run_sweep(bench, script, SweepOptions({"factor": [2.0, 3.0]}, jobs=1), Task())
+    assert [trial.status for trial in sweep.trials] == ["ok", "wrong"]
 
 
 def test_a_compile_passes_no_test_and_its_limits_are_for_each(bench, tmp_path, monkeypatch):

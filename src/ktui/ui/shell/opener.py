@@ -1,6 +1,7 @@
 """Sends a path to the pane for its kind, and asks for a path."""
 
 import importlib
+import os
 import posixpath
 from collections.abc import Callable, Sequence
 
@@ -70,10 +71,14 @@ def open_location(app: AppFrame, location: Location, beside: bool = False) -> No
 
 def show_project(app: AppFrame, folder: Location | None = None, beside: bool = False) -> None:
     from ktui.ui.shell import front_door
+    from ktui.worker.jobs.entries import marked_root
 
     def open_file(location: Location) -> None:
         open_location(app, location, beside)
 
+    # A project here is the one meant, also when its kernels run on another host.
+    if not (folder or app.start_up.folder) and marked_root(os.path.abspath("any.py")):
+        folder = Location(".")
     front_door.show_project(app, folder or _default_folder(app), open_file, failure_shower(app))
 
 

@@ -243,7 +243,7 @@ class DebugSession:
             self.debugger.stop_at_first_kernel(gdb, kernels)
 
     def _with_interpreter(self, command: Sequence[str]) -> Sequence[str]:
-        if not command[0].lower().endswith(".py"):
+        if not (command[0].lower().endswith(".py") or command[0] == "-m"):
             return command
         folder = posixpath.dirname(posixpath.join(self.request.folder or ".", command[0]))
         return (self.host.interpreter(folder).path, *command)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ktui.model.errors import InputError, KtuiError
-from ktui.model.kernel import Build, Failure, Stage
+from ktui.model.kernel import Build, Failure, Kernel, Stage
 from ktui.model.location import Location
 from ktui.model.run_events import (
     BadReference,
@@ -80,9 +80,8 @@ class BuildEvents:
     def build(self) -> Build:
         output = self._plan.staged.unstage("".join(self._output))
         kernels = tuple(events.kernel for events in self._kernels)
-        return settled(
-            replace(self._build, kernels=kernels, output=output, cases=tuple(self._cases.values()))
-        )
+        cases = tuple(_with_kernel_errors(case, kernels) for case in self._cases.values())
+        return settled(replace(self._build, kernels=kernels, output=output, cases=cases))
 
     def take(self, event: RunEvent | Printed) -> bool:
         """Returns whether the change is one that a viewer would want to see now."""
@@ -213,3 +212,11 @@ class BuildEvents:
             )
             cause = f"No jit function of the script has an argument {', '.join(unused)}."
             self._usage_error = InputError(cause, f"The arguments that can be set: {names}.")
+
+
+def _with_kernel_errors(case: Case, kernels: tuple[Kernel, ...]) -> Case:
+    """With no device, a kernel may turn out not to build or fit only after its test has ended."""
+    for kernel in (kernels[index] for index in case.kernels if case.outcome in ("passed", "unchecked")):
+        if kernel.error:
+            return replace(case, outcome="failed", reason=f"{kernel.name}: {kernel.error.message}")
+    return case

@@ -30,17 +30,19 @@ def report_ending(run: ScriptRun, error: BaseException, is_test: bool = False) -
         if not error.code and run.kernels and not is_test:
             return Ending(failure, is_failure=False)
         failure = replace(failure, message=_exit_message(error))
-    source = next((one for one in run.kernels if one.raised is error), None) or run.failed_in.get(error)
+    # One test's bad call must not fail a kernel that other tests use too.
+    source = None if is_test else run.failed_in.get(error)
     if isinstance(error, ScriptStopped):
         if run.kernels:
             return Ending(replace(failure, message=f"It was stopped {error}."), is_failure=False)
         hint = " Is this an endless loop?" if "time limit" in str(error) else ""
         failure = replace(failure, message=f"The script was stopped {error}, before it built a kernel.{hint}")
-    elif isinstance(source, HostKernel):
-        if error is not source.raised:
-            run.fail(source, failure)
+    elif any(kernel.raised is error for kernel in run.kernels):
         return Ending(failure)
-    elif isinstance(source, Recipe) and not is_test:
+    elif isinstance(source, HostKernel):
+        run.fail(source, failure)
+        return Ending(failure)
+    elif isinstance(source, Recipe):
         run.add_failed(source, failure)
         return Ending(failure)
     elif run.judge.explains(error):

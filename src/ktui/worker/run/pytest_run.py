@@ -196,9 +196,6 @@ class _Plugin:
             run.withdraw_caught_failures()
         kernels = [kernel for kernel in run.tally.kernels if kernel.is_listed]
         case = replace(case, kernels=tuple(kernel.index for kernel in kernels))
-        broken = next((kernel for kernel in kernels if kernel.error), None)
-        if broken and broken.error and case.outcome in ("passed", "unchecked"):
-            return replace(case, outcome="failed", reason=f"{broken.name}: {broken.error.message}")
         if case.outcome == "passed" and run.has_made_up_values:
             reason = next(filter(None, (kernel.skip_reason for kernel in kernels)), _STUBBED)
             return replace(case, outcome="unchecked", reason=reason)

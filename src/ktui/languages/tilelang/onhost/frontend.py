@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -70,6 +71,16 @@ def _pretend_device(run: ScriptRun) -> None:
     wrap(cuda_driver, "get_cuda_device_properties", lambda *_, **__: device, also_in="tilelang")
     wrap(cuda_driver, "get_max_dynamic_shared_size_bytes", lambda *_, **__: shared, also_in="tilelang")
     wrap(tilelang.tvm.runtime, "cuda", lambda *_, **__: tvm_device, also_in="tvm")
+
+    # The marks of `tilelang.testing` skip a test unless these say that there is a device.
+    def device_named(original: Callable[..., Any], kind: Any, *args: Any, **kwargs: Any) -> Any:
+        is_asked_by_a_mark = sys._getframe(2).f_globals.get("__name__") == "tvm.testing.utils"
+        return (
+            tvm_device if is_asked_by_a_mark and kind == target.runtime else original(kind, *args, **kwargs)
+        )
+
+    wrap(tilelang.tvm, "device", device_named)
+    wrap(tilelang.tvm.runtime, "enabled", lambda original, kind: kind == target.runtime or original(kind))
     # Library code asks for the current target while it builds a kernel.
     wrap(tilelang.backend.target, "auto_detect_target", lambda _: target.codegen)
 

@@ -17,7 +17,8 @@ import tvm_ffi
 from tilelang import libinfo, tvm
 
 from ktui.worker.run.patching import wrap
-from ktui.worker.run.reuse.surroundings import tree_stamp
+from ktui.worker.run.reuse.store import digest
+from ktui.worker.run.reuse.surroundings import tree_stamp, variables
 from ktui.worker.run.script_run import ScriptRun
 
 _PACKAGES = ("tilelang", "tvm", "tvm_ffi")
@@ -50,7 +51,8 @@ class Library:
         self._views = [
             table.values() if isinstance(table, Mapping) else table for _, table, _ in self._tables
         ]
-        self._files = [self._stamp()]
+        # It reads some variables only as it is imported.
+        self._files = [digest(self._stamp(), variables())]
 
     def watch(self, run: ScriptRun) -> None:
         def registering(original: Callable[..., Any], *args: Any) -> Any:

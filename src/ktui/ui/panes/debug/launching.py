@@ -22,7 +22,7 @@ def ask(
 ) -> None:
     """`chosen` gets the request, and the program as it was typed."""
     host, settings, script = pane.workspace.host.value, pane.bench.config.debug, pane.workspace.script.value
-    offered = shlex.join([script.location.path, *script.args]) if script else ""
+    offered = shlex.join([*script.entry.command(script.location.path), *script.args]) if script else ""
     fields = [
         Field("Process id") if attach else Field("Program", last.program or offered, "./app --size 1024"),
         Field("Break at", "; ".join(last.breakpoints), "my_kernel; file.hip:12 (empty: the first kernel)"),
