@@ -94,7 +94,7 @@ def _binary(data: bytes) -> None:
             for function in code.functions:
                 assert function.offset + function.size <= size or not function.size
                 kernel = summarise(subject, function)
-                code.descriptor(function), usage_parts(kernel.usage, code.terms), occupancy_parts(kernel)
+                code.descriptor(function), usage_parts(kernel, code.terms), occupancy_parts(kernel, "")
                 if found := code.metadata(function):
                     _draw(MetadataLines(found))
         if isinstance(code, AmdCodeObject) and code.elf.linked and not subject.problem:

@@ -95,6 +95,8 @@ def test_the_machine_code_tools(call, folder):
     assert len(call("get_disassembly", path="saxpy.co", pattern="global_load")["lines"]) == 2
     layout = call("get_layout", path="assembly/transpose.s")
     assert layout["accesses"][0]["conflict_ways"] == 32 and "32-way" in layout["summary"]
+    pressure = call("get_register_pressure", path="assembly/transpose.s")
+    assert (pressure["peak"]["live"]["vgprs"], pressure["values"][0]["defined_at"]) == (7, [41])
     hazards = call("check_hazards", path="assembly/hazard_gfx1250.s")
     assert (hazards["status"], hazards["findings"][0]["id"]) == ("review", "wait-alu-raw")
     assert call("check_hazards", path="saxpy.co")["status"] == "checked"

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
+from corpus.matrix_kernels import KERNELS_ONLY
 from ktui.analysis.assembly.banks import contended_segments, extent, find_fixes
 from ktui.analysis.assembly.footprint import bytes_used, coalescing
 from ktui.analysis.assembly.memory_map import Window
 from ktui.model.assembly import LaunchOptions
 from ktui.model.location import Location
 from ktui.workbench.assembly import find_layouts, map_memory, open_assembly
+from ktui.workbench.assembly.layouts import verdict_span
 from tests.assembly.sources import SAMPLES, accesses, by_thread, compiled
 
 KERNEL = """
@@ -210,3 +212,46 @@ def test_overlaps_stand_out(bench):
     # Two tiles of 64 columns do not fit rows of 96, so the second runs into the next row.
     tile = tile_map(bench, grid=(2, 1, 1), arguments={"columns": 96}).draw(Window(384, 128, 1, 0, 0, 2, 3))
     assert tile.overlaps.tolist() == [[False, False, False], [True, False, False]]
+
+
+@pytest.mark.parametrize(
+    ("target", "instruction", "address", "ways", "is_assumed"),
+    [
+        (
+            "gfx942",
+            "ds_write_b128 v1, v[4:7]",
+            "v_lshrrev_b32 v1, 3, v0 / v_add_lshl_u32 v1, v1, v0, 4",
+            1,
+            False,
+        ),
+        (
+            "gfx942",
+            "ds_read_b128 v[4:7], v1",
+            "v_lshrrev_b32 v1, 3, v0 / v_add_lshl_u32 v1, v1, v0, 4",
+            2,
+            False,
+        ),
+        ("gfx950", "ds_write_b64 v1, v[4:5]", "v_lshlrev_b32 v1, 4, v0", 2, False),
+        ("gfx950", "ds_write_b64 v1, v[4:5]", "v_lshlrev_b32 v1, 7, v0", 16, False),
+        ("gfx950", "ds_read_b96 v[4:6], v1", "v_lshlrev_b32 v1, 7, v0", 8, False),
+        ("gfx950", "ds_write_b32 v1, v4", "v_lshlrev_b32 v1, 2, v0", 1, True),
+    ],
+)
+def test_stores_and_narrow_paths_have_their_own_phases(target, instruction, address, ways, is_assumed):
+    (access,) = accesses(f"{address} / {instruction}", target)
+    assert (access.conflict_ways, bool(access.banks.assumed)) == (ways, is_assumed)
+    marks = [verdict_span(None, access, brief)[0] for brief in (False, True)]
+    assert ("assumed" in marks[0], "≈" in marks[1]) == (is_assumed, is_assumed)
+
+
+@pytest.mark.parametrize("target", ["gfx908", "gfx942", "gfx1100"])
+def test_a_kernel_that_reads_tid_y_has_no_figure_without_its_shape(target):
+    body = "local float t[16][32]; t[TY][TX] = p[TX]; SYNC(); p[TX] = t[TX][TY];"
+    source = f"kernel void k(global float *p) {{ {body} }}"
+    output = compiled(source, target, *KERNELS_ONLY)
+    assert [(a.conflict_ways, "shape" in a.reason) for a in accesses(output)] == [(None, True)] * 2
+    assert "tid.y" in accesses(output)[0].formula
+    assert [access.conflict_ways for access in accesses(output, workgroup_size=(16, 16, 1))] == [2, 16]
+    assert all(
+        access.addresses for access in accesses(compiled(source.replace("TY", "1"), target, *KERNELS_ONLY))
+    )

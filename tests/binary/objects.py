@@ -168,17 +168,19 @@ def with_metadata(packed):
     return with_section(SAXPY.read_bytes(), ".note", note)
 
 
-@functools.cache
-def cubin(*options):
-    needs.module("cuda")
-    from cuda.bindings import nvrtc
-
-    source = b"""__global__ void __launch_bounds__(128) scale(float *a, int n, double z) {
+SCALE = b"""__global__ void __launch_bounds__(128) scale(float *a, int n, double z) {
         __shared__ float s[256];
         for (int i = 0; i < n; i++) s[i] = a[i];
         __syncthreads();
         a[threadIdx.x] = s[n];
     }"""
+
+
+@functools.cache
+def cubin(*options, source=SCALE):
+    needs.module("cuda")
+    from cuda.bindings import nvrtc
+
     _, program = nvrtc.nvrtcCreateProgram(source, b"scale.cu", 0, [], [])
     nvrtc.nvrtcCompileProgram(program, 2 + len(options), [b"-arch=sm_90a", b"-lineinfo", *options])
     data = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])

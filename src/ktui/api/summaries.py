@@ -47,7 +47,7 @@ def survey_summary(found: "Survey") -> str:
     headline = f"{found.location.name}: {kernels} in {plural(len(found.objects), 'object')} for {targets}"
     needs = [
         f"{short_name(kernel.function.name, found.readable)}: "
-        + ", ".join(map(_plain, usage_parts(kernel.usage, one.terms)))
+        + ", ".join(map(_plain, usage_parts(kernel, one.terms)))
         for one in found.objects[:_NAMED]
         for kernel in one.kernels[: _NAMED + 1]
     ]

@@ -7,7 +7,7 @@ import click
 
 from ktui.cli.options import Handler, define_option
 from ktui.model.assembly import LaunchOptions, SourceOptions
-from ktui.model.location import LOCAL
+from ktui.model.location import LOCAL, Location
 from ktui.model.task import Task
 from ktui.workbench.assembly import AssemblyFile, open_assembly
 from ktui.workbench.assembly.settings import parse_assignment, parse_dimensions
@@ -29,15 +29,17 @@ def source_options(handler: Handler) -> Handler:
     return handler
 
 
-def open_source(
+def locate_source(
     bench: Bench, task: Task, path: str, folders: tuple[str, ...], defines: dict[str, int], **fields: Any
-) -> AssemblyFile:
+) -> tuple[Location, SourceOptions]:
     location = file_within(bench, bench.locate(path), "assembly", task)
     if location.host == LOCAL:
         folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
-    return open_assembly(
-        bench, location, SourceOptions(include_folders=folders, defines=defines, **fields), task
-    )
+    return location, SourceOptions(include_folders=folders, defines=defines, **fields)
+
+
+def open_source(bench: Bench, task: Task, **options: Any) -> AssemblyFile:
+    return open_assembly(bench, *locate_source(bench, task, **options), task)
 
 
 def launch_options(handler: Handler) -> Handler:

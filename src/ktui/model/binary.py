@@ -181,3 +181,8 @@ class Export:
     """The line of each instruction, by address."""
     tried: bool = True
     """Whether there was an assembler to try it with."""
+
+
+def undecoded(function: Function, target: str) -> str:
+    """The error for a function that has bytes and no instruction."""
+    return f"none of the code of {function.name} decodes as instructions of {target}"

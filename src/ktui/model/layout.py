@@ -90,6 +90,7 @@ class Layout:
     accesses: tuple[Access, ...]
     needs_shape: bool = False
     """The kernel reads `tid.y` or `tid.z`, and `workgroup_size` is only a count of threads."""
+    guesses_target: bool = False
 
 
 @dataclass(frozen=True)

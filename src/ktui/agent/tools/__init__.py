@@ -39,6 +39,7 @@ def tools_for(bench: ConfinedBench, allow_run: bool) -> ToolRegistry:
         code.get_disassembly,
         code.get_layout,
         code.check_hazards,
+        code.get_register_pressure,
         code.get_trace_hotspots,
         scripts.get_inventory,
     ):

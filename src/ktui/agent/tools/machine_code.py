@@ -11,7 +11,7 @@ from ktui.api import steps, summaries
 from ktui.model.assembly import Dimensions, LaunchOptions, SourceOptions
 from ktui.model.errors import InputError
 from ktui.model.task import Task
-from ktui.model.text import plural
+from ktui.model.text import plain_text, plural
 from ktui.workbench.files.kinds import probe
 from ktui.workbench.files.watching import take_stamps
 
@@ -112,6 +112,8 @@ class MachineCodeTools:
         summary = f"{counted}: {len(conflicts):,} with bank conflicts, {unknown:,} unknown."
         if conflicts:
             summary += f" The worst is {conflicts[0]['conflict_ways']}-way, on line {conflicts[0]['line']}."
+        if assumed := sum(bool(access.get("assumed")) for access in accesses if access["conflict_ways"]):
+            summary += f" For {assumed:,}, the bank rule is assumed."
         return paged(summary, "accesses", accesses, offset, limit, **without(record, "accesses"))
 
     def check_hazards(
@@ -130,6 +132,32 @@ class MachineCodeTools:
         report = check_assembly(self._open(path, SourceOptions(target, include_folders), task), task)
         record = check_record(report)
         return paged(check_verdict(report), "findings", record.pop("findings"), offset, limit, **record)
+
+    def get_register_pressure(
+        self,
+        task: Task,
+        path: Annotated[str, "AMDGPU assembly, a code object or a cubin."],
+        kernel: Annotated[str | None, "The first kernel whose name holds this. By default the first."] = None,
+        at: Annotated[
+            int | None, "A line of assembly, or an address in a binary. By default the peak."
+        ] = None,
+        target: Processor = None,
+        offset: Offset = 0,
+        limit: Limit = 40,
+    ) -> Answer:
+        """Find where the most registers are live, which values those are and where each was defined, the
+        spills, and how many registers must go for more waves to fit."""
+        from ktui.analysis.assembly.pressure import peak_of
+        from ktui.workbench.assembly.pressure import find_pressures, index_at, pressure_record, summary_lines
+
+        location = self._bench.file(path, "assembly", task)
+        pressure = next(find_pressures(self._bench, location, SourceOptions(target), kernel, task))
+        record = pressure_record(pressure, peak_of(pressure) if at is None else index_at(pressure, at))
+        summary = " ".join(
+            f"{label.strip()}: {plain_text(rest)}." for (label, _), *rest in summary_lines(pressure)
+        )
+        record["spills"] = record["spills"][:limit]
+        return paged(summary, "values", record.pop("values"), offset, limit, **record)
 
     def get_trace_hotspots(
         self,

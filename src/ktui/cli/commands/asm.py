@@ -1,3 +1,4 @@
+import os
 import posixpath
 import shlex
 
@@ -5,8 +6,10 @@ import click
 
 from ktui.cli.options import define_option, force_option, json_option, with_bench
 from ktui.cli.output import print_json, print_text, progress_task
-from ktui.model.location import Location
+from ktui.model.assembly import SourceOptions
+from ktui.model.location import LOCAL, Location
 from ktui.model.text import format_bytes
+from ktui.workbench.assembly import open_assembly
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import assemble_file, assembled_record
 
@@ -45,14 +48,27 @@ def command(
             overwrite=force,
             task=task,
         )
+        warnings = []
+        if built.data is not None:
+            folders = (
+                tuple(map(os.path.abspath, include_folders)) if source.host == LOCAL else include_folders
+            )
+            options = SourceOptions(built.target, folders, defines)
+            overruns = open_assembly(bench, source, options, task).program.overruns(task)
+            warnings = [
+                f"{source}:{found.line}: warning: {found.title}. {found.action}" for found in overruns
+            ]
     if as_json:
-        print_json({**assembled_record(built), "file": None if built.data is None else str(destination)})
+        written = None if built.data is None else str(destination)
+        print_json({**assembled_record(built), "file": written, "warnings": warnings})
     else:
         print_text("\n".join([*(f"$ {shlex.join(argv)}" for argv in built.commands), built.output]).rstrip())
         for error in built.errors:
             # An error in a macro, an include or the link has not been shown at its own line yet.
             if error.line and f":{error.line}:{error.column}: error" not in built.output:
                 print_text(f"{source}:{error.line}: error: {error.message}")
+        for warning in warnings:
+            print_text(warning)
         if built.data is not None:
             print_text(f"Wrote {destination} for {built.target}, {format_bytes(len(built.data))}.")
     if built.data is None:

@@ -9,13 +9,15 @@ from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.binary import Table
 from ktui.model.errors import InputError
 from ktui.model.text import one_line, plain_text, plural, printable
+from ktui.workbench.assembly.objects import survey_overruns
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import Survey, open_binary, survey, survey_record
 from ktui.workbench.binary.details import VIEWS, detail_record, details, subject_for
+from ktui.workbench.binary.launches import parse_trial
 from ktui.workbench.binary.listings import short_name
 from ktui.workbench.binary.survey import (
     ObjectSummary,
-    figure,
+    kernel_figure,
     mix_parts,
     object_record,
     occupancy_parts,
@@ -32,6 +34,11 @@ _CARD_LIMIT = 4
 @click.option("--target", metavar="TARGET", help="Only the objects for this target, or with this number.")
 @click.option("--kernel", metavar="TEXT", help="With --show, only the kernels whose names hold this.")
 @click.option("--mix/--no-mix", default=None, help="Count instructions. By default, for one small object.")
+@click.option("--dynamic-shared", metavar="BYTES", help="For the occupancy: what the launch adds, as in 64K.")
+@click.option("--threads", metavar="N", help="For the occupancy: threads in a block.")
+@click.option(
+    "--registers", metavar="N", help="For the occupancy: registers per thread, not the kernel's own."
+)
 @json_option
 @with_bench
 def command(
@@ -41,6 +48,9 @@ def command(
     target: str | None,
     kernel: str | None,
     mix: bool | None,
+    dynamic_shared: str | None,
+    threads: str | None,
+    registers: str | None,
     as_json: bool,
 ) -> None:
     """List the kernels of a code object, a library or a folder, with what each needs."""
@@ -58,8 +68,15 @@ def command(
         if kernel:
             raise InputError("--kernel needs --show.")
         with progress_task() as task:
-            found = survey(bench, location, target=target, mix=mix, task=task)
-        (_print_record if as_json else _print_survey)(found)
+            trial = parse_trial(threads, dynamic_shared, registers)
+            found = survey(bench, location, target=target, mix=mix, trial=trial, task=task)
+            warnings = survey_overruns(bench, found, task)
+        if as_json:
+            _print_record(found, warnings)
+        else:
+            _print_survey(found)
+            for warning in warnings:
+                print_text(one_line(f"warning: {warning}"))
         problems = list(found.problems)
     for problem in problems:
         click.echo(f"ktui: {printable(problem)}", err=True)
@@ -67,9 +84,11 @@ def command(
         raise SystemExit(2)
 
 
-def _print_record(found: Survey) -> None:
+def _print_record(found: Survey, warnings: list[str]) -> None:
     """An object at a time: the record of a large library would take more memory than its survey."""
-    head, tail = json.dumps(survey_record(dataclasses.replace(found, objects=()))).split("[]", 1)
+    head, tail = json.dumps(
+        survey_record(dataclasses.replace(found, objects=())) | {"warnings": warnings}
+    ).split("[]", 1)
     click.echo(f"{head}[", nl=False)
     for position, summary in enumerate(found.objects):
         click.echo((", " if position else "") + json.dumps(object_record(summary, found.readable)), nl=False)
@@ -89,6 +108,9 @@ def _print_survey(found: Survey) -> None:
         _print_kernels(found, list(found.objects))
         return
     for position, summary in enumerate(found.objects):
+        if summary.note:
+            print_text(one_line(f"{summary.location}: {summary.note}"))
+            continue
         count = (
             plural(len(summary.kernels), "kernel") if summary.terms else plural(summary.functions, "function")
         )
@@ -102,8 +124,8 @@ def _print_survey(found: Survey) -> None:
         for kernel in summary.kernels:
             print_text(one_line(found.readable.get(kernel.function.name, kernel.function.name)))
             rows = (
-                usage_parts(kernel.usage, summary.terms),
-                occupancy_parts(kernel),
+                usage_parts(kernel, summary.terms),
+                occupancy_parts(kernel, "--dynamic-shared"),
                 mix_parts(kernel.mix or {}),
             )
             for parts in rows if kernel.mix else rows[:2]:
@@ -119,7 +141,7 @@ def _print_kernels(found: Survey, objects: list[ObjectSummary]) -> None:
             for kernel in summary.kernels:
                 fit, mix = kernel.occupancy, kernel.mix or {}
                 yield [
-                    *(figure(name, getattr(kernel.usage, name)) for name in terms),
+                    *(kernel_figure(kernel, name) for name in terms),
                     fit and f"{fit.fraction:.0%}",
                     fit and fit.limited_by,
                     *([" ".join(f"{kind}:{count}" for kind, count in mix.items())] if mixed else []),

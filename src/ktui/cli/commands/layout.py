@@ -87,7 +87,9 @@ def command(
         print_text("There are no LDS or global accesses.")
     if needs := dict.fromkeys(name for _, access in pairs for name in access.needs):
         print_text(f"\nArguments that matter: {' '.join(f'--arg {name}=N' for name in needs)}")
-    for fault in file.program.faults:
+    if any(layout.needs_shape for layout in layouts):
+        print_text("\nGive the workgroup's shape, as in --workgroup-size 16,16.")
+    for fault in filter(None, (file.program.guess, *file.program.faults)):
         print_text(f"warning: {fault}")
 
 

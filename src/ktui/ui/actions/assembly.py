@@ -26,7 +26,13 @@ ACTIONS = (
     Action("assembly_cells", "first", "start", "First cell"),
     Action("assembly_cells", "last", "end", "Last cell"),
     Action(
-        "assembly_layout", "view", "show", "Show threads, waves, addresses or data registers", footer=True
+        "assembly_layout", "view", "show", "Show banks, threads, waves, addresses or registers", footer=True
+    ),
+    Action("assembly_layout", "next_phase", "phase", "Next phase of the banks", (")",), footer=True),
+    Action("assembly_layout", "previous_phase", "previous phase", "Previous phase of the banks", ("(",)),
+    Action("assembly_layout", "next_wave", "wave", "The same phase of the next wave", ("}",), footer=True),
+    Action(
+        "assembly_layout", "previous_wave", "previous wave", "The same phase of the previous wave", ("{",)
     ),
     Action("assembly_layout", "zoom_in", "zoom in", "Smaller cells", footer=True),
     Action("assembly_layout", "zoom_out", "zoom out", "Larger cells"),
@@ -51,6 +57,8 @@ ACTIONS = (
     Action("assembly", "build", "build", "Build the code object and open it", footer=True),
     Action("assembly", "next_access", "access", "Next LDS or global access", ("a",), footer=True),
     Action("assembly", "previous_access", "previous access", "Previous LDS or global access", ("A",)),
+    Action("assembly", "registers", "registers", "Show or hide the live registers beside each line", ("#",)),
+    Action("assembly", "peak", "peak", "Go to where the most registers are live", ("M",)),
     Action("assembly", "next", "next problem", "Next problem"),
     Action("assembly", "previous", "previous problem", "Previous problem"),
     Action("assembly", "diff", "diff", "Build, and compare with the code object that it came from"),

@@ -33,6 +33,11 @@ ACTIONS = (
         "Choose another object of the library, or list all its kernels",
         footer=True,
     ),
+    Action("code_object", "options", "try", "Try sizes, registers and block sizes for the occupancy"),
+    Action(
+        "code_object", "registers", "registers", "Show or hide the live registers beside the code", ("#",)
+    ),
+    Action("code_object", "peak", "peak", "Go to where the most registers are live", ("M",)),
     Action("code_object", "next_tab", "next tab", "Next tab"),
     Action("code_object", "previous_tab", "previous tab", "Previous tab"),
     Action("binary_diff", "next", "next change", "Next change", footer=True),

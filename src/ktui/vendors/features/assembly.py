@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ktui.hosts.host import Host
-from ktui.model.assembly import CheckReport, LaunchOptions, Mention, SourceOptions, Symbol, Word
+from ktui.model.assembly import CheckReport, LaunchOptions, Mention, Problem, SourceOptions, Symbol, Word
 from ktui.model.binary import Assembled
 from ktui.model.layout import Access, Addresses, Layout
+from ktui.model.pressure import Pressure
 from ktui.model.task import Task
 from ktui.model.text import Span
 from ktui.vendors.vendor import Feature
@@ -96,6 +97,13 @@ class Program(ABC):
     @abstractmethod
     def check(self, task: Task, launch: LaunchOptions | None = None) -> CheckReport:
         """Every rule but that it assembles."""
+
+    @abstractmethod
+    def overruns(self, task: Task) -> Sequence[Problem]:
+        """Only the findings of registers and memory beyond what a kernel allocates."""
+
+    @abstractmethod
+    def pressure(self, kernel: str, task: Task) -> Pressure: ...
 
     @abstractmethod
     def layout(

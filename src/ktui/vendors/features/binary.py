@@ -13,6 +13,7 @@ from ktui.hosts.host import Host
 from ktui.model.binary import Assembled, Damage, DamagedError, Export, Field, Function, Listing, Metadata
 from ktui.model.errors import InputError
 from ktui.model.occupancy import Residency
+from ktui.model.pressure import Pressure
 from ktui.model.task import Task
 from ktui.vendors.vendor import Feature
 
@@ -105,6 +106,24 @@ class CodeObject:
     def occupancy(self, function: Function, threads: int, shared_bytes: int) -> Residency | None:
         return None
 
+    def occupancy_with(
+        self, function: Function, threads: int, shared_bytes: int, registers: int
+    ) -> Residency | None:
+        """As if the kernel needed that many registers for each thread."""
+        return None
+
+    def has_dynamic_shared(self, function: Function) -> bool:
+        """Whether the kernel shows that its launch must add shared memory."""
+        return False
+
+    def as_source(self, listing: Listing) -> str | None:
+        """A function for the vendor's `Assembly` to read: a line for each instruction, then the rest."""
+        return None
+
+    def pressure(self, host: Host, listing: Listing, task: Task) -> Pressure:
+        """For a vendor that has no `as_source`."""
+        raise InputError(f"ktui cannot tell which registers are live in code for {self.target}.")
+
     def export(self, host: Host, exact: bool, task: Task) -> Export:
         """Assembly that builds this object again, already tried. Only if `exportable`."""
         raise InputError(f"Code for {self.target} cannot be exported as assembly.")
@@ -133,6 +152,8 @@ class Container:
     damage: Sequence[Damage] = ()
     preferred: str | None = None
     """The label of the members to show first."""
+    note: str = ""
+    """If it has no member, a sentence on what it holds instead."""
 
 
 def check_count(count: int, offset: int) -> None:

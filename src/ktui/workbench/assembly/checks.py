@@ -22,6 +22,9 @@ def check_assembly(
     task = task or Task()
     if file.document is None:
         return _with_rule(file.program.check(task, launch), Rule(ASSEMBLER, True))
+    if file.program.faults:
+        # What could not be read, such as a missing include, would make the assembler fail in many places.
+        return _with_rule(file.program.check(task, launch), Rule(ASSEMBLER, False, "the source has faults"))
     with ThreadPoolExecutor(1) as pool:
         assembling = pool.submit(file.program.assemble, task)
         report = file.program.check(task, launch)
@@ -32,8 +35,7 @@ def check_assembly(
         return _with_rule(replace(report, gaps=(*report.gaps, gap)), Rule(ASSEMBLER, False, "none was found"))
     if built is None:
         return _with_rule(report, Rule(ASSEMBLER, False, "this is a listing"))
-    # What could not be read, such as a missing include, makes the assembler fail in many other places.
-    errors = [] if file.program.faults else assembler_problems(built)
+    errors = assembler_problems(built)
     return _with_rule(replace(report, findings=(*errors, *report.findings)), Rule(ASSEMBLER, True))
 
 

@@ -1,5 +1,6 @@
 """The memory layout of an assembly file's accesses, as records and as text."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,11 @@ from ktui.workbench.assembly.settings import format_dimensions
 
 if TYPE_CHECKING:
     from ktui.analysis.assembly.memory_map import MemoryMap
+    from ktui.analysis.assembly.phases import Phase
 
 FIX_SEARCHES = 32
 """Distinct conflicting patterns for which a whole file's record looks for fixes."""
-_ASSUMPTIONS_SHOWN = 2
+_ASSUMPTIONS_SHOWN = _COLLISIONS_SHOWN = 2
 
 
 def find_layouts(
@@ -92,9 +94,13 @@ def with_fixes(pairs: Sequence[tuple[Layout, Access]]) -> Iterator[tuple[Layout,
 def launch_text(layout: Layout) -> str:
     sizes = {"workgroup": layout.workgroup_size, "grid": layout.grid}
     parts = (
-        f"{kind} {format_dimensions(size)} (from {layout.origins[kind]})" for kind, size in sizes.items()
+        "workgroup of unknown shape"
+        if kind == "workgroup" and layout.needs_shape
+        else f"{kind} {format_dimensions(size)} (from {layout.origins[kind]})"
+        for kind, size in sizes.items()
     )
-    return f"{layout.target}, wave{layout.wave_size}, {', '.join(parts)}"
+    target = f"{layout.target} (guessed)" if layout.guesses_target else layout.target
+    return f"{target}, wave{layout.wave_size}, {', '.join(parts)}"
 
 
 def verdict_span(layout: Layout, access: Access, brief: bool = False) -> Span:
@@ -104,11 +110,14 @@ def verdict_span(layout: Layout, access: Access, brief: bool = False) -> Span:
     if access.addresses is None:
         return "?" if brief else "unknown", "warning"
     if access.space == "lds":
-        return (
-            ("✓" if brief else "no conflict", "good")
-            if access.conflict_ways == 1
-            else (f"{access.conflict_ways}-way{'' if brief else ' conflict'}", "error")
-        )
+        ways, is_assumed = access.conflict_ways, bool(access.banks and access.banks.assumed)
+        if brief:
+            text = ("≈" if is_assumed else "") + ("✓" if ways == 1 else f"{ways}-way")
+        else:
+            text = ("no conflict" if ways == 1 else f"{ways}-way conflict") + (
+                " (assumed)" if is_assumed else ""
+            )
+        return text, "good" if ways == 1 else "error"
     worst = min(wave.efficiency for wave in coalescing(access, layout.cache_line_bytes))
     return (
         f"{worst:.0%}{'' if brief else ' coalesced'}",
@@ -116,15 +125,19 @@ def verdict_span(layout: Layout, access: Access, brief: bool = False) -> Span:
     )
 
 
-def access_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator[list[Span]]:
-    """All that is known about an access, but for its text."""
+def access_lines(
+    layout: Layout, access: Access, fixes: Sequence[Fix], phase: "Phase | None" = None
+) -> Iterator[list[Span]]:
+    """All that is known about an access, but for its text. Without a `phase`, the worst one is named."""
     if access.formula:
         yield [("address ", "muted"), (access.formula, "")]
     if access.addresses is None:
         yield [("unknown ", "warning"), (access.reason or "", "")]
     else:
         yield from (
-            _lds_lines(layout, access, fixes) if access.space == "lds" else _global_lines(layout, access)
+            _lds_lines(layout, access, fixes, phase)
+            if access.space == "lds"
+            else _global_lines(layout, access)
         )
     if access.assumptions and access.addresses:
         more = len(access.assumptions) - _ASSUMPTIONS_SHOWN
@@ -132,9 +145,33 @@ def access_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterat
         yield [("assumes ", "muted"), (text, "muted")]
 
 
-def _lds_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator[list[Span]]:
+def runs_text(numbers: Sequence[int]) -> str:
+    """Such as `0–3, 20–23`, or `0, 2, … 30` for even steps."""
+    steps = {after - before for before, after in itertools.pairwise(numbers)}
+    if len(numbers) > 4 and len(steps) == 1 and steps != {1}:
+        return f"{numbers[0]}, {numbers[1]}, … {numbers[-1]}"
+    runs = [list(run) for _, run in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ", ".join(str(run[0][1]) if len(run) == 1 else f"{run[0][1]}–{run[-1][1]}" for run in runs)
+
+
+def collision_text(phase: "Phase") -> str:
+    """Which phase it is, and the lanes of its worst collisions."""
+    parts = [
+        f"lanes {runs_text(lanes)} on {'bank' if len(banks) == 1 else 'banks'} {runs_text(banks)}"
+        for lanes, banks, _ in phase.collisions[:_COLLISIONS_SHOWN]
+    ]
+    if (more := len(phase.collisions) - len(parts)) > 0:
+        parts.append(f"and {more} more")
+    wave, number = phase.position
+    return f"wave {wave}, phase {number + 1} of {phase.count}: {'; '.join(parts) or 'no lanes collide'}"
+
+
+def _lds_lines(
+    layout: Layout, access: Access, fixes: Sequence[Fix], phase: "Phase | None"
+) -> Iterator[list[Span]]:
     from ktui.analysis.assembly.banks import contended_segments, extent
     from ktui.analysis.assembly.footprint import bytes_used
+    from ktui.analysis.assembly.phases import phase_at, worst_position
 
     assert access.banks
     banks, (start, end) = access.banks, extent(access)
@@ -143,8 +180,9 @@ def _lds_lines(layout: Layout, access: Access, fixes: Sequence[Fix]) -> Iterator
         ("banks   ", "muted"),
         verdict_span(layout, access),
         (" · each wave copies its tile as a whole" if access.is_tile else f" · {phases}", ""),
-        (" (assumed)" if banks.assumed else "", "warning"),
     ]
+    if phase or (access.conflict_ways or 1) > 1:
+        yield [("lanes   ", "muted"), (collision_text(phase or phase_at(access, worst_position(access))), "")]
     used: list[Span] = [
         ("uses    ", "muted"),
         (f"{format_bytes(bytes_used(access))} within bytes {start}–{end - 1}", ""),
@@ -251,17 +289,19 @@ def layout_record(
         "iteration",
         "arguments",
         "lds_bytes",
+        "needs_shape",
     )
     return {
         "target": file.program.target,
         "evidence": "estimated",
         "kernels": [
             {"name": layout.kernel, **{name: getattr(layout, name) for name in settings}}
+            | ({"workgroup_size": None} if layout.needs_shape else {})
             for layout in layouts
         ],
         "accesses": [
             access_record(*found, addresses)
             for found in with_fixes(chosen_accesses(layouts, line, everything))
         ],
-        "warnings": list(file.program.faults),
+        "warnings": [*filter(None, [file.program.guess]), *file.program.faults],
     }

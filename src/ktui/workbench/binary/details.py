@@ -38,7 +38,7 @@ def details(
         yield list(_tree_lines(header_fields(subject)))
         return
     if code is None:
-        raise InputError(f"{subject.file.location} holds no ELF object there.")
+        raise InputError(f"{subject.file.location} holds no ELF object there.", subject.file.note)
     if view in ("segments", "sections"):
         yield segment_table(code.elf) if view == "segments" else section_table(code.elf)
         return

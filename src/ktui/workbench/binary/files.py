@@ -13,6 +13,7 @@ from ktui.model.task import Task
 from ktui.vendors.features.binary import Binaries, CodeObject, Container, Member
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
+from ktui.workbench.binary.launches import CachedLaunch, cached_launch
 
 _LARGEST_EMPTY = 16 * 1024
 
@@ -64,8 +65,11 @@ class BinaryObject:
 
 
 class BinaryFile:
-    def __init__(self, location: Location, blob: Blob, task: Task) -> None:
+    def __init__(
+        self, location: Location, blob: Blob, task: Task, launch: CachedLaunch | None = None
+    ) -> None:
         self.location = location
+        self.launch = launch
         self.blob = blob
         self._code = _read_code(blob)
         elf = self._code.elf if self._code else None
@@ -88,6 +92,11 @@ class BinaryFile:
             return []
         found = [*self.container.damage, *(self._code.elf.damage if self._code else ())]
         return sorted(found, key=lambda damage: damage.offset)
+
+    @property
+    def note(self) -> str:
+        """What a container holds, if that is no machine code."""
+        return self.container.note if self.container else ""
 
     @property
     def contents(self) -> range:
@@ -161,7 +170,7 @@ class BinaryFile:
 
 def open_binary(bench: Bench, location: Location, task: Task | None = None) -> BinaryFile:
     task = task or Task()
-    return BinaryFile(location, Blob.open(bench.fetch(location, task)), task)
+    return BinaryFile(location, Blob.open(bench.fetch(location, task)), task, cached_launch(bench, location))
 
 
 def open_bytes(location: Location, data: bytes) -> BinaryFile:

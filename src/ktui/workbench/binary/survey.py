@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ktui.formats.blob import Blob
-from ktui.model.binary import Function, Usage
+from ktui.model.binary import Function, Usage, undecoded
 from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.location import Location
 from ktui.model.occupancy import Residency
@@ -15,6 +15,7 @@ from ktui.model.task import Task
 from ktui.model.text import Span, format_bytes, plural
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryFile, BinaryObject, open_binary
+from ktui.workbench.binary.launches import Trial, cached_launch
 from ktui.workbench.binary.listings import disassemble, readable_names
 from ktui.workbench.files.kinds import probe
 from ktui.workbench.files.kinds.binary import is_code_object_name
@@ -32,7 +33,14 @@ class KernelSummary:
     function: Function
     usage: Usage
     occupancy: Residency | None
+    has_dynamic_lds: bool = False
+    dynamic_bytes: int | None = None
+    """The part of `usage.lds_bytes` that the launch adds. While that is unknown, so is the occupancy."""
     mix: Mapping[str, int] | None = None
+
+    @property
+    def lacks_lds_size(self) -> bool:
+        return self.has_dynamic_lds and self.dynamic_bytes is None
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ class ObjectSummary:
     kernels: Sequence[KernelSummary]
     functions: int
     problem: str
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,23 +72,35 @@ class Survey:
         return summary.location.path.removeprefix(self.location.path).lstrip("/")
 
 
-def summarise(
-    subject: BinaryObject, function: Function, threads: int | None = None, shared_bytes: int | None = None
-) -> KernelSummary:
-    """`threads` and `shared_bytes` are those of a launch, which a binary may not know."""
-    usage = function.usage or Usage()
-    if threads or shared_bytes:
-        lds_bytes = max(shared_bytes or 0, usage.lds_bytes or 0)
-        usage = dataclasses.replace(usage, threads=threads or usage.threads, lds_bytes=lds_bytes)
-    largest = usage.threads or ASSUMED_THREADS
+def summarise(subject: BinaryObject, function: Function, trial: Trial | None = None) -> KernelSummary:
+    code, usage, trial = subject.code, function.usage or Usage(), trial or Trial()
+    threads, dynamic, cached = trial.threads, trial.dynamic_bytes, subject.file.launch
+    if cached and cached.name == function.name:
+        threads = threads or cached.num_warps * (usage.wave_size or 32)
+        dynamic = cached.shared if dynamic is None else dynamic
+    usage = dataclasses.replace(usage, threads=threads or usage.threads, vgprs=trial.registers or usage.vgprs)
+    if code is None:
+        return KernelSummary(function, usage, None)
+    if dynamic is None and code.has_dynamic_shared(function):
+        return KernelSummary(
+            function, dataclasses.replace(usage, lds_bytes=usage.lds_bytes or None), None, True
+        )
+    if dynamic:
+        usage = dataclasses.replace(usage, lds_bytes=(usage.lds_bytes or 0) + dynamic)
+    largest, shared = usage.threads or ASSUMED_THREADS, usage.lds_bytes or 0
     # A binary may state only a maximum, and one that its own registers rule out.
     sizes = [largest] if threads else [largest, *(size for size in _BLOCK_SIZES if size < largest)]
-    fits = (subject.code.occupancy(function, size, usage.lds_bytes or 0) for size in sizes if subject.code)
+    fits = (
+        code.occupancy_with(function, size, shared, trial.registers)
+        if trial.registers
+        else code.occupancy(function, size, shared)
+        for size in sizes
+    )
     first = next(fits, None)
     fitting = (
         first if first is None or first.blocks else next((fit for fit in fits if fit and fit.blocks), first)
     )
-    return KernelSummary(function, usage, fitting)
+    return KernelSummary(function, usage, fitting, bool(dynamic), dynamic)
 
 
 def survey(
@@ -88,6 +109,7 @@ def survey(
     *,
     target: str | None = None,
     mix: bool | None = None,
+    trial: Trial | None = None,
     task: Task | None = None,
 ) -> Survey:
     """A damaged file gives what can be read, and a problem. `mix` needs every kernel disassembled."""
@@ -97,7 +119,7 @@ def survey(
     problems: list[str] = []
     if found.is_folder:
         location = Location(found.path, location.host)
-        files = _files(bench, location, sorted(filter(is_code_object_name, found.entries)), problems, task)
+        files = _files(bench, location, set(found.entries), problems, task)
     else:
         files = iter([open_binary(bench, location, task)])
     for file in files:
@@ -118,8 +140,9 @@ def survey(
             except InputError as error:
                 problems.append(error.cause)
                 continue
-            if subject.code or not subject.is_container:
-                objects.append(_summarise_object(bench, subject, mix, small, task))
+            if subject.code or not subject.is_container or file.note:
+                objects.append(_summarise_object(bench, subject, mix, small, trial, task))
+                problems += filter(None, [objects[-1].problem])
             problems += filter(None, [subject.problem])
     if found.is_folder and not (objects or problems):
         raise InputError(
@@ -133,16 +156,19 @@ def survey(
 
 
 def _files(
-    bench: Bench, folder: Location, names: list[str], problems: list[str], task: Task
+    bench: Bench, folder: Location, entries: set[str], problems: list[str], task: Task
 ) -> Iterator[BinaryFile]:
+    names = sorted(filter(is_code_object_name, entries))
     mirror = bench.fetch_files(folder, names, task)
     for position, name in enumerate(names):
         task.check()
         task.report("Reading files", position / len(names))
         try:
-            file = BinaryFile(
-                Location(posixpath.join(folder.path, name), folder.host), Blob.open(mirror / name), task
+            location = Location(posixpath.join(folder.path, name), folder.host)
+            launch = (
+                cached_launch(bench, location) if f"{posixpath.splitext(name)[0]}.json" in entries else None
             )
+            file = BinaryFile(location, Blob.open(mirror / name), task, launch)
             # Logs are called .out too.
             if file.recognised or not name.lower().endswith(".out"):
                 file.require_recognised()
@@ -152,18 +178,21 @@ def _files(
 
 
 def _summarise_object(
-    bench: Bench, subject: BinaryObject, mix: bool | None, alone: bool, task: Task
+    bench: Bench, subject: BinaryObject, mix: bool | None, alone: bool, trial: Trial | None, task: Task
 ) -> ObjectSummary:
     code, member = subject.code, subject.member
     functions = code.kernels if code else []
-    kernels = [summarise(subject, function) for function in functions]
-    if mix or (mix is None and alone and sum(function.size for function in functions) < MIX_BYTES):
+    kernels = [summarise(subject, function, trial) for function in functions]
+    problem = subject.problem
+    if code and (mix or (mix is None and alone and sum(function.size for function in functions) < MIX_BYTES)):
         try:
             mixes = [
                 found.mix() if found.function.size else None
                 for found in disassemble(bench, subject, functions, task)
             ]
             kernels = [dataclasses.replace(k, mix=counts) for k, counts in zip(kernels, mixes, strict=True)]
+            if lost := next((kernel.function for kernel in kernels if kernel.mix == {}), None):
+                problem = problem or f"{subject.file.location}: {undecoded(lost, subject.target)}"
         except (UnavailableError, InputError, SubjectError):
             if mix and not subject.problem:
                 raise
@@ -178,7 +207,8 @@ def _summarise_object(
         terms,
         kernels,
         count,
-        subject.problem,
+        problem,
+        subject.file.note,
     )
 
 
@@ -193,6 +223,7 @@ def object_record(summary: ObjectSummary, readable: Mapping[str, str]) -> dict[s
         "target": summary.target,
         "offset": summary.offset,
         "size": summary.size,
+        **({"note": summary.note} if summary.note else {}),
         "kernels": [_kernel_record(kernel, readable) for kernel in summary.kernels],
     }
 
@@ -203,6 +234,7 @@ def _kernel_record(kernel: KernelSummary, readable: Mapping[str, str]) -> dict[s
         "name": function.name,
         "demangled": readable.get(function.name, function.name),
         **vars(kernel.usage),
+        "dynamic_lds": kernel.has_dynamic_lds,
         "address": function.address,
         "code_bytes": function.size,
         "mix": kernel.mix,
@@ -225,11 +257,21 @@ def figure(name: str, value: int | None) -> str:
     return "-" if value is None else format_bytes(value) if name.endswith("bytes") else str(value)
 
 
-def usage_parts(usage: Usage, terms: Mapping[str, str]) -> list[list[Span]]:
-    parts: list[list[Span]] = []
+def kernel_figure(kernel: KernelSummary, name: str) -> str:
+    value = getattr(kernel.usage, name)
+    if name == "lds_bytes" and kernel.lacks_lds_size:
+        return f"{format_bytes(value)} + dynamic" if value else "dynamic"
+    return figure(name, value)
+
+
+def usage_parts(kernel: KernelSummary, terms: Mapping[str, str]) -> list[list[Span]]:
+    usage, parts = kernel.usage, list[list[Span]]()
     for name, term in terms.items():
         value = getattr(usage, name)
-        if value is not None and (value or not name.endswith(("spills", "agprs"))):
+        if name == "lds_bytes" and kernel.has_dynamic_lds:
+            added = f" ({format_bytes(kernel.dynamic_bytes)} dynamic)" if kernel.dynamic_bytes else ""
+            parts.append([(kernel_figure(kernel, name), "strong"), (f" {term}{added}", "")])
+        elif value is not None and (value or not name.endswith(("spills", "agprs"))):
             costly = value and name.endswith(("spills", "scratch_bytes"))
             parts.append([(figure(name, value), "warning" if costly else "strong"), (f" {term}", "")])
     if "vgpr_spills" in terms and not (usage.vgpr_spills or usage.sgpr_spills):
@@ -239,8 +281,11 @@ def usage_parts(usage: Usage, terms: Mapping[str, str]) -> list[list[Span]]:
     return parts
 
 
-def occupancy_parts(kernel: KernelSummary) -> list[list[Span]]:
+def occupancy_parts(kernel: KernelSummary, setting: str) -> list[list[Span]]:
+    """`setting` is the key or the flag with which the user gives the dynamic size."""
     fit = kernel.occupancy
+    if kernel.lacks_lds_size:
+        return [[("occupancy depends on the dynamic size: ", "warning"), (setting, "key"), (" gives it", "")]]
     if fit is None:
         return [[("occupancy unknown", "muted")]]
     threads = plural(fit.threads, "thread")

@@ -7,7 +7,7 @@ from ktui.model.assembly import LaunchOptions
 from ktui.model.errors import KtuiError
 from ktui.model.layout import Layout
 from ktui.ui.panes.assembly import forms, tables
-from ktui.ui.panes.assembly.layout_view import LayoutView
+from ktui.ui.panes.assembly.layout_view import SHAPE, LayoutView
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.shell.services import PaneServices
 
@@ -116,7 +116,7 @@ class AccessGuide:
 
     def ask_for_launch(self) -> None:
         layout, access = self.current or (None, None)
-        needs = (*self.view.needs, *(access.needs if access else ()))
+        needs = [name for name in (*self.view.needs, *(access.needs if access else ())) if name != SHAPE]
         forms.ask_launch_options(self._pane, layout, self._launch, needs, self._relaunch)
 
     def step_iteration(self, step: int) -> None:

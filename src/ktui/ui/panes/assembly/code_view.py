@@ -21,6 +21,7 @@ class CodeLines(LineSource):
         self.file = file
         self.problems: Mapping[int, Sequence[Problem]] = {}
         self.accesses: Mapping[int, tuple[Layout, Access]] = {}
+        self.counts: Mapping[int, Sequence[Span]] = {}
         self.show_hints = True
         self.word: tuple[int, Word] | None = None
         """The word under the cursor, with its row."""
@@ -51,9 +52,11 @@ class CodeLines(LineSource):
 
     def gutter(self, row: int) -> Sequence[Span]:
         problems = self.problems.get(row + 1)
+        blank = [(" " * span_width(next(iter(self.counts.values()))), "")] if self.counts else []
         return [
             (f"{row + 1:>{self._digits}}", "muted"),
             SEVERITY_MARKS[problems[0].severity] if problems else (" ", ""),
+            *self.counts.get(row + 1, blank),
         ]
 
     def margin(self, row: int) -> Sequence[Span]:

@@ -100,12 +100,15 @@ def ask_launch_options(
             label, format_dimensions(chosen) if chosen else "", format_dimensions(stated) if stated else ""
         )
 
+    stated_size = layout.workgroup_size if layout and not layout.needs_shape else None
     fields = [
         *(Field(name[:32], str(known.get(name, "")), "unknown") for name in names),
-        size_field("Workgroup size", options.workgroup_size, layout.workgroup_size if layout else None),
+        size_field("Workgroup size", options.workgroup_size, stated_size),
         size_field("Grid, in workgroups", options.grid, layout.grid if layout else None),
         Field("Workgroup to run", ",".join(map(str, options.workgroup))),
         Field("Loop iteration", str(options.iteration)),
     ]
     text = "These kernel arguments decide the address, or the way to it." if needs else ""
+    if layout and layout.needs_shape:
+        text = f"This kernel reads tid.y or tid.z. Give its workgroup's size as in 16,16. {text}"
     fill_in(pane.app, "Launch", fields, guarded(pane, apply), text)

@@ -13,11 +13,13 @@ from textual.message import Message
 
 from ktui.analysis.assembly.footprint import row_pitch, starts
 from ktui.analysis.assembly.memory_map import NOBODY, MemoryMap, Tile
+from ktui.analysis.assembly.phases import Position, phase_at, turns_by_phase, worst_position
 from ktui.model.errors import KtuiError
 from ktui.model.layout import Access, Fix, Layout, MissingArgumentsError
 from ktui.model.task import Task
 from ktui.model.text import Span, plain_text
 from ktui.ui.dialogs.questions import Field, fill_in
+from ktui.ui.panes.assembly.bank_cells import BankCells
 from ktui.ui.panes.assembly.forms import guarded
 from ktui.ui.panes.assembly.map_cells import MapCells
 from ktui.ui.panes.assembly.thread_cells import LABELS, ThreadCells
@@ -33,6 +35,9 @@ from ktui.workbench.assembly.settings import parse_number
 _LARGEST_CELL = 2**32
 _WIDEST_FIRST_CELL = 16
 _CELLS_ACROSS_A_WORKGROUP = 4
+_BANKS = "banks"
+"""The view that comes before those of `LABELS`, for an access that has banks."""
+SHAPE = "the workgroup's shape"
 
 
 class _Summary(SpanText):
@@ -77,7 +82,7 @@ class LayoutView(Vertical):
         self._drilled: tuple[tuple[int, int, int], Access] | None = None
         self._fixes: Sequence[Fix] = ()
         self._remark: list[Span] = []
-        self._label = "thread"
+        self._label = _BANKS
 
     def compose(self) -> ComposeResult:
         yield from (self._summary, self._grid, self._status)
@@ -107,7 +112,10 @@ class LayoutView(Vertical):
             cell, pitch = _first_cell(access), access.banks.count * access.banks.bank_bytes
             if same and isinstance(previous, ThreadCells):
                 cell, pitch = previous.cell_bytes, previous.pitch
-            self._show_threads(access, cell, pitch)
+            if self._label == _BANKS and not access.is_tile:
+                self._show_phase(access, worst_position(access))
+            else:
+                self._show_threads(access, cell, pitch)
             self._pane.work(
                 "",
                 lambda _: fixes_for(layout, access),
@@ -125,7 +133,8 @@ class LayoutView(Vertical):
                 failed=self._map_failed,
                 group="access",
             )
-        self._need(access.needs if access.addresses is None else ())
+        needs = (*([SHAPE] if layout.needs_shape else []), *access.needs)
+        self._need(needs if access.addresses is None else ())
 
     def _need(self, names: tuple[str, ...]) -> None:
         self.needs = names
@@ -156,7 +165,9 @@ class LayoutView(Vertical):
             (access.instruction, "strong"),
             (where, "accent"),
         ]
-        lines = [heading, *access_lines(layout, shown, self._fixes), self._remark]
+        cells = self._grid.cells
+        phase = cells.phase if isinstance(cells, BankCells) else None
+        lines = [heading, *access_lines(layout, shown, self._fixes, phase), self._remark]
         self._summary.show(*filter(None, lines), [("launch  ", "muted"), (launch_text(layout), "muted")])
 
     def _show_fixes(self, fixes: Sequence[Fix]) -> None:
@@ -164,8 +175,40 @@ class LayoutView(Vertical):
         self._summarise()
 
     def _show_threads(self, access: Access, cell_bytes: int, pitch: int, address: int | None = None) -> None:
-        cells = ThreadCells(access, max(1, min(cell_bytes, pitch)), pitch, self._label)
+        cells = ThreadCells(access, max(1, min(cell_bytes, pitch)), pitch, self._thread_label)
         self._grid.show(cells, *cells.locate(address))
+
+    @property
+    def _thread_label(self) -> str:
+        return "thread" if self._label == _BANKS else self._label
+
+    def _show_phase(self, access: Access, position: Position) -> None:
+        assert access.banks
+        cells = BankCells(phase_at(access, position), access.banks)
+        self._grid.show(cells, *cells.first_cell)
+
+    def _step_phase(self, step: int, whole_wave: bool) -> None:
+        cells = self._grid.cells
+        if not (isinstance(cells, BankCells) and self._shown):
+            raise KtuiError(
+                f"Only the banks of an LDS access have phases. {self._pane.key('view')} shows them."
+            )
+        access, here = self._shown[2], cells.phase.position
+        positions = [p for p in turns_by_phase(access) if not whole_wave or p.number == here.number]
+        self._show_phase(access, positions[(positions.index(here) + step) % len(positions)])
+        self._summarise()
+
+    def action_next_phase(self) -> None:
+        self._step_phase(1, whole_wave=False)
+
+    def action_previous_phase(self) -> None:
+        self._step_phase(-1, whole_wave=False)
+
+    def action_next_wave(self) -> None:
+        self._step_phase(1, whole_wave=True)
+
+    def action_previous_wave(self) -> None:
+        self._step_phase(-1, whole_wave=True)
 
     def _open_map(self, memory: MemoryMap, access: Access, kept: MapCells | None) -> None:
         if kept:
@@ -213,13 +256,15 @@ class LayoutView(Vertical):
             grid.refresh()
         if cells:
             scale = (
-                f" · {cells.cell_bytes} B cells show the {self._label}"
+                f" · {cells.cell_bytes} B cells show the {self._thread_label}"
                 if isinstance(cells, ThreadCells)
                 else ""
             )
             self._status.show([*cells.explain(grid.row, grid.column), (scale, "muted")])
 
     def _cells(self) -> ThreadCells | MapCells:
+        if isinstance(self._grid.cells, BankCells):
+            raise KtuiError(f"The banks have one size. {self._pane.key('view')} shows the bytes.")
         if not isinstance(self._grid.cells, ThreadCells | MapCells):
             raise KtuiError("There are no addresses to draw.")
         return self._grid.cells
@@ -257,11 +302,21 @@ class LayoutView(Vertical):
         )
 
     def action_view(self) -> None:
+        access = self._shown[2] if self._shown else None
+        if isinstance(self._grid.cells, BankCells) and access and access.banks:
+            self._label = "thread"
+            self._show_threads(access, _first_cell(access), access.banks.count * access.banks.bank_bytes)
+            self._summarise()
+            return
         cells, labels = self._cells(), list(LABELS)
         if isinstance(cells, MapCells):
             raise KtuiError(f"The map shows workgroups. {self._pane.key('choose')} shows the threads of one.")
-        self._label = labels[(labels.index(self._label) + 1) % len(labels)]
-        self._reshape(cells.cell_bytes, cells.pitch)
+        self._label = [*labels, _BANKS][labels.index(self._thread_label) + 1]
+        if self._label == _BANKS and access and access.banks and not access.is_tile:
+            self._show_phase(access, worst_position(access))
+            self._summarise()
+        else:
+            self._reshape(cells.cell_bytes, cells.pitch)
 
     def action_shape(self) -> None:
         cells = self._cells()

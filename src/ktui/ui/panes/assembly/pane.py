@@ -21,12 +21,14 @@ from ktui.ui.panes.assembly.edits import Edits
 from ktui.ui.panes.assembly.layout_view import LayoutView
 from ktui.ui.panes.assembly.navigator import Navigator
 from ktui.ui.panes.assembly.problems_tab import ProblemsTab, ProblemTable
+from ktui.ui.panes.assembly.register_guide import RegisterGuide
 from ktui.ui.panes.assembly.side_tabs import SideTabs
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.panes.assembly.window_editor import WindowEditor
 from ktui.ui.shell.frame import frame_of
 from ktui.ui.shell.pane import Pane
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.live_values import LiveValues
 from ktui.ui.widgets.table import TableView
 from ktui.ui.widgets.text import SpanText
 from ktui.workbench.assembly import open_assembly
@@ -47,6 +49,7 @@ class AssemblyPane(Pane):
         self._edits = Edits(self, self._code, self._editor)
         self._about = SpanText().add_class("about")
         self._guide, self._problems = AccessGuide(self, self._layout_changed), ProblemsTab()
+        self._registers = RegisterGuide(self, self._cursor_arrived)
         self._outline = TableView[Symbol](tables.outline_columns(""))
         self._uses = TableView[Mention](())
         self._tabs = SideTabs(
@@ -55,6 +58,7 @@ class AssemblyPane(Pane):
                 "Layout": self._guide.view,
                 "Accesses": self._guide.table,
                 "Problems": self._problems,
+                "Registers": self._registers.view,
                 "Outline": self._outline,
                 "Uses": self._uses,
             }
@@ -164,7 +168,9 @@ class AssemblyPane(Pane):
         study = self.study
         status = "edited" if self.unsaved else "disassembled" if study.file.document is None else ""
         hazards = f"hazards: {study.report.status}"
-        parts = (posixpath.basename(self._code.file), study.file.program.target, hazards, status)
+        program = study.file.program
+        target = f"{program.target} (guessed)" if program.guess else program.target
+        parts = (posixpath.basename(self._code.file), target, hazards, status)
         self.set_title(" · ".join(filter(None, parts)))
 
     def _show_build_errors(self, errors: list[Problem]) -> None:
@@ -184,6 +190,25 @@ class AssemblyPane(Pane):
         self._about.show(*([[study.verdict], *about] if self._editor.display or not about else about))
         if path == study.path:
             self._guide.follow(study, line, in_view=self._tabs.is_showing("Layout"))
+            self._registers.follow(study, line, in_view=self._tabs.is_showing("Registers"))
+            self._show_counts()
+
+    def _show_counts(self) -> None:
+        is_wanted = self._registers.shows_counts or self._tabs.is_showing("Registers")
+        counts = self.study.counts if is_wanted else {}
+        if self._code.lines and len(counts) != len(self._code.lines.counts):
+            self._code.lines.counts = dict(counts)
+            self._code.redraw()
+
+    def action_registers(self) -> None:
+        self._registers.shows_counts = not self._registers.shows_counts
+        self._cursor_arrived()
+
+    def action_peak(self) -> None:
+        self._registers.find_peak(self.study, self._code.line, self._navigator.jump)
+
+    def on_live_values_definition_chosen(self, event: LiveValues.DefinitionChosen) -> None:
+        self._navigator.jump(event.place)
 
     def _layout_changed(self) -> None:
         self._code.redraw()

@@ -12,6 +12,7 @@ from ktui.model.errors import KtuiError
 from ktui.ui.panes.assembly.study import SEVERITY_MARKS, Study, problem_lines
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
+from ktui.workbench.assembly.checks import rules_text
 
 
 class ProblemTable(TableView[Problem]):
@@ -50,7 +51,8 @@ class ProblemsTab(Vertical):
 
     def show(self, study: Study) -> None:
         self.table.set_items(study.listed)
-        self._verdict.show([study.verdict], *([(note, "muted")] for note in study.report.notes))
+        notes = (rules_text(study.report), *study.report.notes)
+        self._verdict.show([study.verdict], *([(note, "muted")] for note in notes))
         self.on_line_view_moved()
 
     def on_line_view_moved(self) -> None:

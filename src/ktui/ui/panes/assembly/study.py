@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ktui.model.assembly import CheckReport, Problem
 from ktui.model.layout import Access, Layout
+from ktui.model.pressure import Pressure
 from ktui.model.task import Task
 from ktui.model.text import Span
 from ktui.ui.panes.assembly.tables import Located
@@ -30,6 +31,9 @@ class Study:
     accesses: dict[int, Located] = field(default_factory=dict)
     """The worst on each line."""
     problems: dict[int, list[Problem]] = field(default_factory=dict)
+    pressures: dict[str, Pressure] = field(default_factory=dict)
+    counts: dict[int, list[Span]] = field(default_factory=dict)
+    """The live registers beside each line."""
     listed: Sequence[Problem] = ()
 
     @classmethod
@@ -49,7 +53,8 @@ class Study:
 
     def list_problems(self, build_errors: Iterable[Problem]) -> None:
         report = self.report
-        self.listed = [*build_errors, *report.hazards, *report.gaps, *report.findings[len(report.hazards) :]]
+        remarks = report.findings[len(report.hazards) :]
+        self.listed = list(dict.fromkeys((*build_errors, *report.hazards, *report.gaps, *remarks)))
         self.problems = {}
         for problem in self.listed:
             self.problems.setdefault(problem.line, []).append(problem)

@@ -9,6 +9,7 @@ from ktui.model.text import Span, format_bytes, plural
 from ktui.ui.panes.binary.summary import Card, keep_end, name_spans
 from ktui.ui.widgets.lines import span_width
 from ktui.workbench.binary.files import BinaryObject
+from ktui.workbench.binary.launches import Trial
 from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.survey import mix_parts
 
@@ -37,12 +38,16 @@ def describe_function(
         facts = f" · {format_bytes(subject.blob.size)}"
         if subject.file.location.name.lower().endswith(_PACKED_SUFFIXES):
             facts += " · unpack it to open what it holds"
-        card.show([(what, "heading"), (facts, "")])
+        card.show(
+            [(what, "heading"), (facts, "")], [[(subject.file.note, "warning")]] if subject.file.note else []
+        )
         return
     title = name_spans(function.name, readable, "heading")
     if len(opened.functions) > 1:
         peers, noun = (opened.kernels, "kernel") if function.usage else (opened.functions, "function")
         title.insert(0, (f"{plural(len(peers), noun)} ▸ ", "muted"))
+    if opened.trial != Trial():
+        title.append((" · with the figures that you gave", "warning"))
     size: list[Span] = [(f"{format_bytes(function.size)} of code", "")]
     if kernel := opened.kernels.get(function):
         card.show_kernel(title, replace(kernel, mix=mix), subject.code.terms, size)

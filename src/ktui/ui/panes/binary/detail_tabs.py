@@ -1,4 +1,4 @@
-"""The seven tabs. Each is filled when it is first shown for an object or a kernel."""
+"""The eight tabs. Each is filled when it is first shown for an object or a kernel."""
 
 from ktui.formats.elf.views import section_table, segment_table, symbol_table
 from ktui.model.binary import Function, Row, Table
@@ -6,6 +6,7 @@ from ktui.model.task import Task
 from ktui.ui.panes.binary.parts import Extent, MetadataLines, NoteLines, PartLines, TreeLines, table_columns
 from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.live_values import LiveValues
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
 from ktui.workbench.binary.details import header_fields
@@ -14,6 +15,7 @@ from ktui.workbench.binary.opened import Opened
 
 CODE, DESCRIPTOR, METADATA, HEADER = "Disassembly", "Descriptor", "Metadata", "Header"
 SEGMENTS, SECTIONS, SYMBOLS = "Segments", "Sections", "Symbols"
+REGISTERS = "Registers"
 
 
 class DetailTabs(Tabs):
@@ -22,9 +24,10 @@ class DetailTabs(Tabs):
         self._tables: dict[str, TableView[Row]] = {
             title: TableView([Column("", lambda _: "")]) for title in (SEGMENTS, SECTIONS, SYMBOLS)
         }
-        super().__init__({**self._lists, **self._tables})
+        self.registers = LiveValues()
+        super().__init__({**self._lists, **self._tables, REGISTERS: self.registers})
         self.code = self._lists[CODE]
-        """Its owner fills this one."""
+        """Its owner fills this one, and `registers`."""
         self._pane = pane
         self._opened: Opened | None = None
         self._function: Function | None = None
@@ -32,12 +35,16 @@ class DetailTabs(Tabs):
 
     @property
     def view(self) -> LineView:
+        if self.active == REGISTERS:
+            return self.registers.table
         return self._lists.get(self.active) or self._tables[self.active]
 
     @property
     def extent(self) -> Extent | None:
         """The bytes of the row under the cursor."""
         view = self.view
+        if self.active == REGISTERS:
+            return None
         if isinstance(view, TableView):
             return (view.current.offset, view.current.size) if view.current else None
         return (
@@ -61,6 +68,8 @@ class DetailTabs(Tabs):
     def select(self, offset: int) -> None:
         """Moves to the row that holds a byte, if this tab has one."""
         view = self.view
+        if self.active == REGISTERS:
+            return
         if isinstance(view, TableView):
             holding = [row for row in view.items if row.offset <= offset < row.offset + row.size]
             best = min(holding, key=lambda row: row.size, default=None)
@@ -70,7 +79,7 @@ class DetailTabs(Tabs):
 
     def _fill(self) -> None:
         title, opened = self.active, self._opened
-        if opened is None or title == CODE or title in self._filled:
+        if opened is None or title in (CODE, REGISTERS) or title in self._filled:
             return
         self._filled.add(title)
         code = opened.subject.code

@@ -17,11 +17,14 @@ from ktui.ui.panes.binary.code import CodeLoader
 from ktui.ui.panes.binary.detail_tabs import DetailTabs
 from ktui.ui.panes.binary.hex_view import HexView
 from ktui.ui.panes.binary.parts import TreeLines
+from ktui.ui.panes.binary.registers import RegisterLoader
 from ktui.ui.panes.binary.summary import Card, StatusLine, kernel_columns, name_spans
 from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.live_values import LiveValues
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
+from ktui.workbench.binary.launches import parse_trial
 from ktui.workbench.binary.listings import short_name, split_name
 from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.survey import KernelSummary
@@ -54,6 +57,7 @@ class ObjectView(Vertical):
         self.hex = HexView()
         self.tabs = DetailTabs(pane)
         self.code = CodeLoader(pane, self.tabs.code, self._code_changed)
+        self._registers = RegisterLoader(pane, self.tabs, self.code)
         self.kernels: TableView[KernelSummary] = TableView([Column("kernel", lambda _: "")])
         self._pane = pane
         self._card = Card()
@@ -179,6 +183,32 @@ class ObjectView(Vertical):
 
         pick(self.app, "Object", choices, load, current=self.opened.subject.index + (len(file.contents) > 1))
 
+    def action_options(self) -> None:
+        from ktui.ui.dialogs.questions import Field, fill_in
+
+        opened = self.opened
+        if opened is None or not opened.kernels:
+            raise KtuiError("This object has no kernels.")
+
+        def apply(values: list[str]) -> None:
+            dynamic, threads, registers = (value.strip() for value in values)
+            try:
+                trial = parse_trial(threads, dynamic, registers)
+            except KtuiError as error:
+                self._pane.warn(error)
+            else:
+                self.show(opened.with_trial(trial), *self.position)
+
+        def field(label: str, value: int | None, hint: str = "the kernel's own") -> Field:
+            return Field(label, "" if value is None else str(value), hint)
+
+        fields = [
+            field("Dynamic shared memory", opened.trial.dynamic_bytes, "bytes, or as in 64K"),
+            field("Threads in a block", opened.trial.threads),
+            field("Registers per thread", opened.trial.registers),
+        ]
+        fill_in(self.app, "Occupancy", fields, apply)
+
     def action_go_to(self) -> None:
         from ktui.ui.dialogs.questions import prompt
 
@@ -206,7 +236,28 @@ class ObjectView(Vertical):
         if event.widget is self.tabs.view:
             self._light()
 
+    def action_registers(self) -> None:
+        self._registers.shows_counts = not self._registers.shows_counts
+        self._follow_registers()
+
+    def action_peak(self) -> None:
+        if self.opened:
+            self._registers.follow(self.opened.subject, self._show_instruction)
+
+    def on_live_values_definition_chosen(self, event: LiveValues.DefinitionChosen) -> None:
+        self._show_instruction(event.place)
+
+    def _show_instruction(self, address: int) -> None:
+        self._jump(address)
+        self.tabs.show(tabs.CODE)
+        self.enter_tabs()
+
+    def _follow_registers(self) -> None:
+        if self.opened:
+            self._registers.follow(self.opened.subject)
+
     def on_tabs_changed(self) -> None:
+        self._follow_registers()
         self._light()
 
     def on_line_view_moved(self, event: LineView.Moved) -> None:
@@ -293,6 +344,7 @@ class ObjectView(Vertical):
     def _code_changed(self) -> None:
         assert self.opened
         self._list_kernels()
+        self._follow_registers()
         mix = self.code.lines.mix if self.code.lines else None
         describe_function(self._card, self.opened, self.function, self.code.readable, mix)
         self._describe_byte() if self.hex.has_focus else self._light()

@@ -64,6 +64,8 @@ class ListingLines(PartLines):
     def __init__(self, sourced: Sourced, readable: Mapping[str, str]) -> None:
         self.sourced = sourced
         self.listing = listing = sourced.listing
+        self.counts: Mapping[int, Sequence[Span]] | None = None
+        """The live registers beside each instruction, by its address."""
         self._readable = readable
         headings = [(address, "label") for address in listing.labels] + [(a, "source") for a in listing.lines]
         placed = ((listing.index_at(address), address, kind) for address, kind in sorted(headings))
@@ -106,9 +108,11 @@ class ListingLines(PartLines):
         return self._headings[count][1] if self._heading_rows[count : count + 1] == [row] else None
 
     def gutter(self, row: int) -> Sequence[Span]:
-        return (
-            () if self._heading(row) else [(f" {self.instruction(row).address:{self._digits}x}  ", "address")]
-        )
+        if self._heading(row):
+            return ()
+        address = self.instruction(row).address
+        counts = self.counts.get(address, ()) if self.counts else ()
+        return [(f" {address:{self._digits}x}  ", "address"), *counts]
 
     def spans(self, row: int) -> Sequence[Span]:
         found, heading, labels = self.instruction(row), self._heading(row), self.listing.labels

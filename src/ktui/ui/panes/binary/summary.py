@@ -13,7 +13,14 @@ from ktui.ui.shell.base_app import app_of
 from ktui.ui.widgets.lines import fit, span_width
 from ktui.ui.widgets.table import Column
 from ktui.workbench.binary.listings import split_name
-from ktui.workbench.binary.survey import KernelSummary, figure, mix_parts, occupancy_parts, usage_parts
+from ktui.workbench.binary.survey import (
+    KernelSummary,
+    figure,
+    kernel_figure,
+    mix_parts,
+    occupancy_parts,
+    usage_parts,
+)
 
 T = TypeVar("T")
 
@@ -40,8 +47,9 @@ class Card(Widget):
     def show_kernel(
         self, title: list[Span], kernel: KernelSummary, terms: Mapping[str, str], *more: list[Span]
     ) -> None:
+        setting = app_of(self).keymap.label("options")
         mix = mix_parts(kernel.mix) if kernel.mix else list(more)
-        self.show(title, usage_parts(kernel.usage, terms), occupancy_parts(kernel), mix)
+        self.show(title, usage_parts(kernel, terms), occupancy_parts(kernel, setting), mix)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._lines(width))
@@ -111,7 +119,9 @@ def kernel_columns(
         return sum(counts) if counts else None
 
     def cell(name: str, item: T) -> list[Span]:
-        value = number(name, item)
+        value, kernel = number(name, item), kernel_of(item)
+        if kernel and name == "lds_bytes":
+            return [(kernel_figure(kernel, name), "")]
         return [(figure(name, value), "warning" if value and name in ("spills", "scratch_bytes") else "")]
 
     def fraction(item: T) -> float | None:

@@ -1,14 +1,15 @@
 """A kernel's basic blocks and loops."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import TypeVar
 
 S = TypeVar("S")
 
-LOOP_NESTING_LIMIT = 32
+LOOP_NESTING_LIMIT = 6
 _SEARCHED_BLOCKS = 256
 
 
@@ -36,6 +37,8 @@ class Loop:
     body: list["Block | Loop"]
     """In order, the header first."""
     blocks: list[Block] = field(default_factory=list)
+    is_tangle: bool = False
+    """Its inner loops nest or overlap too deeply to be run trip by trip, so `body` has only blocks."""
 
 
 def predecessors_of(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
@@ -86,8 +89,11 @@ def nest_loops(blocks: Sequence[Block]) -> list[Block | Loop]:
                 order.append(block)
                 continue
             header, *rest = sorted(component, key=lambda member: member.rank)
-            inner = nest(rest, depth + 1) if depth < LOOP_NESTING_LIMIT else rest
-            order.append(Loop([header, *inner], [header, *rest]))
+            inner = nest(rest, depth + 1) if depth < LOOP_NESTING_LIMIT else None
+            if inner is None or any(isinstance(item, Loop) and item.is_tangle for item in inner):
+                order.append(Loop([header, *rest], [header, *rest], is_tangle=True))
+            else:
+                order.append(Loop([header, *inner], [header, *rest]))
         return order
 
     return nest(reachable, 0)
@@ -119,22 +125,44 @@ def instructions_between(blocks: Sequence[Block], first: int, second: int) -> in
     return 0
 
 
+class Worklist:
+    """Blocks that must be looked at again, in sweeps over their ranks.
+
+    A block behind the sweep waits for the next one. Going back at once would run the rest of an outer loop
+    again for each of its inner ones.
+    """
+
+    def __init__(self, blocks: Iterable[Block], backwards: bool = False) -> None:
+        self._direction = -1 if backwards else 1
+        self._position = (0, -math.inf)
+        self._queue: list[tuple[int, int]] = []
+        self._waiting: dict[int, Block] = {}
+        for block in blocks:
+            self.add(block)
+
+    def add(self, block: Block) -> None:
+        rank, (sweep, reached) = block.rank * self._direction, self._position
+        if rank not in self._waiting:
+            self._waiting[rank] = block
+            heappush(self._queue, (sweep if rank > reached else sweep + 1, rank))
+
+    def __iter__(self) -> Iterator[Block]:
+        while self._queue:
+            self._position = _, rank = heappop(self._queue)
+            yield self._waiting.pop(rank)
+
+
 def flow_forward(
     blocks: Sequence[Block], entry: S, run: Callable[[Block, S], S], merge: Callable[[S, S], S]
 ) -> dict[Block, S]:
     """The state at the start of each reachable block, once no path changes it further."""
     states = {blocks[0]: entry} if blocks else {}
-    by_rank = {block.rank: block for block in blocks}
-    queue, queued = [0] * len(states), {0}
-    while queue:
-        block = by_rank[heappop(queue)]
-        queued.remove(block.rank)
+    waiting = Worklist(states)
+    for block in waiting:
         after = run(block, states[block])
         for successor in block.successors:
             merged = merge(states[successor], after) if successor in states else after
             if successor not in states or merged != states[successor]:
                 states[successor] = merged
-                if successor.rank not in queued:
-                    queued.add(successor.rank)
-                    heappush(queue, successor.rank)
+                waiting.add(successor)
     return states

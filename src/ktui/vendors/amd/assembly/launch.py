@@ -18,6 +18,7 @@ METADATA_LIMIT = 16 * 2**20
 WORKGROUP_LIMIT = 1024
 """Threads. Compilers also state it as the maximum when they were told nothing."""
 _YAML_NESTING_LIMIT = 200
+_WIDEST_VGPR_STEP = 16
 _SGPR_STEP, _VCC_REGISTERS = 16, 2
 _DEFAULT_WORKGROUP = (256, 1, 1)
 
@@ -83,6 +84,10 @@ class Launch:
     """Its count of threads is more than a default."""
     has_dynamic_lds: bool = False
     """The metadata shows that the launch adds LDS."""
+    vgprs: int | None = None
+    """With any AGPRs of the same file, before the hardware rounds them up."""
+    has_scratch: bool = False
+    spills_sgprs: bool = False
 
     @property
     def is_fragment(self) -> bool:
@@ -145,6 +150,9 @@ class Launches:
             states_shape=origin in (".reqd_workgroup_size", "a ktui: comment") or size[1:] != (1, 1),
             states_size=origin != "a default"
             and (origin, size[0]) != (".max_flat_workgroup_size", WORKGROUP_LIMIT),
+            vgprs=_vgprs(settings.get("next_free_vgpr"), metadata.get(".vgpr_count")),
+            has_scratch=bool(settings.get("private_segment_fixed_size")),
+            spills_sgprs=bool(metadata.get(".sgpr_spill_count")),
             has_dynamic_lds=any("dynamic" in argument.kind for argument in arguments),
         )
 
@@ -154,6 +162,15 @@ class Launches:
             return 2**31
         registers = 1024 if self._arch.is_gfx125x else 512
         return max(1, registers // vgprs) * 4 * self._arch.default_wave_size
+
+
+def _vgprs(described: int | None, stated: object) -> int | None:
+    """The metadata has the exact count, unless the descriptor allocates far more."""
+    is_close = isinstance(stated, int) and (
+        described is None or described - _WIDEST_VGPR_STEP < stated <= described
+    )
+    count = stated if is_close else described
+    return count if isinstance(count, int) and 0 < count <= 1024 else None
 
 
 def _allocated(settings: Mapping[str, int], arch: Arch, wave_size: int) -> dict[str, int]:

@@ -161,6 +161,7 @@ class _Wording:
                 self._looping[block.start : block.end] = isinstance(item, Loop)
                 self._reachable[block.start : block.end] = True
         sizes = dict(zip(("tid.x", "tid.y", "tid.z"), memory.workgroup_size, strict=True))
+        sizes = sizes if memory.knows_shape else dict.fromkeys(sizes, WORKGROUP_LIMIT)
         waves = -(-math.prod(memory.workgroup_size) // code.launch.wave_size)
         sizes |= {"lane": code.launch.wave_size, "wave": max(2, waves), "wg.y": 2**16, "wg.z": 2**16}
         self._renderer = Renderer({name: size - 1 for name, size in sizes.items()})
@@ -213,7 +214,14 @@ class _Wording:
     def _conflicts(self, addresses: Addresses, shape: Shape, banks: Banks) -> int:
         # Moving every address by whole words only renames the banks.
         offsets = frozenset(offset % banks.bank_bytes for offset in shape.offsets)
-        key = (addresses.values.tobytes(), addresses.active.tobytes(), offsets, shape.width, shape.kind)
+        key = (
+            addresses.values.tobytes(),
+            addresses.active.tobytes(),
+            offsets,
+            shape.width,
+            shape.kind,
+            banks,
+        )
         if key not in self._ways:
             self._ways[key] = worst_conflict(addresses, offsets, shape.width, banks, shape.kind != "atomic")
         return self._ways[key]
@@ -230,6 +238,8 @@ class _Wording:
 
     def _reason(self, index: int, seen: Sighting | None) -> str | None:
         workgroup = "workgroup ({}, {}, {})".format(*self._options.workgroup)
+        if self._options.iteration and index in self._run.tangled:
+            return "Its loops overlap too deeply for any iteration but the first to be told apart."
         if seen and seen.why:
             needs = ", ".join(_names(self._memory, seen.why.needs))
             return f"The address {seen.why.reason or f'needs a value for {needs}'}."

@@ -8,17 +8,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ktui.hosts.host import Host
-from ktui.model.assembly import CheckReport, LaunchOptions, SourceOptions
+from ktui.model.assembly import CheckReport, LaunchOptions, Problem, SourceOptions
 from ktui.model.binary import Assembled
 from ktui.model.errors import UnavailableError
 from ktui.model.layout import Access, Addresses, Layout
+from ktui.model.pressure import Pressure
 from ktui.model.task import Task
-from ktui.vendors.amd.assembly.checks import check
+from ktui.vendors.amd.assembly.checks import check, find_overruns
 from ktui.vendors.amd.assembly.checks.gaps import is_instruction
 from ktui.vendors.amd.assembly.code import split_kernels
 from ktui.vendors.amd.assembly.jumps import named_places
 from ktui.vendors.amd.assembly.launch import Launches
 from ktui.vendors.amd.assembly.listing import AmdListing
+from ktui.vendors.amd.assembly.liveness import find_pressure
 from ktui.vendors.amd.assembly.source.expressions import ExpressionError, evaluate
 from ktui.vendors.amd.assembly.source.operands import resolve_registers
 from ktui.vendors.amd.assembly.source.reader import read_source
@@ -134,10 +136,17 @@ class AmdProgram(Program):
         kernels, launch = list(self._codes.values()), launch or LaunchOptions()
         return check(self._source, kernels, self._arch, self._options, launch, notes, task)
 
+    def overruns(self, task: Task) -> list[Problem]:
+        return find_overruns(list(self._codes.values()), task)
+
+    def pressure(self, kernel: str, task: Task) -> Pressure:
+        found = find_pressure(self._codes[kernel].with_callees([c.span for c in self._codes.values()]), task)
+        return replace(found, caveats=(*found.caveats, *filter(None, [self.guess]), *self.faults[:1]))
+
     def layout(
         self, kernel: str, launch: LaunchOptions, task: Task, only: Collection[int] | None = None
     ) -> Layout:
-        return self._layouts_of(kernel).layout(launch, task, only)
+        return replace(self._layouts_of(kernel).layout(launch, task, only), guesses_target=bool(self.guess))
 
     def addresses(
         self, layout: Layout, access: Access, workgroups: "Array", thread: int | None, task: Task

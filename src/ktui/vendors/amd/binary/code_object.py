@@ -1,5 +1,6 @@
 """One AMDGPU code object: its kernels, each with code, a descriptor and metadata."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar
@@ -13,6 +14,7 @@ from ktui.model.occupancy import Residency
 from ktui.model.task import Task
 from ktui.vendors.amd.binary import descriptor as descriptors
 from ktui.vendors.amd.binary.descriptor import Descriptor
+from ktui.vendors.amd.binary.lds_use import touches_lds
 from ktui.vendors.amd.binary.listing import ListingBuilder, is_padding
 from ktui.vendors.amd.binary.metadata import KernelEntry, MetadataNote, read_metadata
 from ktui.vendors.amd.llvm.disassembler import Decoded, decode
@@ -24,6 +26,7 @@ EM_AMDGPU = 224
 FUNCTION_LIMIT = 64 * 2**20
 KERNEL_ALIGNMENT = 256
 
+_DYNAMIC_ARGUMENT = re.compile(rb"hidden_dynamic_lds_size|dynamic_shared_pointer")
 _OS_ABI_HSA = 64
 _VERSIONS = range(3, 7)
 
@@ -153,18 +156,52 @@ class AmdCodeObject(CodeObject):
 
     def occupancy(self, function: Function, threads: int, shared_bytes: int) -> Residency | None:
         descriptor = self.descriptors.get(function.name)
+        # The hardware goes by the descriptor, whatever the metadata says.
+        return self.occupancy_with(function, threads, shared_bytes, descriptor.vgprs) if descriptor else None
+
+    def occupancy_with(
+        self, function: Function, threads: int, shared_bytes: int, registers: int
+    ) -> Residency | None:
+        descriptor = self.descriptors.get(function.name)
         if descriptor is None or function.usage is None:
             return None
-        # The hardware goes by the descriptor, whatever the metadata says.
         return residency(
             self.processor,
             threads,
-            descriptor.vgprs,
+            registers,
             max(shared_bytes, descriptor["GROUP_SEGMENT_FIXED_SIZE"]),
             sgprs=max(function.usage.sgprs or 0, (descriptor.sgprs or 0) - 7),
             wave_size=descriptor.wave_size,
             paired=bool(descriptor["WGP_MODE"]),
         )
+
+    def has_dynamic_shared(self, function: Function) -> bool:
+        if function.name in self.entries:
+            note, entry = self.entries[function.name]
+            if _DYNAMIC_ARGUMENT.search(
+                note.data, entry.offset - note.offset, entry.offset - note.offset + entry.size
+            ):
+                return True
+        has_none = function.usage and function.usage.lds_bytes == 0 and self.target_id.processor
+        return bool(
+            has_none and function.size <= FUNCTION_LIMIT and touches_lds(self.code(function), self.processor)
+        )
+
+    def as_source(self, listing: Listing) -> str:
+        name, labels = listing.function.name, listing.labels
+        lines = [
+            f'"{labels[found.address]}": {found.text}' if found.address in labels else found.text
+            for found in listing.instructions
+        ]
+        lines += [f'.amdgcn_target "amdgcn-amd-amdhsa--{self.target}"', f'.type "{name}", @function']
+        if descriptor := self.descriptors.get(name):
+            lines += [
+                f'.amdhsa_kernel "{name}"',
+                *(f".amdhsa_{n} {v}" for n, v in descriptor.directives().items()),
+            ]
+        if metadata := self.metadata(listing.function):
+            lines += [".amdgpu_metadata", *(line.text for line in metadata.yaml), ".end_amdgpu_metadata"]
+        return "\n".join(lines)
 
     def _builder(self, function: Function) -> ListingBuilder:
         """Until it is linked, each section has addresses of its own."""

@@ -7,7 +7,7 @@ from itertools import islice
 from ktui.formats.blob import Blob
 from ktui.formats.elf import Elf
 from ktui.hosts.host import Host
-from ktui.model.binary import Assembled, Export
+from ktui.model.binary import Assembled, Export, undecoded
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
 from ktui.vendors.amd.binary.code_object import AmdCodeObject
@@ -48,6 +48,9 @@ class _RoundTrip:
         self._listings = [
             subject.with_source_lines(listing, task) for listing in subject.disassemble(host, functions, task)
         ]
+        for listing in self._listings:
+            if listing.function.usage and not listing.mix():
+                raise InputError(f"Cannot export this object: {undecoded(listing.function, subject.target)}.")
         self._wave_size = subject.wave_size(functions[0]) if functions else subject.processor.wave_size
         self._plan = Plan()
         self._probed = False

@@ -13,9 +13,10 @@ from ktui.hosts.tools import require_tool
 from ktui.model.binary import Field, Function, Listing, Metadata, Row, Table, TextLine, Usage
 from ktui.model.errors import InputError
 from ktui.model.occupancy import Residency
+from ktui.model.pressure import Pressure
 from ktui.model.task import Task
 from ktui.vendors.features.binary import CodeObject
-from ktui.vendors.nvidia.binary import sass
+from ktui.vendors.nvidia.binary import life_ranges, sass
 from ktui.vendors.nvidia.binary.attributes import Attribute, read_attributes
 from ktui.vendors.nvidia.occupancy import reserved_shared_bytes, residency
 from ktui.vendors.nvidia.onhost.sass import disassemble
@@ -25,6 +26,10 @@ CUBIN_LIMIT = 512 * 2**20
 
 _ENTRY = 0x10
 _NEW_ABI = 8
+_ASSUMED_THREADS = 256
+_LOCAL_ACCESS = re.compile(r"(?:@\S+ )?(?:STL|LDL)\b")
+_SHARED_OPCODES = {0x184, 0x188, 0x18C, 0x18D, 0x03B, 0x044, 0x1AE}
+"""The low nine bits of LDS, STS, two forms of ATOMS, LDSM, STSM and LDGSTS, from Volta on."""
 _OLD_ACCELERATED = 0x800
 _NAMED_FUNCTIONS = 100
 _SECONDS = 600
@@ -66,16 +71,47 @@ class Cubin(CodeObject):
         ]
 
     def disassemble(self, host: Host, functions: Sequence[Function], task: Task) -> list[Listing]:
+        texts = self._print(host, functions, task, "--print-line-info-inline")
+        return [sass.read_listing(function, texts.get(function.name, "")) for function in functions]
+
+    def pressure(self, host: Host, listing: Listing, task: Task) -> Pressure:
+        function, code = listing.function, listing.instructions
+        texts = self._print(host, [function], task, "--life-range-mode", "narrow")
+        ranges = life_ranges.read_life_ranges(texts.get(function.name, ""))
+        rows = [
+            ranges.get(found.address - function.address) if found.kind != "data" else None for found in code
+        ]
+        if not any(rows):
+            raise InputError(f"nvdisasm gives no live ranges for {function.name}.")
+        usage = function.usage or Usage()
+        threads, shared = usage.threads or _ASSUMED_THREADS, usage.lds_bytes or 0
+        dynamic = "Its shared memory is dynamic, and may allow fewer warps."
+        return Pressure(
+            kernel=function.name,
+            files=tuple(life_ranges.FILES.values()),
+            places=[found.address for found in code],
+            texts=[found.text for found in code],
+            live=[row.live if row else None for row in rows],
+            writes=[row.writes if row else 0 for row in rows],
+            arrivals=life_ranges.arrivals_in(code),
+            spills=[index for index, found in enumerate(code) if _LOCAL_ACCESS.match(found.text)],
+            allocated=usage.vgprs,
+            fit=lambda registers: residency(self.target, threads, registers, shared),
+            caveats=(dynamic,) if self.has_dynamic_shared(function) else (),
+            in_binary=True,
+        )
+
+    def _print(self, host: Host, functions: Sequence[Function], task: Task, *flags: str) -> dict[str, str]:
+        """What nvdisasm prints for each function."""
         if self.elf.blob.size > CUBIN_LIMIT:
             raise InputError(f"This cubin is larger than the limit of {CUBIN_LIMIT >> 20} MiB.")
-        argv = [require_tool(host, NVDISASM, task), "--print-code", "--print-line-info-inline"]
+        argv = [require_tool(host, NVDISASM, task), "--print-code", *flags]
         numbers = [str(self._symbols[f.name].number) for f in functions if f.name in self._symbols]
         if len(numbers) == len(functions) <= _NAMED_FUNCTIONS:
             argv += ["--cuda-function-index", ",".join(numbers)]
         call = disassemble(argv, self.elf.blob.read(0, self.elf.blob.size))
         output = host.call(call, task=task, timeout=_SECONDS)
-        texts = sass.sections(output.decode(errors="replace"))
-        return [sass.read_listing(function, texts.get(function.name, "")) for function in functions]
+        return sass.sections(output.decode(errors="replace"))
 
     def with_source_lines(self, listing: Listing, task: Task) -> Listing:
         """nvdisasm has given them already."""
@@ -117,7 +153,24 @@ class Cubin(CodeObject):
 
     def occupancy(self, function: Function, threads: int, shared_bytes: int) -> Residency | None:
         registers = function.usage and function.usage.vgprs
-        return residency(self.target, threads, registers, shared_bytes) if registers else None
+        return self.occupancy_with(function, threads, shared_bytes, registers) if registers else None
+
+    def occupancy_with(
+        self, function: Function, threads: int, shared_bytes: int, registers: int
+    ) -> Residency | None:
+        return residency(self.target, threads, registers, shared_bytes)
+
+    def has_dynamic_shared(self, function: Function) -> bool:
+        """Once one kernel of a cubin has any, all get a section for it. So the code must use it, too."""
+        if (
+            f".nv.shared.{function.name}" not in self._sections
+            or not function.usage
+            or function.usage.lds_bytes
+        ):
+            return False
+        code = self.code(function)
+        opcodes = {low | (high & 1) << 8 for low, high in set(zip(code[::16], code[1::16], strict=False))}
+        return self._capability < 70 or not opcodes.isdisjoint(_SHARED_OPCODES)
 
     @cached_property
     def _symbols(self) -> dict[str, Symbol]:

@@ -54,7 +54,9 @@ class _Fatbins:
             damage.append(error.damage)
         # The oldest targets come first, and a new nvdisasm no longer reads them.
         newest = max((member.label for member in self._members), key=_number, default=None)
-        return Container(self._members, self._fields, damage, newest)
+        held = ", ".join(dict.fromkeys(entry.name for entry in self._entries))
+        note = f"It holds only {held}, and no machine code." if held and not self._members else ""
+        return Container(self._members, self._fields, damage, newest, note)
 
     def _fatbin(self, rest: Blob) -> int:
         check_count(len(self._fields) + len(self._entries), rest.start)

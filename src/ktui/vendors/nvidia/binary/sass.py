@@ -60,7 +60,23 @@ def read_listing(function: Function, text: str) -> Listing:
                 lines[address] = shown = source
             waiting = []
     labels = {address: name for name, address in reversed(addresses.items())}
-    return Listing(function, list(_instructions(function, rows, addresses, labels)), labels, lines)
+    return Listing(
+        function, _with_padding(list(_instructions(function, rows, addresses, labels))), labels, lines
+    )
+
+
+def _with_padding(instructions: list[Instruction]) -> list[Instruction]:
+    """A function ends in a branch to itself and some NOPs. They never run, so they count as data."""
+    end = len(instructions)
+    while end and instructions[end - 1].text == "NOP":
+        end -= 1
+    if (
+        end
+        and instructions[end - 1].mnemonic == "BRA"
+        and instructions[end - 1].target == instructions[end - 1].address
+    ):
+        end -= 1
+    return [*instructions[:end], *(found._replace(kind="data") for found in instructions[end:])]
 
 
 def _instructions(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ktui.model.assembly import CheckReport, LaunchOptions, Problem, Rule, SourceOptions
 from ktui.model.task import Task
@@ -16,6 +17,9 @@ from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.source.records import Source
 from ktui.vendors.amd.isa import Arch
 from ktui.vendors.amd.llvm.assembler import source_target
+
+if TYPE_CHECKING:
+    from ktui.vendors.amd.assembly.checks.lds import LdsFindings
 
 _SEVERITIES = ("critical", "warning", "info")
 _NAMES_LISTED = 5
@@ -52,10 +56,7 @@ def check(
         if arch.is_gfx125x:
             findings += (*find_coexecution_hazards(code), *find_bank_conflicts(code))
         if _uses_lds(code):
-            # Imported late: only this needs numpy.
-            from ktui.vendors.amd.assembly.checks.lds import check_lds
-
-            lds = check_lds(code, launch, task)
+            lds = _check_lds(code, launch, task)
             findings += (*lds.hazards, *lds.overruns)
             own_gaps += lds.gaps
         gaps += own_gaps
@@ -82,8 +83,25 @@ def check(
     )
 
 
+def find_overruns(kernels: Sequence[Code], task: Task) -> list[Problem]:
+    findings: list[Problem] = []
+    spans = [kernel.span for kernel in kernels]
+    for code in (kernel.with_callees(spans) for kernel in kernels):
+        findings += find_register_overruns(code)
+        if code.launch.lds_bytes and _uses_lds(code):
+            findings += _check_lds(code, LaunchOptions(), task).overruns
+    return findings
+
+
+def _check_lds(code: Code, launch: LaunchOptions, task: Task) -> "LdsFindings":
+    # Imported late: only this needs numpy.
+    from ktui.vendors.amd.assembly.checks.lds import check_lds
+
+    return check_lds(code, launch, task)
+
+
 def _uses_lds(code: Code) -> bool:
-    return any(instruction.name.startswith("ds_") for instruction in code.decoded.instructions)
+    return any(name.startswith("ds_") for name in {found.name for found in code.decoded.instructions})
 
 
 def _rules(arch: Arch, kernels: Sequence[Code], launch: LaunchOptions) -> tuple[Rule, ...]:

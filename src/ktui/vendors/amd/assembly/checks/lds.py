@@ -16,7 +16,6 @@ from ktui.vendors.amd.assembly.checks.lds_events import LdsRun, Race, Touch
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.emulator.arguments import KernelMemory
 from ktui.vendors.amd.assembly.emulator.entry import arrange_waves, entry_state
-from ktui.vendors.amd.assembly.emulator.run import STEP_LIMIT
 from ktui.vendors.amd.assembly.emulator.slicing import slice_for_accesses
 from ktui.vendors.amd.assembly.launch import WORKGROUP_LIMIT
 from ktui.vendors.amd.isa.waits import wait_text
@@ -48,7 +47,9 @@ def check_lds(code: Code, options: LaunchOptions, task: Task) -> LdsFindings:
     races = list(run.races.values())
     gaps = []
     if run.stopped:
-        gaps.append(_gap(code, 0, f"The order of its LDS accesses, past {STEP_LIMIT:,} steps.", ""))
+        gaps.append(_gap(code, 0, f"The order of its LDS accesses, past {run.step_limit:,} steps.", ""))
+    if run.forgot:
+        gaps.append(_gap(code, 0, "The order of thousands of LDS accesses with no barrier between them.", ""))
     if run.split_barrier is not None:
         races = [race for race in races if race.kind == "under way"]
         title = "The order of LDS accesses between waves, which reach different barriers."

@@ -13,7 +13,7 @@ from ktui.vendors.amd.assembly.checks.scoreboard import Pipe, Queue, Snapshot, m
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.emulator.addresses import address_of
 from ktui.vendors.amd.assembly.emulator.arguments import KernelMemory
-from ktui.vendors.amd.assembly.emulator.run import Run
+from ktui.vendors.amd.assembly.emulator.run import STEP_LIMIT, Run
 from ktui.vendors.amd.assembly.emulator.semantics import MALFORMED
 from ktui.vendors.amd.assembly.emulator.slicing import Slice
 from ktui.vendors.amd.assembly.emulator.state import State
@@ -28,9 +28,11 @@ LDS_LIMIT = 320 * 1024
 TRIPS = 3
 """Of each loop, with its real addresses. That brings a double buffer back to where it started."""
 
+_LEAST_STEPS, _STEPS_PER_INSTRUCTION = 30_000, 10
+_LARGEST_OFFSET = 2**17
 _SIGNALS = ("s_barrier", "s_barrier_signal", "s_barrier_signal_isfirst")
 _BARRIER_WAITS = ("s_barrier", "s_barrier_wait")
-_UNORDERED_LIMIT = 1024
+_UNORDERED_LIMIT = 4096
 """Accesses with no barrier between them that are remembered."""
 
 Kind = Literal["no barrier", "under way at a barrier", "under way"]
@@ -89,7 +91,13 @@ class _History:
         unordered = {**self.unordered, **other.unordered}
         unsignalled = (self.unordered.keys() - self.signalled) | (other.unordered.keys() - other.signalled)
         signalled = (self.signalled | other.signalled) - unsignalled
-        return _History(unordered, merge(self.under_way, other.under_way), signalled)
+        under_way = merge(self.under_way, other.under_way)
+        is_same = (len(unordered), under_way, signalled) == (
+            len(self.unordered),
+            self.under_way,
+            self.signalled,
+        )
+        return self if is_same else _History(unordered, under_way, signalled)
 
 
 class LdsRun(Run):
@@ -102,15 +110,19 @@ class LdsRun(Run):
         task: Task,
     ) -> None:
         super().__init__(code, sliced, shapes, memory, 0, task)
+        self.step_limit = min(STEP_LIMIT, _LEAST_STEPS + _STEPS_PER_INSTRUCTION * len(code.statements))
         self.races: dict[tuple[int, int, Kind], Race] = {}
         self.touches: list[Touch] = []
         self.placed: set[int] = set()
         """The accesses whose addresses were known on some trip."""
         self.split_barrier: int | None = None
         """One that only some of the waves reach together."""
+        self.forgot = False
+        """There were too many accesses with no barrier between them to compare them all."""
         self._arrivals: dict[int, Touch] = {}
         self._numbers: dict[tuple[object, ...], int] = {}
         self._patterns: dict[tuple[object, ...], _Pattern] = {}
+        self._bases: dict[tuple[object, ...], tuple[tuple[_Pattern, int] | None, object, Array]] = {}
         self._shared: dict[tuple[_Pattern, _Pattern, int, bool], tuple[int, int, int] | None] = {}
         self._pipes: dict[str, tuple[tuple[Pipe, int], ...]] = {}
         self._events: dict[Block, list[int]] = {}
@@ -122,7 +134,7 @@ class LdsRun(Run):
         index, lanes = step.index, step.state.lanes
         self.visits[index] = step.state.rows
         shape, instruction = self._shapes[index][0], self._code.decoded.instructions[index]
-        if not lanes.on.any():
+        if not (lanes.full or lanes.on.any()):
             return
         active = lanes.on
         try:
@@ -135,13 +147,26 @@ class LdsRun(Run):
             data, why = address.data, address.why
         except MALFORMED:
             data, why = None, Unknown("cannot be read from these operands")
-        pattern, start = (None, 0) if data is None else self._pattern(data, active, shape)
+        pattern, start = (None, 0) if data is None else self._place(data, active, shape)
         if (number := self._numbers.get(key := (index, pattern, start))) is None:
             number = self._numbers[key] = len(self.touches)
             self.touches.append(Touch(index, shape, pattern, start, why, lanes.why is not None))
         if pattern:
             self.placed.add(index)
         self._arrivals[index] = self.touches[number]
+
+    def _place(self, data: Array | int, active: Array, shape: Shape) -> tuple[_Pattern, int]:
+        """Unrolled code uses one register with many offsets, so its pattern is worked out once."""
+        first = min(shape.offsets)
+        offsets = tuple(offset - first for offset in shape.offsets)
+        key = (id(data), id(active), offsets, shape.width)
+        if key not in self._bases:
+            # The arrays are kept, so that their ids stay their own.
+            is_low = np.max(data) + _LARGEST_OFFSET < 2**32
+            base = self._pattern(data, active, shape._replace(offsets=offsets)) if is_low else None
+            self._bases[key] = base, data, active
+        base = self._bases[key][0]
+        return (base[0], base[1] + first) if base else self._pattern(data, active, shape)
 
     def _pattern(self, data: Array | int, active: Array, shape: Shape) -> tuple[_Pattern, int]:
         """Accesses that differ only in where they start share one."""
@@ -182,10 +207,12 @@ class LdsRun(Run):
             else:
                 if touch:
                     self._compare(touch, unordered, queues)
-                    unordered[touch] = None
+                    # One wave alone has no other to race with.
+                    unordered |= {touch: None} if len(state.rows) > 1 else {}
                     signalled.discard(touch)
                 self._issue(instruction, touch, queues)
         if len(unordered) > _UNORDERED_LIMIT:
+            self.forgot = self.forgot or len(state.rows) > 1
             unordered = dict(list(unordered.items())[-_UNORDERED_LIMIT:])
         ages = {pipe: queue.ages() for pipe, queue in queues.items() if queue.entries}
         state.history = _History(unordered, ages, frozenset(signalled))
@@ -230,7 +257,7 @@ class LdsRun(Run):
         self, touch: Touch, unordered: Mapping[Touch, Crossing | None], queues: Mapping[Pipe, Queue]
     ) -> None:
         kind = touch.shape.kind
-        for earlier, crossing in unordered.items() if len(self.visits[touch.index]) > 1 else ():
+        for earlier, crossing in unordered.items():
             is_harmless = earlier.shape.kind == kind and (kind != "store" or earlier.index == touch.index)
             if not is_harmless:
                 self._meet("under way at a barrier" if crossing else "no barrier", earlier, touch, crossing)

@@ -19,7 +19,7 @@ from ktui.vendors.amd.assembly.emulator.state import Doubt, State, because, merg
 from ktui.vendors.amd.assembly.emulator.step import Step
 from ktui.vendors.amd.assembly.emulator.tensor import Tile, tensor_copy
 from ktui.vendors.amd.assembly.emulator.values import ZERO, Array, Data, Unknown, unknown
-from ktui.vendors.amd.assembly.flow import Block, Loop
+from ktui.vendors.amd.assembly.flow import Block, Loop, Worklist
 from ktui.vendors.amd.isa.classes import CALLS
 from ktui.vendors.amd.isa.registers import EXEC, SCC, VCC
 
@@ -63,6 +63,9 @@ class Run:
         self.visits: dict[int, Array] = {}
         """How often each wave has reached each access."""
         self.stopped = False
+        self.step_limit = STEP_LIMIT
+        self.tangled: set[int] = set()
+        """The instructions in loops whose trips are not told apart."""
         self._code = code
         self._slice = sliced
         self._shapes = shapes
@@ -92,7 +95,7 @@ class Run:
             if isinstance(item, Loop):
                 if any(block in self._inbox for block in item.blocks):
                     self._loops.append(set(item.blocks))
-                    self._run_loop(item)
+                    (self._run_tangle if item.is_tangle else self._run_loop)(item)
                     self._loops.pop()
             elif item in self._inbox:
                 self._run_block(item, self._inbox.pop(item))
@@ -108,7 +111,7 @@ class Run:
         self._task.check()
         decoded, steps = self._code.decoded, self._slice.steps[block]
         self._steps += len(steps) + 1
-        if self._steps > STEP_LIMIT:
+        if self._steps > self.step_limit:
             raise _OutOfStepsError
         step = Step(self._code, self._memory, state)
         for index, needed in steps:
@@ -200,6 +203,24 @@ class Run:
             inbox[header], changed = merge(before, after, self._slice.needed[header], cause)
             if not changed:
                 del inbox[header]
+
+    def _run_tangle(self, loop: Loop) -> None:
+        """After its first visit, a block runs with what all ways to it agree on, until that settles."""
+        members, agreed = self._loops[-1], dict[Block, State]()
+        cause = Unknown(f"changes in the loops at line {self._code.line(loop.blocks[0].start)}")
+        self.tangled.update(index for block in loop.blocks for index in range(block.start, block.end))
+        waiting = Worklist(block for block in loop.blocks if block in self._inbox)
+        for block in waiting:
+            state, earlier = self._inbox.pop(block), agreed.get(block)
+            if earlier:
+                state, changed = merge(earlier, state, self._slice.needed[block], cause)
+                if not changed and state.history is earlier.history:
+                    continue
+            agreed[block] = state
+            self._run_block(block, state.copy())
+            for successor in block.successors:
+                if successor in members and successor in self._inbox:
+                    waiting.add(successor)
 
     def _keeps_going(self, accesses: Sequence[int], trips: int) -> bool:
         """Whether a loop that has these accesses must make another trip with its real values."""

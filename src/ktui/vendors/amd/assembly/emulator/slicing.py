@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from heapq import heapify, heappop, heappush
 
 from ktui.vendors.amd.assembly.accesses import Shape
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.emulator.addresses import address_reads
 from ktui.vendors.amd.assembly.emulator.semantics import handler_for
-from ktui.vendors.amd.assembly.flow import Block, flow_forward, predecessors_of
+from ktui.vendors.amd.assembly.flow import Block, Worklist, flow_forward, predecessors_of
 from ktui.vendors.amd.isa import Instruction
 from ktui.vendors.amd.isa.classes import CALLS
 from ktui.vendors.amd.isa.registers import EXEC, VECTOR_BITS, register_bits
@@ -31,16 +30,13 @@ def slice_for_accesses(code: Code, shapes: Mapping[int, Sequence[Shape]]) -> Sli
     instructions, effects = decoded.instructions, decoded.effects
     targets = {i: address_reads(instructions[i], shapes[i][0], effects[i].reads) for i in shapes}
     predecessors = predecessors_of([block for block in decoded.blocks if block.rank >= 0])
-    by_rank = {block.rank: block for block in predecessors}
     masked = _maybe_masked(code)
     steps: dict[Block, list[tuple[int, int]]] = {}
     needed_at: dict[Block, int] = {}
-    queue = [-b.rank for b in predecessors if not targets.keys().isdisjoint(range(b.start, b.end))]
-    queued = set(queue)
-    heapify(queue)
-    while queue:
-        queued.remove(rank := heappop(queue))
-        block, needed, chosen = by_rank[-rank], _EXEC_BITS, []
+    holding = (b for b in predecessors if not targets.keys().isdisjoint(range(b.start, b.end)))
+    waiting = Worklist(holding, backwards=True)
+    for block in waiting:
+        needed, chosen = _EXEC_BITS, []
         for successor in block.successors:
             needed |= needed_at.get(successor, 0)
         if block.taken and block.next:
@@ -61,9 +57,8 @@ def slice_for_accesses(code: Code, shapes: Mapping[int, Sequence[Shape]]) -> Sli
         steps[block] = chosen[::-1]
         if needed_at.get(block) != needed:
             needed_at[block] = needed
-            for rank in {-other.rank for other in predecessors[block]} - queued:
-                queued.add(rank)
-                heappush(queue, rank)
+            for earlier in predecessors[block]:
+                waiting.add(earlier)
     return Slice(steps, needed_at)
 
 

@@ -10,6 +10,8 @@ from ktui.vendors.amd.assembly.emulator.values import Array, Data, Unknown, Valu
 from ktui.vendors.amd.isa.registers import EXEC, VGPR, register_name
 
 _BITS = np.arange(32)
+_DOUBT_LIMIT = 31
+"""Earlier ones are dropped, since each merge compares them all."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def gathered(worlds: Array, like: Value, why: Unknown | None) -> Value:
 class History(Protocol):
     """What a run keeps about the way that a state has come."""
 
-    def merged(self, other: Any) -> "History": ...
+    def merged(self, other: Any) -> "History":
+        """It is this very one if `other` adds nothing."""
 
 
 class State:
@@ -91,7 +94,7 @@ class State:
     def copy(self, rows: Array | None = None, doubt: Doubt | None = None) -> "State":
         state = State(self.waves, dict(self.registers), self.rows if rows is None else rows, self.unset)
         known = doubt is None or doubt in self.doubts
-        state.doubts = self.doubts if known or doubt is None else (*self.doubts, doubt)
+        state.doubts = self.doubts if known or doubt is None else (*self.doubts[-_DOUBT_LIMIT:], doubt)
         state.history = self.history
         state._lanes = self._lanes if rows is None else None
         return state
@@ -182,9 +185,10 @@ def because(why: Unknown, what: str) -> Unknown:
 
 def merge(one: State, other: State, needed: int, cause: Unknown | None = None) -> tuple[State, bool]:
     """Where two paths meet, and whether that knows less than `one`. Only `needed` registers are kept."""
-    shared = tuple(doubt for doubt in one.doubts if doubt in other.doubts)
+    common = set(one.doubts).intersection(other.doubts)
+    shared = tuple(doubt for doubt in one.doubts if doubt in common)
     if cause is None:
-        apart = [doubt for doubt in (*one.doubts, *other.doubts) if doubt not in shared]
+        apart = [doubt for doubt in (*one.doubts, *other.doubts) if doubt not in common]
         cause = because(apart[0].why, f"the branch on line {apart[0].line}") if apart else None
     cause = cause or Unknown("differs between the paths that lead here")
     same_rows = one.rows is other.rows or bool((one.rows == other.rows).all())

@@ -1,0 +1,176 @@
+"""A kernel's register pressure, from its source or its binary, as records and as text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ktui.analysis.assembly.pressure import counts_at, peak_of, per_thread, relief_for, values_at
+from ktui.model.assembly import SourceOptions
+from ktui.model.binary import Listing
+from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.model.pressure import LiveValue, Pressure
+from ktui.model.task import Task
+from ktui.model.text import Span, plural
+from ktui.workbench.assembly.files import open_assembly
+from ktui.workbench.assembly.objects import program_of
+from ktui.workbench.bench import Bench
+from ktui.workbench.binary import BinaryObject, disassemble, open_binary
+from ktui.workbench.binary.listings import with_tools
+from ktui.workbench.files.kinds import binary as binary_kind
+from ktui.workbench.files.kinds import probe
+
+_PLACES_SHOWN = 6
+
+
+def find_pressures(
+    bench: Bench, location: Location, options: SourceOptions, kernel: str | None, task: Task
+) -> Iterator[Pressure]:
+    """For each kernel of assembly or of a binary, or for those whose names hold `kernel`."""
+    if binary_kind.recognises(probe(bench, location, limit=0)):
+        subject = open_binary(bench, location, task).only(options.target, task)
+        functions = {f.name: f for f in (subject.code.kernels if subject.code else ()) if f.size}
+        chosen = [functions[name] for name in _chosen(list(functions), kernel, location)]
+        for listing in disassemble(bench, subject, chosen, task):
+            yield pressure_in_binary(bench, subject, listing, task)
+    else:
+        file = open_assembly(bench, location, options, task)
+        file.require_instructions()
+        for name in _chosen(file.program.kernels, kernel, location):
+            yield file.program.pressure(name, task)
+
+
+def _chosen(names: Sequence[str], kernel: str | None, location: Location) -> list[str]:
+    found = [name for name in names if name == kernel] or [name for name in names if (kernel or "") in name]
+    if not found:
+        hint = f"It has {', '.join(names[:20])}." if names else ""
+        raise InputError(f"{location} has no kernel{f' {kernel!r}' if kernel else ''}.", hint)
+    return found
+
+
+def pressure_in_binary(bench: Bench, subject: BinaryObject, listing: Listing, task: Task) -> Pressure:
+    code = subject.code
+    assert code
+    program = program_of(bench, subject, listing, task)
+    if program is None:
+        return with_tools(bench, subject, lambda host: code.pressure(host, listing, task))
+    if program.is_empty:
+        raise InputError(f"{listing.function.name} has no instructions.")
+    found = program.pressure(program.kernels[0], task)
+    return replace(found, places=[listing.instructions[n - 1].address for n in found.places], in_binary=True)
+
+
+def index_at(pressure: Pressure, place: int) -> int:
+    """The fullest instruction on a line, or the one at an address."""
+    totals = per_thread(pressure)
+    found = [n for n, own in enumerate(pressure.places) if own == place and pressure.live[n] is not None]
+    if not found:
+        where = f"{place:#x}" if pressure.in_binary else f"line {place}"
+        raise InputError(f"{pressure.kernel} has no instruction that runs at {where}.")
+    return max(found, key=totals.__getitem__)
+
+
+def margins(pressure: Pressure) -> dict[int, list[Span]]:
+    """By place, the counts as columns. Those of the peak stand out."""
+    totals, found = per_thread(pressure), {}
+    most = max(totals)
+    for index in sorted(range(len(totals)), key=totals.__getitem__):
+        if counts := counts_at(pressure, index):
+            text = "".join(
+                f"{count:>3}{file.prefix} " for count, file in zip(counts, pressure.files, strict=True)
+            )
+            found[pressure.places[index]] = [(text, "warning" if totals[index] == most else "muted")]
+    return found
+
+
+def place_text(pressure: Pressure, index: int) -> str:
+    place = pressure.places[index]
+    return f"{place:#x}" if pressure.in_binary else f"line {place}"
+
+
+def _places_text(pressure: Pressure, indexes: Sequence[int]) -> str:
+    places = list(dict.fromkeys(place_text(pressure, index) for index in indexes))
+    more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
+    return ", ".join(places[:_PLACES_SHOWN]) + more
+
+
+def definition_cells(pressure: Pressure, value: LiveValue) -> tuple[str, str]:
+    """Where a value was defined, and by what."""
+    if not value.definitions:
+        return "the start", ""
+    return _places_text(pressure, value.definitions), pressure.texts[value.definitions[0]]
+
+
+def counts_text(pressure: Pressure, index: int) -> str:
+    counts = zip(counts_at(pressure, index) or (), pressure.files, strict=False)
+    return ", ".join(f"{count} {file.title}" for count, file in counts)
+
+
+def summary_lines(pressure: Pressure) -> Iterator[list[Span]]:
+    """Each line's first span is its label."""
+    peak = peak_of(pressure)
+    allocated = f" · {pressure.allocated} allocated" if pressure.allocated else ""
+    yield [
+        ("peak    ", "muted"),
+        (counts_text(pressure, peak), "strong"),
+        (f" at {place_text(pressure, peak)}{allocated}", ""),
+    ]
+    yield [("waves   ", "muted"), (_relief_text(pressure), "")]
+    spills = f"{plural(len(pressure.spills), 'instruction')}, at {_places_text(pressure, pressure.spills)}"
+    yield [("spills  ", "muted"), (spills, "warning") if pressure.spills else ("none", "")]
+    for caveat in pressure.caveats:
+        yield [("note    ", "muted"), (caveat, "warning")]
+
+
+def _relief_text(pressure: Pressure) -> str:
+    now = pressure.fit(pressure.allocated) if pressure.allocated else None
+    if now is None or pressure.allocated is None:
+        return "unknown: nothing states how many registers it allocates, or the target's limits"
+    fitting = f"{now.waves} per {now.unit} for blocks of {now.threads}, estimated"
+    relief = relief_for(pressure)
+    if relief is None:
+        return f"{fitting}. Fewer registers gain none: the limit is {now.limited_by}"
+    excess = max(per_thread(pressure)) - relief.registers
+    values = f"{excess} of them live at the peak" if excess > 0 else "which the peak already allows"
+    return (
+        f"{fitting}. For {relief.then.waves}, {pressure.allocated - relief.registers} registers must go "
+        f"(down to {relief.registers}), {values}"
+    )
+
+
+def pressure_record(pressure: Pressure, index: int, every_instruction: bool = False) -> dict[str, Any]:
+    """`index` is the instruction whose values are listed."""
+    key, relief = "address" if pressure.in_binary else "line", relief_for(pressure)
+
+    def instruction(index: int) -> dict[str, Any]:
+        counts = counts_at(pressure, index)
+        live = counts and dict(zip((file.title.lower() for file in pressure.files), counts, strict=True))
+        return {key: pressure.places[index], "instruction": pressure.texts[index], "live": live}
+
+    record = {
+        "name": pressure.kernel,
+        "allocated": pressure.allocated,
+        "peak": instruction(peak_of(pressure)),
+        "at": instruction(index),
+        "values": [
+            {
+                "registers": v.registers,
+                "count": v.size,
+                "defined_at": [pressure.places[n] for n in v.definitions],
+            }
+            for v in values_at(pressure, index)
+        ],
+        "spills": [pressure.places[spill] for spill in pressure.spills],
+        "next_wave": relief
+        and {
+            "registers": relief.registers,
+            "must_go": (pressure.allocated or 0) - relief.registers,
+            "waves": relief.now.waves,
+            "waves_then": relief.then.waves,
+            "unit": relief.now.unit,
+        },
+        "notes": list(pressure.caveats),
+    }
+    if every_instruction:
+        record["instructions"] = [instruction(number) for number in range(len(pressure.places))]
+    return record
