@@ -207,8 +207,7 @@ class LdsRun(Run):
             else:
                 if touch:
                     self._compare(touch, unordered, queues)
-                    # One wave alone has no other to race with.
-                    unordered |= {touch: None} if len(state.rows) > 1 else {}
+                    unordered[touch] = None
                     signalled.discard(touch)
                 self._issue(instruction, touch, queues)
         if len(unordered) > _UNORDERED_LIMIT:
@@ -257,7 +256,7 @@ class LdsRun(Run):
         self, touch: Touch, unordered: Mapping[Touch, Crossing | None], queues: Mapping[Pipe, Queue]
     ) -> None:
         kind = touch.shape.kind
-        for earlier, crossing in unordered.items():
+        for earlier, crossing in unordered.items() if len(self.visits[touch.index]) > 1 else ():
             is_harmless = earlier.shape.kind == kind and (kind != "store" or earlier.index == touch.index)
             if not is_harmless:
                 self._meet("under way at a barrier" if crossing else "no barrier", earlier, touch, crossing)
