@@ -75,7 +75,7 @@ async def test_a_dropped_link_shows_keeps_the_screen_and_comes_back(server, note
 async def test_files_are_browsed_and_a_python_is_picked_there(sshd, notes):
     with Bench(sshd.config(hosts={"gpu1": HostSettings()}, host="gpu1")) as bench:
         async with running(bench) as screen:
-            await screen.see(f"Open · gpu1:{sshd.home}")
+            await screen.see(f"Project · gpu1:{sshd.home}")
             await screen.answer("notes")
             await screen.see("remote-bytes")
             await screen.press("H")

@@ -12,7 +12,7 @@ from ktui.workbench.kernel import build_record, build_script, held_passes
 from ktui.worker.run import job
 from ktui.worker.run.reuse import store, surroundings
 from tests.support import needs
-from tests.support.scripts import write_script
+from tests.support.scripts import SCALE, write_script
 
 HEAD = """\
 import os
@@ -89,6 +89,15 @@ def test_passes_are_not_taken_from_a_lowering_that_had_none(compile):
     (kernel,) = compile().kernels
     assert not kernel.reused and kernel.passes[0].before != Snapshot("")
     assert reused(compile(passes=False)) == [True]
+
+
+def test_a_factory_that_tilelang_refuses_fails_every_time(bench, tmp_path):
+    refused = SCALE.replace(
+        "    return main", "    for _ in ():\n        pass\n    else:\n        return main"
+    )
+    script = write_script(tmp_path, "scale(64)", refused)
+    first, second = (build_script(bench, script, binaries=False).error for _ in range(2))
+    assert first and first.message == second.message
 
 
 PATCHED_PASS = """

@@ -33,6 +33,8 @@ class AppFrame(BaseApp, inherit_bindings=False):
     def __init__(self, bench: Bench, start_up: StartUp, contain_bugs: bool) -> None:
         super().__init__(bench, contain_bugs)
         self.start_up = start_up
+        self.project: Location | None = None
+        """The folder that was last opened as a project."""
         self.slots = Slots()
         self.background = Background(self.slots)
 

@@ -1,7 +1,6 @@
 """Sends a path to the pane for its kind, and asks for a path."""
 
 import importlib
-import os
 import posixpath
 from collections.abc import Callable, Sequence
 
@@ -71,15 +70,12 @@ def open_location(app: AppFrame, location: Location, beside: bool = False) -> No
 
 def show_project(app: AppFrame, folder: Location | None = None, beside: bool = False) -> None:
     from ktui.ui.shell import front_door
-    from ktui.worker.jobs.entries import marked_root
 
     def open_file(location: Location) -> None:
         open_location(app, location, beside)
 
-    # A project here is the one meant, also when its kernels run on another host.
-    if not (folder or app.start_up.folder) and marked_root(os.path.abspath("any.py")):
-        folder = Location(".")
-    front_door.show_project(app, folder or _default_folder(app), open_file, failure_shower(app))
+    app.project = folder or app.project
+    front_door.show_project(app, app.project or _default_folder(app), open_file, failure_shower(app))
 
 
 def _default_folder(app: AppFrame) -> Location:

@@ -36,7 +36,7 @@ class Builds:
 
     def __init__(self, run: RunState) -> None:
         self._run = run
-        store = Store(store_folder())
+        self.store = store = Store(store_folder())
         run.guard.cache_folders.append(store.folder)
         self._lowerings = Lowerings(run, store)
         self._binaries = Binaries(store, run.request.reuse)

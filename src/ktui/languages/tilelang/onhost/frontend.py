@@ -16,6 +16,7 @@ from tilelang.jit import JITImpl, JITKernel
 
 from ktui.languages.tilelang.onhost import compiler_warnings
 from ktui.languages.tilelang.onhost.capture import Capture
+from ktui.languages.tilelang.onhost.factories import defer_rewriting
 from ktui.languages.tilelang.onhost.library_state import LIBRARY
 from ktui.languages.tilelang.onhost.warm_up import warm_up
 from ktui.model.request import TargetSpec
@@ -40,6 +41,8 @@ class TileLangFrontend(Frontend):
     def install(self, run: ScriptRun) -> None:
         Capture(run).install()
         LIBRARY.watch(run)
+        if run.request.reuse and not run.request.reuse.is_renewing:
+            defer_rewriting(run.builds.store)
         run.helpers.watch(tilelang.utils.tensor, "torch_assert_close", also_in="tilelang")
         run.kernel_types += [JITKernel, JITImpl]
         run.reference_parameters.append("reference_program")
