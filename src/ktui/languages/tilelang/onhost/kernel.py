@@ -106,7 +106,7 @@ class TileLangKernel(HostKernel):
             progress()
             return preview.launcher(self.program, self._through_c())
         with refusing():
-            self.simulation.require_modelled()
+            self.simulation.prepare(searches=self.is_listed)
         return preview.launcher(self.program, self._simulate)
 
     @refusing()

@@ -144,9 +144,12 @@ class Simulation:
         if self._lowered is None:
             raise UnmodelledError("this target's lowered IR")
 
-    def require_modelled(self) -> None:
-        """Raises `UnmodelledError` if no launch of the kernel could be run."""
+    def prepare(self, searches: bool) -> None:
+        """Does the work that needs no arguments. Raises `UnmodelledError` if no launch could be run."""
         self._at_first_modelled_stage(_Findings(), lambda _: None)
+        with contextlib.suppress(UnmodelledError):
+            if searches and _has_shared_memory(self.written()):
+                self.stage("skeleton")
 
     def run(self, args: Sequence[Any], fresh: Collection[int], searches: bool) -> FaultSearch:
         """Runs every block. If it raises `UnmodelledError`, the tensors are as they were."""

@@ -51,6 +51,14 @@ def with_both_vector_units(grid: ir.Grid) -> ir.Grid:
         return grid
     if not ir.is_one(grid.blocks[2]) or any("atomic" in call.name for call in ir.calls(grid.body)):
         raise UnmodelledError("a dual copy beside atomics or in a grid of three axes")
+    stores = [stmt for stmt in ir.statements(grid.body) if isinstance(stmt, ir.Store)]
+    written = {stmt.target.buffer.data for stmt in stores if stmt.target.buffer.scope == "global"}
+    read = {
+        part.buffer.data for part in ir.nodes(*(stmt.value for stmt in stores)) if isinstance(part, ir.Load)
+    }
+    if written & read:
+        # The Cube's work is done once for each vector unit, which is right only if it can be repeated.
+        raise UnmodelledError("a dual copy in a kernel that updates a tensor in place")
     return replace(grid, blocks=[*grid.blocks[:2], ir.integer(2)])
 
 
