@@ -155,6 +155,17 @@ def narrow_types():
 
 
 @tilelang.jit(out_idx=[-1])
+def promoted_shift():
+    @T.prim_func
+    def main(x: T.Tensor((32,), "uint8"), y: T.Tensor((32,), "int32")):
+        with T.Kernel(1, threads=32):
+            thread = T.get_thread_binding()
+            y[thread] = T.cast(x[thread] << T.uint8(4), "int32")
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1])
 def tf32_product():
     @T.prim_func
     def main(a: square_matrix(), c: square_matrix()):
@@ -210,6 +221,8 @@ e5m2, whole, halves = narrow_types()(x)
 same(e5m2.float(), (x * 1e5).clamp(-57344, 57344).to(torch.float8_e5m2).float())
 same(whole, (x * 2e9).double().clamp(-(2**31), 2**31 - 1).int())
 same(halves, x.view(torch.int16))
+octets = torch.arange(200, 232, dtype=torch.uint8).cuda()
+same(promoted_shift()(octets), octets.int() << 4)
 cut = (square.view(torch.int32) & -8192).view(torch.float32).double()
 same(tf32_product()(square), (cut @ cut.T).float(), rtol=1e-5, atol=1e-4)
 # Each instruction adds 0.25, which is less than half a step at 1024.

@@ -20,11 +20,16 @@ from ktui.languages.tilelang.onhost.simulator.numbers import (
 )
 from ktui.languages.tilelang.onhost.simulator.state import THREAD, Lanes, Operation, at_lane, first_lane
 
+_PROMOTED = ("int8", "uint8", "int16", "uint16")
+"""C computes with these as `int`, and kernels rely on it. They are narrowed when stored, bound or cast."""
+
 
 def evaluate(lanes: Lanes, expr: ir.Expr) -> Any:
     if isinstance(expr, ir.Call):
         if function := maths.FUNCTIONS.get(expr.name):
             operands = [widened(evaluate(lanes, arg)) for arg in expr.args]
+            if expr.dtype in _PROMOTED and expr.name in maths.C_OPERATORS:
+                return function(*(operand.astype(np.int32) for operand in operands))
             result = function(*operands)
             if expr in lanes.launch.checked_for_overflow:
                 _check_overflow(lanes, expr, operands, result)
@@ -45,6 +50,12 @@ def evaluate(lanes: Lanes, expr: ir.Expr) -> Any:
     values = access.load(lanes, address, fallback=evaluate(lanes, safe) if safe else 0)
     # What is the same in all lanes is quicker as a scalar.
     return values.reshape(())[()] if values.size == 1 else values
+
+
+def as_declared(lanes: Lanes, expr: ir.Expr) -> Any:
+    """Evaluates an expression whose width matters."""
+    value = evaluate(lanes, expr)
+    return cast(value, element_type(expr.dtype)) if expr.dtype in _PROMOTED else value
 
 
 def values_of(lanes: Lanes, exprs: Sequence[ir.Expr]) -> list[Any]:
@@ -167,7 +178,7 @@ def _ramp(lanes: Lanes, call: ir.Call) -> Value:
 
 
 def _shuffle(lanes: Lanes, call: ir.Call) -> Value:
-    vectors = values_of(lanes, call.args)
+    vectors = [as_declared(lanes, arg) for arg in call.args]
     shape = joint_shape((1,) * lanes.rank, *vectors)[:-1]
     widths = (split_type(arg.dtype)[1] for arg in call.args)
     whole = [np.broadcast_to(vector, (*shape, width)) for vector, width in zip(vectors, widths, strict=True)]
@@ -177,7 +188,7 @@ def _shuffle(lanes: Lanes, call: ir.Call) -> Value:
 def _let(lanes: Lanes, call: ir.Call) -> Value:
     var, value, body = call.args
     assert isinstance(var, ir.Var)
-    lanes.env[var] = evaluate(lanes, value)
+    lanes.env[var] = as_declared(lanes, value)
     return evaluate(lanes, body)
 
 
@@ -185,7 +196,7 @@ def _reinterpret(lanes: Lanes, call: ir.Call) -> Value:
     (source,) = call.args
     if "handle" in (source.dtype, call.dtype):
         raise UnmodelledError("a conversion between a pointer and a number")
-    return reinterpreted(evaluate(lanes, source), source.dtype, call.dtype, lanes.rank)
+    return reinterpreted(as_declared(lanes, source), source.dtype, call.dtype, lanes.rank)
 
 
 def _offset_pointer(lanes: Lanes, call: ir.Call) -> Pointer:
@@ -235,7 +246,7 @@ OPERATIONS: dict[str, Operation] = {
     "any_of": _any_or_all,
     "all_of": _any_or_all,
     **{
-        name: lambda lanes, call: maths.ON_BITS[call.name](*values_of(lanes, call.args))
+        name: lambda lanes, call: maths.ON_BITS[call.name](*(as_declared(lanes, arg) for arg in call.args))
         for name in maths.ON_BITS
     },
 }

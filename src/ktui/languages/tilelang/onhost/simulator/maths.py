@@ -109,6 +109,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 FUNCTIONS.update({f"__{name}": FUNCTIONS[name] for name in ("exp", "exp10", "log", "log2", "log10")})
 FUNCTIONS.update({f"__{name}": FUNCTIONS[name] for name in ("sin", "cos", "tan")})
 
+C_OPERATORS = frozenset(
+    ("Add", "Sub", "Mul", "Div", "Mod", "FloorDiv", "FloorMod", "shift_left", "shift_right")
+) | {f"bitwise_{name}" for name in ("and", "or", "xor", "not")}
+
 ON_BITS: dict[str, Callable[..., Any]] = {"pack_b16": _pack_halves}
 """These take their operands as they are."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ktui.languages.tilelang.onhost.simulator import access, ir
 from ktui.languages.tilelang.onhost.simulator.barriers import Waits
-from ktui.languages.tilelang.onhost.simulator.evaluate import address_of, evaluate, values_of
+from ktui.languages.tilelang.onhost.simulator.evaluate import address_of, as_declared, evaluate, values_of
 from ktui.languages.tilelang.onhost.simulator.flow import Flow
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.memory import POISON, Mask, Pointer, Space, Storage, along, both
@@ -176,7 +176,7 @@ def _store(lanes: Lanes, stmt: ir.Store) -> None:
 
 
 def _bind(lanes: Lanes, stmt: ir.Bind) -> None:
-    value: Any = evaluate(lanes, stmt.value)
+    value: Any = as_declared(lanes, stmt.value)
     if isinstance(value, Pointer) and value.storage.space == "shared":
         # This is how the buffers that were merged into one allocation get their names back.
         value = Pointer(value.storage, value.offset, value.dtype, stmt.var.name, origin=value.offset)
