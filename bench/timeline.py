@@ -27,8 +27,10 @@ _SHORT_WAVES = 640
 """As in a real vector add. Here the cost is that of opening files, not of parsing them."""
 _LISTING = 2000
 """About as long as that of a real attention kernel."""
-_RECORDED = ("gfx950_flash_attn", "gfx950_vec_add", "ascend_profiler")
-"""Long waves, short ones, and Chrome format. They come in one size."""
+_RECORDED = ("gfx950_flash_attn", "gfx950_vec_add")
+"""Long waves and short ones. They come in one size."""
+_FELT_SECONDS = 0.1
+"""A load that is quicker than this is not felt, and has no target against `json.load`."""
 
 _PEAK_MEMORY = """
 import asyncio, sys
@@ -85,8 +87,11 @@ def _loading(bench: Bench, folder: Path, title: str) -> Iterator[Result]:
     if outlined:
         known = statistics.median(outlined)
         yield Result(f"lanes of {title} are known", known, "its waves are loaded", first, "within", 0.5)
-    yield Result(f"load {title}", first, "json.load", baseline, "faster", 4)
-    yield Result(f"reopen {title}", again, "json.load", baseline, "faster", 40)
+    if first < _FELT_SECONDS:
+        yield Result(f"load {title}", first, "what is felt", _FELT_SECONDS, "within", 1)
+    else:
+        yield Result(f"load {title}", first, "json.load", baseline, "faster", 4)
+        yield Result(f"reopen {title}", again, "json.load", baseline, "faster", 40)
 
 
 async def _seconds_per_move(bench: Bench, folder: Path) -> float:

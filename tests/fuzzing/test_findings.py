@@ -91,7 +91,7 @@ def test_a_row_added_below_msprofs_tasks_is_no_launch(footer):
 
 def test_a_last_comma_in_a_trace_is_no_cut():
     file = chrome_file.parse("t", b'{"traceEvents": [{"ph": "X", "ts": 1}],}')
-    assert (len(file.events), file.cut_off) == (1, False)
+    assert (len(file.gathered.span_key), file.cut_off) == (1, False)
 
 
 def test_a_saved_profile_with_a_count_that_no_float_holds():

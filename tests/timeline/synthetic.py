@@ -17,6 +17,25 @@ BODY = [
 BRANCH = ("s_cbranch_scc1 65528", 7, 0, 4)
 
 
+def write_torch_trace(path, kernels):
+    """For each kernel, torch.profiler writes the launch, the kernel, and a flow's two ends between them."""
+    launch = (
+        '{{"ph":"X","cat":"cuda_runtime","name":"cudaLaunchKernel","pid":77,"tid":78,"ts":{t}.125,"dur":3.5,'
+        '"args":{{"External id":{n},"cbid":211,"correlation":{n}}}}},\n'
+        '{{"ph":"s","id":{n},"pid":77,"tid":78,"ts":{t}.125,"cat":"ac2g","name":"ac2g"}},\n'
+        '{{"ph":"X","cat":"kernel","name":"void at::elementwise_kernel<128, {k}>(int, float*)","pid":0,'
+        '"tid":7,"ts":{u}.5,"dur":6.25,"args":{{"External id":{n},"device":0,"stream":7,"correlation":{n},'
+        '"registers per thread":32,"shared memory":0,"grid":[512,1,1],"block":[128,1,1]}}}},\n'
+        '{{"ph":"f","id":{n},"pid":0,"tid":7,"ts":{u}.5,"cat":"ac2g","name":"ac2g","bp":"e"}},\n'
+    )
+    with path.open("w") as file:
+        file.write('{"schemaVersion":1,"traceEvents":[\n')
+        for n in range(kernels):
+            file.write(launch.format(n=n, k=n % 40, t=(t := 6_200_000_000_000 + 10 * n), u=t + 5))
+        file.write('{"ph":"M","name":"process_name","pid":0,"args":{"name":"GPU 0"}}],"traceName":"t"}')
+    return path
+
+
 def dump(path, document):
     path.write_text(json.dumps(document, separators=(",", ":")))
 

@@ -1,12 +1,13 @@
 import gzip
 import json
 import struct
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktui.analysis.timeline import chrome_file
+from ktui.analysis.timeline import chrome_events, chrome_file
 from ktui.analysis.timeline.chrome_export import chrome_chunks, restore
 from ktui.analysis.timeline.chrome_reader import read_chrome
 from ktui.analysis.timeline.dialects import Dialect
@@ -17,7 +18,7 @@ from ktui.model.task import Task
 from ktui.workbench.files.kinds import kind_of, probe
 from ktui.workbench.timeline.study import study_trace
 from tests.support import needs
-from tests.timeline.synthetic import write_trace
+from tests.timeline.synthetic import write_torch_trace, write_trace
 
 
 def span(name, ts, dur, **fields):
@@ -242,3 +243,28 @@ def test_a_span_of_negative_duration_is_kept_and_counted(read, saved):
     timeline = read(saved([span("a", 1, 2), span("b", 4, -3)]))
     assert listed(timeline) == [("a", 0, 2000), ("b", 3000, 0)]
     assert timeline.losses == ("Drawn with no length: 1 span of negative duration.",)
+
+
+def test_a_trace_read_in_batches_with_its_arguments_on_disk(monkeypatch, read, tmp_path):
+    monkeypatch.setattr(chrome_file, "_BATCH_BYTES", 3000)
+    monkeypatch.setattr(chrome_events, "_SPILLED_BYTES", 1000)
+    path = write_torch_trace(tmp_path / "t.json", 500)
+    for timeline in (read(path), read(path)):
+        assert listed(timeline)[499][1:] == (4_995_375, 6250) and not timeline.losses
+        numbers = [
+            [json.loads(timeline.events.detail(e))["correlation"] for e in link] for link in timeline.links
+        ]
+        assert numbers == [[n, n] for n in range(500)]
+
+
+@given(st.lists(EVENTS, max_size=25), st.sampled_from(["}, {", [{}, {}], float("nan")]), st.integers(0, 300))
+def test_batches_give_what_the_whole_document_gives(events, awkward, cut):
+    spans = [span("a", n, 1, args={"x": awkward if n % 7 == 6 else n}) for n in range(20)]
+    data = json.dumps({"other": {"a": [{}, {}]}, "traceEvents": [*spans, *events], "z": [{}, {}]}).encode()
+    found = []
+    for size in (100, 2**20):
+        with mock.patch.object(chrome_file, "_BATCH_BYTES", size):
+            file = chrome_file.parse("t", data[: len(data) - (0 if isinstance(awkward, float) else cut)])
+        timeline = read_chrome("t", file, Dialect(), Task())
+        found.append((listed(timeline), timeline.losses, timeline.links.tolist()))
+    assert found[0] == found[1]

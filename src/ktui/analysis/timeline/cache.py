@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -23,6 +23,7 @@ SIZE_LIMIT = 4 * 2**30
 _MAGIC = b"ktuiTL05"
 _TRAILER = struct.Struct("<Q8s")
 _ALIGNMENT = 64
+_COPIED_ITEMS = 2**22
 _WITHOUT_REFERENCES = 2
 """The last version of `marshal` in which equal values give equal bytes. It is quicker than `repr`."""
 
@@ -68,12 +69,23 @@ def _store(path: Path, timeline: Timeline) -> None:
 
             def place(array: Array) -> tuple[str, tuple[int, ...], int]:
                 offset = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
-                file.write(np.ascontiguousarray(array).data)
+                _write(file, array)
                 return array.dtype.str, array.shape, offset
 
             header = msgspec.msgpack.encode(timeline, enc_hook=place)
             file.write(header + _TRAILER.pack(file.tell(), _MAGIC))
         _evict(path.parent)
+
+
+def _write(file: IO[bytes], array: Array) -> None:
+    """The pages of an array that is mapped from a file are let go as they are copied."""
+    mapping = getattr(array.base, "obj", None)
+    if not isinstance(mapping, mmap.mmap):
+        file.write(np.ascontiguousarray(array).data)
+        return
+    for start in range(0, len(array), _COPIED_ITEMS):
+        file.write(array[start : start + _COPIED_ITEMS].data)
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _evict(folder: Path) -> None:

@@ -112,9 +112,12 @@ def restore(name: str, file: ChromeFile) -> Timeline:
         if version > FORMAT_VERSION:
             raise InputError(f"{name} is a version {version} timeline.", "Upgrade ktui.")
         timeline = msgspec.json.decode(file.ktui, type=_Header, dec_hook=_array).timeline
-        spans = [event for event in file.events if event.ktui]
-        events = Events(*np.array([event.ktui for event in spans], np.int64).reshape(-1, 4).T.copy())
-        details = [bytes(event.args) for event in spans]
+        gathered = file.gathered
+        events = Events(*gathered.exact.take().reshape(-1, 4).T.copy())
+        text, ends = gathered.take_details().tobytes(), gathered.detail_ends.take().tolist()
+        details = [text[start:end] for start, end in itertools.pairwise([0, *ends])]
+        if len(details) != len(events):
+            raise ValueError("some of its spans are not ktui's")
         if timeline.is_program:
             # Most only repeat their figures for Perfetto.
             figure = f'"{timeline.unit}"'.encode()

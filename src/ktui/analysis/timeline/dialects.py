@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple
 from ktui.analysis.timeline.chrome_file import ChromeFile
 from ktui.model.timeline import COPY_PIPE, DEVICE_PIPES, FILL_PIPE, KERNEL_PIPE, Kind, Site, Unit
 
-SNIFFED_EVENTS = 5000
 PROGRAM_NOTE = "The host's calls are classed as other. A kernel's class is guessed from its name."
 _OLD_CATEGORIES = {"Kernel": KERNEL_PIPE, "Memcpy": COPY_PIPE, "Memset": FILL_PIPE}
 
@@ -88,7 +87,7 @@ class Proton(Dialect):
 
 
 def common_dialect(file: ChromeFile) -> Dialect:
-    sample = file.events[:SNIFFED_EVENTS]
-    if any(isinstance(event.pid, str) and _PROTON_PROCESS.search(event.pid) for event in sample):
+    keys = file.gathered.keys
+    if any(_PROTON_PROCESS.search(key.thread[0]) for key in keys):
         return Proton()
-    return Torch() if any(str(event.cat) in Torch.CATEGORIES for event in sample) else Dialect()
+    return Torch() if any(key.category in Torch.CATEGORIES for key in keys) else Dialect()

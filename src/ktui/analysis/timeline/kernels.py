@@ -71,14 +71,12 @@ def gpu_work(timeline: Timeline, totals: Totals, ranges: Sequence[Range]) -> Gpu
     devices, gaps = [], list[Gap]()
     for name, lanes in groups.items():
         work = _events(timeline, lanes, on_device)
+        in_kernels = _covered(timeline, work[is_kernel[timeline.events.site[work]]]).within(ranges).length
         busy = _covered(timeline, work)
         if busy.length:
-            whole = Stretches(busy.starts[:1], busy.ends[-1:]).within(ranges)
+            span = Stretches(busy.starts[:1], busy.ends[-1:]).within(ranges).length
             idle = Stretches(busy.ends[:-1], busy.starts[1:]).within(ranges)
-            in_kernels = _covered(timeline, work[is_kernel[timeline.events.site[work]]]).shared_with(whole)
-            devices.append(
-                DeviceTime(name, whole.length, busy.shared_with(whole), in_kernels, len(idle.starts))
-            )
+            devices.append(DeviceTime(name, span, span - idle.length, in_kernels, len(idle.starts)))
             gaps += _longest_gaps(timeline, name, idle, work)
     short = short_names(timeline.sites[site].text for site in np.flatnonzero(is_kernel).tolist())
     texts = ((site, timeline.sites[site].text) for site in np.flatnonzero(on_device).tolist())
@@ -102,7 +100,7 @@ def _covered(timeline: Timeline, events: Array) -> Stretches:
 
 
 def _longest_gaps(timeline: Timeline, device: str, idle: Stretches, work: Array) -> Iterator[Gap]:
-    longest = np.argsort(idle.starts - idle.ends, kind="stable")[:LISTED_GAPS]
+    longest = np.argsort(idle.starts - idle.ends, kind="stable")[:LISTED_GAPS].copy()
     starts, ends, events = idle.starts[longest], idle.ends[longest], timeline.events
     earlier = _nearest(events.start[work] + events.duration[work], starts, back=True)
     later = _nearest(events.start[work], ends, back=False)

@@ -1,5 +1,6 @@
 """The time that a set of stretches covers, counting an overlap once."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,16 +10,22 @@ from ktui.model.timeline import Array
 
 class Stretches:
     def __init__(self, starts: Array, ends: Array) -> None:
-        order = np.argsort(starts, kind="stable")
-        starts, reached = starts[order], np.maximum.accumulate(ends[order])
-        opens = np.ones(len(starts), bool)
-        opens[1:] = starts[1:] > reached[:-1]
-        self.starts, self.ends = starts[opens], reached[np.roll(opens, -1)]
-        self._earlier = np.append(0, np.cumsum(self.ends - self.starts))
+        if (starts[1:] < starts[:-1]).any():
+            order = np.argsort(starts, kind="stable")
+            starts, ends = starts[order], ends[order]
+        if (starts[1:] <= ends[:-1]).any():
+            reached = np.maximum.accumulate(ends)
+            opens = np.append(True, starts[1:] > reached[:-1])
+            starts, ends = starts[opens], reached[np.roll(opens, -1)]
+        self.starts, self.ends = starts, ends
 
     @property
     def length(self) -> int:
-        return int(self._earlier[-1])
+        return int((self.ends - self.starts).sum())
+
+    @functools.cached_property
+    def _earlier(self) -> Array:
+        return np.append(0, np.cumsum(self.ends - self.starts))
 
     def before(self, times: Array) -> Array:
         """Returns how much they cover before each time."""

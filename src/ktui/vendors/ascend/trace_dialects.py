@@ -74,5 +74,5 @@ class Profiler(Torch):
 def recognise(file: ChromeFile) -> Dialect | None:
     if file.profiling_type == "op":
         return Simulator()
-    names = (e.arguments().get("name") for e in file.events if e.ph == "M" and e.name == "process_name")
+    names = (e.arguments().get("name") for key, _, e in file.gathered.others if key.name == "process_name")
     return Profiler() if any(name in ("Ascend Hardware", "CANN") for name in names) else None

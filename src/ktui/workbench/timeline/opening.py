@@ -13,7 +13,7 @@ from ktui.model.location import LOCAL, Location
 from ktui.model.probe import Probe
 from ktui.model.task import Task
 from ktui.model.timeline import Timeline
-from ktui.storage.files import read_bytes, read_text
+from ktui.storage.files import read_text
 from ktui.vendors.features.static_order import StaticOrder
 from ktui.vendors.features.traces import TraceOptions, TracePart, TraceRequest, Traces
 from ktui.vendors.registry import features
@@ -143,7 +143,7 @@ class _Finder:
         copy, name = self.bench.fetch(Location(path, self.host), self.task), posixpath.basename(path)
 
         def read() -> Timeline:
-            file = chrome_file.parse(name, read_bytes(copy, chrome_file.SIZE_LIMIT))
+            file = chrome_file.read(name, copy, self.task)
             if file.ktui:
                 return chrome_export.restore(name, file)
             dialect = next(filter(None, (reader.dialect(file) for reader in features(Traces))), None)
