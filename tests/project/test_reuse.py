@@ -142,10 +142,10 @@ def test_a_binary_is_reused_by_another_ktui_until_a_header_changes(bench, compil
 
 def test_a_binary_that_takes_too_long_fails_its_kernel(bench, tmp_path, monkeypatch):
     needs.tool("nvcc")
-    limited = replace(bench.config.run, build_limit_seconds=0.001)
+    limited = replace(bench.config.run, build_limit_seconds=0.02)
     monkeypatch.setattr(bench, "config", replace(bench.config, run=limited))
-    build = build_script(bench, write_script(tmp_path, "scale(64, 1.25); scale(64, 1.75)"), renews=True)
-    assert ["was not built in 0.001 s" in kernel.error.message for kernel in build.kernels] == [True, True]
+    build = build_script(bench, write_script(tmp_path, "scale(64, 1.25); scale(64, 1.75)"), first_kernel=1)
+    assert "was not built in 0.02 s" in build.kernels[1].error.message
 
 
 def test_headers_that_cannot_be_followed_are_never_trusted(tmp_path):

@@ -49,7 +49,7 @@ class Builds:
 
     def build_all(self, kernels: Sequence[HostKernel]) -> None:
         """Builds side by side, the kernel in view first, once the script has ended."""
-        run, limit = self._run, self._run.request.build_limit
+        run = self._run
         ordered = sorted(kernels, key=lambda kernel: kernel.index != run.request.first_kernel)
         work = []
         for kernel in ordered if len(ordered) > 1 else ():
@@ -59,16 +59,15 @@ class Builds:
                     work.append((backend, unit))
         with self._binaries.started(work):
             for kernel in ordered:
-                with deadline(
-                    limit, f"Its binary was not built in {limit or 0:g} s (run.build_limit_seconds)."
-                ):
-                    self.build(kernel)
+                self.build(kernel, run.request.build_limit)
 
-    def build(self, kernel: HostKernel) -> None:
+    def build(self, kernel: HostKernel, seconds: float | None = None) -> None:
         """Builds a lowered kernel, where the host has a compiler for it."""
         with self._compiling(kernel) as compilation:
             backend = self._backend_for(kernel)
-            kernel.build(backend, compilation)
+            too_slow = f"Its binary was not built in {seconds or 0:g} s (run.build_limit_seconds)."
+            with deadline(seconds, too_slow) if seconds else contextlib.nullcontext():
+                kernel.build(backend, compilation)
             if kernel.built and not backend.was_stored:
                 self._note_rebuilt(kernel)
             self._report_binary(kernel)

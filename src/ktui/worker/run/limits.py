@@ -24,14 +24,14 @@ class ScriptStopped(BaseException):
 
 
 @contextmanager
-def deadline(seconds: float | None, message: str) -> Iterator[None]:
+def deadline(seconds: float, message: str) -> Iterator[None]:
     """Raises `TooSlowError` in the main thread. It uses the `Clock`'s timer, so that must be idle."""
 
     def expire(*_: object) -> NoReturn:
         raise TooSlowError(message)
 
     signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds or 0)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
     finally:
