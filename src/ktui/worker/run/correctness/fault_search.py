@@ -35,14 +35,14 @@ def search_device_launches(run: RunState) -> None:
     for kernel in run.kernels:
         if kernel.launched and run.on_device(kernel) and kernel.inputs is not None and not kernel.error:
             run.context.progress(f"Searching {kernel.name} for faults")
-            _search(run, kernel, [on_host(arg, has_values=True) for arg in kernel.inputs])
+            _search(run, kernel, kernel.inputs)
             report_search(run, kernel)
 
 
 def _search(run: RunState, kernel: HostKernel, args: list[Any]) -> None:
     """The script's own verdict comes first: a search that breaks must not turn it into a crash."""
     try:
-        kernel.search_for_faults(args, place_of)
+        kernel.search_for_faults([on_host(arg, has_values=True) for arg in args], place_of)
     except Exception as error:
         kernel.note_search(FaultSearch(gaps=(f"{NOT_AT_ALL}: {run.script.headline(error)}",)))
 
