@@ -40,6 +40,8 @@ gpu-test:
 corpus: setup
 	$(BIN)/python -m corpus.code_objects $(AITER)
 	$(BIN)/python -m corpus.assembly $(AITER)
+	$(BIN)/python -m corpus.wait_states
+	$(BIN)/python -m corpus.rebuilds 200 $(AITER)
 
 # TILELANG is a checkout of tile-ai/tilelang.
 examples: setup

@@ -1,5 +1,6 @@
 """Layout and checks of a large kernel, and the map of a large grid."""
 
+import itertools
 import random
 import shutil
 import subprocess
@@ -18,6 +19,23 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.binary import assemble_file
 
 INSTRUCTIONS = 30_000
+_LOOPS = 1500
+_GFX942 = """.amdgcn_target "amdgcn-amd-amdhsa--gfx942"
+// ktui: workgroup=256
+.globl k
+k:
+{body}
+s_endpgm
+.rodata
+.p2align 6
+.amdhsa_kernel k
+.amdhsa_user_sgpr_kernarg_segment_ptr 1
+.amdhsa_next_free_vgpr 256
+.amdhsa_next_free_sgpr 16
+.amdhsa_accum_offset 128
+.amdhsa_group_segment_fixed_size 8192
+.end_amdhsa_kernel
+"""
 _SAMPLES = packaged_folder("samples") / "assembly"
 
 
@@ -44,26 +62,65 @@ def unrolled_kernel(instructions: int) -> str:
     return (_SAMPLES / "hazard_gfx1250.s").read_text().replace("    s_endpgm", "\n".join(lines))
 
 
-def _analysis(bench: Bench, folder: Path, scale: int) -> Result | Skipped:
-    name = f"layout and checks of {INSTRUCTIONS * scale:,} instructions"
-    objdump = shutil.which("llvm-objdump-22") or shutil.which("llvm-objdump")
-    if objdump is None:
-        return Skipped(name, "llvm-objdump is not installed")
-    source, built = folder / "large.s", folder / "large.co"
-    source.write_text(unrolled_kernel(INSTRUCTIONS * scale))
-    if errors := assemble_file(bench, Location(str(source)), Location(str(built))).errors:
-        raise RuntimeError(errors[0])
+def matrix_kernel(instructions: int) -> str:
+    """An unrolled GEMM for gfx942, whose waves exchange tiles through a double buffer."""
+    lines = ["v_lshlrev_b32 v1, 4, v0", "v_xor_b32 v2, 1024, v1", "s_mov_b64 s[4:5], s[0:1]"]
+    for step in itertools.count():
+        half = 4096 * (step % 2)
+        lines += [f"global_load_dwordx4 v[4:7], v1, s[4:5] offset:{step % 256 * 16}", "s_waitcnt vmcnt(0)"]
+        lines += [f"ds_write_b128 v1, v[4:7] offset:{half}", "s_waitcnt lgkmcnt(0)", "s_barrier"]
+        lines += [f"ds_read_b64 v[{r}:{r + 1}], v2 offset:{half + r % 4 * 4}" for r in range(8, 24, 2)]
+        lines += ["s_waitcnt lgkmcnt(0)", "s_add_u32 s6, s6, 64"]
+        for tile in range(32):
+            sums, a, b = f"a[{4 * tile}:{4 * tile + 3}]", 8 + tile % 4 * 2, 16 + tile // 8 * 2
+            lines.append(f"v_mfma_f32_16x16x16_f16 {sums}, v[{a}:{a + 1}], v[{b}:{b + 1}], {sums}")
+        if len(lines) >= instructions:
+            break
+    return _GFX942.format(body="\n".join(lines))
 
+
+def overlapping_loops(count: int) -> str:
+    steps = (
+        f"L{n}: global_load_dword v{n % 100 + 2}, v0, s[0:1]\ns_cbranch_scc1 L{n // 2}\ns_waitcnt vmcnt(0)\n"
+        "ds_read_b32 v1, v0\ns_waitcnt lgkmcnt(0)"
+        for n in range(count)
+    )
+    return _GFX942.format(body="\n".join(steps))
+
+
+def _seconds_to_analyse(bench: Bench, source: Path) -> float:
     def analyse() -> None:
         parse_instruction.cache_clear()
         file = open_assembly(bench, Location(str(source)))
-        check_assembly(file)
-        assert all(access.addresses for access in find_layouts(file)[0].accesses)
+        assert not check_assembly(file).gaps
+        assert all(access.addresses for access in find_layouts(file)[0].accesses if access.space == "lds")
 
+    return median_seconds(analyse, 3)
+
+
+def _analysis(bench: Bench, source: Path, text: str, name: str) -> Result | Skipped:
+    objdump = shutil.which("llvm-objdump-22") or shutil.which("llvm-objdump")
+    if objdump is None:
+        return Skipped(name, "llvm-objdump is not installed")
+    built = source.with_suffix(".co")
+    source.write_text(text)
+    if errors := assemble_file(bench, Location(str(source)), Location(str(built))).errors:
+        raise RuntimeError(errors[0])
     baseline = median_seconds(
         lambda: subprocess.run([objdump, "-d", built], stdout=subprocess.DEVNULL, check=True), 3
     )
-    return Result(name, median_seconds(analyse, 3), "llvm-objdump -d", baseline, "within", 5)
+    return Result(name, _seconds_to_analyse(bench, source), "llvm-objdump -d", baseline, "within", 5)
+
+
+def _growth(bench: Bench, source: Path, scale: int) -> Result:
+    def seconds(count: int) -> float:
+        source.write_text(overlapping_loops(count))
+        return _seconds_to_analyse(bench, source)
+
+    name = f"layout and checks of {_LOOPS * scale:,} overlapping loops"
+    return Result(
+        name, seconds(_LOOPS * scale), "a tenth of them", seconds(_LOOPS * scale // 10), "within", 12
+    )
 
 
 def _map(bench: Bench, scale: int) -> Result:
@@ -82,5 +139,9 @@ def _map(bench: Bench, scale: int) -> Result:
 
 def measure(scale: int) -> Iterator[Result | Skipped]:
     with Bench() as bench, tempfile.TemporaryDirectory() as folder:
-        yield _analysis(bench, Path(folder), scale)
+        count = INSTRUCTIONS * scale
+        for target, kernel in (("gfx1250", unrolled_kernel), ("gfx942", matrix_kernel)):
+            name = f"layout and checks of {count:,} {target} instructions"
+            yield _analysis(bench, Path(folder, f"{target}.s"), kernel(count), name)
+        yield _growth(bench, Path(folder, "loops.s"), scale)
         yield _map(bench, scale)

@@ -77,6 +77,12 @@ def test_where_llvm_and_the_guide_differ_a_habit_is_one_remark():
     assert waits(habit, strict=True) == ["s_nop 1"] * 5
 
 
+def test_an_exec_mask_that_is_restored_is_no_hazard_for_a_lane_read():
+    code = "v_cmpx_eq_u32 exec, v7, s4 / s_mov_b64 exec, -1 / v_readfirstlane_b32 s3, v6"
+    assert [finding.severity for finding in check(code, "gfx942").findings] == ["info"]
+    assert waits(code.replace("exec, -1", "s[8:9], -1")) == waits(code, strict=True) == ["s_nop 2"]
+
+
 def test_a_run_of_loads_keeps_its_address_only_for_xnack():
     code = "s_load_dword s4, s[0:1] / s_load_dwordx2 s[0:1], s[0:1], 8"
     severities = [

@@ -66,13 +66,13 @@ class Code:
 
     def _jumps(self, written: Sequence[Instruction]) -> Jumps:
         spans, places = self._spans, self._source.places
-        indexes = {number: index for index, number in enumerate(itertools.chain(*spans))}
+        indexes = dict(zip(itertools.chain(*spans), itertools.count()))
         # Hand-written code may branch to its very end.
         indexes.setdefault(self.span.stop, len(written))
         own = {
-            index: indexes[places[number]]
-            for number, index in indexes.items()
-            if number in places and places[number] in indexes and index < len(written)
+            indexes[number]: indexes[places[number]]
+            for number in indexes.keys() & places.keys()
+            if places[number] in indexes and indexes[number] < len(written)
         }
         return Jumps(written, own, set(itertools.accumulate(map(len, spans))))
 

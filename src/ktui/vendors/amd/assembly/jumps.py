@@ -18,6 +18,7 @@ _REACH = 16
 """Instructions between an `s_getpc_b64` and the last one that completes its address."""
 _NAMES = re.compile(NAME)
 _SUMS = ("s_add", "s_sub")
+_MAY_NAME_A_PLACE = (*TAKES_A_LABEL, *_SUMS, "s_mov")
 
 _Frame = tuple[int, int]
 """Where a call returns to, and the first register of its return address."""
@@ -27,7 +28,7 @@ def named_places(instructions: Sequence[Instruction], labels: Mapping[str, int])
     """For each instruction that branches to a place in the code or adds the distance to one, that place."""
     places = {}
     for index, instruction in enumerate(instructions):
-        if not instruction.name.startswith((*TAKES_A_LABEL, *_SUMS, "s_mov")):
+        if not instruction.name.startswith(_MAY_NAME_A_PLACE):
             continue
         if instruction.name.startswith(TAKES_A_LABEL):
             names = [operand.text.strip('"') for operand in instruction.operands[-1:]]

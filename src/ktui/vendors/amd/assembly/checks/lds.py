@@ -33,9 +33,9 @@ def check_lds(code: Code, options: LaunchOptions, task: Task) -> LdsFindings:
     shapes = {
         index: (shape,) for index, both in shapes_in(code).items() for shape in both if shape.space == "lds"
     }
-    if not shapes:
-        return LdsFindings([], [], [])
     launch = code.launch
+    if not (any(shape.kind != "load" for (shape,) in shapes.values()) or (shapes and launch.lds_bytes)):
+        return LdsFindings([], [], [])
     size, is_stated = _workgroup(code, options)
     arguments = {**launch.values, **options.arguments}
     memory = KernelMemory(launch, size, options.grid or launch.grid, arguments)

@@ -35,7 +35,7 @@ _WRITES_A_BYTE = re.compile(r"v_cvt_(?:scalef32_)?sr_[fb][fp]8_")
 class Reason(NamedTuple):
     text: str
     is_disputed: bool = False
-    """LLVM waits here, but AMD's guide does not ask for it."""
+    """LLVM waits here, but AMD's guide does not ask for it, or AMD's own kernels do without."""
 
 
 MATRIX_RESULT = Reason("a matrix result")
@@ -60,6 +60,7 @@ CARRY = Reason("a VALU-written carry", is_disputed=True)
 PACKED_RESULT = Reason("a packed result", is_disputed=True)
 BESIDE_DPP = Reason("another operand of a DPP instruction, or a loaded one", is_disputed=True)
 M0_IN_BUFFER_LOAD = Reason("a new M0 in a buffer load to LDS", is_disputed=True)
+REPLACED = Reason("a VALU-written register that a scalar instruction has replaced since", is_disputed=True)
 REPLAY = Reason("a run of memory instructions that XNACK could not replay", is_disputed=True)
 
 Need = tuple[int, Reason, int]

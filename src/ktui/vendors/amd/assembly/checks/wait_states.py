@@ -7,7 +7,15 @@ from typing import NamedTuple
 from ktui.model.assembly import Problem, Severity
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.vendors.amd.assembly.checks.wait_state_rules import MASK, REPLAY, Reason, Role, needs, role_of
+from ktui.vendors.amd.assembly.checks.wait_state_rules import (
+    MASK,
+    REPLACED,
+    REPLAY,
+    Reason,
+    Role,
+    needs,
+    role_of,
+)
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.flow import Block
 from ktui.vendors.amd.isa.registers import REGISTER_COUNT, register_bits, register_names
@@ -89,6 +97,8 @@ def _spacings(code: Code, roles: list[Role], home: Block) -> Iterator[_Spacing]:
                 if exposed & second.touched and not (is_ordinary and second.is_plain):
                     for needed, reason, registers in needs(first, second, code.arch):
                         if needed > work and registers & exposed:
+                            if not registers & ~_replaced(roles, home, producer, index):
+                                reason = REPLACED
                             yield _Spacing(producer, index, needed, reason, registers & exposed, work, nops)
                     if second.matrix and first.matrix:
                         # From here on, the later result is the one to wait for.
@@ -105,6 +115,14 @@ def _spacings(code: Code, roles: list[Role], home: Block) -> Iterator[_Spacing]:
                     if (key := (successor, done, exposed, nops)) not in seen and len(seen) < _PATH_LIMIT:
                         seen.add(key)
                         paths.append((successor, successor.start, done, exposed, nops))
+
+
+def _replaced(roles: list[Role], block: Block, producer: int, consumer: int) -> int:
+    """The registers that scalar instructions write between two instructions of one block."""
+    registers = 0
+    for role in roles[producer + 1 : consumer] if consumer < block.end else ():
+        registers |= role.writes if role.unit == "salu" else 0
+    return registers
 
 
 def _skipped_branch(roles: list[Role], block: Block, successor: Block) -> int:
@@ -136,20 +154,22 @@ def _replays(roles: list[Role], block: Block) -> Iterator[_Spacing]:
 
 
 def _disputed(code: Code, shortages: list[tuple[_Spacing, int]], slips: int) -> Iterator[Problem]:
-    """Where LLVM and AMD's guide differ, a kernel is held to the one that it mostly follows.
+    """Where LLVM and AMD's kernels differ, a kernel is held to the one that it mostly follows.
 
-    With more shortages than `slips`, it is taken to be written to the guide.
+    With more shortages than `slips`, it is taken to be written as those kernels are.
     """
     counts = Counter(spacing.reason for spacing, _ in shortages)
     remarked = set()
     for spacing, short in shortages:
         reason = spacing.reason
         if len(shortages) <= slips or (reason is MASK and counts[MASK] <= _MASKS_BY_MISTAKE):
-            yield _too_close(code, spacing, short, "warning", "LLVM waits here; AMD's guide does not ask to.")
+            yield _too_close(
+                code, spacing, short, "warning", "LLVM waits here; AMD's own kernels often do not."
+            )
         elif reason not in remarked and spacing.registers:
             remarked.add(reason)
             places = plural(counts[reason], "place")
-            remark = f"LLVM would wait in {places} like this, but AMD's guide does not ask to."
+            remark = f"LLVM would wait in {places} like this, but AMD's own kernels often do not."
             yield _too_close(code, spacing, short, "info", remark)
 
 

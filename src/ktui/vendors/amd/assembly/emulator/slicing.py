@@ -28,7 +28,12 @@ def slice_for_accesses(code: Code, shapes: Mapping[int, Sequence[Shape]]) -> Sli
     """`shapes` has the accesses of interest, by index."""
     decoded = code.decoded
     instructions, effects = decoded.instructions, decoded.effects
-    targets = {i: address_reads(instructions[i], shapes[i][0], effects[i].reads) for i in shapes}
+    # Unrolled code repeats its instructions, which are then one object.
+    distinct = {id(instructions[i]): i for i in shapes}
+    reads_of = {
+        key: address_reads(instructions[i], shapes[i][0], effects[i].reads) for key, i in distinct.items()
+    }
+    targets = {i: reads_of[id(instructions[i])] for i in shapes}
     predecessors = predecessors_of([block for block in decoded.blocks if block.rank >= 0])
     masked = _maybe_masked(code)
     steps: dict[Block, list[tuple[int, int]]] = {}

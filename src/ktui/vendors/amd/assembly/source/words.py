@@ -62,6 +62,8 @@ def resolve_distances(source: Source, encode: Callable[[Sequence[str]], Mapping[
     instructions = [statement.instruction for statement in source.statements]
     branches, computes = [], False
     for index, instruction in enumerate(instructions):
+        if not instruction.name.startswith("s_"):
+            continue
         if instruction.name.startswith(TAKES_A_LABEL):
             if instruction.operands and instruction.operands[-1].kind == "integer":
                 branches.append(index)
