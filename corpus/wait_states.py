@@ -23,12 +23,13 @@ def survey(clang: str, target: str, kernels: int) -> bool:
         spare += sum(finding.id == "spare-wait-states" for finding in report.findings)
         for problem in (*report.findings, *report.gaps):
             print(f"  {target} kernel {seed}, line {problem.line}: {problem.severity}: {problem.title}")
+        before = {(found.line, found.title) for found in report.hazards}
         for line, mnemonic, text in without_each(output):
             removed[mnemonic] += 1
-            if check_text(text).hazards:
+            if {(found.line, found.title) for found in check_text(text).hazards} - before:
                 caught[mnemonic] += 1
             else:
-                print(f"  {target} kernel {seed}, line {line}: no hazard without this {mnemonic}")
+                print(f"  {target} kernel {seed}, line {line}: no new hazard without this {mnemonic}")
     print(f"{target}: check clean: {share(clean, kernels)}; s_nops called too long: {spare}")
     for mnemonic, count in removed.items():
         print(f"{target}: {mnemonic} whose removal is a hazard: {share(caught[mnemonic], count)}")
