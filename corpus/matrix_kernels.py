@@ -1,5 +1,6 @@
 """Kernels with matrix instructions for gfx90a, gfx942 and gfx950. LLVM's `s_nop`s in them are the oracle."""
 
+import itertools
 import random
 import re
 from collections.abc import Iterator
@@ -58,7 +59,7 @@ _REMOVABLE = re.compile(r"\s*(s_nop|s_barrier)\b")
 
 
 def matrix_kernel(seed: int, target: str, statements: int = 16) -> str:
-    """It has no race, and needs each of its barriers."""
+    """As written, it has no race."""
     chance = random.Random(f"{target} {seed}")
     matrix = [
         *_EVERYWHERE,
@@ -84,8 +85,14 @@ def matrix_kernel(seed: int, target: str, statements: int = 16) -> str:
 
 
 def without_each(assembly: str) -> Iterator[tuple[int, str, str]]:
-    """The line of each `s_nop` and `s_barrier`, its mnemonic, and the code without it."""
+    """The line of each `s_nop` and `s_barrier`, its mnemonic, and the code without it.
+
+    Where the compiler has moved every LDS access out from between two barriers, either may go.
+    """
     lines = assembly.split("\n")
+    ordered = [index for index, line in enumerate(lines) if line.lstrip().startswith(("ds_", "s_barrier"))]
+    pairs = [pair for pair in itertools.pairwise(ordered) if all("s_barrier" in lines[n] for n in pair)]
+    doubled = set(itertools.chain(*pairs))
     for index, line in enumerate(lines):
-        if match := _REMOVABLE.match(line):
+        if index not in doubled and (match := _REMOVABLE.match(line)):
             yield index + 1, match[1], "\n".join([*lines[:index], "", *lines[index + 1 :]])
