@@ -105,10 +105,15 @@ def test_the_c_backend_does_not_pass_a_kernel_alone(bench, tmp_path):
     assert "race" in {fault.id for fault in kernel.faults}
 
 
-async def test_the_margin_marks_both_lines_of_a_race(bench, tmp_path):
+async def test_the_margin_marks_both_lines_of_a_race_and_a_key_steps_to_it(bench, tmp_path):
     script = write_script(tmp_path, CHECK, RACY, device="cpu")
     async with running(bench, script.location.path, size=(140, 40)) as screen:
         await screen.see("Compiled only", 60)
         await screen.press("r")
         await screen.see("✗ 1 fault", 60)
         await screen.until(lambda: screen.text().count("✗ race") == 2)
+        await screen.press(screen.pane.key("show_debug"), "X")
+        await screen.see("step 1/2", 60)
+        await screen.press("n", "F")
+        await screen.see("step 1/2")
+        await screen.see("✗ held[")

@@ -92,6 +92,10 @@ class Step:
     faults: tuple[Fault, ...] = ()
     writes_element: bool = False
     """Whether it wrote the element that was asked about."""
+    last_line: int = 0
+
+    def has_line_of(self, fault: Fault) -> bool:
+        return any(self.line <= line <= max(self.line, self.last_line) for line in fault.lines)
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ class Stepping(Vertical):
             is_seen = any(one.id == fault.id for step in self._recording.steps for one in step.faults)
             self._first(
                 lambda step: (
-                    any(one.id == fault.id for one in step.faults) if is_seen else step.line in fault.lines
+                    any(one.id == fault.id for one in step.faults) if is_seen else step.has_line_of(fault)
                 ),
                 fault.message,
             )
@@ -203,7 +203,7 @@ class Stepping(Vertical):
                 ("  ", ""),
             )
         ]
-        faults = [one for one in self._kernel.faults if step.line in one.lines] if self._kernel else []
+        faults = [one for one in self._kernel.faults if step.has_line_of(one)] if self._kernel else []
         return [
             where,
             [(f"{step.line}  ", "muted"), (text, "")],

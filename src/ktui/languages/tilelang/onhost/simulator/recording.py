@@ -103,6 +103,7 @@ class Recorder:
                 not_finite,
                 faults,
                 self._element.block is not None,
+                max(one.line for one in ir.statements((stmt,))),
             )
         )
         self._written, self._element.block, self._read_infinity = {}, None, False
