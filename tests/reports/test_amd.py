@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 import statistics
 import sys
 
@@ -178,6 +179,9 @@ def test_a_trace_as_people_save_it_or_cut_it(load, run):
     for name, data in forms.items():
         (run / name).write_bytes(data)
         assert load(run / name).launches == whole
+    spelled = re.sub(r"\d{17}", lambda time: f'"{int(time[0]):,}"', text)
+    (run / "7_summed.csv").write_text(spelled + "Total,,,,,,5,9" + "," * 11 + "\n")
+    assert load(run / "7_summed.csv").launches == whole
     (run / "cut.csv").write_text(text[:-30])
     assert len(load(run / "cut.csv").launches) == 3 and "truncated" in load(run / "cut.csv").partial
 

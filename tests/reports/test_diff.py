@@ -6,6 +6,7 @@ from ktui.model.kernel_names import bare_name
 from ktui.model.location import Location
 from ktui.model.report import Report
 from ktui.workbench import reports
+from tests.reports import exports
 from tests.reports.support import AFTER, BEFORE, OWN_FAULTS, launch
 from tests.support import needs
 
@@ -136,3 +137,12 @@ def test_the_report_command(ktui):
     assert "faults.cu:31  for (int column" in one and "└─ Pad each row" in one
     assert "4096" in ktui("report", BEFORE, "--kernel", "1", "--metrics", "launch*grid_size").stdout
     assert "row_sums" in ktui("report", BEFORE, "--kernel", "row_sum5").stderr
+
+
+def test_the_command_exits_2_until_something_is_paired(ktui, tmp_path):
+    old, new = tmp_path / "old.csv", tmp_path / "new.csv"
+    old.write_text(text := "".join(exports.kernel_trace_lines(1)))
+    new.write_text(text.replace("gemm", "tiled"))
+    alone, paired = ktui("diff", old, new), ktui("diff", old, new, "--pair", "gemm=tiled", "--json")
+    assert alone.status == 2 and "--pair OLD=NEW" in alone.stderr
+    assert paired.status == 0 and paired.json["kernels"][0]["paired_by"] == "hand"

@@ -20,7 +20,7 @@ from ktui.workbench.files.kinds import probe
 from ktui.workbench.files.watching import take_stamps
 from ktui.workbench.reports import summaries
 
-ReportPath = Annotated[str, "An .ncu-rep, a CSV export of ncu or msprof, a .ktui-profile or a .ktui file."]
+ReportPath = Annotated[str, "A file or folder of ncu, nsys, rocprofv3, rocprof-compute, msprof or ktui."]
 Kernel = Annotated[str | int | None, "A kernel's name or a launch's index. By default the longest kernel."]
 Line = Annotated[int, msgspec.Meta(ge=1), "A source line, from 1."]
 File = Annotated[str | None, "The end of the source file's path. By default the file with the hottest line."]

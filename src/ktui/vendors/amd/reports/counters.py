@@ -81,12 +81,14 @@ class Collection:
         # The instances of a counter add up, but a counter that a later run collects again does not.
         run_of: dict[tuple[int, str], object] = {}
         for position, row in enumerate(table):
-            cells = ["" if at is None else row[at] for at in places]
+            cells = ["" if at is None else row[at].strip() for at in places]
+            if not any(cells[2:4]):
+                continue  # A total or a note that someone added has no name and no agent.
             if counted is None or cells != last_cells or name_at is None:
                 process, number, name, agent, *sizes, start_text, end_text = last_cells = cells
                 grid, group, *resources = map(table.whole, sizes)
                 dispatch = Dispatch(name, device_of(agent), (grid,), (group,), *resources)
-                key = run, processes.setdefault(process, len(processes)), number.strip() or position, name
+                key = run, processes.setdefault(process, len(processes)), number or position, name
                 start = table.time(start_text)
                 counted = self.add(key, dispatch, start, table.time(end_text))
             if name_at is None or value_at is None:

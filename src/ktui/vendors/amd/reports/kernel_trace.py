@@ -45,7 +45,14 @@ class Recording:
         stream = functools.cache(lambda agent, queue: self.stream(agent, queue, process))
         add, time = self.activity.add, table.time
         for row in table.select(*_TIMES, "Queue_Id", "Agent_Id", "Kernel_Name", *_SIZES, *RESOURCES):
-            add(stream(row[4], row[3]), kernel(*row[4:]), time(row[0]), time(row[1]), _cause(process, row[2]))
+            if row[4] or row[5]:  # A total that someone added below has no agent and no name.
+                add(
+                    stream(row[4], row[3]),
+                    kernel(*row[4:]),
+                    time(row[0]),
+                    time(row[1]),
+                    _cause(process, row[2]),
+                )
         self._finish_table(table)
 
     def read_spans(self, table: Table, process: int) -> None:

@@ -10,6 +10,7 @@ from ktui.model.errors import InputError
 from ktui.model.report import CUT_ROW
 
 _ROUNDED_TIME = re.compile(r"\d(?:[.,]\d{0,11})?[eE]\+?\d\d")
+_SPELLED_TIME = re.compile(r"(\d{1,3}(?:[\s.,'’]\d{3}){4,5}|\d{13,19})(?:[.,]\d{1,2})?")
 ROUNDED_TIMES = "A spreadsheet has rounded the timestamps, as to 8.1097E+14, so times and rates are unknown."
 
 
@@ -51,4 +52,6 @@ class Table(StreamedTable):
         if _ROUNDED_TIME.fullmatch(cell.strip()):
             self.has_rounded_times = True
             return None
+        if spelled := _SPELLED_TIME.fullmatch(cell.strip()):
+            return int(re.sub(r"\D", "", spelled[1]))
         return self.whole(cell)
