@@ -89,8 +89,11 @@ class _History:
 
     def merged(self, other: "_History") -> "_History":
         unordered = {**self.unordered, **other.unordered}
-        unsignalled = (self.unordered.keys() - self.signalled) | (other.unordered.keys() - other.signalled)
-        signalled = (self.signalled | other.signalled) - unsignalled
+        signalled = frozenset(
+            touch
+            for touch in self.signalled | other.signalled
+            if all(touch in side.signalled or touch not in side.unordered for side in (self, other))
+        )
         under_way = merge(self.under_way, other.under_way)
         is_same = (len(unordered), under_way, signalled) == (
             len(self.unordered),
@@ -117,6 +120,7 @@ class LdsRun(Run):
         """The accesses whose addresses were known on some trip."""
         self.split_barrier: int | None = None
         """One that only some of the waves reach together."""
+        self._may_race = any(shape.kind != "load" for own in shapes.values() for shape in own)
         self.forgot = False
         """There were too many accesses with no barrier between them to compare them all."""
         self._arrivals: dict[int, Touch] = {}
@@ -187,6 +191,12 @@ class LdsRun(Run):
         return self._patterns[key], start
 
     def _leave(self, block: Block, state: State) -> None:
+        if self._may_race:
+            self._order(block, state)
+        super()._leave(block, state)
+
+    def _order(self, block: Block, state: State) -> None:
+        """Brings the state's history past the accesses, waits and barriers of a block that has just run."""
         history, instructions = state.history or _History(), self._code.decoded.instructions
         assert isinstance(history, _History)
         unordered, signalled = dict(history.unordered), set(history.signalled)
@@ -215,7 +225,6 @@ class LdsRun(Run):
             unordered = dict(list(unordered.items())[-_UNORDERED_LIMIT:])
         ages = {pipe: queue.ages() for pipe, queue in queues.items() if queue.entries}
         state.history = _History(unordered, ages, frozenset(signalled))
-        super()._leave(block, state)
 
     def _events_in(self, block: Block) -> list[int]:
         if block not in self._events:
