@@ -120,9 +120,12 @@ class Binary(Result):
             return "\n".join(steps.disassembly_lines(bench, location, self._target, kernel, task))
 
     def to_dict(self) -> Record:
+        from ktui.workbench.assembly.objects import survey_overruns
         from ktui.workbench.binary import survey_record
 
-        return survey_record(self._survey)
+        with self._session.task() as task:
+            warnings = survey_overruns(self._session.bench, self._survey, task)
+        return {**survey_record(self._survey), "warnings": warnings}
 
     def _text(self) -> str:
         return summaries.survey_summary(self._survey)
