@@ -19,7 +19,7 @@ from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.live import on_every_save
 from tests.support.needs import SAMPLES
 from tests.support.sshd import running_sshd

@@ -12,7 +12,7 @@ from ktui.model.kernel import Build
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from tests.support.needs import SAMPLES
 from tests.support.terminal import KTUI
 

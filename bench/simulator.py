@@ -9,7 +9,7 @@ from bench.harness import Result, seconds
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from tests.support.needs import SAMPLES
 
 _SAVES = 3

@@ -12,7 +12,7 @@ from ktui.model.kernel import Build, Failure
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 
 _DEFINES_KERNEL = re.compile(r"tilelang\.jit|tl\.jit|@jit|prim_func")
 

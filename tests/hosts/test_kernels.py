@@ -9,7 +9,7 @@ from ktui.hosts.job import LinkLostError
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from tests.hosts.jobs import FAMILY
 from tests.support import needs, processes
 from tests.support.screen import running

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from tests.support.needs import SAMPLES
 from tests.support.scripts import FIRST_FREE_LINE, SCALE, write_script
 

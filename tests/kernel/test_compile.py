@@ -6,9 +6,10 @@ from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.task import Task
-from ktui.workbench.kernel import build_record, build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.guidance import suggest_call, why_no_kernel
 from ktui.workbench.kernel.machine_code import linked_listing, machine_code
+from ktui.workbench.kernel.records import build_record
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script
 

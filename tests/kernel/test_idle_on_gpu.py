@@ -6,7 +6,7 @@ import pytest
 from ktui.config import Config
 from ktui.config.schema import RunSettings
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from tests.support.scripts import write_script
 
 pytestmark = [pytest.mark.gpu, pytest.mark.whole_gpu]

@@ -3,7 +3,7 @@ import pytest
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.script import Script
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from tests.support import needs
 from tests.support.scripts import FIRST_FREE_LINE, SCALE, write_script
 

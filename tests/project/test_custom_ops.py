@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from tests.project.support import subject, write_project
 
 OPS = """

@@ -8,7 +8,7 @@ from ktui.languages.features.scripts import Scripts
 from ktui.languages.registry import language_feature
 from ktui.model.errors import InputError
 from ktui.model.location import Location
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.project import listing
 from ktui.workbench.project.tests import no_kernel_error
 from ktui.worker.jobs.listing import kernels_in

@@ -8,7 +8,9 @@ import pytest
 
 from ktui.model.passes import Snapshot
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_record, build_script, held_passes
+from ktui.workbench.kernel import held_passes
+from ktui.workbench.kernel.building import build_script
+from ktui.workbench.kernel.records import build_record
 from ktui.worker.run import job
 from ktui.worker.run.reuse import store, surroundings
 from tests.support import needs

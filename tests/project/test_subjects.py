@@ -7,7 +7,8 @@ from ktui.model.location import Location
 from ktui.model.subject import Entry
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_record, build_script
+from ktui.workbench.kernel.building import build_script
+from ktui.workbench.kernel.records import build_record
 from ktui.workbench.kernel.verdict import exit_status
 from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.tuning.options import SweepOptions

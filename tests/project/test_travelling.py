@@ -6,7 +6,7 @@ import pytest
 
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import stage_script
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.project.subjects import locate_subject
 from ktui.worker.jobs import project_files
 from tests.project.support import git, subject, write_files, write_project

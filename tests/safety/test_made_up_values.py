@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.verdict import exit_status
 from ktui.worker.run.protection import landlock
 from tests.support import needs

@@ -113,6 +113,7 @@ async def test_an_internal_error_costs_one_pane(bench, caplog):
 @pytest.mark.parametrize(
     ("module", "unwanted"),
     [
+        ("ktui.cli.commands.open", "ktui.model.kernel ktui.hosts.host numpy chardet"),
         ("ktui", "textual numpy click"),
         ("ktui.cli.main", "textual numpy"),
         ("ktui.ui.shell.app", "torch tilelang numpy"),

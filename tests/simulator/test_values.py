@@ -4,7 +4,7 @@ import pytest
 
 from ktui.model.location import Location
 from ktui.model.script import Script
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.verdict import exit_status
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script

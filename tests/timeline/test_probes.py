@@ -11,7 +11,7 @@ from ktui.vendors.nvidia.onhost.probes import Probe
 from ktui.vendors.nvidia.onhost.warp_records import WarpsTraced
 from ktui.vendors.nvidia.trace_capture import warp_timeline
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.timeline.capturing import capture_trace
 from tests.support import needs
 

@@ -5,7 +5,7 @@ from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.model.tuning import Study, Trial
 from ktui.workbench.correctness.diagnosis import EXTENSION
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.tuning.store import source_digests
 
 PLANTED = Path(__file__).parents[1] / "correctness" / "planted.py"

@@ -7,7 +7,7 @@ from ktui.model.location import Location
 from ktui.workbench.correctness.diagnosis import diagnose_kernel, run_experiments
 from ktui.workbench.correctness.prints import read_prints
 from ktui.workbench.correctness.sanitizer import sanitize
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.tuning.freeze import freeze_configs
 from ktui.workbench.tuning.options import SweepOptions
 from ktui.workbench.tuning.rows import add_counters

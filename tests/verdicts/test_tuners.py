@@ -2,7 +2,7 @@
 
 import pytest
 
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.tuning.options import SweepOptions
 from ktui.workbench.tuning.records import sweep_failed
 from ktui.workbench.tuning.sweep import run_sweep

@@ -6,7 +6,8 @@ from ktui.config import Config
 from ktui.model.location import Location
 from ktui.model.script import Script
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_record, build_script
+from ktui.workbench.kernel.building import build_script
+from ktui.workbench.kernel.records import build_record
 from tests.support import needs
 from tests.support.screen import running
 from tests.support.scripts import SCALE, write_script

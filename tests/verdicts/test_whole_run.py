@@ -5,7 +5,7 @@ import pytest
 from ktui.model.kernel import Build, Check, Failure, Kernel, Resources
 from ktui.model.location import Location
 from ktui.model.script import Script
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.summary import verdict_line
 from ktui.workbench.kernel.verdict import exit_status
 from ktui.workbench.share.parts import build_part

@@ -24,7 +24,7 @@ def require_kernels(bench: Bench, build: Build) -> Build:
 def outcome_record(build: Build) -> dict[str, Any]:
     """As `ktui run` or `ktui compile` prints it, whichever made it."""
     from ktui.workbench.correctness.runs import run_record
-    from ktui.workbench.kernel import build_record
+    from ktui.workbench.kernel.records import build_record
 
     return run_record(build) if build.stage == "ran" else build_record(build)
 

@@ -88,7 +88,7 @@ class Workbench:
         call: str | None = None,
     ) -> Build:
         """Runs the script with its launches stubbed, and builds its kernels. It needs no device."""
-        from ktui.workbench.kernel import build_script
+        from ktui.workbench.kernel.building import build_script
 
         subject = self._script(script, args, overrides, target=target, kernel=kernel, call=call)
         with self._session.task() as task:

@@ -16,10 +16,11 @@ from ktui.model.text import format_seconds, one_line, plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness.diagnosis import diagnosis_lines
 from ktui.workbench.correctness.runs import run_record, run_script
-from ktui.workbench.kernel import build_record, build_script, cases, summary
+from ktui.workbench.kernel import cases, summary
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.live import SourceWatch, on_every_save
-from ktui.workbench.kernel.records import stage_reached
+from ktui.workbench.kernel.records import build_record, stage_reached
 from ktui.workbench.passes.queries import passes_changed
 from ktui.workbench.project.tests import no_kernel_error
 

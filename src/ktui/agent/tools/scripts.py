@@ -268,7 +268,7 @@ class ScriptTools:
         return self._build(script, task)
 
     def _build(self, script: Script, task: Task, again: bool = False) -> Build:
-        from ktui.workbench.kernel import build_script
+        from ktui.workbench.kernel.building import build_script
 
         return self._builds.get(
             repr(script),

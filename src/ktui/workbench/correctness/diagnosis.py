@@ -36,7 +36,7 @@ def run_experiments(
     task: Task | None = None,
 ) -> tuple[Experiment, ...]:
     """Checks at a small and a ragged shape, or runs the script's inputs with pipelining on and off."""
-    from ktui.workbench.kernel import build_script
+    from ktui.workbench.kernel.building import build_script
 
     extension = DiagnosisSpec(experiment, kernel_index)
     build = build_script(

@@ -7,7 +7,7 @@ from ktui.model.simulation import Inspected, InspectionSpec, Recording
 from ktui.model.task import Task
 from ktui.model.wire import Event
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.failures import describe_failure
 
 

@@ -9,7 +9,8 @@ from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness import diagnosis
-from ktui.workbench.kernel import build_record, build_script
+from ktui.workbench.kernel.building import build_script
+from ktui.workbench.kernel.records import build_record
 
 
 def run_script(

@@ -18,7 +18,7 @@ from ktui.vendors.features.sanitizer import Complaint, Sanitizer, Site
 from ktui.vendors.registry import find_target, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import host_name_of
-from ktui.workbench.kernel import standalone_command
+from ktui.workbench.kernel.building import standalone_command
 from ktui.workbench.kernel.placement import place
 
 _SECONDS = 1800

@@ -51,7 +51,7 @@ def load_passes(bench: Bench, script: Script, *, run: int = 1, task: Task | None
 
 def lower_script(bench: Bench, script: Script, task: Task | None = None) -> Build:
     """Stops short of the binary, which passes do not need."""
-    from ktui.workbench.kernel import build_script
+    from ktui.workbench.kernel.building import build_script
 
     return build_script(bench, script, task=task, binaries=False)
 

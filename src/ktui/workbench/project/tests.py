@@ -12,7 +12,8 @@ from ktui.model.subject import Case
 from ktui.model.task import Task
 from ktui.model.text import plain_text
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script, cases
+from ktui.workbench.kernel import cases
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.guidance import why_no_kernel
 from ktui.workbench.project.listing import kernels_of_file
 

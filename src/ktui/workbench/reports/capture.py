@@ -107,7 +107,7 @@ class _Run:
     def __init__(self, bench: Bench, subject: Script | Program, options: CaptureOptions, task: Task) -> None:
         # Imported late, so that reading a report does not pay for the script runner.
         from ktui.workbench.hosts.staging import host_name_of
-        from ktui.workbench.kernel import standalone_command
+        from ktui.workbench.kernel.building import standalone_command
         from ktui.workbench.kernel.placement import place
 
         self._bench, self._options, self.task = bench, options, task

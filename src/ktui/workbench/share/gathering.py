@@ -82,7 +82,7 @@ def with_results(build: Build, run: Build | None) -> Build:
 
 def _study(bench: Bench, script: Script, run: bool, task: Task | None) -> list[Item]:
     from ktui.workbench.correctness.runs import run_script
-    from ktui.workbench.kernel import build_script
+    from ktui.workbench.kernel.building import build_script
 
     build = run_script(bench, script, task) if run else build_script(bench, script, task=task)
     return [build, *stored_sweeps(bench, build)]

@@ -11,7 +11,7 @@ from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.model.tuning import Step, Sweep, Trial, canonical, format_config
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.tuning.steps import note_step, study_key
 from ktui.workbench.tuning.store import TuningStore
 

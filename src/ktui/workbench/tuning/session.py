@@ -13,7 +13,7 @@ from ktui.model.sweep_events import SweepEvent
 from ktui.model.task import Task
 from ktui.model.wire import Answer, Event, Question
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 
 Expected = TypeVar("Expected", bound=SweepEvent)
 

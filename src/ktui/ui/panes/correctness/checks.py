@@ -33,7 +33,7 @@ from ktui.workbench.correctness.inspection import inspect
 from ktui.workbench.correctness.prints import read_prints
 from ktui.workbench.correctness.sanitizer import sanitize
 from ktui.workbench.correctness.tolerance import model_tolerance, tolerance_lines
-from ktui.workbench.kernel import build_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.tuning import steps
 
 WHY, MAP, TOLERANCE, PRINTS, SANITIZER = "Why", "Map", "Tolerance", "Prints", "Sanitizer"

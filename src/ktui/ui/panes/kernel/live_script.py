@@ -99,7 +99,7 @@ class LiveScript:
 
         def build(task: Task) -> Build:
             from ktui.workbench.correctness.runs import run_script
-            from ktui.workbench.kernel import build_script
+            from ktui.workbench.kernel.building import build_script
             from ktui.workbench.kernel.live import SourceWatch
             from ktui.workbench.project.recent import Opened, remember
 
