@@ -80,8 +80,10 @@ def theme_files() -> dict[str, Path]:
 
 
 def _read(path: Path) -> _ThemeFile:
+    # ktui's own are UTF-8, and the first frame need not wait for the library that would find that out.
+    text = path.read_text(encoding="utf-8") if path.parent == packaged_folder("themes") else read_text(path)
     try:
-        theme = msgspec.toml.decode(read_text(path), type=_ThemeFile)
+        theme = msgspec.toml.decode(text, type=_ThemeFile)
     except msgspec.DecodeError as error:
         raise InputError(f"{path}: {error}") from error
     if theme.version > FORMAT_VERSION:
