@@ -242,4 +242,5 @@ class Host:
         route, limits = plan_route(self.settings, self.config.ssh, pythons), self.config.remote
         silence_limit = None if route.is_direct else limits.silence_seconds
         terms = Terms(self.name, self.settings.env, not route.is_direct, silence_limit)
-        return Plan(terms, route, pack(self._packages), limits.connect_seconds, self.settings.reconnect)
+        payload = pack(self._packages, compress=not route.is_direct)
+        return Plan(terms, route, payload, limits.connect_seconds, self.settings.reconnect)

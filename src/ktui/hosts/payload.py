@@ -2,25 +2,35 @@
 
 import functools
 import importlib.util
-import json
+import os
 import zlib
-from pathlib import Path
+from collections.abc import Iterator
 
 
 @functools.cache
-def pack(packages: tuple[str, ...]) -> bytes:
+def pack(packages: tuple[str, ...], compress: bool = False) -> bytes:
     """Returns the model, the worker and `packages`, for the loader. Their parent packages travel empty."""
-    sources: dict[str, str] = {}
+    sources: dict[str, bytes] = {}
     for package in ("ktui.model", "ktui.worker", *packages):
         spec = importlib.util.find_spec(package)
         if spec is None or spec.origin is None:
             continue
         parts = package.split(".")
         for depth in range(1, len(parts)):
-            sources.setdefault(".".join(parts[:depth]), "")
-        folder = Path(spec.origin).parent
-        for file in folder.rglob("[!.]*.py"):
-            name = ".".join([package, *file.relative_to(folder).with_suffix("").parts])
-            sources[name.removesuffix(".__init__")] = file.read_text(encoding="utf-8")
-    packed = zlib.compress(json.dumps(sources).encode(), 1)
+            sources.setdefault(".".join(parts[:depth]), b"")
+        sources.update(_modules(package, os.path.dirname(spec.origin)))
+    # Python allows no NUL in a source file.
+    joined = b"\0".join(part for name, source in sources.items() for part in (name.encode(), source))
+    packed = zlib.compress(joined, zlib.Z_BEST_SPEED if compress else zlib.Z_NO_COMPRESSION)
     return b"%d\n" % len(packed) + packed
+
+
+def _modules(package: str, folder: str) -> Iterator[tuple[str, bytes]]:
+    for name in sorted(os.listdir(folder)):
+        stem, suffix = os.path.splitext(name)
+        path = os.path.join(folder, name)
+        if suffix == ".py" and not name.startswith("."):
+            with open(path, "rb", buffering=0) as file:
+                yield f"{package}.{stem}".removesuffix(".__init__"), file.read()
+        elif name != "__pycache__" and os.path.isdir(path):
+            yield from _modules(f"{package}.{name}", path)

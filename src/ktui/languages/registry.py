@@ -2,13 +2,12 @@
 
 import functools
 import importlib
-import importlib.metadata
 import importlib.util
-import logging
 from typing import TypeVar
 
 from ktui.languages.features.feature import LanguageFeature
 from ktui.model.language import Language
+from ktui.storage.adapters import load_adapters
 
 F = TypeVar("F", bound=LanguageFeature)
 
@@ -17,13 +16,7 @@ _BUILT_IN = ("tilelang",)
 
 @functools.cache
 def all_languages() -> tuple[Language, ...]:
-    languages = [importlib.import_module(f"ktui.languages.{name}").LANGUAGE for name in _BUILT_IN]
-    for entry in importlib.metadata.entry_points(group="ktui.languages"):
-        try:
-            languages.append(entry.load())
-        except Exception:
-            logging.getLogger(__name__).exception("The language adapter %s failed to load", entry.name)
-    return tuple(languages)
+    return load_adapters("ktui.languages", _BUILT_IN, "LANGUAGE")
 
 
 def find_language(name: str) -> Language:

@@ -1,12 +1,10 @@
 """Finds the adapters: the four built in, and any with a `ktui.vendors` entry point."""
 
 import functools
-import importlib
-import importlib.metadata
-import logging
 
 from ktui.model.errors import InputError
 from ktui.model.target import Target
+from ktui.storage.adapters import load_adapters
 from ktui.vendors.vendor import F, Vendor
 
 _BUILT_IN = ("nvidia", "amd", "ascend", "cpu")
@@ -14,13 +12,7 @@ _BUILT_IN = ("nvidia", "amd", "ascend", "cpu")
 
 @functools.cache
 def all_vendors() -> tuple[Vendor, ...]:
-    vendors = [importlib.import_module(f"ktui.vendors.{name}").VENDOR for name in _BUILT_IN]
-    for entry in importlib.metadata.entry_points(group="ktui.vendors"):
-        try:
-            vendors.append(entry.load())
-        except Exception:
-            logging.getLogger(__name__).exception("The vendor adapter %s failed to load", entry.name)
-    return tuple(vendors)
+    return load_adapters("ktui.vendors", _BUILT_IN, "VENDOR")
 
 
 def find_vendor(name: str) -> Vendor:

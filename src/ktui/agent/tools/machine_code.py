@@ -148,7 +148,8 @@ class MachineCodeTools:
         """Find where the most registers are live, which values those are and where each was defined, the
         spills, and how many registers must go for more waves to fit."""
         from ktui.analysis.assembly.pressure import peak_of
-        from ktui.workbench.assembly.pressure import find_pressures, index_at, pressure_record, summary_lines
+        from ktui.workbench.assembly.pressure import find_pressures, index_at, pressure_record
+        from ktui.workbench.binary.pressure_text import summary_lines
 
         location = self._bench.file(path, "assembly", task)
         pressure = next(find_pressures(self._bench, location, SourceOptions(target), kernel, task))

@@ -9,17 +9,10 @@ from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.errors import InputError
 from ktui.model.pressure import Pressure
 from ktui.model.text import one_line, plain_text
-from ktui.workbench.assembly.pressure import (
-    counts_text,
-    definition_cells,
-    find_pressures,
-    index_at,
-    place_text,
-    pressure_record,
-    summary_lines,
-)
+from ktui.workbench.assembly.pressure import find_pressures, index_at, pressure_record
 from ktui.workbench.assembly.settings import parse_number
 from ktui.workbench.bench import Bench
+from ktui.workbench.binary.pressure_text import counts_text, definition_cells, place_text, summary_lines
 
 
 @click.command("registers")

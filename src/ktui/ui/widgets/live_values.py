@@ -12,7 +12,7 @@ from ktui.model.text import Span
 from ktui.ui.widgets.line_view import LineView
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.text import SpanText
-from ktui.workbench.assembly.pressure import counts_text, definition_cells, place_text, summary_lines
+from ktui.workbench.binary.pressure_text import counts_text, definition_cells, place_text, summary_lines
 
 
 class LiveValues(Vertical):

@@ -159,7 +159,7 @@ def standalone_command(
     host = plan.staged.host
     stem = f"{host.scratch(task)}/standalone-{os.urandom(4).hex()}"
     host.write(f"{stem}.json", json.dumps(request, default=flatten).encode(), None)
-    host.write(f"{stem}.code", pack(onhost_packages()), None)
+    host.write(f"{stem}.code", pack(onhost_packages(), compress=True), None)
     # `msprof op` joins the arguments and splits them at every space, so the loader cannot go after -c.
     host.write(f"{stem}.py", (_PAYLOAD_FROM_FILE + LOADER).encode(), None)
     argv = (

@@ -172,7 +172,7 @@ def remarks(build: Build, kernel: Kernel | None) -> list[str]:
     if kernel and kernel.binary and "(" in kernel.binary.compiler:
         found.append(f"Built with {kernel.binary.compiler}.")
     found += [
-        f"{path} is untouched: what the script wrote went to {copy}"
+        f"{path} is untouched: until ktui ends, what the script wrote is in {copy}"
         for path, copy in build.diverted_files.items()
     ]
     return [

@@ -19,16 +19,17 @@ LOADER = (
     "import os,sys;sys.path[:]=filter(None,sys.path);v=sys.version_info[:2];"
     'v<(3,10) and (os.write(2,("%s is Python %d.%d"%((sys.executable,)+v)+os.linesep).encode()),'
     f"os._exit({TOO_OLD_STATUS}));"
-    "import io,json,zlib;s=io.FileIO(0,closefd=False);"
+    "import io,zlib;s=io.FileIO(0,closefd=False);"
     f"n=int(s.readline() or os._exit({NO_INPUT_STATUS}));b=bytearray();"
     f"[b.extend(s.read(n-len(b)) or os._exit({NO_INPUT_STATUS})) for _ in iter(lambda:len(b),n)];"
-    'p=json.loads(zlib.decompress(b));g=dict(__name__="ktui_bootstrap");'
+    "p=zlib.decompress(b).split(bytes(1));p=dict(zip(map(bytes.decode,p[::2]),p[1::2]));"
+    'g=dict(__name__="ktui_bootstrap");'
     'exec(p["ktui.worker.core.bootstrap"],g);g["start"](p,b"%d%c"%(n,10)+b)'
 )
 
 
 class MemoryImporter:
-    def __init__(self, sources: dict[str, str]) -> None:
+    def __init__(self, sources: dict[str, bytes]) -> None:
         self._sources = sources
         self._packages = {name.rpartition(".")[0] for name in sources}
 
@@ -47,10 +48,10 @@ class MemoryImporter:
         exec(compile(self._sources[name], f"ktui:{name}", "exec"), module.__dict__)
 
     def get_source(self, name: str) -> str:
-        return self._sources[name]
+        return self._sources[name].decode()
 
 
-def start(sources: dict[str, str], payload: bytes) -> None:
+def start(sources: dict[str, bytes], payload: bytes) -> None:
     """Runs `main(payload)` of the module that the first argument names."""
     sys.meta_path.insert(0, MemoryImporter(sources))
     importlib.import_module(sys.argv[1]).main(payload)

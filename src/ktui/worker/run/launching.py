@@ -109,9 +109,12 @@ class Launches:
             kernel.launched, kernel.not_run, is_real = was_launched, str(reason), False
             kernel.launcher = kernel.launcher if was_launched else None
             returned = self._skip(kernel, args, made_up)
+        problem = problem_of(args)
+        if is_real:
+            self.problems[kernel].add(problem)
         if kernel.is_listed:
             for name, tensor in kernel.named_outputs(args, returned):
-                output = Output(kernel.index, name, kernel.function, problem_of(args), fed.outputs)
+                output = Output(kernel.index, name, kernel.function, problem, fed.outputs)
                 record_write(tensor, Origin(frozenset([Source(output)]), "" if is_real else "skipped launch"))
         if isinstance(run.observer, StandIn):
             put_on_device(returned)
@@ -138,7 +141,6 @@ class Launches:
     def _launch(self, kernel: HostKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         run, first = self._run, not kernel.launched
         kernel.launched = True
-        self.problems[kernel].add(problem_of(args))
         if first:
             run.context.progress(f"Running {kernel.name}")
             run.report(KernelLaunched(kernel.index, run.evidence(kernel)))

@@ -10,7 +10,8 @@ from ktui.model.text import Span
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.live_values import LiveValues
-from ktui.workbench.assembly.pressure import index_at, margins
+from ktui.workbench.assembly.pressure import index_at
+from ktui.workbench.binary.pressure_text import margins
 
 
 class RegisterGuide:

@@ -12,8 +12,8 @@ from ktui.model.text import Span
 from ktui.ui.panes.binary.code import CodeLoader
 from ktui.ui.panes.binary.detail_tabs import REGISTERS, DetailTabs
 from ktui.ui.shell.services import PaneServices
-from ktui.workbench.assembly.pressure import margins, pressure_in_binary
 from ktui.workbench.binary import BinaryObject
+from ktui.workbench.binary.pressure_text import margins
 
 
 class _Found(NamedTuple):
@@ -50,6 +50,9 @@ class RegisterLoader:
         self, subject: BinaryObject, listing: Listing, go_to_peak: Callable[[int], None] | None
     ) -> None:
         def find(task: Task) -> _Found:
+            # Late, to keep it off the path to the first disassembly.
+            from ktui.workbench.assembly.pressure import pressure_in_binary
+
             pressure = pressure_in_binary(self._pane.bench, subject, listing, task)
             return _Found(listing.instructions, pressure, margins(pressure))
 

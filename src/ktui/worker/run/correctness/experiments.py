@@ -15,7 +15,7 @@ from ktui.worker.run.correctness.recorder import Expectation, RecordedLaunch, sy
 from ktui.worker.run.correctness.shapes import Reshaper
 from ktui.worker.run.device import timing
 from ktui.worker.run.script_run import ScriptRun
-from ktui.worker.run.tensors.snapshots import SECOND_POISON, copies
+from ktui.worker.run.tensors.snapshots import SECOND_POISON, copies, never_written
 
 _RUNS = 4
 
@@ -54,7 +54,7 @@ class Experiments:
         for other in others:
             differing |= Errors(other, first, expectation.rtol, expectation.atol).wrong.reshape(first.shape)
         marked = self._output_of(launch, self._as_written, SECOND_POISON)
-        unwritten = first.float().isnan() & (marked.float() == SECOND_POISON)
+        unwritten = never_written(first, marked)
         return Repeats(runs, int(differing.sum()), int(unwritten.sum()))
 
     def at_shape(self, name: str, sizes: Sizes) -> Experiment:

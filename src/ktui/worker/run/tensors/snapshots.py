@@ -10,7 +10,7 @@ import torch
 from ktui.worker.run.provenance.origins import region_of
 
 SECOND_POISON = 12.0
-"""An element that holds NaN after one launch, and this after another, is never written."""
+"""NaN alone does not show that an element is never written, since a kernel may compute one."""
 
 _BORROWED = "_ktui_borrowed"
 _SHARE_OF_FREE_MEMORY = 1 / 8
@@ -62,6 +62,11 @@ def poison(tensor: Any, value: float = math.nan) -> Any:
     pattern = int.from_bytes(bytes([_INTEGER_POISON]) * tensor.element_size(), "little")
     (tensor.view(torch.uint8) if tensor.is_floating_point() else tensor).fill_(pattern)
     return tensor
+
+
+def never_written(after_nan: Any, after_second_poison: Any) -> Any:
+    """Returns the mask of the elements that kept their poison through a launch with each."""
+    return after_nan.float().isnan() & (after_second_poison.float() == SECOND_POISON)
 
 
 def _sharing_memory(args: Sequence[Any]) -> list[list[int]]:

@@ -34,7 +34,7 @@ from ktui.worker.run.provenance.origins import tensors_in
 from ktui.worker.run.replaying import outputs_of
 from ktui.worker.run.script_run import ScriptRun
 from ktui.worker.run.tensors.comparing import CheckedPair, chosen_tolerance
-from ktui.worker.run.tensors.snapshots import SECOND_POISON, copies
+from ktui.worker.run.tensors.snapshots import SECOND_POISON, copies, never_written
 from ktui.worker.run.tuning.configs import configured, program_digest
 from ktui.worker.run.tuning.refitting import is_another_problem, refit
 
@@ -221,7 +221,7 @@ def _unwritten(run: ScriptRun, launch: RecordedLaunch, index: int, output: Any) 
     if not (output.is_floating_point() and output.float().isnan().any()):
         return None
     marked = outputs_of(run, launch.kernel, launch.inputs, value=SECOND_POISON)[index]
-    unwritten = output.float().isnan() & (marked.float() == SECOND_POISON)
+    unwritten = never_written(output, marked)
     return unwritten if unwritten.any() else None
 
 
