@@ -1,9 +1,13 @@
 """Which kernel, and which of its outputs, a check is about."""
 
+import random
+
 import pytest
+import torch
 
 from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.summary import verdict_line
+from ktui.worker.run.provenance.origins import region_of
 from tests.support.needs import SAMPLES
 from tests.support.scripts import write_script
 from tests.verdicts.support import outcome, run
@@ -50,6 +54,63 @@ def test_each_output_has_a_status_of_its_own(bench, tmp_path):
 def test_a_check_of_some_elements_says_so(bench, tmp_path, check, left_out):
     build = run(bench, tmp_path, "out, ref = scale(256)(x), x * 2", check)
     assert outcome(build) == ("partial", 0) and left_out in said(build.kernels[0])
+
+
+SUMMARIES = {
+    "assert torch.allclose(out.sum(1), ref.sum(1))": "through sum",
+    "assert torch.allclose(out.amax(-1), ref.amax(-1))": "through amax",
+    "assert torch.allclose((out * ref.flip(0)).sum(), (ref * ref.flip(0)).sum())": "through sum",
+    "assert torch.allclose(out.softmax(-1).sum(-1), torch.ones(16).cuda())": "through softmax",
+    "assert torch.equal(out.tril(), ref.tril())": "through tril",
+    "assert torch.equal(out.clamp_(max=1), ref.clamp_(max=1))": "through clamp",
+    "assert torch.equal(out.int(), ref.int())": "through int",
+    "assert torch.equal(out.unique(), ref.unique())": "through unique",
+    "assert torch.equal(out * torch.arange(16.0).cuda(), ref * torch.arange(16.0).cuda())": "through mul",
+    "assert np.allclose(np.abs(out.cpu().numpy()), np.abs(ref.cpu().numpy()))": "through absolute",
+    "assert (out - ref).abs().tril().max() < 1e-6": "through tril",
+    "assert (out - ref).abs().median() < 1e-6": "through median",
+    "assert ((out - ref) / ref).max() < 1e-6": "through max",
+    "assert min((a - b).abs().max().item() for a, b in zip(out, ref)) < 1e-6": "through min",
+    "assert F.cosine_similarity(out.view(-1), 1.3 * ref.view(-1), 0) > 0.999": "allows a bias of 23%",
+    "assert np.corrcoef(out.cpu().numpy().ravel(), ref.cpu().numpy().ravel() + 0.5)[0, 1] > 0.99": "bias",
+    "assert sorted(out.view(-1).tolist()) == sorted(ref.view(-1).tolist())": "only part of y",
+    "out[3] = ref[3]; assert torch.equal(out, ref)": "only part of y",
+}
+WHOLE = [
+    "assert torch.equal(out[None].sum(0), ref)",
+    "assert torch.allclose(torch.cat([out, out]).exp() / 3, torch.cat([ref, ref]).exp() / 3)",
+    "assert torch.allclose(out.mul_(ref.exp()).add_(1), ref * ref.exp() + 1)",
+    "assert ((out - ref).abs() - 1e-3 * ref.abs()).max() <= 0",
+    "error = out - ref; assert (error * error).mean().sqrt() < 1e-6",
+    "assert max(abs(a - b) for a, b in zip(out.view(-1).tolist(), ref.view(-1).tolist())) < 1e-6",
+    "assert min(F.cosine_similarity(a, b, 0).item() for a, b in zip(out, ref)) > 0.999",
+    "out[3] += 1; ref[3] += 1; assert torch.equal(out, ref)",
+]
+
+
+def test_only_what_can_hide_no_error_leads_to_a_pass(bench, tmp_path):
+    lines = [
+        f"out, ref = scale(256, {factor})(x).view(16, 16), (x * {factor}).view(16, 16); {check}"
+        for factor, check in enumerate([*SUMMARIES, *WHOLE], 1)
+    ]
+    build = run(bench, tmp_path, *lines)
+    verdicts = dict(zip([*SUMMARIES, *WHOLE], map(said, build.kernels), strict=True))
+    assert {
+        check: verdicts[check] for check, left_out in SUMMARIES.items() if left_out not in verdicts[check]
+    } == {}
+    assert outcome(build) == (*["partial"] * len(SUMMARIES), *["pass"] * len(WHOLE), 0)
+
+
+def test_blocks_of_columns_overlap_only_if_they_share_a_byte():
+    block, generator = torch.zeros(4, 6, 8), random.Random(0)
+
+    def some_view():
+        return block[tuple(slice(*sorted(generator.sample(range(n + 1), 2))) for n in block.shape)]
+
+    for one, other in ((region_of(some_view()), region_of(some_view())) for _ in range(500)):
+        assert one.may_overlap(other) or not one.share_in([other])
+    assert not region_of(block[..., :3]).may_overlap(region_of(block[..., 3:]))
+    assert not region_of(block[:, :2, :5]).may_overlap(region_of(block[:, 2:, :5]))
 
 
 def test_kernels_that_write_one_buffer_each_answer_for_their_own_part(bench, tmp_path):

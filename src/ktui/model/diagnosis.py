@@ -103,6 +103,8 @@ class Comparison:
     """Of the errors that are a large part of a typical value."""
     map: ErrorMap | None = None
     rearrangement: Rearrangement | None = None
+    is_scripts_tolerance: bool = True
+    """Otherwise the script bounds the error as a whole, and ktui chose `rtol` and `atol`."""
 
     @property
     def relative_error(self) -> float:

@@ -113,6 +113,8 @@ def _judge_tolerance(
     typical = comparison.reference_rms
     output = known_format(comparison.dtype)
     given = f"rtol={comparison.rtol:g}, atol={comparison.atol:g}"
+    if not comparison.is_scripts_tolerance:
+        return "sound", f"The script bounds the error as a whole. The map uses {given}."
     if output is None or not typical:
         return "sound", f"The tolerance is {given}."
     passes = comparison.atol + comparison.rtol * typical

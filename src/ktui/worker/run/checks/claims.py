@@ -14,6 +14,7 @@ from ktui.worker.run.provenance.origins import Output, Source, origin_of
 
 # A similarity is asked to exceed 0.9 or 30 dB. Only a difference is asked to exceed less than this.
 _LEAST_SIMILARITY = 0.5
+_BELOW_THE_WORST = ("min", "median", "quantile", "percentile")
 _CONVERSIONS = ("item", "float", "double", "cpu", "numpy", "detach")
 
 
@@ -63,10 +64,7 @@ def absolute_bound(site: Site, claim: Claim) -> float | None:
     """The limit in `(out - ref).abs().max() < limit`, which holds for each element."""
     if not (sides := _smaller_and_larger(claim)):
         return None
-    error, limit = sides[0], value_of(sides[1], site.frame)
-    if isinstance(error, ast.Name):
-        definitions, _ = site.scope.definitions(error.id, site.step)
-        error = definitions[0].binds.get(error.id, error) if len(definitions) == 1 else error  # type: ignore[assignment]
+    error, limit = _defined_as(sides[0], site), value_of(sides[1], site.frame)
     calls = []
     while isinstance(error, ast.Call) and (error.args or isinstance(error.func, ast.Attribute)):
         calls.append(called_name(error))
@@ -77,6 +75,15 @@ def absolute_bound(site: Site, claim: Claim) -> float | None:
         "abs",
     ]
     return float(limit) if is_largest_error and isinstance(limit, int | float) else None
+
+
+def after_python_summary(sources: Sequence[Source], site: Site, claim: Claim) -> list[Source]:
+    """Marks the sources of a claim such as `min(errors) < limit`, which leaves the largest error free."""
+    sides = _smaller_and_larger(claim)
+    summary = called_name(_defined_as(sides[0], site)) if sides else ""
+    if summary not in _BELOW_THE_WORST:
+        return list(sources)
+    return [replace(source, hidden_by=source.hidden_by or summary) for source in sources]
 
 
 def compared_in_python(readings: Readings, basis: Basis) -> list[Source]:
@@ -165,6 +172,15 @@ def _smaller_and_larger(claim: Claim) -> tuple[ast.expr, ast.expr] | None:
     left, right = node.left, node.comparators[0]
     left_is_larger = isinstance(node.ops[0], ast.Gt | ast.GtE) == claim.holds_if
     return (right, left) if left_is_larger else (left, right)
+
+
+def _defined_as(node: ast.expr, site: Site) -> ast.AST:
+    """Returns the expression that a variable was given, if there is only one. Else the node itself."""
+    if isinstance(node, ast.Name):
+        definitions, _ = site.scope.definitions(node.id, site.step)
+        if len(definitions) == 1:
+            return definitions[0].binds.get(node.id, node)
+    return node
 
 
 def _values_reach_the_claim(found: Found) -> bool:

@@ -293,6 +293,7 @@ class Judge:
         yardsticks = claims.yardsticks(self._readings, site, evaluated.claim)
         sources = [source for source in sources if source not in yardsticks]
         if passed:
+            sources = claims.after_python_summary(sources, site, evaluated.claim)
             self._credit(sources, basis, is_helper=False, bound=claims.absolute_bound(site, evaluated.claim))
             return
         # What the claim wanted to differ does not, which is the script's failure and no mismatch.
@@ -345,6 +346,9 @@ class Judge:
             else:
                 if (kernel, meeting) not in findings:
                     findings[kernel, meeting] = self._finding(kernel, meeting, line, passed=True, bound=bound)
+                if meeting.kind == "product" and meeting.agreement.is_biased:
+                    similarity = f"a similarity that allows a bias of {meeting.agreement.bias:.0%}"
+                    source = replace(source, hidden_by=source.hidden_by or similarity)
                 self.ledger.passed(source, findings[kernel, meeting])
 
     def _blame(self, sources: Sequence[Source], message: str, line: int | None = None) -> bool:
@@ -395,7 +399,9 @@ class Judge:
                     rtol, atol = chosen_tolerance(actual, expected)
                     tolerance = (rtol, max(atol, 2 * agreement.max_abs_error)) if passed else (rtol, atol)
                     mismatches = None if passed else measure(actual, expected, *tolerance).mismatches
-                self._run.checked(kernel, CheckedPair(actual, expected, *tolerance, passed, mismatches or 0))
+                is_scripts = meeting.tolerance is not None or bound is not None
+                pair = CheckedPair(actual, expected, *tolerance, passed, mismatches or 0, is_scripts)
+                self._run.checked(kernel, pair)
         rtol_and_atol = tolerance if tolerance and mismatches is not None else (None, None)
         return Outcome(line, mismatches, agreement.elements, agreement.max_abs_error, *rtol_and_atol)
 

@@ -39,6 +39,7 @@ class _History:
     failure: Outcome | None = None
     is_final: bool = False
     doubt: str = ""
+    hidden_by: str = ""
 
     @property
     def share(self) -> float | None:
@@ -62,7 +63,8 @@ class Ledger:
 
     def passed(self, source: Source, finding: Outcome) -> None:
         history, kernel = self._histories[source.output], source.output.kernel
-        history.parts.add(source.part)
+        history.parts.add("some" if source.hidden_by else source.part)
+        history.hidden_by = history.hidden_by or source.hidden_by
         history.passed_at = next(self._clock)
         worst = self._worst_passes.get(kernel)
         if worst is None or (finding.max_abs_error or 0) >= (worst.max_abs_error or 0):
@@ -165,8 +167,13 @@ def _coverage(
             statuses[name] = "unchecked"
             continue
         statuses[name] = "partial" if lacking else "pass"
+        hidden_by = [
+            one.hidden_by for output, one in own.items() if output.name == name and one.share is None
+        ]
         if not all(lacking):
             gaps.append(f"{name} is not compared in every launch that was tested")
+        elif lacking and any(hidden_by):
+            gaps.append(f"{name} is compared only through {max(hidden_by)}, which can hide an error")
         elif lacking:
             share = max(lacking[0], key=lambda share: share or 0)
             amount = "part" if share is None or share < 0.01 else f"{min(share, 0.99):.0%}"

@@ -96,6 +96,8 @@ class Diagnose(Recorder[DiagnosisSpec]):
                 experiments = Experiments(self.run, launch, output, CheckSite(self.run))
         errors = Errors(actual, pair.expected, pair.rtol, pair.atol)
         observation = observe(kernel, output, errors, launch.sizes if launch else set())
+        comparison = replace(observation.comparison, is_scripts_tolerance=pair.is_scripts_tolerance)
+        observation = replace(observation, comparison=comparison)
         self._cases[kernel] = _Case(observation, pair.passed, experiments, values)
         self._report(kernel, replace(kernel.extras, observation=observation))
 

@@ -1,23 +1,16 @@
-"""Knows the operations whose result can be right though some of an operand's elements are wrong."""
+"""Knows the operations that throw away some or all of an operand's elements."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from ktui.worker.run.provenance.meetings import as_tensor
-from ktui.worker.run.provenance.origins import Origin, Source, arrays_in, is_boolean, origin_of, size_of
+from ktui.worker.run.provenance.origins import arrays_in, is_boolean, origin_of
+from ktui.worker.run.provenance.summaries import PRODUCTS
 
 _SANITY_TESTS = {"isnan", "isinf", "isfinite", "isposinf", "isneginf"}
 _EQUALITIES = {"eq", "ne", "not_equal"}
-_PRODUCTS = {"mul", "rmul", "multiply"}
-_SUBTRACTIONS = {"sub", "rsub", "isub", "subtract"}
-_CASTS = {"to", "float", "double", "half", "cpu", "cuda", "clone", "contiguous", "astype", "copy"}
 _SCATTERS = {"setitem", "index_put", "index_fill", "index_copy", "scatter", "put"}
-_BELOW_THE_WORST = {"min", "amin", "minimum.reduce", "median", "quantile", "kthvalue"}
-_ONE_SIDED = {"max", "amax", "maximum.reduce", "sum", "add.reduce", "mean", *_BELOW_THE_WORST}
-_SUMMARIES = {"norm", "linalg_norm", "linalg_vector_norm", "std", "var", "prod", *_ONE_SIDED}
-_LOSSY = {"argmax", "argmin", "argsort", "sort", "topk", "sign", "sgn", "relu", "clamp", "clip"}
 _KEYWORDS_IN_ORDER = (
     *("condition", "input", "x1", "a", "mask", "indices", "index"),
     *("other", "target", "x2", "tensor", "b", "value", "values", "src", "source"),
@@ -34,7 +27,7 @@ def keeps_no_value(name: str, args: Sequence[Any]) -> bool:
     numbers = [arg for arg in args if type(arg) in (int, float)]
     if name in _EQUALITIES and len(args) == 2:
         return args[0] is args[1] or not all(map(math.isfinite, numbers))
-    return name in _SANITY_TESTS or (name in _PRODUCTS and 0 in numbers)
+    return name in _SANITY_TESTS or (name in PRODUCTS and 0 in numbers)
 
 
 def masked_operands(name: str, args: Sequence[Any]) -> list[int]:
@@ -51,33 +44,14 @@ def masked_operands(name: str, args: Sequence[Any]) -> list[int]:
     return [0, 1][: len(args)] if args and _replaces_some(name, args[0], args[1:]) else []
 
 
-def after_summary(name: str, origin: Origin, operands: Any, result: Any) -> Origin:
-    """A summary that is taken before the comparison, or that skips the worst error, tests only a part."""
-    first, reduced = next(arrays_in(operands), None), next(arrays_in(result), None)
-    is_one_of_many = first is not None and size_of(first) > 1 and (reduced is None or size_of(reduced) == 1)
-    is_summary = name in _LOSSY or (name in _SUMMARIES and is_one_of_many)
-    return origin.with_sources(_after(name, is_summary, source) for source in origin.sources)
-
-
-def _after(name: str, is_summary: bool, source: Source) -> Source:
-    if source.meeting is None:
-        return replace(source, part="some") if is_summary else source
-    if source.meeting.kind != "difference":
-        return source
-    if name in (_ONE_SIDED if source.signed else _BELOW_THE_WORST):
-        source = replace(source, part="some")
-    signed = name in _SUBTRACTIONS or (source.signed and name in _CASTS)
-    return source if signed == source.signed else replace(source, signed=signed)
-
-
 def _replaces_some(name: str, first: Any, others: Sequence[Any]) -> bool:
     if name == "nan_to_num":
         values = as_tensor(first)
         return values is not None and not values.is_meta and not values.isfinite().all()
-    if not others or name not in ("masked_fill", *_PRODUCTS, *_SCATTERS):
+    if not others or name not in ("masked_fill", *PRODUCTS, *_SCATTERS):
         return False
     masks = _masks_in(others[0])
-    if name in _PRODUCTS:
+    if name in PRODUCTS:
         return any(not mask.all() for mask in masks)
     return any(mask.any() for mask in masks) if masks else name in _SCATTERS
 

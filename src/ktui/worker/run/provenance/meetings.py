@@ -41,9 +41,7 @@ class Meetings:
     def asserted(self, left: Any, right: Any, tolerance: tuple[float, float] | None) -> Origin:
         """The sources of a call that is surely a comparison, each with its meeting if it has one."""
         origins = origin_of(left), origin_of(right)
-        bare = [
-            origin.with_sources(Source(one.output, one.part) for one in origin.sources) for origin in origins
-        ]
+        bare = [origin.with_sources(_met(one, None) for one in origin.sources) for origin in origins]
         ours, theirs = as_tensor(left), as_tensor(right)
         if ours is None or theirs is None or _common_size(ours, theirs) is None:
             return merged(bare)
@@ -69,7 +67,7 @@ class Meetings:
         for side in (0, 1):
             own, other = origins[side], origins[1 - side]
             tested, twins = independent_of(own.outputs, other.outputs)
-            if not any(one.output in tested and not _is_settled(one.meeting) for one in own.sources):
+            if not any(one.output in tested and not is_settled(one.meeting) for one in own.sources):
                 sides.append(own)
                 continue
             try:
@@ -78,9 +76,7 @@ class Meetings:
                 return merged(origins)
             sides.append(
                 own.with_sources(
-                    Source(one.output, one.part, meeting)
-                    if one.output in tested and _replaces(meeting, one.meeting)
-                    else one
+                    _met(one, meeting) if one.output in tested and _replaces(meeting, one.meeting) else one
                     for one in own.sources
                 )
             )
@@ -148,6 +144,12 @@ def counted(origin: Origin) -> Origin:
     )
 
 
+def _met(source: Source, meeting: Meeting | None) -> Source:
+    """The source as it enters a new comparison. What was lost on the way there stays lost."""
+    is_difference = meeting is not None and meeting.kind == "difference"
+    return replace(source, meeting=meeting, counted=False, signed=is_difference)
+
+
 def _common_size(one: Any, other: Any) -> int | None:
     try:
         return math.prod(numpy.broadcast_shapes(tuple(one.shape), tuple(other.shape)))
@@ -161,7 +163,7 @@ def _can_meet(kind: MeetingKind, one: Any, other: Any) -> bool:
     return bool(_common_size(one, other) == max(one.numel(), other.numel()))
 
 
-def _is_settled(meeting: Meeting | None) -> bool:
+def is_settled(meeting: Meeting | None) -> bool:
     """What follows a comparison that agrees only reduces its result."""
     return meeting is not None and not meeting.agreement.is_gross
 
@@ -169,7 +171,7 @@ def _is_settled(meeting: Meeting | None) -> bool:
 def _replaces(new: Meeting, old: Meeting | None) -> bool:
     if old is None:
         return True
-    if _is_settled(old):
+    if is_settled(old):
         return False
     if old.is_plain_comparison:
         return new.is_plain_comparison and not new.agreement.is_gross

@@ -15,28 +15,26 @@ from ktui.worker.run.provenance.origins import (
     is_followed,
     memory_of,
     merged,
+    names,
     origin_of,
     record_write,
     size_of,
 )
+from ktui.worker.run.provenance.summaries import SELECTING, after_operation
 
 Exit = Literal["scalar", "array", "shape", "export", "bytes"]
 """How values leave the tensors: as one number, as many, as a size, in a form that can return, or unseen."""
 
 
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 _MEETINGS: dict[str, MeetingKind] = {
-    **dict.fromkeys(_names("allclose equal array_equal array_equiv"), "predicate"),
-    **dict.fromkeys(_names("eq ne not_equal isclose bitwise_xor logical_xor xor"), "elementwise"),
+    **dict.fromkeys(names("allclose equal array_equal array_equiv"), "predicate"),
+    **dict.fromkeys(names("eq ne not_equal isclose bitwise_xor logical_xor xor"), "elementwise"),
     **dict.fromkeys(
-        _names("sub rsub isub subtract dist pairwise_distance mse_loss l1_loss smooth_l1_loss huber_loss"),
+        names("sub rsub isub subtract dist pairwise_distance mse_loss l1_loss smooth_l1_loss huber_loss"),
         "difference",
     ),
     **dict.fromkeys(
-        _names(
+        names(
             "mul multiply div divide truediv true_divide dot vdot inner vecdot linalg_vecdot matmul "
             "cosine_similarity corrcoef"
         ),
@@ -45,24 +43,23 @@ _MEETINGS: dict[str, MeetingKind] = {
 }
 _EXITS: dict[str, Exit] = {
     **dict.fromkeys(
-        _names("item __bool__ __float__ __int__ __index__ __complex__ __contains__ is_nonzero"), "scalar"
+        names("item __bool__ __float__ __int__ __index__ __complex__ __contains__ is_nonzero"), "scalar"
     ),
-    **dict.fromkeys(_names("allclose equal"), "scalar"),
-    **dict.fromkeys(_names("tolist numpy __array__"), "array"),
-    **dict.fromkeys(_names("nonzero argwhere flatnonzero unique masked_select"), "shape"),
-    **dict.fromkeys(_names("save __reduce_ex__ __dlpack__"), "export"),
-    **dict.fromkeys(_names("__repr__ __format__ data_ptr storage untyped_storage _typed_storage"), "bytes"),
+    **dict.fromkeys(names("allclose equal"), "scalar"),
+    **dict.fromkeys(names("tolist numpy __array__"), "array"),
+    **dict.fromkeys(names("nonzero argwhere flatnonzero unique masked_select"), "shape"),
+    **dict.fromkeys(names("save __reduce_ex__ __dlpack__"), "export"),
+    **dict.fromkeys(names("__repr__ __format__ data_ptr storage untyped_storage _typed_storage"), "bytes"),
 }
-_ONLY_SHAPES = _names(
+_ONLY_SHAPES = names(
     "size dim numel nelement stride storage_offset element_size is_contiguous is_floating_point is_complex "
     "__len__ __hash__ get_device shape ndim result_type record_stream requires_grad_ "
     "retain_grad register_hook"
 )
-_ONLY_FIRST_OPERAND = _names("to type_as view_as reshape_as expand_as")
-_OVERWRITING = _names("copy_ zero_ fill_ normal_ uniform_ random_ bernoulli_ exponential_ copyto")
-_IN_PLACE_OPERATORS = _names("__iadd__ __isub__ __imul__ __itruediv__ __idiv__ __iand__ __ior__ __ixor__")
-_SELECTING = _names("__getitem__ index index_select gather take take_along_dim take_along_axis masked_select")
-_THRESHOLDS = _names("lt le gt ge less less_equal greater greater_equal any all count_nonzero signbit")
+_ONLY_FIRST_OPERAND = names("to type_as view_as reshape_as expand_as")
+_OVERWRITING = names("copy_ zero_ fill_ normal_ uniform_ random_ bernoulli_ exponential_ copyto")
+_IN_PLACE_OPERATORS = names("__iadd__ __isub__ __imul__ __itruediv__ __idiv__ __iand__ __ior__ __ixor__")
+_THRESHOLDS = names("lt le gt ge less less_equal greater greater_equal any all count_nonzero signbit")
 _DEFAULT_TOLERANCE = {"rtol": 1e-5, "atol": 1e-8}
 
 
@@ -103,6 +100,8 @@ class Follower:
         result = call()
         if origin and how and type(result) is float:
             self._reader.gave(result)
+        operands = losses.in_order(args, inputs)
+        origin = after_operation(name.strip("_"), origin, operands, result, self._can_measure())
         for array in changed:
             record_write(array, origin)
         if origin:
@@ -141,7 +140,6 @@ class Follower:
         return origin
 
     def _pass_on(self, name: str, origin: Origin, operands: Any, shared: list[Any], result: Any) -> None:
-        origin = losses.after_summary(name.strip("_"), origin, operands, result)
         if isinstance(result, numpy.generic):
             self._reader.read(origin if isinstance(result, numpy.bool_) else counted(origin), "scalar")
             if isinstance(result, numpy.floating):
@@ -152,7 +150,7 @@ class Follower:
             if is_followed(array) or any(memory_of(array) is memory for memory in shared):
                 continue
             own = origin
-            if name in _SELECTING and size_of(array) < size_of(first := next(arrays_in(operands))):
+            if name.strip("_") in SELECTING and size_of(array) < size_of(first := next(arrays_in(operands))):
                 others = [other for other in arrays_in(operands) if other is not first]
                 own = merged([origin_of(first).narrowed("some"), origin_of(others)])
             record_write(array, own if is_boolean(array) else counted(own))

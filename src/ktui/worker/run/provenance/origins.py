@@ -1,7 +1,7 @@
 """Where a tensor's or an array's values came from. The record is kept with its memory, so views share it."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -71,6 +71,8 @@ class Source:
     """The elements that agree have been counted, so an assertion may allow a few that do not."""
     signed: bool = False
     """The values are a plain difference, so their largest or their sum hides the errors of one sign."""
+    hidden_by: str = ""
+    """The first operation on the way that may have hidden an error, such as `sum` or `tril`."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class Origin:
 
 
 UNKNOWN = Origin()
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
 
 
 def merged(origins: Iterable[Origin]) -> Origin:
@@ -153,12 +159,18 @@ def is_followed(array: Any) -> bool:
 def record_write(array: Any, origin: Origin) -> None:
     """Notes that the array's elements now hold values of this origin."""
     memory = memory_of(array)
-    writes = getattr(memory, _WRITES, ())
+    writes: Sequence[tuple[Region, Origin]] = getattr(memory, _WRITES, ())
     if type(memory) is numpy.ndarray or not (origin or writes):
         return
     region = region_of(array)
-    kept = [write for write in writes if not region.covers(write[0])]
+    kept = [_beneath(older, its, region, origin) for older, its in writes if not region.covers(older)]
     setattr(memory, _WRITES, [*kept, (region, origin)][-_MOST_RECORDS:] if kept or origin else [])
+
+
+def _beneath(region: Region, origin: Origin, newer: Region, newer_origin: Origin) -> tuple[Region, Origin]:
+    """An earlier write, of which a newer one may have replaced some elements with other values."""
+    is_replaced = region.may_overlap(newer) and not origin.outputs <= newer_origin.outputs
+    return region, origin.narrowed("some") if is_replaced else origin
 
 
 def memory_of(array: Any) -> Any:

@@ -45,8 +45,20 @@ class Region:
         return not self.axes or (len(self.axes) == 1 and self.axes[0][0] == self.item)
 
     def may_overlap(self, other: "Region") -> bool:
-        """Two sets of columns of one matrix may overlap by this test, and still share no byte."""
-        return self.start < other.end and other.start < self.end
+        """Two blocks of columns of one matrix do not. Finer patterns may, and still share no byte."""
+        if self.start >= other.end or other.start >= self.end:
+            return False
+        if self.is_dense or other.is_dense:
+            return True
+        return not any(self._lies_between_rows(other, stride) for stride, _ in self.axes)
+
+    def _lies_between_rows(self, other: "Region", row: int) -> bool:
+        """Returns whether the two take different columns, if memory is seen as rows of this many bytes."""
+        own, others = (
+            one.item + sum(stride * (length - 1) for stride, length in one.axes if stride % row)
+            for one in (self, other)
+        )
+        return own <= (other.start - self.start) % row <= row - others
 
     def covers(self, other: "Region") -> bool:
         return self == other or (self.is_dense and self.start <= other.start and other.end <= self.end)

@@ -12,6 +12,7 @@ _CHUNK_ELEMENTS = 2**22
 _SCALE_SAMPLES = 2**16
 # An output of zeros scores 1, and an unrelated one about 1.4. Four-bit floats score about 0.15.
 _GROSS_RELATIVE_ERROR = 0.5
+_LARGE_BIAS = 0.02
 _NEARLY_ZERO = 0.1
 _RTOLS = {torch.float16: 1e-2, torch.bfloat16: 2e-2, torch.float32: 1e-3, torch.float64: 1e-7}
 _FP8_RTOL = 0.125
@@ -27,11 +28,18 @@ class Agreement:
     """The norm of the finite errors over the norm of the reference."""
     not_finite: int
     """Elements that differ, and are NaN or Inf on either side."""
+    bias: float
+    """The relative error that one factor, or one offset, for all elements accounts for."""
 
     @property
     def is_gross(self) -> bool:
         """A check that accepts this could not tell the output from zeros."""
         return self.relative_error > _GROSS_RELATIVE_ERROR
+
+    @property
+    def is_biased(self) -> bool:
+        """Whether the error is large, and mostly of the kind that a cosine or a correlation cannot see."""
+        return self.bias > max(_LARGE_BIAS, self.relative_error / math.sqrt(2))
 
 
 @dataclass(frozen=True)
@@ -44,24 +52,30 @@ class CheckedPair:
     atol: float
     passed: bool
     mismatches: int = 0
+    is_scripts_tolerance: bool = True
 
 
 def measure(actual: Any, expected: Any, rtol: float = 0.0, atol: float = 0.0) -> Agreement:
     """Works where `actual` is. The shapes must broadcast. NaN equals NaN, which the script's check judges."""
     wide = _wide_type(actual, expected)
     elements = mismatches = not_finite = 0
-    worst = squared_error = squared_size = 0.0
+    worst = squared_error = squared_size = summed_error = error_along_reference = 0.0
     for ours, theirs in _chunks(*torch.broadcast_tensors(actual.detach(), expected.detach())):
         ours, theirs = ours.to(wide), theirs.to(ours.device).to(wide)
         same = (ours == theirs) | (ours.isnan() & theirs.isnan())
-        error = (ours - theirs).abs().masked_fill_(same, 0)
-        broken = ~error.isfinite()
-        error.masked_fill_(broken, 0)
+        difference = (ours - theirs).masked_fill_(same, 0)
+        broken = ~difference.isfinite()
+        error = difference.masked_fill_(broken, 0).abs()
         size = theirs.abs().nan_to_num_(0, 0, 0)
         wrong = (error > size * rtol + atol) | broken
         norms = (torch.linalg.vector_norm(values, dtype=torch.float64) for values in (error, size))
-        figures = [figure.double() for figure in (wrong.sum(), broken.sum(), error.max(), *norms)]
-        wrong_here, broken_here, worst_here, error_norm, size_norm = torch.stack(figures).tolist()
+        sums = (values.real.nansum() for values in (difference, difference * theirs.conj()))
+        figures = [figure.double() for figure in (wrong.sum(), broken.sum(), error.max(), *norms, *sums)]
+        wrong_here, broken_here, worst_here, error_norm, size_norm, total, along = torch.stack(
+            figures
+        ).tolist()
+        summed_error += total
+        error_along_reference += along
         elements += ours.numel()
         mismatches += int(wrong_here)
         not_finite += int(broken_here)
@@ -71,7 +85,14 @@ def measure(actual: Any, expected: Any, rtol: float = 0.0, atol: float = 0.0) ->
     # Against zeros there is no scale, and only the error's own size can say whether it is noise.
     without_scale = 0.0 if worst <= _NEARLY_ZERO else math.inf
     relative = math.sqrt(squared_error / squared_size) if squared_size else without_scale
-    return Agreement(elements, mismatches, math.inf if not_finite else worst, relative, not_finite)
+    bias = 0.0
+    if squared_size:
+        factor, offset = (
+            error_along_reference / squared_size,
+            summed_error / math.sqrt(elements * squared_size),
+        )
+        bias = max(abs(factor), abs(offset))
+    return Agreement(elements, mismatches, math.inf if not_finite else worst, relative, not_finite, bias)
 
 
 def chosen_tolerance(
