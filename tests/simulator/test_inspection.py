@@ -6,7 +6,7 @@ from ktui.languages.tilelang.layout_conflicts import explain_conflict
 from ktui.model.kernel import Failure, Kernel, Resources, TileBuffer, TileOperation
 from ktui.model.simulation import InspectionSpec
 from ktui.workbench.correctness import layouts
-from ktui.workbench.correctness.bisection import bisection_record
+from ktui.workbench.correctness.bisection import bisection_record, is_wrong
 from ktui.workbench.correctness.inspection import inspect
 from ktui.workbench.kernel.shrinking import what_to_shrink
 from tests.support.screen import running
@@ -150,3 +150,53 @@ def test_too_much_shared_memory_says_how_many_stages_would_fit():
     kernel = Kernel(0, "k", "sm_80", buffers=buffers, resources=Resources(memory_bytes={"shared": 262144}))
     (advice,) = what_to_shrink(kernel, {"shared": 163 * 1024})
     assert "× 4 stages" in advice and advice.endswith("Try 2 stages.")
+
+
+FAST_SINE = """\
+import tilelang
+import tilelang.language as T
+import torch
+
+
+@T.prim_func
+def sine(x: T.Tensor((256,), "float32"), y: T.Tensor((256,), "float32")):
+    with T.Kernel(1, threads=64):
+        for i in T.Parallel(256):
+            y[i] = T.sin(x[i])
+
+
+x = torch.linspace(1e7, 2e7, 256).cuda()
+"""
+
+
+@pytest.mark.gpu
+def test_where_no_pass_is_wrong_the_feature_that_makes_the_device_differ_is_named(bench, tmp_path):
+    body = """
+        tilelang.compile(sine, out_idx=[1])(x)
+        tilelang.compile(sine, out_idx=[1], pass_configs={"tl.enable_fast_math": True})(x)
+    """
+    _, answers = inspect(bench, write_script(tmp_path, body, FAST_SINE, device="0"), InspectionSpec("bisect"))
+    exact, fast = (bisection_record(*answer) for answer in answers)
+    assert (is_wrong(exact), exact["device"]["elements"]) == (False, 256)
+    assert (is_wrong(fast), fast["first_wrong_pass"]) == (True, None)
+    assert fast["device"]["agrees_with"] == ["tl.enable_fast_math=False"]
+    assert "tirx.disable_vectorize=True" in fast["device"]["differs_with"]
+
+
+def test_compiled_code_is_held_against_the_simulator_where_that_wrote(bench, tmp_path):
+    """The `cpu` target stands in for a device. The second run spoils the simulator's sine."""
+    head = FAST_SINE.replace("T.Kernel(1, threads=64)", "T.Kernel(1)").replace("Parallel(256)", "serial(200)")
+    body = """
+        tilelang.compile(sine, out_idx=[1])(x)
+        from ktui.languages.tilelang.onhost.simulator import maths
+        sin, maths.FUNCTIONS["sin"] = maths.FUNCTIONS["sin"], lambda values: sin(values) + 1
+    """
+    spec = InspectionSpec("agreement")
+    right, wrong = (
+        inspect(bench, write_script(tmp_path, text, head, device="cpu", target="cpu"), spec)[1][0][
+            1
+        ].agreement
+        for text in (body.splitlines()[1], body)
+    )
+    assert (right.elements, right.difference) == (200, "")
+    assert wrong.difference.startswith("y[0] is ") and wrong.difference.endswith("200 of 200 differ.")

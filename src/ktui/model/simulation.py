@@ -23,6 +23,24 @@ class Bisection:
 
 
 @dataclass(frozen=True)
+class Agreement:
+    """A device's outputs, held against the simulator's for the same arguments."""
+
+    elements: int = 0
+    """How many were compared."""
+    equal: int = 0
+    """How many of them have the very same value."""
+    difference: str = ""
+    """It is empty if all are close."""
+    not_compared: str = ""
+    """Why none were."""
+    cures: tuple[str, ...] = ()
+    """The changes to the compiler's settings, each of which alone makes the device agree."""
+    tried: tuple[str, ...] = ()
+    """The other changes that gave another binary."""
+
+
+@dataclass(frozen=True)
 class Traffic:
     """One load or store of the lowered kernel, as the first block's warps make it."""
 
@@ -111,7 +129,7 @@ class Recording:
 class InspectionSpec(ExtensionSpec):
     factory = "ktui.worker.run.correctness.inspection:Inspect"
 
-    question: Literal["bisect", "layouts", "accesses", "steps"]
+    question: Literal["bisect", "agreement", "layouts", "accesses", "steps"]
     """`accesses` is `layouts` without the buffers' maps."""
     kernel: int | None = None
     """The index of the kernel. By default every kernel is asked."""
@@ -129,3 +147,5 @@ class Inspected(Event):
     layouts: Layouts | None = None
     recording: Recording | None = None
     refusal: str = ""
+    agreement: Agreement | None = None
+    """A bisection has one too, if it found no wrong pass in a kernel that a device ran."""

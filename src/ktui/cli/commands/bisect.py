@@ -14,7 +14,7 @@ from ktui.cli.output import print_json, print_text, progress_task
 from ktui.model.errors import SubjectError, UnavailableError
 from ktui.model.simulation import InspectionSpec
 from ktui.workbench.bench import Bench
-from ktui.workbench.correctness.bisection import bisection_lines, bisection_record
+from ktui.workbench.correctness.bisection import bisection_lines, bisection_record, is_wrong
 from ktui.workbench.correctness.inspection import inspect
 from ktui.workbench.project.subjects import locate_subject
 
@@ -25,7 +25,10 @@ from ktui.workbench.project.subjects import locate_subject
 @json_option
 @with_bench
 def command(bench: Bench, script: str, as_json: bool, **options: Any) -> None:
-    """Name the first compiler pass whose IR computes something else, or gains a fault."""
+    """Name the first compiler pass whose IR computes something else, or gains a fault.
+
+    If there is none and a device disagrees with the simulator, name the compiler's feature that matters.
+    """
     subject = make_script(locate_subject(bench, script), **options)
     with progress_task() as task:
         _, answers = inspect(bench, subject, InspectionSpec("bisect"), task)
@@ -39,7 +42,7 @@ def command(bench: Bench, script: str, as_json: bool, **options: Any) -> None:
             print_text("\n".join(f"  {line}" for line in bisection_lines(record)))
             if record["diff"]:
                 print_text(record["diff"].rstrip())
-    if first:
+    if any(map(is_wrong, records)):
         raise SystemExit(SubjectError.exit_status)
     if any(record["not_run"] for record in records):
         raise SystemExit(UnavailableError.exit_status)

@@ -15,6 +15,7 @@ from ktui.languages.tilelang.onhost import (
     c_route,
     compiler_warnings,
     compilers,
+    features,
     indices,
     lowering,
     preview,
@@ -34,7 +35,15 @@ from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.inspector import Inspector
-from ktui.worker.run.adapter.kernel import CannotRunError, Fingerprint, HostKernel, Launcher, Recipe, plain
+from ktui.worker.run.adapter.kernel import (
+    CannotRunError,
+    Fingerprint,
+    HostKernel,
+    Launcher,
+    Recipe,
+    SimulatedOutput,
+    plain,
+)
 from ktui.worker.run.adapter.outline import Anatomy
 
 
@@ -134,6 +143,24 @@ class TileLangKernel(HostKernel):
         every = preview.with_outputs(self.program, args, place)
         arguments = self.simulation.arguments(every, self.program.out_idx)
         return LaunchInspector(self.simulation, arguments, self._lowering_history, self.outline.file)
+
+    @refusing()
+    def simulated_outputs(self, args: Sequence[Any], place: Callable[[Any], str]) -> list[SimulatedOutput]:
+        every = preview.with_outputs(self.program, args, place)
+        arguments = self.simulation.arguments(every, self.program.out_idx)
+        is_small = (self.outline.flops or 0) <= preview.FLOP_LIMIT
+        written = self.simulation.sample(arguments, may_run_whole=is_small)
+        return [
+            SimulatedOutput(self.parameters[at].name, every[at], arguments.elements_among(at, written))
+            for at in self.output_indices
+            if at in arguments.pointers
+        ]
+
+    def with_features_toggled(self) -> Mapping[str, HostKernel]:
+        return {
+            change: dataclasses.replace(self, program=program)
+            for change, program in features.toggled(self.program, self.target.runtime)
+        }
 
     @functools.cached_property
     def simulation(self) -> Simulation:

@@ -51,6 +51,14 @@ class Fingerprint:
     """The kernel's lines in its file, in rising order."""
 
 
+@dataclass(frozen=True)
+class SimulatedOutput:
+    name: str
+    values: Any
+    known: Any
+    """It has a boolean for each of the values, which is true if the simulator vouches for it."""
+
+
 @dataclass(eq=False)
 class HostKernel(ABC):
     """A language subclasses it as a dataclass, and adds its own form of the program as a field.
@@ -154,6 +162,14 @@ class HostKernel(ABC):
     def inspector(self, args: Sequence[Any], place: Callable[[Any], str]) -> Inspector:
         """Takes what `search_for_faults` does."""
         raise CannotRunError("Its language has no simulator.")
+
+    def simulated_outputs(self, args: Sequence[Any], place: Callable[[Any], str]) -> list[SimulatedOutput]:
+        """Returns what a few blocks write, in the order of `output_indices`. It may change the tensors."""
+        raise CannotRunError("Its language has no simulator.")
+
+    def with_features_toggled(self) -> Mapping[str, "HostKernel"]:
+        """Returns unbuilt copies, each with one setting of the compiler changed, by that change."""
+        return {}
 
     def check_launch(self, args: Sequence[Any]) -> None:
         """Raises what a device would, for a launch that does not reach one."""

@@ -6,6 +6,7 @@ import torch
 
 from ktui.model.simulation import Inspected, InspectionSpec
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel
+from ktui.worker.run.correctness.agreement import agreement_of
 from ktui.worker.run.correctness.fault_search import on_host, place_of
 from ktui.worker.run.extension import Extension
 from ktui.worker.run.tensors.generating import generated_arguments, has_fixed_sizes
@@ -25,9 +26,13 @@ class Inspect(Extension[InspectionSpec]):
     def _answer(self, kernel: HostKernel) -> Inspected:
         spec = self.spec
         try:
+            if spec.question == "agreement":
+                return Inspected(kernel.index, agreement=agreement_of(self.run, kernel, toggles=False))
             inspector = kernel.inspector(_arguments(kernel), place_of)
             if spec.question == "bisect":
-                return Inspected(kernel.index, bisection=inspector.bisect())
+                found = inspector.bisect()
+                agreement = None if found.first_wrong_pass else agreement_of(self.run, kernel, toggles=True)
+                return Inspected(kernel.index, bisection=found, agreement=agreement)
             if spec.question != "steps":
                 return Inspected(
                     kernel.index, layouts=inspector.layouts(with_maps=spec.question == "layouts")

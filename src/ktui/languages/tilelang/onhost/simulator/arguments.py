@@ -80,6 +80,12 @@ class Arguments:
                 return pointer.storage, pointer.offset + 8 * elements * tensor.element_size()
         return None
 
+    def elements_among(self, position: int, marks: "WrittenBytes") -> Any:
+        """Returns, in a tensor's shape, which of its elements start at a marked byte."""
+        tensor = self._args[position]
+        first_bytes = torch.from_numpy(marks.of(self.pointers[position].storage))[:: tensor.element_size()]
+        return first_bytes.contiguous().as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
     def beyond_int32(self, program: ir.Program) -> list[ir.Buffer]:
         """Returns the parameters whose elements a 32-bit index cannot all reach."""
         return [
@@ -144,17 +150,33 @@ class Journal:
 
     def bytes_written(self, storage: Storage) -> Value:
         found = [np.zeros(0, np.int64)]
-        for access, _ in self._entries:
-            if (place := access.place).storage is storage:
-                starts = (
-                    active(place.flat, access.mask, joint_shape(place.shape, access.mask))
-                    * bits_of(place.dtype)
-                    // 8
-                )
-                found.append((starts[:, None] + np.arange(place.dtype.itemsize)).reshape(-1))
+        found += [_bytes_of(access) for access, _ in self._entries if access.place.storage is storage]
         return np.concatenate(found)
 
     def undo(self) -> None:
         while self._entries:
             access, before = self._entries.pop()
             access.place.write(before, access.mask)
+
+
+class WrittenBytes:
+    """Marks the bytes of global memory that a run writes."""
+
+    def __init__(self) -> None:
+        self._marks: dict[Storage, Value] = {}
+
+    def note(self, lanes: Lanes, access: Access) -> None:
+        if access.kind != "read" and access.place.storage.space == "global":
+            self.of(access.place.storage)[_bytes_of(access)] = True
+
+    def of(self, storage: Storage) -> Value:
+        if storage not in self._marks:
+            self._marks[storage] = zeros(storage.size, np.bool_)
+        return self._marks[storage]
+
+
+def _bytes_of(access: Access) -> Value:
+    place = access.place
+    elements = active(place.flat, access.mask, joint_shape(place.shape, access.mask))
+    starts = elements * bits_of(place.dtype) // 8
+    return (starts[:, None] + np.arange(place.dtype.itemsize)).reshape(-1)

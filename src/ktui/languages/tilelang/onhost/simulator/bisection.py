@@ -15,10 +15,7 @@ from ktui.languages.tilelang.onhost.simulator.simulation import Simulation, Stag
 from ktui.languages.tilelang.onhost.simulator.skeleton import skeleton_of
 from ktui.model.kernel import Fault
 from ktui.model.simulation import Bisection
-
-_LEAST_TOLERANCE = 1e-3
-_STEPS_OF_TOLERANCE = 8
-"""Lowering reorders sums, so results may differ by this many steps of their type."""
+from ktui.worker.run.tensors.closeness import are_close
 
 
 @dataclass(frozen=True)
@@ -141,8 +138,4 @@ def _are_close(first: Value, second: Value) -> Value:
     if not is_float(first.dtype):
         return first == second
     step = float(ml_dtypes.finfo(first.dtype).eps)
-    tolerance = min(max(_LEAST_TOLERANCE, _STEPS_OF_TOLERANCE * step), max(2 * step, 0.02))
-    first, second = (widened(values).astype(np.float64) for values in (first, second))
-    finite = first[np.isfinite(first)]
-    typical = float(np.sqrt(np.mean(finite**2))) if finite.size else 0.0
-    return np.isclose(second, first, tolerance, tolerance * typical, equal_nan=True)
+    return are_close(widened(first).astype(np.float64), widened(second).astype(np.float64), step)

@@ -36,6 +36,7 @@ BlockChoice = Callable[[Shape], Sequence[int]]
 _BATCH_ELEMENTS = 1 << 18
 """The lanes in a batch. More would spread Python's cost further, but leave the processor's cache."""
 _MOST_ELEMENTS = 1 << 26
+_FEW = 16
 _ONE_BLOCK_AT_A_TIME = re.compile(r"barrier|tma_|wgmma_[rs]s|atomic_load|debug_print")
 
 _ANY_STAGE = {
@@ -73,6 +74,10 @@ def edge_blocks(grid: Shape) -> Sequence[int]:
     corners = set(itertools.product(*({0, count - 1} for count in grid)))
     corners |= {tuple(int(one == axis) for one in range(3)) for axis in range(3) if grid[axis] > 1}
     return sorted(x + grid[0] * (y + grid[1] * z) for x, y, z in corners)
+
+
+def few_blocks(grid: Shape) -> Sequence[int]:
+    return every_block(grid) if math.prod(grid) <= _FEW else edge_blocks(grid)
 
 
 def operations_for(program: ir.Program) -> dict[str, Operation]:

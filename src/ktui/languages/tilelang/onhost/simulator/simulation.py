@@ -14,7 +14,7 @@ import numpy as np
 
 from ktui.languages.tilelang.onhost.simulator import grids, ir
 from ktui.languages.tilelang.onhost.simulator.access import FragmentFaultError, differ
-from ktui.languages.tilelang.onhost.simulator.arguments import Arguments, Journal
+from ktui.languages.tilelang.onhost.simulator.arguments import Arguments, Journal, WrittenBytes
 from ktui.languages.tilelang.onhost.simulator.barriers import DivergedError
 from ktui.languages.tilelang.onhost.simulator.flow import Flow
 from ktui.languages.tilelang.onhost.simulator.grids import BlockChoice, DeadlockError, Run
@@ -172,6 +172,24 @@ class Simulation:
             found.gaps = [f"{NOT_AT_ALL}: the simulator does not model {refusal}"]
         return found.merged()
 
+    def sample(self, arguments: Arguments, may_run_whole: bool) -> WrittenBytes:
+        """Runs enough blocks to know the last value of each byte that they write, and keeps the results."""
+        if arguments.valueless:
+            raise UnmodelledError("the values of tensors of this size")
+        marks = WrittenBytes()
+
+        def run(stage: Stage) -> None:
+            if stage.flow.orders_blocks:
+                raise UnmodelledError("the order in which a device answers atomics")
+            shares_outputs = stage.has_phases or any(name.startswith("atomic") for name in stage.flow.names)
+            if shares_outputs and not may_run_whole:
+                raise UnmodelledError("sums over a grid of this size")
+            choose = grids.every_block if shares_outputs else grids.few_blocks
+            self._run_for_values(stage, arguments, choose, False, {"watchers": [marks]})
+
+        self._at_first_modelled_stage(_Findings(), run)
+        return marks
+
     def _search_lowered(self, arguments: Arguments, found: _Findings) -> None:
         with contextlib.suppress(UnmodelledError):
             written = self.stage("written")
@@ -211,20 +229,30 @@ class Simulation:
             if (storage := getattr(env.get(var), "storage", None)) in missing:
                 raise UnmodelledError(f"addresses that depend on {storage.name}, without its values")
 
-    def _run_whole(self, stage: Stage, arguments: Arguments, found: _Findings, searches: bool) -> None:
+    def _run_for_values(
+        self,
+        stage: Stage,
+        arguments: Arguments,
+        choose: BlockChoice,
+        searches: bool,
+        options: Mapping[str, Any],
+    ) -> tuple[Launch, dict[Storage, Value]]:
+        """Returns also what the tensors that it wrote held before. A refusal leaves them as they were."""
         written = grids.written_storages(stage.flow, arguments.bind(stage.program))
         before = {storage: storage.data.copy() for storage in written}
         limit = LOWERED_STEPS if stage.program.is_lowered else np.inf
         try:
-            options = {"prints": True, "step_limit": limit}
-            launch = self._pass(
-                stage, arguments, grids.every_block, lambda: _restore(before), searches, options
-            )
+            options = {**options, "step_limit": limit}
+            launch = self._pass(stage, arguments, choose, lambda: _restore(before), searches, options)
             if launch.steps > launch.step_limit:
                 raise UnmodelledError("a kernel that has to be run thread by thread, at this size")
         except UnmodelledError:
             _restore(before)
             raise
+        return launch, before
+
+    def _run_whole(self, stage: Stage, arguments: Arguments, found: _Findings, searches: bool) -> None:
+        launch, before = self._run_for_values(stage, arguments, grids.every_block, searches, {"prints": True})
         found.faults += launch.faults.values()
         if not searches:
             return
@@ -233,7 +261,7 @@ class Simulation:
         if not any(fault.id == "deadlock" for fault in found.faults):
             found.suspected += _never_written(stage, arguments)
         if launch.unwritten_reads:
-            after = {storage: storage.data.copy() for storage in written}
+            after = {storage: storage.data.copy() for storage in before}
             _restore(before)
             found.faults += self._harmful_reads(stage, arguments, launch)
             _restore(after)
