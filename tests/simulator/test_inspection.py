@@ -4,7 +4,7 @@ import pytest
 
 from ktui.languages.tilelang.layout_conflicts import explain_conflict
 from ktui.model.kernel import Failure, Kernel, Resources, TileBuffer, TileOperation
-from ktui.model.simulation import InspectionSpec
+from ktui.model.simulation import BufferMap, InspectionSpec
 from ktui.workbench.correctness import layouts
 from ktui.workbench.correctness.bisection import bisection_record, is_wrong
 from ktui.workbench.correctness.inspection import inspect
@@ -120,29 +120,77 @@ async def test_stepping_finds_the_block_that_wrote_an_element_and_its_nan(bench,
         await screen.see("logs[3, 8]  nothing has written it")
 
 
-async def test_the_panes_show_each_lines_accesses_and_bisect(bench, tmp_path):
+async def test_the_panes_show_each_lines_accesses_and_layouts_and_bisect(bench, tmp_path):
     script = write_script(tmp_path, "transpose()(x)", TRANSPOSE, device="cpu")
     async with running(bench, script.location.path, size=(120, 40)) as screen:
         await screen.see("Compiled only", 60)
         await screen.press("A")
         await screen.see("15 4 B 32-way", 60)
+        await screen.press("n", "M")
+        await screen.see("4 B a thread, 32-way conflict · time 1/1 · warp 0", 60)
+        await screen.press("}")
+        await screen.see("lane 0, bank 1: byte 4 · collides with lanes 1–31")
+        await screen.press("v", "j", "l")
+        await screen.see("logs[1, 1]  thread 33 (warp 1, lane 1), register 0")
+        await screen.press("v", "j")
+        await screen.see("tile[1, 0:4]  offset 32, byte 128, banks 0–3")
         await screen.press(screen.pane.key("show_tune"), "X")
         await screen.see("No pass changes what the first and last blocks compute.", 60)
 
 
-def test_a_layout_conflict_is_marked_where_the_buffers_meet():
+TRANSPOSED_SUM = """\
+import tilelang
+import tilelang.language as T
+
+
+@T.prim_func
+def main(a: T.Tensor((64, 64), "float16"), c: T.Tensor((64, 64), "float32")):
+    with T.Kernel(1, threads=128):
+        tile = T.alloc_shared((64, 64), "float16")
+        p, q = T.alloc_fragment((64, 64), "float32"), T.alloc_fragment((64, 64), "float32")
+        T.copy(a, tile)
+        T.gemm(tile, tile, p, clear_accum=True)
+        T.gemm(tile, tile, q, clear_accum=True)
+        for i, j in T.Parallel(64, 64):
+            p[i, j] += q[j, i]
+        T.copy(p, c)
+"""
+
+
+async def test_equal_layouts_that_meet_transposed_are_drawn_as_the_loop_meets_them(bench, tmp_path):
+    script = write_script(tmp_path, "tilelang.compile(main)", TRANSPOSED_SUM, device="cpu", target="sm_80")
+    async with running(bench, script.location.path, size=(80, 24)) as screen:
+        await screen.see("M draws both layouts.", 60)
+        await screen.see("T.gemm fixes them on lines 11 and 12.")
+        await screen.press("M")
+        await screen.see("[0, 1]  iteration (i, j): thread 0  q[j, i]: thread 4", 60)
+        await screen.press("j")
+        await screen.see("[1, 1]  iteration (i, j): thread 4  q[j, i]: thread 4")
+
+
+def test_a_layout_conflict_is_marked_where_the_buffers_meet_and_counts_every_replica():
     operations = (
         TileOperation(3, "fill", (), ("p",)),
         TileOperation(4, "gemm", ("a",), ("p",)),
         TileOperation(5, "gemm", ("a",), ("q",)),
         TileOperation(6, "elementwise", ("p", "q"), ("p",)),
     )
-    fragment = "Fragment((2, 4) -> (1,), replicate: 1, thread: 8, forward_thread: {}, forward_index: [0])"
-    formulas = "\n".join(fragment.format(formula) for formula in ("_i * 4 + _j", "_j * 2 + _i"))
-    failure = Failure(f"Layout infer conflict between q and p in T.Parallel loop:\n{formulas}")
+    fragment = "Fragment((2, 4) -> (1,), replicate: {}, thread: 16, forward_thread: {}, forward_index: [0])"
+    formulas = fragment.format(2, "_rep * 8 + _i * 4 + _j"), fragment.format(1, "_i * 4 + _j")
+    failure = Failure("\n".join(["Layout infer conflict between q and p in T.Parallel loop:", *formulas]))
     explained = explain_conflict(Kernel(0, "k", "sm_80", "k.py", operations=operations), failure)
     assert explained.line == 6 and "on lines 4 and 5" in explained.message
-    assert "  0   1!  2!  3! │   0   2!  4!  6!" in explained.message
+    assert "4,12! 5,13! 6,14! 7,15! │ 4! 5! 6! 7!" in explained.message
+
+
+def test_a_swizzle_is_told_from_padding():
+    def heading(offset):
+        offsets = tuple(offset(row, column) for row in range(8) for column in range(64))
+        return layouts.buffer_heading(BufferMap("t", "shared", (8, 64), offsets, element_bits=16))
+
+    assert heading(lambda i, j: 64 * i + j).endswith("in row-major order")
+    assert heading(lambda i, j: 72 * i + j).endswith("in rows of 72 elements")
+    assert heading(lambda i, j: 64 * i + (j ^ 4 * i)).endswith("swizzled in runs of 8 bytes")
 
 
 def test_too_much_shared_memory_says_how_many_stages_would_fit():

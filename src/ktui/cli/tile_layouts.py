@@ -45,12 +45,10 @@ def show_tile_layouts(bench: Bench, script: Script, line: int | None, as_json: b
             for r in records
         ]
         print_table(("line", "buffer", "space", "access", "bytes", "result"), rows, right=(0, 4))
-        touched = {name for op in kernel.operations if op.line == line for name in (*op.reads, *op.writes)}
-        for buffer in one.buffers:
-            if line is None:
-                print_text(layouts.buffer_heading(buffer))
-            elif buffer.name in touched:
-                print_text("\n".join(["", layouts.buffer_heading(buffer), *layouts.buffer_corner(buffer)]))
+        for buffer in one.buffers if line is None else ():
+            print_text(layouts.buffer_heading(buffer))
+        for buffer in layouts.buffers_on(kernel, one, line) if line else ():
+            print_text("\n".join(["", layouts.buffer_heading(buffer), *layouts.buffer_corner(buffer)]))
     for message in (*warnings, *([describe_failure(failure)] if failure else [])):
         click.echo(f"ktui: {printable(message)}", err=True)
     if failure or refusals:

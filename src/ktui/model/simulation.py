@@ -54,6 +54,8 @@ class Traffic:
     warp_size: int
     addresses: bytes
     """For some of those times, each lane's address as int64. An idle lane has -1."""
+    warps: tuple[int, ...] = ()
+    """The warp that made each of those. Without them, all are shown as the first warp's."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,21 @@ class BufferMap:
     """Its offset in the shared buffer, or its register in the thread, in elements."""
     threads: tuple[int, ...] = ()
     """The first thread that holds it."""
-    replicas: int = 1
+    replicas: tuple[int, ...] = (0,)
+    """Each of these, added to that thread's number, gives one that holds it."""
+    element_bits: int = 32
+    lines: tuple[int, ...] = ()
+    """Those that it is shown for, beside the lines of the tile operations that name it."""
+    description: str = ""
+    """The language's own words for the layout."""
+
+
+@dataclass(frozen=True)
+class LayoutConflict:
+    """Two layouts of one shape, which should have each element in the same threads."""
+
+    first: BufferMap
+    second: BufferMap
 
 
 @dataclass(frozen=True)
@@ -75,6 +91,7 @@ class Layouts:
     traffic: tuple[Traffic, ...]
     buffers: tuple[BufferMap, ...]
     gaps: tuple[str, ...] = ()
+    warp_size: int = 32
 
 
 @dataclass(frozen=True)

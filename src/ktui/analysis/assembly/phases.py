@@ -51,6 +51,12 @@ def worst_position(access: Access) -> Position:
     return max(turns, key=turns.__getitem__)
 
 
+def position_after(access: Access, here: Position, step: int, whole_wave: bool) -> Position:
+    """Steps round the phases in which some lane is on, or with `whole_wave` round one phase of each wave."""
+    positions = [one for one in turns_by_phase(access) if not whole_wave or one.number == here.number]
+    return positions[(positions.index(here) + step) % len(positions)]
+
+
 def phase_at(access: Access, position: Position) -> Phase:
     assert access.addresses and access.banks
     banks, (wave, number) = access.banks, position

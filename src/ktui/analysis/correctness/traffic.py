@@ -1,11 +1,12 @@
 """The bank conflicts and the coalescing of a simulated access."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from ktui.analysis.assembly.banks import bank_loads
-from ktui.model.layout import Banks
+from ktui.model.layout import Access, Addresses, Banks
 from ktui.model.simulation import Traffic
 
 
@@ -34,3 +35,44 @@ def cost_of(traffic: Traffic, banks: Banks | None, sector_bytes: int) -> Cost:
         touched += len(np.union1d(starts // sector_bytes, (starts + width - 1) // sector_bytes))
         fewest += -(-len(starts) * width // sector_bytes)
     return Cost(conflict_ways=1, sector_ratio=round(touched / fewest, 2), sectors=round(touched * scale))
+
+
+def as_accesses(traffic: Traffic, banks: Banks | None) -> list[Access]:
+    """Returns one for each time that the block makes it, in the form that the bank model takes."""
+    addresses = np.frombuffer(traffic.addresses, np.int64).reshape(-1, traffic.warp_size)
+    rows_of: dict[int, list[int]] = defaultdict(list)
+    for row, warp in enumerate(traffic.warps or [0] * len(addresses)):
+        rows_of[warp].append(row)
+    is_shared, accesses = traffic.space == "shared", []
+    for time in range(max(map(len, rows_of.values()))):
+        values = np.full((max(rows_of) + 1, traffic.warp_size), -1)
+        for warp, rows in rows_of.items():
+            values[warp] = addresses[rows[time]] if time < len(rows) else -1
+        ways = None
+        if banks and is_shared:
+            loads = bank_loads(values, values >= 0, traffic.vector_bytes, banks, traffic.kind != "atomic")
+            ways = int(loads.max())
+        accesses.append(
+            Access(
+                number=time,
+                line=traffic.line,
+                written_at=None,
+                kernel="",
+                space="lds" if is_shared else "global",
+                kind=traffic.kind,
+                instruction=f"{traffic.kind} {traffic.buffer}",
+                width=traffic.vector_bytes,
+                offsets=(0,),
+                registers=(),
+                marked=False,
+                in_loop=False,
+                formula=None,
+                addresses=Addresses(values, values >= 0, traffic.buffer),
+                reason=None,
+                needs=(),
+                assumptions=(),
+                banks=banks if is_shared else None,
+                conflict_ways=ways,
+            )
+        )
+    return accesses

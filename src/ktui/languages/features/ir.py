@@ -4,6 +4,7 @@ from ktui.languages.features.feature import LanguageFeature
 from ktui.model.kernel import Failure, Kernel, TileOperation
 from ktui.model.passes import Link, Snapshot
 from ktui.model.run_events import LIBRARY_LINE, Printout
+from ktui.model.simulation import LayoutConflict
 
 
 class IrReader:
@@ -34,3 +35,7 @@ class Ir(LanguageFeature):
     def reader(self, kernel: Kernel) -> IrReader:
         """`kernel` is as it was captured, with its operations and no passes."""
         return IrReader()
+
+    def layout_conflict(self, kernel: Kernel) -> LayoutConflict | None:
+        """Returns the two layouts that the kernel's error is about, if it is about any."""
+        return None

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 from ktui.languages.features.ir import Ir, IrReader
-from ktui.languages.tilelang.layout_conflicts import explain_conflict
 from ktui.languages.tilelang.onhost.runtimes import DIALECTS, TILE_LOWERING
 from ktui.languages.tilelang.tile_paths import PATH_RULES, OperationIndex
 from ktui.model.kernel import Failure, Kernel, TileOperation
 from ktui.model.passes import Snapshot
 from ktui.model.run_events import Printout
+from ktui.model.simulation import LayoutConflict
 
 
 class TirReader(IrReader):
@@ -27,6 +27,8 @@ class TirReader(IrReader):
         return self._index.with_paths([lowering.after.text], PATH_RULES.get(runtime, ()), spaces)
 
     def explain(self, kernel: Kernel, failure: Failure) -> Failure:
+        from ktui.languages.tilelang.layout_conflicts import explain_conflict  # Late, since it loads numpy.
+
         if conflict := explain_conflict(kernel, failure):
             return conflict
         written = kernel.passes[0].before.text if kernel.passes else ""
@@ -55,6 +57,11 @@ def _wrong_dialect(ir: str, target: str) -> str:
 class TileLangIr(Ir):
     declaration = r"\s*(\w+)\s*[:=]\s*T\."
     attributes = r"^ *T\.func_attr\(.*\n"
+
+    def layout_conflict(self, kernel: Kernel) -> LayoutConflict | None:
+        from ktui.languages.tilelang.layout_conflicts import conflict_in  # Late, since it loads numpy.
+
+        return conflict_in(kernel, kernel.error) if kernel.error else None
 
     def reader(self, kernel: Kernel) -> IrReader:
         return TirReader(kernel.operations)

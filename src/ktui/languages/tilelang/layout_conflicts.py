@@ -1,26 +1,33 @@
 """Explains a conflict between two layouts: the lines that cause it, and where the layouts differ."""
 
 import ast
-import itertools
+import math
 import operator
 import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from ktui.analysis.correctness.tile_maps import side_by_side, unlike
 from ktui.model.kernel import Failure, Kernel
+from ktui.model.simulation import BufferMap, LayoutConflict
 
 _CONFLICT = re.compile(r"Layout infer conflict between (\w+) and (\w+)|Get different layout for (\w+)")
-_FRAGMENT = re.compile(r"Fragment\(\(([\d, ]+)\) ->.*?forward_thread: (.*?), forward_index")
-_OPERATORS = {
+_FRAGMENT = re.compile(
+    r"Fragment\(\(([\d, ]+)\) ->.*?replicate: (\d+).*?forward_thread: (.*?), forward_index"
+)
+_PARALLEL = re.compile(r"for (\w+) in T\.parallel\(")
+_OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
-_AXES = ("_i", "_j")
-_SIDE = 8
-_MOST_SEARCHED = 1 << 14
+_AXES = ("_i", "_j", "_k", "_l", "_m", "_n")
+_MOST_ELEMENTS = 1 << 17
 
 
 def explain_conflict(kernel: Kernel, failure: Failure) -> Failure | None:
@@ -39,7 +46,8 @@ def explain_conflict(kernel: Kernel, failure: Failure) -> Failure | None:
             f"T.gemm fixes them on line{'s' if fixing[1:] else ''} {' and '.join(map(str, fixing))}."
         )
     lines += ["Pass one through shared memory, or give the products the same split of warps."]
-    lines += [*_side_by_side(failure.message), failure.message]
+    layouts = conflict_in(kernel, failure)
+    lines += [*(side_by_side(layouts) if layouts else ()), failure.message]
     # A lone buffer is given its second layout by one of its later uses.
     line = using_all[0 if len(names) > 1 else -1].line
     return replace(
@@ -47,47 +55,80 @@ def explain_conflict(kernel: Kernel, failure: Failure) -> Failure | None:
     )
 
 
-def _side_by_side(message: str) -> list[str]:
-    """Draws the thread that holds each element, from the first place where two layouts differ."""
-    fragments = _FRAGMENT.findall(message)[:2]
-    if len(fragments) != 2 or fragments[0][0] != fragments[1][0]:
-        return []
-    sides = [int(side) for side in re.findall(r"\d+", fragments[0][0])]
-    if len(sides) > len(_AXES):
-        return []
-    rows, columns = sides if len(sides) == 2 else (1, sides[0])
+@dataclass(frozen=True)
+class _Fragment:
+    shape: tuple[int, ...]
+    replicas: int
+    thread: ast.expr
 
-    def threads(row: int, column: int) -> list[int]:
-        index = dict(zip(_AXES, (row, column)[-len(sides) :], strict=False))
-        return [_value(formula, index) for formula in formulas]
+    def map_at(self, name: str, shape: tuple[int, ...], index: list[Any]) -> BufferMap:
+        """Returns the threads that hold its elements at `index`, for each point of a shape."""
+        variables = dict(zip(_AXES, index, strict=False))
+        replicas = np.arange(self.replicas)[:, None]
+        threads = _value(self.thread, {**variables, "_rep": replicas})
+        threads = np.broadcast_to(threads, (self.replicas, math.prod(shape)))
+        others = tuple(np.unique(threads[:, 0] - threads[0, 0]).tolist())
+        return BufferMap(name, "registers", shape, (), tuple(threads[0].tolist()), others)
 
+
+def conflict_in(kernel: Kernel, failure: Failure) -> LayoutConflict | None:
+    """The compiler prints the two layouts as formulas. There is none if they cannot be read, or agree."""
+    conflict, printed = _CONFLICT.search(failure.message), _FRAGMENT.findall(failure.message)[:2]
+    if not conflict or len(printed) < 2:
+        return None
     try:
-        formulas = [ast.parse(text, mode="eval").body for _, text in fragments]
-        elements = itertools.islice(itertools.product(range(rows), range(columns)), _MOST_SEARCHED)
-        first = next((place for place in elements if len(set(threads(*place))) > 1), None)
-    except (SyntaxError, ValueError):
-        return []
-    if first is None:
-        return []
-    top, left = (index - index % _SIDE for index in first)
-    across = range(left, min(columns, left + _SIDE))
-    drawn = [f"The thread of each element from [{top}, {left}] on, in the two layouts. ! marks a difference."]
-    for row in range(top, min(rows, top + _SIDE)):
-        pairs = [threads(row, column) for column in across]
-        halves = (
-            "".join(f"{pair[side]:3}{' ' if pair[0] == pair[1] else '!'}" for pair in pairs)
-            for side in (0, 1)
+        first, second = (
+            _Fragment(
+                tuple(map(int, re.findall(r"\d+", sides))), int(count), ast.parse(text, mode="eval").body
+            )
+            for sides, count, text in printed
         )
-        drawn.append(" │ ".join(halves))
-    return drawn
+        if not 0 < math.prod(first.shape) * max(first.replicas, second.replicas) <= _MOST_ELEMENTS:
+            return None
+        candidates = _candidates(kernel, conflict[1], conflict[3], first, second)
+        return next((one for one in candidates if unlike(one).any()), None)
+    except (SyntaxError, ValueError):
+        return None
 
 
-def _value(node: ast.expr, index: Mapping[str, int]) -> int:
-    """Of a replicated element, it gives the first thread."""
+def _candidates(
+    kernel: Kernel, in_loop: str | None, alone: str | None, first: _Fragment, second: _Fragment
+) -> Iterator[LayoutConflict]:
+    """A loop's layout is held against that of the elements which each of its iterations touches."""
+    shape = first.shape
+    points = list(np.indices(shape).reshape(len(shape), -1))
+    left = first.map_at("the loop" if in_loop else f"{alone}, now", shape, points)
+    written = kernel.passes[0].before.text if kernel.passes and in_loop else ""
+    for counters, access in _accesses_in_loops(written, in_loop or "", len(shape)):
+        indices = access.slice.elts if isinstance(access.slice, ast.Tuple) else [access.slice]
+        index = [_value(one, dict(zip(counters, points, strict=True))) for one in indices]
+        loop = replace(left, name=f"iteration ({', '.join(counters)})")
+        yield LayoutConflict(loop, second.map_at(ast.unparse(access), shape, index))
+    if second.shape == shape:
+        yield LayoutConflict(left, second.map_at(in_loop or f"{alone}, before", shape, points))
+
+
+def _accesses_in_loops(ir: str, buffer: str, depth: int) -> Iterator[tuple[list[str], ast.Subscript]]:
+    """Yields each use of a buffer within so many parallel loops, with their counters."""
+    counters: dict[int, str] = {}
+    for row in filter(str.strip, ir.splitlines()):
+        indent = len(row) - len(row.lstrip())
+        counters = {at: name for at, name in counters.items() if at < indent}
+        if loop := _PARALLEL.match(row, indent):
+            counters[indent] = loop[1]
+        elif len(counters) == depth:
+            for use in re.findall(rf"\b{buffer}\[[\w\s,+*/%()-]*\]", row):
+                access = ast.parse(use, mode="eval").body
+                if isinstance(access, ast.Subscript):
+                    yield list(counters.values()), access
+
+
+def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
+    """Any other variable, such as a serial loop's counter, is taken at zero."""
     if isinstance(node, ast.Constant) and isinstance(node.value, int):
         return node.value
     if isinstance(node, ast.Name):
-        return index.get(node.id, 0)
+        return variables.get(node.id, 0)
     if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
-        return int(_OPERATORS[type(node.op)](_value(node.left, index), _value(node.right, index)))
+        return _OPERATORS[type(node.op)](_value(node.left, variables), _value(node.right, variables))
     raise ValueError(f"{ast.unparse(node)} is not integer arithmetic")

@@ -24,6 +24,9 @@ ACTIONS = (
     Action("kernel", "capture", "timeline", "Capture a timeline of this kernel"),
     Action("kernel", "why", "why", "Show why the output is wrong", ("w",)),
     Action("kernel", "accesses", "accesses", "Show vector widths, bank conflicts and coalescing", ("A",)),
+    Action(
+        "kernel", "layout", "layout", "Show the layouts and banks of this line, or the source again", ("M",)
+    ),
     Action("kernel", "pause", "pause", "Pause or resume running on every save", ("P",)),
     Action("kernel", "failures", "failures", "Run only the tests that failed; with none, all again", ("F",)),
     Action("kernel", "kernel", "kernel", "Choose among the script's kernels"),
@@ -33,4 +36,12 @@ ACTIONS = (
     Action("kernel", "go_to", "go to", "Go to a line"),
     Action("kernel", "refresh", "rebuild", "Build again, reusing nothing"),
     Action("kernel", "previous_tab", "previous tab", "Previous tab"),
+    Action("kernel_layout", "view", "next view", "Show the line's next buffer or access", footer=True),
+    Action("kernel_layout", "next_phase", "phase", "Next phase of the banks", (")",), footer=True),
+    Action("kernel_layout", "previous_phase", "previous phase", "Previous phase of the banks", ("(",)),
+    Action("kernel_layout", "next_warp", "warp", "The same phase of the next warp", ("}",), footer=True),
+    Action("kernel_layout", "previous_warp", "previous warp", "The same phase of the previous warp", ("{",)),
+    Action("kernel_layout", "later", "next time", "The next time that the block makes the access", (".",)),
+    Action("kernel_layout", "earlier", "previous time", "The time before", (",",)),
+    Action("kernel_layout", "choose", "bytes", "Show an access's bytes, or its banks again"),
 )

@@ -1,35 +1,39 @@
 """A kernel's memory accesses and layouts, in words and as JSON."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
+from ktui.analysis.correctness.tile_maps import run_length
 from ktui.analysis.correctness.traffic import cost_of
 from ktui.model.kernel import Kernel
-from ktui.model.simulation import BufferMap, Layouts
-from ktui.model.text import Span
+from ktui.model.layout import Banks
+from ktui.model.simulation import BufferMap, Layouts, Traffic
+from ktui.model.text import Span, plural
 from ktui.vendors.registry import find_target
 from ktui.workbench.kernel.planning import toolchain_of
 
 _ROWS, _COLUMNS = 16, 16
 
 
-def access_records(kernel: Kernel, layouts: Layouts, line: int | None = None) -> list[dict[str, Any]]:
+def banks_for(kernel: Kernel, kind: str, width: int) -> Banks | None:
     target = find_target(kernel.target)
-    toolchain, records = toolchain_of(target), []
-    for one in layouts.traffic:
-        if line in (None, one.line):
-            banks = toolchain.shared_banks(target, one.kind, one.vector_bytes)
-            where = {
-                "kernel": kernel.name,
-                "line": one.line or None,
-                "buffer": one.buffer,
-                "space": one.space,
-            }
-            what = {"kind": one.kind, "vector_bytes": one.vector_bytes, "count": one.count}
-            assumed = banks.assumed if banks and one.space == "shared" else ""
-            cost = asdict(cost_of(one, banks, toolchain.sector_bytes(target)))
-            records.append({**where, **what, **cost, "assumed": assumed or None})
-    return records
+    return toolchain_of(target).shared_banks(target, kind, width)
+
+
+def access_record(kernel: Kernel, one: Traffic) -> dict[str, Any]:
+    target, banks = find_target(kernel.target), banks_for(kernel, one.kind, one.vector_bytes)
+    where = {"kernel": kernel.name, "line": one.line or None, "buffer": one.buffer, "space": one.space}
+    what = {"kind": one.kind, "vector_bytes": one.vector_bytes, "count": one.count}
+    assumed = banks.assumed if banks and one.space == "shared" else ""
+    cost = asdict(cost_of(one, banks, toolchain_of(target).sector_bytes(target)))
+    return {**where, **what, **cost, "assumed": assumed or None}
+
+
+def access_records(kernel: Kernel, layouts: Layouts, line: int | None = None) -> list[dict[str, Any]]:
+    return [access_record(kernel, one) for one in layouts.traffic if line in (None, one.line)]
 
 
 def access_verdict(record: dict[str, Any]) -> str:
@@ -60,17 +64,48 @@ def buffer_record(kernel: Kernel, buffer: BufferMap) -> dict[str, Any]:
         **record,
         "threads": list(buffer.threads),
         "registers": list(buffer.positions),
-        "replicas": buffer.replicas,
+        "replicas": len(buffer.replicas),
     }
+
+
+def buffers_on(kernel: Kernel, layouts: Layouts, line: int, words: Collection[str] = ()) -> list[BufferMap]:
+    """`words` are those of the line's text, by which one that only declares a buffer finds it."""
+    named = {name for op in kernel.operations if op.line == line for name in (*op.reads, *op.writes)}
+    named |= {one.buffer for one in layouts.traffic if one.line == line} | set(words)
+    return [buffer for buffer in layouts.buffers if buffer.name in named or line in buffer.lines]
+
+
+def views_of_line(
+    kernel: Kernel, layouts: Layouts, line: int, words: Collection[str]
+) -> list[BufferMap | Traffic]:
+    """Accesses with bank conflicts come first, then the buffers, then the other accesses."""
+    accesses = [one for one in layouts.traffic if one.line == line]
+    costly = [one for one in accesses if (access_record(kernel, one)["conflict_ways"] or 1) > 1]
+    return [
+        *costly,
+        *buffers_on(kernel, layouts, line, words),
+        *(one for one in accesses if one not in costly),
+    ]
 
 
 def buffer_heading(buffer: BufferMap) -> str:
     size = "×".join(map(str, buffer.shape))
     if buffer.space == "shared":
-        is_plain = buffer.positions == tuple(range(len(buffer.positions)))
-        return f"{buffer.name}: {size} in shared memory, {'in row-major order' if is_plain else 'rearranged'}"
-    copies = f", each element in {buffer.replicas} threads" if buffer.replicas > 1 else ""
-    return f"{buffer.name}: {size} in {max(buffer.positions) + 1} registers a thread{copies}"
+        where = f"in shared memory, {_arrangement(buffer)}"
+    else:
+        where = f"in {plural(max(buffer.positions) + 1, 'register')} a thread"
+    copies = f", each element in {len(buffer.replicas)} threads" if buffer.replicas[1:] else ""
+    described = f" · {buffer.description}" if buffer.description else ""
+    return f"{buffer.name}: {size} {where}{copies}{described}"
+
+
+def _arrangement(buffer: BufferMap) -> str:
+    offsets = np.reshape(buffer.positions, (-1, buffer.shape[-1]))
+    pitches = np.unique(np.diff(offsets[:, 0]))
+    if (np.diff(offsets) == 1).all() and len(pitches) <= 1:
+        is_padded = len(pitches) and pitches[0] != buffer.shape[-1]
+        return f"in rows of {pitches[0]} elements" if is_padded else "in row-major order"
+    return f"swizzled in runs of {run_length(buffer) * buffer.element_bits / 8:g} bytes"
 
 
 def buffer_corner(buffer: BufferMap) -> list[str]:

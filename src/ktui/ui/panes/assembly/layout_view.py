@@ -13,7 +13,7 @@ from textual.message import Message
 
 from ktui.analysis.assembly.footprint import row_pitch, starts
 from ktui.analysis.assembly.memory_map import NOBODY, MemoryMap, Tile
-from ktui.analysis.assembly.phases import Position, phase_at, turns_by_phase, worst_position
+from ktui.analysis.assembly.phases import Position, phase_at, position_after, worst_position
 from ktui.model.errors import KtuiError
 from ktui.model.layout import Access, Fix, Layout, MissingArgumentsError
 from ktui.model.task import Task
@@ -193,9 +193,8 @@ class LayoutView(Vertical):
             raise KtuiError(
                 f"Only the banks of an LDS access have phases. {self._pane.key('view')} shows them."
             )
-        access, here = self._shown[2], cells.phase.position
-        positions = [p for p in turns_by_phase(access) if not whole_wave or p.number == here.number]
-        self._show_phase(access, positions[(positions.index(here) + step) % len(positions)])
+        access = self._shown[2]
+        self._show_phase(access, position_after(access, cells.phase.position, step, whole_wave))
         self._summarise()
 
     def action_next_phase(self) -> None:

@@ -19,7 +19,9 @@ _LISTED = 6
 class ThreadCells(Cells):
     """Rows that no thread touches are left out. `!` marks a bank conflict, and `+` several threads."""
 
-    def __init__(self, access: Access, cell_bytes: int, pitch: int, label: str) -> None:
+    def __init__(self, access: Access, cell_bytes: int, pitch: int, label: str, wave: str = "wave") -> None:
+        """`wave` is the word for the threads that run together."""
+        self._wave = wave
         self.cell_bytes = cell_bytes
         self.pitch = pitch
         self._access = access
@@ -76,5 +78,5 @@ class ThreadCells(Cells):
         who = f"thread {listed}" if len(threads) == 1 else f"{plural(len(threads), 'thread')} ({listed})"
         waves = ",".join(map(str, sorted({touch.wave for touch in here})))
         registers = " ".join(list(dict.fromkeys(touch.register for touch in here))[:4])
-        text = f"{place}: {who}, wave {waves}" + (f", {registers}" if registers else "")
+        text = f"{place}: {who}, {self._wave} {waves}" + (f", {registers}" if registers else "")
         return [(text, ""), (f" ! its bank takes {ways} turns" if ways > 1 else "", "error")]

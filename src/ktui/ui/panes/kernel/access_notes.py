@@ -13,19 +13,19 @@ _OWNER = "accesses"
 class AccessNotes:
     """One build's part in that: what it asks of the simulator, and the answers."""
 
-    def __init__(self, is_wanted: bool) -> None:
-        self.extensions = [InspectionSpec("accesses")] if is_wanted else []
-        self._answers: dict[int, Inspected] = {}
+    def __init__(self, is_wanted: bool, with_maps: bool) -> None:
+        self.extensions = [InspectionSpec("layouts" if with_maps else "accesses")] if is_wanted else []
+        self.answers: dict[int, Inspected] = {}
 
     def take(self, event: Event) -> None:
         if isinstance(event, Inspected):
-            self._answers[event.index] = event
+            self.answers[event.index] = event
 
     def notes(self, build: Build) -> dict[int, LineNotes]:
         """Returns them by kernel. It takes a moment, so it belongs in the build's thread."""
         found = {}
         for kernel in build.kernels:
-            if (answer := self._answers.get(kernel.index)) and kernel.file and not kernel.error:
+            if (answer := self.answers.get(kernel.index)) and kernel.file and not kernel.error:
                 found[kernel.index] = _notes_of(kernel, kernel.file, answer)
         return found
 

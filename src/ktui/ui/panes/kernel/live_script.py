@@ -8,6 +8,7 @@ from ktui.model.errors import KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.project import ListedKernel
 from ktui.model.script import Script
+from ktui.model.simulation import Inspected
 from ktui.model.subject import Entry
 from ktui.model.task import Task
 from ktui.ui.panes.kernel import access_notes
@@ -29,6 +30,9 @@ class LiveScript:
         self.has_run = False
         self.paused = False
         self.shows_accesses = False
+        self.shows_layouts = False
+        self.inspected: dict[int, Inspected] = {}
+        """What the simulator said of each kernel of the newest build, so far."""
         self._access_notes: dict[int, LineNotes] = {}
         self.frozen = False
         """It shows a saved build, and has no file to watch."""
@@ -95,7 +99,8 @@ class LiveScript:
             self.previous = self.shown
         self.latest = self.problem = None
         self._take_access_notes({})
-        accesses = access_notes.AccessNotes(self.shows_accesses)
+        accesses = access_notes.AccessNotes(self.shows_accesses or self.shows_layouts, self.shows_layouts)
+        self.inspected = accesses.answers
 
         def build(task: Task) -> Build:
             from ktui.workbench.correctness.runs import run_script

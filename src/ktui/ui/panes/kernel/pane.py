@@ -31,9 +31,11 @@ from ktui.ui.widgets.tabs import Tabs
 from ktui.ui.widgets.text import SpanText
 
 if TYPE_CHECKING:
+    from ktui.ui.panes.kernel.layout_tab import LayoutTab
     from ktui.ui.panes.kernel.views import BuildViews
 
 SOURCE, KERNELS, TESTS = "Source", "Kernels", "Tests"
+LAYOUT = "Layout"
 _MADE = ("Generated", "Dataflow", "Machine code", "Output")
 
 
@@ -50,6 +52,7 @@ class KernelPane(Pane):
         self._tabs = Tabs({SOURCE: self._source})
         self._status = SpanText(id="status")
         self._views: BuildViews | None = None
+        self._layout_tab: LayoutTab | None = None
 
     def compose_body(self) -> Iterable[Widget]:
         yield from (self._tabs, self._status)
@@ -140,6 +143,23 @@ class KernelPane(Pane):
         live.require_file()
         live.shows_accesses = not live.shows_accesses
         live.rebuild()
+
+    def action_layout(self) -> None:
+        from ktui.ui.panes.kernel.layout_tab import LayoutTab
+
+        live = self._require()
+        live.require_file()
+        if self._tabs.active == LAYOUT:
+            self._tabs.show(SOURCE)
+            return
+        self._layout_tab = self._layout_tab or LayoutTab(self.key)
+        self._tabs.offer(
+            list(dict.fromkeys([SOURCE, LAYOUT, *self._tabs.titles])), {LAYOUT: self._layout_tab}
+        )
+        if not live.shows_layouts:
+            live.shows_layouts = True
+            live.rebuild()
+        self.call_after_refresh(self._tabs.show, LAYOUT, focus=True)
 
     def action_pause(self) -> None:
         live = self._require()
@@ -275,6 +295,7 @@ class KernelPane(Pane):
 
     def _go_to_line(self, line: int) -> None:
         self._source.view.go_to(line - 1)
+        self._draw_layout()
         view = self._active_view()
         if (
             isinstance(view.source, LinkedLines | Dataflow)
@@ -329,6 +350,8 @@ class KernelPane(Pane):
         tested = next((build for build in (live.latest, live.shown) if build and build.cases), None)
         if tested:
             titles.insert(1, TESTS)
+        if live.shows_layouts:
+            titles.insert(1, LAYOUT)
         if titles != self._tabs.titles:
             tables: dict[str, Widget] = {KERNELS: self._kernels, TESTS: self._tests}
             self._tabs.offer(
@@ -339,8 +362,14 @@ class KernelPane(Pane):
             self._kernels.set_items(live.shown.kernels if live.shown else ())
         elif self._tabs.active == TESTS and tested:
             self._tests.set_items(tested.cases, columns=case_columns(tested))
+        elif self._tabs.active == LAYOUT:
+            self._draw_layout()
         elif self._tabs.active != SOURCE:
             self._views.fill(self._tabs.active, self._active_view(), live)
+
+    def _draw_layout(self) -> None:
+        if self._layout_tab and self.live and self._tabs.active == LAYOUT:
+            self._layout_tab.show(self.live, self._source.line, self._source.text)
 
     def _publish(self, live: LiveScript) -> None:
         workspace, kernel = self.workspace, live.kernel

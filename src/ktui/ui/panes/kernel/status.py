@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from ktui.languages.features.ir import Ir
+from ktui.languages.registry import language_feature
 from ktui.model.kernel import Build, Failure, Kernel
 from ktui.model.text import Span, plural
 from ktui.ui.panes.kernel.live_script import LiveScript
@@ -29,6 +31,12 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
     elif failure := current_failure(live):
         where, (message, role) = failure_line(failure)
         lines.append([where, ("\n".join(message.splitlines()[:_MESSAGE_LINES]), role)])
+        if (
+            kernel
+            and failure is kernel.error
+            and language_feature(kernel.language, Ir).layout_conflict(kernel)
+        ):
+            lines.append([(key("kernel.layout"), "key"), (" draws both layouts.", "muted")])
     elif latest and not (latest.kernels or latest.cases or live.building):
         cause, next_step = why_no_kernel(
             live.script.location.path, latest.sources.get(live.script.location.path, "")

@@ -65,9 +65,8 @@ class LaunchInspector(Inspector):
         with simulation.trial(stage, self._arguments, lambda _: [0], [log], has_values=False) as (launch, _):
             gaps = ("The first block was not run to its end.",) if launch.steps > launch.step_limit else ()
         inferred = next((one for one in self._history() if with_maps and stages.LAYOUTS in one.done), None)
-        return Layouts(
-            log.traffic(), tuple(buffer_maps(inferred.functions.values())) if inferred else (), gaps
-        )
+        maps = tuple(buffer_maps(inferred.functions.values())) if inferred else ()
+        return Layouts(log.traffic(), maps, gaps, simulation.machine.warp_size)
 
     @refusing()
     def record(self, block: tuple[int, ...], element: tuple[str, tuple[int, ...]] | None) -> Recording:

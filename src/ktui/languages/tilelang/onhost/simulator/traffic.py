@@ -21,6 +21,7 @@ _KEPT = 256
 class _Site:
     count: int = 0
     rows: list[Value] = field(default_factory=list)
+    warps: list[int] = field(default_factory=list)
 
 
 class TrafficLog:
@@ -48,15 +49,20 @@ class TrafficLog:
             width = place.dtype.itemsize
         by_thread = np.moveaxis(addresses, THREAD, -1).reshape(-1, shape[THREAD])
         rows = np.pad(by_thread, ((0, 0), (0, -shape[THREAD] % size)), constant_values=-1).reshape(-1, size)
-        rows = rows[(rows >= 0).any(1)]
+        warps = np.resize(lanes.threads.reshape(-1)[::size] // size, len(rows))
+        takes_part = (rows >= 0).any(1)
+        rows, warps = rows[takes_part], warps[takes_part]
         key = access.line, place.name, place.storage.space, _KINDS[access.kind], width
         site = self._sites.setdefault(key, _Site())
         site.rows += list(rows[: _KEPT - len(site.rows)])
+        site.warps += warps[: _KEPT - len(site.warps)].tolist()
         site.count += len(rows)
 
     def traffic(self) -> tuple[Traffic, ...]:
         return tuple(
-            Traffic(*key, site.count, self._warp_size, np.array(site.rows, np.int64).tobytes())
+            Traffic(
+                *key, site.count, self._warp_size, np.array(site.rows, np.int64).tobytes(), tuple(site.warps)
+            )
             for key, site in sorted(self._sites.items())
             if site.count
         )
