@@ -78,6 +78,18 @@ def kernel_trace_lines(count):
         yield f'KERNEL_DISPATCH,Agent 2,1,{n},"{name}",{n},{start},{end},32768,0,120,8,32,64,4,1,65536,8,1\n'
 
 
+def write_kernels(path, kernels, start=_EPOCH):
+    """Writes a kernel trace of launches, each given by its name, its time and its workgroups along x."""
+    lines = [_TRACE_TITLES]
+    for n, (name, time, groups) in enumerate(kernels, 1):
+        times = f"{start},{(start := start + time)}"
+        lines.append(
+            f'KERNEL_DISPATCH,Agent 2,1,{n},"{name}",{n},{times},0,0,8,0,32,64,1,1,{64 * groups},128,1\n'
+        )
+    path.write_text("".join(lines))
+    return path
+
+
 def counter_collection(counters, process=7):
     """Of the first dispatch of `kernel_trace_lines`."""
     start = _EPOCH + process

@@ -1,5 +1,6 @@
 import pytest
 
+from ktui.analysis.timeline import activity
 from ktui.model.errors import InputError
 from ktui.model.figures import format_change
 from ktui.model.kernel_names import bare_name
@@ -39,6 +40,90 @@ def test_kernels_that_share_a_name_are_not_pooled():
         "slower",
         "faster",
     ]
+
+
+def builds(*launches):
+    made = (launch(i, "main", time, registers_per_thread=count) for i, (count, time) in enumerate(launches))
+    return Report(Location("r"), "nvidia", "ncu", tuple(made))
+
+
+def test_namesakes_find_their_exact_partner_and_a_guess_is_said_to_be_one():
+    both = builds((64, 5), (128, 50))
+    assert [k.verdict for k in reports.diff_reports(both, builds((128, 50), (64, 5))).kernels] == ["same"] * 2
+    grown = reports.diff_reports(builds((128, 50)), both)
+    assert [k.verdict for k in grown.kernels] == ["same"] and grown.only_after[0].median_ns == 5
+    assert "paired in order" in reports.diff_summary(reports.diff_reports(both, builds((72, 5), (136, 50))))
+    assert reports.diff_reports(both, builds((72, 5))).compared_nothing
+
+
+def sized(*sizes):
+    """Takes the grid, the time and the number of launches of each size."""
+    launches = [(grid, time) for grid, time, count in sizes for _ in range(count)]
+    made = (launch(i, "k", time, grid=(grid,), block=(64,)) for i, (grid, time) in enumerate(launches))
+    return Report(Location("r"), "nvidia", "ncu", tuple(made))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "slower"),
+    [
+        ([(8, 10, 9), (80, 300, 2)], [(8, 10, 9), (80, 600, 2)], [("80 × 64", 300, 600)]),
+        ([(8, 10, 9), (80, 300, 2)], [(4, 10, 9), (40, 600, 2)], [("80 × 64 → 40 × 64", 300, 600)]),
+        ([(8, 10, 9), (8, 300, 3)], [(8, 10, 18), (8, 600, 6)], [("size 2 of 2", 300, 600)]),
+        ([(8, 10, 12)], [(8, 10, 8), (8, 20, 4)], [("size 2 of 2", 10, 20)]),
+        ([(8, 10, 9), (80, 300, 2)], [(8, 10, 2), (80, 300, 9)], []),
+        ([(8, 10, 9)], [(8, 10, 2), (80, 300, 9)], []),
+        ([(8, 10, 9), (8, 300, 1)], [(8, 10, 9), (8, 900, 1)], []),
+    ],
+)
+def test_launches_are_compared_with_those_of_their_own_size(before, after, slower):
+    diff = reports.diff_reports(sized(*before), sized(*after))
+    assert [(k.part, k.before.median_ns, k.after.median_ns) for k in diff.regressions] == slower
+    assert any("total of k rose" in warning for warning in diff.warnings) == (after[-1][1] == 900)
+
+
+@pytest.mark.parametrize("listed", [5, 100])
+def test_a_regression_in_one_grid_shows_however_long_the_trace(monkeypatch, load, tmp_path, listed):
+    monkeypatch.setattr(activity, "LISTED_LAUNCHES", listed)
+    old, new = (
+        load(exports.write_kernels(tmp_path / f"{slow}.csv", [("k", 100, 1)] * 9 + [("k", slow, 7)] * 2))
+        for slow in (130, 140)
+    )
+    assert [(k.part, k.verdict) for k in reports.diff_reports(old, new).kernels] == [
+        ("(7, 128) × 64", "slower"),
+        ("(1, 128) × 64", "same"),
+    ]
+    assert reports.longest_first(new)[0].median_ns == 100
+
+
+def test_the_runtimes_fill_is_no_comparison_and_mangled_names_are_read(load, tmp_path):
+    def trace(name):
+        kernels = [("__amd_rocclr_fillBufferAligned", 900, 1), (name, 500, 1)]
+        return load(exports.write_kernels(tmp_path / f"{name}.csv", kernels))
+
+    old = trace("_Z4gemmILi64EDF16bEvPT0_")
+    assert reports.diff_reports(old, trace("other")).compared_nothing
+    assert reports.find_launch(old).kernel == "void gemm<64, __bf16>(__bf16*)"
+    assert [finding.id for finding in reports.analyze(old.launches[0]).findings] == ["runtime-kernel"]
+    said = reports.diff_summary(reports.diff_reports(old, trace("_Z4gemmILi128EDF16_EvPT0_.kd")))
+    assert "Paired gemm<64, __bf16> with gemm<128, _Float16>" in said
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ("fwd::k(float*)", "bwd::k(float*, int)", "Only before: fwd::k,"),
+        ("fwd::k<1>(float*)", "bwd::k<2>(float*)", "Nothing was compared"),
+        ("k(float*)", "k(float*, int)", "Paired k with k(…int…): the parameters"),
+        (
+            "std::enable_if<(((8)>(0)))&&v::c<H>::exists, void>::type v::rms<H, 8>(H*)",
+            "enable_if<T2>(int)0&&v::c<T1>::exists, void>::type v::poly<H, ((8)>(4))>(H*)",
+            "Only before: rms<H, 8>, 100 ns\nOnly after: poly<H, ((8)>(4))>,",
+        ),
+        ("_ZN2ck6kentryILi1EEEvv", "_Z5other3Foo", "Only before: kentry<…>, 100 ns\nOnly after: other,"),
+    ],
+)
+def test_other_functions_are_not_paired_and_other_parameters_are_named(before, after, said):
+    assert said in reports.diff_summary(reports.diff_reports(instances(before), instances(after)))
 
 
 def test_signatures_match_across_spellings_and_instances_are_paired_and_said_to_be():

@@ -100,6 +100,16 @@ def launch_figures(launch: Launch) -> dict[Figure, float]:
     return {figure: value for figure, value in found.items() if value is not None}
 
 
+def format_shape(launch: Launch) -> str:
+    """Such as `(2, 128) × 256`. Brackets keep several axes from reading as one number."""
+
+    def axes(size: tuple[int, ...]) -> str:
+        text = ", ".join(map(str, size)).removesuffix(", 1").removesuffix(", 1")
+        return f"({text})" if "," in text else text
+
+    return " × ".join(filter(None, map(axes, (launch.grid, launch.block))))
+
+
 def format_value(value: float | None, unit: str = "") -> str:
     if value is None:
         return "not measured" if unit == "ns" else "not collected"

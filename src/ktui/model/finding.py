@@ -7,8 +7,9 @@ from ktui.model.figures import Figure
 from ktui.model.report import KernelGroup, Report, SourceLine
 
 Severity = Literal["critical", "warning", "info"]
-Pairing = Literal["name", "template", "hand"]
-"""Why two kernels are compared: they have one name, differ only in template arguments, or were chosen."""
+Pairing = Literal["name", "order", "template", "signature", "hand"]
+"""Why two kernels are compared: they have one name, come in the same place among namesakes, differ only in
+template arguments or in the rest of the signature, or were chosen."""
 SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 
 
@@ -79,6 +80,8 @@ class KernelDiff:
     fixed: tuple[Finding, ...]
     introduced: tuple[Finding, ...]
     pairing: Pairing = "name"
+    part: str = ""
+    """Which of the kernel's launches these are, if they do work of several sizes."""
 
     @property
     def name(self) -> str:
@@ -102,4 +105,8 @@ class ReportDiff:
 
     @property
     def compared_nothing(self) -> bool:
-        return not any(kernel.verdict for kernel in self.kernels)
+        """Nearly every program has the runtime's copies and fills, so those alone do not count."""
+        compared = [kernel.after.typical for kernel in self.kernels if kernel.verdict]
+        left = [group.typical for group in (*self.only_before, *self.only_after)]
+        has_own = not all(launch.is_runtimes for launch in left)
+        return not compared or (has_own and all(launch.is_runtimes for launch in compared))

@@ -3,40 +3,81 @@
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::")
 _CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)")
 _NAMESPACE = re.compile(r"\b\w+::")
 _WORD = re.compile(r"-?[\w#.]+")
 _NAME_PART = re.compile(r"[^\W_]+")
+# Demanglers leave comparisons in such a return type, whose `>` closes no bracket.
+_RETURN_TYPE = re.compile(r"^(?:typename )?(?:\w+::)*enable_if<.{0,2000}?>::type (?!const\b)(?=\w)")
+_BRACKET = re.compile(r"[<>()]")
+_MANGLED = re.compile(r"_ZN?L?(?=\d)")
+_LENGTH = re.compile(r"L?(\d{1,4})")
 _SHOWN_WORDS = 3
 _LONGEST_SIGNATURE = 4000
 
 
+class NameParts(NamedTuple):
+    scopes: tuple[str, ...]
+    name: str
+    arguments: str
+    """Those of its template, in their brackets."""
+
+
 @functools.lru_cache(maxsize=4096)
+def name_parts(signature: str) -> NameParts:
+    """`void ns::kernel<(int)4>(float *)` has the scope `ns`, the name `kernel` and the arguments `<4>`."""
+    if mangled := _MANGLED.match(signature):
+        return _mangled_parts(signature, mangled.end())
+    text = _RETURN_TYPE.sub("", _CAST.sub("", _ANONYMOUS.sub("", signature)))
+    outside, arguments, start = "", "", 0
+    for opening, end in _template_arguments(text):
+        outside, arguments, start = outside + text[start:opening], text[opening:end], end
+    if rest := text[start:].partition("(")[0].strip():
+        outside, arguments = f"{outside} {rest}".replace(" ::", "::"), ""
+    *scopes, name = outside.strip().rpartition(" ")[2].split("::")
+    return NameParts(tuple(scopes), name or signature, re.sub(r"\s+>$", ">", arguments))
+
+
+def _template_arguments(text: str) -> Iterator[tuple[int, int]]:
+    """Yields where each outermost `<…>` before the parameters starts and ends. One may be cut off."""
+    angles, parentheses, opening = 0, 0, 0
+    for bracket in _BRACKET.finditer(text):
+        if bracket[0] == "(" and not angles:
+            return
+        if bracket[0] in "()":
+            parentheses = max(0, parentheses + (1 if bracket[0] == "(" else -1))
+        elif bracket[0] == "<" and not parentheses:
+            opening, angles = opening if angles else bracket.start(), angles + 1
+        elif angles and not parentheses:
+            angles -= 1
+            if not angles:
+                yield opening, bracket.end()
+    if angles:
+        yield opening, len(text)
+
+
+def _mangled_parts(symbol: str, at: int) -> NameParts:
+    """A demangler refuses a very long name, which still begins with its scopes and its own name."""
+    words: list[str] = []
+    while (length := _LENGTH.match(symbol, at)) and (symbol.startswith("_ZN") or not words):
+        at = length.end() + int(length[1])
+        words.append(symbol[length.end() : at])
+    return NameParts(tuple(words[:-1]), words[-1] or symbol, "<…>" if symbol[at : at + 1] == "I" else "")
+
+
 def bare_name(signature: str) -> str:
     """`void ns::kernel<int>(float *)` is `kernel`."""
-    depth, outside = 0, []
-    for character in _ANONYMOUS.sub("", signature):
-        if character == "(" and not depth:
-            break
-        depth += character == "<"
-        outside += [] if depth else [character]
-        depth -= character == ">" and depth > 0
-    return "".join(outside).strip().rpartition("::")[2].rpartition(" ")[2] or signature
+    return name_parts(signature).name
 
 
 def templated_name(signature: str) -> str:
     """`void ns::kernel<(int)4>(float *)` is `kernel<4>`."""
-    name = bare_name(signature)
-    _, _, rest = _CAST.sub("", _ANONYMOUS.sub("", signature)).partition(f"{name}<")
-    depth = 1
-    for end, character in enumerate(rest):
-        depth += (character == "<") - (character == ">")
-        if not depth:
-            return f"{name}<{rest[:end].strip()}>"
-    return f"{name}<{rest}>" if rest else name
+    parts = name_parts(signature)
+    return parts.name + parts.arguments
 
 
 def short_names(signatures: Iterable[str], width: int = 60) -> dict[str, str]:
@@ -47,8 +88,14 @@ def short_names(signatures: Iterable[str], width: int = 60) -> dict[str, str]:
     short: dict[str, str] = {}
     for name, alike in namesakes.items():
         whole = [_NAMESPACE.sub("", templated_name(signature)) for signature in alike]
-        if max(map(len, whole)) <= width and len(set(whole)) == len(whole):
-            short |= dict(zip(alike, whole, strict=True))
+        scoped = ["::".join((*name_parts(a).scopes[-1:], b)) for a, b in zip(alike, whole, strict=True)]
+        fitting = [
+            names
+            for names in (whole, scoped)
+            if max(map(len, names)) <= width and len(set(names)) == len(alike)
+        ]
+        if fitting:
+            short |= dict(zip(alike, fitting[0], strict=True))
         elif len(alike) == 1:
             short[alike[0]] = f"{name}<…>" if whole[0] != name else name
         else:
@@ -56,7 +103,9 @@ def short_names(signatures: Iterable[str], width: int = 60) -> dict[str, str]:
                 _WORD.findall(_NAMESPACE.sub("", _CAST.sub("", each[:_LONGEST_SIGNATURE]))) for each in alike
             ]
             for signature, own in zip(alike, _telling_words(words), strict=True):
-                short[signature] = f"{name}<…{'…'.join(own[-_SHOWN_WORDS:])}…>" if own else name
+                opening, closing = "<>" if name_parts(signature).arguments else "()"
+                told = "…".join(own[-_SHOWN_WORDS:])
+                short[signature] = f"{name}{opening}…{told}…{closing}" if own else name
     return _told_apart(_cut_to(short, width))
 
 

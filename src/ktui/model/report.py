@@ -146,9 +146,11 @@ class Launch:
     terms: Mapping[str, str] = field(default_factory=dict)
     """Its vendor's words for those of ktui's figures and findings, such as `wave` for `warp`."""
     repeats: int = 1
-    """How many launches it stands for. In a long trace, a kernel is given by its launch of median time."""
+    """How many launches it stands for. In a long trace, alike launches are given by that of median time."""
     total_ns: float | None = None
     """The time of all those launches, if it stands for several."""
+    is_runtimes: bool = False
+    """Whether the GPU's runtime launched it for a copy or a fill, so that its code is not the user's."""
 
     @property
     def kernel(self) -> str:

@@ -2,20 +2,22 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
-from ktui.analysis.reports.launches import group_launches
-from ktui.analysis.reports.pairing import Pair, pair_kernels
+from ktui.analysis.reports.launches import group_launches, make_group
+from ktui.analysis.reports.pairing import pair_kernels
+from ktui.analysis.reports.sizes import Part, matching_parts
 from ktui.model.errors import InputError
 from ktui.model.figures import DURATION, Figure, format_value, launch_figures
-from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff
+from ktui.model.finding import Analysis, Change, Finding, KernelDiff, Pairing, ReportDiff
 from ktui.model.report import KernelGroup, Launch, Report
 
 DEFAULT_THRESHOLD_PERCENT = 5.0
 _CLOCK_TOLERANCE = 0.05
 _SIGNIFICANT_POINTS = 5
 _SIGNIFICANT_RATIO = 0.1
+_NOTABLE_SHARE = 0.1
 _SHARES_OF_A_WHOLE = ("Stall reasons", "Instruction mix")
 
 
@@ -26,7 +28,7 @@ def diff_reports(
     analyze: Callable[[Launch], Analysis],
     chosen: Sequence[tuple[Launch, Launch]] = (),
 ) -> ReportDiff:
-    """Duration alone decides a verdict: the median of each kernel's launches.
+    """Duration alone decides a verdict: the median of each kernel's launches of one size.
 
     `chosen` pairs kernels by hand, each by one of its launches.
     """
@@ -40,17 +42,21 @@ def diff_reports(
         )
     old, new = group_launches(before.launches), group_launches(after.launches)
     pairs = pair_kernels(old, new, chosen)
-    kernels = [_compare(pair, threshold, analyze) for pair in pairs]
-    kernels.sort(key=lambda kernel: (kernel.verdict != "slower", kernel.verdict != "faster", -_moved(kernel)))
     matched = {id(group) for pair in pairs for group in (pair.before, pair.after)}
+    only_before, only_after = ([group for group in side if id(group) not in matched] for side in (old, new))
+    kernels = []
+    for pair in pairs:
+        for part in matching_parts(pair.before.launches, pair.after.launches):
+            if not part.after:
+                only_before.append(make_group(part.before))
+            elif not part.before:
+                only_after.append(make_group(part.after))
+            else:
+                kernels.append(_compare(part, pair.pairing, threshold, analyze))
+    kernels.sort(key=lambda kernel: (kernel.verdict != "slower", kernel.verdict != "faster", -_moved(kernel)))
+    warnings = [*_warnings(before, after, kernels), *_uncovered(kernels, only_before, only_after, threshold)]
     return ReportDiff(
-        before,
-        after,
-        threshold,
-        tuple(kernels),
-        tuple(group for group in old if id(group) not in matched),
-        tuple(group for group in new if id(group) not in matched),
-        tuple(_warnings(before, after, kernels)),
+        before, after, threshold, tuple(kernels), tuple(only_before), tuple(only_after), tuple(warnings)
     )
 
 
@@ -76,8 +82,10 @@ def _changes(old: dict[Figure, float], new: dict[Figure, float]) -> list[Change]
     return [Change(figure, value(old, figure), value(new, figure)) for figure in new | old]
 
 
-def _compare(pair: Pair, threshold: float, analyze: Callable[[Launch], Analysis]) -> KernelDiff:
-    before, after, pairing = pair
+def _compare(
+    part: Part, pairing: Pairing, threshold: float, analyze: Callable[[Launch], Analysis]
+) -> KernelDiff:
+    before, after = make_group(part.before), make_group(part.after)
     verdict: Literal["faster", "slower", "same"] | None = None
     if before.median_ns is not None and after.median_ns is not None:
         gap = after.median_ns - before.median_ns
@@ -87,7 +95,9 @@ def _compare(pair: Pair, threshold: float, analyze: Callable[[Launch], Analysis]
     changes = [change for change in _changes(_medians(before), _medians(after)) if is_significant(change)]
     old, new = analyze(before.typical), analyze(after.typical)
     kept = tuple(change for change in changes if change.figure != DURATION)
-    return KernelDiff(before, after, verdict, kept, _only_in(old, new), _only_in(new, old), pairing)
+    return KernelDiff(
+        before, after, verdict, kept, _only_in(old, new), _only_in(new, old), pairing, part.label
+    )
 
 
 def _medians(group: KernelGroup) -> dict[Figure, float]:
@@ -108,6 +118,25 @@ def _only_in(one: Analysis, other: Analysis) -> tuple[Finding, ...]:
 
 def _moved(kernel: KernelDiff) -> float:
     return abs((kernel.after.median_ns or 0) - (kernel.before.median_ns or 0))
+
+
+def _uncovered(
+    kernels: Sequence[KernelDiff],
+    only_before: Sequence[KernelGroup],
+    only_after: Sequence[KernelGroup],
+    threshold: float,
+) -> Iterator[str]:
+    """Says where much of the time may have changed with no verdict to show for it."""
+    alone = sum(group.total_ns or 0 for group in only_after)
+    total = alone + sum(kernel.after.total_ns or 0 for kernel in kernels)
+    if kernels and only_before and alone > total * _NOTABLE_SHARE:
+        yield f"{alone / total:.0%} of the time after is in kernels with no partner. Pair them by hand."
+    for kernel in kernels:
+        old, new = kernel.before.total_ns or 0, kernel.after.total_ns or 0
+        is_repeat = kernel.before.count == kernel.after.count
+        if is_repeat and kernel.verdict != "slower" and new - old > total * threshold / 100:
+            times = f"{format_value(old, 'ns')} to {format_value(new, 'ns')}"
+            yield f"The total of {kernel.name} rose from {times}, although its median did not."
 
 
 def _warnings(before: Report, after: Report, kernels: Sequence[KernelDiff]) -> list[str]:

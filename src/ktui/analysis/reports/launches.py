@@ -1,7 +1,8 @@
 """Adds launches up by kernel, and instructions by line."""
 
+import bisect
 import difflib
-import statistics
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -36,7 +37,7 @@ def find_launch(report: Report, which: int | str | None = None) -> Launch:
     """By its index, or the typical launch of a kernel by name. By default that of the longest kernel."""
     groups = longest_first(report)
     if which is None:
-        return groups[0].typical
+        return min((group.typical for group in groups), key=lambda launch: launch.is_runtimes)
     if isinstance(which, int) or which.isdecimal():
         if 0 <= int(which) < len(report.launches):
             return report.launches[int(which)]
@@ -59,7 +60,7 @@ def find_launch(report: Report, which: int | str | None = None) -> Launch:
 
 def make_group(launches: Sequence[Launch]) -> KernelGroup:
     times = [launch.duration_ns for launch in launches if launch.duration_ns is not None]
-    median = statistics.median(times) if times else None
+    median = _median_ns(launches) if times else None
     typical = min(
         launches,
         key=lambda launch: (
@@ -70,6 +71,14 @@ def make_group(launches: Sequence[Launch]) -> KernelGroup:
     )
     total = sum(launch.total_ns or launch.duration_ns or 0 for launch in launches)
     return KernelGroup(tuple(launches), median, total if times else None, typical)
+
+
+def _median_ns(launches: Sequence[Launch]) -> float:
+    """A launch that stands for several counts as often."""
+    timed = sorted((each.duration_ns, each.repeats) for each in launches if each.duration_ns is not None)
+    counts = list(itertools.accumulate(max(repeats, 1) for _, repeats in timed))
+    low, high = (timed[bisect.bisect(counts, rank)][0] for rank in ((counts[-1] - 1) // 2, counts[-1] // 2))
+    return (low + high) / 2
 
 
 def source_hotspots(details: Details) -> list[Hotspot]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ktui.analysis.reports.sizes import STEP_RATIO
 from ktui.analysis.timeline.dialects import PROGRAM_NOTE, program_site
 from ktui.analysis.timeline.stacking import natural, stack
 from ktui.analysis.timeline.totals import complete
@@ -22,7 +23,7 @@ from ktui.model.timeline import DEVICE_PIPES, Array, Events, Site, Timeline
 
 EVENT_LIMIT = 50_000_000
 LISTED_LAUNCHES = 20_000
-"""A report of more launches than this has one for each kernel."""
+"""A report of more launches than this has one for each size of each kernel."""
 HOST_CALL, ANNOTATION = "host call", "annotation"
 _TIME_LIMIT = 2**61
 _EVENTS_PER_CHECK = 2**15
@@ -81,9 +82,9 @@ class Activity:
         kernels = kernels[np.argsort(start[kernels], kind="stable")]
         notes = list(self.notes)
         if len(kernels) > LISTED_LAUNCHES:
-            launches = self._one_for_each_kernel(work[kernels], duration[kernels])
+            launches = self._one_for_each_size(work[kernels], duration[kernels])
             notes.append(
-                f"Past {LISTED_LAUNCHES:,} launches, each kernel is given by its launch of median time."
+                f"Past {LISTED_LAUNCHES:,} launches, those of one kernel and size are given by their median."
             )
         else:
             timed = enumerate(zip(work[kernels].tolist(), duration[kernels].tolist(), strict=True))
@@ -138,18 +139,20 @@ class Activity:
         assert launch is not None
         return launch
 
-    def _one_for_each_kernel(self, work: Array, duration: Array) -> list[Launch]:
-        numbers: dict[object, int] = {}
-        kernel_of = [
-            numbers.setdefault(
-                (w.name, w.launch and w.launch.figures.get("registers_per_thread")), len(numbers)
+    def _one_for_each_size(self, work: Array, duration: Array) -> list[Launch]:
+        """Launches are alike if they have one kernel and shape, and no jump lies between their times."""
+        kind = work
+        if len(self.works) > LISTED_LAUNCHES:
+            numbers: dict[object, int] = {}
+            kernels = (
+                (w.name, w.launch and w.launch.figures.get("registers_per_thread")) for w in self.works
             )
-            for w in self.works
-        ]
-        kernel = np.array(kernel_of, np.int32)[work]
-        order = np.lexsort((duration, kernel))
+            kind = np.array([numbers.setdefault(each, len(numbers)) for each in kernels], np.int32)[work]
+        order = np.lexsort((duration, kind))
+        by_time = duration[order]
+        is_last = (np.diff(kind[order]) != 0) | (by_time[1:] > by_time[:-1] * STEP_RATIO)
         launches: list[Launch] = []
-        for members in np.split(order, np.flatnonzero(np.diff(kernel[order])) + 1):
+        for members in np.split(order, np.flatnonzero(is_last) + 1):
             times, typical = duration[members], self._launch(int(work[members[len(members) // 2]]))
             launches.append(
                 replace(

@@ -6,7 +6,7 @@ from ktui.model.text import plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import diff_binaries, diff_record, open_binary
 from ktui.workbench.binary.diffing import diff_lines
-from ktui.workbench.binary.listings import readable_names
+from ktui.workbench.demangling import readable_names
 
 
 def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_json: bool) -> int:

@@ -10,6 +10,7 @@ from ktui.model.location import Location
 from ktui.storage.files import write_file
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
+from ktui.workbench.reports.summaries import NOTHING_COMPARED
 
 
 def diff(
@@ -37,7 +38,7 @@ def diff(
     exit_if_partial(before, after)
     if found.compared_nothing:
         raise InputError(
-            "Nothing was compared: no kernel is timed in both reports.",
+            NOTHING_COMPARED,
             "Pair two kernels by hand with --pair OLD=NEW, by their names or launch numbers.",
         )
     return 1 if found.regressions else 0

@@ -106,11 +106,11 @@ def _passes(host: Host, tool: str, stage: Stage, task: Task) -> list[list[str]]:
 
 
 def _filter(stage: Stage) -> list[str]:
-    """rocprofv3 searches a kernel's demangled name, and numbers each kernel's launches from 1."""
+    """rocprofv3 searches a kernel's name as it lists it, and numbers its launches from 1."""
     numbers = set(range(1, (_COUNTED_LAUNCHES if stage.counters else _UNSCANNED_LAUNCHES) + 1))
     patterns = [".*".join(map(_escape, pattern.split("*"))) for pattern in stage.options.kernels]
     if stage.launches:
-        patterns = list(dict.fromkeys(_escape(launch.name) for launch in stage.launches))
+        patterns = list(dict.fromkeys(_escape(launch.symbol or launch.name) for launch in stage.launches))
         wanted, seen, numbers = {launch.index for launch in stage.launches}, Counter[str](), set()
         for launch in stage.scanned:
             seen[launch.kernel] += 1

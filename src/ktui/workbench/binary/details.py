@@ -9,7 +9,8 @@ from ktui.model.errors import InputError
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryFile, BinaryObject
-from ktui.workbench.binary.listings import disassemble, listing_lines, readable_names
+from ktui.workbench.binary.listings import disassemble, listing_lines
+from ktui.workbench.demangling import readable_names
 
 VIEWS = ("disassembly", "descriptor", "metadata", "header", "segments", "sections", "symbols")
 _OF_THE_FILE = VIEWS[VIEWS.index("header") :]

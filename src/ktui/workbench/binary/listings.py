@@ -1,13 +1,13 @@
 """Disassembly and readable names."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from ktui.hosts.host import Host
 from ktui.model.binary import Function, Listing
-from ktui.model.errors import InputError, SubjectError, UnavailableError
+from ktui.model.errors import InputError, UnavailableError
 from ktui.model.location import LOCAL
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
@@ -21,9 +21,6 @@ OPENING_BYTES = 2048
 _BATCH_BYTES = 2**20
 _QUICK_BYTES = 16 * 1024
 _LONGEST_INSTRUCTION = 32
-_DEMANGLING_SECONDS = 20
-# A cubin names a function that lies inside a kernel `$kernel$function`.
-_MANGLED = re.compile(r"(?:\$[^$]*\$)?(_Z.*)")
 _BRACKETS = re.compile(r"[()]")
 _QUALIFIERS = re.compile(r"^void |(?:\b\w+|\(anonymous namespace\))::(?!~|operator)")
 
@@ -72,19 +69,6 @@ def opening(bench: Bench, subject: BinaryObject, function: Function, task: Task)
     # The last few may have been cut in two.
     whole = [found for found in listing.instructions if found.address < function.address + OPENING_BYTES]
     return replace(listing, function=function, instructions=whole)
-
-
-def readable_names(bench: Bench, names: Iterable[str], task: Task | None = None) -> dict[str, str]:
-    """For those of the names that are mangled C++."""
-    mangled = {name: found[1] for name in names if (found := _MANGLED.fullmatch(name))}
-    if not mangled:
-        return {}
-    try:
-        call = demangling.demangle(list(mangled.values()))
-        readable = bench.host(LOCAL).call(call, task=task, timeout=_DEMANGLING_SECONDS)
-    except SubjectError:
-        return {}
-    return {name: text for name, text in zip(mangled, readable, strict=True) if text != mangled[name]}
 
 
 def split_name(name: str, readable: Mapping[str, str]) -> tuple[str, str]:

@@ -16,7 +16,8 @@ from ktui.model.text import Span, format_bytes, plural
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryFile, BinaryObject, open_binary
 from ktui.workbench.binary.launches import Trial, cached_launch
-from ktui.workbench.binary.listings import disassemble, readable_names
+from ktui.workbench.binary.listings import disassemble
+from ktui.workbench.demangling import readable_names
 from ktui.workbench.files.kinds import probe
 from ktui.workbench.files.kinds.binary import is_code_object_name
 

@@ -237,7 +237,8 @@ def _choose(scan: Report, options: CaptureOptions, is_script: bool) -> list[Laun
         return any(want in names or fnmatch.fnmatchcase(launch.name, want) for want in options.kernels)
 
     # Not every profiler can leave a framework's kernels out of a script's scan.
-    own = [group for group in groups if is_script and group.typical.language] or groups
+    own = [group for group in groups if is_script and group.typical.language]
+    own = own or sorted(groups, key=lambda group: group.typical.is_runtimes)
     chosen = list(filter(matches, groups)) if options.kernels else own[: options.top]
     if not chosen:
         names = ", ".join(list(dict.fromkeys(group.typical.name for group in groups))[:12])

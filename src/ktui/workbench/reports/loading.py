@@ -4,7 +4,7 @@ import contextlib
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ from ktui.languages.registry import language_feature
 from ktui.model.errors import InputError
 from ktui.model.figures import FIGURES
 from ktui.model.finding import Analysis
+from ktui.model.kernel_names import bare_name
 from ktui.model.location import LOCAL, Location
 from ktui.model.report import Details, Hotspot, Launch, Report, SourceLine
 from ktui.model.task import Task
@@ -23,6 +24,7 @@ from ktui.storage.files import read_bytes
 from ktui.vendors.features.reports import ReportFile, Reports
 from ktui.vendors.registry import features, find_vendor
 from ktui.workbench.bench import Bench
+from ktui.workbench.demangling import signatures
 from ktui.workbench.files.documents import read_document
 from ktui.workbench.files.kinds import probe, recognised_kind, where_it_belongs
 from ktui.workbench.files.kinds.report import is_packed, is_saved
@@ -64,7 +66,8 @@ def load_report(
     if not report.launches:
         why = report.partial or (_CUT if file.cut else "The capture profiled nothing. Make it again.")
         raise InputError(f"{location} holds no launches.", why)
-    launches = map(_with_numbers, report.launches)
+    readable = signatures(bench, {launch.kernel for launch in report.launches}, task)
+    launches = (_with_numbers(_demangled(launch, readable)) for launch in report.launches)
     partial = report.partial or (_CUT if file.cut else "")
     return replace(report, launches=tuple(launches), stamp=stamp, partial=partial)
 
@@ -213,6 +216,13 @@ def _borrow_sources(bench: Bench, location: Location, details: Details) -> Detai
 def _attributed(launch: Launch, details: Details) -> Launch:
     details = language_feature(launch.language, Attribution).attribute(details)
     return _with_numbers(replace(launch, details=details))
+
+
+def _demangled(launch: Launch, readable: Mapping[str, str]) -> Launch:
+    signature = readable.get(launch.kernel)
+    if signature is None:
+        return launch
+    return replace(launch, name=bare_name(signature), signature=signature, symbol=launch.kernel)
 
 
 def _with_numbers(launch: Launch) -> Launch:

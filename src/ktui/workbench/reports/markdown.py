@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ktui.analysis.reports.launches import longest_first
-from ktui.model.figures import format_value, launch_figures
+from ktui.model.figures import format_shape, format_value, launch_figures
 from ktui.model.finding import Analysis, Finding, ReportDiff
 from ktui.model.report import Report
 from ktui.model.text import one_line
@@ -30,7 +30,7 @@ def report_markdown(report: Report, analyses: Sequence[Analysis] | None = None) 
     blocks += [*map(_text, report.notes), _table(summaries.kernel_table(report, analyses))]
     for group in longest_first(report):
         launch, analysis = group.typical, analyses[group.typical.index]
-        about = filter(None, (launch.kernel, f"launch {launch.index}", summaries.shape(launch)))
+        about = filter(None, (launch.kernel, f"launch {launch.index}", format_shape(launch)))
         items = [
             *map(_finding, analysis.findings),
             *(f"- {_text(gap)}" for gap in summaries.unchecked(analysis)),
@@ -59,7 +59,9 @@ def diff_markdown(diff: ReportDiff) -> str:
         if kernel.changes or kernel.fixed or kernel.introduced:
             items = [f"- Fixed: {_text(finding.title)}" for finding in kernel.fixed]
             items += [f"- New: {_text(finding.title)}" for finding in kernel.introduced]
-            blocks += [f"## {_text(summaries.display_name(kernel.after.typical))}", "\n".join(items)]
+            launch = kernel.after.typical
+            title = summaries.compared_name(kernel, {launch.kernel: summaries.display_name(launch)})
+            blocks += [f"## {_text(title)}", "\n".join(items)]
             blocks.append(_table(summaries.change_table(kernel)))
     return _join(blocks)
 

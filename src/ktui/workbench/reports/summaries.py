@@ -2,11 +2,11 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ktui.analysis.reports.findings import optimization_tree
 from ktui.analysis.reports.launches import longest_first, source_hotspots
-from ktui.model.figures import format_change, format_value, launch_figures
+from ktui.model.figures import format_change, format_shape, format_value, launch_figures
 from ktui.model.finding import Analysis, Change, Finding, KernelDiff, ReportDiff, TreeNode
 from ktui.model.kernel_names import bare_name, short_names, templated_name
 from ktui.model.report import LOW_CONFIDENCE_SAMPLES, Hotspot, Launch, Report
@@ -20,7 +20,13 @@ REPLAY_NOTE = (
     "The profiler replays each kernel, by default with empty caches, so its time can differ from a "
     "benchmark's. Capturing with --keep-caches comes closer."
 )
+NOTHING_COMPARED = "Nothing was compared: no kernel of the program's own is timed in both reports."
 
+_PAIRED = {
+    "hand": ", by hand.",
+    "template": ": the template arguments changed.",
+    "signature": ": the parameters or the namespace changed.",
+}
 _WIDTH = 100
 _SOURCE_WIDTH = 48
 _LONGEST_NAME = 60
@@ -48,11 +54,9 @@ def kernel_names(*reports: Report, width: int = _LONGEST_NAME) -> dict[str, str]
     return {kernel: name[:width] for kernel, name in launches.items()} | short_names(signatures, width)
 
 
-def shape(launch: Launch) -> str:
-    sizes = (
-        ",".join(map(str, size)).removesuffix(",1").removesuffix(",1") for size in (launch.grid, launch.block)
-    )
-    return " × ".join(filter(None, sizes))
+def compared_name(kernel: KernelDiff, names: Mapping[str, str]) -> str:
+    name = names[kernel.after.typical.kernel]
+    return f"{name} [{kernel.part}]" if kernel.part else name
 
 
 def headline(launch: Launch, analysis: Analysis) -> str:
@@ -127,7 +131,7 @@ def duration_table(diff: ReportDiff) -> Table:
         gap = None if before is None or after is None else after - before
         rows.append(
             [
-                names[kernel.after.typical.kernel],
+                compared_name(kernel, names),
                 format_value(before, "ns"),
                 format_value(after, "ns"),
                 format_change(before, after),
@@ -146,7 +150,7 @@ def change_table(kernel: KernelDiff, most: int | None = None) -> Table:
 
 def diff_verdict(diff: ReportDiff) -> str:
     if diff.compared_nothing:
-        return "Nothing was compared: no kernel is timed in both reports."
+        return NOTHING_COMPARED
     counts = {verdict: sum(k.verdict == verdict for k in diff.kernels) for verdict in ("faster", "same")}
     regressions = plural(len(diff.regressions), "regression") if diff.regressions else "No regression"
     rest = f"{counts['faster']} faster, {counts['same']} the same"
@@ -158,21 +162,32 @@ def diff_verdict(diff: ReportDiff) -> str:
 def pairings(diff: ReportDiff) -> list[str]:
     """Says which kernels were compared although their names differ, and why."""
     names = kernel_names(diff.before, diff.after)
-    return [
-        f"Paired {names[kernel.before.typical.kernel]} with {names[kernel.after.typical.kernel]}"
-        + (", by hand." if kernel.pairing == "hand" else ": the template arguments changed.")
+    said = (
+        f"Several kernels are named {names[kernel.after.typical.kernel]}, and were paired in order of launch."
+        if kernel.pairing == "order"
+        else f"Paired {names[kernel.before.typical.kernel]} with {names[kernel.after.typical.kernel]}"
+        + _PAIRED[kernel.pairing]
         for kernel in diff.kernels
         if kernel.pairing != "name"
-    ]
+    )
+    return list(dict.fromkeys(said))
 
 
 def unmatched(diff: ReportDiff) -> list[str]:
+    """A kernel that the other report has too is told apart by its shape and its launch's number."""
     names = kernel_names(diff.before, diff.after)
-    return [
-        f"Only {side}: {names[group.typical.kernel]}, {format_value(group.median_ns, 'ns')}"
-        for side, groups in (("before", diff.only_before), ("after", diff.only_after))
-        for group in groups
-    ]
+    lines = []
+    for side, groups, other in (
+        ("before", diff.only_before, diff.after),
+        ("after", diff.only_after, diff.before),
+    ):
+        shared = {launch.kernel for launch in other.launches}
+        for group in groups:
+            launch, name = group.typical, names[group.typical.kernel]
+            if launch.kernel in shared:
+                name += f" [{', '.join(filter(None, (format_shape(launch), f'launch {launch.index}')))}]"
+            lines.append(f"Only {side}: {name}, {format_value(group.median_ns, 'ns')}")
+    return lines
 
 
 def report_summary(report: Report, analyses: Sequence[Analysis] | None = None) -> str:
@@ -197,7 +212,12 @@ def report_summary(report: Report, analyses: Sequence[Analysis] | None = None) -
 def launch_summary(launch: Launch) -> str:
     """Everything about one launch but its raw metrics."""
     analysis = analyze(launch)
-    about = (f"launch {launch.index}", shape(launch), launch.device, format_value(launch.duration_ns, "ns"))
+    about = (
+        f"launch {launch.index}",
+        format_shape(launch),
+        launch.device,
+        format_value(launch.duration_ns, "ns"),
+    )
     lines = [one_line(launch.kernel), " · ".join(filter(None, about)), ""]
     lines += [line for finding in analysis.findings for line in _finding(finding)]
     lines += [*(f"  {gap}" for gap in unchecked(analysis)), ""]
@@ -234,7 +254,7 @@ def diff_summary(diff: ReportDiff) -> str:
     names = kernel_names(diff.before, diff.after)
     for kernel in diff.kernels:
         if kernel.verdict != "same" or kernel.fixed or kernel.introduced:
-            lines += ["", names[kernel.after.typical.kernel]]
+            lines += ["", compared_name(kernel, names)]
             lines += [f"  fixed: {finding.title}" for finding in kernel.fixed]
             lines += [f"  new: {finding.title}" for finding in kernel.introduced]
             lines += [

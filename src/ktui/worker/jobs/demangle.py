@@ -7,7 +7,9 @@ from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 
 _LIBRARIES = ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib")
-_LONGEST = 4096
+LONGEST_NAME = 4096
+_STAND_INS = (("DF16b", "Dd", "decimal64", "__bf16"), ("DF16_", "De", "decimal128", "_Float16"))
+"""Libraries before GCC 13 do not know the 16-bit floats, so types that no GPU has take their places."""
 
 
 @job
@@ -18,16 +20,25 @@ def demangle(context: JobContext, names: list[str]) -> list[str]:
         return names
     free = ctypes.CDLL(None).free
     free.argtypes = [ctypes.c_void_p]
-    readable = []
+
+    def readable(symbol: str) -> str:
+        pointer = function(symbol.encode(errors="replace"), None, None, None)
+        text = ctypes.string_at(pointer)[: 2 * LONGEST_NAME].decode(errors="replace") if pointer else ""
+        free(pointer)
+        return text
+
+    found = []
     for name in names:
         # A suffix such as .kd is no part of the mangling.
         stem, dot, suffix = name.partition(".")
-        text = function(stem.encode(errors="replace"), None, None, None)
-        readable.append(
-            ctypes.string_at(text)[:_LONGEST].decode(errors="replace") + dot + suffix if text else name
-        )
-        free(text)
-    return readable
+        replaced = [each for each in _STAND_INS if each[0] in stem]
+        for code, stand_in, _, _ in replaced:
+            stem = stem.replace(code, stand_in)
+        text = readable(stem)
+        for _, _, printed, meant in replaced:
+            text = text.replace(printed, meant)
+        found.append(text[:LONGEST_NAME] + dot + suffix if text else name)
+    return found
 
 
 def _demangler() -> Any:

@@ -33,6 +33,13 @@ class Analyzer:
     warps_only: bool = False
 
 
+_RUNTIMES_OWN = Finding(
+    "runtime-kernel",
+    "info",
+    "launch",
+    "A copy or fill by the runtime",
+    "The runtime chooses its code and its grid. If its total counts, make fewer copies and fills.",
+)
 _registered: dict[str, Analyzer] = {}
 
 
@@ -66,6 +73,8 @@ def all_analyzers() -> tuple[Analyzer, ...]:
 
 def analyze(launch: Launch) -> Analysis:
     """Findings have a source line once the launch has its `details`."""
+    if launch.is_runtimes:
+        return Analysis((_RUNTIMES_OWN,), ())
     findings: list[Finding] = []
     checks = []
     for analyzer in all_analyzers():

@@ -10,9 +10,10 @@ from ktui.model.task import Task
 from ktui.ui.panes.binary.parts import ListingLines, NoteLines
 from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.line_view import LineView
-from ktui.workbench.binary.listings import OPENING_BYTES, disassemble, opening, readable_names
+from ktui.workbench.binary.listings import OPENING_BYTES, disassemble, opening
 from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.sources import Sourced, with_sources
+from ktui.workbench.demangling import readable_names
 
 _KEPT_LISTINGS = 16
 

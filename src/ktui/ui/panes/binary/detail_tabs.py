@@ -10,8 +10,9 @@ from ktui.ui.widgets.live_values import LiveValues
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
 from ktui.workbench.binary.details import header_fields
-from ktui.workbench.binary.listings import readable_names, split_name
+from ktui.workbench.binary.listings import split_name
 from ktui.workbench.binary.opened import Opened
+from ktui.workbench.demangling import readable_names
 
 CODE, DESCRIPTOR, METADATA, HEADER = "Disassembly", "Descriptor", "Metadata", "Header"
 SEGMENTS, SECTIONS, SYMBOLS = "Segments", "Sections", "Symbols"

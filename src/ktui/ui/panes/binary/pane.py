@@ -20,9 +20,10 @@ from ktui.ui.widgets.line_view import LineView
 from ktui.workbench.binary import BinaryFile, BinaryObject, Survey, open_binary, survey
 from ktui.workbench.binary.assembly import source_of
 from ktui.workbench.binary.diffing import BinaryDiff, diff_binaries
-from ktui.workbench.binary.listings import readable_names, warm_up
+from ktui.workbench.binary.listings import warm_up
 from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.read_ahead import open_object
+from ktui.workbench.demangling import readable_names
 from ktui.workbench.files.kinds import probe
 from ktui.workbench.files.watching import Stamps, take_stamps, wait_for_change
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ktui.analysis.reports.diff import compare_launches, is_significant
-from ktui.model.figures import format_change, format_value
+from ktui.model.figures import format_change, format_shape, format_value
 from ktui.model.finding import Change, ReportDiff
 from ktui.model.report import Launch, MemoryLevel
 from ktui.model.terms import in_terms
@@ -33,7 +33,7 @@ class Figures:
         second = "Occupancy" if self.launch.warp_size else "Pipes"
         yield from self._groups(("Against peak", second, "Launch", "Device"), width)
         yield from note(self.launch.kernel, width)
-        yield from note(" · ".join(filter(None, (summaries.shape(self.launch), self.launch.device))), width)
+        yield from note(" · ".join(filter(None, (format_shape(self.launch), self.launch.device))), width)
         if self.launch.figures.get("passes", 0) > 1:
             yield from note(summaries.REPLAY_NOTE, width)
 

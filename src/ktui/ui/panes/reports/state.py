@@ -81,6 +81,13 @@ class Comparison:
     def kernel(self, launch: Launch) -> KernelDiff | None:
         return self.by_launch.get(launch.index)
 
+    def worst(self, group: KernelGroup) -> KernelDiff | None:
+        """Of the sizes that a kernel is launched in, the one that comes first in the diff."""
+        if self.diff is None or len(group.launches) == 1:
+            return self.kernel(group.typical)
+        own = {id(self.kernel(launch)) for launch in group.launches}
+        return next((kernel for kernel in self.diff.kernels if id(kernel) in own), None)
+
     def counterpart(self, launch: Launch) -> int | None:
         """The index of the baseline's launch to show beside `launch`."""
         if self.diff is None or not self.diff.kernels:

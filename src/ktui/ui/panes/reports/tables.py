@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 
-from ktui.model.figures import format_change, format_value
+from ktui.model.figures import format_change, format_shape, format_value
 from ktui.model.finding import SEVERITIES, Analysis, KernelDiff
-from ktui.model.report import KernelGroup, Launch
+from ktui.model.report import KernelGroup
 from ktui.model.text import Span
 from ktui.ui.panes.reports.figures import verdict_role
 from ktui.ui.panes.reports.sheet import SEVERITY_MARKS
 from ktui.ui.widgets.table import Column
-from ktui.workbench.reports.summaries import headline, shape
+from ktui.workbench.reports.summaries import headline
 
 _WIDE = 120
 _SHARES = (
@@ -26,7 +26,7 @@ def launch_columns(
     collected: Container[str],
     grouped: bool,
     width: int,
-    compared: Callable[[Launch], KernelDiff | None] | None,
+    compared: Callable[[KernelGroup], KernelDiff | None] | None,
 ) -> list[Column[KernelGroup]]:
     def finding(group: KernelGroup) -> list[Span]:
         analysis = analyses[group.typical.index]
@@ -51,7 +51,9 @@ def launch_columns(
     columns += [_percent(title, key) for title, key in shares if key in collected]
     if width >= _WIDE or _SHARES[0][1] not in collected:
         columns.append(
-            Column("Grid × block", lambda g: shape(g.typical), lambda g: g.typical.figures.get("blocks"))
+            Column(
+                "Grid × block", lambda g: format_shape(g.typical), lambda g: g.typical.figures.get("blocks")
+            )
         )
     return [*columns, Column("Finding", finding, gravity, shrink_to=22)]
 
@@ -67,19 +69,19 @@ def _percent(title: str, key: str) -> Column[KernelGroup]:
     return Column(title, lambda g: "-" if (v := value(g)) is None else f"{v:.0f}%", value, right=True)
 
 
-def _change_column(compared: Callable[[Launch], KernelDiff | None]) -> Column[KernelGroup]:
+def _change_column(compared: Callable[[KernelGroup], KernelDiff | None]) -> Column[KernelGroup]:
+    def times(group: KernelGroup, diff: KernelDiff) -> tuple[float | None, float | None]:
+        return diff.before.median_ns, (group if len(group.launches) == 1 else diff.after).median_ns
+
     def cell(group: KernelGroup) -> list[Span]:
-        diff = compared(group.typical)
+        diff = compared(group)
         if diff is None:
             return [("new", "muted")]
-        return [(format_change(diff.before.median_ns, group.median_ns), verdict_role(diff.verdict))]
+        return [(format_change(*times(group, diff)), verdict_role(diff.verdict))]
 
     def ratio(group: KernelGroup) -> float | None:
-        diff = compared(group.typical)
-        return (
-            group.median_ns / diff.before.median_ns
-            if diff and diff.before.median_ns and group.median_ns
-            else None
-        )
+        diff = compared(group)
+        before, after = times(group, diff) if diff else (None, None)
+        return after / before if before and after else None
 
     return Column("Change", cell, ratio, right=True)

@@ -86,7 +86,7 @@ class ReportViewer(Pane):
         if opened is None:
             return
         repeats = self._grouped and any(group.count > 1 for group in opened.groups)
-        compared = comparison.kernel if comparison and comparison.diff else None
+        compared = comparison.worst if comparison and comparison.diff else None
         items = opened.groups if self._grouped else opened.singles
         collected = {key for group in opened.groups for key in group.typical.figures}
         columns = launch_columns(opened.analyses, opened.names, collected, repeats, self.size.width, compared)

@@ -8,6 +8,8 @@ SAMPLES = re.compile(r"(.*)pc_sampling_\w+\.csv", re.IGNORECASE)
 WORKLOAD = re.compile(r"(?:results_)?pmc_perf(?:_\w+)?\.csv(?:\.gz)?", re.IGNORECASE)
 DATABASE = re.compile(r"(.*)results\.db", re.IGNORECASE)
 AGENTS, SYSTEM = "agent_info.csv", "sysinfo.csv"
+RUNTIME_PREFIX = "__amd_rocclr_"
+"""Of the kernels with which HIP copies and fills memory."""
 PASS_FOLDER = re.compile(r"(?:^|/)(?:pmc|pass)_\d+(?=/)")
 """rocprofv3 runs the program once for each set of counters, and writes a folder for each."""
 

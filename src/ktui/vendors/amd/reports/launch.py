@@ -10,6 +10,7 @@ from ktui.model.kernel_names import bare_name
 from ktui.model.report import Launch, MemoryLevel, Metric, Roof, Stall, StallKind
 from ktui.vendors.amd.occupancy import residency
 from ktui.vendors.amd.reports.device import Device
+from ktui.vendors.amd.reports.files import RUNTIME_PREFIX
 from ktui.vendors.amd.reports.metrics import (
     ARITHMETIC,
     INSTRUCTION_CLASSES,
@@ -118,6 +119,7 @@ def make_launch(dispatch: Dispatch, halved: bool, uses_lds: bool = False) -> Lau
         0,
         bare_name(signature),
         signature,
+        symbol=signature if signature.startswith("_Z") else "",
         device=device.title,
         grid=grid,
         block=block,
@@ -125,6 +127,7 @@ def make_launch(dispatch: Dispatch, halved: bool, uses_lds: bool = False) -> Lau
         figures=_known(figures),
         occupancy_limits=limits,
         terms=TERMS,
+        is_runtimes=signature.startswith(RUNTIME_PREFIX),
     )
 
 
