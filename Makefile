@@ -12,7 +12,7 @@ setup: .venv/.installed
 
 .venv/.installed: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[kernels,nvidia,asm,mcp,dev]'
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[kernels,triton,nvidia,asm,mcp,dev]'
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/oldest tilelang==$(OLDEST_TILELANG)
 	$(BIN)/python -m compileall -q src
 	touch $@

@@ -192,7 +192,7 @@ def test_the_interpreter_is_found_in_conda_and_a_projects_own_comes_first(elsewh
 
 def test_the_login_shell_is_asked_last(elsewhere, tmp_path):
     with Bench(elsewhere) as bench:
-        with pytest.raises(UnavailableError, match=r"No Python with TileLang was found on box.\nLooked in"):
+        with pytest.raises(UnavailableError, match=r"No Python with TileLang.* found on box.\nLooked in"):
             bench.host("box").interpreter()
         module = make_environment(tmp_path / "apps/python/3", tilelang=True)
         (tmp_path / ".profile").write_text(f"echo Welcome; PATH={Path(module).parent}:$PATH")

@@ -86,11 +86,12 @@ class Workbench:
         args: Sequence[str] = (),
         kernel: str | None = None,
         call: str | None = None,
+        llvm: bool = False,
     ) -> Build:
         """Runs the script with its launches stubbed, and builds its kernels. It needs no device."""
         from ktui.workbench.kernel.building import build_script
 
-        subject = self._script(script, args, overrides, target=target, kernel=kernel, call=call)
+        subject = self._script(script, args, overrides, llvm, target=target, kernel=kernel, call=call)
         with self._session.task() as task:
             return Build(
                 steps.require_kernels(
@@ -247,6 +248,8 @@ class Workbench:
         path: AnyPath,
         args: Sequence[str],
         overrides: Mapping[str, object] | None,
+        llvm: bool = False,
+        /,
         **options: str | None,
     ) -> Script:
         subject = locate_subject(self._session.bench, os.fspath(path))
@@ -255,6 +258,7 @@ class Workbench:
             entry=subject.entry,
             args=_words(args),
             overrides=dict(overrides or {}),
+            llvm_passes=llvm,
             **options,
         )
 

@@ -9,7 +9,7 @@ import click
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.languages.registry import all_languages, find_language
 from ktui.model.errors import InputError, KtuiError, SubjectError
-from ktui.model.kernel import Build, Kernel
+from ktui.model.kernel import Build, Kernel, TileOperation
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import format_seconds, one_line, plain_text
@@ -113,6 +113,11 @@ def _summary(build: Build, previous: Sequence[Kernel]) -> str:
     return "; ".join(parts) or "no kernel"
 
 
+def _operation_line(operation: TileOperation) -> str:
+    remark = f", since {operation.remark}" if operation.remark else ""
+    return f"line {operation.line}: {operation.kind} by {operation.path}{remark}"
+
+
 def _print_build(build: Build, run: bool) -> None:
     if build.output.strip() and not build.stubbed:
         print_text(build.output.rstrip() + "\n")
@@ -124,7 +129,7 @@ def _print_build(build: Build, run: bool) -> None:
         if not run:
             lines += [
                 passes_changed(kernel),
-                *(f"line {op.line}: {op.kind} by {op.path}" for op in kernel.operations if op.path),
+                *(_operation_line(operation) for operation in kernel.operations if operation.path),
             ]
             lines += [f"No binary: {kernel.no_binary.splitlines()[0]}"] if kernel.no_binary else []
         lines += summary.remarks(replace(build, notes=(), diverted_files={}, spared_files=()), kernel)

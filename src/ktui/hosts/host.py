@@ -147,11 +147,16 @@ class Host:
             raise JobTimeoutError(f"{posixpath.basename(argv[0])}: {error.cause}") from error
 
     def interpreter(
-        self, near: str | None = None, chosen: str | None = None, task: Task | None = None
+        self,
+        near: str | None = None,
+        chosen: str | None = None,
+        task: Task | None = None,
+        script: str | None = None,
     ) -> Interpreter:
         """Returns a Python that has a kernel language, for a script in the folder `near`.
 
         With no script to run, one that was only found in a folder is not started, and has `sites`.
+        `script` is its path on the host, and makes the search prefer the languages that it imports.
         """
         if chosen:
             return Interpreter(chosen, "--python")
@@ -162,19 +167,20 @@ class Host:
             return Interpreter(setting.value, setting.origin.place if named else "the config")
         if near is None and (in_use := [one for key, one in self._interpreters.items() if key is not None]):
             return in_use[-1]
-        if near not in self._interpreters:
+        key = script or near
+        if key not in self._interpreters:
             picked, last = memory.recall(self.name, "picked"), memory.recall(self.name, "found")
             try:
-                found = self.call(interpreters.find(self.languages, near, picked, last), task=task)
+                found = self.call(interpreters.find(self.languages, near, picked, last, script), task=task)
             except UnavailableError as error:
                 if self.is_local or not error.looked_in:
                     raise
                 cause = error.cause.replace(" found.", f" found on {self.name}.")
                 raise UnavailableError(cause, error.next_step, error.looked_in) from error
-            self._interpreters[near] = found
+            self._interpreters[key] = found
             if not self.is_local and near is not None:
                 memory.remember(self.name, found=found.path)
-        return self._interpreters[near]
+        return self._interpreters[key]
 
     def pick_interpreter(self, path: str | None) -> None:
         """Remembered for later runs, in which a flag or the config beats it. `None` returns to the search."""

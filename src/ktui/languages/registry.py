@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+from collections.abc import Sequence
 from typing import TypeVar
 
 from ktui.languages.features.feature import LanguageFeature
@@ -11,7 +12,7 @@ from ktui.storage.adapters import load_adapters
 
 F = TypeVar("F", bound=LanguageFeature)
 
-_BUILT_IN = ("tilelang",)
+_BUILT_IN = ("tilelang", "triton")
 
 
 @functools.cache
@@ -29,9 +30,9 @@ def language_titles() -> str:
     return " or ".join(language.title for language in all_languages())
 
 
-def symbol_suffixes() -> str:
+def symbol_suffixes(languages: Sequence[Language]) -> str:
     """Returns a pattern for the end of any generated kernel's name, or nothing if a language has none."""
-    suffixes = [language.symbol_suffix for language in all_languages()]
+    suffixes = [language.symbol_suffix for language in languages]
     return "|".join(suffixes) if all(suffixes) else ""
 
 

@@ -56,6 +56,8 @@ class TileOperation:
     writes: tuple[str, ...]
     path: str | None = None
     """The hardware that carries it out in this build."""
+    remark: str = ""
+    """Why it is slower than it could be."""
 
 
 @dataclass(frozen=True)
@@ -204,6 +206,8 @@ class Kernel:
     """It was neither lowered nor built again, since nothing that it rests on had changed."""
     search: FaultSearch | None = None
     """What the simulator found, if a launch was given to it."""
+    listings: tuple[Snapshot, ...] = ()
+    """The stages before `source`, for a language that has several. Each one's `syntax` is its title."""
 
     @property
     def faults(self) -> tuple[Fault, ...]:

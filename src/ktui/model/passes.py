@@ -5,6 +5,9 @@ from typing import Literal
 
 from ktui.model.location import Location
 
+UNPRINTED = "unprinted"
+"""The syntax of a text that stands in for IR, and says why that was not printed."""
+
 
 @dataclass(frozen=True)
 class Link:
@@ -44,6 +47,11 @@ class Pass:
         """Renaming variables is no change."""
         return bool(self.added or self.removed)
 
+    @property
+    def is_unprinted(self) -> bool:
+        """Then nobody knows whether it changed anything."""
+        return self.after is not None and self.after.syntax == UNPRINTED
+
 
 @dataclass(frozen=True)
 class Step:
@@ -80,6 +88,10 @@ class Step:
     @property
     def changed(self) -> bool:
         return bool(self.added or self.removed)
+
+    @property
+    def is_unprinted(self) -> bool:
+        return self.after.syntax == UNPRINTED
 
 
 @dataclass(frozen=True)

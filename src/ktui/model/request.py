@@ -96,6 +96,7 @@ class Request:
     call: str | None = None
     reference: str | None = None
     passes: bool = True
+    llvm_passes: bool = False
     binaries: bool = True
     timing: bool = True
     drops_wrong_configs: bool = True

@@ -14,6 +14,7 @@ from ktui.model.kernel import (
     Kernel,
     Parameter,
     Resources,
+    TileOperation,
     Timing,
 )
 from ktui.model.subject import Case
@@ -42,6 +43,12 @@ class Lowered:
     resources: Resources = field(default_factory=Resources)
     stages: Mapping[str, int] = field(default_factory=dict)
     """How many copies pipelining made of a buffer, by its name."""
+    listings: tuple[Printout, ...] = ()
+    """The stages before `source`. Each one's `syntax` is its title, and then so is that of `source`."""
+    operations: tuple[TileOperation, ...] = ()
+    """For a language that knows them only now."""
+    notes: str = ""
+    """What else the language needs of a lowering, in a form of its own."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +157,7 @@ class PassStarted(KernelEvent):
 
 @dataclass(frozen=True)
 class PassFinished(KernelEvent):
-    seconds: float
+    seconds: float | None
     ir: Printout | None
 
 

@@ -26,6 +26,8 @@ class Script:
     python: str | None = None
     device: str | None = None
     entry: Entry = field(default_factory=Entry)
+    llvm_passes: bool = False
+    """Whether a language that goes through LLVM prints those passes too, which is slow."""
 
     @property
     def label(self) -> str:

@@ -13,7 +13,7 @@ from rapidfuzz.distance import Indel
 
 from ktui.analysis.passes.variables import UNBOUND, Variable, resolve, scan
 from ktui.model.diff import Diff, DiffRow, Range
-from ktui.model.passes import Snapshot
+from ktui.model.passes import UNPRINTED, Snapshot
 
 Pair = tuple[int, int]
 
@@ -277,7 +277,7 @@ def _extend(ranges: list[Range], start: int, end: int) -> None:
 
 def count_snapshot_changes(before: Snapshot, after: Snapshot) -> tuple[int, int]:
     """Returns the rows added and removed. A pass that translates one IR into another adds them all."""
-    if after is before:
+    if after is before or after.syntax == UNPRINTED:
         return 0, 0
     if before.text and before.syntax != after.syntax:
         return len(after.text.splitlines()), 0

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Indel
 from ktui.analysis.passes.diff import count_changes, diff_texts
 from ktui.analysis.passes.variables import scan
 from ktui.model.kernel import Kernel
-from ktui.model.passes import Link, Sighting, Snapshot, Step
+from ktui.model.passes import UNPRINTED, Link, Sighting, Snapshot, Step
 from ktui.model.task import Task
 
 INPUT = "Input IR"
@@ -44,6 +44,8 @@ def steps_of(kernel: Kernel) -> list[Step]:
 
 def _comparable(before: Snapshot, after: Snapshot) -> Snapshot:
     """A pass that translates one IR into another starts from nothing, since their rows do not compare."""
+    if after.syntax == UNPRINTED:
+        return after
     return before if before.syntax == after.syntax else Snapshot("", syntax=after.syntax)
 
 
@@ -60,6 +62,8 @@ def compare_steps(before: Kernel, after: Kernel, task: Task | None = None) -> li
         was, now = first.after if first else was, second.after if second else now
         if step.kind == "source" and not (first and second):
             was = now = step.after
+        if unprinted := next((one for one in (was, now) if one.syntax == UNPRINTED), None):
+            was = now = unprinted
         if (texts := (was.text, now.text)) not in counts:
             counts[texts] = count_changes(*texts)
         added, removed = counts[texts]

@@ -21,6 +21,11 @@ _PYTHON_TARGETS = re.compile(r"for ([\w, ]+?) in |(\w+(?:, \w+)*)(?::[^=]+)? = |
 _PYTHON_PARAMETER = re.compile(r"[(,] ?(\w+)(?=[:,)])")
 _C_DECLARATION = re.compile(r"(?<=[\w*&>]) (?<!return )(?<! [*&>] )(?<! (?:&&|>>) )(\w+)(?= =[^=]|[;\[,)])")
 
+# MLIR, LLVM IR and PTX mark their values, and name their blocks and layouts by number too.
+_IS_SSA = re.compile(r"(?:^|[\s(\[{,!@])%\w|^\^bb|^#\w+ = #")
+_GENERIC_OPERATION = re.compile(r'"\w+\.[\w.]+"\(%')
+_SSA_NAME = re.compile(r""""[^"]*"|(%[\w.]+|\^bb\d+|#[a-z]\w*\b(?![.<]))(:\d+ =| =|:(?: |$))?""")
+
 
 class ScannedLine(NamedTuple):
     shape: str
@@ -35,6 +40,8 @@ def scan(line: str) -> ScannedLine:
     """`line` has no indentation. Most lines outlive many passes, hence the cache."""
     if len(line) > _SCANNED_COLUMNS:
         return ScannedLine(line, (), ())
+    if _IS_SSA.search(line.partition('"')[0]) or _GENERIC_OPERATION.match(line):
+        return _scan_ssa(line)
     pieces: list[str] = []
     names: list[str] = []
     position = 0
@@ -45,6 +52,22 @@ def scan(line: str) -> ScannedLine:
             position = match.end()
     shape = "\0".join([*pieces, line[position:]])
     return ScannedLine(shape, tuple(names), _bindings(line, names))
+
+
+def _scan_ssa(line: str) -> ScannedLine:
+    names: list[str] = []
+    binds: list[int] = []
+    results = line.find(" = ") if line.startswith("%") else 0
+
+    def blank(match: re.Match[str]) -> str:
+        if match[1] is None:
+            return match[0]
+        if match[2] or match.end() <= results or match.start() == 0:
+            binds.append(len(names))
+        names.append(match[1])
+        return f"\0{match[2] or ''}"
+
+    return ScannedLine(_SSA_NAME.sub(blank, line), tuple(names), tuple(binds))
 
 
 def _bindings(line: str, names: list[str]) -> tuple[int, ...]:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -33,6 +34,7 @@ Record = dict[str, Any]
 @click.option("--find", metavar="TEXT", help="List the passes where TEXT, or `barriers`, comes and goes.")
 @click.option("--against", metavar="SUBJECT|DUMP", help="Compare with that build, pass by pass.")
 @click.option("--run", default=1, metavar="N", help="Of a dump with several runs, the Nth newest.")
+@click.option("--llvm", is_flag=True, help="Also print the passes in LLVM's dialect and LLVM's own: slow.")
 @script_options
 @json_option
 @with_bench
@@ -44,11 +46,12 @@ def command(
     find: str | None,
     against: str | None,
     run: int,
+    llvm: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
     """List the compiler passes of a script or an IR dump, and what each changed."""
-    script = make_script(locate_subject(bench, path), **options)
+    script = replace(make_script(locate_subject(bench, path), **options), llvm_passes=llvm)
     with progress_task() as task:
         build = queries.load_passes(bench, script, run=run, task=task)
         other = against and queries.load_passes(
@@ -109,6 +112,8 @@ def _print_list(records: Sequence[Record]) -> None:
             if record["failed"]
             else {"before": "other build only", "after": "this build only"}.get(record.get("only_in", ""), "")
         )
+        if record["added"] is None:
+            note = "not printed: see --llvm"
         if "event" in record:
             note = f"{record['event']}: {record['lines_before']} → {record['lines_after']} lines"
         seconds = None if record["seconds"] is None else format_seconds(record["seconds"])
@@ -125,5 +130,7 @@ def _print_diffs(records: Sequence[Record]) -> None:
             print_text(f"=== {title} failed on this input\n{record['input']}")
         elif record["diff"]:
             print_text(f"--- {title} (before)\n+++ {title} (after)\n{record['diff'].rstrip()}")
+        elif record["added"] is None:
+            print_text(f"=== {title} was not printed: see --llvm")
         else:
             print_text(f"=== {title} changed nothing")

@@ -62,7 +62,21 @@ assembly = highlighter(
     number=_NUMBER,
     function=r"(?:^|(?<=\s))[A-Za-z_][\w.:]*(?=\s|;|$)",
 )
+ssa = highlighter(
+    comment=r"//.*|;\s.*",
+    string=r'"[^"]*"?',
+    register=r"%[\w.#]+",
+    label=r"\^\w+|@[\w.$]+",
+    directive=r"[#!][\w.]+",
+    function=r"\b[a-z_]+(?:\.\w+)+",
+    type=r"\b(?:tensor|vector|ptr|[if]\d+|bf16|half|float|double)\b",
+    number=_NUMBER,
+)
 
 
-def for_language(language: str) -> Highlighter:
-    return {"python": python, "assembly": assembly, "text": plain}.get(language, c_like)
+def for_language(language: str, otherwise: Highlighter = c_like) -> Highlighter:
+    """`language` may also be a snapshot's syntax."""
+    if re.search(r"mlir|llvm|tt\w*ir", language, re.IGNORECASE):
+        return ssa
+    known = {"python": python, "assembly": assembly, "ptx": assembly, "amdgcn": assembly, "text": plain}
+    return known.get(language.lower(), otherwise)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from ktui.languages.registry import all_languages
+from ktui.languages.registry import all_languages, find_language
 from ktui.model.errors import InputError
+from ktui.model.language import Language
 from ktui.model.location import LOCAL
 from ktui.model.script import Script
 from ktui.model.task import Task
@@ -58,6 +59,12 @@ class Staged:
 def host_name_of(bench: Bench, script: Script) -> str:
     """Where a script runs."""
     return script.host or (bench.config.host if script.location.host == LOCAL else script.location.host)
+
+
+def languages_used(bench: Bench, script: Script, task: Task | None = None) -> list[Language]:
+    """As far as its imports tell, with nothing run."""
+    call = imports.languages_there(script.location.path, all_languages())
+    return list(map(find_language, bench.host(script.location.host).call(call, task=task)))
 
 
 def stage_script(bench: Bench, script: Script, task: Task | None = None) -> Staged:

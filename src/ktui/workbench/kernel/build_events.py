@@ -141,7 +141,7 @@ class BuildEvents:
         return not isinstance(event, _QUIET_EVENTS)
 
     def note(self, text: str) -> None:
-        self._build = replace(self._build, notes=(*self._build.notes, text))
+        self._build = replace(self._build, notes=tuple(dict.fromkeys((*self._build.notes, text))))
 
     def crashed(self, error: KtuiError) -> None:
         """The process died. The fault handler's traceback, in the output, has the line."""

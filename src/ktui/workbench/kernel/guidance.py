@@ -1,10 +1,9 @@
 """What to tell someone whose file built no kernel."""
 
 import ast
-import re
 
 from ktui.languages.features.scripts import Scripts
-from ktui.languages.registry import all_languages, language_features, language_titles
+from ktui.languages.registry import language_features, language_titles
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
@@ -45,13 +44,8 @@ def suggest_call(source: str) -> str | None:
     return next(filter(None, calls), None)
 
 
-def why_no_kernel(path: str, source: str) -> tuple[str, str]:
+def why_no_kernel(source: str) -> tuple[str, str]:
     """Returns the cause and the next step."""
-    is_known = any(language.is_imported_by(source) for language in all_languages())
-    if re.search(r"^\s*(?:import|from) triton\b", source, re.MULTILINE) and not is_known:
-        return f"This is a Triton script, and ktui compiles only {language_titles()}.", _ELSEWHERE.format(
-            command=f"python {path}"
-        )
     call = suggest_call(source) or "matmul(1024, 1024, 1024)"
     return (
         f"The script ran to its end and built no {language_titles()} kernel.",

@@ -103,7 +103,8 @@ class KernelEvents:
             source=self._reader.link(lowered.source),
             symbols=lowered.symbols,
             resources=lowered.resources,
-            operations=self._reader.operations(kernel, runtime),
+            listings=tuple(map(self._reader.link, lowered.listings)),
+            operations=lowered.operations or self._reader.operations(kernel, runtime),
             buffers=tuple(replace(one, stages=lowered.stages.get(one.name, 1)) for one in kernel.buffers),
         )
 

@@ -1,5 +1,6 @@
 """Reads the binary that a build made."""
 
+import posixpath
 import re
 from dataclasses import replace
 
@@ -47,7 +48,7 @@ def linked_listing(kernel: Kernel, title: str) -> Snapshot:
 
 
 def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapshot:
-    """Tied to Python lines through the generated source, so every link is approximate."""
+    """A link that goes through generated source is approximate."""
     from ktui.workbench.binary.files import open_bytes
     from ktui.workbench.binary.listings import disassemble
 
@@ -58,14 +59,35 @@ def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapsho
     rows: list[str] = []
     links: list[Link] = []
     for listing in disassemble(bench, subject, subject.code.kernels if subject.code else (), task):
-        link = None
+        link, lines = None, listing.lines
+        if kernel.listings and subject.code and not lines:
+            lines = subject.code.line_table(task).of(listing.function)
         for instruction in listing.instructions:
             if label := listing.labels.get(instruction.address):
                 rows.append(f"{label}:")
-            source = listing.lines.get(instruction.address)
-            if source and source.file.rpartition("/")[2].startswith(_GENERATED_FILES):
+            source = lines.get(instruction.address)
+            if source and kernel.listings:
+                link = _own_line(kernel, source.file, source.line, link)
+            elif source and source.file.rpartition("/")[2].startswith(_GENERATED_FILES):
                 link = python_lines.get(source.line)
-            if link:
+            if link and kernel.listings:
+                links.append(replace(_at_a_product(kernel, instruction.text, link), row=len(rows)))
+            elif link:
                 links.append(replace(link, row=len(rows), exact=False))
             rows.append(f"  {instruction.text}")
     return Snapshot("\n".join(rows), tuple(links))
+
+
+def _own_line(kernel: Kernel, file: str, line: int, last: Link | None) -> Link | None:
+    """For a binary whose line table names the script. A library's code goes with the line before it."""
+    if line and posixpath.basename(file) == posixpath.basename(kernel.file or ""):
+        return Link(0, line)
+    return last and replace(last, exact=False)
+
+
+def _at_a_product(kernel: Kernel, instruction: str, link: Link) -> Link:
+    """ptxas leaves an asynchronous product on the line of whatever it has scheduled before it."""
+    products = [operation.line for operation in kernel.operations if operation.kind == "gemm"]
+    if "MMA." not in instruction or link.line in products or not products:
+        return link
+    return Link(0, min(products, key=lambda line: abs(line - link.line)), exact=False)

@@ -59,7 +59,8 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
     forced = find_target(script.target) if script.target else _configured_target(bench)
     staged = stage_script(bench, script, task)
     host, settings = staged.host, bench.config.run
-    interpreter = host.interpreter(posixpath.dirname(staged.original(staged.path)), script.python, task=task)
+    near = posixpath.dirname(staged.original(staged.path))
+    interpreter = host.interpreter(near, script.python, task=task, script=staged.path)
     placement = place(host, script.device or host.device, task)
     own = known_target(placement.device.arch or "") if placement.device else None
     targets = all_targets()
@@ -96,6 +97,7 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
         kernel=script.kernel,
         call=script.call,
         reference=script.reference,
+        llvm_passes=script.llvm_passes,
         time_limit=settings.time_limit_seconds if run else settings.compile_limit_seconds,
         launch_limit=settings.launch_limit,
         kernel_limit=settings.kernel_limit,

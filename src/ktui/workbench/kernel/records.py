@@ -37,6 +37,7 @@ def stage_reached(build: Build) -> Stage:
 def kernel_record(kernel: Kernel, ran: bool = False) -> dict[str, Any]:
     record = {
         "name": kernel.name,
+        "language": kernel.language,
         "target": kernel.target,
         "file": kernel.file,
         "line": kernel.line,
@@ -58,7 +59,12 @@ def _compile_fields(kernel: Kernel) -> dict[str, Any]:
     return {
         "source": kernel.source.text if kernel.source else None,
         "passes": [
-            {"name": one.name, "added": one.added, "removed": one.removed, "seconds": one.seconds}
+            {
+                "name": one.name,
+                "added": None if one.is_unprinted else one.added,
+                "removed": None if one.is_unprinted else one.removed,
+                "seconds": one.seconds,
+            }
             for one in kernel.passes
         ],
         "operations": [dataclasses.asdict(operation) for operation in kernel.operations],

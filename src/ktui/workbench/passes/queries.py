@@ -20,7 +20,7 @@ from ktui.languages.features.ir import Ir
 from ktui.languages.registry import language_features
 from ktui.model.errors import InputError, SubjectError
 from ktui.model.kernel import Build, Kernel
-from ktui.model.passes import Sighting, Step
+from ktui.model.passes import Pass, Sighting, Step
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
@@ -129,8 +129,7 @@ def step_record(kernel: Kernel, step: Step) -> dict[str, Any]:
         "kernel": kernel.name,
         "number": step.number,
         "occurrence": step.occurrence,
-        "added": step.added,
-        "removed": step.removed,
+        **changed_rows(step),
         "seconds": step.seconds,
         "failed": step.failed,
     }
@@ -141,10 +140,18 @@ def step_record(kernel: Kernel, step: Step) -> dict[str, Any]:
     return record
 
 
+def changed_rows(step: Pass | Step) -> dict[str, int | None]:
+    if step.is_unprinted:
+        return {"added": None, "removed": None}
+    return {"added": step.added, "removed": step.removed}
+
+
 def sighting_record(kernel: Kernel, sighting: Sighting) -> dict[str, Any]:
     counts = {"event": sighting.event, "lines_before": sighting.before, "lines_after": sighting.after}
     return step_record(kernel, sighting.step) | counts
 
 
 def passes_changed(kernel: Kernel) -> str:
-    return f"{sum(one.changed for one in kernel.passes)} of {len(kernel.passes)} passes change the IR"
+    unprinted = sum(one.is_unprinted for one in kernel.passes)
+    rest = f", and {unprinted} were not printed" if unprinted else ""
+    return f"{sum(one.changed for one in kernel.passes)} of {len(kernel.passes)} passes change the IR{rest}"

@@ -12,6 +12,7 @@ from typing import Any
 from ktui.analysis.reports.launches import longest_first
 from ktui.languages.registry import all_languages, symbol_suffixes
 from ktui.model.errors import CancelledError, InputError, KtuiError, SubjectError, UnavailableError
+from ktui.model.language import Language
 from ktui.model.location import Location
 from ktui.model.report import CaptureOptions, KernelGroup, Launch, Report
 from ktui.model.script import Script
@@ -106,12 +107,13 @@ class _Run:
 
     def __init__(self, bench: Bench, subject: Script | Program, options: CaptureOptions, task: Task) -> None:
         # Imported late, so that reading a report does not pay for the script runner.
-        from ktui.workbench.hosts.staging import host_name_of
+        from ktui.workbench.hosts.staging import host_name_of, languages_used
         from ktui.workbench.kernel.building import standalone_command
         from ktui.workbench.kernel.placement import place
 
         self._bench, self._options, self.task = bench, options, task
         self._is_script = isinstance(subject, Script)
+        self._languages = languages_used(bench, subject, task) if isinstance(subject, Script) else []
         self._original: Callable[[str], str] | None = None
         self._captured: list[str] = []
         self._kept: dict[str, str] = {}
@@ -140,7 +142,7 @@ class _Run:
         folder = self._host.call(captures.new_folder(self._host.scratch(self.task)))
         program = self._program
         lines = {name: value for one in all_languages() for name, value in one.profiling_environment.items()}
-        suffix = symbol_suffixes() if self._is_script else ""
+        suffix = symbol_suffixes(self._languages)
         fields |= {"cwd": program.cwd, "env": {**lines, **program.env}, "symbol_suffix": suffix}
         stage = Stage(title, tuple(program.argv), folder, self._options, **fields)
         captured = self._profiler.run(self._host, stage, self.task)
@@ -160,7 +162,7 @@ class _Run:
                 "A kernel may have crashed, or the profiler may not match the program's runtime. Run it "
                 "by itself, then try a newer profiler.",
             )
-        found = map(_with_language, report.launches) if self._is_script else report.launches
+        found = (_with_language(launch, self._languages) for launch in report.launches)
         return replace(
             report, launches=tuple(found), evidence="measured", notes=(*captured.notes, *report.notes)
         )
@@ -295,12 +297,10 @@ def _merge(scan: Report, deep: Report) -> Report:
     return replace(scan, launches=tuple(launches), notes=notes, partial=scan.partial or deep.partial)
 
 
-def _with_language(launch: Launch) -> Launch:
+def _with_language(launch: Launch, languages: Sequence[Language]) -> Launch:
     """A script's kernel with no line table is still known by the end of its name."""
     symbol = launch.symbol or launch.name
     named = (
-        one.name
-        for one in all_languages()
-        if one.symbol_suffix and re.search(f"(?:{one.symbol_suffix})$", symbol)
+        one.name for one in languages if one.symbol_suffix and re.search(f"(?:{one.symbol_suffix})$", symbol)
     )
     return replace(launch, language=launch.language or next(named, ""))

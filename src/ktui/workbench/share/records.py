@@ -73,7 +73,8 @@ def build_files(build: Build) -> dict[str, bytes]:
     for kernel in build.kernels:
         stem = f"{kernel.index}-{kernel.name}"
         if kernel.source:
-            files[f"built/{plain_name(f'{stem}.cpp')}"] = kernel.source.text.encode()
+            suffix = kernel.source.syntax.lower() if kernel.listings else "cpp"
+            files[f"built/{plain_name(f'{stem}.{suffix}')}"] = kernel.source.text.encode()
         if kernel.binary:
             files[f"built/{plain_name(stem + kernel.binary.suffix)}"] = kernel.binary.data
     return files

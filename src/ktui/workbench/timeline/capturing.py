@@ -21,7 +21,7 @@ from ktui.vendors.registry import features, find_target, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.captures import new_capture_path
 from ktui.workbench.files.kinds import probe
-from ktui.workbench.hosts.staging import host_name_of
+from ktui.workbench.hosts.staging import host_name_of, languages_used
 from ktui.workbench.kernel.building import build_script, standalone_command
 from ktui.workbench.timeline.exporting import export_trace
 from ktui.workbench.timeline.opening import DEPTH_LIMIT, FILE_LIMIT
@@ -88,7 +88,7 @@ def capture_trace(
             run_extended,
             run_under,
             task,
-            symbol_suffixes(),
+            symbol_suffixes(languages_used(bench, script, task)),
         )
     )
     path = new_capture_path("trace", script.location.name)

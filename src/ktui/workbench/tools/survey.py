@@ -27,7 +27,6 @@ PYTHON = "python"
 _SOURCE_SECONDS = 60.0
 _COMMON_PACKAGES = (
     PackageSpec("torch", "Tensors and references", "Run `pip install torch`, in the build for your device."),
-    PackageSpec("triton", "Another kernel language, to compare with", "Run `pip install triton`."),
 )
 
 

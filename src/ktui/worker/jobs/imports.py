@@ -8,10 +8,12 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from ktui.model.language import Language
 from ktui.model.subject import Entry
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.jobs import entries, syntax
+from ktui.worker.jobs.listing import read_module
 
 FILE_LIMIT = 2000
 BYTE_LIMIT = 64 * 2**20
@@ -33,7 +35,7 @@ class Collected:
 
 class _Collector:
     def __init__(self, script: str, hosts_own: Sequence[str], is_in_package: bool) -> None:
-        self._hosts_own = {"torch", "triton", *hosts_own}
+        self._hosts_own = {"torch", *hosts_own}
         self.sources: dict[str, bytes] = {}
         self.absent: set[str] = set()
         self.moved: dict[str, str] = {}
@@ -175,3 +177,23 @@ def collect(script: str, hosts_own: Sequence[str] = (), entry: Entry | None = No
 @job
 def collect_there(context: JobContext, script: str, hosts_own: Sequence[str], entry: Entry) -> Collected:
     return collect(script, hosts_own, entry)
+
+
+def languages_of(script: str | None, languages: Sequence[Language]) -> list[Language]:
+    """Returns those that the script imports, or else those that its modules do, or else the first."""
+
+    def imported_by(sources: Iterable[bytes]) -> list[Language]:
+        texts = [source.decode("utf-8-sig", errors="replace") for source in sources]
+        return [language for language in languages if any(map(language.is_imported_by, texts))]
+
+    found: list[Language] = []
+    if script:
+        with contextlib.suppress(OSError, JobError):
+            own = read_module(os.path.expanduser(script))
+            found = imported_by([own]) or imported_by(collect(script).sources.values())
+    return found or list(languages[:1])
+
+
+@job
+def languages_there(context: JobContext, script: str, languages: Sequence[Language]) -> list[str]:
+    return [language.name for language in languages_of(script, languages)]

@@ -1,6 +1,7 @@
 """Finds the host's Python that has a kernel language."""
 
 import contextlib
+import functools
 import glob
 import json
 import os
@@ -14,6 +15,7 @@ from dataclasses import dataclass, replace
 from ktui.model.language import Language
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
+from ktui.worker.jobs.imports import languages_of
 
 Candidate = tuple[str, str]
 """A path, and where it came from."""
@@ -48,14 +50,23 @@ class Interpreter:
 
 @job
 def find(
-    context: JobContext, languages: Sequence[Language], near: str | None, picked: str | None, last: str | None
+    context: JobContext,
+    languages: Sequence[Language],
+    near: str | None,
+    picked: str | None,
+    last: str | None,
+    script: str | None = None,
 ) -> Interpreter:
     """`picked` is the user's choice, and `last` what the search found before.
 
     `near` is the folder of a script that is about to run. Without one, nothing that the search finds in a
     folder is run: its files are looked at, and the result has its `sites`.
+
+    Torch brings a language along, so the first Python with any language may lack the one that `script` uses.
     """
     tried: list[str] = []
+    second_best = None
+    needed = functools.cache(lambda: {one.title for one in languages_of(script, languages)})
     for path, origin in _distinct(_candidates(near or ".", picked, last)):
         found = Interpreter(path, origin)
         if origin == "your choice":
@@ -65,8 +76,12 @@ def find(
         else:
             found = _look_at(found, languages)
         if found.languages and found.version >= OLDEST_PYTHON:
-            return found
+            if len(found.languages) == len(languages) or needed() <= set(found.languages):
+                return found
+            second_best = second_best or found
         tried.append(f"{path} (too old)" if found.languages else path)
+    if second_best:
+        return second_best
     titles = " or ".join(language.title for language in languages)
     next_step = (
         f"Run `pip install {languages[0].modules[0]} torch`, or name an interpreter with --python or the "

@@ -74,8 +74,12 @@ class Builds:
 
     def build_for_device(self, kernel: HostKernel) -> None:
         with self._compiling(kernel) as compilation:
+            if kernel.lowers_without_device and not kernel.lowered:
+                self._lowerings.lower(kernel, compilation)
             backend = self._backend_for(kernel)
             launcher = kernel.build_for_device(backend, compilation)
+            if not backend.was_stored:
+                self._note_rebuilt(kernel)
             self._report_binary(kernel)
             kernel.launcher = launcher
 
@@ -121,9 +125,8 @@ class Builds:
         except Exception as error:
             kernel.raised = error
             self._note_rebuilt(kernel)
-            run.fail(
-                kernel, dataclasses.replace(run.script.describe(error), pass_name=compilation.running_pass)
-            )
+            failure = dataclasses.replace(run.script.describe(error), pass_name=compilation.running_pass)
+            run.fail(kernel, kernel.explain(error, failure, run.script.files))
         for message, row in kernel.built.warnings if kernel.built else ():
             line = kernel.source_lines.get(row - 1) if row else None
             compilation.warn(CompilerWarning(message, line or None))
@@ -132,7 +135,8 @@ class Builds:
 
     def _backend_for(self, kernel: HostKernel) -> ThroughBinaries:
         """A sweep's many variants would only push the script's own kernels out of the store."""
-        return ThroughBinaries(self._run.backend(kernel.target), self._binaries, uses_store=kernel.is_listed)
+        backend = kernel.own_backend(self._run.backend(kernel.target))
+        return ThroughBinaries(backend, self._binaries, uses_store=kernel.is_listed)
 
     def _note_rebuilt(self, kernel: HostKernel) -> None:
         if kernel.is_reused:
@@ -153,12 +157,13 @@ class _Reported(Compilation):
         self._kernel = kernel
         self.is_shown = kernel.is_listed
         self.wants_ir = kernel.is_listed and run.request.passes
+        self.wants_llvm_passes = self.wants_ir and run.request.llvm_passes
 
     def pass_started(self, name: str, ir: Printout | None) -> None:
         super().pass_started(name, ir)
         self._run.report(PassStarted(self._kernel.index, name, ir))
 
-    def pass_finished(self, seconds: float, ir: Printout | None) -> None:
+    def pass_finished(self, seconds: float | None, ir: Printout | None) -> None:
         super().pass_finished(seconds, ir)
         self._run.report(PassFinished(self._kernel.index, seconds, ir))
 

@@ -1,6 +1,7 @@
 """The order of a run: hook the libraries, run the script, then build, check and time what it left."""
 
 import dataclasses
+import functools
 import importlib.util
 import os
 import sys
@@ -88,11 +89,15 @@ def launch_on_generated_inputs(run: ScriptRun, kernel: HostKernel) -> None:
 def _install_hooks(run: ScriptRun, frontends: Mapping[str, Frontend]) -> None:
     run.judge.install()
     run.helpers.install()
-    for frontend in frontends.values():
-        frontend.install(run)
+    for language in run.request.languages:
+        if (frontend := frontends.get(language.name)) and frontend.waits_for_import:
+            run.script.on_import(language.modules[0], functools.partial(frontend.install, run))
+        elif frontend:
+            frontend.install(run)
     if run.request.mode != "device":
         properties = run.request.default_target.device_properties
         absent.pretend(properties, run.stubbed_time, run.launches.replay_without_device)
+        run.script.on_import("torch_npu", absent.provide_torch_npu)
         run.guard.engage()
     run.observer.install()
 
@@ -166,6 +171,8 @@ def _give_verdicts(run: ScriptRun, failed: bool) -> None:
             )
             cause = reason.partition(", which")[0].rstrip(".")
             run.judge.ledger.left_out(index, f"{count} not run: {cause[0].lower()}{cause[1:]}")
+        if kernel.writes_elsewhere:
+            run.judge.ledger.left_out(index, "it also writes to memory that is none of its arguments")
         outputs = [parameter.name for parameter in kernel.parameters if parameter.output]
         check = run.judge.ledger.verdict(index, outputs, names, failed)
         not_run = "" if kernel.launched or kernel.error else reason or "The script never launches it."

@@ -181,6 +181,11 @@ class Launches:
         note_skipped_launch(run, kernel, args)
         if not isinstance(run.observer, StandIn):
             run.stop(f"at a launch of {kernel.name}, which cannot run")
+        if kernel.writes_elsewhere:
+            # What it should have written is not known, so no check of that could be skipped.
+            run.stop(
+                f"at a stubbed launch of {kernel.name}, which writes to memory that is none of its arguments"
+            )
         return as_returned(kernel.new_outputs(args, run.observer.place))
 
 

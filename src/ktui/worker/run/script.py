@@ -4,6 +4,7 @@ import ast
 import atexit
 import builtins
 import contextlib
+import functools
 import gc
 import importlib.machinery
 import importlib.util
@@ -33,7 +34,7 @@ _DETAIL_LIMIT = 20_000
 _DIAGNOSTIC = re.compile(r"^.*(?:[:)] (?:fatal )?error\b|^(?:fatal )?error:).*$", re.MULTILINE)
 _CHECKING_HELPER = re.compile(rb"^\s*def _?(?:assert_|check_\w*(?:close|equal|diff))", re.MULTILINE)
 _SET_BY_PYTEST = ("PYTEST_VERSION", "PYTEST_CURRENT_TEST")
-_NEVER_REWRITTEN = {"numpy", "_pytest", "triton", "sympy", *sys.stdlib_module_names}
+_NEVER_REWRITTEN = {"numpy", "_pytest", "sympy", *sys.stdlib_module_names}
 
 
 class EnvironmentChanged(BaseException):
@@ -62,6 +63,7 @@ class UserScript:
         languages = request.languages
         self._rewrite = rewrite
         self._clock = clock
+        self._awaited: dict[str, list[Callable[[], None]]] = {}
         libraries = [*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()]
         self._libraries = tuple(folder + os.sep for folder in libraries if "lib" in folder.split(os.sep))
         self._languages = {language.modules[0] for language in languages} & sys.modules.keys()
@@ -71,14 +73,20 @@ class UserScript:
         loaded = [sys.modules[name] for name in modules & sys.modules.keys()]
         self._libraries += tuple(f"{folder}/" for one in loaded for folder in getattr(one, "__path__", ()))
 
+    def on_import(self, module: str, call: Callable[[], None]) -> None:
+        """Calls it once, just before the script or one of its libraries first imports the module."""
+        self._awaited.setdefault(module, []).append(call)
+
     def prepare(self) -> None:
         """Sets the process up for the user's code, whether that is then run by `execute` or by pytest."""
         sys.argv = [self.path, *self._request.args]
         self._set_search_path()
         importlib.invalidate_caches()
         wrap(importlib.machinery.SourceFileLoader, "get_code", self._get_code)
-        if self._request.environment is None:
-            _notice_environment_changes(self._languages)
+        check = functools.partial(_require_environment, dict(os.environ))
+        for language in self._languages if self._request.environment is None else ():
+            self._awaited.setdefault(language, []).insert(0, check)
+        wrap(builtins, "__import__", self._import)
         atexit._clear()
         # The subject comes first among the sources, though its package or a conftest runs before it.
         self._read(self.path)
@@ -160,6 +168,14 @@ class UserScript:
     def headline(self, error: BaseException) -> str:
         return self.describe(error).message.partition("\n")[0]
 
+    def _import(self, original: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
+        for module in [one for one in self._awaited if f"{name}.".startswith(f"{one}.")]:
+            # Torch looks for Triton whether or not the script has any use for it.
+            importer = str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0]
+            for call in self._awaited.pop(module, ()) if importer not in ("torch", "ktui", module) else ():
+                call()
+        return original(name, *args, **kwargs)
+
     def _get_code(self, original: Callable[..., Any], loader: Any, name: str) -> Any:
         # Cached bytecode would miss a second save of the same size within one second.
         is_library = loader.path.startswith(self._libraries) or "site-packages" in loader.path
@@ -217,17 +233,7 @@ def _summary(text: str) -> str:
     return text[:_MESSAGE_LIMIT]
 
 
-def _notice_environment_changes(languages: set[str]) -> None:
-    before, original, awaited = dict(os.environ), builtins.__import__, set(languages)
-
-    def importing(name: str, *args: Any, **kwargs: Any) -> Any:
-        if (package := name.partition(".")[0]) in awaited:
-            awaited.remove(package)
-            if not awaited:
-                builtins.__import__ = original
-            own = {key: value for key, value in os.environ.items() if key not in _SET_BY_PYTEST}
-            if changed := {key: value for key, value in own.items() if before.get(key) != value}:
-                raise EnvironmentChanged(changed)
-        return original(name, *args, **kwargs)
-
-    builtins.__import__ = importing
+def _require_environment(before: dict[str, str]) -> None:
+    own = {key: value for key, value in os.environ.items() if key not in _SET_BY_PYTEST}
+    if changed := {key: value for key, value in own.items() if before.get(key) != value}:
+        raise EnvironmentChanged(changed)

@@ -173,6 +173,11 @@ class KernelPane(Pane):
 
         ask_target(self.app, self._require().script, self.open_script)
 
+    def action_llvm(self) -> None:
+        script = self._require().script
+        self.open_script(replace(script, llvm_passes=not script.llvm_passes))
+        self.ktui.say("LLVM's passes are left out." if script.llvm_passes else "LLVM's passes are printed.")
+
     def action_options(self) -> None:
         from ktui.ui.panes.kernel.options import ask_options
         from ktui.workbench.kernel.guidance import suggest_call
@@ -256,9 +261,8 @@ class KernelPane(Pane):
             self.live.choose(self._kernels.current)
         elif event.view is self._tests and self.live and self._tests.current:
             self._choose_kernel_of(self.live, self._tests.current)
-        self._tabs.show(
-            _MADE[0] if event.view is self._source.view and _MADE[0] in self._tabs.titles else SOURCE
-        )
+        made = [title for title in self._tabs.titles if title not in (SOURCE, TESTS)]
+        self._tabs.show(made[0] if event.view is self._source.view and made else SOURCE)
 
     def on_host_returned(self) -> None:
         if self.live and isinstance(self.live.problem, UnavailableError):
@@ -338,7 +342,7 @@ class KernelPane(Pane):
     def _draw_build(self, live: LiveScript) -> None:
         # Imported with the first build, which has loaded what they need off the UI thread.
         from ktui.ui.panes.kernel.status import status_lines
-        from ktui.ui.panes.kernel.views import BuildViews
+        from ktui.ui.panes.kernel.views import BuildViews, stages_of
 
         self._status.show(*status_lines(live, self.key))
         if live.only_defines_kernels and not live.has_offered:
@@ -346,7 +350,9 @@ class KernelPane(Pane):
             choosing.offer_users(self, live.script.location)
         kernel = live.kernel if live.kernel and live.kernel.binary else live.kernel_in(live.previous)
         listings = list(kernel.binary.listings) if kernel and kernel.binary else []
-        titles = [SOURCE, *_MADE[:2], *listings, *_MADE[2:], KERNELS]
+        lowered = live.kernel if live.kernel and live.kernel.source else live.kernel_in(live.previous)
+        stages = list(stages_of(lowered)) if lowered else []
+        titles = [SOURCE, *(stages or _MADE[:2]), *listings, *_MADE[2:], KERNELS]
         tested = next((build for build in (live.latest, live.shown) if build and build.cases), None)
         if tested:
             titles.insert(1, TESTS)

@@ -49,13 +49,17 @@ def _hardware_paths(kernel: Kernel) -> dict[int, list[Span]]:
     spaces = {buffer.name: buffer.space for buffer in kernel.buffers}
     paths: dict[int, list[Span]] = {}
     for operation in kernel.operations:
-        if operation.path and operation.line not in paths:
+        if operation.path and operation.line in paths and not operation.reads and not operation.writes:
+            paths[operation.line].append((f" · {operation.path}", "muted"))
+        elif operation.path and operation.line not in paths:
             paths[operation.line] = [
                 (f" {operation.path}", "tensor" if operation.kind == "gemm" else "memory")
             ]
             if operation.kind == "copy" and operation.writes:
                 space = spaces.get(operation.writes[-1], "")
                 paths[operation.line].append((f" → {'regs' if space == 'registers' else space}", "muted"))
+        if operation.path and operation.remark:
+            paths[operation.line].append((f": {operation.remark}", "warning"))
     return paths
 
 

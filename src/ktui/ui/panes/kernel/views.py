@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ktui.model.kernel import Kernel
+from ktui.model.passes import Snapshot
 from ktui.model.text import Span
 from ktui.ui.panes.kernel.dataflow import Dataflow
 from ktui.ui.panes.kernel.details import output_lines
@@ -24,6 +25,12 @@ if TYPE_CHECKING:
 GENERATED, DATAFLOW, MACHINE_CODE, OUTPUT = "Generated", "Dataflow", "Machine code", "Output"
 
 
+def stages_of(kernel: Kernel) -> dict[str, Snapshot]:
+    """By title. They take the place of the generated source, where a language has several."""
+    stages = (*kernel.listings, kernel.source) if kernel.listings and kernel.source else ()
+    return {stage.syntax: stage for stage in stages}
+
+
 class BuildViews:
     def __init__(self, pane: PaneServices) -> None:
         self._pane = pane
@@ -41,6 +48,8 @@ class BuildViews:
             self._show(title, view, build, lambda: output_lines(build, current_failure(live), remarks))
         elif kernel and title == DATAFLOW and kernel.operations:
             self._show(title, view, (kernel.operations, kernel.buffers), lambda: Dataflow(kernel))
+        elif kernel and (stage := stages_of(kernel).get(title)):
+            self._show(title, view, stage, lambda: LinkedLines(stage, title))
         elif kernel and kernel.source and title == GENERATED:
             source = kernel.source
             language = next((t.language for t in all_targets() if t.name == kernel.target), "cpp")

@@ -236,7 +236,8 @@ class StepBrowser(Pane):
         def show(prepared: tuple[Step, Diff]) -> None:
             step, diff = prepared
             title = captions.heading(step, diff, story.comparison is not None)
-            colours = highlight.c_like if step.kind == "source" else highlight.python
+            usual = highlight.c_like if step.kind == "source" else highlight.python
+            colours = highlight.for_language(step.after.syntax, usual)
             self.diff.restyle(topic=pattern_for(story.query) if story.query else None)
             same_step = self.diff.lines is not None and self.diff.lines.step.key == step.key
             self.diff.show_diff(

@@ -28,6 +28,8 @@ def heading(step: Step, diff: Diff, comparing: bool) -> list[Span]:
         spans += [(f" +{diff.added}", "good"), (f" -{diff.removed}", "error")]
     elif step.failed:
         spans.append((" failed on this input", "error"))
+    elif step.is_unprinted:
+        spans.append((" was not printed", "warning"))
     elif comparing:
         spans.append((" is the same in both", "muted"))
     elif step.kind == "pass":

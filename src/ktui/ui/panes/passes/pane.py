@@ -145,6 +145,9 @@ class PassesPane(StepBrowser):
     def action_run(self) -> None:
         self._ask_kernel_pane("run")
 
+    def action_llvm(self) -> None:
+        self._ask_kernel_pane("llvm")
+
     def action_edit(self) -> None:
         self._ask_kernel_pane("edit")
 

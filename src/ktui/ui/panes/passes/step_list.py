@@ -73,6 +73,11 @@ class StepLines(LineSource):
             return [(change, _EVENTS.get(sighting.event, "muted"))]
         if step.failed:
             return [("  ✗ failed", "error bold")]
+        if step.is_unprinted:
+            return [
+                (f"  {format_seconds(step.seconds)}" if step.seconds else "", "muted"),
+                (" unprinted", "warning"),
+            ]
         if step.only_in:
             return [("  here only" if step.only_in == "after" else "  other only", "warning")]
         if step.seconds is None:

@@ -10,7 +10,7 @@ from ktui.model.passes import Sighting, Step
 Key = tuple[str, int]
 
 # Where tile operations turn into the hardware's own: the pass that people come to see.
-_OPENING_PASS = "LowerTileOp"
+_OPENING_PASSES = ("LowerTileOp", "tritongpu-accelerate-matmul", "tritonamdgpu-accelerate-matmul")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Story:
             return first_parting(self.steps) or self.steps[-1]
         failed = [step for step in self.steps if step.failed]
         changed = [step for step in self.steps if step.changed]
-        known = [step for step in changed if step.name == _OPENING_PASS]
+        known = [step for step in changed if step.name in _OPENING_PASSES]
         return (failed or known or changed or self.steps)[0]
 
     @property

@@ -11,7 +11,7 @@ def recognises(probe: Probe) -> bool:
         return False
     if probe.suffix in (".py", ".cu", ".hip"):
         return True
-    modules = "|".join(["torch", "triton", *(language.modules[0] for language in all_languages())])
+    modules = "|".join(["torch", *(language.modules[0] for language in all_languages())])
     is_python = re.search(
         rf"\A#!.*python|^(?:import|from) (?:{modules})\b".encode(), probe.head, re.MULTILINE
     )

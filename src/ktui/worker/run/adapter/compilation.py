@@ -11,13 +11,15 @@ class Compilation:
     """Whether the user sees the kernel, so that checks which only warn are worth their time."""
     wants_ir = False
     """Whether the passes should come with printouts, which are slow to print."""
+    wants_llvm_passes = False
+    """Whether those in LLVM's dialect and LLVM's own should too, which are far slower."""
     running_pass: str | None = None
 
     def pass_started(self, name: str, ir: Printout | None) -> None:
         """`ir` may be `None` if it is unchanged since the last printout, or is not wanted."""
         self.running_pass = name
 
-    def pass_finished(self, seconds: float, ir: Printout | None) -> None:
+    def pass_finished(self, seconds: float | None, ir: Printout | None) -> None:
         self.running_pass = None
 
     def lowered(self, lowered: Lowered) -> None:

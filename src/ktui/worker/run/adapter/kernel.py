@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -49,6 +49,8 @@ class Fingerprint:
     """It holds all that the passes make use of, the language's own files included, and no line numbers."""
     lines: tuple[int, ...]
     """The kernel's lines in its file, in rising order."""
+    holds_places: bool = False
+    """The text has the file and the line numbers after all, since what is generated has them too."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class HostKernel(ABC):
     """
 
     language: ClassVar[str]
+    lowers_without_device: ClassVar[bool] = False
+    """Whether `lower` serves for a device too. Then `build_for_device` finds the kernel lowered."""
 
     name: str
     target: TargetSpec
@@ -143,6 +147,14 @@ class HostKernel(ABC):
         """Returns what `build` will give its backend, so that it can be compiled beside other kernels'."""
         return None
 
+    def own_backend(self, vendors: Backend) -> Backend:
+        """Returns what compiles its source. A language may bring a compiler of its own."""
+        return vendors
+
+    def explain(self, error: Exception, failure: Failure, own_files: Collection[str]) -> Failure:
+        """May give an error of its compiler a better message, or a line in one of the user's files."""
+        return failure
+
     def is_same_program(self, other: "HostKernel") -> bool:
         return self.program_text() == other.program_text()
 
@@ -210,6 +222,11 @@ class HostKernel(ABC):
     @property
     def is_eager(self) -> bool:
         """Whether its recipe can take its sizes from tensors."""
+        return False
+
+    @property
+    def writes_elsewhere(self) -> bool:
+        """Whether it stores to memory that is none of its arguments, as through a table of pointers."""
         return False
 
     @property

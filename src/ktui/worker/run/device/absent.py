@@ -60,10 +60,14 @@ def pretend(
         setattr(torch.cuda.nvtx, name, _answering(0))
     torch.npu = npu
     torch.Tensor.npu = lambda tensor, *_, **__: tensor
-    sys.modules.setdefault("torch_npu", _module("torch_npu"))
     torch.compile = lambda function=None, **_: function or (lambda function: function)
     generator = torch.Generator
     torch.Generator = type("Generator", (generator,), {"__new__": lambda *_, **__: generator()})
+
+
+def provide_torch_npu() -> None:
+    """It is for a script that imports it. Libraries that only look for it would want more of it."""
+    sys.modules.setdefault("torch_npu", _module("torch_npu"))
 
 
 def _answering(answer: Any) -> Callable[..., Any]:

@@ -21,7 +21,7 @@ _Lines = Mapping[int, int]
 @dataclass(frozen=True)
 class _Lowering:
     lowered: Lowered
-    passes: tuple[tuple[str, float], ...]
+    passes: tuple[tuple[str, float | None], ...]
     """The name of each, and the seconds that it took."""
     warnings: tuple[CompilerWarning, ...]
 
@@ -54,14 +54,16 @@ class Lowerings:
             kernel.lower(compilation)
             return
         parts = (request.reuse.version, fingerprint.text, kernel.target.name, kernel.target.codegen)
-        key, lines = digest(*parts, surroundings.variables()), (LIBRARY_LINE, *fingerprint.lines)
+        key = digest(*parts, surroundings.variables(), compilation.wants_llvm_passes)
+        lines = (LIBRARY_LINE, *fingerprint.lines)
         stored = None if request.reuse.is_renewing else self._store.get(key, _Lowering)
         is_held = bool(stored) and compilation.wants_ir and key in request.reuse.held
         self._run.report(KernelKeyed(kernel.index, key, lines, is_held))
         if not (stored and self._replay(kernel, key, stored, dict(enumerate(lines)), is_held, compilation)):
             recorder = _Recorder(compilation)
             kernel.lower(recorder)
-            self._keep(key, recorder, {line: place for place, line in enumerate(lines)}, kernel.outline.file)
+            file = None if fingerprint.holds_places else kernel.outline.file
+            self._keep(key, recorder, {line: place for place, line in enumerate(lines)}, file)
 
     def _replay(
         self,
@@ -110,8 +112,9 @@ class _Recorder(Compilation):
     def __init__(self, inner: Compilation) -> None:
         self._inner = inner
         self.is_shown, self.wants_ir = inner.is_shown, inner.wants_ir
+        self.wants_llvm_passes = inner.wants_llvm_passes
         self.printouts: list[Printout | None] = []
-        self._passes: list[tuple[str, float]] = []
+        self._passes: list[tuple[str, float | None]] = []
         self._warnings: list[CompilerWarning] = []
         self._lowered: Lowered | None = None
 
@@ -124,7 +127,7 @@ class _Recorder(Compilation):
         self.printouts.append(ir)
         self._inner.pass_started(name, ir)
 
-    def pass_finished(self, seconds: float, ir: Printout | None) -> None:
+    def pass_finished(self, seconds: float | None, ir: Printout | None) -> None:
         self._passes.append((self.running_pass or "", seconds))
         self.printouts.append(ir)
         super().pass_finished(seconds, ir)

@@ -1,0 +1,177 @@
+"""A launch as the script wrote it, parted into the values that the run sees and the form that takes them."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import triton.language as tl
+from triton.runtime.autotuner import Autotuner, Heuristics
+from triton.runtime.jit import JITFunction, TensorWrapper
+
+from ktui.worker.run.adapter.kernel import CannotRunError
+
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+"""Those that can be set, beside a kernel's constexprs."""
+
+_SLOT = object()
+
+Grid = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """An argument stays positional or named, since only a named one is an option of the compiler's too."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def named(self) -> dict[str, Any]:
+        return {**dict(zip(self.function.arg_names, self.args, strict=False)), **self.kwargs}
+
+    @property
+    def bound(self) -> dict[str, Any]:
+        """The value of each of the function's parameters, in order."""
+        named = self.named
+        return {one.name: named.get(one.name, one.default) for one in self.function.params}
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        bound = self.bound
+        return {one.name: _unwrapped(bound[one.name]) for one in self.function.params if one.is_constexpr}
+
+    def with_values(self, values: Mapping[str, Any]) -> "Arguments":
+        positional = dict(zip(self.function.arg_names, self.args, strict=False))
+        args = tuple(values.get(name, value) for name, value in positional.items())
+        named = {name: value for name, value in values.items() if name not in positional}
+        return Arguments(self.function, (*args, *self.args[len(args) :]), {**self.kwargs, **named})
+
+    def mapped(self, function: Callable[[str, Any], Any]) -> "Arguments":
+        """Replaces each tensor and number that the kernel gets at run time, in their order."""
+        bound = self.bound
+        passed = (one.name for one in self.function.params if not one.is_constexpr)
+        return self.with_values({name: _mapped(name, bound[name], function) for name in passed})
+
+
+@dataclass(frozen=True, repr=False)
+class Call:
+    """It holds no tensor. The run takes it as a launch's last argument, so it can repeat the launch."""
+
+    form: Arguments
+    grid: Grid | None
+    """It is `None` for a warm-up."""
+    grid_function: Callable[[dict[str, Any]], Any] | None = None
+    wrappers: tuple[Any, ...] = ()
+    """The autotuners and heuristics that it came through, the outermost first."""
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """What the user has set, which `form` and `grid` already reflect."""
+
+    def __repr__(self) -> str:
+        """Times stay comparable when an edit changes the tile's size, and the grid with it."""
+        return "grid"
+
+    @classmethod
+    def of(
+        cls, arguments: Arguments, grid: Any, wrappers: Sequence[Any] = (), changes: Mapping[str, Any] = {}
+    ) -> tuple["Call", dict[str, Any]]:
+        """Returns it with its values, by name."""
+        values: dict[str, Any] = {}
+
+        def take(name: str, value: Any) -> Any:
+            values[name] = value
+            return _SLOT
+
+        function = grid if callable(grid) else None
+        blocks = None if grid is None else _blocks(grid, arguments)
+        return cls(arguments.mapped(take), blocks, function, tuple(wrappers), changes), values
+
+    def filled(self, values: Sequence[Any]) -> Arguments:
+        remaining: Iterator[Any] = iter(values)
+        return self.form.mapped(lambda *_: next(remaining))
+
+    def changed(self, values: Sequence[Any], changes: Mapping[str, Any]) -> tuple[Arguments, Grid | None]:
+        """Returns the launch that the script would have made with other constexprs and options."""
+        arguments = self.filled(values)
+        if self.grid_function and _blocks(self.grid_function, arguments) != self.grid:
+            raise CannotRunError("Its grid's function rests on a variable that the script has since changed.")
+        arguments = with_changes(arguments, self.wrappers, {**self.changes, **changes})
+        return arguments, _blocks(self.grid_function, arguments) if self.grid_function else self.grid
+
+    @property
+    def configs(self) -> tuple[dict[str, Any], ...]:
+        """Each has the options that any of them sets, so that in a sweep none inherits another's."""
+        tuner = next((one for one in self.wrappers if isinstance(one, Autotuner)), None)
+        configs = [config.all_kwargs() for config in tuner.configs] if tuner else []
+        usual = {"num_ctas": 1, "maxnreg": None}
+        for name, value in usual.items():
+            is_varied = any(config.get(name, value) != value for config in configs)
+            for config in configs:
+                if is_varied:
+                    config.setdefault(name, value)
+                else:
+                    config.pop(name, None)
+        return tuple(configs) if len(configs) > 1 else ()
+
+
+def with_changes(arguments: Arguments, wrappers: Sequence[Any], changes: Mapping[str, Any]) -> Arguments:
+    """What follows from a config follows anew: heuristics, and the hook that fits descriptors to the tile."""
+    known = arguments.named
+    changes = {name: _like(known.get(name), value) for name, value in changes.items()}
+    # The hook may change a descriptor, and mapping copies those.
+    arguments = arguments.with_values(changes).mapped(lambda _, value: value)
+    for wrapper in wrappers:
+        if isinstance(wrapper, Heuristics):
+            for name in wrapper.values:
+                if name not in changes:
+                    arguments = arguments.with_values({name: wrapper.values[name](arguments.named)})
+        elif (config := _config_for(wrapper, arguments.named)).pre_hook:
+            config.pre_hook(arguments.named)
+    return arguments
+
+
+def _config_for(tuner: Any, named: Mapping[str, Any]) -> Any:
+    matching = (one for one in tuner.configs if all(named.get(k) == v for k, v in one.all_kwargs().items()))
+    return next(matching, getattr(tuner, "best_config", tuner.configs[0]))
+
+
+def without_values(value: Any) -> Any:
+    """Returns a tensor that holds no memory, and that Triton specialises on as it does on this one."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    size = value.untyped_storage().nbytes() // value.element_size()
+    memory = torch.empty(size, dtype=value.dtype, device="meta")
+    return memory.as_strided(value.shape, value.stride(), value.storage_offset())
+
+
+def is_pointer(value: Any) -> bool:
+    return hasattr(value, "data_ptr")
+
+
+def _mapped(name: str, value: Any, function: Callable[[str, Any], Any]) -> Any:
+    if isinstance(value, tuple):
+        items = [_mapped(f"{name}[{index}]", item, function) for index, item in enumerate(value)]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if isinstance(value, TensorWrapper) or type(value).__name__.startswith("TensorDescriptor"):
+        holder = copy.copy(value)
+        holder.base = _mapped(name, value.base, function)
+        return holder
+    if isinstance(value, JITFunction | tl.constexpr):
+        return value
+    is_value = value is _SLOT or isinstance(value, int | float) or is_pointer(value)
+    return function(name, value) if is_value else value
+
+
+def _blocks(grid: Any, arguments: Arguments) -> Grid:
+    x, y, z = (*(grid(arguments.bound) if callable(grid) else grid), 1, 1)[:3]
+    return x.__index__(), y.__index__(), z.__index__()
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.value if isinstance(value, tl.constexpr) else value
+
+
+def _like(known: Any, value: Any) -> Any:
+    return tl.dtype(value) if isinstance(known, tl.dtype) and isinstance(value, str) else value

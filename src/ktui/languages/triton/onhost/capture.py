@@ -1,0 +1,170 @@
+"""Takes the place of Triton's compile and launch, and leaves its JIT to specialise as it always does."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any
+
+from triton.runtime.autotuner import Autotuner, Heuristics
+from triton.runtime.jit import JITFunction
+
+from ktui.languages.triton.onhost.calls import OPTIONS, Arguments, Call, with_changes
+from ktui.languages.triton.onhost.compiling import Specialisation
+from ktui.languages.triton.onhost.kernel import TritonKernel, specialise
+from ktui.model.run_events import Noted
+from ktui.worker.run.adapter.kernel import UNLISTED
+from ktui.worker.run.patching import wrap
+from ktui.worker.run.provenance.observer import unobserved
+from ktui.worker.run.script_run import ScriptRun
+
+# By then the fault is the kernel's and not the config's, and the user is waiting to see it.
+_MOST_ALIKE_FAILURES = 8
+_wrappers: ContextVar[tuple[Any, ...]] = ContextVar("wrappers", default=())
+
+
+class Capture:
+    def __init__(self, run: ScriptRun) -> None:
+        self._run = run
+        self._kernels: dict[Specialisation, TritonKernel] = {}
+        self._tunings: dict[Any, _Tuning] = {}
+
+    def install(self) -> None:
+        wrap(JITFunction, "create_binder", _with_no_compiler)
+        wrap(JITFunction, "run", self._call)
+        wrap(Heuristics, "run", _through)
+        wrap(Autotuner, "run", _through)
+        wrap(Autotuner, "_bench", self._try_config)
+        wrap(Autotuner, "warmup", self._warm_up_tuner)
+        # Triton would store the first config that works as the best one.
+        wrap(Autotuner, "check_disk_cache", lambda _, tuner, key, configs, choose: choose())
+        self._run.kernel_types += [JITFunction, Autotuner, Heuristics, Compiled]
+
+    def _call(self, _: Any, function: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        run, wrappers = self._run, _wrappers.get()
+        arguments = Arguments(function, args, kwargs)
+        constexprs = [one.name for one in function.params if one.is_constexpr]
+        if changes := run.overrides_for(function.__name__, (*constexprs, *OPTIONS)):
+            arguments = with_changes(arguments, wrappers, changes)
+            if not (warmup or callable(grid)) and changes.keys() - OPTIONS:
+                self._note(
+                    f"The grid of {function.__name__} is no function, so it does not follow what you set."
+                )
+        with unobserved():
+            wanted = specialise(arguments)
+        call, values = Call.of(arguments, None if warmup else grid, wrappers, changes)
+        kernel = self._kernels.get(wanted)
+        if kernel is None or kernel.index == UNLISTED or kernel.raised:
+            with run.own_time():
+                made = TritonKernel.of(arguments, call, run.request.default_target)
+            added = run.add(made)
+            assert isinstance(added, TritonKernel)
+            kernel = self._kernels[wanted] = added
+        if not warmup:
+            run.launches(kernel, *values.values(), call)
+        return Compiled(run, kernel)
+
+    def _try_config(self, _: Any, tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
+        """Takes the place of timing a config. The first that builds and fits wins, with no launch."""
+        run = self._run
+        tuning = self._tunings.get(tuner)
+        if tuning is None or tuning.arguments is not tuner.nargs:
+            tuning = self._tunings[tuner] = _Tuning(tuner.nargs)
+            # The script will take this config for the best, and may store it as such.
+            run.guard.engage(confine=not run.request.is_wrapped)
+        if tuning.is_over:
+            return [math.inf] * 3
+        if conflicts := kwargs.keys() & config.kwargs.keys():
+            raise ValueError(f"Conflicting meta-parameters: {', '.join(conflicts)}.")
+        kwargs = {**kwargs, **config.all_kwargs(), "warmup": True}
+        if config.pre_hook:
+            config.pre_hook({**tuner.nargs, **kwargs})
+        known = len(run.kernels)
+        with _passing_over_errors(run):
+            tuner.fn.run(*args, **kwargs)
+        if error := next((kernel.error for kernel in run.kernels[known:] if kernel.error), None):
+            run.withdraw_kernels_after(known)
+            tuning.failures.append(error.message.partition("\n")[0])
+            return [math.inf] * 3
+        tuning.has_winner = True
+        if failures := tuning.failures:
+            count = "1 config that does" if len(failures) == 1 else f"{len(failures)} configs that do"
+            self._note(f"@autotune: passed over {count} not build or fit. The first: {failures[0]}")
+        return [0.0] * 3
+
+    def _warm_up_tuner(self, _: Any, tuner: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Triton would build every config."""
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        config = tuner.prune_configs(kwargs)[0]
+        tuner.nargs = None
+        return [tuner.fn.warmup(*args, **kwargs, **config.all_kwargs())]
+
+    def _note(self, text: str) -> None:
+        self._run.context.emit(Noted(text))
+
+
+class _Tuning:
+    """One choice among an autotuner's configs."""
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self.arguments = arguments
+        self.failures: list[str] = []
+        self.has_winner = False
+
+    @property
+    def is_over(self) -> bool:
+        last = self.failures[-_MOST_ALIKE_FAILURES:]
+        return self.has_winner or (len(last) == _MOST_ALIKE_FAILURES and len(set(last)) == 1)
+
+
+class Compiled:
+    """What the script gets in place of a `CompiledKernel`. It may launch it, or ask about it."""
+
+    def __init__(self, run: ScriptRun, kernel: TritonKernel) -> None:
+        self._run = run
+        self._kernel = kernel
+
+    def __getitem__(self, grid: Any) -> Callable[..., None]:
+        def launch(*args: Any, stream: Any = None) -> None:
+            call, values = Call.of(Arguments(self._kernel.wanted.source.fn, args), grid)
+            self._run.launches(self._kernel, *values.values(), call)
+
+        return launch
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        run, kernel = self._run, self._kernel
+        with run.own_time():
+            if not (kernel.built or kernel.error):
+                run.builds.build(kernel)
+            if not kernel.built:
+                run.stop(f"where it asks about {kernel.name}, which did not build")
+            kernel.compiled._init_handles()
+            # A stand-in for the driver knows no registers.
+            kernel.compiled.n_regs = kernel.compiled.n_regs or kernel.built.registers
+            return getattr(kernel.compiled, name)
+
+
+def _with_no_compiler(original: Callable[..., Any], function: Any) -> Any:
+    binder = original(function)
+    function.compile = lambda source, target, options, **_: Specialisation(source, target, options)
+    return binder
+
+
+def _through(original: Callable[..., Any], wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    token = _wrappers.set((*_wrappers.get(), wrapper))
+    try:
+        return original(wrapper, *args, **kwargs)
+    finally:
+        _wrappers.reset(token)
+
+
+@contextlib.contextmanager
+def _passing_over_errors(run: ScriptRun) -> Iterator[None]:
+    """Under pytest, a kernel that does not compile also raises."""
+    try:
+        yield
+    except Exception as error:
+        if not any(kernel.raised is error for kernel in run.kernels):
+            raise

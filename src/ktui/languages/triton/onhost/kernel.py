@@ -1,0 +1,242 @@
+"""A Triton kernel, behind the interface that the run knows."""
+
+import dataclasses
+import functools
+import json
+import os
+import pickle
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import triton
+from triton import knobs
+from triton._C import libtriton
+from triton.compiler.errors import CompilationError
+from triton.runtime import _allocation
+from triton.runtime.errors import OutOfResources, PTXASError
+from triton.runtime.jit import JITFunction
+
+from ktui.languages.triton.onhost import compiling, failures
+from ktui.languages.triton.onhost.calls import OPTIONS, Arguments, Call, Grid, is_pointer, without_values
+from ktui.languages.triton.onhost.compiling import Specialisation
+from ktui.languages.triton.onhost.stores import Accesses
+from ktui.model.kernel import Failure
+from ktui.model.request import TargetSpec
+from ktui.worker.run.adapter.backend import Backend, SourceUnit
+from ktui.worker.run.adapter.compilation import Compilation
+from ktui.worker.run.adapter.kernel import CannotRunError, Fingerprint, HostKernel, Launcher, Recipe, plain
+from ktui.worker.run.adapter.outline import HostParameter, Outline
+from ktui.worker.run.reuse.store import digest
+from ktui.worker.run.reuse.surroundings import tree_stamp
+
+_TENSOR_MEMORY_COLUMNS = 512
+_VARIABLES = re.compile(r"TRITON_(?!CACHE_DIR)|MLIR_|DISABLE_|USE_IR_LOC")
+# With these a build writes, prints or reads something that a stored one would not.
+_SIDE_EFFECTS = re.compile(r"DUMP|OVERRIDE|TIMING|DIAGNOSTICS|DEBUG|REPRODUCER|PLUGIN|USE_IR_LOC")
+_run_jit = JITFunction.run
+
+
+def specialise(arguments: Arguments) -> Specialisation:
+    """Has the JIT make all its own checks and choices, up to where it would compile."""
+    found = _run_jit(arguments.function, *arguments.args, grid=None, warmup=True, **arguments.kwargs)
+    wanted: Specialisation = found.result() if hasattr(found, "result") else found
+    return wanted
+
+
+@dataclass(eq=False, kw_only=True)
+class TritonKernel(HostKernel):
+    language = "triton"
+    lowers_without_device = True
+
+    wanted: Specialisation
+    text: str
+    """What the front end made of it, with the locations. It is empty if the front end failed."""
+    accesses: Accesses
+    changes: Mapping[str, Any]
+    """The arguments in which it differs from the launches that it is given."""
+    unused: list[Any]
+    """The front end's module, until a lowering uses it up. Copies of the kernel share the list."""
+
+    @classmethod
+    def of(
+        cls, arguments: Arguments, call: Call, target: TargetSpec, changes: Mapping[str, Any] = {}
+    ) -> "TritonKernel":
+        """`arguments` are those of `call`, after the `changes`."""
+        function, wanted = arguments.function, specialise(arguments)
+        values = Call.of(arguments, None)[1]
+        shaped = list(map(without_values, values.values()))
+
+        def make(further: Mapping[str, Any]) -> HostKernel:
+            every = {**changes, **further}
+            return cls.of(call.changed(shaped, every)[0], call, target, every)
+
+        try:
+            module = wanted.front_end()
+        except Exception:
+            # It fails again in `lower`, where the run reports it.
+            text, accesses, unused = "", Accesses(), []
+        else:
+            text, unused = module.str(), [module]
+            accesses = compiling.accesses_in(text, module.context)
+        options = {name: wanted.options.get(name) for name in OPTIONS}
+        is_set = {"num_ctas": options["num_ctas"] != 1, "maxnreg": options["maxnreg"] is not None}
+        shown = {name: value for name, value in options.items() if is_set.get(name, True)}
+        name, constants = function.__name__, arguments.constants
+        recipe = Recipe(cls.language, name, {**constants, **shown, **constants}, make, call.configs)
+        return cls(
+            name,
+            target,
+            _outline(function, values, accesses),
+            recipe=recipe,
+            wanted=wanted,
+            text=text,
+            accesses=accesses,
+            changes=changes,
+            unused=unused,
+        )
+
+    def program_text(self) -> str:
+        return self.text or str(self.wanted.source.fn.src)
+
+    def settings(self) -> list[Any]:
+        return [plain(self.wanted.options)]
+
+    def fingerprint(self) -> Fingerprint | None:
+        variables = {name: value for name, value in os.environ.items() if _VARIABLES.match(name)}
+        backend, _ = self.wanted.backend()
+        is_altered = (
+            any(
+                _SIDE_EFFECTS.search(name)
+                for name in (*variables, *libtriton.get_cache_invalidating_env_vars())
+            )
+            or self.wanted.options.get("ir_override")
+            or knobs.runtime.add_stages_inspection_hook
+            or getattr(backend, "instrumentation", None)
+        )
+        if is_altered or not self.text:
+            return None
+        libraries = [path for _, path in self.wanted.options.get("extern_libs") or ()]
+        parts = (
+            repr(self.wanted.options),
+            sorted(variables.items()),
+            _stamp_of_triton(),
+            tree_stamp(libraries),
+        )
+        lines = sorted({int(line) for line in re.findall(r'":(\d+):\d+', self.text)} - {0})
+        return Fingerprint(digest(self.text, *parts), tuple(lines), holds_places=True)
+
+    def lower(self, compilation: Compilation) -> None:
+        module = self.unused.pop() if self.unused else self.wanted.front_end()
+        lowered = compiling.lower(self.wanted, module, self.outline.file, compilation)
+        if (columns := json.loads(lowered.notes).get("tmem_size") or 0) > _TENSOR_MEMORY_COLUMNS:
+            raise OutOfResources(columns, _TENSOR_MEMORY_COLUMNS, "tensor memory")
+        compilation.lowered(lowered)
+
+    def own_backend(self, vendors: Backend) -> Backend:
+        return compiling.Assembler(vendors, self.wanted)
+
+    def build(self, backend: Backend, compilation: Compilation) -> None:
+        variables = sorted(item for item in os.environ.items() if _VARIABLES.match(item[0]))
+        options = digest(repr(self.wanted.options), variables)
+        compilation.built(backend.compile(SourceUnit(compilation.edited(self.source), (options,))))
+
+    def build_for_device(self, backend: Backend, compilation: Compilation) -> Launcher:
+        self.build(backend, compilation)
+        return self._launch
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        """Triton's own object, once the kernel is built. Its first launch loads it onto the device."""
+        assert self.lowered and self.built
+        return compiling.compiled_kernel(self.wanted, self.lowered, self.built.binary)
+
+    def exportable(self) -> HostKernel:
+        return dataclasses.replace(self)
+
+    def export(self, path: str) -> None:
+        with open(path, "wb") as file:
+            pickle.dump((self.lowered, self.built), file)
+
+    def load(self, path: str) -> Launcher:
+        with open(path, "rb") as file:
+            self.lowered, self.built = pickle.load(file)
+        return self._launch
+
+    def _launch(self, *args: Any) -> None:
+        arguments, grid = self._launch_of(args)
+        self.compiled[grid](*arguments.bound.values())
+
+    def _launch_of(self, args: Sequence[Any]) -> tuple[Arguments, Grid]:
+        *values, call = args
+        if not self.changes:
+            return call.filled(values), call.grid
+        arguments, grid = call.changed(values, self.changes)
+        assert self.recipe
+        if any(self.recipe.arguments[name] != value for name, value in arguments.constants.items()):
+            raise CannotRunError("For this launch, its heuristics ask for another kernel.")
+        return arguments, grid
+
+    def check_launch(self, args: Sequence[Any]) -> None:
+        if refusal := self.target.limits.refusal({}, grid=args[-1].grid):
+            raise RuntimeError(refusal)
+        if self.lowered and json.loads(self.lowered.notes).get("global_scratch_size"):
+            allocator = _allocation._allocator.get()
+            if isinstance(allocator, _allocation.NullAllocator):
+                allocator(0, 0, None)
+
+    def explain(self, error: Exception, failure: Failure, own_files: Collection[str]) -> Failure:
+        if isinstance(error, CompilationError):
+            return failures.of_front_end(error, failure, own_files)
+        failure = dataclasses.replace(
+            failure, file=self.outline.file, line=self.outline.line, line_is_exact=False
+        )
+        if isinstance(error, PTXASError):
+            return failures.of_ptxas(error, failure, self.source_lines)
+        if str(error) in failures.MLIR_FAILURES:
+            return failures.of_mlir(lambda: self.lower(Compilation()), failure, own_files)
+        return failure
+
+    @property
+    def writes_elsewhere(self) -> bool:
+        return self.accesses.stores_elsewhere
+
+    @property
+    def prints(self) -> bool:
+        return "tt.print" in self.text
+
+    @property
+    def is_instrumented(self) -> bool:
+        return self.prints or "tt.assert" in self.text
+
+
+@functools.cache
+def _stamp_of_triton() -> str:
+    return tree_stamp([os.path.dirname(triton.__file__)], skipped=("__pycache__", "include", "cupti"))
+
+
+def _outline(function: Any, values: Mapping[str, Any], accesses: Accesses) -> Outline:
+    pointers = [name for name, value in values.items() if is_pointer(value)]
+    # They differ if the front end failed, or if a number is annotated as a pointer.
+    is_known = len(pointers) == accesses.pointers
+    parameters = []
+    for name, value in values.items():
+        if name not in pointers:
+            parameters.append(HostParameter(name, type(value).__name__, None))
+            continue
+        position, dtype = pointers.index(name), str(value.dtype).removeprefix("torch.")
+        shape = tuple(value.shape) if isinstance(value, torch.Tensor) else ("?",)
+        stored = position in accesses.stored or not is_known
+        read = position in accesses.loaded or not (stored and is_known)
+        parameters.append(
+            HostParameter(name, dtype, shape, stored, stored, read, position in accesses.summed)
+        )
+    above = next(row for row, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
+    return Outline(
+        function.fn.__code__.co_filename,
+        function.starting_line_number + above,
+        (*parameters, HostParameter("<grid>", "grid", None)),
+        multiplies=accesses.multiplies,
+    )

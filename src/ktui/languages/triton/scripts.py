@@ -1,0 +1,14 @@
+"""Tells Triton's kernel functions by their text."""
+
+from ktui.languages.features.scripts import Scripts
+from ktui.model.project import KernelMarks
+
+
+class TritonScripts(Scripts):
+    def kernel_marks(self) -> KernelMarks:
+        return KernelMarks(
+            self.language.name, imported=r"(?:import|from) +triton\b", decorator=r"(?:triton|gluon)\.jit\b"
+        )
+
+
+FEATURE = TritonScripts
