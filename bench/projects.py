@@ -36,7 +36,7 @@ def subject(floors: list[float], comment: int = 0) -> str:
 
 
 def save_to_passes(bench: Bench, path: Path, text: str, index: int) -> float:
-    """Returns the seconds until the kernel at `index` has all its passes."""
+    """Returns the seconds until the kernel at `index` has all its passes. It is the one in view."""
     moments: list[float] = []
 
     def note(build: Build) -> None:
@@ -46,7 +46,9 @@ def save_to_passes(bench: Bench, path: Path, text: str, index: int) -> float:
     time.sleep(_THINKING_SECONDS)
     path.write_text(text)
     saved = time.perf_counter()
-    build = build_script(bench, Script(Location(str(path))), on_update=note, binaries=False)
+    build = build_script(
+        bench, Script(Location(str(path))), on_update=note, binaries=False, first_kernel=index
+    )
     assert not build.failed, build
     return moments[0] - saved
 

@@ -172,3 +172,36 @@ def test_the_store_is_bounded_and_a_damaged_record_is_a_miss(tmp_path, monkeypat
     assert sorted(os.listdir(tmp_path)) == ["a", "c"]
     (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes().replace(b'"a"', b'"x"'))
     assert kept.get("a", Snapshot) is None
+
+
+EAGER = """\
+import tilelang
+import tilelang.language as T
+import torch
+
+class Types:
+    float32 = T.float32
+
+@T.macro
+def store(y, i, value):
+    y[i] = value
+
+@tilelang.jit
+def fill(y, value):
+    y: T.Tensor((64,), "float32")
+    value: Types.float32
+    with T.Kernel(1, threads=64):
+        for i in T.Parallel(64):
+            store(y, i, value * (1 +
+    2))
+
+fill(torch.zeros(64).cuda(), 1.0)
+"""
+
+
+def test_a_kept_rewriting_follows_the_lines_and_the_names_that_it_looked_up(compile):
+    """One text changes only after a line that is indented less than its function's body."""
+    compile("", EAGER)
+    for head in ("\n\n" + EAGER, EAGER.replace("= T.float32", "= T.int32"), EAGER.replace("2))", "4))")):
+        (kept,), (anew,) = (compile("", head, renews=renews).kernels for renews in (False, True))
+        assert facts(kept) == facts(anew)

@@ -141,3 +141,14 @@ def test_a_stored_trial_is_reused_only_for_the_same_generated_kernel(bench, tmp_
         found = sweep(bench, tmp_path, body, {"block": [64, 128]}, head)
         results.append([(trial.status, trial.resumed) for trial in found.trials])
     assert results == [[("ok", False), ("ok", False)], [("ok", True), ("wrong", False)]]
+
+
+def test_arguments_that_only_seed_the_tuner_give_way_to_its_config(bench, tmp_path):
+    body = """
+        jit = tilelang.jit(out_idx=[-1])(tunable)
+        seeded = tilelang.autotune(configs=[{"block": 32}], do_not_specialize=["block"])(jit)(256, block=64)
+        print(seeded.config)
+        """
+    script = write_script(tmp_path, dedented(body), KERNELS + TUNABLE)
+    build = build_script(bench, script, binaries=False)
+    assert (build.output.strip(), build.kernels[0].arguments["block"]) == ("{'block': 32}", 32)

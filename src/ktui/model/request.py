@@ -67,6 +67,8 @@ class Reuse:
 
     version: str
     """A digest of the code that ktui sent to the host, which shapes what is stored."""
+    build: str
+    """It names this build, which may take several runs. What one of them has made is not called reused."""
     held: tuple[str, ...] = ()
     """The keys of the lowerings whose passes the caller still has."""
     is_renewing: bool = False
@@ -110,7 +112,9 @@ class Request:
     """The seconds that one binary may take, with no device."""
     reuse: Reuse | None = None
     first_kernel: int = 0
-    """The index of the kernel in view, whose binary is built first."""
+    """The index of the kernel in view, which is lowered and built first."""
+    lowers_in_turn: bool = False
+    """The script waits for each kernel, even where its launches are stubbed."""
     environment: dict[str, str] | None = None
     """These are set in a fresh process, before any language is imported. A warm process has `None`."""
     extensions: tuple[ExtensionSpec, ...] = ()

@@ -131,6 +131,11 @@ class CaseEnded(RunEvent):
 
 
 @dataclass(frozen=True)
+class MustLowerInTurn(RunEvent):
+    """The run is void: the script went on without a kernel, and may have done otherwise with it."""
+
+
+@dataclass(frozen=True)
 class ScriptEnded(RunEvent):
     unused_overrides: tuple[str, ...]
     skipped_a_launch: bool

@@ -20,6 +20,7 @@ from ktui.model.run_events import (
     KernelKeyed,
     KernelLowered,
     KernelReused,
+    MustLowerInTurn,
     Noted,
     PassFinished,
     PassStarted,
@@ -67,6 +68,7 @@ class BuildEvents:
         self._cases: dict[str, Case] = {}
         self._output: list[str] = []
         self._usage_error: InputError | None = None
+        self.must_lower_in_turn = False
         device = plan.placement.device if plan.request.mode == "device" else None
         self._build = Build(
             script,
@@ -136,6 +138,8 @@ class BuildEvents:
                 self._cases = {case.id: self._unstaged_case(case) for case in event.cases}
             case CaseEnded():
                 self._cases[event.case.id] = self._unstaged_case(event.case)
+            case MustLowerInTurn():
+                self.must_lower_in_turn = True
             case ScriptEnded():
                 self._end_script(event.unused_overrides, event.skipped_a_launch)
         return not isinstance(event, _QUIET_EVENTS)

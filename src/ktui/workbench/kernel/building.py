@@ -64,7 +64,7 @@ def build_script(
     task.report(f"Starting {language_titles()}")
     plan = plan_run(bench, script, run, task)
     held = held_now()
-    reuse = Reuse(_worker_version(), tuple(held), renews)
+    reuse = Reuse(_worker_version(), os.urandom(8).hex(), tuple(held), renews)
     plan = replace(plan, request=replace(plan.request, extensions=tuple(extensions), reuse=reuse, **options))
     device = plan.placement.device if plan.request.mode == "device" else None
     while True:
@@ -81,9 +81,12 @@ def build_script(
         except JobCrashedError as error:
             events.crashed(error)
             break
-        if environment is None:
+        if events.must_lower_in_turn:
+            plan = replace(plan, request=replace(plan.request, lowers_in_turn=True))
+        elif environment is not None:
+            plan = replace(plan, request=replace(plan.request, environment=environment))
+        else:
             break
-        plan = replace(plan, request=replace(plan.request, environment=environment))
     build = events.finish()
     if any(kernel.timing and kernel.timing.contended for kernel in build.kernels):
         placement.forget(plan.staged.host)

@@ -31,6 +31,7 @@ class RunOptions(TypedDict, total=False):
     binaries: bool
     timing: bool
     first_kernel: int
+    lowers_in_turn: bool
     drops_wrong_configs: bool
     environment: dict[str, str]
 

@@ -28,6 +28,10 @@ class JobContext:
         self._stream = stream
         self._sending = threading.Lock()
 
+    def divert(self, stream: IO[bytes]) -> None:
+        """A copy of the job's process must not write to the line, where frames would interleave."""
+        self._stream = stream
+
     def emit(self, event: Event) -> None:
         self.send({"type": "event", "event": event})
 

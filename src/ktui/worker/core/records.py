@@ -28,6 +28,8 @@ def flatten(value: object) -> dict[str, Any]:
 
 def restore(value: Any, hint: Any) -> Any:
     """Gives a decoded value the type that `hint` names. A union of records needs each to be a `Message`."""
+    if not isinstance(value, dict | list):
+        return value
     if isinstance(value, dict) and TYPE_KEY in value:
         hint = resolve(value[TYPE_KEY])
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)

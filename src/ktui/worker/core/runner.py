@@ -26,7 +26,7 @@ def run(handover: socket.socket, prepare: Preparation, warm_failure: wire.Frame 
                 invoke(function, lambda seconds: bool(select.select([handover], [], [], seconds)[0]), params)
         with handover:
             _, (messages, output) = control.receive(handover)
-        _flush()
+        flush_output()
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
@@ -76,7 +76,7 @@ def _answer(context: JobContext, request: wire.Frame) -> None:
         try:
             value = invoke(request["job"], context, request["params"])
         finally:
-            _flush()
+            flush_output()
             # A copy that the job forked must not answer too.
             if os.getpid() != runner:
                 os._exit(0)
@@ -85,7 +85,7 @@ def _answer(context: JobContext, request: wire.Frame) -> None:
         context.send(describe_failure(error))
 
 
-def _flush() -> None:
+def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError, AttributeError):
             stream.flush()

@@ -22,7 +22,7 @@ from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher
 from ktui.worker.run.limits import deadline
 from ktui.worker.run.reuse.binaries import Binaries, ThroughBinaries
-from ktui.worker.run.reuse.lowerings import Lowerings
+from ktui.worker.run.reuse.schedule import Schedule
 from ktui.worker.run.reuse.store import Store, store_folder
 from ktui.worker.run.state import RunState
 
@@ -38,14 +38,19 @@ class Builds:
         self._run = run
         self.store = store = Store(store_folder())
         run.guard.cache_folders.append(store.folder)
-        self._lowerings = Lowerings(run, store)
+        self.schedule = Schedule(run, store, self._compiling)
         self._binaries = Binaries(store, run.request.reuse)
 
     def lower(self, kernel: HostKernel) -> None:
-        with self._compiling(kernel) as compilation:
-            for warning in kernel.warnings_before_lowering():
-                compilation.warn(warning)
-            self._lowerings.lower(kernel, compilation)
+        self.schedule.lower(kernel, may_wait=False)
+
+    def finish_lowering(self) -> None:
+        """The binary of the kernel in view does not wait for the others' passes."""
+        request = self._run.request
+        for kernel in self._run.kernels[request.first_kernel : request.first_kernel + 1]:
+            if self.schedule.is_busy and request.binaries and kernel.lowered and not kernel.error:
+                self.build(kernel, request.build_limit)
+        self.schedule.wait()
 
     def build_all(self, kernels: Sequence[HostKernel]) -> None:
         """Builds side by side, the kernel in view first, once the script has ended."""

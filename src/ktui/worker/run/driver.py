@@ -15,6 +15,7 @@ from ktui.model.request import Request
 from ktui.model.run_events import (
     KernelJudged,
     KernelTimed,
+    MustLowerInTurn,
     Noted,
     NotTimed,
     ScriptEnded,
@@ -56,6 +57,10 @@ def drive(context: JobContext, request: Request, frontends: Mapping[str, Fronten
     failed = _run_script(run)
     with run.own_time():
         _await_device(run)
+        run.builds.finish_lowering()
+        if run.builds.schedule.is_void:
+            context.emit(MustLowerInTurn())
+            return
         context.emit(ScriptEnded(tuple(sorted(run.unused_overrides)), run.launches.skipped))
         # A verdict waits for the binary, since a kernel that does not build must never have been green.
         if request.binaries:

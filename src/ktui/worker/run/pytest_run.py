@@ -116,6 +116,7 @@ class _Plugin:
         run.clock.restart()
         yield
         with run.own_time():
+            run.builds.schedule.collect()
             self._cases[key] = self._settled(self._cases[key])
             run.context.emit(CaseEnded(self._cases[key]))
 

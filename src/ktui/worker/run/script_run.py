@@ -37,20 +37,24 @@ class ScriptRun(RunState):
         self.unused_overrides -= overrides.keys()
         return overrides
 
-    def add(self, kernel: HostKernel) -> HostKernel:
+    def add(self, kernel: HostKernel, may_wait: bool = False) -> HostKernel:
         """Lists and compiles a kernel that the script asks for. Returns it, or the same one from earlier.
 
         A kernel that fails is returned too, with its `error`. Its launches are then skipped.
         Only a test gets the compiler's exception, since it may expect one.
+        With `may_wait`, it may be lowered beside the script, and `builds.schedule.wait` waits for that.
         """
         with self.own_time():
-            kernel = next((one for one in self.kernels if _is_same(one, kernel)), None) or self._list(kernel)
+            earlier = next((one for one in self.kernels if _is_same(one, kernel)), None)
+            kernel = earlier or self._list(kernel, may_wait)
+            if not may_wait:
+                self.builds.schedule.wait(kernel)
         self.tally.kernels[kernel] = None
         if kernel.raised and self.script.entry.tests is not None:
             raise kernel.raised
         return kernel
 
-    def _list(self, kernel: HostKernel) -> HostKernel:
+    def _list(self, kernel: HostKernel, may_wait: bool) -> HostKernel:
         limit = self.request.kernel_limit
         if limit and len(self.kernels) - self.tally.first_kernel >= limit:
             self.stop(f"by the limit of {limit} kernels")
@@ -61,7 +65,7 @@ class ScriptRun(RunState):
         if self.on_device(kernel):
             self.builds.build_for_device(kernel)
         else:
-            self.builds.lower(kernel)
+            self.builds.schedule.lower(kernel, may_wait)
         return kernel
 
     def add_failed(self, recipe: Recipe, failure: Failure) -> None:
@@ -73,6 +77,8 @@ class ScriptRun(RunState):
 
     def withdraw_kernels_after(self, count: int) -> None:
         """Takes back the configs that an autotuner has tried and dropped."""
+        for kernel in self.kernels[count:]:
+            self.builds.schedule.wait(kernel)
         for kernel in self.kernels[count:]:
             self.judge.ledger.forget(kernel.index)
             kernel.index, kernel.error = UNLISTED, kernel.error or Failure("It was withdrawn.")

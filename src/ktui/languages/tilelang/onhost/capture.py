@@ -72,7 +72,11 @@ class Capture(threading.local):
             target = choose_target(run.request, options.get("target"), func)
             stubs = os.path.join(run.request.scratch, "stubs")
             kernel = TileLangKernel.of(TileProgram.from_call(func, options), target, self._recipe, stubs)
-            return kernel if self._varying else self._script_object(run.add(kernel))
+            if self._varying:
+                return kernel
+            # A tuner asks at once whether its config builds.
+            is_tried = self._recipe is not None and len(self._recipe.configs) > 1
+            return self._script_object(run.add(kernel, may_wait=not is_tried))
 
     def _script_object(self, kernel: HostKernel) -> Any:
         assert isinstance(kernel, TileLangKernel)
@@ -80,7 +84,9 @@ class Capture(threading.local):
             launch = functools.partial(self._run.launches, kernel)
             if kernel.launcher:
                 kernel.compiled.adapter.func = kernel.compiled.torch_function = launch
-            kernel.script_object = kernel.compiled if kernel.launcher else StubKernel(kernel, launch)
+                kernel.script_object = kernel.compiled
+            else:
+                kernel.script_object = StubKernel(kernel, launch, self._run.builds.schedule)
         return kernel.script_object
 
     def _kernel_class(self) -> type:
@@ -133,9 +139,12 @@ class Capture(threading.local):
             jit, arguments = _split_pass_configs(tuned.jit_impl, config)
             own = {key: config[key] for key in config.keys() - arguments.keys()}
             with self._setting(_tuned=_Tuned(tuned.jit_impl, configs, own)):
-                return getattr(jit, method)(*args, **kwargs, **arguments)
+                return getattr(jit, method)(*args, **(kwargs | arguments))
 
-        given = {*list(tuned.jit_impl.signature.parameters)[: len(args)], *kwargs}
+        names = list(tuned.jit_impl.signature.parameters)
+        # With `do_not_specialize`, TileLang takes every other parameter for given, and those for mere seeds.
+        seeds = set(tuned.do_not_specialize or ())
+        given = set(names) - seeds if seeds else {*names[: len(args)], *kwargs}
         shaped = repr([*map(_shape_only, args), *((key, _shape_only(kwargs[key])) for key in sorted(kwargs))])
         if (id(tuned), shaped) in self._chosen:
             handle, config = self._chosen[id(tuned), shaped][1:]
@@ -149,7 +158,7 @@ class Capture(threading.local):
         if mode == "lazy" or return_kernel:
             return handle
         arguments = _split_pass_configs(tuned.jit_impl, config)[1]
-        return handle(*tuned.jit_impl.func.parse_args(*args, **kwargs, **arguments)[1].values())
+        return handle(*tuned.jit_impl.func.parse_args(*args, **(kwargs | arguments))[1].values())
 
     def _tuner_run(self, _: Any, tuner: Any, *__: Any, **___: Any) -> Any:
         configs = tuner.configs() if callable(tuner.configs) else tuner.configs

@@ -1,4 +1,4 @@
-"""Sums up all that TileLang's passes make use of: a kernel's IR and settings, and TileLang itself."""
+"""Sums up all of a kernel that TileLang's passes make use of: its IR and its settings."""
 
 import json
 import re
@@ -7,7 +7,6 @@ from typing import Any
 from tilelang import tvm
 from tilelang.ir import get_prim_func_span, span_to_location
 
-from ktui.languages.tilelang.onhost.library_state import LIBRARY
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.worker.run.adapter.kernel import Fingerprint
 
@@ -19,8 +18,6 @@ def fingerprint(program: TileProgram) -> Fingerprint | None:
     config = program.config
     if any(value and _SIDE_EFFECTS.search(name) for name, value in config.items()):
         return None
-    if (library := LIBRARY.describe()) is None:
-        return None
     try:
         # Unlike its printed form, this has every field of every node.
         graph = json.loads(tvm.ir.save_json(program.func))
@@ -29,7 +26,7 @@ def fingerprint(program: TileProgram) -> Fingerprint | None:
         return None
     file = (span_to_location(get_prim_func_span(program.func)) or (None,))[0]
     lines = _number_lines(graph["nodes"], file)
-    return Fingerprint(json.dumps([graph, repr(sorted(config.items())), library]), lines)
+    return Fingerprint(json.dumps([graph, repr(sorted(config.items()))]), lines)
 
 
 def _number_lines(nodes: list[dict[str, Any]], file: str | None) -> tuple[int, ...]:

@@ -16,8 +16,8 @@ from tilelang.jit import JITImpl, JITKernel
 
 from ktui.languages.tilelang.onhost import compiler_warnings
 from ktui.languages.tilelang.onhost.capture import Capture
-from ktui.languages.tilelang.onhost.factories import defer_rewriting
 from ktui.languages.tilelang.onhost.library_state import LIBRARY
+from ktui.languages.tilelang.onhost.rewriting import keep_rewritings
 from ktui.languages.tilelang.onhost.warm_up import warm_up
 from ktui.model.request import TargetSpec
 from ktui.worker.run.frontend import Frontend
@@ -42,7 +42,7 @@ class TileLangFrontend(Frontend):
         Capture(run).install()
         LIBRARY.watch(run)
         if run.request.reuse and not run.request.reuse.is_renewing:
-            defer_rewriting(run.builds.store)
+            keep_rewritings(run.builds.store, run.request.reuse.version)
         run.helpers.watch(tilelang.utils.tensor, "torch_assert_close", also_in="tilelang")
         run.kernel_types += [JITKernel, JITImpl]
         run.reference_parameters.append("reference_program")
@@ -54,6 +54,7 @@ class TileLangFrontend(Frontend):
             _pretend_device(run)
 
     def warm_up(self, target: TargetSpec, is_interrupted: Callable[[], bool]) -> None:
+        LIBRARY.warm_up()
         warm_up(target, is_interrupted)
 
 

@@ -23,6 +23,7 @@ from ktui.languages.tilelang.onhost import (
 )
 from ktui.languages.tilelang.onhost.fingerprint import fingerprint
 from ktui.languages.tilelang.onhost.host_stub import share_stub
+from ktui.languages.tilelang.onhost.library_state import LIBRARY
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.signature import Signature
 from ktui.languages.tilelang.onhost.simulator import stages
@@ -79,6 +80,9 @@ class TileLangKernel(HostKernel):
 
     def fingerprint(self) -> Fingerprint | None:
         return fingerprint(self.program)
+
+    def compiler_state(self) -> str | None:
+        return LIBRARY.describe()
 
     def warnings_before_lowering(self) -> list[CompilerWarning]:
         return compiler_warnings.LOGGED.take(self.outline.file)

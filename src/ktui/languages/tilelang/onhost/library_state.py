@@ -22,7 +22,9 @@ from ktui.worker.run.reuse.surroundings import tree_stamp, variables
 from ktui.worker.run.script_run import ScriptRun
 
 _PACKAGES = ("tilelang", "tvm", "tvm_ffi")
-_BOOKKEEPING = ("__builtins__", "__warningregistry__", "__slotnames__", "__annotations__")
+_BOOKKEEPING = ("__builtins__", "__warningregistry__", "__slotnames__", "__annotations__", "__all__")
+# TileLang's lowering uses none of these parts of TVM, which hold a third of all that there is to look at.
+_UNUSED = ("tvm.relax", "tvm.topi", "tvm.s_tir.meta_schedule", "tvm.s_tir.dlight", "tvm.s_tir.schedule")
 _DEPTH = 3
 _ABSENT = object()
 
@@ -33,6 +35,8 @@ class Library:
     def __init__(self) -> None:
         self._folders = tuple(f"{sys.modules[name].__path__[0]}/" for name in _PACKAGES)
         self._modules: set[str] = set()
+        self._late: tuple[int, set[str]] = 0, set()
+        """The library's modules that were imported later, and how many modules there were in all by then."""
         self._tables: list[tuple[str, _Table, dict[Any, Any]]] = []
         """Each namespace and registry, with its name and what it held at first."""
         self._views: list[Iterable[Any]] = []
@@ -54,6 +58,10 @@ class Library:
         # It reads some variables only as it is imported.
         self._files = [digest(self._stamp(), variables())]
 
+    def warm_up(self) -> None:
+        """The first look in a fork pays for a page fault at nearly every value."""
+        self._changed()
+
     def watch(self, run: ScriptRun) -> None:
         def registering(original: Callable[..., Any], *args: Any) -> Any:
             if not (run.paused or self._is_importing()):
@@ -65,24 +73,26 @@ class Library:
         for name in ("RegisterOpAttr", "RegisterOpLowerIntrinsic"):
             wrap(tvm.ir._ffi_api, name, registering)
 
-    def describe(self) -> list[str] | None:
+    def describe(self) -> str | None:
         """Returns `None` if the script has given TileLang code or objects of its own."""
         if self._has_callbacks:
             return None
         # A module that is imported late is read from disk now, and the others as they were at first.
         if len(self._files) == 1:
             self._files.append(self._stamp())
-        late = (table for _, table in _tables(_loaded() - self._modules))
+        if self._late[0] != len(sys.modules):
+            self._late = len(sys.modules), _loaded() - self._modules
+        late = (table for _, table in _tables(self._late[1]))
         if any(_file_of(value) in self._own_files for table in late for value in _items(table).values()):
             return None
         if not all(isinstance(value, str | int | float | None) for value in self._changed().values()):
             return None
-        return [*self._files, repr(self._known_changes)]
+        return repr((self._files, self._known_changes))
 
     def _changed(self) -> dict[str, Any]:
         """Each kernel asks, so a quick look at all values says whether to go through the tables."""
         values = list(itertools.chain.from_iterable(self._views))
-        if len(values) != len(self._values) or not all(map(operator.is_, values, self._values)):
+        if not _are_equal(values, self._values):
             self._values, self._known_changes = values, dict(self._changes())
         return self._known_changes
 
@@ -110,8 +120,17 @@ class Library:
         return frame is not None and frame.f_code.co_filename.startswith(self._folders)
 
 
+def _are_equal(values: list[Any], others: list[Any]) -> bool:
+    """Lists compare by identity first, and so ask only a value that was replaced, which may raise."""
+    try:
+        return values == others
+    except Exception:
+        return False
+
+
 def _loaded() -> set[str]:
-    return {name for name in list(sys.modules) if name.startswith(_PACKAGES) and _is_library(name)}
+    names = [name for name in list(sys.modules) if name.startswith(_PACKAGES)]
+    return {name for name in names if _is_library(name) and not name.startswith(_UNUSED)}
 
 
 def _is_library(module: object) -> bool:

@@ -7,11 +7,13 @@ import tilelang
 from tilelang.engine.lower import extrac_params
 
 from ktui.languages.tilelang.onhost.kernel import TileLangKernel
+from ktui.worker.run.reuse.schedule import Schedule
 
 
 class StubKernel(tilelang.JITKernel):  # type: ignore[misc]
-    def __init__(self, kernel: TileLangKernel, launch: Callable[..., Any]) -> None:
+    def __init__(self, kernel: TileLangKernel, launch: Callable[..., Any], schedule: Schedule) -> None:
         self._kernel = kernel
+        self._schedule = schedule
         self.prim_func = kernel.program.func
         self.pass_configs = kernel.program.pass_configs
         self.execution_backend = "tvm_ffi"
@@ -27,10 +29,11 @@ class StubKernel(tilelang.JITKernel):  # type: ignore[misc]
 
     @property
     def kernel_source(self) -> str:
+        self._schedule.wait(self._kernel)
         return self._kernel.source
 
     def get_kernel_source(self, kernel_only: bool = True) -> str:
-        return self._kernel.source
+        return self.kernel_source
 
     def get_host_source(self) -> str:
         return ""

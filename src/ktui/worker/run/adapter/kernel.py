@@ -46,7 +46,7 @@ class Fingerprint:
     """Two kernels with the same text lower alike for one target, line for line."""
 
     text: str
-    """It holds all that the passes make use of, the language's own files included, and no line numbers."""
+    """With `compiler_state`, it holds all that the passes use, the language's files too, but no lines."""
     lines: tuple[int, ...]
     """The kernel's lines in its file, in rising order."""
     holds_places: bool = False
@@ -138,6 +138,10 @@ class HostKernel(ABC):
     def fingerprint(self) -> Fingerprint | None:
         """With one, `lowered` may come from an earlier run, with no call of `lower`. In doubt, give none."""
         return None
+
+    def compiler_state(self) -> str | None:
+        """Sums up what the script has done to the compiler so far. `None` rules out reuse, and waiting."""
+        return ""
 
     def warnings_before_lowering(self) -> list[CompilerWarning]:
         """Returns, once, those that the language gave while the script made the kernel."""

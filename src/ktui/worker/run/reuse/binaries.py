@@ -11,9 +11,8 @@ from ktui.model.request import Reuse
 from ktui.model.run_events import Built
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.reuse import surroundings
+from ktui.worker.run.reuse.forks import cores_to_use
 from ktui.worker.run.reuse.store import Store, digest
-
-_MOST_AT_ONCE = 8
 
 _Outcome = tuple[Built, bool]
 """A binary, and whether it came from the store."""
@@ -30,7 +29,7 @@ class Binaries:
     @contextmanager
     def started(self, work: Sequence[tuple[Backend, SourceUnit]]) -> Iterator[None]:
         """Starts these builds in order. `compile` then only waits for them."""
-        pool = ThreadPoolExecutor(min(_MOST_AT_ONCE, len(os.sched_getaffinity(0))))
+        pool = ThreadPoolExecutor(cores_to_use())
         for backend, unit in work:
             if unit not in self._started:
                 self._started[unit] = pool.submit(self._obtain, backend, unit, self._reuse)

@@ -24,11 +24,13 @@ class _Lowering:
     passes: tuple[tuple[str, float | None], ...]
     """The name of each, and the seconds that it took."""
     warnings: tuple[CompilerWarning, ...]
+    build: str
+    """The build that made it."""
 
     def moved(self, lines: _Lines) -> "_Lowering":
         lowered = replace(self.lowered, source=_moved(self.lowered.source, lines))
         warnings = tuple(replace(one, line=one.line and lines[one.line]) for one in self.warnings)
-        return _Lowering(lowered, self.passes, warnings)
+        return replace(self, lowered=lowered, warnings=warnings)
 
 
 @dataclass(frozen=True)
@@ -42,46 +44,59 @@ class _Printouts:
         return _Printouts(tuple(one and _moved(one, lines) for one in self.around_passes))
 
 
+@dataclass(frozen=True)
+class _Failed:
+    """It records that a lowering raised."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where a kernel's lowering is kept."""
+
+    key: str
+    lines: tuple[int, ...]
+    file: str | None
+    """A text that names this file may hold a line, which would not follow an edit."""
+
+
 class Lowerings:
     def __init__(self, run: RunState, store: Store) -> None:
         self._run = run
         self._store = store
+        self._build = run.request.reuse.build if run.request.reuse else ""
 
-    def lower(self, kernel: HostKernel, compilation: Compilation) -> None:
-        request = self._run.request
-        fingerprint = kernel.fingerprint() if request.reuse and kernel.is_listed else None
-        if not (request.reuse and fingerprint):
-            kernel.lower(compilation)
+    def state_of(self, kernel: HostKernel) -> str | None:
+        """Sums up all that the lowering now rests on besides the kernel. In doubt there is no answer."""
+        reuse = self._run.request.reuse
+        if not (reuse and kernel.is_listed) or (state := kernel.compiler_state()) is None:
+            return None
+        return digest(reuse.version, state, surroundings.variables(), self._run.request.llvm_passes)
+
+    def slot_of(self, kernel: HostKernel, state: str) -> Slot | None:
+        if (fingerprint := kernel.fingerprint()) is None:
+            return None
+        key = digest(state, fingerprint.text, kernel.target.name, kernel.target.codegen)
+        file = None if fingerprint.holds_places else kernel.outline.file
+        return Slot(key, (LIBRARY_LINE, *fingerprint.lines), file)
+
+    def replay(self, kernel: HostKernel, slot: Slot, compilation: Compilation) -> None:
+        """Leaves the kernel as it is if the store lacks what is wanted."""
+        reuse, stored = self._run.request.reuse, self._store.get(slot.key, _Lowering)
+        assert reuse
+        is_earlier = stored is not None and stored.build != self._build
+        stored = None if is_earlier and reuse.is_renewing else stored
+        is_held = bool(stored) and is_earlier and compilation.wants_ir and slot.key in reuse.held
+        self._run.report(KernelKeyed(kernel.index, slot.key, slot.lines, is_held))
+        if stored is None:
             return
-        parts = (request.reuse.version, fingerprint.text, kernel.target.name, kernel.target.codegen)
-        key = digest(*parts, surroundings.variables(), compilation.wants_llvm_passes)
-        lines = (LIBRARY_LINE, *fingerprint.lines)
-        stored = None if request.reuse.is_renewing else self._store.get(key, _Lowering)
-        is_held = bool(stored) and compilation.wants_ir and key in request.reuse.held
-        self._run.report(KernelKeyed(kernel.index, key, lines, is_held))
-        if not (stored and self._replay(kernel, key, stored, dict(enumerate(lines)), is_held, compilation)):
-            recorder = _Recorder(compilation)
-            kernel.lower(recorder)
-            file = None if fingerprint.holds_places else kernel.outline.file
-            self._keep(key, recorder, {line: place for place, line in enumerate(lines)}, file)
-
-    def _replay(
-        self,
-        kernel: HostKernel,
-        key: str,
-        stored: _Lowering,
-        lines: _Lines,
-        is_held: bool,
-        compilation: Compilation,
-    ) -> bool:
-        """Returns false, having done nothing, if the store lacks the IR that is wanted."""
-        printouts = _Printouts((None,) * 2 * len(stored.passes))
+        lines, printouts = dict(enumerate(slot.lines)), _Printouts((None,) * 2 * len(stored.passes))
         if compilation.wants_ir and not is_held:
-            if (found := self._store.get(f"{key}-ir", _Printouts)) is None:
-                return False
+            if (found := self._store.get(f"{slot.key}-ir", _Printouts)) is None:
+                return
             printouts = found.moved(lines)
-        kernel.is_reused = True
-        self._run.report(KernelReused(kernel.index, True))
+        if is_earlier:
+            kernel.is_reused = True
+            self._run.report(KernelReused(kernel.index, True))
         stored, irs = stored.moved(lines), iter(printouts.around_passes)
         for name, seconds in () if is_held else stored.passes:
             compilation.pass_started(name, next(irs))
@@ -89,21 +104,36 @@ class Lowerings:
         for warning in stored.warnings:
             compilation.warn(warning)
         compilation.lowered(stored.lowered)
-        return True
 
-    def _keep(self, key: str, recorder: "_Recorder", places: _Lines, file: str | None) -> None:
-        """Nothing is kept that names a line in its text, or that has one which the kernel lacks."""
-        lowering, printouts = recorder.lowering(), _Printouts(tuple(recorder.printouts))
-        texts = [lowering.lowered.source.text, *(warning.message for warning in lowering.warnings)]
-        if file and any(file in text for text in (*texts, *(one.text for one in recorder.printouts if one))):
+    def lower(self, kernel: HostKernel, slot: Slot | None, compilation: Compilation) -> None:
+        if slot is None:
+            kernel.lower(compilation)
             return
+        recorder = _Recorder(compilation)
+        kernel.lower(recorder)
+        self._keep(slot, recorder)
+
+    def note_failure(self, slot: Slot) -> None:
+        self._store.put(f"{slot.key}-failed", _Failed())
+
+    def has_failed(self, slot: Slot) -> bool:
+        return self._store.get(f"{slot.key}-failed", _Failed) is not None
+
+    def _keep(self, slot: Slot, recorder: "_Recorder") -> None:
+        """Nothing is kept that names a line in its text, or that has one which the kernel lacks."""
+        lowering, printouts = recorder.lowering(self._build), _Printouts(tuple(recorder.printouts))
+        texts = [lowering.lowered.source.text, *(warning.message for warning in lowering.warnings)]
+        texts += [one.text for one in recorder.printouts if one]
+        if slot.file and any(slot.file in text for text in texts):
+            return
+        places = {line: place for place, line in enumerate(slot.lines)}
         try:
             lowering, printouts = lowering.moved(places), printouts.moved(places)
         except KeyError:
             return
         if recorder.wants_ir:
-            self._store.put(f"{key}-ir", printouts)
-        self._store.put(key, lowering)
+            self._store.put(f"{slot.key}-ir", printouts)
+        self._store.put(slot.key, lowering)
 
 
 class _Recorder(Compilation):
@@ -118,9 +148,9 @@ class _Recorder(Compilation):
         self._warnings: list[CompilerWarning] = []
         self._lowered: Lowered | None = None
 
-    def lowering(self) -> _Lowering:
+    def lowering(self, build: str) -> _Lowering:
         assert self._lowered
-        return _Lowering(self._lowered, tuple(self._passes), tuple(self._warnings))
+        return _Lowering(self._lowered, tuple(self._passes), tuple(self._warnings), build)
 
     def pass_started(self, name: str, ir: Printout | None) -> None:
         super().pass_started(name, ir)

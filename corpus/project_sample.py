@@ -1,0 +1,91 @@
+"""Which of a seeded sample of real projects' test ids give full pass lists, unedited and with no GPU.
+
+Ids are drawn until each project has enough that ask for a kernel. A test that skips, or that runs to its end
+without one, has no passes to give: it is printed, and counted apart.
+"""
+
+import argparse
+import random
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from ktui.model.errors import KtuiError
+from ktui.model.kernel import Build
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.model.subject import TEST_SEPARATOR, Entry
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernel.building import build_script
+from ktui.workbench.project.subjects import locate_subject
+from ktui.workbench.project.tests import cases_of
+
+
+def test_ids(bench: Bench, checkout: Path, python: str | None) -> list[str]:
+    """One collection finds them all, since the other files can follow the first as pytest's arguments."""
+    first, *others = map(str, sorted(checkout.glob("tests/**/test_*.py")))
+    args = (*others, "--continue-on-collection-errors")
+    script = Script(Location(first), args=args, python=python, entry=Entry(tests=()))
+    return sorted(
+        f"{checkout}/{case.id}" if f".py{TEST_SEPARATOR}" in case.id else f"{first}{TEST_SEPARATOR}{case.id}"
+        for case in cases_of(bench, script)
+    )
+
+
+def outcome(build: Build) -> tuple[str, str]:
+    """`full` needs a test that did not fail, and passes and generated source for each of its kernels."""
+    reason = " ".join(case.reason for case in build.cases)
+    if failure := next((kernel.error for kernel in build.kernels if kernel.error), build.error):
+        return "failed", f"{failure.file}:{failure.line}: {failure.message}"
+    if build.failed:
+        return "failed", reason
+    if build.kernels and all(kernel.passes and kernel.source for kernel in build.kernels):
+        return "full", f"{len(build.kernels)} kernels. {reason}"
+    if all(case.outcome == "skipped" for case in build.cases):
+        return "skips", reason
+    return ("no kernel" if not build.kernels and "ran to its end" in reason else "failed"), reason
+
+
+def attempt(bench: Bench, test: str, python: str | None) -> str:
+    try:
+        script = replace(locate_subject(bench, test), python=python)
+        kind, detail = outcome(build_script(bench, script, binaries=False))
+    except KtuiError as error:
+        kind, detail = "failed", str(error)
+    print(f"{kind:10} {test}\n           {detail[:300]!r}\n", end="", flush=True)
+    return kind
+
+
+def draw(bench: Bench, tests: list[str], options: argparse.Namespace) -> Iterator[str]:
+    """Yields the outcome of each id, in the order of the draw."""
+    random.Random(options.seed).shuffle(tests)
+    wanted = options.each
+    with ThreadPoolExecutor(options.jobs) as pool:
+        while wanted and tests:
+            batch, tests = tests[:wanted], tests[wanted:]
+            for kind in pool.map(lambda test: attempt(bench, test, options.python), batch):
+                wanted -= kind in ("full", "failed")
+                yield kind
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkouts", nargs="+", type=Path)
+    parser.add_argument("--each", type=int, default=20, help="ids that ask for a kernel, in each project")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="tests at a time")
+    parser.add_argument("--python", help="an interpreter with the TileLang that the projects need")
+    options = parser.parse_args()
+    with Bench() as bench:
+        for checkout in options.checkouts:
+            if not (tests := test_ids(bench, checkout.resolve(), options.python)):
+                parser.error(f"No test of {checkout} could be collected. `ktui compile` on one says why.")
+            kinds = list(draw(bench, tests, options))
+            print(f"\n{checkout.name}, of {len(tests):,} ids: {dict(Counter(kinds))}")
+            print(f"The first {options.each} drawn: {dict(Counter(kinds[: options.each]))}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
