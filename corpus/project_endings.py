@@ -30,7 +30,7 @@ def under_pytest(checkout: Path, tests: list[str]) -> Iterator[tuple[str, Ending
     """The checkout goes on the search path, as installing it would put it there."""
     path = os.pathsep.join([str(checkout), str(checkout / "src"), os.environ.get("PYTHONPATH", "")])
     argv, env = [sys.executable, plain_pytest.__file__, *tests], {**os.environ, "PYTHONPATH": path}
-    with subprocess.Popen(argv, cwd=checkout, env=env, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout or ():
             if line.startswith(plain_pytest.MARK):
                 test, *ending = json.loads(line.removeprefix(plain_pytest.MARK))
@@ -64,6 +64,7 @@ def main() -> None:
     options = parser.parse_args()
     checkout = options.checkout.resolve()
     tests = [str(checkout / line) for line in options.ids.read_text().splitlines()]
+    os.chdir(checkout)
 
     def shown(runner: str, test: str, ending: Ending) -> Ending:
         print(f"{runner:6} {test}\n       {ending}\n", end="", flush=True)

@@ -5,6 +5,7 @@ without one, has no passes to give: it is printed, and counted apart.
 """
 
 import argparse
+import os
 import random
 from collections import Counter
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ from ktui.workbench.project.subjects import locate_subject
 from ktui.workbench.project.tests import cases_of
 
 
-def test_ids(bench: Bench, checkout: Path, python: str | None) -> list[str]:
+def collect_ids(bench: Bench, checkout: Path, python: str | None) -> list[str]:
     """One collection finds them all, since the other files can follow the first as pytest's arguments."""
     first, *others = map(str, sorted(checkout.glob("tests/**/test_*.py")))
     args = (*others, "--continue-on-collection-errors")
@@ -79,8 +80,9 @@ def main() -> None:
     parser.add_argument("--python", help="an interpreter with the TileLang that the projects need")
     options = parser.parse_args()
     with Bench() as bench:
-        for checkout in options.checkouts:
-            if not (tests := test_ids(bench, checkout.resolve(), options.python)):
+        for checkout in [one.resolve() for one in options.checkouts]:
+            os.chdir(checkout)
+            if not (tests := collect_ids(bench, checkout, options.python)):
                 parser.error(f"No test of {checkout} could be collected. `ktui compile` on one says why.")
             kinds = list(draw(bench, tests, options))
             print(f"\n{checkout.name}, of {len(tests):,} ids: {dict(Counter(kinds))}")

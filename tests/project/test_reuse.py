@@ -205,3 +205,31 @@ def test_a_kept_rewriting_follows_the_lines_and_the_names_that_it_looked_up(comp
     for head in ("\n\n" + EAGER, EAGER.replace("= T.float32", "= T.int32"), EAGER.replace("2))", "4))")):
         (kept,), (anew,) = (compile("", head, renews=renews).kernels for renews in (False, True))
         assert facts(kept) == facts(anew)
+
+
+# A kernel is built for a device without one, as long as nothing launches it.
+FOR_A_DEVICE = """
+import sys
+sys.modules["ktui.worker.run.state"].RunState.on_device = lambda *_: True
+built = make(NAME, 2)
+print(built.get_kernel_source(), built.get_host_source())
+"""
+
+
+def test_a_device_gets_the_same_code_from_a_stored_lowering(compile):
+    needs.tool("nvcc")
+    first, again = compile(FOR_A_DEVICE), compile(FOR_A_DEVICE)
+    assert (reused(first), reused(again)) == ([False], [True])
+    assert facts(again.kernels[0]) == facts(first.kernels[0]) and again.kernels[0].binary
+    assert again.output == first.output and "TVMFFI" in first.output
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sample", ["gemm_relu.py", "softmax.py"])
+def test_a_stored_lowering_runs_on_a_gpu(bench, tmp_path, sample):
+    text = (needs.SAMPLES / sample).read_text()
+    for head, is_reused in ((text, False), (f"# Moved.\n{text}", True)):
+        script = write_script(tmp_path, "", head, device="0")
+        (kernel,) = build_script(bench, script, run=True, renews=not is_reused).kernels
+        assert (kernel.reused, kernel.check.status, kernel.evidence) == (is_reused, "pass", "measured")
+        assert kernel.timing and kernel.passes[-1].after

@@ -22,6 +22,7 @@ from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher
 from ktui.worker.run.limits import deadline
 from ktui.worker.run.reuse.binaries import Binaries, ThroughBinaries
+from ktui.worker.run.reuse.lowerings import Lowerings
 from ktui.worker.run.reuse.schedule import Schedule
 from ktui.worker.run.reuse.store import Store, store_folder
 from ktui.worker.run.state import RunState
@@ -38,7 +39,8 @@ class Builds:
         self._run = run
         self.store = store = Store(store_folder())
         run.guard.cache_folders.append(store.folder)
-        self.schedule = Schedule(run, store, self._compiling)
+        self._lowerings = Lowerings(run, store)
+        self.schedule = Schedule(run, self._lowerings, self._compiling)
         self._binaries = Binaries(store, run.request.reuse)
 
     def lower(self, kernel: HostKernel) -> None:
@@ -78,11 +80,13 @@ class Builds:
             self._report_binary(kernel)
 
     def build_for_device(self, kernel: HostKernel) -> None:
+        if kernel.lowers_without_device and not kernel.lowered:
+            self.lower(kernel)
+            if kernel.error:
+                return
         with self._compiling(kernel) as compilation:
-            if kernel.lowers_without_device and not kernel.lowered:
-                self._lowerings.lower(kernel, compilation)
             backend = self._backend_for(kernel)
-            launcher = kernel.build_for_device(backend, compilation)
+            launcher = self._lowerings.build_for_device(kernel, backend, compilation)
             if not backend.was_stored:
                 self._note_rebuilt(kernel)
             self._report_binary(kernel)

@@ -26,7 +26,8 @@ def fingerprint(program: TileProgram) -> Fingerprint | None:
         return None
     file = (span_to_location(get_prim_func_span(program.func)) or (None,))[0]
     lines = _number_lines(graph["nodes"], file)
-    return Fingerprint(json.dumps([graph, repr(sorted(config.items()))]), lines)
+    settings = [repr(sorted(config.items())), program.out_idx, program.execution_backend]
+    return Fingerprint(json.dumps([graph, settings]), lines)
 
 
 def _number_lines(nodes: list[dict[str, Any]], file: str | None) -> tuple[int, ...]:

@@ -60,12 +60,24 @@ def compile_for_device(name: str, program: TileProgram, target: TargetSpec, trac
 
         return generate
 
+    compilation, split = tracer.compilation, _engine.lower_to_host_device_ir
+    tracer.stopped = compilation.checkpoint is not None
+
+    def halves(func: Any, context: Any, **options: Any) -> tuple[Any, ...]:
+        if compilation.checkpoint:
+            host, device = tvm.ir.load_json(compilation.checkpoint)
+            return host, device, _engine.extrac_params(func), context.target, context.target_host
+        host, device, *rest = split(func, context, **options)
+        compilation.checkpoint = _saved([host, device]) if compilation.is_shown else None
+        return host, device, *rest
+
     with (
+        replaced(_engine, "lower_to_host_device_ir", halves),
         replaced(_engine, "device_codegen", after_source(_engine.device_codegen)),
         replaced(_engine, "device_codegen_without_compile", after_source(_generate)),
         compile_pass_instrumentation(name=name, tools=[tracer.tool()]),
     ):
-        return JITKernel(
+        compiled = JITKernel(
             program.func,
             out_idx=list(program.out_idx) or None,
             execution_backend=program.execution_backend or tilelang.env.get_default_execution_backend(),
@@ -73,6 +85,20 @@ def compile_for_device(name: str, program: TileProgram, target: TargetSpec, trac
             pass_configs=_with_checks(program.pass_configs, tracer),
             compile_flags=list(program.compile_flags) or None,
         )
+    # Lines that reach the binary would not follow an edit.
+    if "#line" in compiled.artifact.kernel_source:
+        compilation.checkpoint = None
+    return compiled
+
+
+def _saved(modules: list[Any]) -> str | None:
+    """Returns `None` if they hold something with no serial form."""
+    try:
+        text: str = tvm.ir.save_json(tvm.runtime.convert(modules))
+        tvm.ir.load_json(text)
+    except Exception:
+        return None
+    return text
 
 
 def tvm_target_of(target: TargetSpec) -> Any:

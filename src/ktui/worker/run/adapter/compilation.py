@@ -14,6 +14,11 @@ class Compilation:
     wants_llvm_passes = False
     """Whether those in LLVM's dialect and LLVM's own should too, which are far slower."""
     running_pass: str | None = None
+    checkpoint: str | None = None
+    """What lets `build_for_device` skip the passes, in the language's own form.
+
+    The language may set it. If it is set already, the passes and `lowered` have been reported from the store.
+    """
 
     def pass_started(self, name: str, ir: Printout | None) -> None:
         """`ir` may be `None` if it is unchanged since the last printout, or is not wanted."""

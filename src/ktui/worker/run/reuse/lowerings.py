@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ktui.model.kernel import CompilerWarning
-from ktui.model.run_events import LIBRARY_LINE, KernelKeyed, KernelReused, Lowered, Printout
+from ktui.model.run_events import LIBRARY_LINE, Built, KernelKeyed, KernelReused, Lowered, Printout
+from ktui.worker.run.adapter.backend import Backend
 from ktui.worker.run.adapter.compilation import Compilation
-from ktui.worker.run.adapter.kernel import HostKernel
+from ktui.worker.run.adapter.kernel import HostKernel, Launcher
 from ktui.worker.run.reuse import surroundings
 from ktui.worker.run.reuse.store import Store, digest
 from ktui.worker.run.state import RunState
@@ -47,6 +48,11 @@ class _Printouts:
 @dataclass(frozen=True)
 class _Failed:
     """It records that a lowering raised."""
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    text: str
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,23 @@ class Lowerings:
         kernel.lower(recorder)
         self._keep(slot, recorder)
 
+    def build_for_device(self, kernel: HostKernel, backend: Backend, compilation: Compilation) -> Launcher:
+        """A device's passes also make the code that launches the kernel, so they have a slot of their own."""
+        state = None if kernel.lowered else self.state_of(kernel)
+        if not (state and (slot := self.slot_of(kernel, f"{state} on a device"))):
+            return kernel.build_for_device(backend, compilation)
+        if checkpoint := self._store.get(f"{slot.key}-checkpoint", _Checkpoint):
+            self.replay(kernel, slot, compilation)
+        if checkpoint and kernel.lowered:
+            compilation.checkpoint = checkpoint.text
+            return kernel.build_for_device(backend, compilation)
+        recorder = _Recorder(compilation)
+        launcher = kernel.build_for_device(backend, recorder)
+        if recorder.checkpoint:
+            self._store.put(f"{slot.key}-checkpoint", _Checkpoint(recorder.checkpoint))
+            self._keep(slot, recorder)
+        return launcher
+
     def note_failure(self, slot: Slot) -> None:
         self._store.put(f"{slot.key}-failed", _Failed())
 
@@ -166,6 +189,12 @@ class _Recorder(Compilation):
     def lowered(self, lowered: Lowered) -> None:
         self._lowered = lowered
         self._inner.lowered(lowered)
+
+    def edited(self, source: str) -> str:
+        return self._inner.edited(source)
+
+    def built(self, built: Built) -> None:
+        self._inner.built(built)
 
     def warn(self, warning: CompilerWarning) -> None:
         self._warnings.append(warning)

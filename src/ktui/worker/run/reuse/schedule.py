@@ -16,7 +16,6 @@ from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.kernel import HostKernel
 from ktui.worker.run.reuse.forks import Died, Forks
 from ktui.worker.run.reuse.lowerings import Lowerings, Slot
-from ktui.worker.run.reuse.store import Store
 from ktui.worker.run.state import RunState
 
 Compiling = Callable[[HostKernel], AbstractContextManager[Compilation]]
@@ -35,12 +34,12 @@ class _Outcome:
 
 
 class Schedule:
-    def __init__(self, run: RunState, store: Store, compiling: Compiling) -> None:
+    def __init__(self, run: RunState, lowerings: Lowerings, compiling: Compiling) -> None:
         self.is_void = False
         """Whether going on without a kernel may have changed the run, which must then be made in turn."""
         self._run = run
         self._compiling = compiling
-        self._lowerings = Lowerings(run, store)
+        self._lowerings = lowerings
         self._forks = Forks(run.context)
         self._put_off: list[tuple[HostKernel, str]] = []
         """Each with the state of its compiler at the time."""
