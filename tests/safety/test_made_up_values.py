@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from ktui.model.errors import UnavailableError
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.verdict import exit_status
@@ -73,6 +74,12 @@ def test_pythons_own_writes_go_to_a_copy(bench, folder, body):
 def test_any_other_write_is_refused_and_is_not_the_scripts_failure(bench, folder, body):
     build = compiled(bench, folder, body)
     assert (exit_status(build), build.diverted_files) == (0, {}) and "write that was refused" in build.stopped
+
+
+def test_a_write_that_is_refused_before_any_kernel_is_not_the_scripts_failure_either(bench, folder, tmp_path):
+    body = f"import _io\n_io.FileIO({str(folder / 'golden')!r}, 'w')"
+    with pytest.raises(UnavailableError, match=":2: a write was refused"):
+        build_script(bench, write_script(tmp_path, body, ""))
 
 
 def test_native_code_and_subprocesses_that_ignore_the_refusal_change_nothing(bench, folder):

@@ -113,6 +113,8 @@ def test_a_run_that_a_limit_stopped_is_not_complete(bench, tmp_path, loop):
 
 
 TIMED = "time = tilelang.profiler.do_bench(lambda: scale(256)(x))\nprint(time)"
+TABLE = """rows = [dict(rate=round(1e3 / time, 1), error=(scale(256)(x) - x * {}).abs().max().item())]
+bad = sum(row["error"] > 1e-3 for row in rows)"""
 
 
 @pytest.mark.parametrize(
@@ -122,6 +124,11 @@ TIMED = "time = tilelang.profiler.do_bench(lambda: scale(256)(x))\nprint(time)"
         (f"assert time < 1\n{CHECKED}", ("pass", 0)),
         (f"{CHECKED}\nint(1 / time)", ("partial", 3)),
         (f"{CHECKED}\nint('one')", ("partial", 1)),
+        (f"{CHECKED}\nprint(f'{{time}} {{x.shape[1]}}')", ("partial", 1)),
+        (f"{TABLE.format(2.01)}\nsys.exit(1 if bad else 0)", ("fail", 1)),
+        (f"{TABLE.format(2.000001)}\nsys.exit(1 if bad else 0)", ("pass", 0)),
+        (f"{TABLE.format(2.000001)}\nok = not bad and time < 5\nassert ok", ("unchecked", 3)),
+        (f"{TABLE.format(3)}\nif rows[0]['error'] > 1e-3:\n    raise ValueError(rows)", ("fail", 1)),
         (
             """
             def both():
@@ -295,7 +302,10 @@ DYNAMIC = SCALE.replace("    @T.prim_func", '    n = T.dynamic("n")\n\n    @T.pr
 @pytest.mark.parametrize(
     ("body", "options", "expected"),
     [
-        ("k = scale(0); k(x); k(x[:100])", {"reference": "x * 2"}, ("partial", 0)),
+        ("k = scale(0); k(x); k(x[:100])", {"reference": "x * 2"}, ("pass", 0)),
+        ("k = scale(0); [k(x[: 8 * n]) for n in range(1, 10)]", {"reference": "x * 2"}, ("partial", 0)),
+        ("k = scale(0); k(x * 0)", {"reference": "x * 3"}, ("partial", 0)),
+        ("k, z = scale(0), x * 0; k(z); k(z.copy_(x))", {"reference": "x * 3"}, ("fail", 1)),
         ("", {"call": "scale(0)", "reference": "x * 2"}, ("unchecked", 3)),
         ("out = scale(0)(x)", {"reference": "out.cpu().numpy()"}, ("unchecked", 0)),
     ],
@@ -304,3 +314,29 @@ def test_a_reference_vouches_only_for_what_it_saw(bench, tmp_path, body, options
     assert (
         outcome(build_script(bench, write_script(tmp_path, body, DYNAMIC, **options), run=True)) == expected
     )
+
+
+def test_a_large_error_that_is_only_printed_for_another_size_keeps_a_kernel_from_green(bench, tmp_path):
+    body = """
+        k = scale(0)
+        assert torch.equal(k(x), x * 2)
+        print((k(x) - x).square().mean().item())
+        print((k(x[:100]) - x[:100] * {}).abs().max())
+    """
+    assert outcome(run(bench, tmp_path, body.format(2), head=DYNAMIC)) == ("pass", 0)
+    build = run(bench, tmp_path, body.format(3), head=DYNAMIC)
+    assert outcome(build) == ("partial", 0) and "finds an error of" in said(build.kernels[0])
+
+
+def test_a_tensor_that_is_left_on_the_host_is_refused(bench, tmp_path):
+    body = """
+        host = torch.randn(256) * 2
+        layer = torch.nn.LayerNorm(256).cuda()
+        for moved in (host.cuda(), host.clone().to(x), layer.weight.detach(), x.new_ones(256)):
+            assert moved.is_cuda and torch.equal(scale(256)(moved), moved * 2)
+        assert not host.is_cuda
+        scale(256)(host)
+    """
+    build = run(bench, tmp_path, body)
+    assert outcome(build) == ("error", 1) and "input x is not on the device" in build.kernels[0].error.message
+    assert build.kernels[0].error.line == KERNELS.count("\n") + 6

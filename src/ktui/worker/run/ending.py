@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ktui.model.kernel import Failure
 from ktui.model.run_events import ScriptFailed
+from ktui.worker.core.context import JobError
 from ktui.worker.run.adapter.kernel import HostKernel, Recipe
 from ktui.worker.run.device.stand_in import comes_of_made_up_values
 from ktui.worker.run.limits import ScriptStopped
@@ -49,10 +50,11 @@ def report_ending(run: ScriptRun, error: BaseException, is_test: bool = False) -
         return Ending(failure, is_explained=True)
     elif run.guard.refused(error) and (error.__context__ or not run.judge.is_raised_by_script(error)):
         why = "Where values may be stubbed, ktui lets nothing change your files"
-        if run.kernels:
-            run.note_stop(f"at a write that was refused: {summary.rstrip('.')}. {why}", failure.line)
-            return Ending(replace(failure, message=f"{summary.rstrip('.')}. {why}."), is_failure=False)
-        failure = replace(failure, message=f"{summary}\n{why}.")
+        if not (run.kernels or is_test):
+            where = f"{failure.file}:{failure.line}"
+            raise JobError("unavailable", f"{where}: a write was refused: {summary.rstrip('.')}.", f"{why}.")
+        run.note_stop(f"at a write that was refused: {summary.rstrip('.')}. {why}", failure.line)
+        return Ending(replace(failure, message=f"{summary.rstrip('.')}. {why}."), is_failure=False)
     elif (run.kernels or is_test) and _is_excused(run, error):
         run.note_stop(f"by a stubbed value: {summary.rstrip('.')}", failure.line)
         return Ending(replace(failure, message=f"A stubbed value stopped it: {summary}"), is_failure=False)

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -35,8 +34,6 @@ class Launches:
         self._run = run
         self._builds = builds
         self.skipped = False
-        self.problems: dict[HostKernel, set[Hashable]] = defaultdict(set)
-        """The shapes and scalars of each kernel's real launches."""
         self.unfinished: HostKernel | None = None
         """The first kernel whose first launch outlasted the wait for it."""
         self._repeating = False
@@ -101,7 +98,9 @@ class Launches:
         is_real = run.request.mode != "compile" and not made_up and kernel.launcher is not None
         if is_real and not kernel.launched:
             self._note_stale_outputs(kernel, args)
-        was_launched = kernel.launched
+        was_launched, problem = kernel.launched, problem_of(args)
+        if is_real and run.request.reference and not run.is_capturing():
+            run.varied_inputs.note(kernel, args, problem)
         try:
             returned = self._launch(kernel, args, kwargs) if is_real else self._skip(kernel, args, made_up)
         except CannotRunError as reason:
@@ -109,9 +108,6 @@ class Launches:
             kernel.launched, kernel.not_run, is_real = was_launched, str(reason), False
             kernel.launcher = kernel.launcher if was_launched else None
             returned = self._skip(kernel, args, made_up)
-        problem = problem_of(args)
-        if is_real:
-            self.problems[kernel].add(problem)
         if kernel.is_listed:
             for name, tensor in kernel.named_outputs(args, returned):
                 output = Output(kernel.index, name, kernel.function, problem, fed.outputs)
@@ -132,6 +128,11 @@ class Launches:
                 ledger.left_out(kernel.index, f"{held}, so an element that is never written would pass")
 
     def _refuse_as_a_device_would(self, kernel: HostKernel, args: tuple[Any, ...]) -> None:
+        stand_in = self._run.observer
+        if isinstance(stand_in, StandIn) and kernel.target.backend.torch_device == "cuda":
+            for parameter, arg in zip(kernel.passed_parameters, args, strict=False):
+                if torch.is_tensor(arg) and arg.numel() and stand_in.is_on_host(arg):
+                    raise RuntimeError(f"kernel {kernel.name} input {parameter.name} is not on the device")
         shapes = problem_of(args), tuple((arg.dtype, arg.stride()) for arg in args if torch.is_tensor(arg))
         if shapes in kernel.accepted or kernel.error:
             return

@@ -43,11 +43,23 @@ def expected_outputs(
 
 
 def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
-    """On a launch of its own, with the inputs of the script's first."""
-    ledger, inputs = run.judge.ledger, kernel.inputs
-    if inputs is None:
+    """On launches of its own, with the inputs of the script's."""
+    ledger, launches = run.judge.ledger, run.varied_inputs.of(kernel)
+    if not launches:
         ledger.left_out(kernel.index, f"--reference was skipped: {kernel.no_inputs.rstrip('.')}")
+    if not all(_check_launch(run, kernel, reference, inputs) for inputs in launches):
         return
+    if not ledger.has_any_pass(kernel.index):
+        return
+    if run.varied_inputs.problems[kernel] - ledger.problems_passed(kernel.index):
+        ledger.left_out(kernel.index, "--reference did not see some launches of other shapes or scalars")
+    if all(_is_uniform(kernel, inputs) for inputs in launches):
+        ledger.left_out(kernel.index, "each input holds one value throughout, which hides most mistakes")
+
+
+def _check_launch(run: ScriptRun, kernel: HostKernel, reference: str, inputs: list[Any]) -> bool:
+    """Returns whether the reference could be computed."""
+    ledger = run.judge.ledger
     try:
         with torch._C._EnableTorchFunction():
             expected = expected_outputs(reference, vars(run.script.module), kernel, copies(inputs))
@@ -63,8 +75,8 @@ def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
             f"The reference failed: {type(error).__name__}: {error}. The kernel's parameters are {names}."
         )
         run.context.emit(BadReference(reason))
-        ledger.hint(kernel.index, reason)
-        return
+        ledger.left_out(kernel.index, reason)
+        return False
     read = [arg for arg, one in zip(inputs, kernel.passed_parameters, strict=True) if one.read]
     for (index, actual), wanted, origin in zip(
         outputs_of(run, kernel, inputs).items(), expected, origins, strict=False
@@ -81,11 +93,7 @@ def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
             ledger.hint(kernel.index, "the reference is the kernel's own output, or holds no number")
         else:
             _compare(run, kernel, output, actual, wanted, list(tensors_in(read)))
-    others = run.launches.problems[kernel] - ledger.problems_passed(kernel.index) - {problem_of(inputs)}
-    if others and ledger.has_any_pass(kernel.index):
-        ledger.left_out(
-            kernel.index, "--reference saw only the first launch, and others have other shapes or scalars"
-        )
+    return True
 
 
 def _compare(
@@ -106,6 +114,12 @@ def _compare(
     run.checked(
         output.kernel, CheckedPair(actual, wanted, rtol, atol, not found.mismatches, found.mismatches)
     )
+
+
+def _is_uniform(kernel: HostKernel, inputs: list[Any]) -> bool:
+    read = tensors_in([arg for arg, one in zip(inputs, kernel.passed_parameters, strict=True) if one.read])
+    varying = [tensor for tensor in read if tensor.numel() > 1]
+    return bool(varying) and all(bool((one == one[(0,) * one.dim()]).all()) for one in varying)
 
 
 def _is_void(tensor: Any) -> bool:

@@ -1,7 +1,6 @@
 """What every part of a run shares: the script, its kernels, the judge of its checks, and the limits."""
 
 import contextlib
-import math
 import sys
 import threading
 from collections.abc import Iterator
@@ -27,8 +26,10 @@ from ktui.worker.run.protection.guard import Guard
 from ktui.worker.run.provenance.observer import Observer, unobserved
 from ktui.worker.run.provenance.operations import Follower
 from ktui.worker.run.provenance.origins import Origin
+from ktui.worker.run.provenance.times import StubbedTime
 from ktui.worker.run.script import UserScript
 from ktui.worker.run.tensors.comparing import CheckedPair
+from ktui.worker.run.varied_inputs import VariedInputs
 
 _NO_LANDLOCK = (
     "before it read a stubbed value, since this host has no Landlock to keep that out of your files"
@@ -45,6 +46,8 @@ class Tally:
     kernels: dict[HostKernel, None] = field(default_factory=dict)
     """Those that it has built or launched, in order."""
     has_made_up_values: bool = False
+    has_used_a_time: bool = False
+    """Whether it has decided anything by a stubbed time."""
 
 
 class RunState:
@@ -54,6 +57,8 @@ class RunState:
         self.kernels: list[HostKernel] = []
         self.hooks: list[Hooks] = []
         self.tally = Tally()
+        self.varied_inputs = VariedInputs()
+        """For `--reference`."""
         self.judge = Judge(self)
         self.clock = Clock(request.time_limit, self.stop)
         self.script = UserScript(
@@ -119,17 +124,24 @@ class RunState:
         held = [kernel for kernel in self.kernels if kernel.inputs is not None]
         for kernel in held:
             kernel.inputs, kernel.no_inputs = None, _GAVE_UP_INPUTS
-        released = [self.follower.meetings.release(), *(hooks.release() for hooks in self.hooks)]
+        released = [hooks.release() for hooks in self.hooks]
+        released += [self.follower.meetings.release(), self.varied_inputs.release()]
         return bool(held) or any(released)
 
     def stubbed_time(self) -> float:
         """Returns what a timer gives the script when nothing was timed."""
-        self.note_made_up_value()
         self.judge.read(Origin(made_up="timer"), "scalar")
-        return math.nan
+        return StubbedTime(self._note_use_of_a_time)
+
+    def _note_use_of_a_time(self) -> None:
+        if not self.paused:
+            self.tally.has_used_a_time = self.tally.has_made_up_values = True
+
+    @property
+    def has_used_a_time(self) -> bool:
+        return self.tally.has_used_a_time
 
     def before_made_up_value(self) -> None:
-        self.note_made_up_value()
         if not self.guard.is_airtight and self.request.mode != "device":
             self.stop(_NO_LANDLOCK)
 

@@ -80,7 +80,7 @@ def with_stubbed_times(run: ScriptRun, holder: Any) -> Any:
     def get(self: Any, name: str) -> Any:
         value = plain.__getattribute__(self, name)
         if name in _TIMES and isinstance(value, float) and math.isnan(value):
-            run.stubbed_time()
+            return run.stubbed_time()
         return value
 
     object.__setattr__(holder, "__class__", type(plain.__name__, (plain,), {"__getattribute__": get}))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tilelang
+import tilelang.utils.device
 import tilelang.utils.tensor
 from tilelang.cache.kernel_cache import KernelCache
 from tilelang.carver.arch.driver import cuda_driver
@@ -75,6 +76,9 @@ def _pretend_device(run: ScriptRun) -> None:
     wrap(cuda_driver, "get_cuda_device_properties", lambda *_, **__: device, also_in="tilelang")
     wrap(cuda_driver, "get_max_dynamic_shared_size_bytes", lambda *_, **__: shared, also_in="tilelang")
     wrap(tilelang.tvm.runtime, "cuda", lambda *_, **__: tvm_device, also_in="tvm")
+
+    # It looked as it was imported, and makes a profiler's inputs on the host unless this is set.
+    tilelang.utils.device.IS_CUDA = True
 
     # The marks of `tilelang.testing` skip a test unless these say that there is a device.
     def device_named(original: Callable[..., Any], kind: Any, *args: Any, **kwargs: Any) -> Any:

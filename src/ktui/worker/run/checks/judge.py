@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import torch
 
@@ -15,6 +15,7 @@ from ktui.worker.run.checks.assertions import HOOKS, IDLE_HOOKS, Assertion, Clai
 from ktui.worker.run.checks.ledger import Ledger, Outcome
 from ktui.worker.run.checks.readings import Basis, Notes, Reading, Readings, Site, value_of
 from ktui.worker.run.checks.steps import lies_in
+from ktui.worker.run.checks.unasserted import Unasserted
 from ktui.worker.run.provenance.observer import unobserved
 from ktui.worker.run.provenance.operations import Exit
 from ktui.worker.run.provenance.origins import Meeting, Origin, Output, Source, upstream_of
@@ -29,6 +30,13 @@ class Run(Protocol):
     @property
     def paused(self) -> bool:
         """Whether ktui is doing work of its own, which is not the script's."""
+
+    @property
+    def has_used_a_time(self) -> bool:
+        """Whether the script has decided anything by a stubbed time."""
+
+    def stop(self, reason: str) -> NoReturn:
+        """Ends the script."""
 
     def own_time(self) -> AbstractContextManager[None]:
         """A context for such work."""
@@ -63,7 +71,9 @@ class Judge:
         self._run = run
         self._readings = Readings()
         self._assertions: list[Assertion] = []
-        self._predicates: list[Reading] = []
+        self._comparisons = Unasserted()
+        self._failed: Assertion | None = None
+        """The latest assertion that was false on real values."""
         self._latest: Reading | None = None
         self._exported: set[Output] = set()
         self._blamed_at: set[tuple[str, int]] = set()
@@ -88,14 +98,17 @@ class Judge:
         if self._run.paused:
             return
         if origin.made_up and not self._is_inside_a_claim():
+            if origin.made_up != "timer":
+                self._run.note_made_up_value()
             self._run.before_made_up_value()
         if how == "export":
             self._exported |= origin.outputs
         elif how != "bytes":
             reading = self._latest = Reading(origin, how, self._run.current_line())
             self._readings.add(reading, sys._getframe())
-            if any(source.meeting and source.meeting.holds is not None for source in origin.sources):
-                self._predicates.append(reading)
+            self._comparisons.add(reading)
+        else:
+            self._comparisons.add(Reading(origin, how, self._run.current_line()))
 
     def gave(self, number: float) -> None:
         if self._latest:
@@ -123,6 +136,8 @@ class Judge:
         if self._readings.any and (site := self._site(assertion)):
             notes = Notes.of(site.frame)
             evaluated, notes.claims = [one for one in notes.claims if one.assertion is assertion], []
+            if truth != assertion.passes_if and not assertion.is_shortcut:
+                self._failed = assertion
             if truth == assertion.passes_if or not assertion.is_shortcut:
                 self._settle(site, assertion, evaluated, truth == assertion.passes_if)
         return truth
@@ -194,7 +209,10 @@ class Judge:
             has_claims = isinstance(statement, ast.Assert) and not isinstance(statement.test, ast.Constant)
             if has_claims and isinstance(error, AssertionError):
                 return False
-            return self._readings.basis(site).is_made_up
+            failed = self._failed
+            if failed and failed.file == site.frame.f_code.co_filename and lies_in(site.place, failed.span):
+                return False
+            return any(basis.is_made_up for basis in self._readings.bases_of_error(site))
         return False
 
     def is_raised_by_script(self, error: BaseException) -> bool:
@@ -202,16 +220,7 @@ class Judge:
         return bool(sites) and isinstance(sites[-1].step.statement, ast.Raise)
 
     def close(self) -> None:
-        """Notes the predicates that nothing asserted."""
-        for reading in (reading for reading in self._predicates if not reading.asserted):
-            for source in reading.origin.sources:
-                if source.meeting is None or source.meeting.twins or source.meeting.with_scalar:
-                    continue
-                where = f"the comparison at line {reading.line}" if reading.line else "a comparison"
-                if source.meeting.holds:
-                    self.ledger.hint(source.output.kernel, f"{where} is true, but nothing asserts it")
-                elif source.meeting.holds is False:
-                    self.ledger.doubted(source.output, f"{where} is false, and nothing asserts it")
+        self._comparisons.report(self.ledger)
 
     def _sites(self) -> Iterator[Site]:
         return self._readings.sites(sys._getframe())
@@ -250,14 +259,25 @@ class Judge:
         if basis.made_up_reasons != {"timer"}:
             self._skipped([found.reading.origin for found in basis.found if found.is_latest])
             return None
-        if claims.names_a_nan(site, claim):
+        real = None if claims.names_a_nan(site, claim) else self._apart_from_its_time(basis, holds)
+        if real is None:
+            self._run.note_made_up_value()
             return None
-        # A record holds a time beside a comparison. The claim is about the one that explains its outcome.
+        return _Evaluated(assertion, claim, holds, real)
+
+    def _apart_from_its_time(self, basis: Basis, holds: bool) -> Basis | None:
+        """For a record that holds a time beside a comparison. `None` if the claim may be about the time."""
         unasserted = replace(basis, found=[found for found in basis.found if not found.reading.asserted])
         compared = claims.compared_sources(unasserted)
-        outcomes = {source.meeting.holds for source in compared if source.meeting}
-        if outcomes == {True} if holds else False in outcomes:
-            return _Evaluated(assertion, claim, holds, unasserted)
+        meetings = [source.meeting for source in compared if source.meeting]
+        outcomes = {meeting.holds for meeting in meetings}
+        is_explained = outcomes == {True} if holds else False in outcomes
+        has_errors = any(meeting.holds is None and meeting.agreement.mismatches for meeting in meetings)
+        is_time_unused = not (self._run.has_used_a_time or basis.has_plain_nan)
+        if is_explained or (is_time_unused and None in outcomes and (holds or has_errors)):
+            return unasserted
+        if has_errors and not holds:
+            self._run.stop("at a check that is false, either of a kernel's error or of a stubbed time")
         for source in compared:
             reason = f"the check at line {self._run.current_line()} was skipped, since it may rest on a time"
             self.ledger.left_out(source.output.kernel, reason)

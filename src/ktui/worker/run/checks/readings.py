@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from ktui.worker.run.checks.steps import FUNCTIONS, Route, Scope, Slice, Span, Step, lies_in, span_of
 from ktui.worker.run.provenance.operations import Exit
 from ktui.worker.run.provenance.origins import MadeUp, Origin
+from ktui.worker.run.provenance.times import StubbedTime
 
 _MOST_AT_ONE_PLACE = 4096
 
@@ -58,12 +59,17 @@ class Basis:
     @property
     def is_made_up(self) -> bool:
         """A stubbed timer gives NaN. If there is none, a function only returned a time beside the value."""
-        has_nan = any(map(_holds_nan, self.values))
+        has_nan = next(_nans_in(self.values), None) is not None
         return any(
             one.reading.origin.made_up != "timer" or one.is_direct or has_nan
             for one in self.found
             if one.reading.origin.made_up and one.is_latest
         )
+
+    @property
+    def has_plain_nan(self) -> bool:
+        """Whether a stubbed time may have become a NaN whose uses ktui does not see."""
+        return any(not isinstance(nan, StubbedTime) for nan in _nans_in(self.values))
 
 
 @dataclass(frozen=True)
@@ -141,6 +147,13 @@ class Readings:
         basis = Basis()
         self._gather(basis, site, site.scope.slice(site.step, expression), Route.WHOLE, set())
         return basis
+
+    def bases_of_error(self, site: Site) -> list[Basis]:
+        """Of the expression that raised at the site, and of each test that led to its being run."""
+        nodes = (node for read in site.step.reads for node in ast.walk(read) if isinstance(node, ast.expr))
+        raising = next((node for node in nodes if span_of(node) == site.place), None)
+        tests = (self.basis(Site(site.frame, site.scope, step, step.span)) for step in site.step.conditions)
+        return [self.basis(site, raising), *tests]
 
     def forget_asserted(self, site: Site) -> None:
         """Keeps a loop of assertions linear. The latest of each place stays, to be asserted again."""
@@ -264,9 +277,9 @@ def _argument_for(parameter: str, callee: Scope, caller: Site) -> ast.expr | Non
     return given.get(parameter, _variable(""))
 
 
-def _holds_nan(value: Any) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return any(map(_holds_nan, value[:64]))
-    return isinstance(value, float) and math.isnan(value)
+def _nans_in(values: Iterable[Any]) -> Iterator[float]:
+    for value in values:
+        if isinstance(value, dict | list | tuple):
+            yield from _nans_in(itertools.islice(value.values() if isinstance(value, dict) else value, 64))
+        elif isinstance(value, float) and math.isnan(value):
+            yield value

@@ -80,7 +80,7 @@ class StandIn(Observer):
     def attribute(self, func: Any, args: Any) -> Any:
         attribute = getattr(func.__self__, "__name__", "")
         if self._pretended is not None and attribute in ("device", f"is_{self._pretended.type}"):
-            if hasattr(memory_of(args[0]), _ON_HOST):
+            if _is_on_host(args[0]):
                 return torch.device("cpu") if attribute == "device" else False
             return self._pretended if attribute == "device" else True
         return func(*args)
@@ -98,13 +98,18 @@ class StandIn(Observer):
         if is_move and not (to_device and was_on_device):
             # A move between the host and the device copies, so a kernel's update leaves the other side alone.
             result = result.clone()
-            if not to_device:
-                setattr(memory_of(result), _ON_HOST, True)
         if name in _UNINITIALISED and not result.is_meta:
             poison(result.detach())
         if to_device or (to_device is None and (was_on_device or self._default_is_device)):
             put_on_device(result)
+        elif to_device is False or _stays_on_host(name, args, kwargs):
+            for tensor in tensors_in(result):
+                setattr(memory_of(tensor), _ON_HOST, True)
         return result
+
+    def is_on_host(self, tensor: Any) -> bool:
+        """Returns whether a script that uses the device has surely left the tensor on the host."""
+        return self._pretended is not None and _is_on_host(tensor)
 
     def _destination(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool | None:
         """Returns whether the call names the device, or the host. `None` if it names neither."""
@@ -187,6 +192,16 @@ class StandIn(Observer):
 
 def _is_on_device(tensor: Any) -> bool:
     return hasattr(memory_of(tensor), _ON_DEVICE)
+
+
+def _is_on_host(tensor: Any) -> bool:
+    """A tensor that has neither mark, such as one from a file, may be anywhere."""
+    return hasattr(memory_of(tensor), _ON_HOST) and not _is_on_device(tensor)
+
+
+def _stays_on_host(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    operands = list(tensors_in((args, kwargs)))
+    return all(map(_is_on_host, operands)) if operands else name in (*_SIZED_FACTORIES, "arange", "tensor")
 
 
 def _make_up_gradients(outputs: Any) -> None:
