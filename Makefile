@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The tests also run kernels with this one.
 OLDEST_TILELANG := 0.1.15
+# They compile with this one, which TileKernels needs.
+EARLY_TILELANG := tilelang==0.1.11 apache-tvm-ffi==0.1.11 z3-solver==4.15.4.0
 
 .PHONY: run setup test lint bench gpu-test corpus examples fuzz clean
 
@@ -14,6 +16,7 @@ setup: .venv/.installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[kernels,triton,nvidia,asm,mcp,dev]'
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/oldest tilelang==$(OLDEST_TILELANG)
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/early $(EARLY_TILELANG)
 	$(BIN)/python -m compileall -q src
 	touch $@
 

@@ -62,7 +62,7 @@ def attempt(bench: Bench, test: str, python: str | None) -> str:
 def draw(bench: Bench, tests: list[str], options: argparse.Namespace) -> Iterator[str]:
     """Yields the outcome of each id, in the order of the draw."""
     random.Random(options.seed).shuffle(tests)
-    wanted = options.each
+    tests, wanted = tests[options.skip :], options.each
     with ThreadPoolExecutor(options.jobs) as pool:
         while wanted and tests:
             batch, tests = tests[:wanted], tests[wanted:]
@@ -76,6 +76,7 @@ def main() -> None:
     parser.add_argument("checkouts", nargs="+", type=Path)
     parser.add_argument("--each", type=int, default=20, help="ids that ask for a kernel, in each project")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--skip", type=int, default=0, help="ids already tried, to go on from there")
     parser.add_argument("--jobs", type=int, default=1, help="tests at a time")
     parser.add_argument("--python", help="an interpreter with the TileLang that the projects need")
     options = parser.parse_args()

@@ -157,8 +157,9 @@ class UserScript:
         places += [(file, int(line)) for file, line in _COMPILER_LOCATION.findall(text)]
         file, line = next((place for place in reversed(places) if place[0] in self.files), (None, None))
         summary = _summary(_COMPILER_LOCATION.split(text)[0].strip())
-        if isinstance(error, ImportError) and (guess := near_matches.for_import(error)):
-            summary += f".{guess}"
+        if isinstance(error, ImportError):
+            hints = near_matches.for_import(error) + self._other_release(error)
+            summary += f".{hints}" if hints else ""
         elif isinstance(error, AssertionError) and not summary and frames:
             summary = frames[-1].line or ""
         detail = [*traceback.format_list(frames), *traceback.format_exception_only(error)]
@@ -175,6 +176,14 @@ class UserScript:
             for call in self._awaited.pop(module, ()) if importer not in ("torch", "ktui", module) else ():
                 call()
         return original(name, *args, **kwargs)
+
+    def _other_release(self, error: ImportError) -> str:
+        """Returns a sentence that starts with a space, if it is a language that lacks what was imported."""
+        package = (error.name or "").partition(".")[0]
+        if package not in self._languages:
+            return ""
+        release = f"{package} {getattr(sys.modules.get(package), '__version__', '')}".strip()
+        return f" This is {release}: the code may need another release, whose Python --python names."
 
     def _get_code(self, original: Callable[..., Any], loader: Any, name: str) -> Any:
         # Cached bytecode would miss a second save of the same size within one second.

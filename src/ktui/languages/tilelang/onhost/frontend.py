@@ -15,12 +15,13 @@ from tilelang.cache.kernel_cache import KernelCache
 from tilelang.carver.arch.driver import cuda_driver
 from tilelang.jit import JITImpl, JITKernel
 
-from ktui.languages.tilelang.onhost import compiler_warnings
+from ktui.languages.tilelang.onhost import backports, compiler_warnings
 from ktui.languages.tilelang.onhost.capture import Capture
 from ktui.languages.tilelang.onhost.library_state import LIBRARY
 from ktui.languages.tilelang.onhost.rewriting import keep_rewritings
 from ktui.languages.tilelang.onhost.warm_up import warm_up
 from ktui.model.request import TargetSpec
+from ktui.model.run_events import Noted
 from ktui.worker.run.frontend import Frontend
 from ktui.worker.run.patching import wrap
 from ktui.worker.run.script_run import ScriptRun
@@ -41,6 +42,10 @@ class TileLangFrontend(Frontend):
 
     def install(self, run: ScriptRun) -> None:
         Capture(run).install()
+        if backports.IS_NEEDED:
+            run.context.emit(
+                Noted(f"TileLang {self.version} records no source lines, so no row leads to one.")
+            )
         LIBRARY.watch(run)
         if run.request.reuse and not run.request.reuse.is_renewing:
             keep_rewritings(run.builds.store, run.request.reuse.version)
@@ -91,6 +96,8 @@ def _pretend_device(run: ScriptRun) -> None:
     wrap(tilelang.tvm.runtime, "enabled", lambda original, kind: kind == target.runtime or original(kind))
     # Library code asks for the current target while it builds a kernel.
     wrap(tilelang.backend.target, "auto_detect_target", lambda _: target.codegen)
+    if backports.IS_NEEDED:
+        backports.detect_as(target.codegen)
 
     def do_bench(_: Any, fn: Callable[[], Any], *__: Any, quantiles: Any = None, **___: Any) -> Any:
         fn()  # An eager kernel is built by its first call.

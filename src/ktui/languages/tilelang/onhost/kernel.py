@@ -12,6 +12,7 @@ from tilelang import tvm
 
 from ktui.languages.tilelang.onhost import (
     anatomy,
+    backports,
     c_route,
     compiler_warnings,
     compilers,
@@ -168,6 +169,10 @@ class TileLangKernel(HostKernel):
 
     @functools.cached_property
     def simulation(self) -> Simulation:
+        if backports.IS_NEEDED:
+            raise CannotRunError(
+                f"The simulator does not model the kernels of TileLang {tilelang.__version__}."
+            )
         return stages.simulation_of(self.program, self.target, self.outline, self._lowering_history)
 
     def _lowering_history(self) -> list[stages.AfterPass]:

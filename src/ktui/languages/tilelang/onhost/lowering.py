@@ -63,13 +63,13 @@ def compile_for_device(name: str, program: TileProgram, target: TargetSpec, trac
     compilation, split = tracer.compilation, _engine.lower_to_host_device_ir
     tracer.stopped = compilation.checkpoint is not None
 
-    def halves(func: Any, context: Any, **options: Any) -> tuple[Any, ...]:
+    def halves(func_or_mod: Any, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         if compilation.checkpoint:
-            host, device = tvm.ir.load_json(compilation.checkpoint)
-            return host, device, _engine.extrac_params(func), context.target, context.target_host
-        host, device, *rest = split(func, context, **options)
-        compilation.checkpoint = _saved([host, device]) if compilation.is_shown else None
-        return host, device, *rest
+            host, device, *targets = tvm.ir.load_json(compilation.checkpoint)
+        else:
+            host, device, _, *targets = split(func_or_mod, *args, **kwargs)
+            compilation.checkpoint = _saved([host, device, *targets]) if compilation.is_shown else None
+        return host, device, _engine.extrac_params(func_or_mod), *targets
 
     with (
         replaced(_engine, "lower_to_host_device_ir", halves),
@@ -91,10 +91,10 @@ def compile_for_device(name: str, program: TileProgram, target: TargetSpec, trac
     return compiled
 
 
-def _saved(modules: list[Any]) -> str | None:
+def _saved(parts: list[Any]) -> str | None:
     """Returns `None` if they hold something with no serial form."""
     try:
-        text: str = tvm.ir.save_json(tvm.runtime.convert(modules))
+        text: str = tvm.ir.save_json(tvm.runtime.convert(parts))
         tvm.ir.load_json(text)
     except Exception:
         return None
@@ -124,8 +124,9 @@ def _generate_source(
 ) -> tuple[Any, Lowered]:
     context = tvm.transform.PassContext.current()
     # 0.1.16 can mark every line; before it the setting is a switch.
-    is_level = "Bool" not in str(tvm.transform.PassContext.list_configs()[_LINE_DIRECTIVES]).title()
-    config = {**dict(context.config), _LINE_DIRECTIVES: 2 if is_level else True}
+    config, setting = dict(context.config), tvm.transform.PassContext.list_configs().get(_LINE_DIRECTIVES)
+    if setting is not None:
+        config[_LINE_DIRECTIVES] = True if "Bool" in str(setting).title() else 2
     with tvm.transform.PassContext(3, config=config, instruments=tracer.instruments()):
         module = _generate(device_mod, *rest)
     tracer.stopped = True

@@ -7,7 +7,7 @@ import torch
 
 from ktui.model.kernel import NOT_AT_ALL, FaultSearch
 from ktui.model.run_events import KernelSearched
-from ktui.worker.run.adapter.kernel import HostKernel
+from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel
 from ktui.worker.run.device.stand_in import PREVIEW_ELEMENTS
 from ktui.worker.run.provenance.origins import origin_of
 from ktui.worker.run.state import RunState
@@ -44,7 +44,8 @@ def _search(run: RunState, kernel: HostKernel, args: list[Any]) -> None:
     try:
         kernel.search_for_faults([on_host(arg, has_values=True) for arg in args], place_of)
     except Exception as error:
-        kernel.note_search(FaultSearch(gaps=(f"{NOT_AT_ALL}: {run.script.headline(error)}",)))
+        why = str(error) if isinstance(error, CannotRunError) else run.script.headline(error)
+        kernel.note_search(FaultSearch(gaps=(f"{NOT_AT_ALL}: {why}",)))
 
 
 def place_of(output: Any) -> str:
