@@ -27,6 +27,7 @@ _COUNTERS = [
     ("SQ_INSTS_LDS", 9),
 ]
 _TRACE = "".join(exports.kernel_trace_lines(3))
+_OTHER_PROCESS = {"8_kernel_trace": _TRACE}
 _CALLS = (
     "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp\nHIP,go,7,7,1,5,9\n"
 )
@@ -73,18 +74,29 @@ def _ncu_text(data: bytes) -> None:
     use_report(Report(NOWHERE, "nvidia", "ncu", csv_export.parse(decode_text(data))[0]))
 
 
+def _ncu_logs() -> list[bytes]:
+    tagged = "".join(f"[1,0]<stdout>:{line}" for line in exports.NCU_TEXT.splitlines(keepends=True))
+    return [exports.NCU_TEXT.encode(), tagged.encode()]
+
+
 def _rocpd_files() -> list[bytes]:
     return _database(exports.write_rocpd) + _database(lambda path: exports.write_rocpd(path, 4, _COUNTERS))
 
 
 TARGETS = {
-    "ncu-text": Target(_ncu_text, lambda: [exports.NCU_TEXT.encode()]),
+    "ncu-text": Target(_ncu_text, _ncu_logs),
     "nsys-sqlite": Target(_nsys, lambda: _database(exports.write_nsys)),
-    "rocprofv3-trace": _tables(kernel_trace=_TRACE, agent_info=exports.AGENTS, hip_api_trace=_CALLS),
+    "rocprofv3-trace": _tables(
+        kernel_trace=_TRACE, agent_info=exports.AGENTS, hip_api_trace=_CALLS, **_OTHER_PROCESS
+    ),
     "rocprofv3-counters": _tables(
         counter_collection=exports.counter_collection(_COUNTERS), agent_info=exports.AGENTS
     ),
     "rocprofv3-samples": _tables(pc_sampling_stochastic=exports.SAMPLES, kernel_trace=_TRACE),
+    "rocprofv3-json": Target(
+        functools.partial(_amd, ["7_results.json"]),
+        lambda: [exports.results_json(counters).encode() for counters in ((), _COUNTERS)],
+    ),
     "rocpd": Target(functools.partial(_amd, ["results.db"]), _rocpd_files),
     "rocprof-compute": _tables(pmc_perf=_WIDE, sysinfo=_SYSTEM),
     "rocprof-compute-db": Target(

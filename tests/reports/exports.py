@@ -163,6 +163,54 @@ def write_rocpd(path, schema=3, counters=()):
     )
 
 
+def results_json(counters=()):
+    """Returns rocprofv3's JSON of what `kernel_trace_lines(4)` holds, with a host's call and a copy."""
+    gpu = {"cu_count": 304, "num_xcc": 8, "max_engine_clk_fcompute": 2100, "max_waves_per_cu": 32}
+    gpu |= {
+        "id": {"handle": 99},
+        "logical_node_id": 2,
+        "name": "gfx942",
+        "product_name": "AMD Instinct MI300X",
+    }
+    registers = {"arch_vgpr_count": 120, "accum_vgpr_count": 8, "sgpr_count": 32}
+    info = {
+        "agent_id": {"handle": 99},
+        "queue_id": {"handle": 1},
+        "group_segment_size": 32768,
+        "private_segment_size": 0,
+    }
+    info |= {"workgroup_size": {"x": 64, "y": 4, "z": 1}, "grid_size": {"x": 65536, "y": 8, "z": 1}}
+
+    def record(number, start, end, **more):
+        times = {"start_timestamp": start, "end_timestamp": end}
+        return {"size": 1, "correlation_id": {"internal": number}, **times, **more}
+
+    kernels = [
+        record(n, start, end, dispatch_info=info | {"kernel_id": KERNELS.index(name), "dispatch_id": n})
+        for n, name, start, end in dispatches(4)
+    ]
+    names = list(dict(counters))
+    readings = [{"counter_id": {"handle": names.index(name)}, "value": value} for name, value in counters]
+    process = {
+        "metadata": {"command": [SECRET]},
+        "agents": [gpu],
+        "counters": [{"id": {"handle": n}, "name": name} for n, name in enumerate(names)],
+        "strings": {"buffer_records": [{"operations": ["hipLaunchKernel", "MEMORY_COPY_HOST_TO_DEVICE"]}]},
+        "kernel_symbols": [
+            {"kernel_id": n, "formatted_kernel_name": name} | registers for n, name in enumerate(KERNELS)
+        ],
+        "callback_records": {
+            "counter_collection": [{"dispatch_data": kernels[0], "records": readings}] if counters else []
+        },
+        "buffer_records": {
+            "kernel_dispatch": kernels,
+            "hip_api": [record(1, _EPOCH - 900, _EPOCH - 100, thread_id=8)],
+            "memory_copy": [record(9, _EPOCH - 90, _EPOCH, operation=1, dst_agent_id={"handle": 99})],
+        },
+    }
+    return json.dumps({"rocprofiler-sdk-tool": [process]})
+
+
 def write_analysis(path):
     system = {"gpu_model": "MI350", "gpu_arch": "gfx950", "cu_per_gpu": 256}
     metrics = [

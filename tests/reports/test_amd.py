@@ -13,8 +13,11 @@ from ktui.config import Config
 from ktui.model.errors import InputError, SubjectError
 from ktui.model.location import Location
 from ktui.model.report import CaptureOptions
+from ktui.vendors.amd.reports.device import read_system
+from ktui.vendors.amd.reports.metrics import active_units
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
+from ktui.workbench.timeline.opening import open_trace
 from tests.reports import exports
 from tests.support import needs
 
@@ -58,27 +61,53 @@ def test_the_grid_is_in_workgroups_and_occupancy_names_its_limit(load, run):
     assert (launch.figures["theoretical_occupancy_percent"], launch.occupancy_limiters) == (25, ("LDS",))
 
 
-@pytest.mark.parametrize("table", ["2.1_Speed-of-Light", "7.2_Wavefront_Runtime_Stats"])
-def test_metrics_equal_amds_own_tables(bench, load, table):
+# AMD tells these from their namesakes by the table, and gives some as shares of a peak.
+OUR_NAMES = {
+    "12.1": {
+        "Utilization": "LDS Utilization",
+        "Access Rate": "LDS Access Rate",
+        "Bank Conflict Rate": "LDS Bank Conflict Rate",
+        "Theoretical Bandwidth (% of Peak)": "Theoretical LDS Bandwidth",
+    },
+    "12.2": {"LDS Instrs": "LDS", "Bank Conflicts/Access": "LDS Bank Conflicts/Access"},
+    "16.1": {
+        "Hit rate": "vL1D Cache Hit Rate",
+        "Bandwidth": "vL1D Cache BW",
+        "Utilization": "vL1D Utilization",
+        "Coalescing": "vL1D Coalescing",
+    },
+    "17.1": {
+        "Utilization": "L2 Utilization",
+        "Bandwidth": "L2 Cache BW",
+        "Hit Rate": "L2 Cache Hit Rate",
+        "L2-Fabric Write and Atomic BW": "L2-Fabric Write BW",
+    },
+}
+
+
+@pytest.mark.parametrize("table", ["2.1", "7.1", "7.2", "12.1", "12.2", "16.1", "17.1"])
+def test_every_row_of_amds_own_tables(bench, load, table):
     folder = needs.shared_data("rocprof-compute/analysed")
     report = load(folder)
     launches = list(reports.detail_launches(bench, report, report.launches))
-    compared = 0
-    for row in rows_of(folder / f"{table}.csv"):
-        name, per_wave = row["Metric"], "per wave" in row["Unit"]
-        values = [
-            each.metrics[name] / (each.metrics["Total Wavefronts"] if per_wave else 1)
-            for each in launches
-            if name in each.metrics
-        ]
-        if values:
-            compared += 1
-            assert statistics.fmean(values) == pytest.approx(float(row["Avg"]), abs=0.006), name
+    (path,) = folder.glob(f"{table}_*.csv")
+    for row in rows_of(path):
+        name = OUR_NAMES.get(table, {}).get(row["Metric"], row["Metric"])
+
+        def value(metrics, name=name, unit=row["Unit"]):
+            if unit.startswith("Pct") and f"{name}, peak" in metrics:
+                return 100 * metrics[name] / metrics[f"{name}, peak"]
+            return metrics[name] / (metrics["Total Wavefronts"] if "per wave" in unit else 1)
+
+        mean = statistics.fmean(value(each.metrics) for each in launches if name in each.metrics)
+        if name == "Active CUs":
+            simds = statistics.fmean(each.metrics["Busy SIMDs"] for each in launches)
+            mean = active_units(simds, read_system(folder / "sysinfo.csv"))
+        assert mean == pytest.approx(float(row["Avg"]), abs=0.006), name
         if "Peak" in row and (peak := launches[0].metrics.get(f"{name}, peak")):
             # That version of AMD's tool gives the peaks of sparse products for these.
             is_sparse = name.startswith("MFMA") and name.endswith(("16)", "Int8)"))
             assert peak * (2 if is_sparse else 1) == pytest.approx(float(row["Peak"])), name
-    assert compared == {"2": 30, "7": 6}[table[0]]
 
 
 def test_figures_are_amds_metrics_and_findings_use_amds_words(load):
@@ -107,6 +136,68 @@ def test_each_layout_of_a_workload(load):
     assert long.launches[0].levels[0].read_bytes == pytest.approx(8 * 2**20, rel=0.01)
     assert wide.launches[0].levels[0].read_bytes is None, "the size of gfx950's requests was not counted"
     assert rounded.launches[0].duration_ns is None and "rounded" in rounded.notes[0]
+
+
+def test_coalescing_idle_matrix_cores_and_the_rates_of_caches(load, tmp_path):
+    copy = load(needs.shared_data("rocprof-compute/mi300x_long")).launches[0]
+    statuses = {check.analyzer: check.status for check in reports.analyze(copy).checks}
+    # AMD's own Coalescing is at its floor of 25% for this plain copy of doubles.
+    assert (statuses["coalescing"], statuses["tensor-cores"]) == ("passed", "passed")
+    assert copy.levels[2].bytes_per_second == pytest.approx(2 * 16384 * 16 * 128 / copy.duration_ns * 1e9)
+    counters = dict.fromkeys(
+        (f"SQ_INSTS_VALU_{op}_F{n}" for op in ("ADD", "MUL", "FMA", "TRANS") for n in (16, 32)), 0
+    )
+    counters |= {"SQ_INSTS_VALU_FMA_F32": 8000, "SQ_INSTS": 20_000, "SQ_INSTS_VMEM": 1000, "SQ_INSTS_LDS": 0}
+    counters |= {"GRBM_GUI_ACTIVE": 1e5, "SQ_VALU_MFMA_BUSY_CYCLES": 0, "FETCH_SIZE": 10}
+    (tmp_path / "agent_info.csv").write_text(exports.AGENTS)
+    text = exports.counter_collection([*counters.items(), ("TCP_TOTAL_CACHE_ACCESSES_sum", 64_000)])
+    (tmp_path / "counter_collection.csv").write_text(text)
+    assert [finding.title for finding in reports.analyze(load(tmp_path).launches[0]).problems] == [
+        "Uncoalesced global accesses: at least 4.0× the ideal cache lines",
+        "Matrix cores are idle in what looks like a matrix product",
+    ]
+
+
+def test_json_gives_what_the_tables_give(bench, load, run, tmp_path_factory):
+    folder, text = tmp_path_factory.mktemp("json"), exports.results_json()
+    (folder / "7_results.json").write_text(text)
+    assert load(folder).launches == load(run).launches
+    (folder / "packed.json.gz").write_bytes(gzip.compress(text.encode()))
+    timeline = open_trace(bench, Location(str(folder / "packed.json.gz"))).timeline
+    assert [site.text for site in timeline.sites[2:]] == ["MEMORY_COPY_HOST_TO_DEVICE", "hipLaunchKernel"]
+    assert (len(timeline.events), len(timeline.links)) == (6, 1)
+    (folder / "counted.json").write_text(exports.results_json(CONFLICTS))
+    assert load(folder / "counted.json").launches[0].figures["shared_ratio"] == 4
+    (folder / "cut.json").write_text(text[: text.index('"dispatch_id": 4')])
+    assert (len(load(folder / "cut.json").launches), load(folder / "cut.json").partial) == (
+        3,
+        "cut.json is truncated.",
+    )
+    for name, bad, cause in (
+        ("a", text[:300], "truncated before"),
+        ("b", text.replace("65536", '"x"'), "damaged"),
+    ):
+        (folder / f"{name}.json").write_text(bad)
+        with pytest.raises(InputError, match=cause):
+            load(folder / f"{name}.json")
+
+
+def test_a_folder_is_one_run_and_says_what_it_leaves_unread(bench, tmp_path):
+    def read():
+        return reports.load_report(bench, Location(str(tmp_path)))
+
+    (tmp_path / "stats_ui_output_agent_1_dispatch_1.csv").write_text("CodeObj,Vaddr\n")
+    exports.write_rocpd(tmp_path / "1_results.db")
+    assert len(read().launches) == 4
+    for process, start in ((2, 10**12), (3, 10**12 + 10**6)):
+        exports.write_kernels(tmp_path / f"{process}_kernel_trace.csv", [("k", 100, 1)], start)
+    assert read().notes[0].endswith("one run: 2_kernel_trace.csv, 3_kernel_trace.csv.")
+    assert (len(read().launches), read().notes[-1]) == (2, "Also here, and not read: 1_results.db.")
+    exports.write_kernels(tmp_path / "4_kernel_trace.csv", [("k", 100, 1)], 10**12 + 3 * 10**9)
+    for opening in (read, lambda: open_trace(bench, Location(str(tmp_path)))):
+        with pytest.raises(InputError, match="several runs, 3 s apart"):
+            opening()
+    assert len(reports.load_report(bench, Location(str(tmp_path)), is_one_run=True).launches) == 3
 
 
 def test_an_analysis_database(load):

@@ -102,10 +102,10 @@ def test_the_runtimes_fill_is_no_comparison_and_mangled_names_are_read(load, tmp
 
     old = trace("_Z4gemmILi64EDF16bEvPT0_")
     assert reports.diff_reports(old, trace("other")).compared_nothing
-    assert reports.find_launch(old).kernel == "void gemm<64, __bf16>(__bf16*)"
+    assert reports.find_launch(old).kernel == "void gemm<64, std::bfloat16_t>(std::bfloat16_t*)"
     assert [finding.id for finding in reports.analyze(old.launches[0]).findings] == ["runtime-kernel"]
     said = reports.diff_summary(reports.diff_reports(old, trace("_Z4gemmILi128EDF16_EvPT0_.kd")))
-    assert "Paired gemm<64, __bf16> with gemm<128, _Float16>" in said
+    assert "Paired gemm<64, bfloat16_t> with gemm<128, _Float16>" in said
 
 
 @pytest.mark.parametrize(

@@ -179,3 +179,29 @@ def test_a_gpu_without_tensor_cores_is_not_told_to_use_them(load):
     for device, told in (("NVIDIA GeForce GTX 1660 SUPER", False), ("Tesla T4", True)):
         again = complete(replace(product, device=device), product.metrics)
         assert ("unused-tensor-cores" in [each.id for each in reports.analyze(again).findings]) == told
+
+
+def _found(**figures):
+    slow = {"compute_percent": 20, "memory_percent": 30, "blocks": 4000, "multiprocessors": 100, "waves": 9}
+    return {finding.id: finding for finding in reports.analyze(launch(**slow | figures)).findings}
+
+
+def test_advice_fits_what_the_kernel_uses_and_agrees_with_itself():
+    stalls = (Stall("short scoreboard", 50, "shared"),)
+    assert "special functions" in _found(stalls=stalls, shared_percent=0.01)["stall"].action
+    assert "wider shared-memory" in _found(stalls=stalls, shared_percent=30)["stall"].action
+    spilling = {"local_bytes": 1e6, "registers_per_thread": 128, "occupancy_limits": {"registers": 2}}
+    low, high = (_found(**spilling, theoretical_occupancy_percent=percent) for percent in (25, 50))
+    assert all(low[each].action.startswith("Keep fewer values") for each in ("local-memory", "low-occupancy"))
+    assert "allow more" not in low["local-memory"].action and "allow more" in high["local-memory"].action
+    assert "small-grid" in _found(blocks=8) and "small-grid" not in _found(
+        blocks=8, name="ncclDevKernel_Generic"
+    )
+
+
+def test_a_tail_counts_as_far_as_occupancy_shows_it():
+    tail = {"waves": 1.12, "occupancy_limits": {"warps": 8}, "theoretical_occupancy_percent": 100}
+    graded = [
+        _found(**tail, achieved_occupancy_percent=percent)["tail-wave"].severity for percent in (79, 97)
+    ]
+    assert graded == ["warning", "info"] and "tail-wave" in _found(**tail, compute_percent=77)

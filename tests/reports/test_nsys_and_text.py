@@ -1,6 +1,7 @@
 """Nsight Systems' recordings, and what ncu prints."""
 
 import contextlib
+import re
 import sqlite3
 import sys
 
@@ -115,6 +116,54 @@ def test_ncus_text_among_a_programs_lines(bench, load, tmp_path, chatter):
     assert reports.analyze(scale).findings[0].title == "Small grid: 16 blocks for 132 multiprocessors"
     (rule,) = scale.details.rules
     assert rule.estimate.startswith("88%") and rule.message.endswith("device, so launch more blocks.")
+
+
+def _tagged(*prefixes):
+    return "".join(f"{prefix}{line}" for line in exports.NCU_TEXT.splitlines(True) for prefix in prefixes)
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        (_tagged("[1,0]<stdout>:", "[1,1]<stdout>:"), 2),
+        (_tagged(" 9: ", "10: "), 2),
+        (
+            "".join(
+                f"2025-01-02T03:04:{n:02}.5Z {line}" for n, line in enumerate(_tagged("").splitlines(True))
+            ),
+            1,
+        ),
+        ("the program talks\n" * 5000 + exports.NCU_TEXT, 1),
+        (re.sub(r"(?m)^(?=  +(?:Dur|void|Sec|---))", "step 3 ...", exports.NCU_TEXT), 1),
+    ],
+    ids=["mpirun", "srun", "clock", "late", "unfinished lines"],
+)
+def test_ncus_text_as_launchers_and_programs_leave_it(bench, load, tmp_path, text, runs):
+    (tmp_path / "log").write_text(text)
+    report = load(tmp_path / "log")
+    whole = [("void ns::scale<4>(float *, int)", 777_950), ("add(float*)", 1_500_000)]
+    assert [(each.kernel, each.duration_ns) for each in report.launches] == whole * runs
+    assert (
+        not report.partial
+        and len(reports.detail_launch(bench, report, report.launches[0]).details.metrics) == 5
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "loss"),
+    [
+        ("step 1", '==PROF== Profiling "k": 0%....50%....100% - 8 passes\n' * 3, "profiled 3 launches"),
+        ("step 1", "==ERROR== LaunchFailed\n", "an error: LaunchFailed"),
+        (
+            "    Duration      ",
+            "    Elapsed Cycles                cycle           14\n    Durstep 3\nation",
+            "broke the row",
+        ),
+    ],
+)
+def test_what_ncus_text_has_lost_is_said(load, tmp_path, old, new, loss):
+    (tmp_path / "log").write_text(exports.NCU_TEXT.replace(old, new))
+    assert loss in load(tmp_path / "log").partial
 
 
 def test_ncus_text_cut_inside_a_number_or_with_no_metrics(load, tmp_path):

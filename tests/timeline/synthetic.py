@@ -41,12 +41,24 @@ def dump(path, document):
 
 
 def write_trace(
-    folder, waves=2, iterations=3, unroll=1, body=BODY, clock_samples=2, seed=None, version="3.0.0"
+    folder,
+    waves=2,
+    iterations=3,
+    unroll=1,
+    body=BODY,
+    clock_samples=2,
+    seed=None,
+    version="3.0.0",
+    kernel="kernel",
+    gap=0,
 ):
-    """Each wave runs the same loop in a slot of its own. With `seed`, stalls vary."""
+    """Each wave runs the same loop in a slot of its own. With `seed`, stalls vary.
+
+    `gap` cycles pass before each instruction.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     program = [*body * unroll, BRANCH]
-    rows = [["; kernel", 0, 0, "kernel()", 1, 4096, 0, 0, 0, 0]]
+    rows = [[f"; {kernel}", 0, 0, "kernel()", 1, 4096, 0, 0, 0, 0]]
     for row, (text, *_) in enumerate(program, 1):
         rows.append([text, 0, row, f"/src/kernel.py:{10 + (row - 1) % 7}", 1, 4092 + 4 * row, 0, 0, 0, 0])
     dump(folder / "code.json", {"code": rows, "version": version})
@@ -58,7 +70,7 @@ def write_trace(
             extra = 4 * random.integers(0, 8, len(stall)) * (stall > 0)
             stall, duration = stall + extra, duration + extra
         begin = 100_000 + 4 * wave
-        time = begin + duration.cumsum() - duration
+        time = begin + (duration + gap).cumsum() - duration
         end, simd, slot = int(time[-1] + duration[-1]), wave % 4, wave // 4
         name = f"se0_sm{simd}_sl{slot}_wv0.json"
         # Real files hold about one run of states for every two instructions.

@@ -9,8 +9,15 @@ from hypothesis import strategies as st
 
 from ktui.analysis.timeline.columns import Columns
 from ktui.analysis.timeline.stretches import Stretches
+from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.model.task import Task
+from ktui.model.text import plain_text
 from ktui.model.timeline import Site
 from ktui.vendors.amd.traces.matrix import matrix_cycles
+from ktui.workbench.timeline import verdicts, wording
+from ktui.workbench.timeline.opening import open_trace
+from ktui.workbench.timeline.pairs import open_pairs
 from ktui.workbench.timeline.study import study_trace
 from tests.reports import exports
 from tests.support import needs
@@ -42,6 +49,60 @@ def test_the_verdict_of_a_loop_worked_out_by_hand(ktui, tmp_path):
     assert found["matrix_queue_cycles"] + sum(found["stall_by_cause"].values()) == found["stall_cycles"]
     assert not any("mfma" in each["text"] for each in found["hotspots"])
     assert ktui("trace", tmp_path, "--range", "0:270", "--json").json["matrix"]["busy_cycles"] == 0
+
+
+def test_cycles_with_no_instruction_under_way_count_in_every_share(read, tmp_path):
+    """A turn now takes 292 + 8 × 100 cycles. The unit works for 8 of the MFMA's cycles and 8 of a gap."""
+    timeline = read(write_trace(tmp_path, gap=100))
+    waits = study_trace(timeline).matrix.whole.waits
+    assert (waits["issue gaps"], waits["memory wait"]) == (792 / 1076, 200 / 1076)
+    assert "23% stalled" in plain_text(wording.headline(timeline)[0])
+
+
+def test_folders_open_and_compare_by_the_users_kernels(bench, ktui, tmp_path):
+    def run(name, *dispatches):
+        for number, (kernel, iterations) in enumerate(
+            [("__amd_rocclr_fillBufferAligned", 1), *dispatches], 1
+        ):
+            write_trace(
+                tmp_path / name / f"ui_output_agent_1_dispatch_{number}", 1, iterations, kernel=kernel
+            )
+        return Location(str(tmp_path / name))
+
+    old, new = (
+        run("old", ("_Z4gemmILi64EEvPf", 3), ("add", 1)),
+        run("new", ("add", 2), ("_Z4gemmILi64EEvPf", 3)),
+    )
+    assert wording.title(open_trace(bench, old).timeline) == "gemm<64> · ui_output_agent_1_dispatch_2"
+    assert open_trace(bench, new, part="gemm").part.endswith("_3")
+    outcome = ktui("diff", old.path, new.path, "--threshold", "5", "--json")
+    compared = [
+        (each["after"]["kernel"], each["regressed"]) for each in (outcome.json, *outcome.json["others"])
+    ]
+    assert (outcome.status, compared) == (1, [("void gemm<64>(float*)", False), ("add", True)])
+    ((_, renamed),) = open_pairs(bench, run("a", ("naive", 1)), run("b", ("tiled", 1)), Task()).pairs
+    assert renamed.timeline.facts["kernel"] == "tiled"
+    with pytest.raises(InputError, match=r"in common\. Before: gemm<64>, add\. After: other"):
+        open_pairs(bench, old, run("c", ("other", 1)), Task())
+    cut = write_trace(tmp_path / "cut", kernel="add", iterations=1)
+    (cut / "se0_sm1_sl0_wv0.json").unlink()
+    outcome = ktui("diff", new.path, cut, "--threshold", "5")
+    assert outcome.status == 2 and "may hide a regression" in outcome.stderr
+
+
+def test_filler_is_no_loss_a_gap_can_be_found_and_a_pointer_is_named(read, tmp_path):
+    kernels = [
+        {"ph": "X", "cat": "kernel", "name": "_Z3addPf", "ts": at, "dur": 5}
+        for at in (0, 2_512_340, 2_512_370)
+    ]
+    (tmp_path / "t.json").write_text(json.dumps({"schemaVersion": 1, "traceEvents": [{}, *kernels]}))
+    timeline = read(tmp_path / "t.json")
+    assert not timeline.losses
+    assert verdicts.gap_table(timeline, study_trace(timeline).gpu, 5)[2][1::2] == ["2,512,345.000 µs", "add"]
+    for name in ("a.sqlite", "a.json"):
+        (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
+        with pytest.raises(InputError, match="LFS pointer"):
+            read(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["gfx950_flash_attn", "gfx950_hgemm_splitk"])

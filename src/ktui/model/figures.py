@@ -40,6 +40,7 @@ _TABLE = (
     Figure("passes", "Replay passes", "", "Device"),
     Figure("global_ratio", "Global sectors over ideal", "×", "Accesses", "lower"),
     Figure("global_sectors", "Global sectors", "", "Accesses", "lower"),
+    Figure("lines_per_access", "Cache lines per global access", "", "Accesses", "lower"),
     Figure("bulk_copy_bytes", "Bulk copies", "B", "Accesses"),
     Figure("shared_ratio", "Shared wavefronts over ideal", "×", "Accesses", "lower"),
     Figure("shared_wavefronts", "Shared wavefronts", "", "Accesses", "lower"),
@@ -52,6 +53,7 @@ _TABLE = (
     Figure("instructions", "Executed", "", "Instructions", "lower"),
     Figure("active_threads", "Threads at work per warp", "", "Instructions", "higher"),
     Figure("load_instructions", "Global and shared loads", "", "Instructions"),
+    Figure("memory_instructions", "Global and shared accesses", "", "Instructions"),
     Figure("local_instructions", "Local loads and stores", "", "Instructions", "lower"),
     Figure("spill_instructions", "Register spills and fills", "", "Instructions", "lower"),
     Figure("float_instructions", "fp32 and fp16 arithmetic", "", "Instructions"),
@@ -85,6 +87,7 @@ def launch_figures(launch: Launch) -> dict[Figure, float]:
             ("percent", "throughput", "%", level.percent),
             ("read_bytes", "read", "B", level.read_bytes),
             ("written_bytes", "written", "B", level.written_bytes),
+            ("bytes_per_second", "rate", "B/s", level.bytes_per_second),
             ("hit_percent", "hit rate", "%", level.hit_percent),
         ):
             found[Figure(f"level.{level.name}.{key}", f"{level.name} {label}", unit, "Memory levels")] = value

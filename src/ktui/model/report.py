@@ -40,6 +40,8 @@ class MemoryLevel:
     read_bytes: float | None = None
     written_bytes: float | None = None
     hit_percent: float | None = None
+    bytes_per_second: float | None = None
+    """Where the profiler gives the rate, and does not tell reads from writes."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from ktui.storage.folders import cache_folder
 from ktui.worker.jobs.renaming import replacing
 
 SIZE_LIMIT = 4 * 2**30
-_MAGIC = b"ktuiTL05"
+_MAGIC = b"ktuiTL06"
 _TRAILER = struct.Struct("<Q8s")
 _ALIGNMENT = 64
 _COPIED_ITEMS = 2**22

@@ -30,8 +30,12 @@ _Mark = tuple[Key, int, Event]
 def read_chrome(name: str, file: ChromeFile, dialect: Dialect, task: Task) -> Timeline:
     gathered, losses = file.gathered, []
     labels = _Labels(gathered.others)
-    timed = [other for other in gathered.others if other[0].phase != "M" and other[1] != NO_TIME]
-    untimed = gathered.untimed + sum(key.phase != "M" for key, _, _ in gathered.others) - len(timed)
+    # Some writers pad their list with `{}`, which is no event.
+    marks = [
+        other for other in gathered.others if other[0].phase != "M" and (other[0].phase or other[0].name)
+    ]
+    timed = [mark for mark in marks if mark[1] != NO_TIME]
+    untimed = gathered.untimed + len(marks) - len(timed)
     unopened, unfinished = _pair_marks(gathered, timed, dialect)
     if not len(gathered.span_key):
         raise InputError(

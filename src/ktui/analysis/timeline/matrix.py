@@ -10,7 +10,7 @@ from ktui.analysis.timeline.loops import Loop
 from ktui.analysis.timeline.stretches import Stretches
 from ktui.analysis.timeline.totals import Range
 from ktui.model.task import Task
-from ktui.model.timeline import Array, Lane, Timeline
+from ktui.model.timeline import Array, Lane, Site, Timeline, Wave
 
 _STUDIED_LOOPS = 32
 
@@ -45,15 +45,16 @@ def matrix_use(
         units[lane.group].append(lane)
     loops = loops[:_STUDIED_LOOPS]
     by_unit, looped = {}, np.zeros((len(loops), 2), np.int64)
-    idle_in_ranges, idle_anywhere = np.zeros((2, len(timeline.sites)))
+    idle_in_ranges, idle_anywhere = np.zeros((2, 2, len(timeline.sites)))
     for name, lanes in units.items():
         task.check()
         working = _working(timeline, lanes, cycles)
-        lives = [(wave.begin, wave.end) for wave in timeline.waves if timeline.lanes[wave.lane].group == name]
+        waves = [wave for wave in timeline.waves if timeline.lanes[wave.lane].group == name]
+        lives = [(wave.begin, wave.end) for wave in waves]
         live = Stretches(*np.array(lives, np.int64).reshape(-1, 2).T).within(ranges)
-        idle = _idle_time(timeline, lanes, working, ranges)
+        idle = _idle_time(timeline, lanes, waves, working, ranges)
         idle_in_ranges += idle
-        idle_anywhere += _idle_time(timeline, lanes, working, ()) if ranges else idle
+        idle_anywhere += _idle_time(timeline, lanes, waves, working, ()) if ranges else idle
         by_unit[name] = Use(working.shared_with(live), live.length, _shares(timeline, idle))
         for counts, loop in zip(looped, loops, strict=True):
             event = loop.iterations["event"]
@@ -88,28 +89,42 @@ def _working(timeline: Timeline, lanes: Sequence[Lane], cycles: Array) -> Stretc
 
 
 def _idle_time(
-    timeline: Timeline, lanes: Sequence[Lane], working: Stretches, ranges: Sequence[Range]
+    timeline: Timeline,
+    lanes: Sequence[Lane],
+    waves: Sequence[Wave],
+    working: Stretches,
+    ranges: Sequence[Range],
 ) -> Array:
-    """Returns the cycles that waves spent at each site while the unit was idle."""
-    events, idle = timeline.events, np.zeros(len(timeline.sites))
+    """Returns the cycles that waves spent while the unit was idle: at each site, and in the gap before it."""
+    events, idle = timeline.events, np.zeros((2, len(timeline.sites)))
+    births = np.array([(wave.first, wave.begin) for wave in waves if wave.stop > wave.first], np.int64)
+    firsts, begins = births.reshape(-1, 2).T
     for lane in lanes:
-        part = slice(lane.first, lane.stop)
+        part, own = slice(lane.first, lane.stop), (firsts >= lane.first) & (firsts < lane.stop)
+        start = events.start[part]
+        end = start + timeline.coverage.shown[part]
+        free_from = np.roll(end, 1)
+        free_from[firsts[own] - lane.first] = begins[own]
         for low, high in ranges or [(timeline.begin, timeline.end)]:
-            start = np.clip(events.start[part], low, high)
-            end = np.clip(events.start[part] + timeline.coverage.shown[part], low, high)
-            free = end - start - (working.before(end) - working.before(start))
-            idle += np.bincount(events.site[part], free, len(idle))
+            edges = (np.clip(times, low, high) for times in (np.minimum(free_from, start), start, end))
+            to_gap, to_start, to_end = (times - working.before(times) for times in edges)
+            for counts, cycles in zip(idle, (to_end - to_start, to_start - to_gap), strict=True):
+                counts += np.bincount(events.site[part], cycles, len(counts))
     return idle
 
 
 def _shares(timeline: Timeline, idle: Array, rows: range | None = None) -> dict[str, float]:
     totals: Counter[str] = Counter()
-    for row in np.flatnonzero(idle).tolist():
-        site, time = timeline.sites[row], int(idle[row])
-        if rows is not None and row not in rows:
-            continue
-        if site.kind == "wait":
-            totals[site.cause] += time
-        elif site.pipe:  # The end of a wave has none, and nothing more to give the unit.
-            totals["matrix issue" if site.kind == "tensor" else f"{site.pipe} work"] += time
+    for row in np.flatnonzero(idle.any(axis=0)).tolist():
+        if rows is None or row in rows:
+            totals[_activity(timeline.sites[row])] += int(idle[0, row])
+            totals["issue gaps"] += int(idle[1, row])
     return {cause: time / totals.total() for cause, time in totals.most_common() if time}
+
+
+def _activity(site: Site) -> str:
+    if site.kind == "wait":
+        return site.cause
+    if site.kind == "tensor":
+        return "matrix issue"
+    return f"{site.pipe} work" if site.pipe else site.cause or "other work"

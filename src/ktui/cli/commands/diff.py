@@ -6,6 +6,7 @@ from ktui.cli.options import force_option, json_option, with_bench
 from ktui.model.errors import InputError
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds import describe_kind, kind_of, probe, recognised_kind
+from ktui.workbench.files.kinds.report import is_long_text
 from ktui.workbench.share.within import pair_within
 
 _COMPARABLE = ("report", "binary", "trace")
@@ -46,7 +47,9 @@ def command(
     """
     before, after = pair_within(bench, bench.locate(a), bench.locate(b))
     probes = [probe(bench, location) for location in (before, after)]
-    kinds = [kind_of(found) for found in probes]
+    kinds = [
+        "report" if is_long_text(each) and not recognised_kind(each) else kind_of(each) for each in probes
+    ]
     # What nothing recognises counts as a binary: let the other side's reader say what is wrong with it.
     kind = next((kind for kind in kinds if kind in ("report", "trace")), kinds[0])
     for location, found, own in zip((before, after), probes, kinds, strict=True):

@@ -181,7 +181,9 @@ def _print(trace: "OpenTrace", study: "Study", top: int) -> None:
     print_text(f"{wording.title(timeline)}  {trace.location}")
     show(wording.headline(timeline, verdict=verdicts.verdict(study))[: 1 if timeline.losses else 2])
     _print_verdict_tables(study, top)
-    others = [("Also here", ", ".join(p for p in trace.parts[:_TEXT_ROWS] if p != trace.part))]
+    labels = trace.labels
+    parts = (f"{p} ({labels[p]})" if p in labels else p for p in trace.parts[:_TEXT_ROWS] if p != trace.part)
+    others = [("Also here", ", ".join(parts))]
     show(
         [
             [],

@@ -1,11 +1,15 @@
 """`ktui diff` of two traces: how their hotspots changed."""
 
-from ktui.analysis.timeline.compare import compare, compared
+from collections.abc import Sequence
+
+from ktui.analysis.timeline.compare import Change, compare, compared
 from ktui.cli.output import print_json, print_table, print_text, progress_task
+from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.workbench.bench import Bench
 from ktui.workbench.timeline import wording
-from ktui.workbench.timeline.opening import open_trace
+from ktui.workbench.timeline.opening import OpenTrace
+from ktui.workbench.timeline.pairs import open_pairs
 from ktui.workbench.timeline.records import comparison_record
 
 _TEXT_ROWS = 25
@@ -13,15 +17,39 @@ _TEXT_WIDTH = 80
 
 
 def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_json: bool) -> int:
-    """Fails only with a `threshold`, if the second trace is longer by more than that percentage."""
+    """Fails only with a `threshold`, if a second trace is longer by more than that percentage."""
     with progress_task() as task:
-        before, after = (open_trace(bench, location, task=task).timeline for location in (a, b))
-    changes = compare(before, after)
-    old, new = (timeline.span or int(timeline.totals.latency.sum()) for timeline in (before, after))
-    regressed = threshold is not None and new > old * (1 + threshold / 100)
+        found = open_pairs(bench, a, b, task)
+    records = []
+    for first, second in found.pairs:
+        before, after = first.timeline, second.timeline
+        changes = compare(before, after)
+        old, new = (timeline.span or int(timeline.totals.latency.sum()) for timeline in (before, after))
+        regressed = threshold is not None and new > old * (1 + threshold / 100)
+        records.append(comparison_record(before, after, changes) | {"regressed": regressed})
+        if not as_json:
+            _print(first, second, changes)
+            print_text(f"The second trace is more than {threshold:g}% longer.\n" if regressed else "")
     if as_json:
-        print_json(comparison_record(before, after, changes) | {"regressed": regressed})
-        return int(regressed)
+        alone = {"only_before": found.only_before, "only_after": found.only_after}
+        print_json(records[0] | {"others": records[1:], **alone})
+    for side, kernels in () if as_json else (("before", found.only_before), ("after", found.only_after)):
+        if kernels:
+            print_text(f"Only {side}: {', '.join(kernels)}")
+    if any(record["regressed"] for record in records):
+        return 1
+    partial = [second for _, second in found.pairs if second.timeline.losses]
+    if threshold is not None and partial:
+        cause = f"{partial[0].location} is partial, so it may hide a regression."
+        raise InputError(cause, partial[0].timeline.losses[0])
+    return 0
+
+
+def _print(first: OpenTrace, second: OpenTrace, changes: Sequence[Change]) -> None:
+    before, after = first.timeline, second.timeline
+    for side, trace in (("Before", first), ("After", second)):
+        among = f", one of {len(trace.parts)} in {trace.location.name}" if len(trace.parts) > 1 else ""
+        print_text(f"{side:<7}{wording.title(trace.timeline)}{among}")
     print_text(
         wording.comparison(before, after, len(changes)) + (f", in {after.unit}" if after.unit != "ns" else "")
     )
@@ -40,6 +68,3 @@ def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_
             rows,
             (0, 1, 2),
         )
-    if regressed:
-        print_text(f"The second trace is more than {threshold:g}% longer.")
-    return int(regressed)

@@ -27,6 +27,8 @@ class ReportFile:
     """The compressed file that this one is a copy from."""
     cut: bool = False
     """That file is cut off or damaged, and this is what survives."""
+    is_one_run: bool = False
+    """All the files of this folder are known to come from one run."""
 
     @property
     def location(self) -> Location:
@@ -44,6 +46,10 @@ class Reports(Feature, ABC):
     def holds(self, probe: Probe) -> bool:
         """Returns whether `read` finds a report there when asked to, as in a folder that opens as a trace."""
         return self.recognises(probe)
+
+    def finds_in(self, log: str) -> bool:
+        """Returns whether `read` finds a report in a long text, whose start shows none."""
+        return False
 
     def activity(self, file: ReportFile, task: Task) -> "Activity | None":
         """Returns the whole program's events, if the file says when each of them ran."""

@@ -63,6 +63,14 @@ class Traces(Feature):
         """Returns the traces below a folder, but for Chrome-format files."""
         return []
 
+    def kernel_names(self, parts: Sequence[TracePart], host: "Host", task: Task) -> list[str]:
+        """Returns the kernel of each part, or an empty name where only reading the part would tell."""
+        return [""] * len(parts)
+
+    def is_runtimes(self, kernel: str) -> bool:
+        """Returns whether the runtime launches that kernel itself, for a copy or a fill."""
+        return False
+
     def explain_absence(self, folder: Probe) -> InputError | None:
         """Says why a folder that the vendor's tool wrote holds no trace, if it can tell."""
         return None

@@ -149,7 +149,11 @@ class _Run:
         self._captured.append(captured.path)
         try:
             report = load_report(
-                self._bench, Location(captured.path, self._host.name), self.task, metrics=stage.counters
+                self._bench,
+                Location(captured.path, self._host.name),
+                self.task,
+                metrics=stage.counters,
+                is_one_run=True,
             )
         except InputError as error:
             cause = " ".join(("No kernels were profiled.", *captured.notes, error.cause))

@@ -18,16 +18,17 @@ from ktui.model.figures import FIGURES
 from ktui.model.finding import Analysis
 from ktui.model.kernel_names import bare_name
 from ktui.model.location import LOCAL, Location
+from ktui.model.probe import Probe
 from ktui.model.report import Details, Hotspot, Launch, Report, SourceLine
 from ktui.model.task import Task
-from ktui.storage.files import read_bytes
+from ktui.storage.files import read_bytes, read_text
 from ktui.vendors.features.reports import ReportFile, Reports
 from ktui.vendors.registry import features, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.demangling import signatures
 from ktui.workbench.files.documents import read_document
 from ktui.workbench.files.kinds import probe, recognised_kind, where_it_belongs
-from ktui.workbench.files.kinds.report import is_packed, is_saved
+from ktui.workbench.files.kinds.report import is_long_text, is_packed, is_saved
 from ktui.workbench.files.watching import take_stamps
 from ktui.workbench.reports import saved
 from ktui.workbench.reports.analyzing import analyze
@@ -44,14 +45,20 @@ _SOURCE_FILE = re.compile(r"^[^\0]*\.(?:py|cu|cuh|h|hpp|cpp|cc|inl|hip)$", re.IG
 
 
 def load_report(
-    bench: Bench, location: Location, task: Task | None = None, *, metrics: Sequence[str] = ()
+    bench: Bench,
+    location: Location,
+    task: Task | None = None,
+    *,
+    metrics: Sequence[str] = (),
+    is_one_run: bool = False,
 ) -> Report:
     """The launches and their figures. A truncated file gives those that survive, and sets `partial`.
 
     `metrics` names raw metrics to put in each launch's `metrics`, besides those that analyzers need.
+    `is_one_run` says that all the files of a folder belong together, as those of a capture do.
     """
     task = task or Task()
-    file = _report_file(bench, location, task)
+    file = replace(_report_file(bench, location, task), is_one_run=is_one_run)
     stamp = _stamp(bench, file.location)
     if is_saved(file.probe):
         data = read_bytes(bench.fetch(Location(file.probe.path, file.host.name), task))
@@ -62,7 +69,7 @@ def load_report(
                 report = replace(report, launches=tuple(corrected))
     else:
         needed = {key for analyzer in all_analyzers() for key in analyzer.needs} - FIGURES.keys()
-        report = _reader(file).read(file, sorted(needed.union(metrics)), task)
+        report = _reader(file, task).read(file, sorted(needed.union(metrics)), task)
     if not report.launches:
         why = report.partial or (_CUT if file.cut else "The capture profiled nothing. Make it again.")
         raise InputError(f"{location} holds no launches.", why)
@@ -117,7 +124,7 @@ def detail_launches(
         )
         return
     reader = find_vendor(report.vendor).feature(Reports)
-    for index, details in reader.details(file, list(pending), disassemble, task):
+    for index, details in reader.details(replace(file, is_one_run=True), list(pending), disassemble, task):
         yield _attributed(pending[index], _borrow_sources(bench, report.location, details))
 
 
@@ -262,9 +269,20 @@ def _stamp(bench: Bench, location: Location) -> str | None:
     return take_stamps(bench, location.host, [location.path])[location.path]
 
 
-def _reader(file: ReportFile) -> Reports:
+def refuse_pointer(found: Probe, location: Location) -> None:
+    if found.head.startswith(b"version https://git-lfs"):
+        raise InputError(
+            f"{location} is a Git LFS pointer, not the file itself.", "Fetch it with `git lfs pull`."
+        )
+
+
+def _reader(file: ReportFile, task: Task) -> Reports:
     for reader in features(Reports):
         if reader.holds(file.probe):
+            return reader
+    refuse_pointer(file.probe, file.location)
+    for reader in features(Reports) if is_long_text(file.probe) else ():
+        if reader.finds_in(read_text(file.host.fetch(file.probe.path, task))):
             return reader
     head, what = file.probe.head, "is not a profiler's report"
     if file.probe.is_folder:
@@ -273,12 +291,8 @@ def _reader(file: ReportFile) -> Reports:
         what = "is an SQLite file without the tables of nsys, rocprofv3 or rocprof-compute"
     elif not head.strip():
         what = "is empty"
-    elif file.probe.suffix == ".csv" and not head.startswith(b"version https://git-lfs"):
+    elif file.probe.suffix == ".csv":
         what = "is a table without the columns of a profiler's: a kernel's name, with its ID, time or grid"
-    elif head.startswith(b"version https://git-lfs"):
-        raise InputError(
-            f"{file.location} is a Git LFS pointer, not the report.", "Fetch it with `git lfs pull`."
-        )
     is_other = recognised_kind(file.probe) not in (None, "report")
     formats = "ktui reads what ncu, nsys, rocprofv3, rocprof-compute and msprof write, and .ktui-profile."
     raise InputError(f"{file.location} {what}.", where_it_belongs(file.probe) if is_other else formats)

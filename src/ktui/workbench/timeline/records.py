@@ -23,6 +23,7 @@ def trace_record(trace: OpenTrace, study: Study, top: int | None = None) -> dict
         "name": timeline.name,
         "part": trace.part,
         "parts": list(trace.parts),
+        "part_kernels": dict(trace.kernels),
         "source": timeline.origin,
         "evidence": timeline.evidence,
         "unit": timeline.unit,
@@ -167,6 +168,7 @@ def comparison_record(before: Timeline, after: Timeline, changes: Sequence[Chang
         }
         return {
             "name": timeline.name,
+            "kernel": timeline.facts.get("kernel"),
             "span": timeline.span,
             "total": int(compared(timeline)[1].sum()),
             **counts,

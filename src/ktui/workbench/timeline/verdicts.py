@@ -5,6 +5,7 @@ from ktui.analysis.timeline.matrix import Use
 from ktui.model.text import format_seconds, plural
 from ktui.model.timeline import Timeline
 from ktui.workbench.timeline.study import Study
+from ktui.workbench.timeline.wording import moment
 
 Table = list[list[str]]
 """The first row holds the headings."""
@@ -103,7 +104,7 @@ def device_table(gpu: GpuWork) -> Table:
 def gap_table(timeline: Timeline, gpu: GpuWork, most: int) -> Table:
     rows = [
         [
-            *(_time(gap.length), _time(gap.start - timeline.begin), gap.device),
+            *(_time(gap.length), moment(timeline, gap.start), gap.device),
             *(gpu.names[int(timeline.events.site[event])] for event in (gap.after, gap.before)),
         ]
         for gap in gpu.gaps[:most]

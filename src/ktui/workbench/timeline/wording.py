@@ -13,6 +13,7 @@ from ktui.analysis.timeline.columns import Columns
 from ktui.analysis.timeline.layout import lane_of, wave_of
 from ktui.analysis.timeline.totals import RangeSummary
 from ktui.model.errors import InputError
+from ktui.model.kernel_names import short_names
 from ktui.model.text import Span, bar, format_seconds, plural
 from ktui.model.timeline import MATRIX_PIPE, Site, Timeline
 from ktui.workbench.timeline.study import Study
@@ -22,6 +23,7 @@ Line = list[Span]
 _MOMENT = re.compile(r"(\d{1,18}(?:\.\d{0,12})?|\.\d{1,12})\s*(ns|us|µs|ms|s|cycles?|)")
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 _LISTED_LINKS = 64
+_LONGEST_KERNEL = 80
 
 
 def figure(timeline: Timeline, value: float | None) -> str:
@@ -129,7 +131,8 @@ def headline(timeline: Timeline, modes: Sequence[str] = (), verdict: str = "") -
         if not timeline.measures_stall:
             facts.append(plural(len(timeline.events), site_name(timeline).lower()))
     if timeline.measures_stall and not timeline.verdict and timeline.totals.latency.any():
-        facts.append(f"{timeline.cost.sum() / timeline.totals.latency.sum():.0%} stalled")
+        alive = timeline.totals.latency.sum() + timeline.totals.idle.sum()
+        facts.append(f"{timeline.cost.sum() / alive:.0%} stalled")
     first: Line = ([("PARTIAL ", "bold warning")] if timeline.losses else []) + [
         (f"{mode} · ", "warning") for mode in modes
     ]
@@ -144,9 +147,14 @@ def headline(timeline: Timeline, modes: Sequence[str] = (), verdict: str = "") -
     return [first, [(phrase, "strong") for phrase in re.split("(?= · )", said)]] if said else [first]
 
 
+def _short_kernel(timeline: Timeline) -> str:
+    kernel = str(timeline.facts.get("kernel") or "")
+    return short_names([kernel], _LONGEST_KERNEL)[kernel]
+
+
 def title(timeline: Timeline) -> str:
     """A thread trace's folder is named by numbers, so its kernel comes first."""
-    kernel = str(timeline.facts.get("kernel") or "")
+    kernel = _short_kernel(timeline)
     return f"{kernel} · {timeline.name}" if kernel and kernel not in timeline.name else timeline.name
 
 
@@ -323,6 +331,8 @@ def comparison(before: Timeline, after: Timeline, changes: int) -> str:
     parts = [change("span", before.span, after.span)] if before.unit != "samples" else []
     if before.measures_stall:
         parts.append(change("stall", int(before.cost.sum()), int(after.cost.sum())))
+    if _short_kernel(before) != _short_kernel(after):
+        parts.append("the kernels' names differ")
     if len(before.waves) != len(after.waves):
         parts.append(f"{len(before.waves):,} → {plural(len(after.waves), 'wave')}")
     if before.losses or after.losses:

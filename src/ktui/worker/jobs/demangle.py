@@ -8,7 +8,7 @@ from ktui.worker.core.context import JobContext
 
 _LIBRARIES = ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib")
 LONGEST_NAME = 4096
-_STAND_INS = (("DF16b", "Dd", "decimal64", "__bf16"), ("DF16_", "De", "decimal128", "_Float16"))
+_STAND_INS = (("DF16b", "Dd", "decimal64", "std::bfloat16_t"), ("DF16_", "De", "decimal128", "_Float16"))
 """Libraries before GCC 13 do not know the 16-bit floats, so types that no GPU has take their places."""
 
 
@@ -32,11 +32,14 @@ def demangle(context: JobContext, names: list[str]) -> list[str]:
         # A suffix such as .kd is no part of the mangling.
         stem, dot, suffix = name.partition(".")
         replaced = [each for each in _STAND_INS if each[0] in stem]
+        spelled = stem
         for code, stand_in, _, _ in replaced:
-            stem = stem.replace(code, stand_in)
-        text = readable(stem)
+            spelled = spelled.replace(code, stand_in)
+        text = readable(spelled)
         for _, _, printed, meant in replaced:
             text = text.replace(printed, meant)
+        # The same letters inside an identifier are no type, and replacing them spoils its length.
+        text = text or readable(stem)
         found.append(text[:LONGEST_NAME] + dot + suffix if text else name)
     return found
 

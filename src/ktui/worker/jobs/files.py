@@ -107,6 +107,16 @@ def probe(context: JobContext, path: str, limit: int, depth: int) -> Probe:
 
 
 @job
+def heads(context: JobContext, paths: Sequence[str], size: int) -> list[str]:
+    """The start of each text file, which is empty for one that cannot be read."""
+    found = dict.fromkeys(paths, "")
+    for path in paths:
+        with contextlib.suppress(OSError), open_regular(path) as file:
+            found[path] = file.read(size).decode(errors="replace")
+    return [found[path] for path in paths]
+
+
+@job
 def absolute(context: JobContext, path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 

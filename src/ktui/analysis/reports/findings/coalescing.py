@@ -8,7 +8,7 @@ from ktui.analysis.reports.findings.judging import (
     memory_pressure,
     worst_line,
 )
-from ktui.analysis.reports.findings.registry import register_analyzer
+from ktui.analysis.reports.findings.registry import NotCollectedError, register_analyzer
 from ktui.model.figures import format_value
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
@@ -16,10 +16,18 @@ from ktui.model.report import Launch
 _SECTOR_BYTES = 32
 _PERVASIVE_SHARE = 0.25
 _ABSORBED_WEIGHT = 0.2
+_LANES_PER_LINE = 4
+"""A cache access serves at least this many neighbouring lanes, however wide their elements."""
+_ACTION = (
+    "Make neighbouring threads touch neighbouring addresses: index the fastest dimension by thread, "
+    "split structures into arrays, or reorder through shared memory."
+)
 
 
-@register_analyzer("coalescing", needs=("global_ratio", "global_sectors"), warps_only=True)
+@register_analyzer("coalescing", warps_only=True)
 def inspect(launch: Launch) -> Finding | None:
+    if "global_ratio" not in launch.figures or "global_sectors" not in launch.figures:
+        return _from_lines(launch)
     ratio, sectors = launch.figures["global_ratio"], launch.figures["global_sectors"]
     if ratio <= WASTE_RATIO or not sectors:
         return None
@@ -38,11 +46,32 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, ratio > SEVERE_WASTE_RATIO, pervasive=wasted > _PERVASIVE_SHARE),
         "memory",
         f"Uncoalesced global accesses: {ratio:.1f}× the ideal sectors",
-        "Make neighbouring threads touch neighbouring addresses: index the fastest dimension by thread, "
-        "split structures into arrays, or reorder through shared memory.",
+        _ACTION,
         tuple(evidence),
         worst_line(launch, lambda instruction: instruction.costs.get("uncoalesced", 0)),
         weight,
+    )
+
+
+def _from_lines(launch: Launch) -> Finding | None:
+    """Counters that do not give an access's width show only the waste that no width explains."""
+    lines = launch.figures.get("lines_per_access")
+    if lines is None:
+        raise NotCollectedError("global sectors")
+    needed = (launch.warp_size or _LANES_PER_LINE) / _LANES_PER_LINE
+    ratio = lines / needed
+    if ratio <= WASTE_RATIO:
+        return None
+    wasted = 1 - 1 / ratio
+    weight = wasted * memory_pressure(launch)
+    return Finding(
+        "uncoalesced",
+        grade(weight, ratio > SEVERE_WASTE_RATIO, pervasive=wasted > _PERVASIVE_SHARE),
+        "memory",
+        f"Uncoalesced global accesses: at least {ratio:.1f}× the ideal cache lines",
+        _ACTION,
+        (f"A warp's access touches {lines:.0f} cache lines, where neighbours need {needed:.0f} at most.",),
+        weight=weight,
     )
 
 

@@ -60,6 +60,14 @@ def too_few_warps(launch: Launch) -> float:
     return headroom(launch) * max(0.0, 1 - achieved / LOW_OCCUPANCY_PERCENT) * (1 - by_design)
 
 
+def lacks_warps(launch: Launch) -> bool:
+    """Whether a launch that fills the device is slow, with too few warps resident."""
+    figures, used = launch.figures, launch.utilisation
+    achieved = figures.get("achieved_occupancy_percent", figures.get("theoretical_occupancy_percent", 100))
+    is_low = used is not None and used < SLOW_PERCENT and achieved < LOW_OCCUPANCY_PERCENT
+    return is_low and not grid_leaves_room(launch)
+
+
 def grid_leaves_room(launch: Launch) -> bool:
     """Whether the device could hold more blocks than the grid has, so that smaller blocks add no warps."""
     figures = launch.figures

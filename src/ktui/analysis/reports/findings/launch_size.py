@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ktui.analysis.reports.findings.judging import (
     LAUNCH_OVERHEAD_NS,
+    NEAR_PEAK_PERCENT,
     SLOW_PERCENT,
     grade,
     grid_leaves_room,
@@ -18,11 +19,14 @@ from ktui.model.text import plural
 
 _IDLE_SHARE = 0.2
 _EMPTY_PERCENT = 10
-_BUSY_PERCENT = 70
+_COLLECTIVES = ("ncclDevKernel", "ncclKernel", "rcclGenericKernel")
+"""These take a block for each channel between the GPUs, and leave the rest of the device free on purpose."""
 
 
 @register_analyzer("launch-size", needs=("blocks", "multiprocessors"), warps_only=True)
 def inspect(launch: Launch) -> Iterator[Finding]:
+    if launch.name.startswith(_COLLECTIVES):
+        return
     yield from filter(None, (_small_grid(launch), _tail(launch), _partial_warps(launch)))
 
 
@@ -62,10 +66,17 @@ def _small_grid(launch: Launch) -> Finding | None:
 def _tail(launch: Launch) -> Finding | None:
     waves = launch.figures.get("waves", 0)
     empty = 1 - waves / math.ceil(waves) if waves > 1 else 0
-    if empty < _IDLE_SHARE or launch.utilisation is None or launch.utilisation >= _BUSY_PERCENT:
+    if empty < _IDLE_SHARE or launch.utilisation is None or launch.utilisation >= NEAR_PEAK_PERCENT:
         return None
     # Blocks that share a multiprocessor speed up as their neighbours end, which hides part of the tail.
-    weight = empty * headroom(launch) / max(1, min(launch.occupancy_limits.values(), default=1))
+    lost = empty / max(1, min(launch.occupancy_limits.values(), default=1))
+    achieved, allowed = (
+        launch.figures.get(f"{kind}_occupancy_percent") for kind in ("achieved", "theoretical")
+    )
+    if achieved and allowed:
+        # What they do not hide shows as warps that could be resident and are not.
+        lost = max(lost, min(empty, 1 - achieved / allowed))
+    weight = lost * headroom(launch)
     return Finding(
         "tail-wave",
         grade(weight, severe=False),

@@ -1,9 +1,10 @@
 """Spilled registers and per-thread arrays that live in memory."""
 
-from ktui.analysis.reports.findings.judging import grade, memory_pressure, worst_line
+from ktui.analysis.reports.findings.judging import grade, lacks_warps, memory_pressure, worst_line
 from ktui.analysis.reports.findings.registry import NotCollectedError, register_analyzer
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
+from ktui.model.terms import in_terms
 from ktui.model.text import format_bytes
 
 _SECTOR_BYTES = 32
@@ -18,15 +19,14 @@ _REGISTERS_PER_BLOCK = 65536
 """For warps of 32 threads. A device with wider warps has a register file that is wider in step."""
 _REGISTER_STEP = 8
 _FOR_ARRAYS = "Index per-thread arrays only by constants (unroll their loops), or put them in shared memory."
-_EXPLANATIONS = {
-    "spill": ("Registers spill to local memory", _FOR_SPILLS),
-    "spill at the limit": ("Registers spill to local memory", _AT_THE_LIMIT),
-    "array": ("A per-thread array lives in local memory", _FOR_ARRAYS),
-    "either": ("Local memory: spilled registers or per-thread arrays", f"{_FOR_SPILLS} {_FOR_ARRAYS}"),
-    "either at the limit": (
-        "Local memory: spilled registers or per-thread arrays",
-        f"{_AT_THE_LIMIT} {_FOR_ARRAYS}",
-    ),
+_AT_LOW_OCCUPANCY = (
+    "Keep fewer values live, with smaller tiles per thread or less unrolling. More registers would lower "
+    "an occupancy that is too low already."
+)
+_TITLES = {
+    "spill": "Registers spill to local memory",
+    "array": "A per-thread array lives in local memory",
+    "either": "Local memory: spilled registers or per-thread arrays",
 }
 
 
@@ -53,8 +53,7 @@ def inspect(launch: Launch) -> Finding | None:
     if "registers_per_thread" in figures:
         evidence.append(f"Each thread has {figures['registers_per_thread']:.0f} registers.")
     cause = _cause(launch)
-    is_full = cause != "array" and _has_all_registers(launch)
-    title, action = _EXPLANATIONS[f"{cause} at the limit" if is_full else cause]
+    title, action = _TITLES[cause], _action(launch, cause)
     return Finding(
         "local-memory",
         grade(weight, part > _SEVERE_SHARE),
@@ -75,11 +74,22 @@ def _from_allocation(launch: Launch) -> Finding | None:
         raise NotCollectedError("local-memory traffic")
     if not size:
         return None
-    title, action = _EXPLANATIONS["either at the limit" if _has_all_registers(launch) else "either"]
+    title, action = _TITLES["either"], _action(launch, "either")
     evidence = f"Each thread has {format_bytes(size)} of local memory. Its traffic was not counted."
     return Finding(
         "local-memory", "warning", "memory", title, action, (evidence,), remedy="local-memory/either"
     )
+
+
+def _action(launch: Launch, cause: str) -> str:
+    if cause == "array":
+        return _FOR_ARRAYS
+    for_spills = _FOR_SPILLS
+    if _has_all_registers(launch):
+        for_spills = _AT_THE_LIMIT
+    elif lacks_warps(launch) and in_terms("registers", launch.terms) in launch.occupancy_limiters:
+        for_spills = _AT_LOW_OCCUPANCY
+    return for_spills if cause == "spill" else f"{for_spills} {_FOR_ARRAYS}"
 
 
 def _has_all_registers(launch: Launch) -> bool:

@@ -2,9 +2,8 @@
 
 from ktui.analysis.reports.findings.judging import (
     LOW_OCCUPANCY_PERCENT,
-    SLOW_PERCENT,
     grade,
-    grid_leaves_room,
+    lacks_warps,
     too_few_warps,
 )
 from ktui.analysis.reports.findings.registry import register_analyzer
@@ -25,6 +24,9 @@ _ACTIONS = {
     "uneven work": ("Even out the work between warps and blocks, and give very short blocks more to do."),
 }
 _ONE_WAVE = "Split the work into more and smaller blocks: every block of this grid is resident already."
+_SPILLS_ALREADY = (
+    "Keep fewer values live, with less unrolling or smaller tiles. A cap on registers would spill more."
+)
 
 
 @register_analyzer(
@@ -34,9 +36,7 @@ def inspect(launch: Launch) -> Finding | None:
     figures = launch.figures
     allowed = figures["theoretical_occupancy_percent"]
     achieved = figures.get("achieved_occupancy_percent", allowed)
-    if (launch.utilisation or 0) >= SLOW_PERCENT or achieved >= LOW_OCCUPANCY_PERCENT:
-        return None
-    if grid_leaves_room(launch):
+    if not lacks_warps(launch):
         return None
     limiter = _limiter(launch) if allowed <= LOW_OCCUPANCY_PERCENT else "uneven work"
     # Room for more blocks helps only if some are waiting for it.
@@ -54,11 +54,18 @@ def inspect(launch: Launch) -> Finding | None:
         grade(weight, allowed < _SEVERE_PERCENT),
         "launch",
         f"Low occupancy: {achieved:.0f}%, limited by {limiter}",
-        _ONE_WAVE if is_resident else _ACTIONS[limiter],
+        _ONE_WAVE if is_resident else _action(launch, limiter),
         tuple(evidence),
         weight=weight,
         remedy="small-grid" if is_resident else f"low-occupancy/{limiter}",
     )
+
+
+def _action(launch: Launch, limiter: str) -> str:
+    has_local = any(
+        launch.figures.get(key) for key in ("local_bytes", "local_instructions", "local_bytes_per_thread")
+    )
+    return _SPILLS_ALREADY if limiter == "registers" and has_local else _ACTIONS[limiter]
 
 
 def _limiter(launch: Launch) -> str:

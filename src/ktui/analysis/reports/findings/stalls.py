@@ -19,6 +19,11 @@ _ACTIONS: dict[StallKind, str] = {
     "control": ("Use fewer branches, and unroll less if the code outgrows the instruction cache."),
     "other": "See which lines stall in the source view.",
 }
+_FOR_SPECIAL_FUNCTIONS = (
+    "Shared memory is hardly used, so this waits for special functions, conversions, fp64 or shuffles: use "
+    "fewer, or put independent work between each and its use."
+)
+_IDLE_PIPE_PERCENT = 1
 
 
 @register_analyzer("stalls", warps_only=True)
@@ -33,17 +38,24 @@ def inspect(launch: Launch) -> Iterator[Finding]:
         ]
     for stall in launch.stalls:
         if stall.kind != "none" and stall.percent >= _NOTABLE_PERCENT:
+            is_special = stall.kind == "shared" and _special_functions_lead(launch)
             yield Finding(
                 "stall",
                 "info",
                 "stalls",
                 f"Warps stall on {stall.reason} {stall.percent:.0f}% of the time",
-                _ACTIONS[stall.kind],
+                _FOR_SPECIAL_FUNCTIONS if is_special else _ACTIONS[stall.kind],
                 (*filter(None, [stall.meaning]), *basis),
                 _where(launch, stall.reason),
                 headroom(launch) * stall.percent / 100,
-                remedy=f"stall/{stall.kind}",
+                remedy="stall/special" if is_special else f"stall/{stall.kind}",
             )
+
+
+def _special_functions_lead(launch: Launch) -> bool:
+    """They share a queue and a scoreboard with shared memory. A trace of stalls alone cannot tell which."""
+    shared = launch.figures.get("shared_percent")
+    return shared is not None and shared < _IDLE_PIPE_PERCENT
 
 
 def _where(launch: Launch, reason: str) -> SourceLine | None:

@@ -1,7 +1,7 @@
 """Matrix products that run on the ordinary pipes."""
 
 from ktui.analysis.reports.findings.judging import worst_line
-from ktui.analysis.reports.findings.registry import register_analyzer
+from ktui.analysis.reports.findings.registry import NotCollectedError, register_analyzer
 from ktui.model.finding import Finding
 from ktui.model.report import Launch
 
@@ -13,17 +13,19 @@ _LEAST_FLOPS_PER_BYTE = 8
 """What the plainest product reaches in blocks of 16 by 16, with no help from L2."""
 
 
-@register_analyzer(
-    "tensor-cores",
-    needs=("tensor_percent", "instructions", "fma_instructions", "float_instructions", "load_instructions"),
-    warps_only=True,
-)
+@register_analyzer("tensor-cores", needs=("tensor_percent",), warps_only=True)
 def inspect(launch: Launch) -> Finding | None:
     figures = launch.figures
-    fmas, loads = figures["fma_instructions"], figures["load_instructions"]
+    if figures["tensor_percent"] > 0.5 or figures.get("tensor_units") == 0:
+        return None
+    # Where loads are not counted apart, all accesses stand for them: a product stores little.
+    loads = figures.get("load_instructions", figures.get("memory_instructions"))
+    if loads is None or not {"instructions", "fma_instructions", "float_instructions"} <= figures.keys():
+        raise NotCollectedError("the instruction mix")
+    fmas = figures["fma_instructions"]
     memory = launch.levels[0] if launch.levels else None
     moved = memory and (memory.read_bytes or 0) + (memory.written_bytes or 0)
-    if figures["tensor_percent"] > 0.5 or figures.get("tensor_units") == 0 or not (fmas and loads and moved):
+    if not (fmas and loads and moved):
         return None
     intensity = 2 * fmas * (launch.warp_size or 1) / moved
     if (

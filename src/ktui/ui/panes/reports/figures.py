@@ -148,7 +148,8 @@ class Figures:
     def _traffic(self, level: MemoryLevel) -> str:
         sides, time = (level.read_bytes, level.written_bytes), self.launch.duration_ns
         moved = [count for count in sides if count is not None]
-        rate = format_value(sum(moved) / time * 1e9, "B/s") if moved and time else "-"
+        speed = sum(moved) / time * 1e9 if moved and time else level.bytes_per_second
+        rate = "-" if speed is None else format_value(speed, "B/s")
         hits = "-" if level.hit_percent is None else f"{level.hit_percent:.0f}%"
         return (
             "".join(f"{'-' if n is None else format_value(n, 'B'):>10}" for n in sides)

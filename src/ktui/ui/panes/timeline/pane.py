@@ -327,7 +327,10 @@ class TimelinePane(Pane):
 
     def action_kernel(self) -> None:
         trace = self._need_trace()
-        choices = [Choice(part, part) for part in trace.parts]
+        labels = trace.labels
+        choices = [
+            Choice(f"{labels[part]} · {part}" if part in labels else part, part) for part in trace.parts
+        ]
         pick(
             self.app,
             "Show",

@@ -38,7 +38,7 @@ def gap_columns(timeline: Timeline, gpu: GpuWork) -> list[Column[Gap]]:
         ),
         Column(
             "From",
-            lambda gap: wording.figure(timeline, gap.start - timeline.begin),
+            lambda gap: wording.moment(timeline, gap.start),
             lambda gap: gap.start,
             right=True,
         ),

@@ -25,7 +25,8 @@ _WORDS = (b"kernel_name", b"sample_timestamp", b"totaldurationns", b"agent_type"
 class AmdReports(Reports):
     def recognises(self, probe: Probe) -> bool:
         if not probe.is_folder:
-            return _has_header(probe, files.DISPATCH_HEADER, files.SAMPLE_HEADER) or _is_database(probe)
+            is_table = _has_header(probe, files.DISPATCH_HEADER, files.SAMPLE_HEADER)
+            return files.is_json(probe) or is_table or _is_database(probe)
         # A folder with scripts is for browsing, and one with a thread trace opens as that.
         if any(entry.endswith((".py", ".att")) or "ui_output_" in entry for entry in probe.entries):
             return False
@@ -37,6 +38,7 @@ class AmdReports(Reports):
         return (
             self.recognises(probe)
             or any(map(_is_named_as_ours, probe.entries))
+            or any(map(files.JSON.fullmatch, probe.entries))
             or _has_header(probe, *companions)
         )
 

@@ -12,6 +12,7 @@ from ktui.vendors.amd.reports.counters import DISPATCH_LIMIT
 from ktui.vendors.amd.reports.device import Device, describe
 from ktui.vendors.amd.reports.launch import (
     HALVED_REGISTERS,
+    SIZES,
     Dispatch,
     halves_registers,
     make_launch,
@@ -23,8 +24,7 @@ NOTE = "The database has each dispatch's time, but only the mean of a kernel's o
 _VIEWS = ("compute_kernel_metric_view", "compute_metric_view")
 _PLAIN_TABLES = ("2.1", "7.1", "7.2", "10.1", "10.2", "12.2")
 """The tables whose metrics are known by their names alone. Others repeat names such as `Utilization`."""
-_RENAMED = {("12.1", "Utilization"): "LDS Utilization"}
-_SIZES = ("Grid Size", "Workgroup Size", "LDS Allocation", "Scratch Allocation", "VGPRs", "AGPRs", "SGPRs")
+_RENAMED = {("12.1", "Utilization"): "LDS Utilization", ("16.3", "Cache Accesses"): "vL1D Cache Accesses"}
 
 
 def read_analysis(database: Database) -> tuple[list[Launch], list[str]]:
@@ -74,7 +74,7 @@ def _metrics(database: Database) -> dict[object, dict[str, Metric]]:
                 found[kernel][title] = Metric(value, str(unit or ""), str(number))
             elif statistic == "Peak":
                 found[kernel][peak_name(title)] = Metric(value, str(unit or ""), str(number))
-            elif title in _SIZES:
+            elif title in SIZES:
                 found[kernel][f"{title}, {statistic.lower()}"] = Metric(value, str(unit or ""), str(number))
     return found
 
@@ -97,5 +97,5 @@ def _dispatch(name: str, device: Device, metrics: dict[str, Metric]) -> Dispatch
         values = {metrics[key].value for key in (title, f"{title}, min", f"{title}, max") if key in metrics}
         return whole_number(values.pop()) if len(values) == 1 else None
 
-    grid, group, *resources = map(size, _SIZES)
+    grid, group, *resources = map(size, SIZES)
     return Dispatch(name, device, (grid,), (group,), *resources)

@@ -1,5 +1,6 @@
 """Collects the counters of each dispatch, from tables with a row or a column for each counter."""
 
+import math
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from ktui.model.task import Task
 from ktui.vendors.amd.reports.device import Device
 from ktui.vendors.amd.reports.launch import (
     HALVED_REGISTERS,
+    SIZES,
     Dispatch,
     halves_registers,
     make_launch,
@@ -33,10 +35,8 @@ _NO_COUNTER = re.compile(
     re.IGNORECASE,
 )
 _OVERHEAD_RATIO = 1.5
-_OVERHEAD = (
-    "Some dispatches were counted for much longer than they ran. Their occupancy and the shares of their "
-    "pipes are too low, as in AMD's own tables."
-)
+_OVERHEAD = "Occupancy and pipes read low for {}: the counters ran long past the dispatch."
+_NAMED_KERNELS = 2
 _ACCUMULATOR = "SQ_ACCUM_PREV_HIRES"
 
 
@@ -114,23 +114,42 @@ class Collection:
         halved = halves_registers(each.dispatch for each in self._dispatches.values())
         if halved:
             self.notes.append(HALVED_REGISTERS)
+        overcounted: dict[str, None] = {}
         for index, counted in enumerate(self._dispatches.values()):
             self._task.check()
             start, end, counters = counted.start, counted.end, counted.counters
             duration = float(end - start) if start is not None and end is not None and end > start else None
             metrics = derive(counters, duration, counted.dispatch.device)
-            if _counts_overhead(metrics, duration, counted.dispatch.device) and _OVERHEAD not in self.notes:
-                self.notes.append(_OVERHEAD)
             launch = make_launch(
                 counted.dispatch, halved, uses_lds="LDS" in metrics and bool(metrics["LDS"].value)
             )
-            everything = metrics | {name: Metric(value) for name, value in counters.items()}
+            if _counts_overhead(metrics, duration, counted.dispatch.device) and not launch.is_runtimes:
+                overcounted[launch.name] = None
+            everything = (
+                _sizes(counted.dispatch) | metrics | {name: Metric(value) for name, value in counters.items()}
+            )
             values = {name: everything[name].value for name in wanted if name in everything}
             yield replace(
                 with_metrics(replace(launch, index=index, duration_ns=duration), metrics),
                 metrics={name: value for name, value in values.items() if isinstance(value, int | float)},
                 details=Details(everything) if counted.keeps_channels else None,
             )
+        if overcounted:
+            names = (
+                ", ".join(overcounted)
+                if len(overcounted) <= _NAMED_KERNELS
+                else f"{len(overcounted)} kernels"
+            )
+            self.notes.append(_OVERHEAD.format(names))
+
+
+def _sizes(dispatch: Dispatch) -> dict[str, Metric]:
+    """Returns what AMD's table of launches lists, as the profiler wrote it."""
+    grid, group = (
+        math.prod(axis or 0 for axis in axes) or None for axes in (dispatch.grid, dispatch.workgroup)
+    )
+    sizes = zip(SIZES, (grid, group, *dispatch[4:]), strict=True)
+    return {name: Metric(value) for name, value in sizes if value is not None}
 
 
 def _counts_overhead(metrics: Mapping[str, Metric], duration_ns: float | None, device: Device) -> bool:

@@ -24,6 +24,8 @@ from ktui.vendors.amd.reports.counters import Collection
 from ktui.vendors.amd.reports.device import Device, find_agent, read_agents, read_system
 from ktui.vendors.amd.reports.kernel_trace import Recording
 from ktui.vendors.amd.reports.launch import signature_of
+from ktui.vendors.amd.reports.results_json import Results
+from ktui.vendors.amd.reports.runs import listed, require_one_run
 from ktui.vendors.amd.reports.tables import Table
 from ktui.vendors.features.reports import ReportFile
 from ktui.worker.jobs import files as host_files
@@ -43,6 +45,7 @@ class Profile:
         self._file, self._task, probe = file, task, file.probe
         self._scratch = contextlib.ExitStack()
         self._notes: dict[str, None] = {}
+        self._fetched: set[str] = set()
         if probe.is_folder:
             self._host, self._folder, self._entries = file.host, probe.path, sorted(probe.entries)
         else:
@@ -56,13 +59,24 @@ class Profile:
         self._scratch.close()
 
     def report(self, wanted: Sequence[str], detailed: Container[int]) -> Report:
+        report = self._read(wanted, detailed)
+        if self._file.probe.is_folder and report.method != WORKLOAD and (unread := self._unread()):
+            return replace(report, notes=(*report.notes, f"Also here, and not read: {listed(unread)}."))
+        return report
+
+    def _read(self, wanted: Sequence[str], detailed: Container[int]) -> Report:
         if database := self._database():
             return self._read_database(database, wanted, detailed)
+        if results := self._json():
+            if results.has_counters:
+                return self._counted_report(COUNTED, results.counters(detailed), wanted)
+            return results.activity(kernels_only=True).report(self._file.location)
         if names := self._own(files.SAMPLES, files.SAMPLE_HEADER):
             return self._read_samples(names[0])
         if names := self._workload():
             return self._read_counters(WORKLOAD, names, wanted, detailed)
         if names := self._counter_files():
+            self._require_one_run(names)
             return self._read_counters(COUNTED, names, wanted, detailed)
         if activity := self.activity(kernels_only=True):
             return activity.report(self._file.location)
@@ -79,11 +93,14 @@ class Profile:
                 if "kernels" in database.tables
                 else None
             )
+        if results := self._json():
+            return results.activity(kernels_only)
         names = self._own(files.KERNEL_TRACE, files.DISPATCH_HEADER)
         if not self._file.probe.is_folder:
             names = self._trace_of(self._file.location.name, names)
         if not names:
             return None
+        self._require_one_run(names)
         recording = Recording(self._task)
         for process, name in enumerate(_first_pass(names)):
             recording.read_kernels(self._table(name, files.DISPATCH_HEADER), self._agents(name), process)
@@ -93,6 +110,23 @@ class Profile:
                 recording.read_spans(self._table(spans, files.SPAN_HEADER), process)
         recording.activity.notes += self._notes
         return recording.finish()
+
+    def _require_one_run(self, names: list[str]) -> None:
+        processes = _first_pass(names)
+        if len(processes) > 1:
+            if not self._file.is_one_run:
+                tables = {name: self._table(name, files.DISPATCH_HEADER) for name in processes}
+                require_one_run(self._file.location, tables)
+            self._notes[f"These are taken for the processes of one run: {listed(processes)}."] = None
+
+    def _unread(self) -> list[str]:
+        """The other formats and the later passes of what was read hold nothing new."""
+        kinds = (files.KERNEL_TRACE, files.COUNTERS, files.SAMPLES, files.DATABASE)
+        found = {
+            entry: match[1] for entry in self._entries for kind in kinds if (match := kind.fullmatch(entry))
+        }
+        read = {start for entry, start in found.items() if entry in self._fetched}
+        return [entry for entry, start in found.items() if start not in read]
 
     def _trace_of(self, name: str, own: list[str]) -> list[str]:
         """A table of statistics or of agents stands for the trace beside it."""
@@ -118,7 +152,7 @@ class Profile:
         folders = sorted({posixpath.dirname(name) for name in names})
         if len(folders) > 1 and folders[0]:
             raise InputError(
-                f"{self._file.location} holds several workloads.", f"Open one: {', '.join(folders[:8])}."
+                f"{self._file.location} holds several workloads.", f"Open one: {listed(folders)}."
             )
         names = [name for name in names if posixpath.dirname(name) == folders[0]]
         return [name for name in names if posixpath.basename(name).lower() == "pmc_perf.csv"] or names
@@ -147,14 +181,14 @@ class Profile:
         dispatches: dict[str, Launch] = {}
         timed = None
         if trace := self._beside(name, "kernel_trace.csv"):
-            recording, listed = Recording(self._task), self._table(trace, files.DISPATCH_HEADER)
-            recording.read_kernels(listed, self._agents(name), 0)
+            recording, traced = Recording(self._task), self._table(trace, files.DISPATCH_HEADER)
+            recording.read_kernels(traced, self._agents(name), 0)
             timed = recording.finish().report(self._file.location)
             typical = {group.typical.kernel: group for group in group_launches(timed.launches)}
             kernel = functools.cache(lambda title: _standing_for(typical.get(signature_of(title))))
             found = (
                 (number.strip(), kernel(title))
-                for number, title in listed.select("Dispatch_Id", "Kernel_Name")
+                for number, title in traced.select("Dispatch_Id", "Kernel_Name")
             )
             dispatches = {number: launch for number, launch in found if launch}
         table = self._table(name, files.SAMPLE_HEADER)
@@ -182,17 +216,28 @@ class Profile:
         return Report(self._file.location, "amd", method, tuple(launches), partial=partial, notes=all_notes)
 
     def _database(self) -> Database | None:
-        probe = self._file.probe
-        names = [self._file.location.name] if probe.is_sqlite else []
-        if probe.is_folder and not any(entry.lower().endswith(".csv") for entry in self._entries):
-            names = [entry for entry in self._entries if files.DATABASE.fullmatch(entry)]
+        name = self._whole_run(files.DATABASE, self._file.probe.is_sqlite)
+        if name is None:
+            return None
+        return self._scratch.enter_context(contextlib.closing(Database(self._fetch(name), self._task)))
+
+    def _json(self) -> Results | None:
+        name = self._whole_run(files.JSON, files.is_json(self._file.probe))
+        return Results(self._fetch(name), self._task) if name else None
+
+    def _whole_run(self, kind: re.Pattern[str], is_own: bool) -> str | None:
+        """Returns the file that holds a whole run. In a folder, tables of dispatches come before it."""
+        if not self._file.probe.is_folder:
+            return self._file.location.name if is_own else None
+        tables = (files.KERNEL_TRACE, files.COUNTERS, files.SAMPLES, files.WORKLOAD)
+        if any(table.fullmatch(posixpath.basename(entry)) for entry in self._entries for table in tables):
+            return None
+        names = [entry for entry in self._entries if kind.fullmatch(entry)]
         if len(names) > 1:
             raise InputError(
-                f"{self._file.location} holds several databases.", f"Open one: {', '.join(names[:8])}."
+                f"{self._file.location} holds several runs or processes.", f"Open one: {listed(names)}."
             )
-        if not names:
-            return None
-        return self._scratch.enter_context(contextlib.closing(Database(self._fetch(names[0]), self._task)))
+        return names[0] if names else None
 
     def _agents(self, name: str) -> Callable[[str], Device]:
         beside = self._beside(name, files.AGENTS)
@@ -222,6 +267,7 @@ class Profile:
 
     def _fetch(self, name: str) -> Path:
         file = self._file
+        self._fetched.add(name)
         if not file.probe.is_folder and name == file.location.name:
             return file.host.fetch(file.probe.path, self._task)
         path = self._host.fetch(posixpath.join(self._folder, name), self._task)

@@ -42,6 +42,8 @@ TERMS = {
     "__launch_bounds__ or -maxrregcount": "__launch_bounds__ or amdgpu_waves_per_eu",
 }
 HALVED_REGISTERS = "This profiler counts gfx950's registers in steps of 4, not 8, so ktui has doubled them."
+SIZES = ("Grid Size", "Workgroup Size", "LDS Allocation", "Scratch Allocation", "VGPRs", "AGPRs", "SGPRs")
+"""AMD's names for the sizes of a `Dispatch`, in their order."""
 _DESCRIPTOR = re.compile(r"(?: \(\.kd\)| \[clone \.kd\]|\.kd)$")
 _REGISTER_STEP = 8
 _PIPES = ("VALU", "MFMA", "SALU", "VMEM", "Branch")
@@ -137,6 +139,7 @@ def with_metrics(launch: Launch, metrics: Mapping[str, Metric]) -> Launch:
     pipes = _known({name: values.get(f"{name} Utilization") for name in _PIPES})
     levels = _levels(values, launch.duration_ns)
     conflicts = values.get("LDS Bank Conflicts/Access")
+    lines, accesses = values.get("vL1D Cache Accesses"), values.get("VMEM")
     figures = {
         "tensor_percent": pipes.get("MFMA"),
         "achieved_occupancy_percent": _of_peak(values, "Wavefront Occupancy"),
@@ -150,6 +153,8 @@ def with_metrics(launch: Launch, metrics: Mapping[str, Metric]) -> Launch:
         "conflict_cycles": values.get("Bank Conflict"),
         "shared_instructions": values.get("LDS"),
         "instructions": values.get("Instructions"),
+        "memory_instructions": _total(values, ("VMEM", "LDS")),
+        "lines_per_access": None if lines is None or accesses is None else lines / max(accesses, 1),
         "active_threads": values.get("VALU Active Threads"),
         "float_instructions": _total(values, [name for name in ARITHMETIC if "64" not in name]),
         "fma_instructions": _total(values, ("F16-FMA", "F32-FMA")),
@@ -182,15 +187,21 @@ def _levels(values: Mapping[str, float], duration_ns: float | None) -> tuple[Mem
             f"L2-Fabric {way}", rate * duration_ns if rate is not None and duration_ns else None
         )
 
+    def on_chip(name: str, percent: float | None, bandwidth: str) -> MemoryLevel:
+        rate = values[bandwidth] * 1e9 if bandwidth in values else None
+        return MemoryLevel(
+            name, percent, hit_percent=values.get(f"{name} Cache Hit Rate"), bytes_per_second=rate
+        )
+
     rate = _total(values, ("L2-Fabric Read BW", "L2-Fabric Write BW"))
     peak = values.get(peak_name("L2-Fabric Read BW"))
     levels = (
         MemoryLevel(
             "HBM", 100 * rate / peak if rate is not None and peak else None, moved("Read"), moved("Write")
         ),
-        MemoryLevel("L2", _of_peak(values, "L2 Cache BW"), hit_percent=values.get("L2 Cache Hit Rate")),
-        MemoryLevel("vL1D", _of_peak(values, "vL1D Cache BW"), hit_percent=values.get("vL1D Cache Hit Rate")),
-        MemoryLevel("LDS", values.get("LDS Utilization")),
+        on_chip("L2", _of_peak(values, "L2 Cache BW"), "L2 Cache BW"),
+        on_chip("vL1D", _of_peak(values, "vL1D Cache BW"), "vL1D Cache BW"),
+        on_chip("LDS", values.get("LDS Utilization"), "Theoretical LDS Bandwidth"),
     )
     return levels if any(level != MemoryLevel(level.name) for level in levels) else ()
 

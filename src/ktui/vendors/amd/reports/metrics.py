@@ -34,6 +34,7 @@ _MATRIX_OPERATIONS_PER_CYCLE = {
 _LANES = 64
 _OPERATIONS_PER_MOP = 512
 _LDS_BYTES_PER_CYCLE = 128
+_LDS_BANKS = 32
 _SPELLING = re.compile(r"_sum$|(?<=^TCC_EA)0", re.IGNORECASE)
 _DERIVED = {
     "L2CACHEHIT": "L2 Cache Hit Rate",
@@ -52,6 +53,14 @@ def peak_name(name: str) -> str:
 
 def matrix_name(kind: str) -> str:
     return f"MFMA {'IOPs' if kind == 'I8' else 'FLOPs'} ({MATRIX_TYPES[kind]})"
+
+
+def active_units(busy_simds: float, device: Device) -> float:
+    """AMD's estimate of the CUs at work. Its tables apply this to the mean of `Busy SIMDs`."""
+    if not (math.isfinite(busy_simds) and device.waves_per_unit and device.compute_units):
+        return math.nan
+    simds, slots = round(busy_simds), device.waves_per_unit
+    return int(min(8 * simds / slots + min(simds % slots, 8), device.compute_units))
 
 
 def derive(counters: Mapping[str, float], duration_ns: float | None, device: Device) -> dict[str, Metric]:
@@ -86,6 +95,9 @@ class _Dispatch:
             yield name, "instructions", self._counter(f"SQ_INSTS_{name.upper()}")
         yield "Instructions", "instructions", self._counter("SQ_INSTS")
         yield "Total Wavefronts", "waves", self._counter("SQ_WAVES")
+        yield "Saved Wavefronts", "waves", self._counter("SQ_WAVES_SAVED")
+        yield "Restored Wavefronts", "waves", self._counter("SQ_WAVES_RESTORED")
+        yield "Instructions per wavefront", "", lambda: count["SQ_INSTS"] / count["SQ_WAVES"]
         yield "Bank Conflict", "cycles", self._counter("SQ_LDS_BANK_CONFLICT")
         yield "Index Accesses", "cycles", self._counter("SQ_LDS_IDX_ACTIVE")
         yield "L2-Fabric Read", "B", self._read_bytes
@@ -103,6 +115,7 @@ class _Dispatch:
     def rates(self) -> Iterator[tuple[str, str, Formula]]:
         yield from self._arithmetic()
         yield from self._scheduling()
+        yield from self._lds()
         yield from self._caches()
 
     def _arithmetic(self) -> Iterator[tuple[str, str, Formula]]:
@@ -133,6 +146,7 @@ class _Dispatch:
         yield "Branch Utilization", "%", self._busy("SQ_ACTIVE_INST_MISC")
         yield "VALU Active Threads", "", lambda: count["SQ_THREAD_CYCLES_VALU"] / count["SQ_ACTIVE_INST_VALU"]
         yield "IPC", "", lambda: count["SQ_INSTS"] / count["SQ_BUSY_CU_CYCLES"]
+        yield "Kernel Time (Nanosec)", "ns", lambda: self._ns
         yield "Kernel Time (Cycles)", "cycles", lambda: self._cycles
         # These count in fours, the cycles that a wave of 64 takes to pass through a SIMD.
         yield "Wave Cycles", "cycles", self._counter("SQ_WAVE_CYCLES", 4)
@@ -144,29 +158,57 @@ class _Dispatch:
             return (count.get("SQ_LEVEL_WAVES_ACCUM") or 4 * count["SQ_WAVE_CYCLES"]) / self._cycles
 
         yield "Wavefront Occupancy", "waves", resident_waves
+        yield "Busy SIMDs", "", lambda: 4 * count["SQ_BUSY_CU_CYCLES"] / self._cycles
+        yield (
+            "Active CUs",
+            "",
+            lambda: active_units(4 * count["SQ_BUSY_CU_CYCLES"] / self._cycles, self._device),
+        )
         yield (
             peak_name("Wavefront Occupancy"),
             "waves",
             lambda: (self._device.waves_per_unit or math.nan) * self._units,
         )
 
-    def _caches(self) -> Iterator[tuple[str, str, Formula]]:
-        count, device = self.count, self._device
-        line = 64 if device.arch in ("gfx906", "gfx908", "gfx90a") else 128
-        to_l2 = [f"TCP_TCC_{kind}_REQ" for kind in ("READ", "WRITE", "ATOMIC_WITH_RET", "ATOMIC_WITHOUT_RET")]
+    def _lds(self) -> Iterator[tuple[str, str, Formula]]:
+        count = self.count
         yield "LDS Utilization", "%", self._busy("SQ_LDS_IDX_ACTIVE")
+        yield "LDS Access Rate", "%", lambda: 2 * self._busy("SQ_ACTIVE_INST_LDS")()
+        yield (
+            "LDS Bank Conflict Rate",
+            "%",
+            lambda: 100 * count["SQ_LDS_BANK_CONFLICT"] / self._lds_cycles() / _LDS_BANKS,
+        )
+        yield "Theoretical Bandwidth", "B", lambda: self._lds_cycles() * _LDS_BYTES_PER_CYCLE
         yield (
             "Theoretical LDS Bandwidth",
             "GB/s",
             lambda: self._lds_cycles() * _LDS_BYTES_PER_CYCLE / self._ns,
         )
         yield peak_name("Theoretical LDS Bandwidth"), "GB/s", self._peak(_LDS_BYTES_PER_CYCLE)
+        yield "LDS Latency", "cycles", lambda: count["SQ_INST_LEVEL_LDS_ACCUM"] / count["SQ_INSTS_LDS"]
+        yield "Atomic Return Cycles", "cycles", self._counter("SQ_LDS_ATOMIC_RETURN")
+        yield "Addr Conflict", "cycles", self._counter("SQ_LDS_ADDR_CONFLICT")
+        yield "Unaligned Stall", "cycles", self._counter("SQ_LDS_UNALIGNED_STALL")
+        yield "Mem Violations", "accesses", self._counter("SQ_LDS_MEM_VIOLATIONS")
+
+    def _caches(self) -> Iterator[tuple[str, str, Formula]]:
+        count, device = self.count, self._device
+        line = 64 if device.arch in ("gfx906", "gfx908", "gfx90a") else 128
+        to_l2 = [f"TCP_TCC_{kind}_REQ" for kind in ("READ", "WRITE", "ATOMIC_WITH_RET", "ATOMIC_WITHOUT_RET")]
 
         def l1_hit_percent() -> float:
             return 100 - 100 * sum(count[name] for name in to_l2) / count["TCP_TOTAL_CACHE_ACCESSES"]
 
         yield "vL1D Cache Hit Rate", "%", l1_hit_percent
         yield "vL1D Cache BW", "GB/s", self._per_ns(line, "TCP_TOTAL_CACHE_ACCESSES")
+        yield "vL1D Utilization", "%", lambda: 100 * count["TCP_GATE_EN2"] / count["TCP_GATE_EN1"]
+        yield "vL1D Cache Accesses", "accesses", self._counter("TCP_TOTAL_CACHE_ACCESSES")
+        yield (
+            "L2 Utilization",
+            "%",
+            lambda: 100 * count["TCC_BUSY"] / self._cycles / (device.l2_channels or math.nan),
+        )
         yield peak_name("vL1D Cache BW"), "GB/s", self._peak(line)
         yield (
             "vL1D Coalescing",

@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING
 
 from ktui.model.errors import InputError
 from ktui.model.probe import Probe
+from ktui.model.task import Task
+from ktui.vendors.amd.reports.files import RUNTIME_PREFIX
 from ktui.vendors.amd.traces.file_names import INDEX, RAW_FILE, WAVE_FILE
 from ktui.vendors.features.traces import TracePart, TraceRequest, Traces
+from ktui.worker.jobs.files import heads
 
 if TYPE_CHECKING:
+    from ktui.hosts.host import Host
     from ktui.model.timeline import Timeline
 
 
 _RAW_SUFFIX = ".att"
+_FIRST_HEADING = re.compile(r'\s*\{\s*"code"\s*:\s*\[\s*\[\s*"; ?([^"]+)"')
+_HEADING_BYTES = 8192
 _CODE_OBJECT = re.compile(r"_code_object_id_\d+\.out$")
 _COMPANION = re.compile(
     r"(filenames|occupancy|realtime|snapshots|wstates\d|se\d+_(info|perfcounter)|shaderdata_\d+_\d+)\.json"
@@ -48,6 +54,17 @@ class AmdTraces(Traces):
                 if posixpath.join(inside, f"ui_output_agent_{agent}_dispatch_{dispatch}") not in by_folder:
                     parts.append(TracePart(posixpath.join(inside, f"{label}.att"), path, tuple(buffers)))
         return parts
+
+    def kernel_names(self, parts: Sequence[TracePart], host: "Host", task: Task) -> list[str]:
+        paths = [posixpath.join(part.folder, "code.json") for part in parts]
+        headings = map(_FIRST_HEADING.match, host.call(heads(paths, _HEADING_BYTES), task=task))
+        return [
+            heading[1] if heading and not RAW_FILE.fullmatch(part.files[0]) else ""
+            for part, heading in zip(parts, headings, strict=True)
+        ]
+
+    def is_runtimes(self, kernel: str) -> bool:
+        return kernel.startswith(RUNTIME_PREFIX)
 
     def explain_absence(self, folder: Probe) -> InputError | None:
         if not any(_CODE_OBJECT.search(entry) for entry in folder.entries):

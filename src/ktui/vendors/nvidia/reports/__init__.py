@@ -17,6 +17,7 @@ from ktui.vendors.nvidia.reports.headers import (
     SUFFIXES,
     TEXT_HEADER,
 )
+from ktui.vendors.nvidia.reports.log_lines import without_prefixes
 
 if TYPE_CHECKING:
     from ktui.analysis.timeline.activity import Activity
@@ -27,7 +28,9 @@ _NSYS_MARKS = (b"StringIds", b"CUPTI_ACTIVITY_KIND", b"TARGET_INFO_")
 def _head_text(probe: Probe) -> str:
     plain = probe.head.replace(b"\0", b"").lower()
     is_table = any(word in plain for word in (b"name", b", context ", b"==prof=="))
-    return decode_text(probe.head) if is_table and not probe.head.startswith(b"NVR\0") else ""
+    return (
+        without_prefixes(decode_text(probe.head)) if is_table and not probe.head.startswith(b"NVR\0") else ""
+    )
 
 
 def _is_timing(probe: Probe) -> bool:
@@ -39,6 +42,12 @@ def _is_table(probe: Probe) -> bool:
     # ncu prints its tables when the program ends, so a long log has only ncu's greeting near its start.
     is_log = "==PROF== Connected" in text and probe.size > len(probe.head)
     return is_log or any(header.search(text) for header in (CSV_HEADER, SOURCE_CSV_HEADER, TEXT_HEADER))
+
+
+def _is_binary(probe: Probe) -> bool:
+    """A file that is named as a report is taken for a damaged one, unless it is ncu's text."""
+    is_text = _is_table(probe) or "==PROF==" in _head_text(probe)
+    return not is_text and (probe.suffix in SUFFIXES or probe.head.startswith(b"NVR\0"))
 
 
 def _is_recording(probe: Probe) -> bool:
@@ -64,6 +73,9 @@ class NcuReports(Reports):
     def holds(self, probe: Probe) -> bool:
         return self.recognises(probe) or "==PROF==" in _head_text(probe)
 
+    def finds_in(self, log: str) -> bool:
+        return "==PROF==" in log or bool(TEXT_HEADER.search(log))
+
     def activity(self, file: ReportFile, task: Task) -> "Activity | None":
         from ktui.vendors.nvidia.reports import nsys_export
 
@@ -84,19 +96,14 @@ class NcuReports(Reports):
         if _is_timing(file.probe):
             launches, partial = nsys_trace.parse(read_text(file.host.fetch(file.probe.path, task)))
             return Report(file.location, "nvidia", nsys_trace.METHOD, launches, partial=partial)
-        read = (
-            csv_export.read
-            if _is_table(file.probe) or "==PROF==" in _head_text(file.probe)
-            else binary_report.read
-        )
-        return read(file, metrics, task)
+        return (binary_report.read if _is_binary(file.probe) else csv_export.read)(file, metrics, task)
 
     def details(
         self, file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
     ) -> Iterator[tuple[int, Details]]:
         from ktui.vendors.nvidia.reports import binary_report, csv_export
 
-        details = csv_export.details if _is_table(file.probe) else binary_report.details
+        details = binary_report.details if _is_binary(file.probe) else csv_export.details
         return details(file, indices, disassemble, task)
 
 

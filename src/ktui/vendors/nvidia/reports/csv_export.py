@@ -12,9 +12,10 @@ from ktui.model.errors import InputError
 from ktui.model.kernel_names import bare_name
 from ktui.model.report import CUT_ROW, Details, Launch, Metric, Report, RuleResult
 from ktui.model.task import Task
+from ktui.model.text import plural
 from ktui.storage.files import read_text
 from ktui.vendors.features.reports import ReportFile
-from ktui.vendors.nvidia.reports import csv_source, names, text_output
+from ktui.vendors.nvidia.reports import csv_source, log_lines, names, text_output
 from ktui.vendors.nvidia.reports.csv_labels import LABELS
 from ktui.vendors.nvidia.reports.headers import CSV_HEADER, METHOD, SOURCE_CSV_HEADER, TEXT_HEADER
 from ktui.vendors.nvidia.reports.instructions import LANGUAGES
@@ -70,7 +71,7 @@ def details(
     file: ReportFile, indices: Sequence[int], disassemble: bool, task: Task
 ) -> Iterator[tuple[int, Details]]:
     """An export of the source page is never asked: its launches come with their details."""
-    text = _text(file, task)
+    text = log_lines.without_prefixes(_text(file, task))
     export = _from_text(text) if _is_text(text) else _split(read_rows(text, CSV_HEADER), text)
     for index in indices:
         launch = export.launches[index]
@@ -82,6 +83,7 @@ def details(
 
 def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str]:
     """The launches, and why some may be missing."""
+    text = log_lines.without_prefixes(text)
     if _is_text(text):
         export, loss = _from_text(text), "The output is truncated inside its last launch."
     elif table := read_rows(text, CSV_HEADER):
@@ -102,7 +104,19 @@ def parse(text: str, extra: Sequence[str] = ()) -> tuple[tuple[Launch, ...], str
     launches = (
         _launch(index, each, export.number, chosen, extra) for index, each in enumerate(export.launches)
     )
-    return tuple(launches), loss if export.cut else ""
+    losses = [loss] if export.cut else []
+    losses += log_lines.losses(text, len(export.launches))
+    untimed = sum(_has_lost_duration(each) for each in export.launches)
+    if untimed and not export.cut:
+        losses.append(
+            f"Other output broke the row with the duration of {plural(untimed, 'launch', 'launches')}."
+        )
+    return tuple(launches), " ".join(losses)
+
+
+def _has_lost_duration(launch: _Exported) -> bool:
+    """The section that has the elapsed cycles always has the duration too."""
+    return "Elapsed Cycles" in launch.row and names.DURATION not in launch.row
 
 
 def _is_text(text: str) -> bool:
@@ -151,9 +165,9 @@ def _split(table: list[list[str]], text: str) -> _Export:
 
 
 def _from_long(rows: Sequence[Mapping[str, str]], number: NumberReader) -> list[_Exported]:
-    launches: dict[tuple[str, str], _Exported] = {}
+    launches: dict[tuple[str, ...], _Exported] = {}
     for row in rows:
-        key = row.get("ID", ""), row.get("Kernel Name", "")
+        key = row.get("process id", ""), row.get("ID", ""), row.get("Kernel Name", "")
         launch = launches[key] = launches.get(key) or _Exported(dict(row), {})
         label, unit = row.get("Metric Name", ""), row.get("Metric Unit", "")
         name = LABELS.get((label, "%" if unit == "%" else ""), label)

@@ -13,7 +13,8 @@ SOURCE_CSV_HEADER = re.compile(
     re.MULTILINE,
 )
 TEXT_HEADER = re.compile(
-    r"(?:, Context \d+, Stream \d+|, Invocations \d+).*\n\s*(?:Section: |-{3}|Metric Name|Warning|NVTX)"
+    r"(?:, Context \d+, Stream \d+|, Invocations \d+).*\n"
+    r"(?:\s*(?:Section: |-{3}|Metric Name|Warning|NVTX)|.{1,4000}    Section: )"
 )
 NSYS_SUFFIXES = (".nsys-rep", ".qdrep")
 NSYS_KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"

@@ -13,6 +13,7 @@ _LAUNCH = re.compile(r"\s*(\S.*?), Context \d+, Stream \d+")
 _SHAPE = re.compile(r" (\(\d+, \d+, \d+\))x(\(\d+, \d+, \d+\))$")
 _DATE = re.compile(r", \d{4}-\w+-\d\d \d\d:\d\d:\d\d$")
 _RULE_OF_DASHES = re.compile(r"\s*(-{3,}) (-+) (-+)\s*")
+_AFTER_OTHER_TEXT = re.compile(r"^\s*[^\s-].{0,4000}?(?= {4}-{3})")
 _ADVICE = re.compile(r"\s*(OPT|WRN|INF|ERR) {2,}(\S.*)")
 _ESTIMATE = re.compile(r"Est\. (Local )?Speedup: (\d{1,9}(?:[.,]\d+)?)%")
 _SUMMARY = re.compile(r"Metric Unit +Minimum +Maximum +Average")
@@ -27,6 +28,8 @@ class _Parser:
     section: str = ""
     columns: tuple[int, int, int] | None = None
     """In a table, where the names start, where the units start, and where the values start."""
+    width: int = 0
+    """Of the table's rows, whose values end in one column."""
     has_metrics: bool = False
     """Whether the table has had a metric, so that the next rule of dashes closes it."""
     advice: Row | None = None
@@ -36,21 +39,23 @@ class _Parser:
     def take(self, line: str) -> None:
         text = line.strip()
         if ", Context " in line and (heading := _LAUNCH.match(line)):
-            self._start_launch(heading[1])
+            # ncu indents it by two spaces, after any line that the program left unfinished.
+            self._start_launch(heading[1].rpartition("  ")[2])
         elif not self.launch:
             return
-        elif text.startswith("Section: "):
-            self.section, self.columns, self.advice = text.removeprefix("Section: "), None, None
-        elif dashes := _RULE_OF_DASHES.fullmatch(line):
+        elif text.startswith("Section: ") or "    Section: " in line:
+            self.section, self.columns, self.advice = text.partition("Section: ")[2], None, None
+        elif dashes := _RULE_OF_DASHES.fullmatch(_AFTER_OTHER_TEXT.sub("", line) if "--- " in line else line):
             is_end = self.columns is not None and self.has_metrics
             self.columns = None if is_end else (dashes.start(1), dashes.start(2), dashes.start(3))
+            self.width = dashes.end(3)
             self.has_metrics, self.is_open, self.advice = False, not is_end, None
         elif advice := _ADVICE.fullmatch(line.rstrip()):
             self._start_advice(advice[1], advice[2])
         elif self.advice is not None and text and line.startswith(" " * 6):
             self.advice["Rule Description"] = f"{self.advice['Rule Description']} {text}".strip()
         elif self.columns:
-            self._take_metric(line, *self.columns)
+            self._take_metric(line.rstrip(), *self.columns)
         else:
             self.advice = None
 
@@ -75,12 +80,16 @@ class _Parser:
         self.rows.append(self.advice)
 
     def _take_metric(self, line: str, names: int, units: int, values: int) -> None:
-        """A line of the program's that lands inside a table does not keep to its columns."""
-        name, unit, value = line[names:units].strip(), line[units:values].strip(), line[values:].strip()
-        keeps_columns = not (line[:names] + line[units - 1 : units] + line[values - 1 : values]).strip()
-        if name and value and keeps_columns and name != "Metric Name":
-            self.rows.append(self.launch | {"Metric Name": name, "Metric Unit": unit, "Metric Value": value})
-            self.has_metrics = True
+        """A line of the program's does not keep to the columns, and an unfinished one pushes a row along."""
+        for row in (line[-self.width :], line):
+            name, unit, value = row[names:units].strip(), row[units:values].strip(), row[values:].strip()
+            keeps_columns = not (row[:names] + row[units - 1 : units] + row[values - 1 : values]).strip()
+            if name and value and keeps_columns and not row[names].isspace() and name != "Metric Name":
+                self.rows.append(
+                    self.launch | {"Metric Name": name, "Metric Unit": unit, "Metric Value": value}
+                )
+                self.has_metrics = True
+                return
 
 
 def parse(text: str) -> tuple[list[Row], bool]:

@@ -1,7 +1,10 @@
 """A profiler's report, or a capture that ktui saved."""
 
+import codecs
+
 from ktui.formats.compression import inner_head, inner_name, is_compressed
 from ktui.model.probe import Probe
+from ktui.storage.files import TEXT_LIMIT
 from ktui.vendors.features.reports import Reports
 from ktui.vendors.registry import features
 
@@ -17,6 +20,12 @@ def is_packed(probe: Probe) -> bool:
     """A name that ends in `z`, as `.ncu-repz` does, is the profiler's own packing, which its reader knows."""
     own = inner_name(probe.name) == probe.name and probe.suffix.endswith("z") and _is_report(probe)
     return is_compressed(probe.head) and not own
+
+
+def is_long_text(probe: Probe) -> bool:
+    """A program may print any amount before its profiler does, so the start of its log need not tell."""
+    is_wide = probe.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return len(probe.head) < probe.size <= TEXT_LIMIT and (is_wide or b"\0" not in probe.head)
 
 
 def recognises(probe: Probe) -> bool:
