@@ -111,6 +111,8 @@ def suggest_axes(kernel: Kernel) -> dict[str, list[object]]:
             axes[name] = [*sorted({2, 3, value})]
         elif "thread" in name.lower():
             axes[name] = [*sorted({128, 256, value})]
+        elif name == "num_warps":
+            axes[name] = [*sorted({4, 8, value})]
         elif re.match(r"block|tile|blk|b[mnk]$", name, re.IGNORECASE) and value > 1:
             axes[name] = [value // 2, value, *([value * 2] if value < 256 else [])]
     return axes

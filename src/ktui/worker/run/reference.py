@@ -36,6 +36,7 @@ def expected_outputs(
         value = eval(reference, {"torch": torch, "F": torch.nn.functional, **namespace, **named})
     if callable(value):
         pairs = list(zip(parameters, args, strict=False))
+        pairs = [pair for pair in pairs if pair[0].shape is not None or not kernel.takes_sizes]
         inputs = [arg for parameter, arg in pairs if not parameter.output]
         with_updated = [arg for parameter, arg in pairs if _is_input(parameter)]
         value = value(*next((given for given in (inputs, with_updated) if _accepts(value, given)), args))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.fx.experimental._config
 import triton
 from triton._C import libtriton
 from triton.backends.compiler import GPUTarget
@@ -26,6 +27,9 @@ def pretend(run: ScriptRun) -> None:
     if target.runtime in _RUNTIMES:
         # Libraries choose their vendor's code by these.
         torch.version.hip = (torch.version.hip or _PRETENDED_HIP) if target.runtime == "hip" else None
+
+    # Scripts select by a mask on their way to a kernel, and a tensor with no values would end them there.
+    torch.fx.experimental._config.meta_nonzero_assume_all_nonzero = True
 
     def do_bench(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(original).bind(*args, **kwargs).arguments

@@ -11,6 +11,7 @@ from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, TensorWrapper
 
 from ktui.worker.run.adapter.kernel import CannotRunError
+from ktui.worker.run.provenance.observer import unobserved
 
 OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 """Those that can be set, beside a kernel's constexprs."""
@@ -18,6 +19,19 @@ OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
 _SLOT = object()
 
 Grid = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The bytes of a tensor's memory before its first element, and from that on. A kernel may use all."""
+
+    before: int
+    after: int
+
+    @classmethod
+    def of(cls, tensor: Any) -> "Extent":
+        before = tensor.storage_offset() * tensor.element_size()
+        return cls(before, tensor.untyped_storage().nbytes() - before)
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,13 @@ class Arguments:
     def constants(self) -> dict[str, Any]:
         bound = self.bound
         return {one.name: _unwrapped(bound[one.name]) for one in self.function.params if one.is_constexpr}
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The tensors and numbers that the kernel gets at run time, by name and in their order."""
+        values: dict[str, Any] = {}
+        self.mapped(values.setdefault)
+        return values
 
     def with_values(self, values: Mapping[str, Any]) -> "Arguments":
         positional = dict(zip(self.function.arg_names, self.args, strict=False))
@@ -68,6 +89,8 @@ class Call:
     """The autotuners and heuristics that it came through, the outermost first."""
     changes: Mapping[str, Any] = field(default_factory=dict)
     """What the user has set, which `form` and `grid` already reflect."""
+    extents: Mapping[str, Extent] = field(default_factory=dict)
+    """Those of the script's own tensors, since the run's copies hold only what each one views."""
 
     def __repr__(self) -> str:
         """Times stay comparable when an edit changes the tile's size, and the grid with it."""
@@ -86,7 +109,10 @@ class Call:
 
         function = grid if callable(grid) else None
         blocks = None if grid is None else _blocks(grid, arguments)
-        return cls(arguments.mapped(take), blocks, function, tuple(wrappers), changes), values
+        form = arguments.mapped(take)
+        with unobserved():
+            extents = {name: Extent.of(value) for name, value in values.items() if torch.is_tensor(value)}
+        return cls(form, blocks, function, tuple(wrappers), changes, extents), values
 
     def filled(self, values: Sequence[Any]) -> Arguments:
         remaining: Iterator[Any] = iter(values)
@@ -144,6 +170,12 @@ def without_values(value: Any) -> Any:
     size = value.untyped_storage().nbytes() // value.element_size()
     memory = torch.empty(size, dtype=value.dtype, device="meta")
     return memory.as_strided(value.shape, value.stride(), value.storage_offset())
+
+
+def first_line(function: Any) -> int:
+    """Returns the line of a jit function's `def`."""
+    above = next(row for row, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
+    return int(function.starting_line_number + above)
 
 
 def is_pointer(value: Any) -> bool:

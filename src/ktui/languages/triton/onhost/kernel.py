@@ -6,7 +6,7 @@ import json
 import os
 import pickle
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +20,19 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITFunction
 
 from ktui.languages.triton.onhost import compiling, failures
-from ktui.languages.triton.onhost.calls import OPTIONS, Arguments, Call, Grid, is_pointer, without_values
+from ktui.languages.triton.onhost.calls import (
+    OPTIONS,
+    Arguments,
+    Call,
+    Grid,
+    first_line,
+    is_pointer,
+    without_values,
+)
 from ktui.languages.triton.onhost.compiling import Specialisation
+from ktui.languages.triton.onhost.interpreter.launch import Launch
 from ktui.languages.triton.onhost.stores import Accesses
-from ktui.model.kernel import Failure
+from ktui.model.kernel import NOT_AT_ALL, Failure, FaultSearch
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation
@@ -50,6 +59,7 @@ def specialise(arguments: Arguments) -> Specialisation:
 class TritonKernel(HostKernel):
     language = "triton"
     lowers_without_device = True
+    takes_sizes = True
 
     wanted: Specialisation
     text: str
@@ -66,7 +76,7 @@ class TritonKernel(HostKernel):
     ) -> "TritonKernel":
         """`arguments` are those of `call`, after the `changes`."""
         function, wanted = arguments.function, specialise(arguments)
-        values = Call.of(arguments, None)[1]
+        values = arguments.values
         shaped = list(map(without_values, values.values()))
 
         def make(further: Mapping[str, Any]) -> HostKernel:
@@ -179,6 +189,36 @@ class TritonKernel(HostKernel):
             raise CannotRunError("For this launch, its heuristics ask for another kernel.")
         return arguments, grid
 
+    def preview(self, progress: Callable[[], None]) -> Launcher:
+        if self._obstacle:
+            raise CannotRunError(f"{self._obstacle[0].upper()}{self._obstacle[1:]}.")
+
+        def launch(*args: Any) -> None:
+            found = self._on_the_cpu(args).preview()
+            self.note_search(found)
+            if found.faults and not self.is_listed:
+                raise RuntimeError(found.faults[0].message)
+
+        return launch
+
+    def search_for_faults(self, args: Sequence[Any], place: Callable[[Any], str]) -> None:
+        if self._obstacle:
+            self.note_search(FaultSearch(gaps=(f"{NOT_AT_ALL}: {self._obstacle}",)))
+        else:
+            self.note_search(self._on_the_cpu(args).search())
+
+    @property
+    def _obstacle(self) -> str:
+        if self.wanted.source.fn.is_gluon():
+            return "Gluon runs only on a device"
+        if self.accesses.loads_elsewhere or self.accesses.stores_elsewhere:
+            return "the interpreter cannot follow an address that is none of the kernel's arguments"
+        return ""
+
+    def _on_the_cpu(self, args: Sequence[Any]) -> Launch:
+        outputs = [one.name for one in self.parameters if one.output]
+        return Launch(self.wanted, *self._launch_of(args), args[-1].extents, outputs, self.outline.file)
+
     def check_launch(self, args: Sequence[Any]) -> None:
         if refusal := self.target.limits.refusal({}, grid=args[-1].grid):
             raise RuntimeError(refusal)
@@ -233,10 +273,9 @@ def _outline(function: Any, values: Mapping[str, Any], accesses: Accesses) -> Ou
         parameters.append(
             HostParameter(name, dtype, shape, stored, stored, read, position in accesses.summed)
         )
-    above = next(row for row, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
     return Outline(
         function.fn.__code__.co_filename,
-        function.starting_line_number + above,
+        first_line(function),
         (*parameters, HostParameter("<grid>", "grid", None)),
         multiplies=accesses.multiplies,
     )

@@ -72,6 +72,8 @@ class HostKernel(ABC):
     language: ClassVar[str]
     lowers_without_device: ClassVar[bool] = False
     """Whether `lower` serves for a device too. Then `build_for_device` finds the kernel lowered."""
+    takes_sizes: ClassVar[bool] = False
+    """Whether its scalars are mostly sizes and strides, which a reference function is not given."""
 
     name: str
     target: TargetSpec

@@ -1,0 +1,1 @@
+"""Runs a launch on the CPU: the operations of Triton's interpreter under its compiler's own front end."""

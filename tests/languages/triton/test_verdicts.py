@@ -1,0 +1,171 @@
+"""Verdicts and sweeps of Triton kernels: on the CPU and, marked `gpu`, on a device."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.workbench.correctness.runs import run_script
+from ktui.workbench.kernel.verdict import exit_status
+from tests.support import needs
+from tests.support.scripts import SCALE
+from tests.support.triton_scripts import by_name, line_of, sample, write
+
+PLACES = ["cpu", pytest.param(None, marks=pytest.mark.gpu, id="gpu")]
+
+
+@pytest.mark.parametrize("device", PLACES)
+def test_right_kernels_pass(bench, device):
+    needs.module("triton")
+    build = run_script(bench, Script(Location(str(Path(__file__).with_name("right.py"))), device=device))
+    assert (build.error, exit_status(build), len(build.kernels)) == (None, 0, 8)
+    assert [(one.name, one.check.status) for one in build.kernels] == [
+        (k.name, "pass") for k in build.kernels
+    ]
+    for kernel in build.kernels:
+        assert any("races" in gap for gap in kernel.search.gaps) and not kernel.faults
+        assert (kernel.evidence, bool(kernel.timing)) == (
+            ("cpu-preview", False) if device else ("measured", True)
+        )
+
+
+FLAWED = """
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+@triton.jit
+def unmasked(x, out, n):
+    span = tl.program_id(0) * 64 + tl.arange(0, 64)
+    values = tl.load(x + span)
+    tl.store(out + span, values, span < n)
+
+@triton.jit
+def idle_output(x, out, flags):
+    span = tl.arange(0, 64)
+    values = tl.load(x + span)
+    tl.store(out + span, values)
+    tl.store(flags + span, 1, values > 100)
+
+@triton.jit
+def through_a_table(table, out):
+    tl.store(tl.load(table).to(tl.pointer_type(tl.float32)), 1.0)
+    tl.store(out, 1.0)
+
+@triton.jit
+def assembly(out):
+    tl.store(out, 5.0)
+    tl.store(out, tl.inline_asm_elementwise("mov.b32 $0, 0x3f800000;", "=r", [], tl.float32, True, 1))
+
+@gluon.jit
+def in_gluon(out):
+    gl.store(out, 1.0)
+
+@triton.jit
+def wrong(x, out):
+    span = tl.arange(0, 64)
+    tl.store(out + span, tl.load(x + span), span < 60)
+
+x = torch.randn(100, device="cuda")
+unmasked[(2,)](x, out := torch.empty_like(x), 100)
+assert torch.equal(out, x)
+idle_output[(1,)](x, out := torch.zeros(64, device="cuda"), torch.zeros(64, device="cuda"))
+assert torch.equal(out, x[:64])
+for kernel in (assembly, in_gluon):
+    kernel[(1,)](out := torch.zeros(1, device="cuda"))
+    assert torch.equal(out, torch.ones_like(out))
+wrong[(1,)](x, out := torch.zeros(64, device="cuda"))
+torch.testing.assert_close(out, x[:64])
+"""
+TABLE = """
+through_a_table[(1,)](torch.tensor([x.data_ptr()], device="cuda"), out := torch.zeros(1, device="cuda"))
+assert torch.equal(out, torch.ones_like(out))
+"""
+
+
+@pytest.mark.parametrize("device", PLACES)
+def test_no_flawed_kernel_is_green(bench, tmp_path, device):
+    script = write(tmp_path, FLAWED, device=device)
+    kernels = by_name(run_script(bench, script))
+    (fault,) = kernels["unmasked"].faults
+    assert (fault.id, fault.buffer, fault.lines) == (
+        "out-of-bounds",
+        "x",
+        (line_of(script, "values = tl.l"),),
+    )
+    assert fault.message == "Program (1, 0, 0) loads x at element 100, and its memory holds 0 to 99."
+    assert kernels["unmasked"].check.status == "fail"
+    outputs = {one.name: one.status for one in kernels["idle_output"].check.outputs}
+    assert (kernels["idle_output"].check.status, outputs["flags"]) == ("partial", "unchecked")
+    assert (kernels["wrong"].check.status, kernels["wrong"].check.mismatches) == ("fail", 4)
+    assert kernels["wrong"].extras.observation
+    if device:
+        assert f"inline assembly at line {line_of(script, 'inline_asm')}" in kernels["assembly"].not_run
+        assert kernels["in_gluon"].not_run == "Gluon runs only on a device."
+    else:
+        assert kernels["assembly"].check.status == kernels["in_gluon"].check.status == "pass"
+
+
+@pytest.mark.parametrize("device", PLACES)
+def test_a_store_through_a_table_is_never_green(bench, tmp_path, device):
+    build = run_script(bench, write(tmp_path, FLAWED.partition("unmasked[")[0] + TABLE, device=device))
+    assert (build.kernels[0].check.status, exit_status(build)) == (
+        ("unchecked", 3) if device else ("partial", 0)
+    )
+
+
+def test_a_launch_too_large_for_the_cpu_is_searched_at_its_corners(bench, tmp_path):
+    launch = 'n = 2**26 + 1\nx = torch.empty(n, device="cuda")\nunmasked[(n // 64 + 1,)](x, x.clone(), n)\n'
+    (kernel,) = run_script(
+        bench, write(tmp_path, FLAWED.partition("x = torch")[0] + launch, device="cpu")
+    ).kernels
+    assert kernel.not_run and kernel.faults[0].block == (2**20, 0, 0)
+
+
+@pytest.mark.parametrize("device", PLACES)
+def test_a_script_may_mix_languages_and_a_reference_takes_the_tensors(bench, tmp_path, device):
+    both = """
+@triton.jit
+def double(x, out, n, BLOCK: tl.constexpr):
+    span = tl.arange(0, BLOCK)
+    tl.store(out + span, tl.load(x + span, span < n) * 2, span < n)
+
+scale(256)(x)
+triton.testing.do_bench(lambda: double[(1,)](x, torch.empty_like(x), 256, 256), warmup=1, rep=2)
+"""
+    build = run_script(bench, write(tmp_path, SCALE + both, device=device, reference="lambda x: 2 * x"))
+    assert [(one.language, one.check.status) for one in build.kernels] == [
+        ("tilelang", "pass"),
+        ("triton", "pass"),
+    ]
+
+
+def test_a_sweep_makes_the_grid_follow_and_says_what_does_not_fit(ktui):
+    script = sample("matmul").location.path
+    space = (
+        "--set",
+        "BLOCK_M=32",
+        "--set",
+        "BLOCK_N=32",
+        "--set",
+        "BLOCK_K=32,48,256",
+        "--set",
+        "num_stages=9",
+    )
+    sweep = ktui("tune", script, "--json", "--device", "cpu", *space, "--", "--size", "64").json
+    statuses = {one["config"]["BLOCK_K"]: one["status"] for one in sweep["trials"]}
+    assert statuses == {32: "ok", 48: "compile-error", 256: "too-large"}
+
+
+@pytest.mark.gpu
+def test_the_samples_are_timed_reused_and_swept_on_a_device(bench, ktui):
+    for name in ("matmul", "softmax"):
+        first, again = (run_script(bench, sample(name)).kernels[0] for _ in range(2))
+        assert (first.check.status, again.check.status, again.reused) == ("pass", "pass", True)
+        assert first.timing.comparable(again.timing)
+    edited = run_script(bench, replace(sample("matmul"), overrides={"BLOCK_M": 64})).kernels[0]
+    assert (edited.check.status, edited.arguments["BLOCK_M"]) == ("pass", 64)
+    sweep = ktui("tune", sample("softmax").location.path, "--json").json
+    assert [one["status"] for one in sweep["trials"]] == ["ok"] * 4
+    assert all(one["median_ms"] > 0 for one in sweep["trials"])
