@@ -14,6 +14,7 @@ from ktui.hosts.host import Host
 from ktui.model.binary import Export
 from ktui.model.location import Location
 from ktui.model.task import Task
+from ktui.vendors.amd.isa.arch import PRELOAD_ENTRY
 from ktui.vendors.amd.llvm.assembler import assemble
 from ktui.vendors.features.binary import CodeObject
 from ktui.workbench.bench import Bench
@@ -21,11 +22,12 @@ from ktui.workbench.binary import assemble_file, export_assembly, open_bytes
 
 SEED = 0
 INSERTED = "s_sleep 0x65"
+_PADDING = (".fill", ".p2align")
 
 
 def inserted_at_random(export: Export, chance: random.Random) -> str:
     lines = export.text.split("\n")
-    code = sorted(line for line in export.line_at.values() if ".fill" not in lines[line - 1])
+    code = sorted(n for n in export.line_at.values() if not lines[n - 1].lstrip().startswith(_PADDING))
     lines.insert(chance.choice(code[:-1]), f"\t{INSERTED}")
     return "\n".join(lines)
 
@@ -39,7 +41,14 @@ def moved_targets(host: Host, before: CodeObject, after: CodeObject, task: Task)
 def _targets(host: Host, code: CodeObject, task: Task) -> dict[tuple[str, int], object]:
     places, targets = {}, {}
     for listing in code.disassemble(host, [function for function in code.functions if function.size], task):
-        kept = [found for found in listing.instructions if found.text != INSERTED]
+        entry = listing.function.address + PRELOAD_ENTRY * code.preloads_arguments(listing.function)
+        targets[listing.function.name, -1] = entry
+        kept = [found for found in listing.instructions if found.text != "s_nop 0" or found.address >= entry]
+        # What is inserted at a label is where that label now leads.
+        for number, found in enumerate(kept):
+            if found.text == INSERTED:
+                places[kept.pop(number).address] = listing.function.name, number
+                break
         for number, found in enumerate(kept):
             places[found.address] = listing.function.name, number
             if found.target is not None:
@@ -70,7 +79,7 @@ def main() -> int:
             before = open_bytes(Location(path.name), data).only(None, Task())
             built = assemble(bench.host(), inserted_at_random(export_assembly(bench, before), chance))
             if built.data is None:
-                outcome = "refused" if "label" in built.errors[0].message else "BROKEN"
+                outcome = "refused" if "Keep the length" in built.errors[0].message else "BROKEN"
             else:
                 after = open_bytes(Location(path.name), built.data).only(None, Task())
                 outcome = "MOVED" if moved_targets(bench.host(), before.code, after.code, Task()) else "kept"

@@ -271,4 +271,7 @@ def test_llvms_own_waits_check_clean_and_are_missed():
 
 @pytest.mark.parametrize("target", ["gfx803", "gfx942", "gfx1100"])
 def test_compiled_code_checks_clean(target):
-    assert check(compiled(random_kernel(0), target), target).status == "checked"
+    output = compiled(random_kernel(0), target)
+    assert check(output, target, threads=32).status == "checked"
+    # On gfx803 its global loads are flat, so those with unknown addresses could be another wave's LDS.
+    assert check(output, target).status == ("incomplete" if target == "gfx803" else "checked")

@@ -42,6 +42,42 @@ def test_a_register_that_is_filled_lane_by_lane_is_not_live_from_the_start():
 
 
 @pytest.mark.parametrize(
+    ("first", "second", "is_kept"),
+    [
+        ("v_cvt_f16_f32 v2, v0", "v_fma_mixhi_f16 v2, v0, v0, v0", True),
+        ("ds_read_u16_d16_hi v2, v0", "ds_read_u16_d16 v2, v0", True),
+        ("v_cvt_pk_fp8_f32 v2, v0, v0", "v_cvt_pk_fp8_f32 v2, v0, v0 op_sel:[0,0,1]", True),
+        ("v_cvt_sr_fp8_f32 v2, v0, v0", "v_cvt_sr_fp8_f32 v2, v0, v0 op_sel:[0,0,1,0]", True),
+        ("v_mov_b32 v2, 0", "v_cvt_f16_f32_sdwa v2, v0 dst_sel:WORD_1", True),
+        ("v_mov_b32 v2, 0", "v_fma_f16 v2, v0, v0, v0 op_sel:[0,0,0,1]", True),
+        ("v_mov_b32 v2, 0", "v_cvt_f16_f32_sdwa v2, v0 dst_sel:WORD_1 dst_unused:UNUSED_PAD", False),
+        ("v_mov_b32 v2, 0", "v_fma_mixlo_f16 v2, v0, v0, v0 / v_fma_mixhi_f16 v2, v0, v0, v0", False),
+        ("v_mov_b32 v2, 0", "v_fma_mixlo_f16 v2, v0, v0, v0 / v_cvt_f32_f16 v2, v2", False),
+    ],
+)
+def test_a_write_of_a_part_keeps_the_rest_alive(first, second, is_kept):
+    found = pressure_of(kernel(f"{first} / s_nop 0 / {second} / ds_write_b32 v0, v2"))
+    assert per_thread(found)[1] == 1 + is_kept
+
+
+def test_waves_wait_for_the_size_of_dynamic_shared_memory(ktui, tmp_path):
+    def waves(path, *flags):
+        (found,) = ktui("registers", path, "--json", *flags).json["kernels"]
+        return (
+            "unknown" if found["needs_dynamic_shared"] else found["next_wave"] and found["next_wave"]["waves"]
+        )
+
+    source, built = tmp_path / "k.amdgcn", tmp_path / "k.hsaco"
+    text = kernel("ds_write_b32 v0, v0", next_free_vgpr=200, group_segment_fixed_size=0)
+    source.write_text(text.replace(".vgpr_count: 8", ".vgpr_count: 200"))
+    assert ktui("asm", source, "-o", built).status == 0
+    assert [waves(built), waves(source), waves(built, "--dynamic-shared", "8K")] == ["unknown", "unknown", 8]
+    # Two blocks fill the LDS, whatever their registers.
+    (tmp_path / "k.json").write_text('{"name": "k", "shared": 32768, "num_warps": 4}')
+    assert (waves(built), waves(source)) == (None, None)
+
+
+@pytest.mark.parametrize(
     ("registers", "allowed", "waves"), [(130, 128, (12, 16)), (264, 256, (4, 8)), (64, 0, 0)]
 )
 def test_what_gains_a_wave(registers, allowed, waves):

@@ -125,3 +125,37 @@ def test_metadata_may_have_integer_keys(ktui, tmp_path):
     assert (exported["identical"], "\n  3: 32\n" in exported["text"]) == (True, True)
     assert ktui("check", tmp_path / "k.co").status == 0
     assert ktui("diff", tmp_path / "k.co", tmp_path / "k.co").status == 0
+
+
+def test_the_guess_for_a_listing_has_its_instructions(opened):
+    listing = "0000000000000000 <k>:\n\tv_mac_f32_e32 v0, v1, v2 // 000000000000: 2C000501\n"
+    assert check_assembly(opened(listing)).target == "gfx90a"
+
+
+@pytest.mark.parametrize(
+    ("padding", "hazards"),
+    [
+        (".p2align 8", []),
+        ("s_nop 0 / " * 60, []),
+        ("s_nop 0 / " * 59, ["preload-entry"]),
+        ("", ["preload-entry"]),
+    ],
+    ids=["aligned", "counted", "one short", "none"],
+)
+def test_preloaded_arguments_need_their_entry(opened, padding, hazards):
+    body = f"s_load_dword s2, s[0:1] / {WAIT} / s_branch a / {padding} / a: " + "v_mov_b32 v1, s2 / " * 70
+    settings = {"user_sgpr_kernarg_segment_ptr": 1, "user_sgpr_kernarg_preload_length": 1}
+    assert [found.id for found in check_assembly(opened(kernel(body, **settings))).hazards] == hazards
+
+
+def test_code_that_only_the_preloading_entry_reaches_is_checked(opened):
+    text = kernel(
+        f"s_branch a / .p2align 8 / {LOAD} / {USE} / a: s_nop 0", user_sgpr_kernarg_preload_length=1
+    )
+    assert [found.id for found in check_assembly(opened(text)).hazards] == ["missing-waitcnt"]
+
+
+def test_a_flat_load_needs_no_lds_wait_in_a_kernel_that_forms_no_lds_address():
+    code = f"flat_load_dword v1, v[4:5] / s_waitcnt vmcnt(0) / {USE}"
+    assert check(kernel(code), "gfx942").status == "checked"
+    assert check(kernel(f"s_mov_b64 s[4:5], src_shared_base / {code}"), "gfx942").status == "review"

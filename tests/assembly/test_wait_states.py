@@ -41,7 +41,12 @@ def padded(first, states, second):
         ("v_cvt_f16_f32_sdwa v1, v2 dst_sel:WORD_1", "v_mov_b32 v3, v1", (0, 1, 1)),
         ("v_dot2_f32_f16 v1, v2, v3, v1", "v_mov_b32 v3, v1", (3, 3, 3)),
         ("global_store_dwordx4 v0, v[4:7], s[0:1]", "v_mov_b32 v5, 0", (1, 2, 2)),
-        ("buffer_store_dwordx4 v[4:7], v0, s[0:3], s4 offen", "v_mov_b32 v5, 0", (0, 0, 0)),
+        ("buffer_store_dwordx2 v[4:5], v0, s[0:3], 0 offen", "v_mov_b32 v5, 0", (0, 0, 0)),
+        ("v_cmp_eq_u32 vcc, v0, v0", "v_mov_b32 v1, src_vccz", (5, 5, 5)),
+        ("v_cmpx_eq_u32 s[4:5], v0, v0", "v_mov_b32 v1, execz", (5, 5, 5)),
+        ("s_setvskip s2, 0", "s_getreg_b32 s5, hwreg(HW_REG_MODE)", (2, 2, 2)),
+        ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 28, 1), 0", "v_mov_b32 v1, 0", (2, 2, 2)),
+        ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 4), 0", "v_mov_b32 v1, 0", (0, 0, 0)),
         ("s_mov_b32 m0, 0", "s_movrels_b32 s1, s2", (1, 1, 1)),
         ("s_setreg_b32 hwreg(HW_REG_MODE), s0", "s_getreg_b32 s1, hwreg(HW_REG_MODE)", (2, 2, 2)),
     ],
@@ -52,6 +57,38 @@ def test_each_rule_needs_exactly_its_wait_states(first, second, by_target):
         assert not states or waits(padded(first, states - 1, second), target) == ["s_nop 0"]
         (spare,) = check(padded(first, states + 1, second), target).findings
         assert (spare.id, spare.severity) == ("spare-wait-states", "info")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "states"),
+    [
+        (
+            "v_mfma_f32_32x32x2_f32 a[0:15], v2, v4, 0",
+            "v_mfma_f32_16x16x16_f16 a[16:19], v[2:3], v[4:5], a[0:3]",
+            16,
+        ),
+        (MFMA, "v_mfma_f32_32x32x2_f32 a[0:15], v2, v4, a[0:15]", 9),
+        ("buffer_store_dwordx4 v[4:7], v0, s[0:3], s4 offen", "v_mov_b32 v5, 0", 1),
+    ],
+)
+def test_a_wait_that_llvm_22_leaves_out_is_not_called_spare(first, second, states):
+    assert not check(padded(first, states, second), "gfx942").findings
+    (remark,) = check(padded(first, states - 1, second), "gfx942").findings
+    assert (remark.severity, remark.wait) == ("info", "s_nop 0")
+    assert waits(padded(first, states - 1, second), strict=True) == ["s_nop 0"]
+
+
+def test_a_branch_that_is_jumped_over_is_no_wait_state():
+    code = "v_readfirstlane_b32 s4, v0 / s_nop {} / s_cbranch_scc1 a / s_branch b / a: {} / b: s_endpgm"
+    store = "global_store_dword v0, v1, s[4:5]"
+    assert not check(code.format(3, store), "gfx942").findings
+    assert waits(code.format(2, store)) == ["s_nop 0"]
+
+
+@pytest.mark.parametrize("count", [1, 3, 40])
+def test_more_masks_without_their_wait_give_no_better_verdict(count):
+    pair = "v_cmp_lt_u32 vcc, v0, v1 / v_cndmask_b32 v5, v2, v3, vcc / "
+    assert waits(pair * count) == ["s_nop 1"]
 
 
 def test_a_long_wait_takes_two_nops():

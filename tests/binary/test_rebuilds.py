@@ -13,6 +13,8 @@ from tests.binary.objects import assembled, compiled, kernel_source, subject_of
 GET_PC, JUMP = "s_getpc_b64 s[4:5]", "s_setpc_b64 s[4:5]"
 ADD, SUBTRACT = "s_add_u32 s4, s4, s6 / s_addc_u32 s5, s5, 0", "s_sub_u32 s4, s4, s6 / s_subb_u32 s5, s5, 0"
 FILLER = " / ".join(f"v_mov_b32 v{number}, 1" for number in range(20))
+PAUSE = " / ".join(["v_nop"] * 40)
+TABLE = f"{GET_PC} / 1: s_add_u32 s4, s4, far-1b / s_addc_u32 s5, s5, 0"
 EITHER_WAY = f"s_cmp_ge_i32 s6, 0 / s_cbranch_scc1 1f / s_abs_i32 s6, s6 / {SUBTRACT} / {JUMP} / 1: {ADD}"
 FORWARDS = {
     "tensile": f"{GET_PC} / s_add_i32 s6, far, 4 / {ADD}",
@@ -22,6 +24,8 @@ FORWARDS = {
     "distance set earlier": f"s_mov_b32 s6, far-1f / {GET_PC} / 1: {ADD}",
     "copied": f"s_getpc_b64 s[8:9] / 1: s_mov_b64 s[4:5], s[8:9] / s_mov_b32 s6, far-1b / {ADD}",
     "two steps": f"{GET_PC} / 1: s_add_u32 s4, s4, 2f-1b / 2: s_add_u32 s4, s4, far-2b",
+    "two far steps": f"{GET_PC} / 1: s_add_u32 s4, s4, 2f-1b / 2: {PAUSE} / s_add_u32 s4, s4, far-2b",
+    "after a call": "s_call_b64 s[4:5], 1f / 1: s_add_u32 s4, s4, far-1b / s_addc_u32 s5, s5, 0",
 }
 BACKWARDS = {
     "tensile": f"{GET_PC} / s_add_i32 s6, far, 4 / s_abs_i32 s6, s6 / {SUBTRACT}",
@@ -32,6 +36,9 @@ UNLABELLED = {
     "inline constant": f"{GET_PC} / s_add_u32 s4, s4, 16 / s_addc_u32 s5, s5, 0 / {JUMP} / s_nop 7",
     "computed distance": f"{GET_PC} / s_lshl_b32 s6, s2, 3 / {ADD} / {JUMP} / s_nop 7",
     "jump table": f"{GET_PC} / 1: s_add_u32 s4, s4, far-1b / {ADD} / {JUMP} / s_nop 7",
+    "jump table, much later": f"{TABLE} / {PAUSE} / {ADD} / {JUMP} / s_nop 7",
+    "scaled index": f"{TABLE} / s_lshl3_add_u32 s4, s2, s4 / {JUMP} / s_nop 7",
+    "via a lane": f"{TABLE} / v_mov_b32 v1, s4 / v_readlane_b32 s4, v1, 0 / {ADD} / {JUMP} / s_nop 7",
     "data in the code": f"{GET_PC} / s_load_dword s6, s[4:5], 16 / s_nop 7",
     "into an instruction": "s_branch 2 / s_nop 7 / s_mov_b32 s0, 0xbf800001",
 }
@@ -78,6 +85,19 @@ def test_code_under_an_address_without_a_label_cannot_move(bench, form):
 def test_code_outside_a_pinned_span_can_move(bench):
     export = exported(bench, built(bench, f"s_nop 5 / {UNLABELLED['inline constant']} / s_nop 3 / s_nop 4"))
     assert assemble(bench.host(), export.text.replace("s_nop 5", "").replace("s_nop 4", "")).data
+
+
+def test_the_entry_for_preloaded_arguments_stays_in_place(bench):
+    body = f"s_load_dword s2, s[0:1] / s_waitcnt 0 / s_branch 1f / .p2align 8 / 1: {FILLER}"
+    source = kernel_source("gfx942", body.replace(" / ", "\n"))
+    source = source.replace(".end_amdhsa", ".amdhsa_user_sgpr_kernarg_preload_length 1\n.end_amdhsa")
+    text = exported(bench, assembled(bench, source)).text
+    for edit in ("s_waitcnt", "s_nop 1\ns_waitcnt"), ("s_waitcnt", "// s_waitcnt"):
+        after, right = (subject_of(assembled(bench, own.replace(*edit))).code for own in (text, source))
+        assert after.code(after.kernels[0]) == right.code(right.kernels[0])
+    for edit in (".p2align 8\n.Lentry", ".Lentry"), ("s_waitcnt", "s_nop 1\n" * 64 + "s_waitcnt"):
+        (error,) = assemble(bench.host(), text.replace(*edit)).errors
+        assert "must lie 256 bytes after k" in error.message
 
 
 def test_a_diff_shows_a_long_branch_that_lands_elsewhere(bench):

@@ -33,6 +33,8 @@ class LaunchOptions:
     iteration: int = 0
     """Of an access in a loop: how often a wave has run it before."""
     workgroup: Dimensions = (0, 0, 0)
+    dynamic_bytes: int | None = None
+    """The LDS that the launch adds."""
 
 
 @dataclass(frozen=True)

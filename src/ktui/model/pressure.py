@@ -1,7 +1,7 @@
 """Which registers hold a value that is still needed, at each instruction of a kernel."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ktui.model.occupancy import Residency
@@ -40,11 +40,28 @@ class Pressure:
     """The instructions that move registers to or from the stack, or scalar ones to or from lanes."""
     allocated: int | None
     """Registers for each thread."""
-    fit: Callable[[int], Residency | None]
-    """The occupancy with that many registers for each thread."""
+    occupancy: Callable[[int, int, int], Residency | None]
+    """For a block's threads, each thread's registers and the block's shared bytes."""
+    threads: int
+    shared_bytes: int
+    lacks_shared_size: bool
+    """The launch adds shared memory, and nothing has said how much."""
     caveats: tuple[str, ...] = ()
     in_binary: bool = False
     """Whether `places` are addresses."""
+
+    def fit(self, registers: int) -> Residency | None:
+        """The occupancy with that many registers for each thread."""
+        return None if self.lacks_shared_size else self.occupancy(self.threads, registers, self.shared_bytes)
+
+    def launched(self, threads: int | None, dynamic_bytes: int | None) -> "Pressure":
+        """With what is known of the launch."""
+        return replace(
+            self,
+            threads=threads or self.threads,
+            shared_bytes=self.shared_bytes + (dynamic_bytes or 0),
+            lacks_shared_size=self.lacks_shared_size and dynamic_bytes is None,
+        )
 
 
 class LiveValue(NamedTuple):

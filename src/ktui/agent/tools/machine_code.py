@@ -149,10 +149,11 @@ class MachineCodeTools:
         spills, and how many registers must go for more waves to fit."""
         from ktui.analysis.assembly.pressure import peak_of
         from ktui.workbench.assembly.pressure import find_pressures, index_at, pressure_record
+        from ktui.workbench.binary.launches import Trial
         from ktui.workbench.binary.pressure_text import summary_lines
 
         location = self._bench.file(path, "assembly", task)
-        pressure = next(find_pressures(self._bench, location, SourceOptions(target), kernel, task))
+        pressure = next(find_pressures(self._bench, location, SourceOptions(target), kernel, Trial(), task))
         record = pressure_record(pressure, peak_of(pressure) if at is None else index_at(pressure, at))
         summary = " ".join(
             f"{label.strip()}: {plain_text(rest)}." for (label, _), *rest in summary_lines(pressure)

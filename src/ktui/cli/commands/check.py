@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ from ktui.model.text import one_line, plural
 from ktui.workbench.assembly import check_assembly, check_record
 from ktui.workbench.assembly.checks import check_verdict, rules_text
 from ktui.workbench.bench import Bench
+from ktui.workbench.binary.launches import parse_trial
 
 
 @click.command("check")
@@ -17,6 +19,7 @@ from ktui.workbench.bench import Bench
     "--entry-mode", type=click.IntRange(0, 2), default=0, help="The dependency mode at the kernel's entry."
 )
 @click.option("--strict", is_flag=True, help="Ask for every wait that the newest LLVM would put in.")
+@click.option("--dynamic-shared", metavar="BYTES", help="The LDS that the launch adds, as in 64K.")
 @launch_options
 @json_option
 @with_bench
@@ -25,7 +28,8 @@ def command(bench: Bench, as_json: bool, **options: Any) -> None:
 
     Exits with 1 unless the verdict is `checked`, and with 2 if FILE holds no instructions.
     """
-    launch = take_launch(options)
+    dynamic_bytes = parse_trial(None, options.pop("dynamic_shared"), None).dynamic_bytes
+    launch = replace(take_launch(options), dynamic_bytes=dynamic_bytes)
     with progress_task() as task:
         file = open_source(bench, task, **options)
         file.require_instructions()

@@ -12,6 +12,7 @@ from ktui.model.text import one_line, plain_text
 from ktui.workbench.assembly.pressure import find_pressures, index_at, pressure_record
 from ktui.workbench.assembly.settings import parse_number
 from ktui.workbench.bench import Bench
+from ktui.workbench.binary.launches import parse_trial
 from ktui.workbench.binary.pressure_text import counts_text, definition_cells, place_text, summary_lines
 
 
@@ -20,6 +21,8 @@ from ktui.workbench.binary.pressure_text import counts_text, definition_cells, p
 @click.option("--kernel", metavar="TEXT", help="Only the kernels whose names hold this.")
 @click.option("--at", metavar="PLACE", help="List the values at this line or address, not at the peak.")
 @click.option("--all", "everything", is_flag=True, help="Also give the counts beside every instruction.")
+@click.option("--dynamic-shared", metavar="BYTES", help="For the waves: what the launch adds, as in 64K.")
+@click.option("--threads", metavar="N", help="For the waves: threads in a block.")
 @json_option
 @with_bench
 def command(
@@ -30,8 +33,9 @@ def command(
     FILE is AMDGPU assembly, a code object or a cubin.
     """
     place = parse_number(at, "--at") if at else None
+    trial = parse_trial(options.pop("threads"), options.pop("dynamic_shared"), None)
     with progress_task() as task:
-        pressures = list(find_pressures(bench, *locate_source(bench, task, **options), kernel, task))
+        pressures = list(find_pressures(bench, *locate_source(bench, task, **options), kernel, trial, task))
     if place is None:
         chosen = [(pressure, peak_of(pressure)) for pressure in pressures]
     else:

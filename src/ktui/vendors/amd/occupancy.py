@@ -35,6 +35,11 @@ def _lds(processor: Processor) -> tuple[int, int]:
     return (160 * 1024, 1280) if processor.name == "gfx950" else (64 * 1024, 512)
 
 
+def lds_capacity(processor: Processor) -> int:
+    """The most bytes that one workgroup can have."""
+    return _lds(processor)[0]
+
+
 @lru_cache(maxsize=4096)
 def residency(
     processor: Processor,

@@ -11,4 +11,4 @@ _ANY_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:define|include|if|ifn?def)\b", re
 
 
 def needs_preprocessing(path: str, text: str) -> bool:
-    return bool((_ANY_DIRECTIVE if path.endswith(".S") else _PLAIN_DIRECTIVE).search(text))
+    return "#" in text and bool((_ANY_DIRECTIVE if path.endswith(".S") else _PLAIN_DIRECTIVE).search(text))

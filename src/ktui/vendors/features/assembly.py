@@ -99,8 +99,8 @@ class Program(ABC):
         """Every rule but that it assembles."""
 
     @abstractmethod
-    def overruns(self, task: Task) -> Sequence[Problem]:
-        """Only the findings of registers and memory beyond what a kernel allocates."""
+    def overruns(self, task: Task, dynamic_bytes: int | None = None) -> Sequence[Problem]:
+        """Only the findings of registers and memory beyond what a kernel allocates, and of a moved entry."""
 
     @abstractmethod
     def pressure(self, kernel: str, task: Task) -> Pressure: ...

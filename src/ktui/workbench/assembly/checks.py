@@ -19,7 +19,9 @@ ERROR_LIMIT = 200
 def check_assembly(
     file: AssemblyFile, task: Task | None = None, launch: LaunchOptions | None = None
 ) -> CheckReport:
-    task = task or Task()
+    task, launch = task or Task(), launch or LaunchOptions()
+    if launch.dynamic_bytes is None and file.cached_launch:
+        launch = replace(launch, dynamic_bytes=file.cached_launch.shared)
     if file.document is None:
         return _with_rule(file.program.check(task, launch), Rule(ASSEMBLER, True))
     if file.program.faults:
@@ -64,12 +66,14 @@ def check_verdict(report: CheckReport) -> str:
     sentences += [f"Not checked, at line {gap.line}: {gap.title.rstrip('.')}" for gap in report.gaps[:1]]
     if left_out := [f"{rule.name} ({rule.reason})" for rule in report.rules if rule.reason and not rule.ran]:
         sentences.append(f"Not run: {', '.join(left_out)}")
+    if partial := [f"{rule.name} ({rule.reason})" for rule in report.rules if rule.reason and rule.ran]:
+        sentences.append(f"Run in part: {', '.join(partial)}")
     return ". ".join(sentences)
 
 
 def rules_text(report: CheckReport) -> str:
     """The rules that ran, and those that have no meaning for the target."""
-    ran = [f"{rule.name} ({rule.reason})" if rule.reason else rule.name for rule in report.rules if rule.ran]
+    ran = [rule.name for rule in report.rules if rule.ran]
     others = [rule.name for rule in report.rules if not (rule.ran or rule.reason)]
     return f"Ran: {', '.join(ran)}." + (f" Not for {report.target}: {', '.join(others)}." if others else "")
 

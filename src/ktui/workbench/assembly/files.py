@@ -12,6 +12,7 @@ from ktui.model.text import format_bytes
 from ktui.vendors.features.assembly import Assembly, Program
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
+from ktui.workbench.binary.launches import CachedLaunch, cached_launch
 from ktui.workbench.files.documents import Document, read_document
 from ktui.workbench.files.kinds import binary as binary_kind
 from ktui.workbench.files.kinds import probe
@@ -34,6 +35,8 @@ class AssemblyFile:
     """Of the file and of every path where an include was looked for."""
     function_addresses: Mapping[str, int] = field(default_factory=dict)
     lines_by_address: Mapping[int, int] = field(default_factory=dict)
+    cached_launch: CachedLaunch | None = None
+    """What Triton wrote beside it."""
 
     @property
     def include_folders(self) -> tuple[str, ...]:
@@ -133,7 +136,9 @@ def _read(
     reading = replace(options, include_folders=_include_folders(location, options))
     hosts = [bench.host(name) for name in dict.fromkeys((LOCAL, location.host))]
     program = vendor.read(text, location.path, reading, load, task, hosts)
-    return AssemblyFile(location, text, options, program, document, seen)
+    cached = cached_launch(bench, location)
+    cached = cached if cached and cached.name in program.kernels else None
+    return AssemblyFile(location, text, options, program, document, seen, cached_launch=cached)
 
 
 def _include_folders(location: Location, options: SourceOptions) -> tuple[str, ...]:

@@ -11,17 +11,19 @@ from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.pressure import Pressure
 from ktui.model.task import Task
-from ktui.workbench.assembly.files import open_assembly
+from ktui.workbench.assembly.files import AssemblyFile, open_assembly
 from ktui.workbench.assembly.objects import program_of
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary import BinaryObject, disassemble, open_binary
+from ktui.workbench.binary.launches import Trial
 from ktui.workbench.binary.listings import with_tools
+from ktui.workbench.binary.survey import KernelSummary, summarise
 from ktui.workbench.files.kinds import binary as binary_kind
 from ktui.workbench.files.kinds import probe
 
 
 def find_pressures(
-    bench: Bench, location: Location, options: SourceOptions, kernel: str | None, task: Task
+    bench: Bench, location: Location, options: SourceOptions, kernel: str | None, trial: Trial, task: Task
 ) -> Iterator[Pressure]:
     """For each kernel of assembly or of a binary, or for those whose names hold `kernel`."""
     if binary_kind.recognises(probe(bench, location, limit=0)):
@@ -29,12 +31,21 @@ def find_pressures(
         functions = {f.name: f for f in (subject.code.kernels if subject.code else ()) if f.size}
         chosen = [functions[name] for name in _chosen(list(functions), kernel, location)]
         for listing in disassemble(bench, subject, chosen, task):
-            yield pressure_in_binary(bench, subject, listing, task)
+            yield pressure_in_binary(
+                bench, subject, listing, summarise(subject, listing.function, trial), task
+            )
     else:
         file = open_assembly(bench, location, options, task)
         file.require_instructions()
         for name in _chosen(file.program.kernels, kernel, location):
-            yield file.program.pressure(name, task)
+            yield pressure_in_source(file, name, trial, task)
+
+
+def pressure_in_source(file: AssemblyFile, kernel: str, trial: Trial, task: Task) -> Pressure:
+    dynamic_bytes = trial.dynamic_bytes
+    if dynamic_bytes is None and file.cached_launch:
+        dynamic_bytes = file.cached_launch.shared
+    return file.program.pressure(kernel, task).launched(trial.threads, dynamic_bytes)
 
 
 def _chosen(names: Sequence[str], kernel: str | None, location: Location) -> list[str]:
@@ -45,7 +56,17 @@ def _chosen(names: Sequence[str], kernel: str | None, location: Location) -> lis
     return found
 
 
-def pressure_in_binary(bench: Bench, subject: BinaryObject, listing: Listing, task: Task) -> Pressure:
+def pressure_in_binary(
+    bench: Bench, subject: BinaryObject, listing: Listing, summary: KernelSummary | None, task: Task
+) -> Pressure:
+    """Its waves are those of the launch that `summary` is for."""
+    found = _unlaunched(bench, subject, listing, task)
+    if summary is None:
+        return found
+    return found.launched(summary.occupancy.threads if summary.occupancy else None, summary.dynamic_bytes)
+
+
+def _unlaunched(bench: Bench, subject: BinaryObject, listing: Listing, task: Task) -> Pressure:
     code = subject.code
     assert code
     program = program_of(bench, subject, listing, task)
@@ -98,6 +119,7 @@ def pressure_record(pressure: Pressure, index: int, every_instruction: bool = Fa
             "waves_then": relief.then.waves,
             "unit": relief.now.unit,
         },
+        "needs_dynamic_shared": pressure.lacks_shared_size,
         "notes": list(pressure.caveats),
     }
     if every_instruction:

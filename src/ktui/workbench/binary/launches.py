@@ -12,7 +12,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.files.documents import read_document
 from ktui.workbench.files.watching import take_stamps
 
-_CACHED_SUFFIXES = (".hsaco", ".cubin")
+_CACHED_SUFFIXES = (".hsaco", ".amdgcn", ".cubin")
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,8 @@ def summary_lines(pressure: Pressure) -> Iterator[list[Span]]:
 
 
 def _relief_text(pressure: Pressure) -> str:
+    if pressure.lacks_shared_size:
+        return "unknown: that depends on the size of its dynamic shared memory (--dynamic-shared)"
     now = pressure.fit(pressure.allocated) if pressure.allocated else None
     if now is None or pressure.allocated is None:
         return "unknown: nothing states how many registers it allocates, or the target's limits"
@@ -71,7 +73,5 @@ def _relief_text(pressure: Pressure) -> str:
         return f"{fitting}. Fewer registers gain none: the limit is {now.limited_by}"
     excess = max(per_thread(pressure)) - relief.registers
     values = f"{excess} of them live at the peak" if excess > 0 else "which the peak already allows"
-    return (
-        f"{fitting}. For {relief.then.waves}, {pressure.allocated - relief.registers} registers must go "
-        f"(down to {relief.registers}), {values}"
-    )
+    going = plural(pressure.allocated - relief.registers, "register")
+    return f"{fitting}. For {relief.then.waves}, {going} must go (down to {relief.registers}), {values}"

@@ -10,7 +10,8 @@ from ktui.model.text import Span
 from ktui.ui.panes.assembly.study import Study
 from ktui.ui.shell.services import PaneServices
 from ktui.ui.widgets.live_values import LiveValues
-from ktui.workbench.assembly.pressure import index_at
+from ktui.workbench.assembly.pressure import index_at, pressure_in_source
+from ktui.workbench.binary.launches import Trial
 from ktui.workbench.binary.pressure_text import margins
 
 
@@ -47,7 +48,7 @@ class RegisterGuide:
             return
 
         def find(task: Task) -> tuple[Pressure, dict[int, list[Span]]]:
-            pressure = study.file.program.pressure(kernel, task)
+            pressure = pressure_in_source(study.file, kernel, Trial(), task)
             return pressure, margins(pressure)
 
         def done(found: tuple[Pressure, dict[int, list[Span]]]) -> None:

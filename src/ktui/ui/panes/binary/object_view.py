@@ -242,7 +242,7 @@ class ObjectView(Vertical):
 
     def action_peak(self) -> None:
         if self.opened:
-            self._registers.follow(self.opened.subject, self._show_instruction)
+            self._registers.follow(self.opened, self._show_instruction)
 
     def on_live_values_definition_chosen(self, event: LiveValues.DefinitionChosen) -> None:
         self._show_instruction(event.place)
@@ -254,7 +254,7 @@ class ObjectView(Vertical):
 
     def _follow_registers(self) -> None:
         if self.opened:
-            self._registers.follow(self.opened.subject)
+            self._registers.follow(self.opened)
 
     def on_tabs_changed(self) -> None:
         self._follow_registers()

@@ -12,7 +12,8 @@ from ktui.model.text import Span
 from ktui.ui.panes.binary.code import CodeLoader
 from ktui.ui.panes.binary.detail_tabs import REGISTERS, DetailTabs
 from ktui.ui.shell.services import PaneServices
-from ktui.workbench.binary import BinaryObject
+from ktui.workbench.binary.launches import Trial
+from ktui.workbench.binary.opened import Opened
 from ktui.workbench.binary.pressure_text import margins
 
 
@@ -31,8 +32,11 @@ class RegisterLoader:
         self._code = code
         self._found: _Found | None = None
         self._asked: object = None
+        self._trial = Trial()
 
-    def follow(self, subject: BinaryObject, go_to_peak: Callable[[int], None] | None = None) -> None:
+    def follow(self, opened: Opened, go_to_peak: Callable[[int], None] | None = None) -> None:
+        if opened.trial != self._trial:
+            self._trial, self._found, self._asked = opened.trial, None, None
         lines = self._code.lines
         self.shows_counts = self.shows_counts or go_to_peak is not None
         if lines is None or lines.sourced.partial:
@@ -40,20 +44,19 @@ class RegisterLoader:
         elif self._found and self._found.instructions is lines.listing.instructions:
             self._show(self._found, go_to_peak)
         elif go_to_peak or (self._is_wanted and self._asked is not lines.listing.instructions):
-            self._find(subject, lines.listing, go_to_peak)
+            self._find(opened, lines.listing, go_to_peak)
 
     @property
     def _is_wanted(self) -> bool:
         return self.shows_counts or self._tabs.active == REGISTERS
 
-    def _find(
-        self, subject: BinaryObject, listing: Listing, go_to_peak: Callable[[int], None] | None
-    ) -> None:
+    def _find(self, opened: Opened, listing: Listing, go_to_peak: Callable[[int], None] | None) -> None:
         def find(task: Task) -> _Found:
             # Late, to keep it off the path to the first disassembly.
             from ktui.workbench.assembly.pressure import pressure_in_binary
 
-            pressure = pressure_in_binary(self._pane.bench, subject, listing, task)
+            summary = opened.kernels.get(listing.function)
+            pressure = pressure_in_binary(self._pane.bench, opened.subject, listing, summary, task)
             return _Found(listing.instructions, pressure, margins(pressure))
 
         def done(found: _Found) -> None:

@@ -2,12 +2,12 @@
 
 import functools
 import re
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from ktui.model.layout import Space
-from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.isa import Instruction, Operand
-from ktui.vendors.amd.isa.effects import effects_of
+from ktui.vendors.amd.isa.effects import Effects
 
 Kind = Literal["load", "store", "atomic"]
 
@@ -53,7 +53,15 @@ def _outline(name: str) -> tuple[Kind, int, bool] | None:
     return kind, access_width(name), bool(_TWO_ADDRESSES.search(name))
 
 
-def shapes_of(instruction: Instruction) -> tuple[Shape, ...]:
+def finds_lds(instruction: Instruction, argument_offsets: Collection[int]) -> bool:
+    """Whether it reads the flat address at which LDS starts. Before gfx9, that is a hidden argument."""
+    if instruction.name.startswith("s_load") and len(instruction.operands) == 3:
+        target, _, offset = instruction.operands
+        return any(0 <= wanted - offset.value < 4 * target.size for wanted in argument_offsets)
+    return "shared_base" in instruction.text or "SH_MEM_BASES" in instruction.text
+
+
+def shapes_of(instruction: Instruction, effects: Effects) -> tuple[Shape, ...]:
     """One for each memory that it touches."""
     name, modifiers = instruction.name, instruction.modifiers
     if (outline := _outline(name)) is None or "gds" in modifiers:
@@ -68,25 +76,8 @@ def shapes_of(instruction: Instruction) -> tuple[Shape, ...]:
         offsets: tuple[int, ...] = (instruction.modifier("offset"),)
         if paired:
             offsets = (instruction.modifier("offset0") * scale, instruction.modifier("offset1") * scale)
-        data = (
-            operands[:1]
-            if kind == "load" or "addtid" in name
-            else operands[effects_of(instruction).results + 1 :]
-        )
+        data = operands[:1] if kind == "load" or "addtid" in name else operands[effects.results + 1 :]
         return (Shape("lds", kind, width, offsets, data),)
     holds_data_first = kind == "load" or "buffer" in name
-    data = operands[:1] if holds_data_first else operands[effects_of(instruction).results + 1 :][:1]
+    data = operands[:1] if holds_data_first else operands[effects.results + 1 :][:1]
     return (Shape("global", kind, width, data=data),)
-
-
-def shapes_in(code: Code) -> dict[int, tuple[Shape, ...]]:
-    """By the index of each instruction that touches LDS or global memory."""
-    known: dict[int, tuple[Shape, ...]] = {}
-    shapes = {}
-    for index, instruction in enumerate(code.decoded.instructions):
-        if instruction.name[1:2] != "_":
-            if id(instruction) not in known:
-                known[id(instruction)] = shapes_of(instruction)
-            if known[id(instruction)]:
-                shapes[index] = known[id(instruction)]
-    return shapes

@@ -3,9 +3,12 @@
 import functools
 import itertools
 import posixpath
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
+from ktui.model.assembly import Problem
+from ktui.vendors.amd.assembly.accesses import Shape, finds_lds, shapes_of
 from ktui.vendors.amd.assembly.flow import Block, Loop, nest_loops
 from ktui.vendors.amd.assembly.jumps import Jumps
 from ktui.vendors.amd.assembly.launch import Launch, Launches
@@ -14,6 +17,8 @@ from ktui.vendors.amd.assembly.shape import reads_other_axes
 from ktui.vendors.amd.assembly.source.records import Source, Statement
 from ktui.vendors.amd.isa import Arch, Instruction
 from ktui.vendors.amd.isa.effects import Effects, effects_of, with_high_bits
+
+T = TypeVar("T")
 
 UNNAMED = "(unnamed)"
 
@@ -25,6 +30,20 @@ class Decoded:
     effects: list[Effects]
     modes: list[Modes]
     blocks: list[Block]
+    distinct: list[tuple[Instruction, Effects]]
+    """Unrolled code repeats itself, so what depends only on an instruction is worked out for these."""
+    numbers: list[int]
+    """Of each instruction among the distinct ones."""
+
+    def each(self, function: Callable[[Instruction, Effects], T]) -> list[T]:
+        """The function's result for every instruction."""
+        results = list(itertools.starmap(function, self.distinct))
+        return [results[number] for number in self.numbers]
+
+    def where(self, test: Callable[[Instruction], object]) -> list[int]:
+        """The indexes of the instructions that pass a test."""
+        passed = {number for number, (instruction, _) in enumerate(self.distinct) if test(instruction)}
+        return [index for index, number in enumerate(self.numbers) if number in passed] if passed else []
 
 
 class Code:
@@ -44,9 +63,9 @@ class Code:
         self.name = name
         self.path = source.path
         self.span = spans[0]
-        self.statements: Sequence[Statement] = [
-            statement for span in spans for statement in source.statements[span.start : span.stop]
-        ]
+        self.statements: Sequence[Statement] = list(
+            itertools.chain.from_iterable(source.statements[span.start : span.stop] for span in spans)
+        )
         self.arch = arch
         self.launch = launch
         self._source = source
@@ -82,16 +101,44 @@ class Code:
         jumps = self._jumps(written)
         blocks = jumps.with_calls_followed() if self._follows_calls else jumps.blocks()
         modes = follow_modes(written, blocks, self.arch, self._entry_mode)
-        known: dict[tuple[str, int | None], tuple[Instruction, Effects]] = {}
-        instructions, effects = [], []
-        for instruction, mode in zip(written, modes, strict=True):
-            key = (instruction.text, mode.high_bits)
-            if (entry := known.get(key)) is None:
-                real = with_high_bits(instruction, mode.high_bits) if mode.high_bits else instruction
-                entry = known[key] = (real, effects_of(real, self.launch.wave_size))
-            instructions.append(entry[0])
-            effects.append(entry[1])
-        return Decoded(instructions, effects, modes, blocks)
+        keys = [
+            (found.text, mode.high_bits) if mode.high_bits else found.text
+            for found, mode in zip(written, modes, strict=True)
+        ]
+        last_uses = dict(zip(keys, itertools.count()))
+        real = [with_high_bits(written[index], modes[index].high_bits or 0) for index in last_uses.values()]
+        effects = [effects_of(instruction, self.launch.wave_size) for instruction in real]
+        numbers = list(map(dict(zip(last_uses, itertools.count())).__getitem__, keys))
+        return Decoded(
+            instructions=[real[number] for number in numbers],
+            effects=[effects[number] for number in numbers],
+            modes=modes,
+            blocks=blocks,
+            distinct=list(zip(real, effects, strict=True)),
+            numbers=numbers,
+        )
+
+    @functools.cached_property
+    def shapes(self) -> dict[int, tuple[Shape, ...]]:
+        """By the index of each instruction that touches LDS or global memory."""
+        return {index: own for index, own in enumerate(self.decoded.each(shapes_of)) if own}
+
+    @functools.cached_property
+    def lds_shapes(self) -> dict[int, tuple[Shape]]:
+        """Of the accesses that may reach LDS. Flat ones can if the code finds out where it lies."""
+        found = {i: (shape,) for i, both in self.shapes.items() for shape in both if shape.space == "lds"}
+        flat = self.decoded.where(lambda instruction: instruction.name.startswith("flat_"))
+        handed = {
+            argument.offset for argument in self.launch.arguments if argument.kind == "hidden_shared_base"
+        }
+        if flat and self.decoded.where(lambda instruction: finds_lds(instruction, handed)):
+            found |= {i: (self.shapes[i][0]._replace(space="lds"),) for i in flat if i in self.shapes}
+        return found
+
+    def starting_at(self, index: int) -> "Code":
+        """The kernel as it runs from a later entry."""
+        spans = [self.span[index:]]
+        return Code(self.name, self._source, spans, self.arch, self.launch, self._entry_mode)
 
     @functools.cached_property
     def order(self) -> list[Block | Loop]:
@@ -113,6 +160,13 @@ class Code:
         _, line, written = self.statements[index]
         is_here = (written.file, written.number) == (self.path, line)
         return None if is_here else f"{posixpath.basename(written.file)}:{written.number}"
+
+    def problem_at(self, index: int, problem: Problem) -> Problem:
+        """The problem with the place and the text of an instruction filled in."""
+        text, written_at = self.statements[index].instruction.text, self.written_at(index)
+        return replace(
+            problem, line=self.line(index), instruction=text, kernel=self.name, written_at=written_at
+        )
 
     def place(self, index: int) -> str:
         written_at = self.written_at(index)

@@ -90,6 +90,10 @@ class Launch:
     spills_sgprs: bool = False
 
     @property
+    def states_grid(self) -> bool:
+        return self.origins["grid"] != "a default"
+
+    @property
     def is_fragment(self) -> bool:
         """Whether it has no descriptor, and nothing else tells how many waves run it."""
         return self.thread_axes is None and not self.states_size
@@ -103,8 +107,9 @@ class Launches:
             self._descriptors[label.removesuffix(".kd")] = _decode(bytes(data), arch)
         self._metadata = _kernel_metadata(source.metadata)
         self._functions = source.functions
-        self._stated = _stated_sizes(source)
-        comments = " ".join(_SETTINGS_COMMENT.findall(source.texts[source.path]))
+        text = source.texts[source.path]
+        comments = " ".join(_SETTINGS_COMMENT.findall(text)) if "ktui:" in text else ""
+        self._stated = _stated_sizes(source, comments)
         settings = _SETTING.findall(comments)
         self._values = {name: int(value, 0) for name, value in settings if name not in _SIZE_NAMES}
         self.by_name = dict.fromkeys((*self._descriptors, *self._metadata))
@@ -259,7 +264,7 @@ def _dimensions(stated: object) -> Dimensions | None:
     return (x, y or 1, z or 1) if x else None
 
 
-def _stated_sizes(source: Source) -> dict[str, tuple[Dimensions, str]]:
+def _stated_sizes(source: Source, settings: str) -> dict[str, tuple[Dimensions, str]]:
     """From constants such as `GRID_X`, or comments such as `grid: 64 x 64`. Later ways win."""
     text, found = source.texts[source.path], {}
     opening = "\n".join(
@@ -273,8 +278,7 @@ def _stated_sizes(source: Source) -> dict[str, tuple[Dimensions, str]]:
         axes = {(match[1] or "x").lower(): value for match, value in matches}
         if size := _dimensions([axes.get(axis) for axis in "xyz"]):
             found[kind] = (size, f"the constant {matches[0][0][0]}")
-        comments = (("a comment", opening), ("a ktui: comment", " ".join(_SETTINGS_COMMENT.findall(text))))
-        for origin, comment in comments:
+        for origin, comment in (("a comment", opening), ("a ktui: comment", settings)):
             match = re.search(rf"\b(?:{names}|{kind}){_SIZE}", comment, re.IGNORECASE)
             if match and (size := _dimensions([int(part) for part in match.groups() if part])):
                 found[kind] = (size, origin)

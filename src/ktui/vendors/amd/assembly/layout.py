@@ -1,8 +1,10 @@
 """Runs a kernel and words what its memory instructions touched."""
 
+import functools
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +15,9 @@ from ktui.model.errors import InputError
 from ktui.model.layout import Access, Addresses, Banks, Layout, MissingArgumentsError
 from ktui.model.task import Task
 from ktui.model.text import plural
-from ktui.vendors.amd.assembly.accesses import Shape, shapes_in
+from ktui.vendors.amd.assembly.accesses import Shape
 from ktui.vendors.amd.assembly.code import Code
-from ktui.vendors.amd.assembly.emulator.arguments import REGION_BITS, KernelMemory
+from ktui.vendors.amd.assembly.emulator.arguments import APERTURES, REGION_BITS, KernelMemory
 from ktui.vendors.amd.assembly.emulator.entry import arrange_waves, entry_state
 from ktui.vendors.amd.assembly.emulator.run import STEP_LIMIT, Run, Sighting
 from ktui.vendors.amd.assembly.emulator.slicing import Slice, slice_for_accesses
@@ -24,13 +26,16 @@ from ktui.vendors.amd.assembly.emulator.values import Array, Unknown
 from ktui.vendors.amd.assembly.flow import Loop
 from ktui.vendors.amd.assembly.launch import WORKGROUP_LIMIT
 from ktui.vendors.amd.assembly.lds_banks import banks_for, cache_line_bytes
+from ktui.vendors.amd.isa import Operand
 from ktui.vendors.amd.isa.registers import register_name
+
+_WORD_BYTES = 4
 
 
 class KernelLayouts:
     def __init__(self, code: Code, marks: Collection[tuple[int, str]]) -> None:
         self._code = code
-        self._shapes = shapes_in(code)
+        self._shapes = code.shapes
         self._marked = {
             self._marked_access(number - code.span.start, space)
             for number, space in marks
@@ -128,6 +133,11 @@ def _names(memory: KernelMemory, offsets: Collection[int]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(memory.name_at, sorted(offsets))))
 
 
+def _aperture(seen: Sighting) -> str | None:
+    regions = np.broadcast_to(seen.address, seen.active.shape)[seen.active] >> REGION_BITS
+    return next((name for region, name in APERTURES.items() if region in regions), None)
+
+
 def _located(seen: Sighting, space: str, memory: KernelMemory) -> Addresses:
     values = seen.address
     if np.shape(values) != seen.active.shape:
@@ -136,6 +146,23 @@ def _located(seen: Sighting, space: str, memory: KernelMemory) -> Addresses:
         return Addresses(values, seen.active)
     region = int(values.flat[seen.active.argmax()]) + (1 << REGION_BITS - 1) >> REGION_BITS
     return Addresses(values - (region << REGION_BITS), seen.active, memory.buffer_name(region))
+
+
+@functools.lru_cache(maxsize=4096)
+def _register_names(data: tuple[Operand, ...]) -> tuple[str, ...]:
+    return tuple(register_name(operand.first + word) for operand in data for word in range(operand.size))
+
+
+class _Outcome(NamedTuple):
+    """What accesses with the same sighting and the same mnemonic have in common."""
+
+    addresses: Addresses | None
+    reason: str | None
+    needs: tuple[str, ...]
+    assumptions: tuple[str, ...]
+    banks: Banks | None
+    ways: int | None
+    tile: Tile | None
 
 
 class _Wording:
@@ -154,11 +181,11 @@ class _Wording:
         self._run = run
         self._options = options
         self._marked = marked
-        self._looping = np.zeros(len(code.statements), bool)
+        self._looping = [False] * len(code.statements)
         self._reachable = np.zeros(len(code.statements), bool)
         for item in code.order:
             for block in item.blocks if isinstance(item, Loop) else (item,):
-                self._looping[block.start : block.end] = isinstance(item, Loop)
+                self._looping[block.start : block.end] = [isinstance(item, Loop)] * (block.end - block.start)
                 self._reachable[block.start : block.end] = True
         sizes = dict(zip(("tid.x", "tid.y", "tid.z"), memory.workgroup_size, strict=True))
         sizes = sizes if memory.knows_shape else dict.fromkeys(sizes, WORKGROUP_LIMIT)
@@ -168,51 +195,59 @@ class _Wording:
         self._formulas: dict[int, str] = {}
         self._ways: dict[tuple[object, ...], int] = {}
         self._doubts: dict[tuple[int, int], tuple[tuple[str, ...], frozenset[int]]] = {}
+        self._outcomes: dict[tuple[object, ...], _Outcome] = {}
 
     def access(self, index: int, shape: Shape) -> Access:
         code, seen = self._code, self._run.sightings.get((index, shape.space))
-        statement, name = code.statements[index], code.decoded.instructions[index].name
-        assumptions, needs = self._assumptions(seen) if seen else ((), frozenset[int]())
-        reason = self._reason(index, seen)
-        addresses = _located(seen, shape.space, self._memory) if seen and reason is None else None
-        tile = seen.tile if seen and addresses else None
-        if tile:
+        instruction, line, written = code.statements[index]
+        # Moving every address by whole words only renames the banks.
+        misalignments = tuple([offset % _WORD_BYTES for offset in shape.offsets])
+        is_own = seen is None or index in self._run.tangled
+        key = (index if is_own else seen, instruction.name, shape.space, misalignments)
+        if (outcome := self._outcomes.get(key)) is None:
+            outcome = self._outcomes[key] = self._outcome(index, shape, seen)
+        if tile := outcome.tile:
             shape = shape._replace(width=tile.width, offsets=tile.offsets, data=())
-            assumptions = (*tile.assumptions, *assumptions)
-        ways = None
-        own_file = statement.written.file == code.path and statement.written.number != statement.line
-        banks = (
-            banks_for(code.arch, code.launch.wave_size, name, shape.kind, shape.width)
-            if shape.space == "lds"
-            else None
-        )
-        if addresses:
-            ways = self._conflicts(addresses, shape, banks) if banks and not tile else 1
         return Access(
             number=index + code.span.start,
-            line=statement.line,
-            written_at=statement.written.number if own_file else None,
+            line=line,
+            written_at=written.number if written.number != line and written.file == code.path else None,
             kernel=code.name,
             space=shape.space,
             kind=shape.kind,
-            instruction=statement.instruction.text,
+            instruction=instruction.text,
             width=shape.width,
             offsets=shape.offsets,
-            registers=tuple(register_name(o.first + word) for o in shape.data for word in range(o.size)),
+            registers=_register_names(shape.data),
             marked=(index, shape.space) in self._marked,
-            in_loop=bool(self._looping[index]),
+            in_loop=self._looping[index],
             formula=self._formula(seen.formula, shape.offsets, tile) if seen else None,
-            addresses=addresses,
-            reason=reason,
-            needs=_names(self._memory, needs | seen.why.needs if seen and seen.why else needs),
-            assumptions=assumptions,
-            banks=banks,
-            conflict_ways=ways,
+            addresses=outcome.addresses,
+            reason=outcome.reason,
+            needs=outcome.needs,
+            assumptions=outcome.assumptions,
+            banks=outcome.banks,
+            conflict_ways=outcome.ways,
             is_tile=tile is not None,
         )
 
+    def _outcome(self, index: int, shape: Shape, seen: Sighting | None) -> _Outcome:
+        code, name = self._code, self._code.decoded.instructions[index].name
+        assumptions, needs = self._assumptions(seen) if seen else ((), frozenset[int]())
+        reason = self._reason(index, seen)
+        addresses = _located(seen, shape.space, self._memory) if seen and reason is None else None
+        tile, banks, ways = seen.tile if seen and addresses else None, None, None
+        if tile:
+            assumptions = (*tile.assumptions, *assumptions)
+        if shape.space == "lds":
+            width = tile.width if tile else shape.width
+            banks = banks_for(code.arch, code.launch.wave_size, name, shape.kind, width)
+        if addresses:
+            ways = self._conflicts(addresses, shape, banks) if banks and not tile else 1
+        names = _names(self._memory, needs | seen.why.needs if seen and seen.why else needs)
+        return _Outcome(addresses, reason, names, assumptions, banks, ways, tile)
+
     def _conflicts(self, addresses: Addresses, shape: Shape, banks: Banks) -> int:
-        # Moving every address by whole words only renames the banks.
         offsets = frozenset(offset % banks.bank_bytes for offset in shape.offsets)
         key = (
             addresses.values.tobytes(),
@@ -243,6 +278,9 @@ class _Wording:
         if seen and seen.why:
             needs = ", ".join(_names(self._memory, seen.why.needs))
             return f"The address {seen.why.reason or f'needs a value for {needs}'}."
+        is_flat = self._code.decoded.instructions[index].name.startswith("flat_")
+        if seen and is_flat and (aperture := _aperture(seen)):
+            return f"It reaches {aperture} through a flat pointer, for which ktui has no layout."
         if seen:
             return None if seen.active.any() else f"No thread of {workgroup} takes part."
         if self._run.stopped:

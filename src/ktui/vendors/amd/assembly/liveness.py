@@ -9,11 +9,14 @@ from ktui.model.task import Task
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.flow import Block, Worklist, flow_forward, predecessors_of
 from ktui.vendors.amd.isa import Instruction
-from ktui.vendors.amd.isa.registers import FILES, VECTOR_BITS, VGPR, register_bits
+from ktui.vendors.amd.isa.effects import DPP_CONTROLS, Effects
+from ktui.vendors.amd.isa.partial import WHOLE, bytes_read, bytes_written
+from ktui.vendors.amd.isa.registers import FILES, REGISTER_COUNT, VECTOR_BITS, VGPR, register_bits
 from ktui.vendors.amd.occupancy import residency
 from ktui.vendors.amd.processors import find_processor
 
 _ASSUMED_THREADS = 256
+_EVERY_REGISTER = register_bits(0, REGISTER_COUNT)
 _SYSTEM_SGPRS = 2
 """What a wave may be handed after the workgroup's ids."""
 
@@ -23,7 +26,8 @@ def find_pressure(code: Code, task: Task) -> Pressure:
     decoded, launch = code.decoded, code.launch
     blocks = [block for block in decoded.blocks if block.rank >= 0]
     predecessors = predecessors_of(blocks)
-    needed, defined = _needed_after(code, blocks, predecessors, task), _defined_before(code, blocks)
+    uses = decoded.each(_bytes_used)
+    needed, defined = _needed_after(uses, blocks, predecessors, task), _defined_before(code, blocks)
     live: list[int | None] = [None] * len(decoded.effects)
     for block in blocks:
         having = [defined[block]]
@@ -31,10 +35,10 @@ def find_pressure(code: Code, task: Task) -> Pressure:
             having.append(having[-1] | decoded.effects[index].writes)
         after = needed[block]
         for index in range(block.end - 1, block.start - 1, -1):
-            reads, writes, _ = decoded.effects[index]
-            before = after & ~writes | reads
+            reads, writes = uses[index]
+            before, position = after & ~writes | reads, index - block.start
             occupied = _fuller(
-                before & having[index - block.start], (after | writes) & having[index - block.start + 1]
+                _registers(before) & having[position], _registers(after | writes) & having[position + 1]
             )
             # A function has a copy of its blocks for each call.
             live[index], after = _fuller(live[index] or 0, occupied), before
@@ -54,9 +58,43 @@ def find_pressure(code: Code, task: Task) -> Pressure:
         arrivals=arrivals,
         spills=_spills(code),
         allocated=launch.vgprs,
-        fit=functools.partial(_fit, code),
+        occupancy=functools.partial(_fit, code),
+        threads=math.prod(launch.workgroup_size) if launch.states_size else _ASSUMED_THREADS,
+        shared_bytes=launch.lds_bytes or 0,
+        lacks_shared_size=launch.has_dynamic_lds or (launch.lds_bytes == 0 and bool(code.lds_shapes)),
         caveats=_caveats(code, blocks),
     )
+
+
+def _bytes_used(instruction: Instruction, effects: Effects) -> tuple[int, int]:
+    """What it reads and writes. A packed value is built part by part, and lives from the first part on."""
+    reads, writes, results = effects
+    written, operands = bytes_written(instruction), instruction.operands
+    result = operands[0].bits if results and written != WHOLE else 0
+    sources = functools.reduce(int.__or__, (operand.bits for operand in operands[results:]), 0)
+    if result and "mac" not in instruction.name and DPP_CONTROLS.isdisjoint(instruction.modifiers):
+        reads &= ~result | sources
+    data = sources if instruction.name.startswith("v_") else _stored(instruction)
+    data &= VECTOR_BITS
+    return (
+        _bytes(reads & ~data, WHOLE) | _bytes(data, bytes_read(instruction)),
+        _bytes(writes & ~result, WHOLE) | _bytes(result, written),
+    )
+
+
+def _stored(instruction: Instruction) -> int:
+    position = 0 if "buffer" in instruction.name else 1
+    return sum(operand.bits for operand in instruction.operands[position : position + 1])
+
+
+def _bytes(registers: int, chosen: int) -> int:
+    """A set of bytes has a stretch of bits for each of a register's four."""
+    return sum(registers << byte * REGISTER_COUNT for byte in range(4) if chosen >> byte & 1)
+
+
+def _registers(some_bytes: int) -> int:
+    halves = some_bytes | some_bytes >> 2 * REGISTER_COUNT
+    return (halves | halves >> REGISTER_COUNT) & _EVERY_REGISTER
 
 
 def _fuller(one: int, other: int) -> int:
@@ -65,12 +103,12 @@ def _fuller(one: int, other: int) -> int:
 
 
 def _needed_after(
-    code: Code, blocks: list[Block], predecessors: dict[Block, list[Block]], task: Task
+    uses: list[tuple[int, int]], blocks: list[Block], predecessors: dict[Block, list[Block]], task: Task
 ) -> dict[Block, int]:
     used, written = {}, {}
     for block in blocks:
         reading = writing = 0
-        for reads, writes, _ in code.decoded.effects[block.start : block.end]:
+        for reads, writes in uses[block.start : block.end]:
             reading, writing = reading | reads & ~writing, writing | writes
         used[block], written[block] = reading, writing
     after, waiting = dict.fromkeys(blocks, 0), Worklist(blocks, backwards=True)
@@ -118,12 +156,11 @@ def _spills(code: Code) -> list[int]:
     return [index for index, found in enumerate(instructions) if spills(found)]
 
 
-def _fit(code: Code, registers: int) -> Residency | None:
-    launch, processor = code.launch, find_processor(code.arch.name)
-    threads = math.prod(launch.workgroup_size) if launch.states_size else _ASSUMED_THREADS
+def _fit(code: Code, threads: int, registers: int, lds_bytes: int) -> Residency | None:
+    processor = find_processor(code.arch.name)
     if processor is None:
         return None
-    return residency(processor, threads, registers, launch.lds_bytes or 0, wave_size=launch.wave_size)
+    return residency(processor, threads, registers, lds_bytes, wave_size=code.launch.wave_size)
 
 
 def _caveats(code: Code, blocks: list[Block]) -> tuple[str, ...]:
@@ -133,8 +170,4 @@ def _caveats(code: Code, blocks: list[Block]) -> tuple[str, ...]:
         caveats.append(f"What {decoded.instructions[index].text} leads to is not counted.")
     if any(modes.indexed for modes in decoded.modes) or any("movrel" in i.name for i in decoded.instructions):
         caveats.append("Registers that are reached only by an index are not counted.")
-    if not code.launch.lds_bytes and any(
-        i.name.startswith(("ds_read", "ds_load")) for i in decoded.instructions
-    ):
-        caveats.append("Its LDS is dynamic, and may allow fewer waves.")
     return tuple(caveats)

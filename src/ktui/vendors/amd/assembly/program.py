@@ -1,7 +1,6 @@
 """An AMDGPU source file, as the workbench sees it."""
 
 import functools
-import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,11 +15,12 @@ from ktui.model.pressure import Pressure
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.checks import check, find_overruns
 from ktui.vendors.amd.assembly.checks.gaps import is_instruction
-from ktui.vendors.amd.assembly.code import split_kernels
+from ktui.vendors.amd.assembly.code import Code, split_kernels
 from ktui.vendors.amd.assembly.jumps import named_places
 from ktui.vendors.amd.assembly.launch import Launches
 from ktui.vendors.amd.assembly.listing import AmdListing
 from ktui.vendors.amd.assembly.liveness import find_pressure
+from ktui.vendors.amd.assembly.preload import find_misplaced_entry, has_second_entry, second_entry
 from ktui.vendors.amd.assembly.source.expressions import ExpressionError, evaluate
 from ktui.vendors.amd.assembly.source.operands import resolve_registers
 from ktui.vendors.amd.assembly.source.reader import read_source
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from ktui.vendors.amd.assembly.emulator.values import Array
     from ktui.vendors.amd.assembly.layout import KernelLayouts
 
-_TARGET_SYMBOL = re.compile(r"\.amdgcn\.gfx_generation|__(?:gfx|GFX)\d")
+_TARGET_SYMBOLS = (".amdgcn.gfx_generation", "__gfx", "__GFX")
 
 
 class AmdProgram(Program):
@@ -82,7 +82,7 @@ class AmdProgram(Program):
             self._guess = guess_target(source, options, self._tools, task)
             target = self._guess.target
         self._arch = find_arch(target)
-        if not chosen and any(map(_TARGET_SYMBOL.search, source.texts.values())):
+        if not chosen and any(name in text for text in source.texts.values() for name in _TARGET_SYMBOLS):
             return read_source(text, path, replace(options, target=target), load, task)
         return source
 
@@ -134,10 +134,23 @@ class AmdProgram(Program):
     def check(self, task: Task, launch: LaunchOptions | None = None) -> CheckReport:
         notes = [self.guess] if self.guess else []
         kernels, launch = list(self._codes.values()), launch or LaunchOptions()
-        return check(self._source, kernels, self._arch, self._options, launch, notes, task)
+        entries = self._second_entries(task)
+        return check(self._source, kernels, entries, self._arch, self._options, launch, notes, task)
 
-    def overruns(self, task: Task) -> list[Problem]:
-        return find_overruns(list(self._codes.values()), task)
+    def overruns(self, task: Task, dynamic_bytes: int | None = None) -> list[Problem]:
+        misplaced = (p for pair in self._second_entries(task).items() for p in find_misplaced_entry(*pair))
+        return [*misplaced, *find_overruns(list(self._codes.values()), dynamic_bytes, task)]
+
+    def _second_entries(self, task: Task) -> dict[Code, int | None]:
+        def encode(texts: Sequence[str]) -> dict[str, bytes]:
+            return self._tools.encode(texts, self.target, self._arch.default_wave_size, task)
+
+        try:
+            preloading = filter(has_second_entry, self._codes.values())
+            return {code: second_entry(code, self._source, encode) for code in preloading}
+        except UnavailableError:
+            # The verdict says that there is no assembler.
+            return {}
 
     def pressure(self, kernel: str, task: Task) -> Pressure:
         found = find_pressure(self._codes[kernel].with_callees([c.span for c in self._codes.values()]), task)

@@ -9,9 +9,10 @@ from ktui.model.assembly import SourceOptions
 from ktui.model.binary import Assembled
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
+from ktui.vendors.amd.assembly.source.operands import is_plain
 from ktui.vendors.amd.assembly.source.records import Source
 from ktui.vendors.amd.assembly.tools import Tools
-from ktui.vendors.amd.isa import find_arch
+from ktui.vendors.amd.isa import Instruction, classify, find_arch
 from ktui.vendors.amd.llvm.assembler import source_target
 
 _METADATA_TARGET = re.compile(r"amdhsa\.target:.*?(gfx\w+)")
@@ -60,7 +61,9 @@ def guess_target(source: Source, options: SourceOptions, tools: Tools, task: Tas
     candidates = list(dict.fromkeys((*likely, *_CANDIDATES)))
     attempts: dict[str, Assembled] = {}
     with suppress(UnavailableError):
-        for target in () if source.is_listing or source.lacks_includes else candidates:
+        if source.is_listing or source.lacks_includes:
+            return _by_instructions(source, candidates, tools, task)
+        for target in candidates:
             attempts[target] = built = tools.assemble(source, target, options, task)
             if "xnack_mask does not match" in built.output:
                 without_xnack = replace(options, target=f"{target}:xnack-")
@@ -68,9 +71,29 @@ def guess_target(source: Source, options: SourceOptions, tools: Tools, task: Tas
             if not built.errors:
                 return Guess(target, _note(built.target, "as the likeliest that assembles it"), built)
     if not attempts:
-        return Guess(candidates[0], _note(candidates[0], "from its instructions"), None)
+        return Guess(candidates[0], _note(candidates[0], "with no assembler to confirm it"), None)
     target = min(attempts, key=lambda target: _badness(attempts[target]))
     return Guess(target, _note(target, "although none assembles it"), attempts[target])
+
+
+def _by_instructions(source: Source, candidates: list[str], tools: Tools, task: Task) -> Guess:
+    """For a file that cannot be assembled whole, one instruction of each kind stands for it."""
+    instructions = (statement.instruction for statement in source.statements)
+    examples = {found.mnemonic: found.text for found in instructions if _stands_alone(found)}
+    refused: dict[str, int] = {}
+    for target in candidates:
+        wave_sizes = {64, find_arch(target).default_wave_size}
+        encodings = (tools.encode(list(examples.values()), target, size, task) for size in wave_sizes)
+        refused[target] = min(list(encoded.values()).count(b"") for encoded in encodings)
+        if not refused[target]:
+            return Guess(target, _note(target, "as the likeliest that has its instructions"), None)
+    target = min(refused, key=refused.__getitem__)
+    return Guess(target, _note(target, "although none has all its instructions"), None)
+
+
+def _stands_alone(instruction: Instruction) -> bool:
+    """Whether it needs no label, macro or symbol from the rest of the file."""
+    return classify(instruction.name) not in ("other", "branch") and is_plain(instruction)
 
 
 def _badness(built: Assembled) -> tuple[bool, int]:

@@ -187,6 +187,11 @@ class AmdCodeObject(CodeObject):
             has_none and function.size <= FUNCTION_LIMIT and touches_lds(self.code(function), self.processor)
         )
 
+    def preloads_arguments(self, function: Function) -> bool:
+        """Whether it has the second entry that CDNA needs for that."""
+        descriptor = self.descriptors.get(function.name) if self.processor.major == 9 else None
+        return bool(descriptor and descriptor.directives().get("user_sgpr_kernarg_preload_length"))
+
     def as_source(self, listing: Listing) -> str:
         name, labels = listing.function.name, listing.labels
         lines = [

@@ -79,7 +79,7 @@ class ListingBuilder:
                 instructions[position] = branch._replace(text=parts[1] + label, target=target)
             else:
                 instructions[position] = branch._replace(note=f"to {target:#x}, where no instruction starts")
-        for reference in find_references(instructions) if self._elf.linked else ():
+        for reference in find_references(instructions, self._in_code) if self._elf.linked else ():
             if reference.part == "unknown":
                 continue
             if reference.target in addresses:

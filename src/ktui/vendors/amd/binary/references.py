@@ -1,23 +1,25 @@
-"""Finds the addresses that code computes from its own, by following the result of each `s_getpc_b64`."""
+"""Finds the addresses that code computes from its own, by following each value of the PC that it reads."""
 
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ktui.model.binary import Instruction
 from ktui.vendors.amd import isa
-from ktui.vendors.amd.isa.classes import COMPUTED_JUMPS, READS_PC
+from ktui.vendors.amd.isa.classes import CALLS, COMPUTED_JUMPS, READS_PC
 from ktui.vendors.amd.isa.effects import effects_of
 from ktui.vendors.amd.isa.registers import SCC
 
 _NEAR = 24
-"""Instructions for which a constant, or an address that is complete, is remembered."""
-_STEPS_PER_INSTRUCTION = 16
+"""Instructions for which a constant, or the address of data, is remembered."""
+_SPARE_STEPS, _STEPS_PER_INSTRUCTION = 50_000, 16
+_USES_THE_PC = (*READS_PC, "s_add_pc", "s_call")
 _SUM = re.compile(r"s_(add|sub)(?:_co)?_[ui]32")
 _CARRY = re.compile(r"s_(?:addc|subb|(?:add|sub)_co_ci)_u32")
 _COMPARISON = re.compile(r"s_cmpk?_(ge|gt|le|lt)_i32")
 _HINTS = ("s_prefetch_inst", "s_sext_i32_i16")
+_COPIES = re.compile(r"[sv]_(?:c?mov|cselect|cndmask|readlane|readfirstlane|writelane|accvgpr|sext_i32_i16)")
 
 
 class Reference(NamedTuple):
@@ -52,27 +54,35 @@ class _Address(NamedTuple):
     is_pc: bool
     """It is still the PC itself, so whatever is added to it spans code."""
     is_exact: bool = True
+    """No distance that is known only at run time has been added."""
+    is_alone: bool = True
+    """The register cannot hold another address instead."""
+    is_spent: bool = False
+    """It has been called, so it is complete."""
 
 
 _Registers = dict[int, _Constant | _Address]
 
 
-def find_references(instructions: Sequence[Instruction]) -> list[Reference]:
-    """Branches must have their targets already."""
-    starts = [n for n, found in enumerate(instructions) if found.text.startswith((*READS_PC, "s_add_pc"))]
+def find_references(
+    instructions: Sequence[Instruction], is_code: Callable[[int], bool] | None = None
+) -> list[Reference]:
+    """Branches must have their targets already. `is_code` tells of addresses outside these instructions."""
+    starts = [n for n, found in enumerate(instructions) if found.text.startswith(_USES_THE_PC)]
     if not starts:
         return []
-    follower = _Follower(instructions)
+    follower = _Follower(instructions, is_code or (lambda _: False))
     found = {reference for start in starts for reference in follower.references(start)}
     return sorted(found)
 
 
 class _Follower:
-    def __init__(self, instructions: Sequence[Instruction]) -> None:
+    def __init__(self, instructions: Sequence[Instruction], is_code: Callable[[int], bool]) -> None:
         self._instructions = instructions
+        self._is_code = is_code
         self._positions = {found.address: position for position, found in enumerate(instructions)}
         self._joins = {found.target for found in instructions if found.kind == "branch"}
-        self._steps_left = _STEPS_PER_INSTRUCTION * len(instructions)
+        self._steps_left = _SPARE_STEPS + _STEPS_PER_INSTRUCTION * len(instructions)
 
     def references(self, start: int) -> Iterator[Reference]:
         found = self._instructions[start]
@@ -80,12 +90,15 @@ class _Follower:
         lost = Reference(start, "unknown", origin, origin)
         if not parsed.operands:
             return
-        if not parsed.name.startswith(READS_PC):
+        if parsed.name.startswith("s_add_pc"):
             distance = _number(parsed.operands[0], found)
             yield lost if distance is None else Reference(start, "jump", origin, origin + distance)
             return
-        registers = self._constants_before(start) | {parsed.operands[0].first: _Address(origin, is_pc=True)}
-        waiting, seen = [(start + 1, 0, registers)], set()
+        # A call leaves the PC in a register too, and what it calls may add to that.
+        is_call = parsed.name.startswith(CALLS)
+        first = self._positions.get(found.target or -1) if is_call else start + 1
+        registers = self._constants_before(start) | {parsed.operands[0].first: _Address(origin, not is_call)}
+        waiting, seen = [(first, 0, registers)] if first else [], set()
         while waiting:
             position, age, registers = waiting.pop()
             carried = None
@@ -117,12 +130,16 @@ class _Follower:
                 position, age = position + 1, age + 1
 
     def _is_worth_following(self, registers: _Registers, age: int) -> bool:
-        """Far from the last use, all but the PC itself is forgotten, so that paths meet again."""
+        """Far from the last use, all that cannot lead to a jump is forgotten, so that paths meet again."""
         if age > _NEAR:
             for number, value in list(registers.items()):
-                if not (isinstance(value, _Address) and value.is_pc):
+                if not (isinstance(value, _Address) and self._may_be_added_to(value)):
                     del registers[number]
         return any(isinstance(value, _Address) for value in registers.values())
+
+    def _may_be_added_to(self, address: _Address) -> bool:
+        is_code = address.value in self._positions or self._is_code(address.value)
+        return address.is_pc or (is_code and not address.is_spent)
 
     def _constants_before(self, start: int) -> _Registers:
         first = start
@@ -165,13 +182,16 @@ def _step(position: int, found: Instruction, registers: _Registers) -> Reference
     addresses = [value for n, value in registers.items() if reads >> n & 1 and isinstance(value, _Address)]
     result, reference = _result(parsed.name, sources)
     if addresses and result is None:
-        address = addresses[0]
+        address = min(addresses, key=lambda address: address.is_exact)
         jumps_anywhere = found.kind == "branch" and not address.is_exact
         uses_the_pc = found.kind != "branch" and address.is_pc and not parsed.name.startswith(_HINTS)
         if jumps_anywhere or uses_the_pc:
             reference = Reference(position, "unknown", address.value, address.value)
-        elif _SUM.fullmatch(parsed.name) or parsed.name.endswith("_nc_u64"):
-            result = _Address(address.value, is_pc=False, is_exact=False)
+        elif parsed.name.startswith(CALLS):
+            registers[parsed.operands[-1].first] = address._replace(is_spent=True)
+        elif results and found.kind in ("scalar", "vector"):
+            is_exact = address.is_exact and bool(_COPIES.match(parsed.name))
+            result = _Address(address.value, is_pc=False, is_exact=is_exact, is_alone=False)
     for number in [number for number in registers if writes >> number & 1]:
         del registers[number]
     if result is not None:
@@ -212,6 +232,9 @@ def _result(
         first, last = last, first
     is_wide = name in ("s_add_nc_u64", "s_sub_nc_u64")
     if isinstance(first, _Address) and isinstance(last, _Constant) and (is_sum or is_wide):
+        if first.is_exact and not first.is_alone:
+            # One constant cannot be the distance from several addresses.
+            return None, None
         distance = _times(last, direction)
         target = first.value + distance.value
         bias = distance.written - distance.sign * distance.value

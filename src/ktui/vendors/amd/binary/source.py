@@ -169,7 +169,14 @@ class Source:
     def _function(self, listing: Listing) -> None:
         function, lines, raw_encodings = listing.function, self.lines, self._plan.raw_encodings
         code, start = self._subject.code(function), function.address
+        paddings, entries = self._targets.paddings, self._targets.entries
         for address, size, text, _, _, note in listing.instructions:
+            if address in paddings:
+                lines += [] if address - size in paddings else [".p2align 8"]
+                self.line_at[address] = len(lines)
+                continue
+            if address in entries:
+                lines.append(f"{entries[address]}:  // With its arguments preloaded, the kernel starts here.")
             if address in self._defined:
                 self._define(address)
             if address in listing.lines:

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ktui.model.binary import Instruction, Listing
-from ktui.vendors.amd.binary.code_object import AmdCodeObject
+from ktui.vendors.amd.binary.code_object import KERNEL_ALIGNMENT, AmdCodeObject
 from ktui.vendors.amd.binary.listing import STRAY_BRANCH, as_data
 from ktui.vendors.amd.binary.references import Reference, find_references
 from ktui.vendors.amd.binary.source_symbols import SourceSymbols, quoted
+from ktui.vendors.amd.isa.arch import PRELOAD_ENTRY
 from ktui.vendors.amd.isa.classes import COMPUTED_JUMPS, READS_PC
-from ktui.vendors.amd.llvm.assembler import pin
+from ktui.vendors.amd.llvm.assembler import PRELOADING, pin
 
 _SPECIFIERS = {
     "rel": {"low": "rel32@lo", "high": "rel32@hi", "whole": "rel64"},
@@ -26,6 +27,10 @@ class SourceTargets:
         """Lines that stop the assembler if code has moved under an address that has no label."""
         self.unlabelled: list[int] = []
         """The addresses of the instructions that those lines are for."""
+        self.entries: dict[int, str] = {}
+        """The label of each place where a kernel starts when its arguments are preloaded."""
+        self.paddings: set[int] = set()
+        """Of the `s_nop`s that only lead up to such a place."""
         self.reaches_data = False
         self._subject = subject
         self._listings = sorted(listings, key=lambda listing: listing.function.address)
@@ -35,6 +40,8 @@ class SourceTargets:
         for listing in listings:
             self._name_branches(listing)
             self._name_references(listing)
+        for listing in listings:
+            self._name_entry(listing)
 
     def line(self, address: int, text: str) -> str:
         """A mark shares its instruction's line, so that no edit can come between them."""
@@ -63,7 +70,7 @@ class SourceTargets:
                 self._pin(found, listing, found.address + 4, int(stray[1], 16))
 
     def _name_references(self, listing: Listing) -> None:
-        references = find_references(listing.instructions)
+        references = find_references(listing.instructions, self._is_code)
         uses = Counter(reference.position for reference in references)
         for reference in references:
             found = listing.instructions[reference.position]
@@ -75,6 +82,21 @@ class SourceTargets:
                 self.texts[found.address] = text
             elif reference.part != "high":
                 self._pin(found, listing, reference.origin, reference.target)
+
+    def _name_entry(self, listing: Listing) -> None:
+        function, subject = listing.function, self._subject
+        index = listing.index_at(function.address + PRELOAD_ENTRY)
+        if index is None or not subject.preloads_arguments(function):
+            return
+        inside = listing.instructions[index].address
+        self.entries[inside] = label = f".Lentry{inside:x}"
+        start = quoted(function.name)
+        self.pins.append(pin(start, label, inside - function.address, PRELOADING))
+        named = self._symbols.addresses | self._marked
+        for found in reversed(listing.instructions[1:index]) if not inside % KERNEL_ALIGNMENT else ():
+            if found.text != "s_nop 0" or found.address in named:
+                break
+            self.paddings.add(found.address)
 
     def _is_code(self, address: int) -> bool:
         return any(section.holds(address) for section in self._subject.code_sections)

@@ -8,6 +8,9 @@ from ktui.model.errors import InputError
 _NAME = re.compile(r"gfx(\d{1,2})(\d)([\da-f])(?![\da-z])", re.ASCII)
 _GENERIC = re.compile(r"gfx(\d{1,2})(?:-(\d))?-generic", re.ASCII)
 
+PRELOAD_ENTRY = 256
+"""On CDNA, a kernel whose arguments are preloaded starts this many bytes in. Older firmware starts at 0."""
+
 
 @dataclass(frozen=True)
 class Arch:

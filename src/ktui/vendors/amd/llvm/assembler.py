@@ -11,6 +11,7 @@ from ktui.hosts.tools import require_tool
 from ktui.model.binary import Assembled, Diagnostic
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.task import Task
+from ktui.vendors.amd.isa.arch import PRELOAD_ENTRY
 from ktui.vendors.amd.onhost import assembler as assembling
 from ktui.vendors.amd.preprocessing import needs_preprocessing
 from ktui.vendors.amd.processors import KNOWN_RANGE, find_processor
@@ -18,6 +19,8 @@ from ktui.vendors.amd.tools import CLANG, LLD, ZIG
 from ktui.vendors.features.occupancy import round_up
 
 VERSION_3_MARK = "// `ktui asm` writes code object version 3, as the original was. LLVM itself no longer can."
+PRELOADING = "the descriptor's preloading of arguments"
+"""As the user of a pin."""
 
 _PINNED = "This distance is a plain number in:"
 _PIN = re.compile(rf"\.space \((\S+)-(\S+)\) != -?\d+  // {_PINNED} (.*)")
@@ -106,11 +109,13 @@ def assemble(
             f"{path or 'The source'} names no target.",
             'Add a line such as .amdgcn_target "amdgcn-amd-amdhsa--gfx942", or give the target.',
         )
-    if wave_size is None and (stated := _WAVE_SIZE.search(source)):
+    if wave_size is None and "wavefront_size" in source and (stated := _WAVE_SIZE.search(source)):
         wave_size = 64 if stated[1] == "0" or stated[2] == "64" else 32
     arguments = [*_language_flags(path, source, defines or {}), *target_flags(target, wave_size), *flags]
     # Newer LLVMs spell the triple in a way that older ones reject. Every line keeps its number.
-    text = _TARGET_DIRECTIVE.sub(rf'\1"amdgcn-amd-amdhsa--{target}"', _MARKER.sub("", source))
+    text = _MARKER.sub("", source) if "print" in source else source
+    if directives := text.count(".amdgcn_target"):
+        text = _TARGET_DIRECTIVE.sub(rf'\1"amdgcn-amd-amdhsa--{target}"', text, count=directives)
     for clang, linker in _toolchains(host, task):
         call = assembling.build(
             text.encode(errors="replace"),
@@ -167,6 +172,11 @@ def _with_pins_explained(diagnostics: list[Diagnostic], source: str) -> list[Dia
                 "across it by a number that ktui could not turn into a label. Keep the length, or correct "
                 "that number and delete this line"
             )
+            if match[3] == PRELOADING:
+                message = (
+                    f"{match[1]} must lie {PRELOAD_ENTRY} bytes after {match[2]}, since the hardware starts "
+                    "there when it preloads the arguments. Keep the length of the code before it"
+                )
             broken.append(Diagnostic("error", message, found.line))
         else:
             kept.append(found)

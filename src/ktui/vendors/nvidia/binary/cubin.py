@@ -84,8 +84,6 @@ class Cubin(CodeObject):
         if not any(rows):
             raise InputError(f"nvdisasm gives no live ranges for {function.name}.")
         usage = function.usage or Usage()
-        threads, shared = usage.threads or _ASSUMED_THREADS, usage.lds_bytes or 0
-        dynamic = "Its shared memory is dynamic, and may allow fewer warps."
         return Pressure(
             kernel=function.name,
             files=tuple(life_ranges.FILES.values()),
@@ -96,8 +94,10 @@ class Cubin(CodeObject):
             arrivals=life_ranges.arrivals_in(code),
             spills=[index for index, found in enumerate(code) if _LOCAL_ACCESS.match(found.text)],
             allocated=usage.vgprs,
-            fit=lambda registers: residency(self.target, threads, registers, shared),
-            caveats=(dynamic,) if self.has_dynamic_shared(function) else (),
+            occupancy=lambda threads, registers, shared: residency(self.target, threads, registers, shared),
+            threads=usage.threads or _ASSUMED_THREADS,
+            shared_bytes=usage.lds_bytes or 0,
+            lacks_shared_size=self.has_dynamic_shared(function),
             in_binary=True,
         )
 

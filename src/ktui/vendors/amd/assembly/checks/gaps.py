@@ -15,6 +15,12 @@ Doubt = tuple[str, str]
 """What is not known, and what to do about it."""
 
 _RETURNS = ("s_setpc", "s_set_pc")
+_UNKNOWN_MODE = "The dependency mode is set from a value that is not known.", "Set it from a constant."
+_UNKNOWN_HIGH_BITS = "The VGPR high bits differ between paths, or are not known.", "Set them after the label."
+_INDEXED = (
+    "A register is indexed at run time, while some within its reach are in use.",
+    "Check that the index cannot reach them, or wait first.",
+)
 
 
 def is_instruction(name: str) -> bool:
@@ -29,34 +35,22 @@ def strange_names(statements: Sequence[Statement]) -> list[str]:
 
 def find_gaps(code: Code, risky_indexing: Collection[int]) -> Iterator[Problem]:
     """The first place for each reason."""
-    decoded, seen = code.decoded, set()
-    by_text: dict[str, Doubt | None] = {}
-    for block in decoded.blocks:
-        for index in range(block.start, block.end) if block.rank >= 0 else ():
-            instruction, modes = decoded.instructions[index], decoded.modes[index]
-            if instruction.text not in by_text:
-                by_text[instruction.text] = _doubt_about(instruction)
-            doubt = by_text[instruction.text]
-            if modes.dependency is None:
-                doubt = (
-                    "The dependency mode is set from a value that is not known.",
-                    "Set it from a constant.",
-                )
-            elif modes.high_bits is None and decoded.effects[index].reads & VECTOR_BITS:
-                doubt = (
-                    "The VGPR high bits differ between paths, or are not known.",
-                    "Set them after the label.",
-                )
-            elif index in risky_indexing:
-                doubt = (
-                    "A register is indexed at run time, while some within its reach are in use.",
-                    "Check that the index cannot reach them, or wait first.",
-                )
-            elif block.lost and index == block.end - 1:
-                doubt = _doubt_about_jump(code, block)
-            if doubt and doubt not in seen:
-                seen.add(doubt)
-                yield Problem("unchecked", "warning", *doubt, code.line(index), kernel=code.name)
+    decoded = code.decoded
+    doubts = {index: _doubt_about(decoded.instructions[index]) for index in decoded.where(_doubt_about)}
+    doubts |= {block.end - 1: _doubt_about_jump(code, block) for block in decoded.blocks if block.lost}
+    doubts |= dict.fromkeys(risky_indexing, _INDEXED)
+    for index, modes in enumerate(decoded.modes):
+        if modes.dependency is None:
+            doubts[index] = _UNKNOWN_MODE
+        elif modes.high_bits is None and decoded.effects[index].reads & VECTOR_BITS:
+            doubts[index] = _UNKNOWN_HIGH_BITS
+    reached = {n for b in decoded.blocks if doubts and b.rank >= 0 for n in range(b.start, b.end)}
+    firsts: dict[Doubt, int] = {}
+    for index in sorted(doubts.keys() & reached):
+        if doubt := doubts[index]:
+            firsts.setdefault(doubt, index)
+    for doubt, index in firsts.items():
+        yield Problem("unchecked", "warning", *doubt, code.line(index), kernel=code.name)
 
 
 def _doubt_about_jump(code: Code, block: Block) -> Doubt | None:

@@ -82,6 +82,8 @@ class Judge:
         if pipe.counter in ("lgkmcnt", "dscnt") and self.code.decoded.instructions[producer].name.startswith(
             "flat_"
         ):
+            if self.code.launch.allocated and producer not in self.code.lds_shapes:
+                return "info", "That matters only for an address in the LDS, and this kernel forms none."
             return (
                 "warning",
                 "That matters only if its address can be in the LDS; global_load says that it is not.",

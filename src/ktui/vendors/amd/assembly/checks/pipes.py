@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from ktui.vendors.amd.assembly.checks.scoreboard import Pipe
-from ktui.vendors.amd.isa import Arch, Instruction, classify, counters_of
+from ktui.vendors.amd.isa import Arch, Instruction, classify, counters_of, parse_instruction
 from ktui.vendors.amd.isa.waits import counter_limit, finishes_in_order
 
 ALU_COUNTERS = ("va_vdst", "vm_vsrc")
@@ -41,7 +41,14 @@ def occupancy_of(instruction: Instruction, arch: Arch, strict: bool) -> Occupanc
     name = instruction.name
     if name.startswith("v_"):
         return _alu_occupancy(name, strict)
-    counters = counters_of(instruction, arch)
+    # Only its modifiers tell whether an atomic returns.
+    return _memory_occupancy(instruction.text if "atomic" in name else name, arch)
+
+
+@functools.lru_cache(maxsize=4096)
+def _memory_occupancy(text: str, arch: Arch) -> Occupancy:
+    instruction = parse_instruction(text)
+    name, counters = instruction.name, counters_of(instruction, arch)
     if not counters and "prefetch" not in name:
         return Occupancy()
     if name.startswith("flat_") and arch.major < 9:

@@ -1,13 +1,12 @@
 """VGPR read-bank conflicts on gfx1250. A register's bank is its number modulo four."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ktui.model.assembly import Problem
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.isa import Instruction, Operand
 from ktui.vendors.amd.isa.classes import MATRIX
-from ktui.vendors.amd.isa.effects import effects_of
+from ktui.vendors.amd.isa.effects import Effects, effects_of
 from ktui.vendors.amd.isa.registers import AGPR, VECTOR_BITS, VGPR, register_names
 
 BANKS = 4
@@ -18,25 +17,18 @@ _BANK_BITS = [sum(1 << number for number in range(VGPR + bank, AGPR, BANKS)) for
 
 
 def find_bank_conflicts(code: Code) -> Iterator[Problem]:
-    decoded = code.decoded
-    clear: set[int] = set()
-    for index, instruction in enumerate(decoded.instructions):
-        if id(instruction) in clear:
-            continue
-        clear.add(id(instruction))
-        reads = decoded.effects[index].reads & VECTOR_BITS
-        if reads.bit_count() <= READS_PER_BANK and instruction.second is None:
-            continue
-        if not instruction.name.startswith("v_") or instruction.name.startswith(MATRIX):
-            continue
-        problem = (
-            _paired(instruction, instruction.second) if instruction.second else _crowded(instruction, reads)
-        )
-        if problem:
-            clear.remove(id(instruction))
-            text = code.statements[index].instruction.text
-            line, written_at = code.line(index), code.written_at(index)
-            yield replace(problem, line=line, instruction=text, kernel=code.name, written_at=written_at)
+    return (
+        code.problem_at(index, found) for index, found in enumerate(code.decoded.each(_conflict)) if found
+    )
+
+
+def _conflict(instruction: Instruction, effects: Effects) -> Problem | None:
+    if not instruction.name.startswith("v_") or instruction.name.startswith(MATRIX):
+        return None
+    if instruction.second:
+        return _paired(instruction, instruction.second)
+    reads = effects.reads & VECTOR_BITS
+    return _crowded(instruction, reads) if reads.bit_count() > READS_PER_BANK else None
 
 
 def _crowded(instruction: Instruction, reads: int) -> Problem | None:

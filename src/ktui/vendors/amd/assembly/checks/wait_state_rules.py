@@ -22,8 +22,11 @@ Unit = Literal["matrix", "valu", "vmem", "lds", "smem", "salu"]
 _EXEC, _VCC, _M0 = register_bits(EXEC, 2), register_bits(VCC, 2), register_bits(M0)
 _SCALAR_BITS = register_bits(0, EXEC)
 _DOUBLE_UNIT = register_bits(REGISTER_COUNT)
-_HARDWARE_REGISTERS = REGISTER_COUNT + 1
-"""The double-precision unit and the hardware registers get bits after the real registers."""
+_SKIPPING = register_bits(REGISTER_COUNT + 1)
+_HARDWARE_REGISTERS = REGISTER_COUNT + 2
+"""The double-precision unit, VSKIP and the hardware registers get bits after the real registers."""
+_MODE, _TRAP_STATUS, _VSKIP_FIELD = 1, 3, 1 << 28
+_ZERO_FLAGS = {"vccz": _VCC, "src_vccz": _VCC, "execz": _EXEC, "src_execz": _EXEC}
 _LANE_ACCESS = ("v_readlane", "v_readfirstlane", "v_writelane")
 _CARRIES = ("v_addc", "v_subb")
 _DOUBLE_FMA = ("v_fma_f64", "v_fmac_f64")
@@ -36,6 +39,8 @@ class Reason(NamedTuple):
     text: str
     is_disputed: bool = False
     """LLVM waits here, but AMD's guide does not ask for it, or AMD's own kernels do without."""
+    is_beyond_llvm: bool = False
+    """LLVM 22 does not wait here, but AMD's guide or a later LLVM does."""
 
 
 MATRIX_RESULT = Reason("a matrix result")
@@ -55,6 +60,10 @@ PARTIAL_RESULT = Reason("a result that fills part of a register")
 STORE_DATA = Reason("the data of a wide store")
 M0_VALUE = Reason("a new M0")
 HARDWARE_REGISTER = Reason("a hardware register")
+ZERO_FLAG = Reason("VCCZ or EXECZ as an operand")
+VECTOR_SKIP = Reason("a change of VSKIP")
+OTHER_ADDEND = Reason("a result that another kind of matrix instruction takes as C", is_beyond_llvm=True)
+OFFSET_STORE_DATA = Reason("the data of a wide store with an offset in an SGPR", is_beyond_llvm=True)
 MASK = Reason("a VALU-written mask in v_cndmask", is_disputed=True)
 CARRY = Reason("a VALU-written carry", is_disputed=True)
 PACKED_RESULT = Reason("a packed result", is_disputed=True)
@@ -117,18 +126,26 @@ def role_of(instruction: Instruction, effects: Effects, arch: Arch) -> Role:
     elif unit == "valu":
         reach = 5 if writes & ~VECTOR_BITS else 3 if name.startswith("v_dot") else 2
         forwarding = _forwarding(instruction) if arch.minor >= 4 else None
-        touched |= _EXEC | (_DOUBLE_UNIT if name in _DOUBLE_FMA else 0)
+        touched |= _EXEC | _tested_for_zero(instruction) | (_DOUBLE_UNIT if name in _DOUBLE_FMA else 0)
     elif unit in ("vmem", "lds"):
         reach, exposed = 2, writes | _wide_data(instruction, effects)
         touched |= _M0
     elif name == "s_nop":
         states += int(instruction.operands[0].value) & 15 if instruction.operands else 0
     elif name.startswith(("s_setreg", "s_getreg")):
-        bit = register_bits(_HARDWARE_REGISTERS + ((hardware_field(instruction)[0] or 0) & 63))
-        reach, exposed, touched = 2, bit if name.startswith("s_setreg") else writes & _M0, touched | bit
+        register, field = hardware_field(instruction)
+        bit = register_bits(_HARDWARE_REGISTERS + ((register or 0) & 63))
+        skips = _SKIPPING if register == _MODE and field & _VSKIP_FIELD else 0
+        exposed = bit | skips if name.startswith("s_setreg") else writes & _M0
+        reach, touched = 2, touched | bit
+    elif name == "s_setvskip":
+        reach, exposed = 2, register_bits(_HARDWARE_REGISTERS + _MODE)
+    elif name.startswith("s_rfe"):
+        touched |= register_bits(_HARDWARE_REGISTERS + _TRAP_STATUS)
     else:
         reach, exposed = 1, writes & _M0 if unit == "salu" else 0
         touched |= _M0 if name.startswith(_READS_M0_EARLY) else 0
+    touched |= 0 if unit in ("salu", "smem") else _SKIPPING
     is_plain = not (matrix or is_dpp or name.startswith((*_LANE_ACCESS, "v_permlane")))
     return Role(
         instruction,
@@ -146,15 +163,16 @@ def role_of(instruction: Instruction, effects: Effects, arch: Arch) -> Role:
     )
 
 
+def _tested_for_zero(instruction: Instruction) -> int:
+    return sum({_ZERO_FLAGS.get(operand.text, 0) for operand in instruction.operands})
+
+
 def _wide_data(instruction: Instruction, effects: Effects) -> int:
-    """A store of more than 64 bits reads its data late, unless a buffer's offset is in an SGPR."""
+    """A store of more than 64 bits reads its data late."""
     name, operands = instruction.name, instruction.operands
     if name.startswith(("ds_", "image_")) or not ("store" in name or "atomic" in name) or len(operands) < 2:
         return 0
-    if "buffer" in name:
-        data = operands[0] if operands[-1].kind != "register" else None
-    else:
-        data = next(iter(operands[effects.results + 1 :]), None)
+    data = operands[0] if "buffer" in name else next(iter(operands[effects.results + 1 :]), None)
     return data.bits if data and data.size > 2 else 0
 
 
@@ -188,7 +206,13 @@ def needs(first: Role, second: Role, arch: Arch) -> list[Need]:
 
 def _after_salu(first: Role, second: Role) -> Iterator[Need]:
     name, modifiers = second.instruction.name, second.instruction.modifiers
-    yield 2, HARDWARE_REGISTER, first.exposed & second.touched & -register_bits(_HARDWARE_REGISTERS)
+    shared = first.exposed & second.touched
+    yield (
+        1 if name.startswith("s_rfe") else 2,
+        HARDWARE_REGISTER,
+        shared & -register_bits(_HARDWARE_REGISTERS),
+    )
+    yield 2, VECTOR_SKIP, shared & _SKIPPING
     goes_to_lds = second.unit == "vmem" and ("lds" in modifiers or "_lds" in name)
     if goes_to_lds or name.startswith(_READS_M0_EARLY) or "addtid" in name or "gds" in modifiers:
         yield 1, M0_IN_BUFFER_LOAD if name.startswith("buffer_load") else M0_VALUE, first.writes & _M0
@@ -196,7 +220,11 @@ def _after_salu(first: Role, second: Role) -> Iterator[Need]:
 
 def _after_memory(first: Role, second: Role, arch: Arch) -> Iterator[Need]:
     if second.unit in ("valu", "matrix"):
-        yield 2 if arch.minor >= 4 else 1, STORE_DATA, first.exposed & ~first.writes & second.writes
+        store, data = first.instruction, first.exposed & ~first.writes & second.writes
+        if data and "buffer" in store.name and store.operands[-1].kind == "register":
+            yield 1 if arch.minor >= 4 else 0, OFFSET_STORE_DATA, data
+        else:
+            yield 2 if arch.minor >= 4 else 1, STORE_DATA, data
     if second.is_dpp:
         yield 2, BESIDE_DPP, first.writes & second.reads
 
@@ -234,6 +262,7 @@ def _after_scalar_result(written: int, second: Role, arch: Arch) -> Iterator[Nee
         yield 5, SCALAR_IN_MEMORY, written & second.reads & _SCALAR_BITS
     if second.unit not in ("valu", "matrix"):
         return
+    yield 5, ZERO_FLAG, written & _tested_for_zero(second.instruction)
     if name.startswith(("v_readlane", "v_writelane")) and operands:
         yield 4, LANE_SELECT, written & operands[-1].bits
     if name.startswith("v_div_fmas"):
@@ -256,8 +285,13 @@ def _after_matrix(first: Role, matrix: Matrix, second: Role, arch: Arch) -> Iter
     result, ready = first.writes, _until_ready(matrix, arch)
     if second.matrix:
         yield ready, MATRIX_RESULT, result & second.matrix.factors
-        is_same = result == second.matrix.addend
-        yield _until_added(matrix, second.matrix, is_same, arch), MATRIX_RESULT, result & second.matrix.addend
+        is_same, added = result == second.matrix.addend, result & second.matrix.addend
+        yield _until_added(matrix, second.matrix, is_same, arch), MATRIX_RESULT, added
+        if arch.minor >= 4 and matrix.unit != "double":
+            # The guide has a result forwarded only within one unit, and between equal numbers of passes.
+            is_forwarded = is_same and matrix.passes == second.matrix.passes
+            if not is_forwarded or (matrix.unit == "xdl" and second.matrix.unit != "xdl"):
+                yield matrix.passes + (matrix.unit == "xdl"), OTHER_ADDEND, added
     elif matrix.unit == "double":
         is_small = matrix.passes == 4
         stored = 9 if is_small else 18

@@ -1,5 +1,6 @@
 """Finds instructions that follow another too closely on CDNA, and `s_nop`s that no rule needs."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,8 +23,6 @@ from ktui.vendors.amd.isa.registers import REGISTER_COUNT, register_bits, regist
 
 _LONGEST_NOP = 16
 _REAL_REGISTERS = register_bits(0, REGISTER_COUNT)
-_MASKS_BY_MISTAKE = 2
-"""More masks than this that are used at once show a habit, and not a slip."""
 _PATH_LIMIT = 2048
 """Ways on from one instruction. Only dozens of branches in a row make as many."""
 _MEMORY_UNITS = ("vmem", "smem")
@@ -49,24 +48,24 @@ def find_wait_state_hazards(
 
     Only if all of the code `is_whole`, with every path known, is an `s_nop` called spare.
     """
-    decoded, known = code.decoded, dict[int, Role]()
-    roles = [
-        known.get(id(instruction))
-        or known.setdefault(id(instruction), role_of(instruction, effects, code.arch))
-        for instruction, effects in zip(decoded.instructions, decoded.effects, strict=True)
-    ]
-    blocks = [block for block in decoded.blocks if block.rank >= 0]
+    roles = code.decoded.each(lambda instruction, effects: role_of(instruction, effects, code.arch))
+    blocks = [block for block in code.decoded.blocks if block.rank >= 0]
     spacings: list[_Spacing] = []
     for block in blocks:
         task.check()
         spacings += _spacings(code, roles, block)
         spacings += _replays(roles, block) if xnack != "-" else ()
     missing: dict[int, tuple[bool, int, _Spacing]] = {}
+    beyond_llvm: dict[Reason, Problem] = {}
     kept, is_padded = set(), False
     for spacing in spacings:
         short = spacing.needed - spacing.work - sum(roles[nop].states for nop in spacing.nops)
         is_firm = not spacing.reason.is_disputed or strict or (spacing.reason is REPLAY and xnack == "+")
-        if short > 0 and (is_firm, short) > missing.get(spacing.consumer, (False, 0))[:2]:
+        if spacing.reason.is_beyond_llvm and not strict:
+            if short > 0 and spacing.reason not in beyond_llvm:
+                remark = "LLVM 22 does not wait here, but AMD's guide or a later LLVM does."
+                beyond_llvm[spacing.reason] = _too_close(code, spacing, short, "info", remark)
+        elif short > 0 and (is_firm, short) > missing.get(spacing.consumer, (False, 0))[:2]:
             missing[spacing.consumer] = is_firm, short, spacing
         elif short <= 0:
             is_padded = True
@@ -75,16 +74,28 @@ def find_wait_state_hazards(
     yield from (_too_close(code, spacing, short, "critical") for firm, short, spacing in shortages if firm)
     disputed = [(spacing, short) for firm, short, spacing in shortages if not firm]
     yield from _disputed(code, disputed, slips=max(len(kept), 1 if is_padded else 0))
+    yield from beyond_llvm.values()
     if is_whole:
         yield from _spare_nops(code, roles, blocks, spacings)
 
 
+def _producers(roles: list[Role], block: Block) -> list[int]:
+    """Leaves out the many whose registers nothing within their reach touches."""
+    own, found = roles[block.start : block.end], []
+    # What the `width` instructions after each touch. Past an s_nop or the block's end, it could be anything.
+    ahead, width = [*(-1 if role.instruction.name == "s_nop" else role.touched for role in own[1:]), -1], 1
+    waiting = [position for position, role in enumerate(own) if role.exposed]
+    while waiting:
+        found += [n for n in waiting if own[n].reach <= width and own[n].exposed & ahead[n]]
+        waiting = [n for n in waiting if own[n].reach > width]
+        ahead, width = [*map(operator.or_, ahead, ahead[width:]), *ahead[-width:]], 2 * width
+    return [block.start + position for position in sorted(found)]
+
+
 def _spacings(code: Code, roles: list[Role], home: Block) -> Iterator[_Spacing]:
     """For each instruction of a block, the later ones that need more than the work between them provides."""
-    for producer in range(home.start, home.end):
+    for producer in _producers(roles, home):
         first = roles[producer]
-        if not first.exposed:
-            continue
         reach, is_ordinary = first.reach, first.unit == "valu" and first.reach == 2 and not first.forwarding
         paths: list[tuple[Block, int, int, int, tuple[int, ...]]] = [
             (home, producer + 1, 0, first.exposed, ())
@@ -111,10 +122,9 @@ def _spacings(code: Code, roles: list[Role], home: Block) -> Iterator[_Spacing]:
                     break
             else:
                 for successor in block.successors:
-                    done = work + _skipped_branch(roles, block, successor)
-                    if (key := (successor, done, exposed, nops)) not in seen and len(seen) < _PATH_LIMIT:
+                    if (key := (successor, work, exposed, nops)) not in seen and len(seen) < _PATH_LIMIT:
                         seen.add(key)
-                        paths.append((successor, successor.start, done, exposed, nops))
+                        paths.append((successor, successor.start, work, exposed, nops))
 
 
 def _replaced(roles: list[Role], block: Block, producer: int, consumer: int) -> int:
@@ -123,12 +133,6 @@ def _replaced(roles: list[Role], block: Block, producer: int, consumer: int) -> 
     for role in roles[producer + 1 : consumer] if consumer < block.end else ():
         registers |= role.writes if role.unit == "salu" else 0
     return registers
-
-
-def _skipped_branch(roles: list[Role], block: Block, successor: Block) -> int:
-    """LLVM counts an `s_branch` right after a conditional branch even where that is taken."""
-    is_taken = successor is block.taken and block.next is not None
-    return 1 if is_taken and roles[block.end].instruction.name == "s_branch" else 0
 
 
 def _replays(roles: list[Role], block: Block) -> Iterator[_Spacing]:
@@ -156,13 +160,14 @@ def _replays(roles: list[Role], block: Block) -> Iterator[_Spacing]:
 def _disputed(code: Code, shortages: list[tuple[_Spacing, int]], slips: int) -> Iterator[Problem]:
     """Where LLVM and AMD's kernels differ, a kernel is held to the one that it mostly follows.
 
-    With more shortages than `slips`, it is taken to be written as those kernels are.
+    With more shortages than `slips`, it is taken to be written as those kernels are, and gets one finding
+    for each case. That is a remark, except for a mask, which nothing exempts.
     """
     counts = Counter(spacing.reason for spacing, _ in shortages)
     remarked = set()
     for spacing, short in shortages:
         reason = spacing.reason
-        if len(shortages) <= slips or (reason is MASK and counts[MASK] <= _MASKS_BY_MISTAKE):
+        if len(shortages) <= slips:
             yield _too_close(
                 code, spacing, short, "warning", "LLVM waits here; AMD's own kernels often do not."
             )
@@ -170,7 +175,7 @@ def _disputed(code: Code, shortages: list[tuple[_Spacing, int]], slips: int) -> 
             remarked.add(reason)
             places = plural(counts[reason], "place")
             remark = f"LLVM would wait in {places} like this, but AMD's own kernels often do not."
-            yield _too_close(code, spacing, short, "info", remark)
+            yield _too_close(code, spacing, short, "warning" if reason is MASK else "info", remark)
 
 
 def _nops(states: int) -> str:

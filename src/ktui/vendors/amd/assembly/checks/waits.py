@@ -41,27 +41,17 @@ class _Walker:
         self._strict = strict
         self._task = task
         self._queues: dict[Pipe, Queue] = {}
-        self._occupancies: list[Occupancy] = []
-        self._limits: dict[int, Mapping[str, int]] = {}
         self._released: dict[int, int] = {}
         """The loaded registers that each wait makes ready."""
-        self._indexing: set[int] = set()
-        known: dict[str, Occupancy] = {}
-        waits: dict[str, Mapping[str, int]] = {}
-        modes = code.decoded.modes
-        for index, instruction in enumerate(code.decoded.instructions):
-            name, text = instruction.name, instruction.text
-            # Only its modifiers tell whether an atomic returns.
-            key = text if "atomic" in name else name
-            if key not in known:
-                known[key] = occupancy_of(instruction, code.arch, strict)
-            self._occupancies.append(known[key])
-            if name.startswith("s_wait"):
-                if text not in waits:
-                    waits[text] = wait_limits(instruction, code.arch)
-                self._limits[index] = waits[text]
-            elif "movrel" in name or (modes[index].indexed and name.startswith("v_")):
-                self._indexing.add(index)
+        decoded, arch = code.decoded, code.arch
+        self._occupancies = decoded.each(lambda found, _: occupancy_of(found, arch, strict))
+        waits = decoded.each(
+            lambda found, _: wait_limits(found, arch) if found.name.startswith("s_wait") else None
+        )
+        self._limits = {index: limits for index, limits in enumerate(waits) if limits is not None}
+        self._indexing = set(decoded.where(lambda found: "movrel" in found.name))
+        indexed = (index for index, modes in enumerate(decoded.modes) if modes.indexed)
+        self._indexing.update(index for index in indexed if decoded.instructions[index].name.startswith("v_"))
 
     def walk(self, blocks: Sequence[Block]) -> "_Walker":
         entry: Snapshot = {}

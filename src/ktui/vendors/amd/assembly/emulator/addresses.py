@@ -36,7 +36,7 @@ def address_reads(instruction: Instruction, shape: Shape, reads: int) -> int:
 
 def address_of(step: Step, instruction: Instruction, shape: Shape) -> Address:
     name = instruction.name
-    if shape.space == "lds":
+    if shape.space == "lds" and not name.startswith("flat_"):
         return Address(_lds_address(step, instruction, shape))
     if "buffer" in name:
         return _buffer_address(step, instruction, shape)

@@ -10,7 +10,9 @@ from ktui.vendors.amd.assembly.launch import Argument, Launch
 
 REGION_BITS = 40
 """Each pointer gets a region of the address space to itself, so an address tells whose it is."""
-KERNARG_REGION, DISPATCH_REGION = 254, 253
+KERNARG_REGION, DISPATCH_REGION, SHARED_REGION, PRIVATE_REGION = 254, 253, 252, 251
+APERTURES = {SHARED_REGION: "LDS", PRIVATE_REGION: "scratch memory"}
+"""The regions through which flat instructions reach other memory than the global."""
 _POINTER_LIMIT = 250
 
 
@@ -33,6 +35,7 @@ class KernelMemory:
     """Offsets of pointers that the metadata does not declare."""
     knows_shape: bool = True
     """If not, `workgroup_size` is only a count of threads, and their ids are unknown."""
+    knows_grid: bool = True
 
     def __post_init__(self) -> None:
         declared = {argument.offset for argument in self.launch.arguments if argument.kind == "global_buffer"}
@@ -91,6 +94,10 @@ class KernelMemory:
 
     def _hidden(self, kind: str) -> int | None:
         group, _, axis = kind.rpartition("_")
+        if group in ("hidden_block_count", "hidden_grid") and not self.knows_grid:
+            return None
+        if kind == "hidden_shared_base":
+            return SHARED_REGION << REGION_BITS - 32
         if axis in ("x", "y", "z") and group.startswith("hidden_"):
             sizes = {"hidden_block_count": self.grid, "hidden_group_size": self.workgroup_size}
             return sizes.get(group, (0, 0, 0))["xyz".index(axis)]
@@ -102,5 +109,6 @@ class KernelMemory:
     def _dispatch(self, offset: int) -> Value | None:
         x, y, z = self.workgroup_size
         threads = (count * size for count, size in zip(self.grid, self.workgroup_size, strict=True))
-        words = {4: x | y << 16, 8: z, **dict(zip((12, 16, 20), threads, strict=True))}
+        words = {4: x | y << 16, 8: z}
+        words |= dict(zip((12, 16, 20), threads, strict=True)) if self.knows_grid else {}
         return constant(words[offset]) if offset in words else None

@@ -17,6 +17,8 @@ from ktui.vendors.amd.assembly.emulator.state import State, Waves
 from ktui.vendors.amd.assembly.emulator.values import WORD, ZERO, Array, Value, constant, unknown
 from ktui.vendors.amd.isa.registers import EXEC, TTMP, VGPR
 
+BY_WORKGROUP = "differs between workgroups"
+
 
 def arrange_waves(wave_size: int, workgroup_size: Dimensions, workgroups: int, thread: int | None) -> Waves:
     """All the threads of each workgroup, or only the one numbered `thread`."""
@@ -32,8 +34,8 @@ def arrange_waves(wave_size: int, workgroup_size: Dimensions, workgroups: int, t
     return Waves(wave_size, lanes, threads, (threads < count) * -1)
 
 
-def entry_state(code: Code, memory: KernelMemory, waves: Waves, workgroups: Array) -> State:
-    """`workgroups` has a row of x, y and z for each."""
+def entry_state(code: Code, memory: KernelMemory, waves: Waves, workgroups: Array | None) -> State:
+    """`workgroups` has a row of x, y and z for each. `None` stands for any one of the grid."""
     launch, rows = code.launch, len(waves.threads)
     mask = ((waves.exists & 1) << waves.lanes).sum(axis=1, keepdims=True)
     registers = {EXEC + word: Value(mask >> 32 * word & WORD, "exec") for word in range(2)}
@@ -56,11 +58,7 @@ def entry_state(code: Code, memory: KernelMemory, waves: Waves, workgroups: Arra
         registers[VGPR] = _packed(thread_ids, 10)
     else:
         registers |= dict(enumerate(thread_ids, VGPR))
-    ids = np.repeat(workgroups, rows // len(workgroups), axis=0)
-    group_ids = [
-        Value(int(ids[0, n]) if len(workgroups) == 1 else ids[:, n : n + 1], f"wg.{axis}")
-        for n, axis in enumerate("xyz")
-    ]
+    group_ids = _group_ids(memory, workgroups, rows)
     for axis, value in zip("xyz", group_ids, strict=True):
         if f"workgroup_{axis}" in launch.registers:
             registers[launch.registers[f"workgroup_{axis}"]] = value
@@ -83,6 +81,19 @@ def entry_state(code: Code, memory: KernelMemory, waves: Waves, workgroups: Arra
     return State(waves, registers, np.ones((rows, 1), bool), "uses {}, which nothing has set")
 
 
+def _group_ids(memory: KernelMemory, workgroups: Array | None, rows: int) -> list[Value]:
+    if workgroups is None:
+        return [
+            ZERO if memory.knows_grid and count == 1 else unknown(BY_WORKGROUP, f"wg.{axis}")
+            for axis, count in zip("xyz", memory.grid, strict=True)
+        ]
+    ids = np.repeat(workgroups, rows // len(workgroups), axis=0)
+    return [
+        Value(int(ids[0, n]) if len(workgroups) == 1 else ids[:, n : n + 1], f"wg.{axis}")
+        for n, axis in enumerate("xyz")
+    ]
+
+
 def _packed(fields: list[Value], bits: int) -> Value:
     word = fields[0]
     for position, value in enumerate(fields[1:], 1):
@@ -94,8 +105,12 @@ def _trap_registers(group_ids: list[Value], cluster: Dimensions, wave: Value) ->
     """From gfx12 on, the ids come in ttmp registers: those of the cluster, and of the workgroup within it."""
     outer, inner = [], []
     for value, size in zip(group_ids, cluster, strict=True):
-        outer.append(Value(value.data // size, f"({value.formula} / {size})") if size > 1 else value)
-        inner.append(Value(value.data % size, f"({value.formula} % {size})") if size > 1 else ZERO)
+        if size > 1 and value.data is not None:
+            outer.append(Value(value.data // size, f"({value.formula} / {size})"))
+            inner.append(Value(value.data % size, f"({value.formula} % {size})"))
+        else:
+            outer.append(value)
+            inner.append(value if size > 1 else ZERO)
     largest = [constant(size - 1) for size in (*cluster, math.prod(cluster))]
     return {
         TTMP + 6: _packed([*inner, *largest], 4),

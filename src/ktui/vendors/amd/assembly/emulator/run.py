@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,16 +21,19 @@ from ktui.vendors.amd.assembly.emulator.step import Step
 from ktui.vendors.amd.assembly.emulator.tensor import Tile, tensor_copy
 from ktui.vendors.amd.assembly.emulator.values import ZERO, Array, Data, Unknown, unknown
 from ktui.vendors.amd.assembly.flow import Block, Loop, Worklist
+from ktui.vendors.amd.isa import Instruction
 from ktui.vendors.amd.isa.classes import CALLS
-from ktui.vendors.amd.isa.registers import EXEC, SCC, VCC
+from ktui.vendors.amd.isa.registers import EXEC, SCC, VCC, numbers_in
 
 STEP_LIMIT = 300_000
 """Instructions and blocks run in all."""
 LOOP_STEP_LIMIT = 10_000
 """The same for one loop, once its accesses have been seen. What still changes then becomes unknown."""
 
+_ONCE = np.ones((1, 1), int)
 
-@dataclass
+
+@dataclass(eq=False)
 class Sighting:
     """One access, in the waves that reached it at the chosen iteration."""
 
@@ -69,15 +73,20 @@ class Run:
         self._code = code
         self._slice = sliced
         self._shapes = shapes
-        self._memory = memory
+        self.memory = memory
         self._iteration = iteration
         self._task = task
         self._inbox: dict[Block, State] = {}
+        self._dropped: dict[Block, State] = {}
+        """The last state to reach each block from which no access follows."""
         self._steps = 0
         self._loops: list[set[Block]] = []
         self._unfinished = set(shapes)
         self._arrived: set[int] = set()
         """The accesses that some wave has reached at the chosen iteration."""
+        self._addresses: dict[tuple[object, ...], tuple[Address, Array]] = {}
+        self._alike: dict[tuple[object, ...], Sighting] = {}
+        """Both keep what their keys hold the id of, so that the id stays its own."""
 
     def start(self, state: State) -> "Run":
         self._deliver(self._code.decoded.blocks[0], state)
@@ -101,7 +110,11 @@ class Run:
                 self._run_block(item, self._inbox.pop(item))
 
     def _deliver(self, block: Block | None, state: State) -> None:
-        if block is not None and block in self._slice.needed:
+        if block is None:
+            return
+        if block not in self._slice.needed:
+            self._dropped[block] = state
+        else:
             waiting = self._inbox.get(block)
             self._inbox[block] = (
                 state if waiting is None else merge(waiting, state, self._slice.needed[block])[0]
@@ -113,7 +126,7 @@ class Run:
         self._steps += len(steps) + 1
         if self._steps > self.step_limit:
             raise _OutOfStepsError
-        step = Step(self._code, self._memory, state)
+        step = Step(self._code, self.memory, state)
         for index, needed in steps:
             step.index, step.needed = index, needed
             instruction = decoded.instructions[index]
@@ -168,20 +181,16 @@ class Run:
 
     def _run_loop(self, loop: Loop) -> None:
         header, members, inbox = loop.blocks[0], self._loops[-1], self._inbox
-        exits = {
-            s
-            for block in loop.blocks
-            for s in block.successors
-            if s not in members and s in self._slice.needed
-        }
+        exits = {s for block in loop.blocks for s in block.successors if s not in members}
+        arrivals = ChainMap(inbox, self._dropped)
         accesses = [
             i for block in loop.blocks for i, _ in self._slice.steps.get(block, ()) if i in self._shapes
         ]
-        matters_later = self._changes(loop) & _union(self._slice.needed[block] for block in exits)
+        matters_later = self._changes(loop) & _union(self._slice.needed.get(block, 0) for block in exits)
         started, cause, trips = self._steps, None, 0
         while self._unfinished and any(block in inbox for block in loop.blocks):
             before = inbox[header].copy() if header in inbox else None
-            waiting = {block: inbox.get(block) for block in exits}
+            waiting = {block: arrivals.get(block) for block in exits}
             self._run(loop.body)
             after = inbox.get(header)
             if after is None or before is None:
@@ -192,16 +201,14 @@ class Run:
                 if self._keeps_going(unfinished, trips):
                     started = self._steps
                     continue
-                left = [inbox[block] for block in exits if inbox.get(block) is not waiting[block]]
-                unseen = any(index not in self.visits for index in unfinished)
-                cause = self._reason_to_stop(
-                    header, after, left, self._steps - started, bool(matters_later) or unseen
-                )
+                left = [arrivals[block] for block in exits if arrivals.get(block) is not waiting[block]]
+                is_useful = bool(matters_later) or self._wants_every_trip(unfinished)
+                cause = self._reason_to_stop(header, after, left, self._steps - started, is_useful)
                 if cause is None:
                     continue
                 before = before.copy(before.rows & after.rows)
             inbox[header], changed = merge(before, after, self._slice.needed[header], cause)
-            if not changed:
+            if not changed and inbox[header].history is before.history:
                 del inbox[header]
 
     def _run_tangle(self, loop: Loop) -> None:
@@ -226,6 +233,10 @@ class Run:
         """Whether a loop that has these accesses must make another trip with its real values."""
         return bool(self._iteration) and any(i in self.visits and i not in self._arrived for i in accesses)
 
+    def _wants_every_trip(self, accesses: Sequence[int]) -> bool:
+        """Whether these accesses are a reason to run their loop to its end, if its count is known."""
+        return any(index not in self.visits for index in accesses)
+
     def _reason_to_stop(
         self, header: Block, state: State, left: list[State], steps: int, useful: bool
     ) -> Unknown | None:
@@ -245,49 +256,79 @@ class Run:
 
     def _observe(self, step: Step) -> None:
         index, state = step.index, step.state
-        visits = self.visits.get(index, 0)
-        wanted = self._iteration if self._loops else 0
-        self.visits[index] = visits = visits + state.rows
-        due = state.rows & (visits == wanted + 1)
-        arrivals = np.count_nonzero(due)
-        everyone = arrivals == len(due)
-        if everyone or (index in self._arrived and visits.min() > wanted):
-            self._unfinished.remove(index)
-        if not arrivals:
+        if (due := self._count_visit(index, state)) is None:
             return
         self._arrived.add(index)
         instruction = self._code.decoded.instructions[index]
         for shape in self._shapes[index]:
-            tile, active = None, state.lanes.on if everyone else state.lanes.on & due
+            tile, active = None, state.lanes.on if due is state.rows else state.lanes.on & due
             try:
                 if instruction.name.startswith("tensor_"):
                     pair, tile, waves = tensor_copy(step, instruction, shape.space, due)
                     address, active = Address(*pair), waves & (state.waves.lanes == 0)
                 else:
-                    address = address_of(step, instruction, shape)
+                    address = self._address(step, instruction, shape)
             except MALFORMED:
                 address = Address(unknown("cannot be read from these operands"))
             self._note((index, shape.space), address, state, active, tile)
 
+    def _count_visit(self, index: int, state: State) -> Array | None:
+        """Returns the waves that are at the chosen iteration, if any."""
+        wanted = self._iteration if self._loops else 0
+        if not wanted and index not in self.visits and state.has_every_wave:
+            self.visits[index] = _ONCE
+            self._unfinished.remove(index)
+            return state.rows
+        self.visits[index] = visits = self.visits.get(index, 0) + state.rows
+        due = state.rows & (visits == wanted + 1)
+        if due.all() or (index in self._arrived and visits.min() > wanted):
+            self._unfinished.remove(index)
+        return due if due.any() else None
+
+    def _address(self, step: Step, instruction: Instruction, shape: Shape) -> Address:
+        """Unrolled code works out one global address again and again, which takes many steps."""
+        if shape.space == "lds":
+            return address_of(step, instruction, shape)
+        decoded, state = self._code.decoded, step.state
+        inputs = map(state.registers.get, numbers_in(decoded.effects[step.index].reads))
+        key = (decoded.numbers[step.index], id(state.rows), *inputs)
+        if key not in self._addresses:
+            self._addresses[key] = address_of(step, instruction, shape), state.rows
+        return self._addresses[key][0]
+
     def _note(
         self, key: tuple[int, str], address: Address, state: State, active: Array, tile: Tile | None
     ) -> None:
-        low, high, in_range = address
-        why, data, hints = None, None, frozenset[int]()
-        if low.data is None or high.data is None:
-            why = (low.why or high.why or Unknown()).joined(high.why)
-            hints = high.why.needs - (low.why.needs if low.why else frozenset()) if high.why else hints
-        else:
-            data = low.data if high is ZERO else np.asarray(high.data, np.int64) << 32 | low.data
-        active = active if in_range is True else active & in_range
-        if earlier := self.sightings.get(key):
-            if earlier.tile and earlier.active.any():
-                active, tile = active & (tile is not None and tile[:2] == earlier.tile[:2]), earlier.tile
-            why = why or earlier.why
-            data = None if why else np.where(active, data, earlier.address)
-            active = active | earlier.active
-        mask_doubt = None if tile else state.lanes.why
-        self.sightings[key] = Sighting(data, active, low.formula, why, state.doubts, mask_doubt, hints, tile)
+        """Accesses that differ only in their offsets share a sighting."""
+        earlier = self.sightings.get(key)
+        if earlier or tile or address.in_range is not True or active is not state.lanes.on:
+            self.sightings[key] = _sighting(address, state, active, tile, earlier)
+            return
+        alike = (address.low, address.high, id(active), id(state.doubts))
+        if alike not in self._alike:
+            self._alike[alike] = _sighting(address, state, active, None, None)
+        self.sightings[key] = self._alike[alike]
+
+
+def _sighting(
+    address: Address, state: State, active: Array, tile: Tile | None, earlier: Sighting | None
+) -> Sighting:
+    low, high, in_range = address
+    why, data, hints = None, None, frozenset[int]()
+    if low.data is None or high.data is None:
+        why = (low.why or high.why or Unknown()).joined(high.why)
+        hints = high.why.needs - (low.why.needs if low.why else frozenset()) if high.why else hints
+    else:
+        data = low.data if high is ZERO else np.asarray(high.data, np.int64) << 32 | low.data
+    active = active if in_range is True else active & in_range
+    if earlier:
+        if earlier.tile and earlier.active.any():
+            active, tile = active & (tile is not None and tile[:2] == earlier.tile[:2]), earlier.tile
+        why = why or earlier.why
+        data = None if why else np.where(active, data, earlier.address)
+        active = active | earlier.active
+    mask_doubt = None if tile else state.lanes.why
+    return Sighting(data, active, low.formula, why, state.doubts, mask_doubt, hints, tile)
 
 
 def _union(sets: Iterable[int]) -> int:

@@ -29,11 +29,11 @@ def slice_for_accesses(code: Code, shapes: Mapping[int, Sequence[Shape]]) -> Sli
     decoded = code.decoded
     instructions, effects = decoded.instructions, decoded.effects
     # Unrolled code repeats its instructions, which are then one object.
-    distinct = {id(instructions[i]): i for i in shapes}
+    distinct = {decoded.numbers[i]: i for i in shapes}
     reads_of = {
         key: address_reads(instructions[i], shapes[i][0], effects[i].reads) for key, i in distinct.items()
     }
-    targets = {i: reads_of[id(instructions[i])] for i in shapes}
+    targets = {i: reads_of[decoded.numbers[i]] for i in shapes}
     predecessors = predecessors_of([block for block in decoded.blocks if block.rank >= 0])
     masked = _maybe_masked(code)
     steps: dict[Block, list[tuple[int, int]]] = {}
@@ -46,9 +46,10 @@ def slice_for_accesses(code: Code, shapes: Mapping[int, Sequence[Shape]]) -> Sli
             needed |= needed_at.get(successor, 0)
         if block.taken and block.next:
             needed |= effects[block.end - 1].reads
+        call = block.end - 1 if instructions[block.end - 1].name.startswith(CALLS) else None
         for index in range(block.end - 1, block.start - 1, -1):
             reads, writes, _ = effects[index]
-            if writes & needed or (writes and instructions[index].name.startswith(CALLS)):
+            if writes & needed or (index == call and writes):
                 chosen.append((index, needed))
                 instruction = instructions[index]
                 # Under a partial exec mask, the other lanes of a VGPR live on.
@@ -86,5 +87,6 @@ def _maybe_masked(code: Code) -> list[bool]:
                 state = not (restores and writes & whole == whole)
         return state
 
-    flow_forward(decoded.blocks, False, run, bool.__or__)
+    if any(effects.writes & whole for _, effects in decoded.distinct):
+        flow_forward(decoded.blocks, False, run, bool.__or__)
     return masked

@@ -1,5 +1,6 @@
 """The registers of the waves that have come along one path."""
 
+import functools
 import random
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -98,6 +99,10 @@ class State:
         state.history = self.history
         state._lanes = self._lanes if rows is None else None
         return state
+
+    @functools.cached_property
+    def has_every_wave(self) -> bool:
+        return bool(self.rows.all())
 
     @property
     def lanes(self) -> Lanes:

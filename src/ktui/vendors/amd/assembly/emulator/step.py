@@ -6,7 +6,12 @@ import numpy as np
 
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.assembly.emulator import operations as ops
-from ktui.vendors.amd.assembly.emulator.arguments import KernelMemory
+from ktui.vendors.amd.assembly.emulator.arguments import (
+    PRIVATE_REGION,
+    SHARED_REGION,
+    KernelMemory,
+    region_start,
+)
 from ktui.vendors.amd.assembly.emulator.state import State, gathered, possible_worlds
 from ktui.vendors.amd.assembly.emulator.values import WORD, ZERO, Value, constant, unknown
 from ktui.vendors.amd.isa import Instruction, Operand
@@ -17,6 +22,11 @@ FORMULA_TERMS = 60
 
 _SIGN = constant(1 << 31)
 _FLOAT_LIMIT = 3.4e38
+_APERTURE_BASES = {
+    prefix + name: region_start(region, name)
+    for name, region in (("shared_base", SHARED_REGION), ("private_base", PRIVATE_REGION))
+    for prefix in ("src_", "")
+}
 
 
 class UnsupportedError(Exception):
@@ -47,6 +57,8 @@ class Step:
             value = constant(struct.unpack("<I", struct.pack("<f", operand.value))[0])
         elif operand.kind == "null":
             value = ZERO
+        elif operand.text in _APERTURE_BASES:
+            value = _APERTURE_BASES[operand.text][word]
         else:
             value = unknown(
                 f"uses {operand.text} on line {self.line}, which has no known value", operand.text

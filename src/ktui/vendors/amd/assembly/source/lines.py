@@ -9,8 +9,9 @@ from ktui.vendors.amd.assembly.source.records import Line
 LINE_LIMIT = 20_000
 """Characters in one line, also after expansion."""
 
-# No string starts at an escaped quote: trying each of them would take quadratic time.
-_SKIPPED = re.compile(r"""(?<!\\)"(?:[^"\\\n]|\\.)*"|'[;/"]'|/\*(?s:.*?)(?:\*/|\Z)|(?://|;).*""")
+# No string starts at an escaped quote: trying each of them would take quadratic time. Every alternative
+# starts with a plain character, which lets the search skip all others.
+_SKIPPED = re.compile(r""""(?<!\\")(?:[^"\\\n]|\\.)*"|'[;/"]'|/\*(?s:.*?)(?:\*/|\Z)|//.*|;.*""")
 _RAW_INSTRUCTION = re.compile(
     r"^([ \t]*(?:\.Lpc\w+: )?)\.(?:long|byte|inst)\b[^\n/;]*(?://|;)[ \t]*"
     r"(?=(?:[sv]|ds|t?buffer|global|flat|scratch|image|tensor|cluster)_\w+(?:\s|$))",
@@ -30,7 +31,9 @@ def without_comments(text: str) -> list[str]:
 
 def code_lines(text: str, file: str) -> list[Line]:
     """The lines that hold something. Bytes whose comment is an instruction are read as that instruction."""
-    lines = without_comments(_RAW_INSTRUCTION.sub(r"\1", text))
+    if any(directive in text for directive in (".long", ".byte", ".inst")):
+        text = _RAW_INSTRUCTION.sub(r"\1", text)
+    lines = without_comments(text)
     return [Line(code, file, number) for number, line in enumerate(lines, 1) if (code := line.strip())]
 
 

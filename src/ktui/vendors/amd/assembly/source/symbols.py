@@ -71,8 +71,9 @@ class SymbolTable:
     def _count_registers(self) -> None:
         """The assembler raises two symbols past each register that an instruction names."""
         used = 0
-        for statement in self._statements[self._counted :]:
-            for half in filter(None, (statement.instruction, statement.instruction.second)):
+        distinct = {found.text: found for found, _, _ in self._statements[self._counted :]}
+        for instruction in distinct.values():
+            for half in filter(None, (instruction, instruction.second)):
                 for operand in half.operands:
                     used |= operand.bits
         self._counted = len(self._statements)

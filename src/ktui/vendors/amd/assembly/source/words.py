@@ -16,6 +16,8 @@ _UNKNOWN_SIZE = 2**40
 """Further than any branch reaches, so that none across it finds a target."""
 _LABEL_REACH = 4
 
+Encoder = Callable[[Sequence[str]], Mapping[str, bytes]]
+
 
 def decode_words(source: Source, decode: Callable[[Sequence[bytes]], Sequence[Decoded]]) -> None:
     """Replaces the data among the code with its instructions, each on the line where it starts."""
@@ -57,7 +59,7 @@ def _runs(source: Source) -> list[list[int]]:
     return runs
 
 
-def resolve_distances(source: Source, encode: Callable[[Sequence[str]], Mapping[str, bytes]]) -> None:
+def resolve_distances(source: Source, encode: Encoder) -> None:
     """Adds to `source.places`. `encode` is called only if some distance is a number."""
     instructions = [statement.instruction for statement in source.statements]
     branches, computes = [], False
@@ -72,7 +74,7 @@ def resolve_distances(source: Source, encode: Callable[[Sequence[str]], Mapping[
             computes = computes or all(o.kind != "other" for other in following for o in other.operands)
     if not (branches or computes):
         return
-    sizes = _sizes(source, instructions, encode)
+    sizes = sizes_of(source, range(len(instructions)), encode)
     gaps = (size + _UNKNOWN_SIZE * (n + 1 in source.paddings) for n, size in enumerate(sizes))
     addresses = [0, *itertools.accumulate(gaps)]
     indexes = {address: index for index, address in enumerate(addresses)}
@@ -87,18 +89,13 @@ def resolve_distances(source: Source, encode: Callable[[Sequence[str]], Mapping[
                 source.places[reference.position] = indexes[reference.target]
 
 
-def _sizes(
-    source: Source, instructions: list[Instruction], encode: Callable[[Sequence[str]], Mapping[str, bytes]]
-) -> list[int]:
-    known = source.sizes | {
-        n: 4 for n, found in enumerate(instructions) if found.name.startswith(TAKES_A_LABEL)
-    }
-    texts = {found.text for index, found in enumerate(instructions) if index not in known}
+def sizes_of(source: Source, indexes: range, encode: Encoder) -> list[int]:
+    """In bytes. One that is not known is further than any branch reaches."""
+    instructions = {index: source.statements[index].instruction for index in indexes}
+    known = source.sizes | {n: 4 for n, found in instructions.items() if found.name.startswith(TAKES_A_LABEL)}
+    texts = {found.text for index, found in instructions.items() if index not in known}
     encodings = encode(sorted(texts)) if texts else {}
-    return [
-        known.get(index) or len(encodings[found.text]) or _UNKNOWN_SIZE
-        for index, found in enumerate(instructions)
-    ]
+    return [known.get(n) or len(encodings[found.text]) or _UNKNOWN_SIZE for n, found in instructions.items()]
 
 
 def _as_listing(
