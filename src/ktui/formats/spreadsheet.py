@@ -78,7 +78,7 @@ class StreamedTable:
                 head = file.read(_SAMPLED_BYTES)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        self._encoding = "utf_8" if head.isascii() and b"\0" not in head else encoding_of(head)
+        self._encoding = encoding_of(head)
         text = head.decode(self._encoding, errors="replace").removeprefix("\ufeff").replace("\r", "\n")
         self._separator = find_separator(text, header)
         self.titles, *sample = read_rows(text, header) or [[]]

@@ -16,7 +16,10 @@ _ENCODINGS = (
 
 def encoding_of(data: bytes) -> str:
     """ASCII counts as UTF-8, and so do bytes that are not text."""
-    import chardet  # Late, to keep it off the path to the first frame.
+    if data.isascii() and b"\0" not in data:
+        # There is nothing to tell apart, and the library takes 0.1 s and 37 MB to load its models.
+        return "utf-8"
+    import chardet
 
     found = chardet.detect(
         data,

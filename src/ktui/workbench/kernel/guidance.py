@@ -30,7 +30,7 @@ def refuse_other_kinds(location: Location, found: Probe) -> None:
     if found.is_folder:
         raise InputError(f"{location} is a folder, not a script.", "`ktui FOLDER` offers its files.")
     is_other = found.suffix != ".py" and recognised_kind(found) not in (None, "script")
-    if is_other or "\0" in decode_text(found.head):
+    if is_other or (b"\0" in found.head and "\0" in decode_text(found.head)):
         raise InputError(f"{location} is not a Python script.", where_it_belongs(found))
 
 
