@@ -12,7 +12,7 @@ import torch
 from ktui.languages.tilelang.onhost.kernel import TileLangKernel
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.simulator import grids, ir
-from ktui.languages.tilelang.onhost.simulator.simulation import Stage
+from ktui.languages.tilelang.onhost.simulator.trials import Stage
 from ktui.model.request import TargetSpec
 from ktui.vendors.registry import find_target
 

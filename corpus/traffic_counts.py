@@ -36,7 +36,7 @@ def measured(table: Path) -> list[dict[str, int]]:
 
 
 def predicted(target: str) -> list[tuple[str, dict[str, int]]]:
-    """The first block stands for every block."""
+    """The mean of a few blocks stands for every block."""
     with Bench() as bench:
         script = Script(Location(str(_KERNELS)), target=target, device="cpu")
         _, answers = inspect(bench, script, InspectionSpec("accesses"))

@@ -166,6 +166,125 @@ def last_of_many(blocks=1 << 19):
     return main
 
 
+@tilelang.jit
+def every_warp_adds():
+    @T.prim_func
+    def main(x: vector(), y: T.Tensor((1,), "float32")):
+        with T.Kernel(1, threads=32 if FIXED else 64):
+            y[0] = y[0] + x[0]  # every_warp_adds
+
+    return main
+
+
+@tilelang.jit(out_idx=[1, 2])
+def handed_over():
+    @T.prim_func
+    def main(x: vector(), spare: vector(), y: vector()):
+        with T.Kernel(1, threads=256):
+            T.copy(x, spare)  # handed_over
+            if FIXED:
+                T.sync_threads()
+            for i in T.Parallel(256):
+                y[i] = spare[255 - i]  # handed_over
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1], pass_configs=NO_BARRIERS)
+def only_when_flagged():
+    @T.prim_func
+    def main(x: vector(), flags: T.Tensor((4,), "int32"), y: vector()):
+        with T.Kernel(4, threads=64) as block:
+            tile, thread = T.alloc_shared((64,), "float32"), T.get_thread_binding()
+            tile[thread] = x[block * 64 + 63 - thread]  # only_when_flagged
+            if FIXED or flags[block] == 0:
+                T.sync_threads()
+            y[block * 64 + thread] = tile[63 - thread]  # only_when_flagged
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1])
+def harms_one_block():
+    @T.prim_func
+    def main(x: vector(), y: vector()):
+        with T.Kernel(4, threads=64) as block:
+            largest = T.alloc_fragment((64,), "float32")
+            for i in T.Parallel(64):
+                value = T.max(largest[i], x[block * 64 + i])  # harms_one_block
+                y[block * 64 + i] = T.if_then_else(block == (9 if FIXED else 2), value, x[block * 64 + i])
+        with T.Kernel(1, threads=32):
+            y[0] = x[0]
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1])
+def absent_lanes():
+    @T.prim_func
+    def main(x: vector(), y: vector()):
+        with T.Kernel(1, threads=256):
+            thread = T.get_thread_binding()
+            y[thread] = x[thread]
+            if thread % 32 < 16:
+                other = T.shfl_xor(x[thread], 16)  # absent_lanes
+                y[thread] = T.if_then_else(
+                    thread >= (256 if FIXED else 0), T.min(other, x[thread]), x[thread]
+                )
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1])
+def sliced():
+    @T.prim_func
+    def main(x: vector(), y: vector()):
+        with T.Kernel(1, threads=64):
+            T.copy(x, y)  # sliced
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1])
+def false_promise():
+    @T.prim_func
+    def main(x: vector(), at: T.Tensor((256,), "int32"), y: vector()):
+        with T.Kernel(8, threads=32) as block:
+            place = at[block * 32 + T.get_thread_binding()]
+            T.assume(place >= 0)
+            T.assume(place < (512 if FIXED else 256))
+            y[block * 32 + T.get_thread_binding()] = x[place]  # false_promise
+
+    return main
+
+
+@tilelang.jit(out_idx=[-1])
+def past_a_swizzled_row():
+    @T.prim_func
+    def main(x: T.Tensor((8, 32), "float32"), y: T.Tensor((7, 32), "float32")):
+        with T.Kernel(1, threads=32):
+            tile = T.alloc_shared((8, 32), "float32")
+            if not FIXED:
+                T.annotate_layout({tile: tilelang.layout.make_swizzled_layout(tile)})
+            T.copy(x, tile)
+            for i, j in T.Parallel(7, 32):
+                y[i, j] = tile[i, j + 1]  # past_a_swizzled_row
+
+    return main
+
+
+@tilelang.jit
+def long_side():
+    length = T.dynamic("length", "int64" if FIXED else "int32")
+
+    @T.prim_func
+    def main(x: T.Tensor((length,), "int8")):
+        with T.Kernel(1, threads=32):
+            x[T.get_thread_binding()] = 1
+
+    return main
+
+
 same = torch.testing.assert_close
 x = torch.randn(256, device="cuda")
 total, sums = torch.zeros(1, device="cuda"), torch.zeros(128, device="cuda")
@@ -176,7 +295,20 @@ far_page()(
     torch.ones(20_000 * 131_072, dtype=torch.int8, device="cuda"),
 )
 last_of_many()(torch.randn(1 << 19, 128, device="cuda"))
+long_side()(torch.ones(3 << 30, dtype=torch.int8, device="cuda"))
+first = torch.zeros(1, device="cuda")
+every_warp_adds()(x, first)
+places = torch.arange(256, dtype=torch.int32).cuda()
+places[100] = 300
+flags = torch.tensor([[0, 0, 0, 0], [0, 0, 1, 0]], dtype=torch.int32).cuda()
 checks = [
+    lambda: same(first, x[:1]),
+    lambda: same(list(handed_over()(x)), [x, x.flip(0)]),
+    *(lambda row=row: same(only_when_flagged()(x, row), x) for row in flags),
+    *(lambda make=make: same(make()(x), x) for make in (harms_one_block, absent_lanes)),
+    lambda: same(sliced()(torch.cat([x, x])[256 if FIXED else 1 :][:256]), x if FIXED else x.roll(-1)),
+    lambda: same(false_promise()(x, places), x * (places < 256)),
+    lambda: same(past_a_swizzled_row()(x.view(8, 32)), x[1:225].view(7, 32)),
     *(lambda make=make: same(make()(x), x) for make in (past_the_tile, never_cleared, half_written)),
     *(lambda make=make: same(make()(x), x) for make in (never_awaited, wrong_count)),
     *(lambda make=make: same(make()(x), x.flip(0)) for make in (neighbours, no_barrier)),

@@ -11,6 +11,7 @@ from tests.support.screen import running
 from tests.support.scripts import SCALE, write_script
 
 FAULTY = Path(__file__).with_name("faulty.py")
+TOO_LARGE = ("far_page", "last_of_many", "long_side")
 
 # The kernel, its fault, the buffer, and words that say where and who.
 FAULTS = [
@@ -25,6 +26,15 @@ FAULTS = [
     ("wrong_count", "deadlock", "ready", "ready[0], which has had 128 of 256 arrivals"),
     ("far_page", "index-overflow", "cache", "19999 * 131072 is 2,621,308,928"),
     ("last_of_many", "out-of-bounds", "tile", "tile[128] is read by iteration i=127 of block 524287"),
+    ("every_warp_adds", "race", "y", "y[0] is read by warp 1"),
+    ("handed_over", "race", "spare", "spare[255] is written by warp 7"),
+    ("only_when_flagged", "race", "tile", "with no barrier between them, in block 2"),
+    ("harms_one_block", "uninitialised", "largest", "largest[0] is read"),
+    ("absent_lanes", "uninitialised", "", "takes a value from thread 16, which does not take part"),
+    ("sliced", "misaligned", "x", "x starts 4 bytes past a multiple of 16"),
+    ("false_promise", "out-of-bounds", "x", "x[300] is read by thread 4 of block 3"),
+    ("past_a_swizzled_row", "out-of-bounds", "tile", "tile[0, 32] is accessed by iteration i=0, j=31"),
+    ("long_side", "index-overflow", "x", "length = 3,221,225,472"),
 ]
 
 
@@ -59,7 +69,7 @@ def test_the_controls_are_clean(bench):
         assert (kernel.search.faults, kernel.search.suspected, kernel.search.gaps) == ((), (), ()), (
             kernel.name
         )
-        assert kernel.check.status == ("unchecked" if kernel.name in ("far_page", "last_of_many") else "pass")
+        assert kernel.check.status == ("unchecked" if kernel.name in TOO_LARGE else "pass"), kernel.name
 
 
 def test_a_fault_replaces_the_guess_from_the_pattern(faulty):

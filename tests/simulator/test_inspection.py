@@ -88,6 +88,38 @@ def test_bisection_finds_nothing_in_a_right_kernel_and_blames_missing_barriers(b
     assert racy["first_wrong_pass"] == "ThreadSync" and "no barrier" in racy["difference"]
 
 
+ROW_SUMS = """\
+import tilelang
+import tilelang.language as T
+import torch
+
+
+@T.prim_func
+def sums(x: T.Tensor((3, 513), "float32"), y: T.Tensor((3, 16), "float32")):
+    with T.Kernel(3, threads=32) as row:
+        held, total = T.alloc_fragment((512,), "float32"), T.alloc_fragment((1,), "float32")
+        T.copy(x[row, :512], held)
+        T.reduce_sum(held, total, dim=0)
+        for _ in T.serial(row):
+            y[row, 0] = total[0]
+
+
+x = torch.randn(3, 513).cuda()
+x[:, :512] -= x[:, :512].mean(1, keepdim=True)
+"""
+
+
+def test_a_sum_that_cancels_blames_no_pass_and_later_blocks_accesses_count(bench, tmp_path):
+    script = write_script(tmp_path, "tilelang.compile(sums, out_idx=[1])(x)", ROW_SUMS, device="cpu")
+    assert (
+        bisection_record(*inspect(bench, script, InspectionSpec("bisect"))[1][0])["first_wrong_pass"] is None
+    )
+    _, [(kernel, answer)] = inspect(bench, script, InspectionSpec("accesses"))
+    load, store = layouts.access_records(kernel, answer.layouts)
+    # The first block's row is aligned, and that block stores nothing.
+    assert (load["sector_ratio"], store["line"], store["count"]) == (1.17, 13, 1)
+
+
 @pytest.mark.parametrize("target", ["sm_80", "gfx942"])
 def test_a_column_of_a_tile_conflicts_until_it_is_padded(bench, tmp_path, target):
     script = write_script(tmp_path, "transpose()(x); transpose(1)(x)", TRANSPOSE, device="cpu", target=target)
@@ -127,7 +159,7 @@ async def test_the_panes_show_each_lines_accesses_and_layouts_and_bisect(bench, 
         await screen.press("A")
         await screen.see("15 4 B 32-way", 60)
         await screen.press("n", "M")
-        await screen.see("4 B a thread, 32-way conflict · time 1/1 · warp 0", 60)
+        await screen.see("4 B a thread, 32-way conflict · time 1/3 · warp 0", 60)
         await screen.press("}")
         await screen.see("lane 0, bank 1: byte 4 · collides with lanes 1–31")
         await screen.press("v", "j", "l")

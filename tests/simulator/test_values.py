@@ -24,6 +24,34 @@ def test_right_kernels_match_torch_and_have_no_fault(bench, device):
         assert (kernel.check.status, kernel.faults, kernel.search.suspected) == (status, (), ()), kernel.name
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("0", marks=pytest.mark.gpu)])
+def test_where_lowering_changes_the_results_they_are_the_lowered_kernels(bench, device):
+    build = run(bench, Script(Location(str(Path(__file__).with_name("as_lowered.py"))), device=device))
+    assert (build.error, [kernel.check.status for kernel in build.kernels]) == (None, ["pass"] * 4)
+
+
+def test_a_repeated_launch_is_not_run_again_and_atomics_are_not_answered_in_order(bench, tmp_path):
+    body = """
+        from ktui.languages.tilelang.onhost.simulator.simulation import Simulation
+        runs, run_for_values = [], Simulation.run_for_values
+        Simulation.run_for_values = lambda *args, **more: runs.append(1) or run_for_values(*args, **more)
+        for values in [x] * 5 + [x + 1]:
+            torch.testing.assert_close(scale(256)(values), values * 2)
+        print("runs:", len(runs))
+
+        @T.prim_func
+        def tickets(count: T.Tensor((1,), "int32"), taken: T.Tensor((2, 64), "int32")):
+            with T.Kernel(2, threads=64) as block:
+                taken[block, T.get_thread_binding()] = T.atomic_add(count[0], 1, return_prev=True)
+
+        taken = tilelang.compile(tickets, out_idx=[1])(torch.zeros(1, dtype=torch.int32).cuda())
+        print("tickets:", taken[:, ::32].tolist())
+    """
+    build = run(bench, write_script(tmp_path, body, device="cpu"))
+    assert build.kernels[0].check.status == "pass"
+    assert "runs: 3\ntickets: [[96, 64], [32, 0]]" in build.output
+
+
 def test_the_ascend_sample_gets_a_verdict_that_says_what_was_not_searched(bench):
     (kernel,) = run(bench, Script(Location(str(needs.SAMPLES / "gemm_relu_ascend.py")), device="cpu")).kernels
     assert (kernel.check.status, kernel.faults) == ("pass", ())

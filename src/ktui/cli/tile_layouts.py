@@ -39,7 +39,7 @@ def show_tile_layouts(bench: Bench, script: Script, line: int | None, as_json: b
         )
     for kernel, one in () if as_json else found:
         records = layouts.access_records(kernel, one, line)
-        print_text(f"{kernel.name} · {kernel.target} · the first block · cpu-preview")
+        print_text(f"{kernel.name} · {kernel.target} · cpu-preview")
         rows = [
             (r["line"], r["buffer"], r["space"], r["kind"], r["vector_bytes"], layouts.access_verdict(r))
             for r in records

@@ -12,6 +12,7 @@ PatternName = Literal[
     "uninitialised",
     "deadlock",
     "index-overflow",
+    "misaligned",
     "unrepeatable",
     "transposed",
     "shifted",

@@ -12,7 +12,7 @@ from ktui.model.subject import Case
 
 Stage = Literal["started", "lowered", "built", "ran"]
 CheckStatus = Literal["pass", "partial", "fail", "unchecked"]
-FaultId = Literal["out-of-bounds", "uninitialised", "race", "deadlock", "index-overflow"]
+FaultId = Literal["out-of-bounds", "uninitialised", "race", "deadlock", "index-overflow", "misaligned"]
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Agreement:
 
 @dataclass(frozen=True)
 class Traffic:
-    """One load or store of the lowered kernel, as the first block's warps make it."""
+    """One load or store of the lowered kernel, as the warps of a few blocks make it."""
 
     line: int
     buffer: str
@@ -50,7 +50,7 @@ class Traffic:
     kind: Literal["load", "store", "atomic"]
     vector_bytes: int
     count: int
-    """How many times a warp makes it."""
+    """How many times a warp makes it in one block, on average."""
     warp_size: int
     addresses: bytes
     """For some of those times, each lane's address as int64. An idle lane has -1."""

@@ -42,6 +42,7 @@ _FAULTS = {
     "out-of-bounds": ("Out of bounds", "Bound the index, or make the buffer larger."),
     "uninitialised": ("Memory that nothing wrote", "Write or $clear all of it before it is used."),
     "deadlock": ("A deadlock", "Compare each barrier's count and phase with the threads that arrive at it."),
+    "misaligned": ("A tensor is misaligned", "Pass `tensor.clone()` in place of the slice."),
     "index-overflow": ("An index overflows", "Widen an operand to int64 before the multiplication."),
 }
 

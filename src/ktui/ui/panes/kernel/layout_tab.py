@@ -75,7 +75,7 @@ class LayoutTab(Vertical):
             self._views = wording.views_of_line(kernel, answer.layouts, line, set(re.findall(r"\w+", text)))
             self._show_view(self._view if is_same_line else 0)
         elif live.building:
-            self._say(("Simulating the first block…", "muted"))
+            self._say(("Simulating…", "muted"))
         elif answer and answer.refusal and kernel and not kernel.error:
             self._say((answer.refusal, "warning"))
         else:

@@ -14,7 +14,7 @@ class Inspector(ABC):
 
     @abstractmethod
     def layouts(self, with_maps: bool) -> Layouts:
-        """Returns the first block's memory accesses and, `with_maps`, where each tile's elements are kept."""
+        """Returns a few blocks' memory accesses and, `with_maps`, where each tile's elements are kept."""
 
     @abstractmethod
     def record(self, block: tuple[int, ...], element: tuple[str, tuple[int, ...]] | None) -> Recording:

@@ -11,9 +11,12 @@ _NARROW_TOLERANCE = 0.02
 """Types whose steps are coarse get this much, or two steps."""
 
 
-def are_close(first: Any, second: Any, step: float) -> Any:
-    """Takes arrays of float64, and the distance from 1 to the next number in the type that they had."""
+def are_close(first: Any, second: Any, step: float, noise: float = 0.0) -> Any:
+    """Takes arrays of float64, and the distance from 1 to the next number in the type that they had.
+
+    `noise` is a difference that is allowed whatever their size.
+    """
     tolerance = min(max(_LEAST_TOLERANCE, _STEPS_OF_TOLERANCE * step), max(2 * step, _NARROW_TOLERANCE))
     finite = first[np.isfinite(first)]
     typical = float(np.sqrt(np.mean(finite**2))) if finite.size else 0.0
-    return np.isclose(second, first, tolerance, tolerance * typical, equal_nan=True)
+    return np.isclose(second, first, tolerance, max(noise, tolerance * typical), equal_nan=True)

@@ -62,15 +62,18 @@ def resolve(lanes: Lanes, address: Address, verb: str, mask: Mask) -> tuple[Plac
 
 
 def report_outside(lanes: Lanes, address: Address, verb: str, outside: Value, count: int = 0) -> None:
-    if not outside.any():
-        return
+    if outside.any():
+        report(lanes, address.pointer.storage, outside_fault(lanes, address, verb, outside, count))
+
+
+def outside_fault(lanes: Lanes, address: Address, verb: str, outside: Value, count: int = 0) -> Fault:
     position, pointer = first_lane(outside), address.pointer
     name = pointer.name or pointer.storage.name
     size = " × ".join(str(at_lane(side, position)) for side in address.shape) or f"{count:,}"
     message = (
         f"{address.describe(position)} is {verb} by {lanes.who(position)}, but {name} has {size} elements."
     )
-    report(lanes, pointer.storage, lanes.fault("out-of-bounds", name, (lanes.line,), message, position))
+    return lanes.fault("out-of-bounds", name, (lanes.line,), message, position)
 
 
 def load(lanes: Lanes, address: Address, mask: Mask = None, fallback: Value = 0, agent: Any = None) -> Value:
@@ -120,18 +123,13 @@ def check_written(lanes: Lanes, address: Address, place: Place, mask: Mask, verb
     if storage.needs_layout:
         raise UnmodelledError(f"the local {storage.name}, whose value crosses iterations of a parallel loop")
     position, reads = first_lane(unwritten), lanes.launch.unwritten_reads
-    block = int(lanes.batch.numbers[position[0]])
     if storage.name not in reads:
         message = (
             f"{address.describe(position)} is {verb} by {lanes.who(position)} before anything writes it."
         )
         if storage.space == "global":
             message += " The launch allocates this output, and does not clear it."
-        reads[storage.name] = (
-            lanes.fault("uninitialised", place.name, (lanes.line,), message, position),
-            [block, block],
-        )
-    reads[storage.name][1][1] = block
+        reads[storage.name] = lanes.fault("uninitialised", place.name, (lanes.line,), message, position)
 
 
 def differ(first: Value, second: Value) -> Value:

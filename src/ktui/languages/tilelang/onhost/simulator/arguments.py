@@ -1,6 +1,7 @@
 """Binds a launch's tensors and scalars to a program's parameters, and can undo what it writes to them."""
 
-from collections.abc import Collection, Sequence
+import hashlib
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from ktui.languages.tilelang.onhost.simulator import ir
 from ktui.languages.tilelang.onhost.simulator.memory import Pointer, Storage, active, joint_shape, zeros
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of, element_type, split_type
 from ktui.languages.tilelang.onhost.simulator.state import Access, Lanes
-from ktui.model.kernel import Parameter
+from ktui.model.kernel import Fault, Parameter
+
+_ALIGNMENT_BITS = 128
 
 
 class Arguments:
@@ -68,6 +71,41 @@ class Arguments:
         return {
             storage: dtype if bits_of(dtype) >= 8 else np.dtype(np.uint8) for storage, dtype in types.items()
         }
+
+    @property
+    def problem(self) -> Hashable:
+        """It is equal for launches that differ only in the values of their tensors."""
+        return tuple(
+            (
+                arg.shape,
+                arg.stride(),
+                self.pointers[at].storage.name,
+                self.pointers[at].offset % _ALIGNMENT_BITS,
+            )
+            if at in self.pointers
+            else arg
+            for at, arg in enumerate(self._args)
+        )
+
+    def digest(self) -> Hashable:
+        """It is equal for launches with the very same arguments."""
+        offsets = tuple(pointer.offset for pointer in self.pointers.values())
+        return self.problem, offsets, tuple(hashlib.sha256(one.data).digest() for one in self.element_types)
+
+    def fresh_among(self, names: Collection[str]) -> list[Storage]:
+        return [one for one in self.fresh if one.name in names and one not in self.valueless]
+
+    def overflowing_sizes(self, program: ir.Program) -> Iterator[Fault]:
+        """Yields a fault for each tensor with a side or a stride that its 32-bit variable cannot hold."""
+        for parameter, arg in zip(program.parameters, self._args, strict=True):
+            if isinstance(parameter, ir.Buffer) and isinstance(arg, torch.Tensor):
+                for symbol, size in (
+                    *zip(parameter.shape, arg.shape, strict=False),
+                    *zip(parameter.strides, arg.stride(), strict=False),
+                ):
+                    if isinstance(symbol, ir.Var) and symbol.dtype == "int32" and size >= 2**31:
+                        message = f"{parameter.name} has {symbol.name} = {size:,}, which overflows int32."
+                        yield Fault("index-overflow", parameter.name, (), f"{message} Declare it as int64.")
 
     def element(self, name: str, index: Sequence[int]) -> tuple[Storage, int] | None:
         """Returns the storage of a tensor's element, and its offset in bits."""
@@ -168,6 +206,9 @@ class WrittenBytes:
     def note(self, lanes: Lanes, access: Access) -> None:
         if access.kind != "read" and access.place.storage.space == "global":
             self.of(access.place.storage)[_bytes_of(access)] = True
+
+    def forget(self) -> None:
+        self._marks.clear()
 
     def of(self, storage: Storage) -> Value:
         if storage not in self._marks:

@@ -11,7 +11,7 @@ from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.maths import COMBINERS
 from ktui.languages.tilelang.onhost.simulator.memory import Place, active, along, joint_shape
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of, cast, element_type, split_type
-from ktui.languages.tilelang.onhost.simulator.state import Access, Lanes, Operation
+from ktui.languages.tilelang.onhost.simulator.state import BLOCK, THREAD, Access, Lanes, Operation
 
 _UPDATE = re.compile(r"atomic_(add|max|min|or)(?:x([24]))?(_ret)?_elem_op")
 
@@ -29,7 +29,12 @@ def update(lanes: Lanes, address: Address, combine: np.ufunc, values: Value, ret
         combine.at(place.storage.typed(place.dtype), elements, terms)
         return None
     before = np.zeros(shape, place.dtype)
-    before[np.broadcast_to(True if mask is None else mask, shape)] = _in_turn(place, combine, elements, terms)
+    # The warps come in no order, so the last of each block is answered first.
+    warps = active(lanes.threads // lanes.launch.machine.warp_size if shape[THREAD] > 1 else 0, mask, shape)
+    order = np.lexsort((-warps, active(along(BLOCK, shape[BLOCK], lanes.rank), mask, shape)))
+    found = np.empty_like(terms)
+    found[order] = _in_turn(place, combine, elements[order], terms[order])
+    before[np.broadcast_to(True if mask is None else mask, shape)] = found
     return before
 
 

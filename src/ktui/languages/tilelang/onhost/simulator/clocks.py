@@ -1,4 +1,4 @@
-"""Races between the warps of one block, by vector clocks.
+"""Races between the warps of one block, in shared memory and in tensors, by vector clocks.
 
 Warps run in lockstep, so values come out right even where a barrier is missing. Only the clocks show it.
 Each warp knows a time for every agent: the warps, each warp's asynchronous copies, each warpgroup's matrix
@@ -10,9 +10,10 @@ from typing import Literal
 
 import numpy as np
 
+from ktui.languages.tilelang.onhost.simulator import ir
 from ktui.languages.tilelang.onhost.simulator.access import element_name
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
-from ktui.languages.tilelang.onhost.simulator.memory import Storage, active, joint_shape
+from ktui.languages.tilelang.onhost.simulator.memory import Storage, active, joint_shape, zeros
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of
 from ktui.languages.tilelang.onhost.simulator.races import on
 from ktui.languages.tilelang.onhost.simulator.state import Access, Lanes
@@ -36,14 +37,12 @@ class Agent:
 class _History:
     """The last write and each agent's last read, for every `unit` bytes of an allocation."""
 
-    def __init__(self, size: int, readers: int) -> None:
-        self.unit = 4
+    def __init__(self, size: int, readers: int, unit: int = 4) -> None:
+        self.unit = unit
         count = -(-size // self.unit)
-        self.writes = np.zeros(
-            count, [(name, np.int64) for name in ("agent", "time", "line", "site", "warps")]
-        )
-        self.read_times = np.zeros((count, readers), np.int32)
-        self.read_lines = np.zeros((count, readers), np.int32)
+        self.writes = zeros(count, [(name, np.int64) for name in ("agent", "time", "line", "site", "warps")])
+        self.read_times = zeros(count * readers, np.int32).reshape(count, readers)
+        self.read_lines = zeros(count * readers, np.int32).reshape(count, readers)
 
     def refine(self, unit: int) -> None:
         if unit < self.unit:
@@ -108,11 +107,8 @@ class Clocks:
 
     def note(self, lanes: Lanes, access: Access) -> None:
         place = access.place
-        if place.storage.space != "shared" or bits_of(place.dtype) < 8:
+        if (history := self._history_for(lanes, access)) is None:
             return
-        if (history := self._histories.get(place.storage)) is None:
-            history = self._histories[place.storage] = _History(place.storage.size, self._copies)
-        history.refine(place.dtype.itemsize)
         shape, parts = (
             joint_shape(place.shape, lanes.threads, access.mask),
             place.dtype.itemsize // history.unit,
@@ -122,6 +118,23 @@ class Clocks:
             units, threads = (units[:, None] * parts + np.arange(parts)).reshape(-1), threads.repeat(parts)
         if units.size:
             self._check_and_record(lanes, access, history, units, threads)
+
+    def _history_for(self, lanes: Lanes, access: Access) -> _History | None:
+        place, history = access.place, self._histories.get(access.place.storage)
+        storage, size = place.storage, place.dtype.itemsize
+        if bits_of(place.dtype) < 8:
+            return None
+        if storage.space == "shared":
+            history = history or _History(storage.size, self._copies)
+            history.refine(size)
+        elif storage not in lanes.launch.raced_for or ir.calls_any(lanes.statement, "tma_load"):
+            # A TMA copy's read of a tensor is ordered by its mbarrier, which only its write is stamped with.
+            return None
+        elif history is None or size < history.unit:
+            # Refining would touch all of a history that is mostly untouched pages.
+            history = _History(storage.size, self._copies, size)
+        self._histories[storage] = history
+        return history
 
     def _check_and_record(
         self, lanes: Lanes, access: Access, history: _History, units: Value, threads: Value

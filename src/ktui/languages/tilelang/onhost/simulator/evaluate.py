@@ -1,5 +1,6 @@
 """Evaluates expressions on all lanes at once."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ def evaluate(lanes: Lanes, expr: ir.Expr) -> Any:
         if function := maths.FUNCTIONS.get(expr.name):
             operands = [widened(evaluate(lanes, arg)) for arg in expr.args]
             if expr.dtype in _PROMOTED and expr.name in maths.C_OPERATORS:
-                return function(*(operand.astype(np.int32) for operand in operands))
+                return _promoted(lanes, expr, function(*(operand.astype(np.int32) for operand in operands)))
             result = function(*operands)
             if expr in lanes.launch.checked_for_overflow:
                 _check_overflow(lanes, expr, operands, result)
@@ -50,6 +51,13 @@ def evaluate(lanes: Lanes, expr: ir.Expr) -> Any:
     values = access.load(lanes, address, fallback=evaluate(lanes, safe) if safe else 0)
     # What is the same in all lanes is quicker as a scalar.
     return values.reshape(())[()] if values.size == 1 else values
+
+
+def _promoted(lanes: Lanes, call: ir.Call, result: Value) -> Value:
+    """In a vector, each result is narrowed at once."""
+    if lanes.may_doubt:
+        lanes.doubt(f"{call.dtype} arithmetic that overflows", result.astype(call.dtype) != result)
+    return result
 
 
 def as_declared(lanes: Lanes, expr: ir.Expr) -> Any:
@@ -95,7 +103,21 @@ def address_of(lanes: Lanes, buffer: ir.Buffer, indices: Sequence[Value]) -> Add
         inside = address.pointer.inside = _inside(indices, shape, lanes.rank)
         if inside is not None and not (is_tensor and lanes.launch.machine.guards_edges):
             access.report_outside(lanes, address, "accessed", both(~inside, lanes.mask))
+    if lanes.may_doubt:
+        _doubt_layout(lanes, address)
     return address
+
+
+def _doubt_layout(lanes: Lanes, address: Address) -> None:
+    """Notes an access that means something else once its tile is shared out or rearranged."""
+    storage = address.pointer.storage
+    if storage.space == "fragment" and not lanes.is_collective and math.prod(storage.shape) > 1:
+        lanes.doubt(f"the fragment {storage.name} outside a parallel loop")
+    elif storage.space == "shared" and len(address.shape) > 1:
+        inside = _inside(address.indices, address.shape, lanes.rank)
+        if inside is not None and (outside := both(~inside, lanes.mask)).any():
+            fault = access.outside_fault(lanes, address, "accessed", outside)
+            lanes.doubt(f"an index past a row of {storage.name}", outside, fault)
 
 
 def _row_major(shape: Sequence[Value]) -> list[Value]:
@@ -237,6 +259,9 @@ OPERATIONS: dict[str, Operation] = {
     "Ramp": _ramp,
     "Shuffle": _shuffle,
     "Let": _let,
+    "assume": lambda lanes, call: lanes.doubt(
+        "a false T.assume", ~evaluate(lanes, call.args[0]).astype(bool)
+    ),
     "if_then_else": _choose,
     "reinterpret": _reinterpret,
     "tvm_access_ptr": _offset_pointer,

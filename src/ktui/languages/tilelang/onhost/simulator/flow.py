@@ -20,7 +20,7 @@ _WRITTEN_ARGUMENT = {
 _SYNCHRONISES = re.compile(
     r"sync(?!$)|storage_sync|barrier|_group$|warpgroup|wgmma|tma_|tensormap|loop|return"
 )
-ONLY_TALKS = re.compile(r"debug_print\w+|device_assert\w*")
+ONLY_TALKS = re.compile(r"debug_print\w+|device_assert\w*|assume")
 _MOVES_VALUES = re.compile(
     r"ptx_(wgmma_\w+|ldmatrix|stmatrix|mma)|tvm_mfma|AllReduce\w*|Cum\w+|atomic_\w+|st[gs]\d+"
 )
@@ -39,7 +39,9 @@ class Flow:
         self._note_pointers()
         for stmt in self._statements:
             for var in (stmt.var,) if isinstance(stmt, ir.Bind) else self.written_by((stmt,)):
-                self._sources[var] += ir.operands(stmt)
+                # A descriptor holds a tile's address, and none of its values.
+                is_descriptor = isinstance(stmt, ir.Evaluate) and stmt.call.name.endswith("_descriptor")
+                self._sources[var] += self._steered(stmt) if is_descriptor else ir.operands(stmt)
         self.written = self.written_by(self._statements)
 
     def _note_pointers(self) -> None:
@@ -146,6 +148,26 @@ class Flow:
     def orders_blocks(self) -> bool:
         """Whether its blocks may wait for each other through atomics, which the simulator does not follow."""
         return any(re.fullmatch(r"atomic_(load|store|\w+_ret)_elem_op", name) for name in self.names)
+
+    def rereads_tensors(self, body: ir.Body) -> bool:
+        """Returns whether the statements load from a tensor that they also write."""
+        statements = list(ir.statements(body))
+        values = [one.value for one in statements if isinstance(one, ir.Store | ir.Bind)]
+        loads = (part for part in ir.nodes(*values) if isinstance(part, ir.Load))
+        read = {self._base(load) for load in loads if load.buffer.scope == "global"}
+        return bool(read & self.written_by(statements))
+
+    @property
+    def carries_through_tensors(self) -> bool:
+        """Whether a serial loop reads a tensor that it writes. A pipeline would read it too early."""
+        loops = (one for one in self._statements if isinstance(one, ir.Loop) and not one.is_parallel)
+        return any(self.rereads_tensors(loop.body) for loop in loops)
+
+    @property
+    def hands_out_turns(self) -> bool:
+        """Whether its atomics return what they found, and no block can be waiting for an earlier one."""
+        may_wait = any(isinstance(stmt, ir.While) for stmt in self._statements)
+        return not may_wait and any(name.endswith("_ret_elem_op") for name in self.names)
 
     @property
     def talks(self) -> bool:

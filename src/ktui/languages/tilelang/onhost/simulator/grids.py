@@ -76,6 +76,12 @@ def edge_blocks(grid: Shape) -> Sequence[int]:
     return sorted(x + grid[0] * (y + grid[1] * z) for x, y, z in corners)
 
 
+def blocks_between(grid: Shape, count: int) -> Sequence[int]:
+    """Returns up to so many, spread evenly between the first and the last."""
+    last = math.prod(grid) - 1
+    return sorted({-(-last * step // (count + 1)) for step in range(1, count + 1)} - {0, last})
+
+
 def few_blocks(grid: Shape) -> Sequence[int]:
     return every_block(grid) if math.prod(grid) <= _FEW else edge_blocks(grid)
 
@@ -125,6 +131,9 @@ class Run:
         warp_size, threads = self._launch.machine.warp_size, math.prod(grid.threads)
         teams = self._teams.setdefault(grid, np.zeros(-(-threads // warp_size), np.int64))
         blocks, size = self._choose(sides), self._batch_size(grid, teams)
+        if self._flow.hands_out_turns:
+            # A check that relies on their coming in order would otherwise pass.
+            blocks = blocks[::-1]
         for first in range(0, len(blocks), size):
             batch = Batch(np.array(blocks[first : first + size], np.int64), sides, tuple(grid.threads))
             batch.barriers = Barriers(len(teams) * warp_size)

@@ -13,12 +13,15 @@ from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.layout_maps import buffer_maps
 from ktui.languages.tilelang.onhost.simulator.memory import Shape
 from ktui.languages.tilelang.onhost.simulator.recording import ElementWatch, Recorder
-from ktui.languages.tilelang.onhost.simulator.simulation import Simulation, Stage, refusing_surprises
+from ktui.languages.tilelang.onhost.simulator.simulation import Simulation
 from ktui.languages.tilelang.onhost.simulator.stages import AfterPass
-from ktui.languages.tilelang.onhost.simulator.traffic import TrafficLog
+from ktui.languages.tilelang.onhost.simulator.traffic import TrafficLog, mean_traffic
+from ktui.languages.tilelang.onhost.simulator.trials import Stage, refusing_surprises
 from ktui.model.simulation import Bisection, Layouts, Recording
 from ktui.worker.run.adapter.inspector import Inspector
 from ktui.worker.run.adapter.kernel import CannotRunError
+
+_SAMPLED_BLOCKS = 3
 
 
 @contextlib.contextmanager
@@ -59,19 +62,34 @@ class LaunchInspector(Inspector):
 
     @refusing()
     def layouts(self, with_maps: bool) -> Layouts:
-        simulation, log = self._simulation, TrafficLog(self._simulation.machine.warp_size)
-        stage = simulation.stage("skeleton")
-        simulation.require_known_addresses(stage, self._arguments)
-        with simulation.trial(stage, self._arguments, lambda _: [0], [log], has_values=False) as (launch, _):
-            gaps = ("The first block was not run to its end.",) if launch.steps > launch.step_limit else ()
+        simulation, stage = self._simulation, self._simulation.stage("skeleton")
+        stage.require_known_addresses(self._arguments)
+        logs: list[TrafficLog] = []
+        gaps, grid = [], [1]
+
+        def sampled(sides: Shape, which: int) -> list[int]:
+            # The first block is the one that is always aligned, and under a causal mask does least.
+            grid.append(math.prod(sides))
+            return sorted({0, min(1, grid[-1] - 1), grid[-1] - 1})[which : which + 1]
+
+        while len(logs) < min(_SAMPLED_BLOCKS, max(grid)):
+            choose, log = (
+                functools.partial(sampled, which=len(logs)),
+                TrafficLog(simulation.machine.warp_size),
+            )
+            logs.append(log)
+            with simulation.trial(stage, self._arguments, choose, [log], has_values=False) as (launch, _):
+                if launch.is_cut_short:
+                    gaps.append("A block was not run to its end.")
+                    break
         inferred = next((one for one in self._history() if with_maps and stages.LAYOUTS in one.done), None)
         maps = tuple(buffer_maps(inferred.functions.values())) if inferred else ()
-        return Layouts(log.traffic(), maps, gaps, simulation.machine.warp_size)
+        return Layouts(mean_traffic(logs), maps, tuple(gaps), simulation.machine.warp_size)
 
     @refusing()
     def record(self, block: tuple[int, ...], element: tuple[str, tuple[int, ...]] | None) -> Recording:
         stage, watch = self._simulation.stage("written"), self._watch(element)
-        self._simulation.require_known_addresses(stage, self._arguments)
+        stage.require_known_addresses(self._arguments)
         number = self._writer(stage, watch, element) if element else None
         recorder, chosen = Recorder(stage.program, watch), []
 
@@ -82,7 +100,7 @@ class LaunchInspector(Inspector):
         with self._simulation.trial(
             stage, self._arguments, choose, [watch, recorder], after_step=recorder.after
         ) as (launch, _):
-            is_cut = recorder.is_cut or launch.steps > launch.step_limit
+            is_cut = recorder.is_cut or launch.is_cut_short
         if not chosen:
             raise CannotRunError("Its grid has no blocks.")
         gaps = ["The block's later steps are left out."] if is_cut else []

@@ -210,3 +210,9 @@ def nodes(*roots: Expr) -> Iterator[Expr]:
 def calls(body: Body) -> Iterator[Call]:
     for stmt in statements(body):
         yield from (expr for expr in nodes(*operands(stmt)) if isinstance(expr, Call))
+
+
+def calls_any(stmt: Stmt | None, *prefixes: str) -> bool:
+    """Returns whether the statement itself has a call whose name starts with one of these."""
+    parts = nodes(*operands(stmt)) if stmt else ()
+    return any(isinstance(part, Call) and part.name.startswith(prefixes) for part in parts)

@@ -19,7 +19,7 @@ POISON = 0xFF
 """Memory that nothing wrote holds this byte. It makes a NaN in every floating-point type that has one."""
 _ALIGNMENT = 16
 _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
-_LAZY_FROM = 1 << 27
+_LAZY_FROM = 1 << 24
 
 
 def zeros(count: int, dtype: Any) -> Value:

@@ -71,7 +71,7 @@ class Recorder:
         self.grid = lanes.batch.grid
         if isinstance(stmt, ir.Allocate) and stmt.buffer in self._tiles:
             self._add_buffer(lanes, stmt.buffer)
-        seen = [*lanes.launch.faults.values(), *(fault for fault, _ in lanes.launch.unwritten_reads.values())]
+        seen = [*lanes.launch.faults.values(), *(fault for fault in lanes.launch.unwritten_reads.values())]
         faults = tuple(fault for fault in seen if fault not in self._faults)
         if not (self._written or faults):
             return

@@ -1,72 +1,49 @@
 """Runs a kernel for its values, and searches it for faults.
 
 The input IR gives the values, and the faults that need no barriers to judge. The lowered IR gives races
-between warps and deadlocks; it also gives the values where those depend on layouts or on waits.
+between warps and deadlocks; it also gives the values where lowering changes them, or they depend on waits.
 """
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ktui.languages.tilelang.onhost.simulator import grids, ir
-from ktui.languages.tilelang.onhost.simulator.access import FragmentFaultError, differ
-from ktui.languages.tilelang.onhost.simulator.arguments import Arguments, Journal, WrittenBytes
-from ktui.languages.tilelang.onhost.simulator.barriers import DivergedError
+from ktui.languages.tilelang.onhost.simulator import garbage, grids, ir
+from ktui.languages.tilelang.onhost.simulator.access import FragmentFaultError
+from ktui.languages.tilelang.onhost.simulator.alignment import Alignment
+from ktui.languages.tilelang.onhost.simulator.arguments import Arguments, WrittenBytes
 from ktui.languages.tilelang.onhost.simulator.flow import Flow
-from ktui.languages.tilelang.onhost.simulator.grids import BlockChoice, DeadlockError, Run
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
-from ktui.languages.tilelang.onhost.simulator.memory import Storage, zeros
+from ktui.languages.tilelang.onhost.simulator.memory import Shape
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, bits_of, element_type
-from ktui.languages.tilelang.onhost.simulator.races import BlockRaces
+from ktui.languages.tilelang.onhost.simulator.outcomes import difference, outcome_of
 from ktui.languages.tilelang.onhost.simulator.skeleton import skeleton_of
 from ktui.languages.tilelang.onhost.simulator.source_lines import restore_lines
-from ktui.languages.tilelang.onhost.simulator.state import Launch, Machine, Watcher
-from ktui.languages.tilelang.onhost.simulator.statements import OutOfStepsError
+from ktui.languages.tilelang.onhost.simulator.state import Launch, Machine
+from ktui.languages.tilelang.onhost.simulator.trials import (
+    SEARCH_STEPS,
+    Contents,
+    Stage,
+    Trials,
+    contents_of,
+    refusing_surprises,
+    restore,
+)
 from ktui.model.kernel import NOT_AT_ALL, Fault, FaultSearch, Parameter
 
-SEARCH_STEPS = 20_000
-LOWERED_STEPS = 600_000
-"""The statements after which a search stops, and after which a run of the lowered IR is given up."""
-_GARBAGE = (0x77, 0xF7)
-"""As floats or as integers, these bytes make one very large number and one that is negative."""
-
-
-@contextlib.contextmanager
-def refusing_surprises() -> Iterator[None]:
-    """IR of a form that the simulator does not expect must never make a right kernel fail."""
-    try:
-        yield
-    except (
-        ArithmeticError,
-        AssertionError,
-        AttributeError,
-        LookupError,
-        MemoryError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise UnmodelledError(f"something in this kernel ({type(error).__name__}: {error})") from error
-
-
-class Stage:
-    """A program at one point of its compilation, known to have only operations that are modelled."""
-
-    def __init__(self, program: ir.Program) -> None:
-        self.program = program
-        self.operations = grids.operations_for(program)
-        self.flow = Flow(program)
-        self.rank = grids.rank_of(program.body)
-        self.teams: dict[ir.Grid, Value] = {}
-
-    @functools.cached_property
-    def has_phases(self) -> bool:
-        """Whether a block may rely on what other blocks wrote."""
-        launches = sum(isinstance(stmt, ir.Grid) for stmt in ir.statements(self.program.body))
-        return launches > 1 or "sync_grid" in self.flow.names or self.flow.orders_blocks
+_STEERED_SEARCHES = 8
+"""The launches of one shape that are searched, where the data decides what the warps touch."""
+_SPARE_STEPS, _SPARE_STEPS_IF_STEERED = 200, 2_000
+"""What is spent on the blocks between the first and the last."""
+_MOST_BETWEEN = 14
+_CHANGED = "a kernel whose results change as it is lowered"
+_BETWEEN_WARPS = "for races between warps"
 
 
 @dataclass
@@ -84,7 +61,14 @@ class _Findings:
         return FaultSearch(tuple(faults), tuple(suspected), tuple(self.gaps))
 
 
-class Simulation:
+@dataclass(frozen=True)
+class _Repeated:
+    arguments: Hashable
+    results: dict[int, Value]
+    """The bytes that the launch left in each tensor that it wrote, by position."""
+
+
+class Simulation(Trials):
     """`written` and `lowered` return the program before any pass, and once its barriers are in."""
 
     def __init__(
@@ -94,6 +78,7 @@ class Simulation:
         machine: Machine,
         parameters: Sequence[Parameter],
     ) -> None:
+        super().__init__(machine)
         self.written = functools.cache(written)
         self._lowered = lowered
         self._programs: dict[str, Callable[[], ir.Program]] = {
@@ -101,9 +86,11 @@ class Simulation:
             "lowered": lambda: self._whole_lowered.program,
             "skeleton": lambda: skeleton_of(self._whole_lowered),
         }
-        self._searched: set[Any] = set()
+        self._launches: Counter[Any] = Counter()
+        """How many there have been with each set of shapes and scalars."""
+        self._is_changed_by_lowering = False
+        self._last: _Repeated | None = None
         self._stages: dict[str, Stage | UnmodelledError] = {}
-        self.machine = machine
         self._parameters = parameters
 
     def stage(self, name: str) -> Stage:
@@ -148,17 +135,43 @@ class Simulation:
         """Does the work that needs no arguments. Raises `UnmodelledError` if no launch could be run."""
         self._at_first_modelled_stage(_Findings(), lambda _: None)
         with contextlib.suppress(UnmodelledError):
-            if searches and _has_shared_memory(self.written()):
+            if searches:
                 self.stage("skeleton")
 
     def run(self, args: Sequence[Any], fresh: Collection[int], searches: bool) -> FaultSearch:
         """Runs every block. If it raises `UnmodelledError`, the tensors are as they were."""
         arguments, found = self.arguments(args, fresh), _Findings()
-        problem = tuple(getattr(arg, "shape", arg) for arg in args)
-        if searches and problem not in self._searched:
-            self._searched.add(problem)
-            self._search_lowered(arguments, found)
-        self._at_first_modelled_stage(found, lambda stage: self._run_whole(stage, arguments, found, searches))
+        earlier = self._launches[arguments.problem]
+        self._launches[arguments.problem] += 1
+        # A script that times its kernel launches it many times on the same values.
+        contents = arguments.digest() if earlier else None
+        if contents and self._last and self._last.arguments == contents:
+            for position, data in self._last.results.items():
+                arguments.pointers[position].storage.data[:] = data
+            return FaultSearch()
+        if searches:
+            self._search_lowered(arguments, found, earlier)
+
+        def run_whole(stage: Stage) -> None:
+            if self._is_changed_by_lowering and not stage.program.is_lowered:
+                raise UnmodelledError(_CHANGED)
+            launch, before = self.run_for_values(stage, arguments, grids.every_block, searches, prints=True)
+            faults, unwritten = list(launch.faults.values()), list(_never_written(stage, arguments))
+            if searches:
+                faults += garbage.harmful_reads(self, stage, arguments, launch, before)
+            if not (stage.program.is_lowered or faults or found.faults):
+                self._require_same_when_lowered(arguments, launch, before, found, searches and not earlier)
+            if contents and not stage.flow.talks:
+                pointers = arguments.pointers.items()
+                results = {at: one.storage.data.copy() for at, one in pointers if one.storage in before}
+                self._last = _Repeated(contents, results)
+            found.faults += faults
+            if not any(fault.id == "deadlock" for fault in found.faults):
+                found.suspected += unwritten
+            if searches and stage.flow.orders_blocks:
+                found.gaps.append("for races between blocks, which its atomics may order")
+
+        self._at_first_modelled_stage(found, run_whole)
         return found.merged()
 
     def search(self, args: Sequence[Any], fresh: Collection[int]) -> FaultSearch:
@@ -176,7 +189,7 @@ class Simulation:
         """Runs enough blocks to know the last value of each byte that they write, and keeps the results."""
         if arguments.valueless:
             raise UnmodelledError("the values of tensors of this size")
-        marks = WrittenBytes()
+        marks, found = WrittenBytes(), _Findings()
 
         def run(stage: Stage) -> None:
             if stage.flow.orders_blocks:
@@ -185,171 +198,102 @@ class Simulation:
             if shares_outputs and not may_run_whole:
                 raise UnmodelledError("sums over a grid of this size")
             choose = grids.every_block if shares_outputs else grids.few_blocks
-            self._run_for_values(stage, arguments, choose, False, {"watchers": [marks]})
+            marks.forget()
+            launch, before = self.run_for_values(stage, arguments, choose, False, watchers=[marks])
+            if not stage.program.is_lowered:
+                self._require_same_when_lowered(arguments, launch, before, found, is_first=False)
 
-        self._at_first_modelled_stage(_Findings(), run)
+        self._at_first_modelled_stage(found, run)
         return marks
 
-    def _search_lowered(self, arguments: Arguments, found: _Findings) -> None:
-        with contextlib.suppress(UnmodelledError):
-            written = self.stage("written")
-            if not (_has_shared_memory(written.program) or arguments.beyond_int32(written.program)):
-                return
+    def _require_same_when_lowered(
+        self, arguments: Arguments, launch: Launch, before: Contents, found: _Findings, is_first: bool
+    ) -> None:
+        """Follows a run of the input IR. If lowering changes the results, it takes them back and refuses.
+
+        A product is slow to run thread by thread, so a kernel with one is compared only for a reason.
+        """
+        written, doubts = self.stage("written"), list(launch.doubts.values())
+        is_due = written.flow.carries_through_tensors or not any(
+            "gemm" in name for name in written.flow.names
+        )
+        if self._lowered is None or not (doubts or (is_first and is_due)):
+            return
+
+        def choose(grid: Shape) -> list[int]:
+            doubted = {doubt.block for doubt in doubts if doubt.block < math.prod(grid)}
+            return sorted(doubted) or list(grids.first_and_last(grid))
+
+        after = contents_of(before)
+        restore(before)
+        try:
+            stages = written, self.stage("lowered")
+            is_changed = any(doubt.is_certain for doubt in doubts) or bool(
+                difference(*(outcome_of(self, stage, arguments, choose) for stage in stages))
+            )
+        except UnmodelledError:
+            is_changed = False
+            found.gaps += [f"for what the compiler makes of this: {doubt.what}" for doubt in doubts]
+        if is_changed:
+            found.suspected += [doubt.fault for doubt in doubts if doubt.fault]
+            self._is_changed_by_lowering = True
+            raise UnmodelledError(_CHANGED)
+        restore(after)
+
+    def _search_lowered(self, arguments: Arguments, found: _Findings, earlier: int = 0) -> None:
+        """`earlier` counts the launches of the same shape before this one."""
         try:
             stage = self.stage("skeleton")
-            self.require_known_addresses(stage, arguments)
-            overflows = stage.flow.narrow_arithmetic(arguments.beyond_int32(stage.program))
-            choose = grids.edge_blocks if overflows else grids.first_and_last
-            with self.trial(stage, arguments, choose, has_values=False, checked_for_overflow=overflows) as (
-                launch,
-                _,
-            ):
-                found.faults += launch.faults.values()
+            is_steered = bool(stage.steering_storages(arguments))
+            if earlier and not is_steered:
+                return
+            if earlier >= _STEERED_SEARCHES:
+                if self._may_race_between_warps():
+                    found.gaps.append(f"{_BETWEEN_WARPS} after {_STEERED_SEARCHES} launches of one shape")
+                return
+            stage.require_known_addresses(arguments)
+            self._search_blocks(stage, arguments, found, is_steered)
         except UnmodelledError as refusal:
-            found.gaps.append(f"for races between warps: the simulator does not model {refusal}")
+            if self._may_race_between_warps():
+                found.gaps.append(f"{_BETWEEN_WARPS}: the simulator does not model {refusal}")
+
+    def _may_race_between_warps(self) -> bool:
+        try:
+            written = self.stage("written")
+        except UnmodelledError:
+            return True
+        return _has_shared_memory(written.program) or written.flow.rereads_tensors(written.program.body)
+
+    def _search_blocks(self, stage: Stage, arguments: Arguments, found: _Findings, is_steered: bool) -> None:
+        overflows, counts = stage.flow.narrow_arithmetic(arguments.beyond_int32(stage.program)), [0]
+        options: dict[str, Any] = {"has_values": False, "checked_for_overflow": overflows}
+
+        def ends(grid: Shape) -> Sequence[int]:
+            counts.append(math.prod(grid))
+            return grids.edge_blocks(grid) if overflows else grids.first_and_last(grid)
+
+        with self.trial(stage, arguments, ends, [Alignment(arguments)], **options) as (launch, _):
+            found.faults += launch.faults.values()
+        if launch.is_cut_short:
+            found.gaps.append(f"{_BETWEEN_WARPS} beyond its first {SEARCH_STEPS:,} steps")
             return
-        if launch.steps > launch.step_limit:
-            found.gaps.append(f"for races between warps beyond its first {SEARCH_STEPS:,} steps")
+        spare = _SPARE_STEPS_IF_STEERED if is_steered else _SPARE_STEPS
+        more = min(_MOST_BETWEEN, 2 * spare // max(1, launch.steps))
+        if more and max(counts) > 2 and not launch.faults:
+            between = functools.partial(grids.blocks_between, count=more)
+            with self.trial(stage, arguments, between, **options) as (launch, _):
+                found.faults += launch.faults.values()
+        if is_steered and max(counts) > 2 + more and self._may_race_between_warps():
+            found.gaps.append(f"{_BETWEEN_WARPS} in most blocks, though its data decides what they touch")
 
     def _search_edges(self, stage: Stage, arguments: Arguments, found: _Findings) -> None:
-        self.require_known_addresses(stage, arguments)
+        found.faults += arguments.overflowing_sizes(stage.program)
+        stage.require_known_addresses(arguments)
         with self.trial(stage, arguments, grids.edge_blocks) as (launch, _):
             # Before it is lowered, an index is not yet as wide as the compiler will make it.
             if not arguments.beyond_int32(stage.program):
                 found.faults += launch.faults.values()
-        found.faults += self._harmful_reads(stage, arguments, launch)
-
-    def require_known_addresses(self, stage: Stage, arguments: Arguments) -> None:
-        """A few blocks cannot be run alone if where they go depends on values that are missing."""
-        env = arguments.bind(stage.program)
-        missing = arguments.valueless | (
-            grids.written_storages(stage.flow, env) if stage.has_phases else set()
-        )
-        for var in stage.flow.steering() if missing else ():
-            if (storage := getattr(env.get(var), "storage", None)) in missing:
-                raise UnmodelledError(f"addresses that depend on {storage.name}, without its values")
-
-    def _run_for_values(
-        self,
-        stage: Stage,
-        arguments: Arguments,
-        choose: BlockChoice,
-        searches: bool,
-        options: Mapping[str, Any],
-    ) -> tuple[Launch, dict[Storage, Value]]:
-        """Returns also what the tensors that it wrote held before. A refusal leaves them as they were."""
-        written = grids.written_storages(stage.flow, arguments.bind(stage.program))
-        before = {storage: storage.data.copy() for storage in written}
-        limit = LOWERED_STEPS if stage.program.is_lowered else np.inf
-        try:
-            options = {**options, "step_limit": limit}
-            launch = self._pass(stage, arguments, choose, lambda: _restore(before), searches, options)
-            if launch.steps > launch.step_limit:
-                raise UnmodelledError("a kernel that has to be run thread by thread, at this size")
-        except UnmodelledError:
-            _restore(before)
-            raise
-        return launch, before
-
-    def _run_whole(self, stage: Stage, arguments: Arguments, found: _Findings, searches: bool) -> None:
-        launch, before = self._run_for_values(stage, arguments, grids.every_block, searches, {"prints": True})
-        found.faults += launch.faults.values()
-        if not searches:
-            return
-        if stage.flow.orders_blocks:
-            found.gaps.append("for races between blocks, which its atomics may order")
-        if not any(fault.id == "deadlock" for fault in found.faults):
-            found.suspected += _never_written(stage, arguments)
-        if launch.unwritten_reads:
-            after = {storage: storage.data.copy() for storage in before}
-            _restore(before)
-            found.faults += self._harmful_reads(stage, arguments, launch)
-            _restore(after)
-
-    def _harmful_reads(self, stage: Stage, arguments: Arguments, launch: Launch) -> Iterator[Fault]:
-        """Kernels often read padding and mask it. A read is a fault if what it finds changes an output."""
-        tensors = {pointer.storage for pointer in arguments.pointers.values()}
-        for name, (fault, blocks) in launch.unwritten_reads.items():
-            if stage.has_phases:
-                # Its blocks cannot be run again by themselves. The poison shows in the output, if it matters.
-                continue
-
-            def chosen(_: Any, blocks: list[int] = blocks) -> list[int]:
-                return sorted(set(blocks))
-
-            outcomes = []
-            for fills in ({}, *({name: byte} for byte in _GARBAGE)):
-                with (
-                    contextlib.suppress(UnmodelledError),
-                    self.trial(stage, arguments, chosen, fills=fills) as (_, journal),
-                ):
-                    outcomes.append(journal.results(tensors))
-            if not all(_are_same(outcomes[0], other) for other in outcomes[1:]):
-                yield fault
-
-    @contextlib.contextmanager
-    def trial(
-        self,
-        stage: Stage,
-        arguments: Arguments,
-        choose: BlockChoice,
-        watchers: Sequence[Watcher] = (),
-        **options: Any,
-    ) -> Iterator[tuple[Launch, Journal]]:
-        """Runs some blocks, and takes back what they wrote once the caller has looked at it.
-
-        `options` are fields of the `Launch`.
-        """
-        journal, fills = Journal(), options.get("fills", {})
-        refilled = {
-            one: one.data.copy() for one in set(arguments.fresh) - arguments.valueless if one.name in fills
-        }
-        for storage in refilled:
-            storage.data.fill(fills[storage.name])
-        options = {"step_limit": SEARCH_STEPS, "watchers": [journal, *watchers], **options}
-        try:
-            yield self._pass(stage, arguments, choose, journal.undo, True, options), journal
-        finally:
-            journal.undo()
-            _restore(refilled)
-
-    def _pass(
-        self,
-        stage: Stage,
-        arguments: Arguments,
-        choose: BlockChoice,
-        undo: Callable[[], None],
-        searches: bool,
-        options: Mapping[str, Any],
-    ) -> Launch:
-        """It starts again whenever it learns that some warps have to run apart from the others."""
-        env = arguments.bind(stage.program)
-        while True:
-            launch = Launch(stage.program, self.machine, stage.operations, stage.rank, **options)
-            launch.watchers = list(launch.watchers)
-            checks_values = searches and launch.has_values
-            if checks_values and not stage.flow.orders_blocks:
-                launch.watchers.append(BlockRaces(grids.written_storages(stage.flow, env)))
-            for storage in arguments.fresh:
-                storage.written = zeros(storage.size, np.uint8) if checks_values else None
-            try:
-                with contextlib.suppress(DeadlockError, OutOfStepsError), refusing_surprises():
-                    Run(launch, stage.flow, choose, stage.teams).start(env)
-            except DivergedError:
-                undo()
-            else:
-                return launch
-
-
-def _restore(contents: Mapping[Storage, Value]) -> None:
-    for storage, data in contents.items():
-        storage.data[:] = data
-
-
-def _are_same(first: list[Value], second: list[Value]) -> bool:
-    if [one.shape for one in first] != [one.shape for one in second]:
-        return False
-    return not any(differ(one, other).any() for one, other in zip(first, second, strict=True))
+        found.faults += garbage.harmful_reads_at_edges(self, stage, arguments, launch)
 
 
 def _has_shared_memory(program: ir.Program) -> bool:

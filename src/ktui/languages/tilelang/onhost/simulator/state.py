@@ -1,7 +1,7 @@
 """What a running kernel consists of: the launch, the blocks that run together, and their lanes."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -48,6 +48,18 @@ class Watcher(Protocol):
         """It is called before the access is made."""
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """Something in the input IR whose result may depend on how it is lowered."""
+
+    what: str
+    block: int
+    fault: Fault | None = None
+    """What is to blame if it does."""
+    is_certain: bool = False
+    """Whether it does, if only by less than a comparison of the two would notice."""
+
+
 @dataclass
 class Launch:
     """One pass over some blocks of a kernel."""
@@ -65,13 +77,21 @@ class Launch:
     """The 32-bit arithmetic that leads to an index into a larger tensor, with that tensor's name."""
     watchers: list[Watcher] = field(default_factory=list)
     faults: dict[Any, Fault] = field(default_factory=dict)
-    unwritten_reads: dict[str, tuple[Fault, list[int]]] = field(default_factory=dict)
-    """By buffer, the first such read, and the first and last blocks with one. It may yet be harmless."""
+    raced_for: Collection[Storage] = ()
+    """The tensors whose accesses are judged for races."""
+    unwritten_reads: dict[str, Fault] = field(default_factory=dict)
+    """By buffer, the first such read. It may yet be harmless."""
+    doubts: dict[int, Doubt] = field(default_factory=dict)
+    """The first of each line."""
     globals: dict[ir.Allocate, Storage] = field(default_factory=dict)
     steps: int = 0
     step_limit: float = math.inf
     after_step: "Callable[[Lanes, ir.Stmt], None] | None" = None
     """It is called after each statement of a device function that is not inside a parallel loop."""
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.steps > self.step_limit
 
     def note(self, fault: Fault) -> None:
         self.faults.setdefault((fault.id, fault.buffer, frozenset(fault.lines)), fault)
@@ -172,6 +192,18 @@ class Lanes:
         self, kind: FaultId, buffer: str, lines: tuple[int, ...], message: str, position: Shape = (0,)
     ) -> None:
         self.launch.note(self.fault(kind, buffer, lines, message, position))
+
+    @property
+    def may_doubt(self) -> bool:
+        return not self.launch.program.is_lowered and self.line not in self.launch.doubts
+
+    def doubt(
+        self, what: str, where: Value = np.True_, fault: Fault | None = None, is_certain: bool = False
+    ) -> None:
+        """`where` flags the lanes that it concerns."""
+        if self.may_doubt and (where := both(where, self.mask)).any():
+            block = int(self.batch.numbers[first_lane(where)[BLOCK] if np.ndim(where) else 0])
+            self.launch.doubts[self.line] = Doubt(f"{what} on line {self.line}", block, fault, is_certain)
 
     def who(self, position: Shape) -> str:
         """Returns a lane as messages call it."""

@@ -25,6 +25,8 @@ from ktui.languages.tilelang.onhost.simulator.state import FIRST_LOOP, Lanes, Op
 
 _STEP_BYTES = 32
 """The length along K of one tensor-core instruction."""
+_SHORT_SUM = 256
+"""In a longer one each thread adds many terms in turn, which rounds worse than a tree."""
 
 
 class _Tile:
@@ -102,6 +104,13 @@ def _reduce(lanes: Lanes, call: ir.Call) -> None:
         kind, values = kind[3:], cast(np.abs(widened(values)), result.dtype)
     keeps_nan = call.notes.get("nan_propagate") and result.dtype.itemsize == 2 and kind in ("max", "min")
     combine = COMBINERS[f"{kind}nan" if keeps_nan else kind]
+    if (
+        kind == "sum"
+        and is_float(result.dtype)
+        and result.dtype.itemsize < 4
+        and source.sides[axis] > _SHORT_SUM
+    ):
+        lanes.doubt(f"a long sum in {result.dtype}", is_certain=True)
     total = widened(folded(values, combine, axis + 1)).reshape(-1, *result.sides)
     if not clears:
         total = combine(widened(result.read()), total)

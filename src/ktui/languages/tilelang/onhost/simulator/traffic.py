@@ -1,5 +1,6 @@
 """Keeps the addresses of each load and store that a block's warps make."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,7 @@ from ktui.model.simulation import Traffic
 
 _KINDS: dict[str, Any] = {"read": "load", "write": "store", "atomic": "atomic"}
 _WIDEST = 16
-_KEPT = 256
+_KEPT = 128
 """Of the times that a warp makes one access."""
 
 
@@ -27,14 +28,15 @@ class _Site:
 class TrafficLog:
     def __init__(self, warp_size: int) -> None:
         self._warp_size = warp_size
-        self._sites: dict[tuple[int, str, Any, Any, int], _Site] = {}
+        self.sites: dict[tuple[int, str, Any, Any, int], _Site] = {}
         self._launch: Launch | None = None
 
     def note(self, lanes: Lanes, access: Access) -> None:
         if lanes.launch is not self._launch:
             # The run has started again, with its warps in other groups.
-            self._launch, self._sites = lanes.launch, {}
-        if not _is_plain(lanes, access):
+            self._launch, self.sites = lanes.launch, {}
+        # TMA, wgmma and the templates reach memory in ways of their own.
+        if ir.calls_any(lanes.statement, "tma_", "ptx_wgmma", "AllReduce"):
             return
         place, size = access.place, self._warp_size
         shape = joint_shape(lanes.shape, place.flat, access.mask)
@@ -53,23 +55,19 @@ class TrafficLog:
         takes_part = (rows >= 0).any(1)
         rows, warps = rows[takes_part], warps[takes_part]
         key = access.line, place.name, place.storage.space, _KINDS[access.kind], width
-        site = self._sites.setdefault(key, _Site())
+        site = self.sites.setdefault(key, _Site())
         site.rows += list(rows[: _KEPT - len(site.rows)])
         site.warps += warps[: _KEPT - len(site.warps)].tolist()
         site.count += len(rows)
 
-    def traffic(self) -> tuple[Traffic, ...]:
-        return tuple(
-            Traffic(
-                *key, site.count, self._warp_size, np.array(site.rows, np.int64).tobytes(), tuple(site.warps)
-            )
-            for key, site in sorted(self._sites.items())
-            if site.count
-        )
 
-
-def _is_plain(lanes: Lanes, access: Access) -> bool:
-    """TMA, wgmma and the templates reach memory in ways of their own."""
-    assert lanes.statement
-    names = [part.name for part in ir.nodes(*ir.operands(lanes.statement)) if isinstance(part, ir.Call)]
-    return not any(name.startswith(("tma_", "ptx_wgmma", "AllReduce")) for name in names)
+def mean_traffic(logs: Sequence[TrafficLog]) -> tuple[Traffic, ...]:
+    """Each log is of one block. The counts are their mean, and the addresses follow one another."""
+    found = []
+    for key in sorted({key for log in logs for key, site in log.sites.items() if site.count}):
+        sites = [log.sites[key] for log in logs if key in log.sites]
+        count = max(1, round(sum(site.count for site in sites) / len(logs)))
+        rows = np.array([row for site in sites for row in site.rows], np.int64)
+        warps = tuple(warp for site in sites for warp in site.warps)
+        found.append(Traffic(*key, count, rows.shape[1], rows.tobytes(), warps))
+    return tuple(found)

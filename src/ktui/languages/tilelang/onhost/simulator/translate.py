@@ -17,7 +17,7 @@ tirx = tvm.tirx
 _BINARY = frozenset("Add Sub Mul Div Mod FloorDiv FloorMod Min Max EQ NE LT LE GT GE And Or".split())  # noqa: SIM905
 # These are hints, or order what the simulator keeps in order anyway.
 _WITHOUT_EFFECT = re.compile(
-    r"assume|prefetch\w*|(no_)?set_max_nreg|annotate_\w+_reg_\w+|fence_proxy_async|ptx_fence_barrier_init"
+    r"prefetch\w*|(no_)?set_max_nreg|annotate_\w+_reg_\w+|fence_proxy_async|ptx_fence_barrier_init"
     r"|warpgroup_(arrive|fence_operand)|tma_store_(arrive|wait)|pdl_(sync|trigger)|sync_warp|conflict_hint"
     r"|__nanosleep|tcgen05_(before|after)_thread_sync|__tvm_cuda_stream_\w+"
 )
@@ -196,7 +196,8 @@ class _Translator:
             return []
         if isinstance(value.op, tvm.ir.GlobalVar):
             return self._inline(self._callees[value.op.name_hint], value.args)
-        if _WITHOUT_EFFECT.fullmatch(_callee(value)[0]):
+        name = _callee(value)[0]
+        if _WITHOUT_EFFECT.fullmatch(name) or (name == "assume" and self._is_lowered):
             return []
         call = self._expr(value)
         return tile_loops.expanded(call, self._line) if isinstance(call, ir.Call) else []

@@ -6,10 +6,13 @@ from ktui.languages.tilelang.onhost.simulator import access, barriers, ir
 from ktui.languages.tilelang.onhost.simulator.evaluate import evaluate, pointer_of, values_of
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.maths import COMBINERS
-from ktui.languages.tilelang.onhost.simulator.memory import along, both, joint_shape
+from ktui.languages.tilelang.onhost.simulator.memory import POISON, along, both, joint_shape
 from ktui.languages.tilelang.onhost.simulator.numbers import Value, as_bits, cast, element_type, widened
-from ktui.languages.tilelang.onhost.simulator.state import THREAD, Lanes, Operation
+from ktui.languages.tilelang.onhost.simulator.state import THREAD, Lanes, Operation, at_lane, first_lane
 from ktui.languages.tilelang.onhost.simulator.tile_ops import scanned
+
+_SHUFFLE = "a shuffle"
+"""It stands for a buffer's name."""
 
 
 def _threads(lanes: Lanes) -> Value:
@@ -28,6 +31,23 @@ def _from_thread(lanes: Lanes, values: Value, source: Value) -> Value:
     return np.take_along_axis(values, position, THREAD)
 
 
+def _from_active_thread(lanes: Lanes, values: Value, source: Value) -> Value:
+    """A thread that has branched off gives garbage, which is judged like memory that nothing wrote."""
+    found, launch = _from_thread(lanes, values, source), lanes.launch
+    if lanes.mask is None or not launch.has_values:
+        return found
+    if not (absent := lanes.mask & ~_from_thread(lanes, lanes.mask, source)).any():
+        return found
+    position = first_lane(absent)
+    taken = f"{lanes.who(position)} takes a value from thread {at_lane(source, position)}"
+    message = f"In a shuffle, {taken}, which does not take part."
+    launch.unwritten_reads.setdefault(
+        _SHUFFLE, lanes.fault("uninitialised", "", (lanes.line,), message, position)
+    )
+    garbage = np.full(found.itemsize, launch.fills.get(_SHUFFLE, POISON), np.uint8).view(found.dtype)[0]
+    return np.where(absent, garbage, found)
+
+
 def _shuffle(lanes: Lanes, call: ir.Call) -> Value:
     _, values, operand, width = values_of(lanes, call.args[:4])
     threads, operand = _threads(lanes), operand.astype(np.int32) % lanes.launch.machine.warp_size
@@ -40,7 +60,7 @@ def _shuffle(lanes: Lanes, call: ir.Call) -> Value:
         source = np.where(threads - operand >= first, threads - operand, threads)
     else:
         source = first + operand % width
-    return _from_thread(lanes, values, source)
+    return _from_active_thread(lanes, values, source)
 
 
 def _butterfly(
@@ -48,7 +68,7 @@ def _butterfly(
 ) -> Value:
     dtype = values.dtype
     while (span := span // 2) >= step:
-        other = _from_thread(lanes, values, ((lanes.threads - first) ^ span) + first)
+        other = _from_active_thread(lanes, values, ((lanes.threads - first) ^ span) + first)
         values = cast(combine(widened(values), widened(other)), dtype)
     return values
 
