@@ -4,6 +4,7 @@ from ktui.analysis.reports.findings import register_analyzer as register_analyze
 from ktui.analysis.reports.findings import unregister_analyzer as unregister_analyzer
 from ktui.api.results import Binary as Binary
 from ktui.api.results import Build as Build
+from ktui.api.results import Comparison as Comparison
 from ktui.api.results import Diff as Diff
 from ktui.api.results import Report as Report
 from ktui.api.results import Sweep as Sweep

@@ -15,6 +15,7 @@ from ktui.model.text import printable
 
 if TYPE_CHECKING:
     from ktui.workbench.binary import Survey
+    from ktui.workbench.kernel.comparison import KernelComparison
     from ktui.workbench.share.gathering import Item
     from ktui.workbench.timeline.opening import OpenTrace
     from ktui.workbench.timeline.study import Study
@@ -76,6 +77,28 @@ class Build(Result):
 
     def _text(self) -> str:
         return summaries.build_summary(self._build)
+
+
+class Comparison(Result):
+    """Two kernels, side by side."""
+
+    def __init__(self, comparison: "KernelComparison") -> None:
+        self._comparison = comparison
+
+    @property
+    def time_ratio(self) -> float | None:
+        """The second kernel's time over the first's. `None` unless both were timed in the same way."""
+        return self._comparison.time_ratio
+
+    def to_dict(self) -> Record:
+        from ktui.workbench.kernel.comparison import comparison_record
+
+        return comparison_record(self._comparison)
+
+    def _text(self) -> str:
+        from ktui.workbench.kernel.comparison import comparison_text
+
+        return comparison_text(self._comparison)
 
 
 class Sweep(Result):

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ktui import config as settings
 from ktui.api import steps
-from ktui.api.results import Binary, Build, Diff, Report, Sweep, Trace
+from ktui.api.results import Binary, Build, Comparison, Diff, Report, Sweep, Trace
 from ktui.api.session import AnyPath, Session
 from ktui.config import Config
 from ktui.model.errors import InputError
@@ -87,11 +87,12 @@ class Workbench:
         kernel: str | None = None,
         call: str | None = None,
         llvm: bool = False,
+        flags: Sequence[str] = (),
     ) -> Build:
         """Runs the script with its launches stubbed, and builds its kernels. It needs no device."""
         from ktui.workbench.kernel.building import build_script
 
-        subject = self._script(script, args, overrides, llvm, target=target, kernel=kernel, call=call)
+        subject = self._script(script, args, overrides, flags, llvm, target=target, kernel=kernel, call=call)
         with self._session.task() as task:
             return Build(
                 steps.require_kernels(
@@ -109,12 +110,13 @@ class Workbench:
         kernel: str | None = None,
         call: str | None = None,
         reference: str | None = None,
+        flags: Sequence[str] = (),
     ) -> Build:
         """Runs the script, then checks and times its kernels. With no device, checks them on the CPU."""
         from ktui.workbench.correctness.runs import run_script
 
         options = {"target": target, "kernel": kernel, "call": call, "reference": reference}
-        subject = self._script(script, args, overrides, **options)
+        subject = self._script(script, args, overrides, flags, **options)
         with self._session.task() as task:
             return Build(
                 steps.require_kernels(self._session.bench, run_script(self._session.bench, subject, task))
@@ -131,17 +133,31 @@ class Workbench:
         kernel: str | None = None,
         call: str | None = None,
         reference: str | None = None,
+        flags: Sequence[str] = (),
     ) -> Sweep:
         """Tries every combination in `space`. By default, the configs of the script's `@autotune`."""
         from ktui.workbench.tuning.options import SweepOptions
         from ktui.workbench.tuning.sweep import run_sweep
 
         subject = self._script(
-            script, args, None, target=target, kernel=kernel, call=call, reference=reference
+            script, args, None, flags, target=target, kernel=kernel, call=call, reference=reference
         )
         options = SweepOptions(steps.axes_of(space or {}), compile_only=compile_only)
         with self._session.task() as task:
             return Sweep(run_sweep(self._session.bench, subject, options, task))
+
+    def compare(
+        self, first: Build, second: Build | None = None, *, kernels: Sequence[str] = ()
+    ) -> Comparison:
+        """Sets two kernels of any languages side by side. `kernels` names one for each side, or one for both.
+
+        By default they are the first kernel of each build, or the first two of the only one.
+        """
+        from ktui.workbench.kernel.comparison import compare_builds
+
+        builds = [one._build for one in (first, second) if one]
+        with self._session.task() as task:
+            return Comparison(compare_builds(self._session.bench, builds, _words(kernels), task))
 
     def open_binary(self, path: AnyPath, *, target: str | None = None) -> Binary:
         """`target` picks among the objects of a bundle."""
@@ -175,6 +191,7 @@ class Workbench:
         only: Sequence[str] = (),
         overrides: Mapping[str, object] | None = None,
         args: Sequence[str] = (),
+        flags: Sequence[str] = (),
     ) -> Report:
         """Profiles a script, given by its path, or any program, given as a list of words.
 
@@ -185,7 +202,7 @@ class Workbench:
 
         chosen: Script | reports.Program
         if isinstance(subject, str | os.PathLike):
-            chosen = self._script(subject, args, overrides)
+            chosen = self._script(subject, args, overrides, flags)
         elif overrides:
             raise InputError("`overrides` apply to a script, not to a program.", "Give the script's path.")
         else:
@@ -248,6 +265,7 @@ class Workbench:
         path: AnyPath,
         args: Sequence[str],
         overrides: Mapping[str, object] | None,
+        flags: Sequence[str],
         llvm: bool = False,
         /,
         **options: str | None,
@@ -257,6 +275,7 @@ class Workbench:
             subject.location,
             entry=subject.entry,
             args=_words(args),
+            flags=_words(flags),
             overrides=dict(overrides or {}),
             llvm_passes=llvm,
             **options,

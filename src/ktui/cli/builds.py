@@ -38,6 +38,8 @@ def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
         print_json(run_record(build) if run else build_record(build))
     else:
         _print_build(build, run)
+    if build.error and build.error.other_lines and not as_json:
+        click.echo(build.error.detail.rstrip(), err=True)
     if build.error:
         click.echo(f"ktui: {one_line(plain_text(failure_line(build.error)))}", err=True)
     return build
@@ -100,7 +102,7 @@ def _summary(build: Build, previous: Sequence[Kernel]) -> str:
         else:
             state = (
                 passes_changed(kernel)
-                if build.stage == "lowered"
+                if build.stage == "lowered" and not build.command
                 else plain_text(summary.resource_line(kernel))
             )
         parts += [
@@ -126,7 +128,8 @@ def _print_build(build: Build, run: bool) -> None:
         if kernel.timing:
             timing = kernel.timing
             lines.append(f"{timing.device}; {timing.inputs}; median of {timing.samples}, {timing.method}")
-        if not run:
+        lines += summary.launch_lines(kernel)
+        if not (run or build.command):
             lines += [
                 passes_changed(kernel),
                 *(_operation_line(operation) for operation in kernel.operations if operation.path),
@@ -141,6 +144,10 @@ def _print_build(build: Build, run: bool) -> None:
         print_text(plain_text(cases.totals_line(build)))
     for remark in summary.remarks(build, None):
         print_text(remark)
+    if build.command:
+        versions = (f"{find_language(name).title} {version}" for name, version in build.versions.items())
+        print_text(", ".join([f"Compiler: {build.command}", *versions]))
+        return
     used = [find_language(name) for name in dict.fromkeys(kernel.language for kernel in build.kernels)]
     versions = (f"{one.title} {build.versions.get(one.name, 'unknown')}" for one in used or all_languages())
     print_text(f"Python: {build.python}, {', '.join(versions)}")

@@ -12,7 +12,7 @@ from ktui.config import load_config
 from ktui.model.script import Script
 from ktui.model.subject import MODULE_PREFIX
 from ktui.workbench.bench import Bench
-from ktui.workbench.kernel.assignments import parse_setting
+from ktui.workbench.kernel.assignments import parse_setting, split_words
 
 Handler = Callable[..., Any]
 
@@ -26,6 +26,15 @@ define_option = click.option(
     metavar="NAME=VALUE",
     callback=lambda _, __, texts: dict(map(_constant, texts)),
     help="Set a constant.",
+)
+
+
+flags_option = click.option(
+    "--flags",
+    default="",
+    metavar="TEXT",
+    callback=lambda _, __, text: split_words(text),
+    help="More flags, sources or libraries for the compiler of a .cu or .hip file.",
 )
 
 
@@ -65,9 +74,14 @@ def script_options(handler: Handler) -> Handler:
         click.option("--call", metavar="EXPR", help="Build a kernel in a module that builds none."),
         click.option("--kernel", metavar="NAME", help="Narrow --set to one jit function."),
         click.option(
-            "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override a jit argument."
+            "--set",
+            "settings",
+            multiple=True,
+            metavar="NAME=VALUE",
+            help="Override a jit argument or a macro.",
         ),
         click.option("--target", metavar="TARGET", help="Such as sm_90a, gfx942, ascend or cpu."),
+        flags_option,
     ):
         handler = option(handler)
     return handler

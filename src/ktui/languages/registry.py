@@ -12,17 +12,36 @@ from ktui.storage.adapters import load_adapters
 
 F = TypeVar("F", bound=LanguageFeature)
 
-_BUILT_IN = ("tilelang", "triton")
+_BUILT_IN = ("tilelang", "triton", "cuda", "hip")
 
 
 @functools.cache
-def all_languages() -> tuple[Language, ...]:
+def _adapters() -> tuple[Language, ...]:
     return load_adapters("ktui.languages", _BUILT_IN, "LANGUAGE")
+
+
+def all_languages() -> tuple[Language, ...]:
+    """Returns all that a Python script may use."""
+    return tuple(language for language in _adapters() if not language.suffixes)
+
+
+def program_languages() -> tuple[Language, ...]:
+    """Returns those whose subjects are source files of their own."""
+    return tuple(language for language in _adapters() if language.suffixes)
+
+
+def languages_of_file(path: str) -> list[Language]:
+    """Returns those that compile this file as a program, the usual one first."""
+    return [language for language in program_languages() if path.lower().endswith(language.suffixes)]
+
+
+def is_program(path: str) -> bool:
+    return bool(languages_of_file(path))
 
 
 def find_language(name: str) -> Language:
     """A stored build may name a language whose adapter is not installed. That one has no features."""
-    known = (language for language in all_languages() if language.name == name)
+    known = (language for language in _adapters() if language.name == name)
     return next(known, Language(name, name, package="", modules=(name,)))
 
 

@@ -128,6 +128,8 @@ class Listing:
     """By address, also for targets outside the function."""
     lines: Mapping[int, SourceLine] = field(default_factory=dict)
     """By the address where each run of a source line starts."""
+    frames: Mapping[int, tuple[SourceLine, ...]] = field(default_factory=dict)
+    """Likewise, with the lines of inlined functions too, the innermost first. Not every vendor has them."""
 
     def index_at(self, address: int) -> int | None:
         """Of the instruction that covers an address."""

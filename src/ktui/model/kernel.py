@@ -1,7 +1,8 @@
 """What building and running a script yields."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ktui.model.diagnosis import Experiment, Observation
@@ -24,6 +25,8 @@ class Failure:
     detail: str = ""
     """The traceback or the compiler's whole output."""
     line_is_exact: bool = True
+    other_lines: tuple[int, ...] = ()
+    """Those of the compiler's further errors in `file`."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,29 @@ class Resources:
     grid: tuple[int | str, ...] = ()
     reserved_bytes: Mapping[str, int] = field(default_factory=dict)
     """What the runtime keeps of each memory for this kind of kernel, which lowers its limit."""
+    stack_bytes: int | None = None
+    max_threads: int | None = None
+    """The largest block that its source allows, where only a launch can tell `threads`."""
+
+
+@dataclass(frozen=True)
+class LaunchGroup:
+    """The launches of one shape that a program made of a kernel."""
+
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: int
+    count: int
+    median_ms: float
+    spread_ms: float
+    min_ms: float
+    max_ms: float
+
+    def applied_to(self, compiled: Resources) -> Resources:
+        """Returns the resources with what only a launch decides."""
+        memory = {**compiled.memory_bytes, "shared": self.shared_bytes}
+        launched = replace(compiled, threads=math.prod(self.block), grid=self.grid)
+        return replace(launched, shared_bytes=self.shared_bytes, memory_bytes=memory)
 
 
 @dataclass(frozen=True)
@@ -110,6 +136,8 @@ class Check:
     outputs: tuple[OutputCheck, ...] = ()
     left_out: tuple[str, ...] = ()
     """What keeps a `partial` from being a `pass`."""
+    basis: Literal["comparison", "exit-status"] = "comparison"
+    """A program is judged by its exit status, and `reason` then says what that showed."""
 
 
 @dataclass(frozen=True)
@@ -199,6 +227,8 @@ class Kernel:
     warnings: tuple[CompilerWarning, ...] = ()
     skipped_launches: int = 0
     """Those of a run that could not be made."""
+    launches: tuple[LaunchGroup, ...] = ()
+    """A program's own. Its time and its block are those of the first group, which takes the longest."""
     not_timed: str = ""
     """Why a kernel that ran on a device has no time."""
     language: str = ""
@@ -239,6 +269,8 @@ class Build:
     """Files that a stubbed run would have removed."""
     cases: tuple[Case, ...] = ()
     """The tests, if pytest ran it."""
+    command: str = ""
+    """The compiler of a program, with the user's flags. A program has no `python`."""
 
     @property
     def failed(self) -> bool:

@@ -19,6 +19,16 @@ class KernelMarks:
 
 
 @dataclass(frozen=True)
+class SourceMarks:
+    """How kernels show in the source files of a language whose subjects are programs."""
+
+    language: str
+    suffixes: tuple[str, ...]
+    definition: str
+    """A pattern that ends at a kernel's opening brace. Its group is the name."""
+
+
+@dataclass(frozen=True)
 class Starter:
     """A test or a script: something that can be run."""
 

@@ -118,3 +118,12 @@ class Request:
     environment: dict[str, str] | None = None
     """These are set in a fresh process, before any language is imported. A warm process has `None`."""
     extensions: tuple[ExtensionSpec, ...] = ()
+    flags: tuple[str, ...] = ()
+    """For the compiler of a program. Only a program has this and the next two."""
+    copy_root: str = ""
+    """The path of a file that has travelled here is this followed by its original's."""
+    device_name: str = ""
+
+    def original(self, text: str) -> str:
+        """Returns the text with the user's paths in place of their copies'."""
+        return text.replace(f"{self.copy_root}/", "/")

@@ -12,6 +12,7 @@ from ktui.model.kernel import (
     Failure,
     FaultSearch,
     Kernel,
+    LaunchGroup,
     Parameter,
     Resources,
     TileOperation,
@@ -147,6 +148,19 @@ class KernelCaptured(RunEvent):
 
 
 @dataclass(frozen=True)
+class CompilerChosen(RunEvent):
+    command: str
+
+
+@dataclass(frozen=True)
+class FileCompiled(RunEvent):
+    """A program's kernels come all at once, and share one binary."""
+
+    kernels: tuple[Kernel, ...]
+    binary: Binary
+
+
+@dataclass(frozen=True)
 class KernelEvent(RunEvent):
     """It changes one kernel of the `Build`."""
 
@@ -212,6 +226,11 @@ class KernelWarned(KernelEvent):
 @dataclass(frozen=True)
 class KernelLaunched(KernelEvent):
     evidence: Evidence
+
+
+@dataclass(frozen=True)
+class LaunchesSeen(KernelEvent):
+    launches: tuple[LaunchGroup, ...]
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class Script:
     entry: Entry = field(default_factory=Entry)
     llvm_passes: bool = False
     """Whether a language that goes through LLVM prints those passes too, which is slow."""
+    flags: tuple[str, ...] = ()
+    """For the compiler of a program."""
 
     @property
     def label(self) -> str:

@@ -7,7 +7,7 @@ it has a core free. A runner sends `Ready`, and asks `NextRun` after each `Ran`.
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ktui.model.kernel import Failure, Resources, TileBuffer, Timing
+from ktui.model.kernel import Check, Failure, LaunchGroup, Resources, TileBuffer, Timing
 from ktui.model.request import ExtensionSpec
 from ktui.model.tuning import Mode
 from ktui.model.wire import Event, Message, Question
@@ -59,7 +59,7 @@ class ConfigBuilt(SweepEvent):
 
     number: int
     program: str = ""
-    """A digest of the kernel before any pass."""
+    """A digest of the kernel before any pass or, for a program, the kernel's symbol."""
     generated: str = ""
     """A digest of what the device's compiler is given."""
     is_reused: bool = False
@@ -89,7 +89,7 @@ class Ready(SweepEvent):
     scratch: tuple[str, ...] = ()
     """The tensors that the kernel writes and no check looks at."""
     seconds: float = 0.0
-    """What one launch takes."""
+    """What one launch takes, or one run of a program."""
 
 
 @dataclass(frozen=True)
@@ -151,3 +151,6 @@ class Ran(SweepEvent):
     not_run: str = ""
     fault: str = ""
     device_lost: bool = False
+    verdict: Check | None = None
+    """A program has this in place of `check`, and has `launches`."""
+    launches: tuple[LaunchGroup, ...] = ()

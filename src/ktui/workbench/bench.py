@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 def onhost_packages() -> tuple[str, ...]:
     """Returns the adapters' packages that travel with the worker."""
     # Imported late, to keep them off the path to the first frame.
-    from ktui.languages.registry import all_languages
+    from ktui.languages.registry import all_languages, program_languages
     from ktui.vendors import all_vendors
 
-    return (*(vendor.onhost for vendor in all_vendors()), *(language.onhost for language in all_languages()))
+    languages = (*all_languages(), *program_languages())
+    return (*(vendor.onhost for vendor in all_vendors()), *(language.onhost for language in languages))
 
 
 class Bench:

@@ -45,7 +45,13 @@ def tools_for(bench: ConfinedBench, allow_run: bool) -> ToolRegistry:
     ):
         registry.register(reader, read_only=True)
     registry.register(scripts.get_pass_diff, read_only=not allow_run)
-    for runner in (scripts.compile_script, scripts.run_script, scripts.tune_script, scripts.profile):
+    for runner in (
+        scripts.compile_script,
+        scripts.run_script,
+        scripts.compare_kernels,
+        scripts.tune_script,
+        scripts.profile,
+    ):
         if allow_run:
             registry.register(runner)
         else:

@@ -28,7 +28,7 @@ from ktui.workbench.share.within import passes_within
 NEEDS_PERMISSION = "It runs code, which the user must allow: `ktui mcp --allow-run`, or allow_run=True."
 
 Target = Annotated[str | None, "Such as sm_90a, gfx942, ascend or cpu. By default the device's."]
-Overrides = Annotated[dict[str, Any] | None, 'Values for arguments of its jit functions: {"block_M": 64}.']
+Overrides = Annotated[dict[str, Any] | None, 'Values for its jit arguments or macros: {"block_M": 64}.']
 Arguments = Annotated[tuple[str, ...], "The script's command-line arguments."]
 Call = Annotated[str | None, "For a module that builds no kernel itself: matmul(1024, 1024, 1024)."]
 Reference = Annotated[str | None, "For a script with no check: a function, or an expression such as a @ b."]
@@ -41,11 +41,12 @@ _Values = Annotated[list[Any], msgspec.Meta(extra_json_schema={"items": {}})]
 
 @dataclass(frozen=True)
 class _Subject(Group):
-    path: Annotated[str, "A script or test file that builds TileLang kernels, FILE::TEST or '-m MODULE'."]
+    path: Annotated[str, "A kernel script, a test file, FILE::TEST, '-m MODULE', or a .cu or .hip file."]
     target: Target = None
     args: Arguments = ()
     kernel: Annotated[str | None, "Narrows this to one jit function."] = None
     call: Call = None
+    flags: Annotated[tuple[str, ...], "More compiler flags for a .cu or .hip file."] = ()
 
 
 class ScriptTools:
@@ -177,6 +178,29 @@ class ScriptTools:
         return paged(
             summaries.build_summary(build), "kernels", record["kernels"], offset, limit, more, **about
         )
+
+    def compare_kernels(
+        self,
+        task: Task,
+        paths: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=2), "Scripts or .cu files."],
+        kernels: Annotated[
+            tuple[str, ...], "A name for each side, or one for both. By default the first."
+        ] = (),
+        run: Annotated[bool, "Also run them, for their verdicts and times."] = False,
+        target: Target = None,
+    ) -> Answer:
+        """Two kernels of any languages side by side: verdicts, times, resources and instruction mix."""
+        from ktui.workbench.kernel import comparison
+        from ktui.workbench.kernel.building import build_script
+
+        scripts = [self._script(_Subject(path, target), None) for path in paths]
+        builds = [build_script(self._bench.whole, one, run=run, task=task, passes=False) for one in scripts]
+        found = comparison.compare_builds(self._bench.whole, builds, kernels, task)
+        record = comparison.comparison_record(found)
+        kept = ("subject", "name", "language", "target", "resources", "check", "timing", "mix")
+        sides = [{key: side[key] for key in kept} for side in record["kernels"]]
+        summary = comparison.comparison_text(replace(found, diff=None))
+        return paged(summary, "kernels", sides, 0, len(sides), "", **without(record, "kernels"))
 
     def tune_script(
         self,

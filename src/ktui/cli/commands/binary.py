@@ -23,6 +23,7 @@ from ktui.workbench.binary.survey import (
     occupancy_parts,
     usage_parts,
 )
+from ktui.workbench.binary.texts import carried_text
 from ktui.workbench.share.within import file_within
 
 _CARD_LIMIT = 4
@@ -30,7 +31,9 @@ _CARD_LIMIT = 4
 
 @click.command("binary")
 @click.argument("file", type=click.Path(readable=False))
-@click.option("--show", type=click.Choice(VIEWS), help="Print one of the pane's tabs instead of the summary.")
+@click.option(
+    "--show", type=click.Choice([*VIEWS, "ptx"]), help="Print one of the pane's tabs instead of the summary."
+)
 @click.option("--target", metavar="TARGET", help="Only the objects for this target, or with this number.")
 @click.option("--kernel", metavar="TEXT", help="With --show, only the kernels whose names hold this.")
 @click.option("--mix/--no-mix", default=None, help="Count instructions. By default, for one small object.")
@@ -55,6 +58,11 @@ def command(
 ) -> None:
     """List the kernels of a code object, a library or a folder, with what each needs."""
     location = file_within(bench, bench.locate(file), "binary")
+    if show == "ptx":
+        with progress_task() as task:
+            text = carried_text(open_binary(bench, location, task), task, target)
+        print_json({"ptx": text}) if as_json else print_text(text)
+        return
     if show:
         with progress_task() as task:
             subject = subject_for(open_binary(bench, location, task), show, target, task)

@@ -108,8 +108,10 @@ def _subject(
         return make_script(subject, tail, **flags)
     if not tail:
         raise click.UsageError("Name a script, or a program after `--`.")
-    if flags["settings"] or flags["call"] or flags["target"]:
-        raise click.UsageError("--set, --call and --target apply to a script, not to a program after `--`.")
+    if flags["settings"] or flags["call"] or flags["target"] or flags["flags"]:
+        raise click.UsageError(
+            "--set, --call, --flags and --target apply to a file, not to a program after `--`."
+        )
     return reports.Program(tail)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ktui.analysis.tuning.ranking import group_failures, in_order
-from ktui.cli.options import CommandWithTail, json_option, subject_argument, with_bench
+from ktui.cli.options import CommandWithTail, flags_option, json_option, subject_argument, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.text import plural
 from ktui.model.tuning import Sweep
@@ -49,6 +49,7 @@ from ktui.workbench.tuning.table import figures, setting, status_text
     help="For one config to run.",
 )
 @click.option("--fresh", is_flag=True, help="Measure again what the store already has.")
+@flags_option
 @json_option
 @with_bench
 def command(
@@ -65,7 +66,7 @@ def command(
 
     Script arguments follow `--`. A sweep that was killed resumes where it stopped.
     """
-    own = {name: options.pop(name) for name in ("kernel", "target", "reference", "call")}
+    own = {name: options.pop(name) for name in ("kernel", "target", "reference", "call", "flags")}
     asked = SweepOptions(
         parse_axes(settings), hosts=split_list(hosts), devices=split_list(devices), **options
     )

@@ -28,6 +28,10 @@ ACTIONS = (
     Action(
         "kernel", "layout", "layout", "Show the layouts and banks of this line, or the source again", ("M",)
     ),
+    Action("kernel", "sanitize", "sanitizer", "Run under the sanitizer", ("Z",)),
+    Action("kernel", "debug", "debug", "Build a program for the debugger, and stop in this kernel", ("D",)),
+    Action("kernel", "diff", "compare", "Set this kernel beside its last save, or beside another kernel"),
+    Action("kernel", "pin", "pin", "Keep this kernel, to compare with one from any other file"),
     Action("kernel", "pause", "pause", "Pause or resume running on every save", ("P",)),
     Action("kernel", "failures", "failures", "Run only the tests that failed; with none, all again", ("F",)),
     Action("kernel", "kernel", "kernel", "Choose among the script's kernels"),

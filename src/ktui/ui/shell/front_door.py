@@ -205,12 +205,18 @@ class _FrontDoor(Dialog):
         row = self._row
         self._heading.show(*(heading(row, self._project) if row else ()))
         self._background.cancel("preview")
-        if row is None or isinstance(row.item, Location) or not row.file.endswith(".py"):
+        if (
+            row is None
+            or isinstance(row.item, Location)
+            or not (row.is_subject or isinstance(row.item, ListedKernel))
+        ):
             self._source.show(SpanLines())
             return
 
         def show(text: str) -> None:
-            self._source.show(TextLines(text, highlight.python))
+            self._source.show(
+                TextLines(text, highlight.python if row.file.endswith(".py") else highlight.c_like)
+            )
             # Going to the end first leaves the row near the top.
             for target in (len(self._source.source), row.line - 1 - _LINES_ABOVE, row.line - 1):
                 self._source.go_to(target, centre=False)
@@ -236,7 +242,7 @@ class _FrontDoor(Dialog):
             self.finish(lambda: open_subject(app, _script_of(item.starters[0], self._folder), item))
         elif isinstance(item, Starter):
             self.finish(lambda: open_subject(app, _script_of(item, self._folder), asks_case=True))
-        elif isinstance(item, Opened) and item.location.path.endswith(".py"):
+        elif isinstance(item, Opened) and row.is_subject:
             self.finish(lambda: open_subject(app, Script(item.location, entry=item.entry)))
         else:
             self.finish(lambda: self._open_file(item if isinstance(item, Location) else self._location(row)))

@@ -4,6 +4,7 @@ import importlib
 import posixpath
 from collections.abc import Callable, Sequence
 
+from ktui.languages.registry import is_program
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
@@ -61,6 +62,8 @@ def open_location(app: AppFrame, location: Location, beside: bool = False) -> No
         ((location, kind),) = found
         if kind == "script":
             question = f"Opening {location} runs its Python code, with kernel launches skipped. Go on?"
+            if is_program(location.path):
+                question = f"Opening {location} compiles it, with its project's compile commands. Go on?"
             confirm(app, "Open a script", question, lambda: _show(app, location, kind, beside))
         else:
             _show(app, location, kind, beside)

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ktui.languages.registry import is_program
 from ktui.model.location import Location
 from ktui.model.project import ListedKernel, Project, Starter
 from ktui.model.text import Span
@@ -21,6 +22,10 @@ class Row:
     """Its path from the project's folder."""
     item: ListedKernel | Starter | Opened | Location | None = None
     """It is `None` for a plain file or folder."""
+
+    @property
+    def is_subject(self) -> bool:
+        return self.file.endswith(".py") or is_program(self.file)
 
     @property
     def line(self) -> int:
@@ -78,7 +83,7 @@ def heading(row: Row, project: Project) -> list[list[Span]]:
             _enter(action),
             [(f"It may reach {', '.join(reached) or 'no kernel that was found'}.", "muted")],
         ]
-    return [_enter("compiles it" if isinstance(item, Opened) and row.file.endswith(".py") else "opens it")]
+    return [_enter("compiles it" if isinstance(item, Opened) and row.is_subject else "opens it")]
 
 
 def _kernel_heading(kernel: ListedKernel, project: Project) -> list[list[Span]]:

@@ -154,6 +154,8 @@ class Container:
     """The label of the members to show first."""
     note: str = ""
     """If it has no member, a sentence on what it holds instead."""
+    texts: Sequence[Member] = ()
+    """Modules of a virtual ISA, as text."""
 
 
 def check_count(count: int, offset: int) -> None:

@@ -13,7 +13,9 @@ from ktui.vendors.vendor import Feature
 class Site:
     function: str
     line: int
-    """In the generated source, from 1."""
+    """It counts from 1."""
+    file: str
+    """It has no folder."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,10 @@ class Complaint:
     severity: Literal["error", "warning"]
     title: str
     sites: tuple[Site, ...]
-    """The access, then for a race the other one."""
+    """The access and then its callers or, for a race, the other access."""
     count: int
     text: str
+    is_race: bool = False
 
 
 class Sanitizer(Feature, ABC):

@@ -12,7 +12,7 @@ _PREFIX = "========="
 _REPORT_LIMIT = 2000
 _LINE_LIMIT = 2000
 _DETAIL_LINES = 30
-_SITE = re.compile(r"(?:at|Frame:) ?(?P<function>\w+)\S*(?: .*?)? in (?:\S*/)?kernel\.cu:(?P<line>\d{1,9})")
+_SITE = re.compile(r"(?:at|Frame:) ?\W?(?P<function>\w+).* in (?:.*/)?(?P<file>[^/:]+):(?P<line>\d{1,9})")
 _SUMMARY = re.compile(r"(?:ERROR|RACECHECK|LEAK) SUMMARY|COMPUTE-SANITIZER|Target application returned")
 _AFTERMATH = re.compile(r"(?:Error: )?(?:Program hit|process didn't terminate|The application may have hit)")
 _UNCHECKED = re.compile(
@@ -40,7 +40,7 @@ def _reports(log: str) -> Iterator[list[str]]:
 def _complaint(report: list[str]) -> Complaint:
     first = report[0]
     title = re.sub(r"^(?:Error|Warning|ERROR|WARN(?:ING)?): ?", "", first)
-    sites = [Site(m["function"], int(m["line"])) for line in report if (m := _SITE.search(line))]
+    sites = [Site(m["function"], int(m["line"]), m["file"]) for line in report if (m := _SITE.search(line))]
     hazards = sum(int(count) for line in report for count in re.findall(r"\[(\d{1,12}) hazards?\]", line))
     if is_race := title.startswith("Race reported"):
         kinds = [kind.lower() for line in report[:2] for kind in _ACCESS.findall(line)]
@@ -48,9 +48,10 @@ def _complaint(report: list[str]) -> Complaint:
     return Complaint(
         "warning" if first.lower().startswith("warn") else "error",
         title,
-        tuple(sites[: 2 if is_race else 1]),
+        tuple(sites),
         hazards or 1,
         "\n".join(report[:_DETAIL_LINES]),
+        is_race,
     )
 
 

@@ -99,6 +99,10 @@ class BinaryFile:
         return self.container.note if self.container else ""
 
     @property
+    def texts(self) -> Sequence[Member]:
+        return self.container.texts if self.container else ()
+
+    @property
     def contents(self) -> range:
         """The members that are objects in their own right."""
         return range(max(1, len(self.members) - 1))

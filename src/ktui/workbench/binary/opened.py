@@ -47,7 +47,12 @@ class Opened:
 
     def first(self, name: str | None) -> Function | None:
         """The function of that name, else the one that is most likely wanted."""
-        named = (f for wanted in (name, "main") for f in self.functions if f.name == wanted)
+        named = (
+            f
+            for wanted in (name, *(self.built.symbols[:1] if self.built else ()), "main")
+            for f in self.functions
+            if f.name == wanted
+        )
         likely = (f for f in self.functions if f.usage or not (self.kernels or f.name.startswith(".")))
         return (
             next(named, None) or next(likely, None) or max(self.functions, key=lambda f: f.size, default=None)
@@ -63,7 +68,7 @@ class Opened:
 
 def _trial(function: Function, built: "Kernel | None") -> Trial:
     """A built kernel's shared memory includes the binary's own."""
-    if built is None:
+    if built is None or (built.symbols and function.name not in built.symbols):
         return Trial()
     shared, fixed = built.resources.shared_bytes, function.usage.lds_bytes if function.usage else None
     return Trial(built.resources.threads, None if shared is None else max(0, shared - (fixed or 0)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ktui.languages.registry import find_language
 from ktui.model.binary import Listing, SourceLine
 from ktui.model.errors import InputError, UnavailableError
 from ktui.model.location import Location
@@ -55,7 +56,8 @@ def with_sources(
 ) -> Sourced:
     listing = subject.code.with_source_lines(listing, task) if subject.code else listing
     approximate: frozenset[int] = frozenset()
-    if built and built.file and built.source and built.source.links:
+    is_generated = built and not find_language(built.language).suffixes
+    if built and is_generated and built.file and built.source and built.source.links:
         listing, approximate = _in_python(listing, built)
     texts = {}
     for file, _ in Counter(source.file for source in listing.lines.values()).most_common(_FILES_READ):

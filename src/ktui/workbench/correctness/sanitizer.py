@@ -8,13 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ktui.hosts.tools import require_tool
+from ktui.languages.registry import find_language
 from ktui.model.diagnosis import Finding, SanitizerReport
 from ktui.model.errors import UnavailableError
 from ktui.model.kernel import Kernel
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.storage.decoding import decode_text
-from ktui.vendors.features.sanitizer import Complaint, Sanitizer, Site
+from ktui.vendors.features.sanitizer import Complaint, Sanitizer
 from ktui.vendors.registry import find_target, find_vendor
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import host_name_of
@@ -22,6 +23,7 @@ from ktui.workbench.kernel.building import standalone_command
 from ktui.workbench.kernel.placement import place
 
 _SECONDS = 1800
+_GENERATED_FILE = "kernel.cu"
 
 
 def sanitize(bench: Bench, script: Script, kernel: Kernel, task: Task | None = None) -> SanitizerReport:
@@ -33,6 +35,8 @@ def sanitize(bench: Bench, script: Script, kernel: Kernel, task: Task | None = N
     if place(host, script.device or host.device, task).device is None:
         raise UnavailableError(f"{sanitizer.tool.name} needs a device, and {host.name} has none.")
     command = standalone_command(bench, script, task)
+    # A program's kernels are all the user's, and one that faults takes the later ones with it.
+    symbols = () if find_language(kernel.language).suffixes else kernel.symbols
     task.report(f"Running under {' and '.join(sanitizer.checks)}")
 
     def run(check: str) -> tuple[list[Finding], str]:
@@ -40,7 +44,7 @@ def sanitize(bench: Bench, script: Script, kernel: Kernel, task: Task | None = N
         log = f"{host.scratch(task)}/{check}-{os.urandom(4).hex()}.log"
         output: deque[str] = deque(maxlen=4)
         done = host.run(
-            [tool, *sanitizer.arguments(check, kernel.symbols, log), *command.argv],
+            [tool, *sanitizer.arguments(check, symbols, log), *command.argv],
             cwd=command.cwd,
             env={**command.env, **sanitizer.environment},
             timeout=_SECONDS,
@@ -63,13 +67,20 @@ def sanitize(bench: Bench, script: Script, kernel: Kernel, task: Task | None = N
 
 def fold_complaints(check: str, complaints: Iterable[Complaint], kernel: Kernel) -> list[Finding]:
     lines = {link.row + 1: link.line for link in kernel.source.links} if kernel.source else {}
+    is_program = bool(find_language(kernel.language).suffixes)
 
-    def line_of(site: Site) -> int | None:
-        return lines.get(site.line)
+    def lines_of(complaint: Complaint) -> list[int | None]:
+        if is_program:
+            found = [
+                site.line for site in complaint.sites if site.file == os.path.basename(kernel.file or "")
+            ]
+        else:
+            found = [site.line for site in complaint.sites if site.file == _GENERATED_FILE]
+        return [line if is_program else lines.get(line) for line in found[: 2 if complaint.is_race else 1]]
 
     folded: dict[object, Finding] = {}
     for complaint in complaints:
-        line, other, *_ = [*map(line_of, complaint.sites), None, None]
+        line, other, *_ = [*lines_of(complaint), None, None]
         key = (re.sub(r"0x\w+", "", complaint.title), line, other)
         blank = Finding(
             check, complaint.severity, complaint.title, 0, kernel.file, line, other, complaint.text

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from ktui.languages.registry import all_languages, find_language
+from ktui.languages.registry import all_languages, find_language, languages_of_file
 from ktui.model.errors import InputError
 from ktui.model.language import Language
 from ktui.model.location import LOCAL
@@ -63,6 +63,8 @@ def host_name_of(bench: Bench, script: Script) -> str:
 
 def languages_used(bench: Bench, script: Script, task: Task | None = None) -> list[Language]:
     """As far as its imports tell, with nothing run."""
+    if own := languages_of_file(script.location.path):
+        return own[:1]
     call = imports.languages_there(script.location.path, all_languages())
     return list(map(find_language, bench.host(script.location.host).call(call, task=task)))
 
@@ -87,6 +89,12 @@ def stage_script(bench: Bench, script: Script, task: Task | None = None) -> Stag
 
 def _collect(bench: Bench, script: Script, task: Task | None) -> imports.Collected:
     location = script.location
+    if languages := languages_of_file(location.path):
+        from ktui.worker.program.job import collect
+
+        origin = bench.host(location.host)
+        needed = collect(languages[0], location.path, list(script.flags), origin.working_folder)
+        return origin.call(needed, task=task)
     hosts_own = [module for language in all_languages() for module in language.modules]
     if location.host != LOCAL:
         return bench.host(location.host).call(

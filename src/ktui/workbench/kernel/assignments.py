@@ -1,5 +1,7 @@
 """Reads `NAME=VALUE` as people type it."""
 
+import shlex
+
 from ktui.model.errors import InputError
 from ktui.worker.jobs import syntax
 
@@ -26,3 +28,11 @@ def split_setting(text: str) -> tuple[str, str]:
 def parse_setting(text: str) -> tuple[str, object]:
     name, value = split_setting(text)
     return name, parse_value(value)
+
+
+def split_words(text: str) -> tuple[str, ...]:
+    """Splits as a shell would."""
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise InputError(f"Cannot read {text!r}: {error}.") from error

@@ -7,13 +7,16 @@ from typing import Any
 
 from ktui.model.errors import InputError, KtuiError
 from ktui.model.kernel import Build, Failure, Kernel, Stage
+from ktui.model.kernel_names import bare_name
 from ktui.model.location import Location
 from ktui.model.run_events import (
     BadReference,
     BadSubject,
     CaseEnded,
     CasesCollected,
+    CompilerChosen,
     Diverted,
+    FileCompiled,
     KernelCaptured,
     KernelEvent,
     KernelFailed,
@@ -40,6 +43,7 @@ from ktui.workbench.files.documents import Document
 from ktui.workbench.kernel.held_passes import HeldPasses, hold
 from ktui.workbench.kernel.kernel_events import KernelEvents
 from ktui.workbench.kernel.planning import Plan
+from ktui.workbench.kernel.programs import ProgramPlan
 from ktui.workbench.kernel.verdict import settled
 from ktui.worker.run.limits import STEP_SECONDS
 
@@ -47,6 +51,8 @@ _FAULT_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
 _FAULT_TIMEOUT = re.compile(r"^Timeout \(\d+:\d+:[\d.]+\)!", re.MULTILINE)
 _QUIET_EVENTS = (
     Printed,
+    CompilerChosen,
+    FileCompiled,
     PassStarted,
     PassFinished,
     KernelCaptured,
@@ -59,7 +65,7 @@ _QUIET_EVENTS = (
 
 
 class BuildEvents:
-    def __init__(self, script: Script, plan: Plan, held: Mapping[str, HeldPasses]) -> None:
+    def __init__(self, script: Script, plan: Plan | ProgramPlan, held: Mapping[str, HeldPasses]) -> None:
         """`held` has the passes that the request says need not be sent."""
         self._plan = plan
         self._held = held
@@ -75,7 +81,7 @@ class BuildEvents:
             stubbed=device is None,
             host=plan.staged.host.name,
             device=device.name if device else None,
-            python=f"{plan.interpreter.path} ({plan.interpreter.origin})",
+            python=f"{plan.interpreter.path} ({plan.interpreter.origin})" if isinstance(plan, Plan) else "",
         )
 
     @property
@@ -112,6 +118,11 @@ class BuildEvents:
                 self._keyed.pop(event.kernel.index, None)
                 file = event.kernel.file and staged.original(event.kernel.file)
                 self._kernels.append(KernelEvents(replace(event.kernel, file=file)))
+            case CompilerChosen():
+                self._build = replace(build, command=staged.unstage(event.command))
+            case FileCompiled():
+                for kernel in event.kernels:
+                    self.take(KernelCaptured(replace(kernel, binary=event.binary)))
             case KernelFailed():
                 self._kernels[event.index].take(replace(event, failure=self._unstaged(event.failure)))
             case KernelKeyed():
@@ -205,7 +216,7 @@ class BuildEvents:
     def _end_script(self, unused: tuple[str, ...], skipped: bool) -> None:
         self._build = replace(self._build, stage="lowered", stubbed=self._build.stubbed or skipped)
         kernels, chosen = self.build.kernels, self._build.script.kernel
-        if kernels and chosen and all(kernel.name != chosen for kernel in kernels):
+        if kernels and chosen and all(bare_name(kernel.name) != bare_name(chosen) for kernel in kernels):
             names = ", ".join(dict.fromkeys(kernel.name for kernel in kernels))
             self._usage_error = InputError(
                 f"The script builds no kernel named {chosen}.", f"It builds {names}."

@@ -14,7 +14,7 @@ from typing_extensions import Unpack
 
 from ktui.hosts.job import EventListener, Job, Runtime
 from ktui.hosts.payload import pack
-from ktui.languages.registry import language_titles
+from ktui.languages.registry import is_program, language_titles
 from ktui.model.errors import JobCrashedError
 from ktui.model.kernel import Build
 from ktui.model.request import ExtensionSpec, Reuse
@@ -26,12 +26,15 @@ from ktui.workbench.bench import Bench, onhost_packages
 from ktui.workbench.files.kinds import probe
 from ktui.workbench.kernel import placement
 from ktui.workbench.kernel.build_events import BuildEvents
-from ktui.workbench.kernel.guidance import refuse_other_kinds, refuse_other_languages
+from ktui.workbench.kernel.guidance import refuse_other_kinds
 from ktui.workbench.kernel.held_passes import held_now
 from ktui.workbench.kernel.planning import Plan, RunOptions, plan_run
+from ktui.workbench.kernel.programs import ProgramPlan, make_executable, plan_program
 from ktui.workbench.tools.devices import sampling
 from ktui.worker.core.bootstrap import LOADER
+from ktui.worker.core.calls import Result
 from ktui.worker.core.records import flatten
+from ktui.worker.program.job import run_program
 from ktui.worker.run import job
 
 _PAYLOAD_FROM_FILE = (
@@ -59,14 +62,15 @@ def build_script(
     `on_event` and `on_job` are the line to the `extensions`. With `renews`, no kernel is reused.
     """
     task = task or Task()
-    refuse_other_languages(script.location.path)
     refuse_other_kinds(script.location, probe(bench, script.location, limit=0, task=task))
+    if is_program(script.location.path):
+        program = plan_program(bench, script, run, task, extensions)
+        return _build_program(bench, script, program, task, on_update, on_event, on_job)
     task.report(f"Starting {language_titles()}")
     plan = plan_run(bench, script, run, task)
     held = held_now()
     reuse = Reuse(_worker_version(), os.urandom(8).hex(), tuple(held), renews)
     plan = replace(plan, request=replace(plan.request, extensions=tuple(extensions), reuse=reuse, **options))
-    device = plan.placement.device if plan.request.mode == "device" else None
     while True:
         events = BuildEvents(script, plan, held)
         if plan.request.environment:
@@ -74,10 +78,8 @@ def build_script(
             reason = f"{language_titles()} must be imported after setting {names}"
             events.note(f"A fresh process, which is slower, since {reason}.")
         try:
-            with _logged(bench, plan, events), sampling(bench, plan.staged.host.name, device) as sensors:
-                environment = _run_job(plan, events, task, on_update, on_event, on_job)
-            if readings := sensors.summary():
-                events.note(f"During the run: {readings}.")
+            with _logged(bench, plan, events), _sensed(bench, plan, events):
+                environment = _follow(_start(plan, task), events, task, on_update, on_event, on_job)
         except JobCrashedError as error:
             events.crashed(error)
             break
@@ -91,6 +93,33 @@ def build_script(
     if any(kernel.timing and kernel.timing.contended for kernel in build.kernels):
         placement.forget(plan.staged.host)
     return build
+
+
+def _build_program(
+    bench: Bench,
+    script: Script,
+    plan: ProgramPlan,
+    task: Task,
+    on_update: Callable[[Build], None] | None,
+    on_event: EventListener | None,
+    on_job: Callable[[Job[Any]], None] | None,
+) -> Build:
+    task.report("Compiling")
+    events = BuildEvents(script, plan, {})
+    with _sensed(bench, plan, events):
+        running = plan.staged.host.start(run_program(plan.request), runtime=plan.runtime, task=task)
+        _follow(running, events, task, on_update, on_event, on_job)
+    return events.finish()
+
+
+@contextlib.contextmanager
+def _sensed(bench: Bench, plan: Plan | ProgramPlan, events: BuildEvents) -> Iterator[None]:
+    """Notes what the device's sensors read meanwhile."""
+    device = plan.placement.device if plan.request.mode == "device" else None
+    with sampling(bench, plan.staged.host.name, device) as sensors:
+        yield
+    if readings := sensors.summary():
+        events.note(f"During the run: {readings}.")
 
 
 @functools.cache
@@ -111,17 +140,20 @@ def _logged(bench: Bench, plan: Plan, events: BuildEvents) -> Iterator[None]:
         bench.log.record(plan.staged.host.name, argv, status, time.monotonic() - started)
 
 
-def _run_job(
-    plan: Plan,
+def _start(plan: Plan, task: Task) -> Job[dict[str, str] | None]:
+    fresh = plan.request.environment is not None
+    runtime = Runtime(plan.runtime.python, env=plan.runtime.env) if fresh else plan.runtime
+    return plan.staged.host.start(job.run_script(plan.request), runtime=runtime, task=task)
+
+
+def _follow(
+    running: Job[Result],
     events: BuildEvents,
     task: Task,
     on_update: Callable[[Build], None] | None,
     on_event: EventListener | None,
     on_job: Callable[[Job[Any]], None] | None,
-) -> dict[str, str] | None:
-    fresh = plan.request.environment is not None
-    runtime = Runtime(plan.runtime.python, env=plan.runtime.env) if fresh else plan.runtime
-    running = plan.staged.host.start(job.run_script(plan.request), runtime=runtime, task=task)
+) -> Result:
     if on_job:
         on_job(running)
 
@@ -155,6 +187,8 @@ def standalone_command(
     It launches only what the script launches, with no limits and no timing. Valid while the link lasts.
     """
     task = task or Task()
+    if is_program(script.location.path):
+        return program_command(bench, script, task, extensions)
     plan = plan_run(bench, script, True, task)
     unlimited = replace(plan.request, time_limit=None, launch_limit=None, kernel_limit=None, reference=None)
     quiet = replace(unlimited, passes=False, binaries=False, timing=False)
@@ -175,3 +209,16 @@ def standalone_command(
     return Command(
         host.name, argv, plan.staged.cwd, plan.placement.env, plan.staged.path, plan.staged.original
     )
+
+
+def program_command(
+    bench: Bench,
+    script: Script,
+    task: Task,
+    extensions: Sequence[ExtensionSpec] = (),
+    for_debugger: bool = False,
+) -> Command:
+    """Builds a source file's executable, and returns how to run it while the link lasts."""
+    plan = plan_program(bench, script, True, task, extensions)
+    staged, argv = plan.staged, (make_executable(plan, task, for_debugger), *script.args)
+    return Command(staged.host.name, argv, staged.cwd, plan.placement.env, staged.path, staged.original)

@@ -3,7 +3,7 @@
 import ast
 
 from ktui.languages.features.scripts import Scripts
-from ktui.languages.registry import language_features, language_titles
+from ktui.languages.registry import is_program, language_features, language_titles
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
@@ -15,14 +15,6 @@ _ELSEWHERE = (
     "Profile it with `ktui profile -- {command}`, open its cubin or code object in the Binary pane, "
     "or its trace in the Timeline pane."
 )
-
-
-def refuse_other_languages(path: str) -> None:
-    if path.lower().endswith((".cu", ".hip")):
-        raise InputError(
-            f"This is C++, and ktui compiles only {language_titles()}.",
-            _ELSEWHERE.format(command="./PROGRAM"),
-        )
 
 
 def refuse_other_kinds(location: Location, found: Probe) -> None:
@@ -44,8 +36,10 @@ def suggest_call(source: str) -> str | None:
     return next(filter(None, calls), None)
 
 
-def why_no_kernel(source: str) -> tuple[str, str]:
+def why_no_kernel(path: str, source: str) -> tuple[str, str]:
     """Returns the cause and the next step."""
+    if is_program(path):
+        return "The file compiles, and defines no kernel.", "A template needs a launch or an instantiation."
     call = suggest_call(source) or "matmul(1024, 1024, 1024)"
     return (
         f"The script ran to its end and built no {language_titles()} kernel.",

@@ -20,6 +20,7 @@ from ktui.model.run_events import (
     KernelSearched,
     KernelTimed,
     KernelWarned,
+    LaunchesSeen,
     Lowered,
     NoBinary,
     NotTimed,
@@ -71,6 +72,9 @@ class KernelEvents:
                 return replace(kernel, warnings=event.warnings)
             case KernelLaunched():
                 return replace(kernel, evidence=event.evidence)
+            case LaunchesSeen():
+                resources = event.launches[0].applied_to(kernel.resources)
+                return replace(kernel, launches=event.launches, resources=resources)
             case KernelJudged():
                 judged = replace(kernel, check=event.check, parameters=event.parameters)
                 return replace(judged, not_run=event.not_run, skipped_launches=event.skipped_launches)

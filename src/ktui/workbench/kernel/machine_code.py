@@ -2,8 +2,11 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
+from ktui.languages.registry import find_language
+from ktui.model.binary import Listing, SourceLine
 from ktui.model.errors import KtuiError
 from ktui.model.kernel import Binary, Kernel
 from ktui.model.location import LOCAL, Location
@@ -47,30 +50,46 @@ def linked_listing(kernel: Kernel, title: str) -> Snapshot:
     return Snapshot(text, tuple(links))
 
 
-def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapshot:
-    """A link that goes through generated source is approximate."""
+def has_own_lines(kernel: Kernel) -> bool:
+    """Returns whether its binary's line table names the user's file, and not source generated from it."""
+    return bool(kernel.listings or find_language(kernel.language).suffixes)
+
+
+def kernel_listings(bench: Bench, host: str, kernel: Kernel, task: Task) -> list[Listing]:
+    """A program's binary holds its other kernels too, and they are left out."""
     from ktui.workbench.binary.files import open_bytes
     from ktui.workbench.binary.listings import disassemble
 
-    assert kernel.binary and kernel.source
+    assert kernel.binary
     location = Location(f"{kernel.name}{kernel.binary.suffix}", host or LOCAL)
     subject = open_bytes(location, kernel.binary.data).only(None, task)
+    functions = subject.code.kernels if subject.code else []
+    own = [function for function in functions if function.name in kernel.symbols]
+    listings = disassemble(bench, subject, own or functions, task)
+    if subject.code and has_own_lines(kernel):
+        return [subject.code.with_source_lines(listing, task) for listing in listings]
+    return list(listings)
+
+
+def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapshot:
+    """A link that goes through generated source is approximate."""
+    assert kernel.source
     python_lines = {link.row + 1: link for link in kernel.source.links}
+    is_direct = has_own_lines(kernel)
     rows: list[str] = []
     links: list[Link] = []
-    for listing in disassemble(bench, subject, subject.code.kernels if subject.code else (), task):
-        link, lines = None, listing.lines
-        if kernel.listings and subject.code and not lines:
-            lines = subject.code.line_table(task).of(listing.function)
+    for listing in kernel_listings(bench, host, kernel, task):
+        link = None
         for instruction in listing.instructions:
             if label := listing.labels.get(instruction.address):
                 rows.append(f"{label}:")
-            source = lines.get(instruction.address)
-            if source and kernel.listings:
-                link = _own_line(kernel, source.file, source.line, link)
+            source = listing.lines.get(instruction.address)
+            frames = listing.frames.get(instruction.address) or ([source] if source else [])
+            if frames and is_direct:
+                link = _own_line(kernel, frames, link)
             elif source and source.file.rpartition("/")[2].startswith(_GENERATED_FILES):
                 link = python_lines.get(source.line)
-            if link and kernel.listings:
+            if link and is_direct:
                 links.append(replace(_at_a_product(kernel, instruction.text, link), row=len(rows)))
             elif link:
                 links.append(replace(link, row=len(rows), exact=False))
@@ -78,10 +97,11 @@ def machine_code(bench: Bench, host: str, kernel: Kernel, task: Task) -> Snapsho
     return Snapshot("\n".join(rows), tuple(links))
 
 
-def _own_line(kernel: Kernel, file: str, line: int, last: Link | None) -> Link | None:
-    """For a binary whose line table names the script. A library's code goes with the line before it."""
-    if line and posixpath.basename(file) == posixpath.basename(kernel.file or ""):
-        return Link(0, line)
+def _own_line(kernel: Kernel, frames: Sequence[SourceLine], last: Link | None) -> Link | None:
+    """Returns the innermost line in the kernel's file. A library's code goes with the line before it."""
+    for frame in frames:
+        if frame.line and posixpath.basename(frame.file) == posixpath.basename(kernel.file or ""):
+            return Link(0, frame.line)
     return last and replace(last, exact=False)
 
 

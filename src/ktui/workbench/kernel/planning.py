@@ -57,7 +57,9 @@ def launch_limits(name: str) -> LaunchLimits:
 
 
 def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
-    forced = find_target(script.target) if script.target else _configured_target(bench)
+    if script.flags:
+        raise InputError(f"{script.label} is a script, and takes no compiler flags.")
+    forced = find_target(script.target) if script.target else configured_target(bench)
     staged = stage_script(bench, script, task)
     host, settings = staged.host, bench.config.run
     near = posixpath.dirname(staged.original(staged.path))
@@ -122,7 +124,7 @@ def _warm_runtime(bench: Bench, request: Request, interpreter: Interpreter, plac
     )
 
 
-def _configured_target(bench: Bench) -> Target | None:
+def configured_target(bench: Bench) -> Target | None:
     try:
         return find_target(bench.config.target) if bench.config.target else None
     except InputError as error:

@@ -6,6 +6,7 @@ from typing import Any
 from ktui.model.kernel import Build, FaultSearch, Kernel, Stage
 from ktui.workbench.kernel.cases import case_records
 from ktui.workbench.kernel.failures import failure_record
+from ktui.workbench.kernel.occupancy import occupancy_of
 from ktui.workbench.kernel.summary import memory_limits
 
 
@@ -17,6 +18,7 @@ def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
         "host": build.host,
         "device": build.device,
         "python": build.python,
+        "command": build.command or None,
         "versions": dict(build.versions),
         "kernels": [kernel_record(kernel, ran) for kernel in build.kernels],
         "tests": case_records(build),
@@ -47,12 +49,20 @@ def kernel_record(kernel: Kernel, ran: bool = False) -> dict[str, Any]:
         "evidence": kernel.evidence,
         "reused": kernel.reused,
         "resources": {**dataclasses.asdict(kernel.resources), "memory_limits": dict(memory_limits(kernel))},
+        "occupancy": _occupancy_record(kernel),
         "compiler": kernel.binary.compiler if kernel.binary else None,
         "no_binary": kernel.no_binary or None,
         "error": failure_record(kernel.error),
         "warnings": [dataclasses.asdict(warning) for warning in kernel.warnings],
     }
     return {**record, **(_run_fields(kernel) if ran else _compile_fields(kernel))}
+
+
+def _occupancy_record(kernel: Kernel) -> dict[str, Any] | None:
+    if (found := occupancy_of(kernel.target, kernel.resources)) is None:
+        return None
+    facts = {"fraction": found.fraction, "limited_by": found.limited_by, "threads": found.threads}
+    return {**facts, "is_upper_bound": not kernel.resources.threads}
 
 
 def _compile_fields(kernel: Kernel) -> dict[str, Any]:
@@ -77,6 +87,7 @@ def _run_fields(kernel: Kernel) -> dict[str, Any]:
     return {
         "median_ms": kernel.timing.median_ms if kernel.timing else None,
         "timing": dataclasses.asdict(kernel.timing) if kernel.timing else None,
+        "launches": [dataclasses.asdict(group) for group in kernel.launches],
         "check": dataclasses.asdict(kernel.check),
         "faults": [dataclasses.asdict(fault) for fault in kernel.faults],
         "suspected_faults": [dataclasses.asdict(fault) for fault in search.suspected],

@@ -3,19 +3,28 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 
+from ktui.languages.registry import find_language
 from ktui.model.fit import LaunchLimits
-from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Fault, Kernel, Timing
+from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Fault, Kernel, LaunchGroup, Timing
 from ktui.model.text import Span, bar, format_bytes, format_seconds, plural
 from ktui.vendors import known_target
 from ktui.workbench.kernel.failures import failure_line
+from ktui.workbench.kernel.occupancy import occupancy_of
 from ktui.workbench.kernel.shrinking import what_to_shrink
 
 _GAP: Span = ("  ", "")
+_SHAPES_SHOWN = 12
 _MARKS: Mapping[CheckStatus, Span] = {
     "pass": ("✓ matches", "good bold"),
     "partial": ("~ partial", "warning bold"),
     "fail": ("✗ mismatch", "error bold"),
     "unchecked": ("? unchecked", "warning"),
+}
+
+_PROGRAM_MARKS: Mapping[CheckStatus, Span] = {
+    **_MARKS,
+    "pass": ("✓ exit 0", "good bold"),
+    "fail": ("✗ failed", "error bold"),
 }
 
 
@@ -56,11 +65,13 @@ def fault_lines(kernel: Kernel) -> list[list[Span]]:
 
 
 def check_mark(check: Check) -> Span:
-    return _MARKS[check.status]
+    return (_PROGRAM_MARKS if check.basis == "exit-status" else _MARKS)[check.status]
 
 
 def check_detail(check: Check) -> Span:
     """What follows the mark: what was found, and what was not looked at."""
+    if check.basis == "exit-status":
+        return "; ".join((*check.left_out, check.reason)), "error" if check.status == "fail" else "muted"
     figures = [] if check.max_abs_error is None else [f"max error {check.max_abs_error:.2g}"]
     if check.status == "unchecked":
         return check.reason or "no check tests its output", "muted"
@@ -107,12 +118,13 @@ def verdict_line(kernel: Kernel, previous: Kernel | None = None) -> list[Span]:
 
 def timing_spans(timing: Timing, previous: Timing | None = None) -> list[Span]:
     seconds = timing.median_ms / 1e3
-    spans = [(format_seconds(seconds), "strong"), (f" ±{timing.spread_ms / timing.median_ms:.1%}", "muted")]
+    spread = f" ±{timing.spread_ms / timing.median_ms:.1%}" if timing.samples > 1 else " (one launch)"
+    spans = [(format_seconds(seconds), "strong"), (spread, "muted")]
     if timing.flops:
         spans += [_GAP, (f"{_figure(timing.flops / seconds / 1e12)} TFLOP/s", "")]
     elif timing.bytes_moved:
         spans += [_GAP, (f"{_figure(timing.bytes_moved / seconds / 1e9)} GB/s", "")]
-    if previous and timing.comparable(previous):
+    if previous and timing.comparable(previous) and min(timing.samples, previous.samples) > 1:
         change = timing.median_ms - previous.median_ms
         if abs(change) <= timing.spread_ms + previous.spread_ms:
             spans += [_GAP, ("same as last save", "muted")]
@@ -143,9 +155,41 @@ def resource_line(kernel: Kernel) -> list[Span]:
     if resources.spill_bytes is not None:
         spills = resources.spill_bytes
         spans += [(f"{format_bytes(spills)} spilled", "warning") if spills else ("no spills", ""), _GAP]
+    if resources.stack_bytes is not None:
+        stack = resources.stack_bytes
+        spans += [(f"{format_bytes(stack)} stack", "warning") if stack else ("no stack", ""), _GAP]
     if resources.threads:
         spans += [(plural(resources.threads, "thread"), ""), _GAP]
+    if find_language(kernel.language).suffixes and (occupancy := occupancy_text(kernel)):
+        spans += [(f"occupancy {occupancy}", ""), _GAP]
     return [*spans, ("compiled, reused" if kernel.reused else "compiled", "muted")]
+
+
+def occupancy_text(kernel: Kernel) -> str:
+    """Before a launch it is a bound: the block may be another size, and may add dynamic shared memory."""
+    resources = kernel.resources
+    if (estimate := occupancy_of(kernel.target, resources)) is None:
+        return ""
+    text = f"{estimate.fraction:.0%}" + (f" ({estimate.limited_by})" if estimate.fraction < 1 else "")
+    if resources.threads:
+        return text
+    return f"≤ {text} at {resources.max_threads} threads" if resources.max_threads else f"≤ {text}"
+
+
+def launch_lines(kernel: Kernel) -> list[str]:
+    """Returns a line for each shape with which a program launched it."""
+
+    def line(group: LaunchGroup) -> str:
+        grid, block = ("×".join(map(str, sizes)) for sizes in (group.grid, group.block))
+        median, least, most = (
+            format_seconds(ms / 1e3) for ms in (group.median_ms, group.min_ms, group.max_ms)
+        )
+        times = f"median {median}, from {least} to {most}" if group.count > 1 else median
+        return f"{plural(group.count, 'launch', 'launches')} of grid {grid}, block {block}: {times}"
+
+    more = len(kernel.launches) - _SHAPES_SHOWN
+    rest = [f"and {plural(more, 'other shape')}, which --json lists"] if more > 0 else []
+    return [*map(line, kernel.launches[:_SHAPES_SHOWN]), *rest]
 
 
 def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = ()) -> list[list[Span]]:

@@ -4,12 +4,13 @@ import functools
 import posixpath
 from typing import Any
 
+from ktui.languages.features.programs import Programs
 from ktui.languages.features.scripts import Scripts
-from ktui.languages.registry import language_features
+from ktui.languages.registry import language_feature, language_features, program_languages
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
 from ktui.model.probe import Probe
-from ktui.model.project import ListedKernel, Project
+from ktui.model.project import ListedKernel, Project, SourceMarks
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.kinds import binary, probe, recognised_kind, trace
@@ -29,9 +30,13 @@ def list_project(bench: Bench, folder: Location, task: Task | None = None) -> Pr
     if not probe(bench, folder, limit=0, task=task).is_folder:
         raise InputError(f"{folder} is not a folder.", "Name the folder of a project.")
     marks = [found for scripts in language_features(Scripts) if (found := scripts.kernel_marks())]
+    sources = [
+        SourceMarks(one.name, one.suffixes, language_feature(one.name, Programs).kernel_pattern)
+        for one in program_languages()
+    ]
     if folder.host == LOCAL:
-        return listing.list_project(folder.path, marks)
-    return bench.host(folder.host).call(listing.list_there(folder.path, marks), task=task)
+        return listing.list_project(folder.path, marks, sources)
+    return bench.host(folder.host).call(listing.list_there(folder.path, marks, sources), task=task)
 
 
 def find_starters(bench: Bench, host: str, project: Project, task: Task | None = None) -> Project:

@@ -38,7 +38,10 @@ def build_part(build: Build) -> Part:
     script, kernels = build.script, build.kernels
     bare = Script(Location(script.location.path), args=script.args, target=script.target, entry=script.entry)
     kept = replace(
-        build, script=replace(bare, overrides=script.overrides), diverted_files={}, spared_files=()
+        build,
+        script=replace(bare, overrides=script.overrides, flags=script.flags),
+        diverted_files={},
+        spared_files=(),
     )
     evidence = dict.fromkeys(kernel.evidence for kernel in kernels if build.stage == "ran")
     holds = (

@@ -6,8 +6,7 @@ from ktui.model.kernel import Check, OutputCheck
 from ktui.model.sweep_events import ConfigBuilt, Ran
 from ktui.model.text import plural
 from ktui.model.tuning import Trial
-from ktui.vendors import find_vendor, known_target
-from ktui.vendors.features.occupancy import Occupancy
+from ktui.workbench.kernel.occupancy import residency
 
 BUILD_SECONDS = 300.0
 AGREES_WITH_BASELINE = "It agrees with the baseline, which has no check that a sweep can repeat."
@@ -36,9 +35,11 @@ def after_build(trial: Trial, target: str, report: ConfigBuilt) -> Trial:
     return replace(trial, status="compiled")
 
 
-def after_run(trial: Trial, ran: Ran, has_reference: bool) -> Trial:
+def after_run(trial: Trial, ran: Ran, has_reference: bool, target: str) -> Trial:
     if ran.not_run:
         return replace(trial, status="compiled", evidence="compiled", cause=ran.not_run)
+    if ran.verdict:
+        return _after_program(trial, ran, ran.verdict, target)
     if ran.check is None:
         return replace(trial, status="crash", cause=_headline(ran.fault))
     found = ran.check
@@ -72,19 +73,25 @@ def after_run(trial: Trial, ran: Ran, has_reference: bool) -> Trial:
     return replace(trial, status="ok", check=check, timing=ran.timing)
 
 
+def _after_program(trial: Trial, ran: Ran, verdict: Check, target: str) -> Trial:
+    if ran.launches:
+        resources = ran.launches[0].applied_to(trial.resources)
+        trial = _with_occupancy(replace(trial, resources=resources), target)
+    if verdict.status == "fail":
+        cause = f"{verdict.reason[0].upper()}{verdict.reason[1:]}."
+        return replace(trial, status="wrong", check=verdict, cause=cause)
+    return replace(trial, status="ok", check=verdict, timing=ran.timing)
+
+
 def _with_occupancy(trial: Trial, target: str) -> Trial:
-    resources = trial.resources
-    known = known_target(target)
-    vendor = find_vendor(known.vendor) if known else None
-    if vendor and vendor.has(Occupancy) and resources.threads:
-        estimate = vendor.feature(Occupancy).estimate
-        residency = estimate(target, resources.threads, resources.registers or 1, resources.shared_bytes or 0)
-        if residency and resources.registers is None and residency.blocks:
-            # Without a compiler the registers are unknown, and may allow fewer blocks.
-            return replace(trial, occupancy_limit=f"at most {residency.fraction:.0%}")
-        if residency:
-            return replace(trial, occupancy=residency.fraction, occupancy_limit=residency.limited_by)
-    return trial
+    used = trial.resources
+    found = used.threads and residency(target, used.threads, used.registers or 1, used.shared_bytes or 0)
+    if not found:
+        return trial
+    if used.registers is None and found.blocks:
+        # Without a compiler the registers are unknown, and may allow fewer blocks.
+        return replace(trial, occupancy_limit=f"at most {found.fraction:.0%}")
+    return replace(trial, occupancy=found.fraction, occupancy_limit=found.limited_by)
 
 
 def _headline(message: str) -> str:

@@ -175,7 +175,10 @@ class Runner:
             self._revive()
             try:
                 trial = after_run(
-                    trial, self._run(board.order(self.host, number)), self.baseline.has_reference
+                    trial,
+                    self._run(board.order(self.host, number)),
+                    self.baseline.has_reference,
+                    self.baseline.kernel.target,
                 )
             except JobTimeoutError as error:
                 trial = replace(trial, status="timeout", cause=f"It did not finish. {error.cause}")

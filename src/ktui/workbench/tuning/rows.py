@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.kernel import Kernel
+from ktui.model.kernel_names import bare_name
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
@@ -34,7 +35,7 @@ def build_trial(bench: Bench, script: Script, sweep: Sweep, trial: Trial, task: 
     """With its passes."""
     task.report(f"Building {format_config(trial.config)}")
     build = build_script(bench, script_for(script, sweep, trial), task=task, binaries=False)
-    named = [kernel for kernel in build.kernels if kernel.name == sweep.study.kernel]
+    named = [kernel for kernel in build.kernels if bare_name(kernel.name) == bare_name(sweep.study.kernel)]
     if not named:
         raise SubjectError(build.error.message if build.error else "The script no longer builds this kernel.")
     return next((kernel for kernel in named if canonical(kernel.arguments) == trial.key), named[0])

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ktui.model.errors import InputError
 from ktui.model.kernel import Kernel
+from ktui.model.kernel_names import bare_name
 from ktui.model.tuning import Config, Trial, canonical
 from ktui.workbench.kernel.assignments import parse_value, split_setting
 
@@ -55,7 +56,8 @@ def choose_kernel(
     """The first kernel that has the swept arguments, or else its own tuning space."""
     if not kernels:
         raise InputError("The script builds no kernel.", "Name one with --call 'matmul(1024, 1024, 1024)'.")
-    offered = [kernel for kernel in kernels if name in (None, kernel.name) and index in (None, kernel.index)]
+    named = [kernel for kernel in kernels if name in (None, kernel.name, bare_name(kernel.name))]
+    offered = [kernel for kernel in named if index in (None, kernel.index)]
     if not offered:
         built = ", ".join(f"{kernel.index}: {kernel.name}" for kernel in kernels)
         raise InputError("The script builds no such kernel.", f"It builds {built}.")

@@ -149,6 +149,10 @@ def _notes(baseline: Baseline | None) -> tuple[str, ...]:
         return (f"Nothing was run. {baseline.not_run}",)
     check = baseline.kernel.check
     wrong = check.status == "fail"
+    if check.basis == "exit-status":
+        doubt = f"The baseline is {'wrong' if wrong else 'unchecked'}: {check.reason}."
+        judged = "Each config is judged by the program's exit status alone."
+        return (judged,) if check.status == "pass" else (judged, doubt)
     stands_in = any(output.status == "fail" and output.name in baseline.scratch for output in check.outputs)
     if stands_in or (wrong and not baseline.has_reference):
         cause = "The baseline fails the script's check, and a sweep cannot repeat that check."

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import time
 import zlib
+from collections.abc import Iterator
 
 _ABANDONED_SECONDS = 60
 
@@ -39,3 +40,23 @@ class Scratch:
 
     def remove(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def own_temporary_folder(scratch: str) -> Iterator[None]:
+    """Compilers leave their temporary files behind. A run that is killed leaves its folder to the next."""
+    root = os.path.join(scratch, "tmp")
+    os.makedirs(root, exist_ok=True)
+    for name in os.listdir(root):
+        with contextlib.suppress(ValueError, PermissionError):
+            try:
+                os.kill(int(name), 0)
+            except ProcessLookupError:
+                shutil.rmtree(os.path.join(root, name), ignore_errors=True)
+    folder = os.path.join(root, str(os.getpid()))
+    os.makedirs(folder, exist_ok=True)
+    os.environ["TMPDIR"] = tempfile.tempdir = folder
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

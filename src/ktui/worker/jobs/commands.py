@@ -1,16 +1,19 @@
 """Runs programs on the host, and records each in the command log."""
 
 import contextlib
+import math
 import os
 import selectors
 import subprocess
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import IO
 
 from ktui.model.tools import Completed
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
+from ktui.worker.core.processes import kill_tree
 
 OUTPUT_LIMIT = 384 * 2**20
 _DAEMON_GRACE_SECONDS = 0.2
@@ -25,8 +28,12 @@ def run_logged(
     stdin: bytes = b"",
     stream: bool = False,
     quiet: bool = False,
+    seconds: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """With `stream`, output goes to the job's own instead. `quiet` keeps a poll out of the log."""
+    """With `stream`, output goes to the job's own instead. `quiet` keeps a poll out of the log.
+
+    After `seconds`, a program whose output is captured is killed, which raises `TimeoutError`.
+    """
     capture = None if stream else subprocess.PIPE
     folder = os.path.expanduser(cwd) if cwd else None
     log_ending = None if quiet else context.log_command(argv)
@@ -45,7 +52,7 @@ def run_logged(
         raise JobError("unavailable", f"Cannot run {argv[0]}: {error.strerror}.") from error
     if process.stdin:
         threading.Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
-    stdout, stderr = _collect(process, argv[0])
+    stdout, stderr = _collect(process, argv[0], time.monotonic() + (seconds or math.inf))
     status = process.wait()
     if log_ending:
         log_ending(status)
@@ -71,7 +78,7 @@ def _feed(pipe: IO[bytes], data: bytes) -> None:
         pipe.write(data)
 
 
-def _collect(process: "subprocess.Popen[bytes]", name: str) -> tuple[bytes, bytes]:
+def _collect(process: "subprocess.Popen[bytes]", name: str, deadline: float) -> tuple[bytes, bytes]:
     """Unlike `communicate`, this has a limit, and does not wait for a daemon that holds the pipes open."""
     if not (process.stdout and process.stderr):
         return b"", b""
@@ -84,6 +91,9 @@ def _collect(process: "subprocess.Popen[bytes]", name: str) -> tuple[bytes, byte
             ready = selector.select(_DAEMON_GRACE_SECONDS)
             if ended and not ready:
                 break
+            if time.monotonic() > deadline:
+                kill_tree(process.pid)
+                raise TimeoutError
             for key, _ in ready:
                 if data := os.read(key.fd, 2**16):
                     key.data.extend(data)

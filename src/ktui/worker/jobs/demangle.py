@@ -14,6 +14,10 @@ _STAND_INS = (("DF16b", "Dd", "decimal64", "std::bfloat16_t"), ("DF16_", "De", "
 
 @job
 def demangle(context: JobContext, names: list[str]) -> list[str]:
+    return demangled(names)
+
+
+def demangled(names: list[str]) -> list[str]:
     """A name that cannot be demangled comes back as it is."""
     function = _demangler()
     if function is None:
@@ -22,6 +26,8 @@ def demangle(context: JobContext, names: list[str]) -> list[str]:
     free.argtypes = [ctypes.c_void_p]
 
     def readable(symbol: str) -> str:
+        if not symbol.startswith("_Z"):
+            return ""  # It would take a C name such as `f` for a type.
         pointer = function(symbol.encode(errors="replace"), None, None, None)
         text = ctypes.string_at(pointer)[: 2 * LONGEST_NAME].decode(errors="replace") if pointer else ""
         free(pointer)

@@ -4,23 +4,25 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from ktui.model.project import KernelMarks, ListedKernel, Project
+from ktui.model.project import KernelMarks, ListedKernel, Project, SourceMarks
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 from ktui.worker.jobs import files, project_files
+from ktui.worker.jobs.program_listing import kernels_of_programs
 
 _MODULE_BYTES = 2**20
 _LONG_STRING = re.compile(r'"""(?s:.*?)"""|' r"'''(?s:.*?)'''|#.*")
 _DEFINITION = re.compile(r"^([ \t]*)def[ \t]+(\w+)", re.MULTILINE)
 
 
-def list_project(folder: str, marks: Sequence[KernelMarks]) -> Project:
+def list_project(folder: str, marks: Sequence[KernelMarks], sources: Sequence[SourceMarks] = ()) -> Project:
     folder = os.path.abspath(os.path.expanduser(folder))
     # Traces and binaries are mostly ignored by git, and are listed all the same.
     present = project_files.plain_files(folder)
     own = project_files.versioned_files(folder) or present
     modules = sorted(name for name in own if name.endswith(".py"))[: project_files.FILE_LIMIT]
     kernels = [kernel for name in modules for kernel in _kernels_of(folder, name, marks)]
+    kernels += kernels_of_programs(folder, own, sources)
     return Project(folder, tuple(present), tuple(modules), tuple(kernels))
 
 
@@ -73,5 +75,7 @@ def _end_of(text: str, function: re.Match[str]) -> int:
 
 
 @job
-def list_there(context: JobContext, folder: str, marks: list[KernelMarks]) -> Project:
-    return list_project(folder, marks)
+def list_there(
+    context: JobContext, folder: str, marks: list[KernelMarks], sources: list[SourceMarks]
+) -> Project:
+    return list_project(folder, marks, sources)

@@ -41,10 +41,14 @@ class _Module:
 
 def with_starters(project: Project) -> Project:
     graph = _Graph(project)
-    kernels = tuple(replace(kernel, starters=graph.starters_of(kernel)) for kernel in project.kernels)
+    kernels = tuple(
+        replace(kernel, starters=graph.starters_of(kernel)) if kernel.file.endswith(".py") else kernel
+        for kernel in project.kernels
+    )
     useful = {starter for kernel in kernels for starter in kernel.starters}
     starters = tuple(one for one in graph.starters.values() if one.test or one in useful)
-    return replace(project, kernels=kernels, starters=starters)
+    programs = dict.fromkeys(one for kernel in project.kernels for one in kernel.starters)
+    return replace(project, kernels=kernels, starters=(*starters, *programs))
 
 
 class _Graph:

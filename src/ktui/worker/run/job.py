@@ -17,6 +17,7 @@ from ktui.model.wire import Event
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
 from ktui.worker.core.records import resolve, restore
+from ktui.worker.core.scratch import own_temporary_folder
 from ktui.worker.run.script import EnvironmentChanged
 
 if TYPE_CHECKING:
@@ -107,7 +108,6 @@ def run_script(context: JobContext, request: Request) -> dict[str, str] | None:
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     from ktui.worker.run.driver import drive
-    from ktui.worker.run.protection.guard import own_temporary_folder
 
     try:
         with own_temporary_folder(request.scratch):

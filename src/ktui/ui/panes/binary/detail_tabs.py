@@ -1,22 +1,25 @@
-"""The eight tabs. Each is filled when it is first shown for an object or a kernel."""
+"""The tabs. Each is filled when it is first shown for an object or a kernel."""
 
 from ktui.formats.elf.views import section_table, segment_table, symbol_table
 from ktui.model.binary import Function, Row, Table
 from ktui.model.task import Task
 from ktui.ui.panes.binary.parts import Extent, MetadataLines, NoteLines, PartLines, TreeLines, table_columns
 from ktui.ui.shell.services import PaneServices
+from ktui.ui.widgets import highlight
 from ktui.ui.widgets.line_view import LineView
+from ktui.ui.widgets.lines import TextLines
 from ktui.ui.widgets.live_values import LiveValues
 from ktui.ui.widgets.table import Column, TableView
 from ktui.ui.widgets.tabs import Tabs
 from ktui.workbench.binary.details import header_fields
 from ktui.workbench.binary.listings import split_name
 from ktui.workbench.binary.opened import Opened
+from ktui.workbench.binary.texts import carried_text
 from ktui.workbench.demangling import readable_names
 
 CODE, DESCRIPTOR, METADATA, HEADER = "Disassembly", "Descriptor", "Metadata", "Header"
 SEGMENTS, SECTIONS, SYMBOLS = "Segments", "Sections", "Symbols"
-REGISTERS = "Registers"
+REGISTERS, PTX = "Registers", "PTX"
 
 
 class DetailTabs(Tabs):
@@ -27,6 +30,8 @@ class DetailTabs(Tabs):
         }
         self.registers = LiveValues()
         super().__init__({**self._lists, **self._tables, REGISTERS: self.registers})
+        self._usual_titles = list(self.titles)
+        self._lists[PTX] = LineView()
         self.code = self._lists[CODE]
         """Its owner fills this one, and `registers`."""
         self._pane = pane
@@ -57,6 +62,9 @@ class DetailTabs(Tabs):
     def set_subject(self, opened: Opened, function: Function | None) -> None:
         if opened is not self._opened:
             self._filled.clear()
+            titles = [*self._usual_titles, *([PTX] if opened.subject.file.texts else [])]
+            if titles != self.titles:
+                self.offer(titles, {PTX: self._lists[PTX]})
         elif function != self._function:
             self._filled -= {DESCRIPTOR, METADATA}
         self._opened, self._function = opened, function
@@ -84,7 +92,9 @@ class DetailTabs(Tabs):
             return
         self._filled.add(title)
         code = opened.subject.code
-        if title in self._lists:
+        if title == PTX:
+            self._read_text(opened)
+        elif title in self._lists:
             self._lists[title].show(self._lines(title, opened), keep_position=title != HEADER)
         elif code is None:
             self._show_table(title, Table((), ()))
@@ -107,6 +117,17 @@ class DetailTabs(Tabs):
             )
         else:
             self._show_table(title, segment_table(code.elf) if title == SEGMENTS else section_table(code.elf))
+
+    def _read_text(self, opened: Opened) -> None:
+        view = self._lists[PTX]
+        view.show(NoteLines("Reading…"))
+        self._pane.work(
+            "Reading PTX",
+            lambda task: TextLines(carried_text(opened.subject.file, task), highlight.assembly),
+            lambda lines: view.show(lines) if opened is self._opened else None,
+            failed=lambda error: view.show(NoteLines(error.cause)),
+            group="text",
+        )
 
     def _lines(self, title: str, opened: Opened) -> PartLines:
         code, function = opened.subject.code, self._function

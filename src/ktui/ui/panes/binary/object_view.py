@@ -94,7 +94,9 @@ class ObjectView(Vertical):
         self._choose(
             function, function.address + offset if function and function.name == name and offset else None
         )
-        if function is None and (opened.subject.code or opened.subject.bundles):
+        if opened.subject.file.texts and len(opened.subject.file.members) == 1:
+            self.tabs.show(tabs.PTX)
+        elif function is None and (opened.subject.code or opened.subject.bundles):
             self.tabs.show(tabs.HEADER)
 
     def follow(self, place: Place) -> None:
@@ -290,11 +292,11 @@ class ObjectView(Vertical):
 
     @property
     def _layout_now(self) -> str:
-        if self.opened and not (self.opened.subject.code or self.opened.subject.bundles):
+        if self.opened and not (self.opened.subject.code or self.opened.subject.file.container):
             return "hex"
-        return self._chosen_layout or (
-            "both" if self._width - _TAB_COLUMNS >= self.hex.width_for(4) else "tabs"
-        )
+        is_text = self.opened and not (self.opened.subject.code or self.opened.subject.bundles)
+        has_room = self._width - _TAB_COLUMNS >= self.hex.width_for(4)
+        return self._chosen_layout or ("both" if has_room and not is_text else "tabs")
 
     @property
     def _width(self) -> int:

@@ -6,12 +6,14 @@ import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
+from ktui.languages.registry import is_program
 from ktui.model.debug import DebugRequest
 from ktui.model.errors import InputError
 from ktui.ui.dialogs.questions import Field, fill_in
 from ktui.ui.shell.services import PaneServices
 from ktui.workbench.debug.session import debugger_names
 from ktui.workbench.debug.store import Remembered
+from ktui.workbench.kernel.assignments import split_words
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*=")
 _PROCESS_ID = re.compile(r"[1-9][0-9]{0,9}")
@@ -22,7 +24,9 @@ def ask(
 ) -> None:
     """`chosen` gets the request, and the program as it was typed."""
     host, settings, script = pane.workspace.host.value, pane.bench.config.debug, pane.workspace.script.value
-    offered = shlex.join([*script.entry.command(script.location.path), *script.args]) if script else ""
+    offered = ""
+    if script and not is_program(script.location.path):
+        offered = shlex.join([*script.entry.command(script.location.path), *script.args])
     fields = [
         Field("Process id") if attach else Field("Program", last.program or offered, "./app --size 1024"),
         Field("Break at", "; ".join(last.breakpoints), "my_kernel; file.hip:12 (empty: the first kernel)"),
@@ -54,7 +58,7 @@ def ask(
 
 def _request(values: list[str], attach: bool, host: str) -> DebugRequest:
     subject, breakpoints, folder, debugger, args, commands = values
-    words = [] if attach else _words(subject)
+    words = [] if attach else list(split_words(subject))
     variables = list(itertools.takewhile(_VARIABLE.match, words))
     if attach and not _PROCESS_ID.fullmatch(subject):
         raise InputError("A process id is a number.")
@@ -68,16 +72,9 @@ def _request(values: list[str], attach: bool, host: str) -> DebugRequest:
         breakpoints=_items(breakpoints),
         folder=folder or None,
         env={name: value for name, _, value in (word.partition("=") for word in variables)},
-        args=tuple(_words(args)),
+        args=split_words(args),
         startup_commands=_items(commands),
     )
-
-
-def _words(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise InputError(f"Cannot read {text!r}: {error}.") from error
 
 
 def _items(text: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from textual.widget import Widget
 
+from ktui.languages.registry import is_program
 from ktui.model.debug import FORMATS, DebugRequest, DebugState, Motion, Watch, Wave
 from ktui.model.errors import KtuiError
 from ktui.model.location import Place
@@ -35,6 +36,7 @@ class DebugPane(Pane):
         self._stepping = Stepping(self, self._show_stepping, self._show_idle)
         self._stepping.display = False
         self._remembered = store.Remembered()
+        self._remembers_breakpoints = True
         self._output: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._new_watch: str | None = None
 
@@ -64,6 +66,21 @@ class DebugPane(Pane):
 
     def action_options(self) -> None:
         launching.ask(self, self._remembered, False, self._launch)
+
+    def action_program(self) -> None:
+        from ktui.workbench.debug.programs import debug_request
+
+        script, kernel = self.workspace.script.value, self.workspace.kernel.value
+        if script is None or not is_program(script.location.path):
+            raise KtuiError(
+                "The Kernel pane has no .cu or .hip file.",
+                f"{self.key('run')} starts any other program.",
+            )
+        self.work(
+            "Building for the debugger",
+            lambda task: debug_request(self.bench, script, kernel, task),
+            lambda request: self._launch(request, script.label, is_remembered=False),
+        )
 
     def action_simulate(self) -> None:
         if self.session:
@@ -238,7 +255,7 @@ class DebugPane(Pane):
         with contextlib.suppress(KtuiError):
             store.remember(**changes)
 
-    def _launch(self, request: DebugRequest, program: str) -> None:
+    def _launch(self, request: DebugRequest, program: str, is_remembered: bool = True) -> None:
         def connect(task: Task) -> DebugSession:
             orders.symbols.follow(self.workspace.assembly.value, task)
             kernels = orders.symbols.kernels
@@ -266,7 +283,9 @@ class DebugPane(Pane):
         self._end()
         orders = self._orders = self._new_orders()
         choices = {"folder": request.folder or "", "debugger": request.debugger or ""}
-        self._remember(program=program, breakpoints=request.breakpoints, **choices)
+        self._remembers_breakpoints = is_remembered
+        if is_remembered:
+            self._remember(program=program, breakpoints=request.breakpoints, **choices)
         self.work("Starting the debugger", connect, connected, failed=failed)
 
     def _end(self) -> None:
@@ -307,7 +326,7 @@ class DebugPane(Pane):
                 self.work("Running", lambda task: session.wait(task), lambda _: None, group="running")
             return
         self.views.show_code(state, source, moved)
-        if state.status == "stopped":
+        if state.status == "stopped" and self._remembers_breakpoints:
             kept = (point.location for point in state.breakpoints if point.is_lasting)
             if (breakpoints := tuple(kept)) != self._remembered.breakpoints:
                 self._remember(breakpoints=breakpoints)

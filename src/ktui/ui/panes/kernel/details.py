@@ -8,7 +8,7 @@ from ktui.model.text import Span, format_seconds, plain_text
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.kernel import cases
-from ktui.workbench.kernel.summary import fault_lines, warning_lines
+from ktui.workbench.kernel.summary import fault_lines, launch_lines, warning_lines
 
 _MARKS = {
     "pass": ("✓ pass", "good"),
@@ -55,20 +55,23 @@ def case_columns(build: Build) -> list[Column[Case]]:
 
 def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) -> WrappedLines:
     versions = ", ".join(f"{name} {version}" for name, version in build.versions.items())
-    paragraphs: list[Span] = [(" · ".join(filter(None, (build.host, build.python, versions))), "muted")]
+    paragraphs: list[Span] = [
+        (" · ".join(filter(None, (build.host, build.python, build.command, versions))), "muted")
+    ]
     for kernel in build.kernels:
         if timing := kernel.timing:
             how = f"median of {timing.samples}, {timing.method}"
             paragraphs.append(
                 (f"{kernel.name}: timed on {timing.device} with {timing.inputs}; {how}", "muted")
             )
+        paragraphs += [(f"  {line}", "") for line in launch_lines(kernel)]
     paragraphs += [(remark, "warning") for remark in remarks]
     for kernel in build.kernels:
         paragraphs += [(plain_text(line), line[-1][1]) for line in fault_lines(kernel)]
         paragraphs += [(plain_text(line), "warning") for line in warning_lines(kernel)]
     if failure:
         paragraphs += [("\nFailure", "heading"), (failure.detail.rstrip() or failure.message, "")]
-    paragraphs.append(("\nWhat the script printed", "heading"))
+    paragraphs.append((f"\nWhat the {'program' if build.command else 'script'} printed", "heading"))
     if build.stubbed and build.output.strip():
         paragraphs.append(
             ("Launches and timers were stubbed: a check or a time below means nothing.", "warning")

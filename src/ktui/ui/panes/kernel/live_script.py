@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ktui.languages.registry import is_program
 from ktui.model.errors import KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.project import ListedKernel
@@ -42,6 +43,8 @@ class LiveScript:
         """The newest that got as far as the chosen kernel."""
         self.previous: Build | None = None
         """The last one in which the chosen kernel compiled, before `latest`."""
+        self.last_save: Build | None = None
+        """The last one that compiled from other sources or options than `shown`."""
         self.problem: KtuiError | None = None
         """Why the newest build could not start."""
         self.chosen: tuple[int, str] = (0, "")
@@ -51,6 +54,10 @@ class LiveScript:
         """Whether the tests that use this module have been offered, which is done once."""
         self.all_tests: Entry | None = None
         """What was asked for, while only its failed tests are being run."""
+
+    @property
+    def is_program(self) -> bool:
+        return is_program(self.script.location.path)
 
     @property
     def runs_on_save(self) -> bool:
@@ -171,6 +178,8 @@ class LiveScript:
         if kernel and (kernel.source or kernel.error):
             if script_ended or self.shown is None or (kernel.index, kernel.name) == self.chosen:
                 self.shown = build
+                if self.previous and script_ended and _inputs_of(self.previous) != _inputs_of(build):
+                    self.last_save = self.previous
             if script_ended or not self.chosen[1]:
                 self.chosen = (kernel.index, kernel.name)
         self._changed()
@@ -178,3 +187,10 @@ class LiveScript:
     def _fail(self, error: KtuiError) -> None:
         self.problem = error
         self._changed()
+
+
+def _inputs_of(build: Build) -> object:
+    """A run may read more files than a compile does, so the others count only by their effect on the code."""
+    files = {build.script.location.path, *(kernel.file for kernel in build.kernels)}
+    code = [kernel.source and kernel.source.text for kernel in build.kernels]
+    return build.script, {path: text for path, text in build.sources.items() if path in files}, code

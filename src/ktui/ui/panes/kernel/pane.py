@@ -17,6 +17,7 @@ from ktui.model.subject import Case, Entry
 from ktui.model.text import Span
 from ktui.ui.actions import TABLE
 from ktui.ui.panes.kernel import choosing
+from ktui.ui.panes.kernel.comparing import COMPARE, Comparing
 from ktui.ui.panes.kernel.dataflow import Dataflow
 from ktui.ui.panes.kernel.details import KERNEL_COLUMNS, case_columns
 from ktui.ui.panes.kernel.live_script import LiveScript
@@ -53,6 +54,7 @@ class KernelPane(Pane):
         self._status = SpanText(id="status")
         self._views: BuildViews | None = None
         self._layout_tab: LayoutTab | None = None
+        self.comparing = Comparing(self)
 
     def compose_body(self) -> Iterable[Widget]:
         yield from (self._tabs, self._status)
@@ -141,6 +143,8 @@ class KernelPane(Pane):
     def action_accesses(self) -> None:
         live = self._require()
         live.require_file()
+        if live.is_program:
+            raise KtuiError("A program is not simulated.", f"{self.key('profile')} measures its accesses.")
         live.shows_accesses = not live.shows_accesses
         live.rebuild()
 
@@ -238,6 +242,24 @@ class KernelPane(Pane):
     def action_why(self) -> None:
         self._hand_over("tune", "why")
 
+    def action_sanitize(self) -> None:
+        self._hand_over("tune", "sanitize")
+
+    def action_debug(self) -> None:
+        self._hand_over("debug", "program" if self._require().is_program else "simulate")
+
+    def action_pin(self) -> None:
+        self.comparing.pin(self._require())
+
+    def action_diff(self) -> None:
+        def show() -> None:
+            self._draw()
+            self._tabs.show(COMPARE)
+
+        twins = [pane for pane in frame_of(self.app).slots.named(self.scope) if isinstance(pane, KernelPane)]
+        others = [pane.live for pane in twins if pane.live and pane is not self]
+        self.comparing.ask(self._require(), others, show)
+
     def on_tabs_changed(self) -> None:
         self._draw()
         self._go_to_line(self._source.line)
@@ -284,6 +306,7 @@ class KernelPane(Pane):
         if self.live:
             self.live.stop()
         self.location = script.location
+        self.comparing.stop()
         self.live = LiveScript(self, script, self._draw)
         self.show_body()
         return self.live
@@ -332,6 +355,8 @@ class KernelPane(Pane):
         )
         if live.latest or live.shown or not live.building:
             self._draw_build(live)
+        elif live.is_program:
+            self._status.show([("Compiling…", "muted")])
         else:
             self._status.show([(f"Starting {language_titles()}…", "muted")])
         twins = frame_of(self.app).slots.named(self.scope)
@@ -352,7 +377,10 @@ class KernelPane(Pane):
         listings = list(kernel.binary.listings) if kernel and kernel.binary else []
         lowered = live.kernel if live.kernel and live.kernel.source else live.kernel_in(live.previous)
         stages = list(stages_of(lowered)) if lowered else []
-        titles = [SOURCE, *(stages or _MADE[:2]), *listings, *_MADE[2:], KERNELS]
+        generated = stages if stages or live.is_program else _MADE[:2]
+        titles = [SOURCE, *generated, *listings, *_MADE[2:], KERNELS]
+        if self.comparing.is_on:
+            titles.insert(-2, COMPARE)
         tested = next((build for build in (live.latest, live.shown) if build and build.cases), None)
         if tested:
             titles.insert(1, TESTS)
@@ -370,6 +398,8 @@ class KernelPane(Pane):
             self._tests.set_items(tested.cases, columns=case_columns(tested))
         elif self._tabs.active == LAYOUT:
             self._draw_layout()
+        elif self._tabs.active == COMPARE:
+            self.comparing.fill(self._active_view(), live)
         elif self._tabs.active != SOURCE:
             self._views.fill(self._tabs.active, self._active_view(), live)
 

@@ -47,6 +47,8 @@ class ScriptView(Vertical):
         failure = latest and (latest.error or next((k.error for k in latest.kernels if k.error), None))
         built = live.shown.sources if live.shown else {}
         path = kernel.file if kernel and kernel.file and kernel.file in built else live.script.location.path
+        if live.is_program and latest and failure and failure.file in latest.sources:
+            path = failure.file or path
         if latest and path in latest.sources:
             self._load(path, latest.sources[path])
         elif not self._pane.background.running("read") and latest is None:
@@ -59,9 +61,14 @@ class ScriptView(Vertical):
         self._legend.show([("Beside the lines: " + " · ".join(marks.meaning for marks in columns), "muted")])
         self._legend.display = bool(columns)
         own_failure = failure if failure and failure.file == self.path else None
-        self.view.show(
-            ScriptLines(self.text, kernel if current else None, own_failure, notes), keep_position=True
-        )
+        language = "cpp" if live.is_program else "python"
+        marked = kernel if current and kernel and kernel.file in (None, self.path) else None
+        self.view.show(ScriptLines(self.text, marked, own_failure, notes, language), keep_position=True)
+        if live.is_program and own_failure and own_failure.line:
+            if self._visited != (error := (self.path, own_failure.line, own_failure.message)):
+                self.view.go_to(own_failure.line - 1)
+            self._visited = error
+            return
         if kernel and kernel.line and current and self._visited != (visit := (self.path, kernel.name)):
             if self._visited or self.view.cursor == 0:
                 self.view.top = max(0, kernel.line - 3)

@@ -16,13 +16,14 @@ class ScriptLines(TextLines):
         kernel: Kernel | None = None,
         failure: Failure | None = None,
         notes: Iterable[Mapping[int, Span]] = (),
+        language: str = "python",
     ) -> None:
         """`kernel`, `failure` and `notes` are given only if their lines are those of `text`."""
-        super().__init__(text, highlight.python)
+        super().__init__(text, highlight.for_language(language))
         self._paths = _hardware_paths(kernel) if kernel else {}
         self._warned = {warning.line for warning in kernel.warnings} if kernel else set()
         self._faults = {line: fault.id for fault in kernel.faults for line in fault.lines} if kernel else {}
-        self._failed_line = failure.line if failure else None
+        self._failed_lines = {failure.line, *failure.other_lines} if failure else set()
         self._notes = [
             (column, max(span_width([note]) for note in column.values())) for column in notes if column
         ]
@@ -34,7 +35,7 @@ class ScriptLines(TextLines):
         return spans
 
     def margin(self, row: int) -> Sequence[Span]:
-        if row + 1 == self._failed_line:
+        if row + 1 in self._failed_lines:
             return [(" ✗", "error bold")]
         path = self._paths.get(row + 1, ())
         if fault := self._faults.get(row + 1):
@@ -42,7 +43,7 @@ class ScriptLines(TextLines):
         return [*path, (" ! warning", "warning bold")] if row + 1 in self._warned else path
 
     def row_role(self, row: int) -> str:
-        return "removed" if row + 1 == self._failed_line or row + 1 in self._faults else ""
+        return "removed" if row + 1 in self._failed_lines or row + 1 in self._faults else ""
 
 
 def _hardware_paths(kernel: Kernel) -> dict[int, list[Span]]:

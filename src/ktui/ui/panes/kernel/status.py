@@ -38,7 +38,7 @@ def status_lines(live: LiveScript, key: Callable[[str], str]) -> list[list[Span]
         ):
             lines.append([(key("kernel.layout"), "key"), (" draws both layouts.", "muted")])
     elif latest and not (latest.kernels or latest.cases or live.building):
-        cause, next_step = why_no_kernel(latest.sources.get(live.script.location.path, ""))
+        cause, next_step = why_no_kernel(live.script.location.path, latest.sources.get(live.script.location.path, ""))
         hint = f" ({key('options')} sets it here)" if "--call" in next_step else ""
         lines += [[(cause, "warning")], [(next_step + hint, "")]]
         lines.append(
@@ -100,8 +100,9 @@ def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> lis
             for line in diagnosis_lines(kernel)[:1]
         ]
         return [summary.verdict_line(kernel, previous), *summary.fault_lines(kernel)[:1], *why]
+    compiled = "Compiled only." if live.is_program else "Compiled only, launches stubbed."
     if live.frozen:
-        return [[("Compiled only, launches stubbed.", "muted")]]
+        return [[(compiled, "muted")]]
     if live.building and live.has_run:
         ran_before = previous and live.previous and live.previous.stage == "ran"
         return [
@@ -109,9 +110,9 @@ def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> lis
         ]
     return [
         [
-            ("Compiled only, launches stubbed. ", "muted"),
+            (f"{compiled} ", "muted"),
             (key("run"), "key"),
-            (" runs and checks it.", "muted"),
+            (" runs its main." if live.is_program else " runs and checks it.", "muted"),
         ]
     ]
 

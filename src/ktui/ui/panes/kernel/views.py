@@ -17,7 +17,7 @@ from ktui.ui.widgets.lines import LineSource
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.vendors import all_targets
 from ktui.workbench.kernel import summary
-from ktui.workbench.kernel.machine_code import linked_listing, machine_code
+from ktui.workbench.kernel.machine_code import has_own_lines, linked_listing, machine_code
 
 if TYPE_CHECKING:
     from ktui.model.errors import KtuiError
@@ -26,8 +26,8 @@ GENERATED, DATAFLOW, MACHINE_CODE, OUTPUT = "Generated", "Dataflow", "Machine co
 
 
 def stages_of(kernel: Kernel) -> dict[str, Snapshot]:
-    """By title. They take the place of the generated source, where a language has several."""
-    stages = (*kernel.listings, kernel.source) if kernel.listings and kernel.source else ()
+    """By title. They take the place of the generated source, where a language generates none."""
+    stages = (*kernel.listings, kernel.source) if kernel.source and has_own_lines(kernel) else ()
     return {stage.syntax: stage for stage in stages}
 
 
@@ -69,9 +69,9 @@ class BuildViews:
             view.show(make(), keep_position=True)
 
     def _disassemble(self, view: LineView, live: LiveScript, kernel: Kernel) -> None:
-        if self._filled_from.get(MACHINE_CODE) == kernel.binary:
+        if self._filled_from.get(MACHINE_CODE) == (kernel.binary, kernel.symbols):
             return
-        self._filled_from[MACHINE_CODE] = kernel.binary
+        self._filled_from[MACHINE_CODE] = (kernel.binary, kernel.symbols)
         host = live.shown.host if live.shown and not live.frozen else ""
 
         def fail(error: "KtuiError") -> None:

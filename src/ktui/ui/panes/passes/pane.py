@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ktui.languages.registry import is_program
 from ktui.model.errors import KtuiError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.location import Location
@@ -253,7 +254,8 @@ class PassesPane(StepBrowser):
             where = (
                 f"The Kernel pane ({self.key('show_kernel')}) shows how the build is going, and any error."
             )
-            self.show_notice(f"Waiting for the passes of {script.location.name}.", where)
+            awaited = "code" if is_program(script.location.path) else "passes"
+            self.show_notice(f"Waiting for the {awaited} of {script.location.name}.", where)
         else:
             self.show_notice(
                 "No passes yet.",

@@ -4,7 +4,7 @@ from ktui.formats.blob import Blob
 from ktui.formats.elf import Elf
 from ktui.model.task import Task
 from ktui.vendors.features.binary import Binaries, CodeObject, Container
-from ktui.vendors.nvidia.binary.fatbins import unpack_fatbins
+from ktui.vendors.nvidia.binary.fatbins import unpack_fatbins, unpack_ptx
 
 _EM_CUDA = 190
 
@@ -18,7 +18,7 @@ class NvidiaBinaries(Binaries):
         return Cubin(elf)
 
     def unpack(self, blob: Blob, elf: Elf | None, task: Task) -> Container | None:
-        return unpack_fatbins(blob, elf, task)
+        return unpack_fatbins(blob, elf, task) or unpack_ptx(blob)
 
 
 FEATURE = NvidiaBinaries

@@ -1,5 +1,6 @@
 """nvcc's fatbins: alone, or one after another in a program or a library. The layout is not documented."""
 
+import re
 import struct
 from functools import partial
 
@@ -21,6 +22,8 @@ _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _PTX, _LTO = 1, 8
 _CUBINS = (2, 16)
 _METHODS: dict[int, Method] = {0x2000: "lz4", 0x8000: "zstd"}
+_PTX_HEAD = re.compile(rb"\.version\s+\d+\.\d+\s(?s:.*?)\.target\s+(?:sm|compute)_(\w+)")
+_PTX_HEAD_BYTES = 16 * 1024
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 
@@ -31,6 +34,15 @@ def unpack_fatbins(blob: Blob, elf: Elf | None, task: Task) -> Container | None:
     return _Fatbins(task).read(blob.part(section.offset, section.file_size)) if section else None
 
 
+def unpack_ptx(blob: Blob) -> Container | None:
+    """A file of PTX is taken for a container of that one text."""
+    head = blob.read(0, _PTX_HEAD_BYTES)
+    if b"\0" in head or not (found := _PTX_HEAD.search(head)):
+        return None
+    title = f"PTX for compute_{found[1].decode()}"
+    return Container((), note=f"It is {title}, and holds no machine code.", texts=[Member.plain(title, blob)])
+
+
 def _number(target: str) -> int:
     return int(target.removeprefix("sm_").rstrip("af"))
 
@@ -39,6 +51,7 @@ class _Fatbins:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._members: list[Member] = []
+        self._texts: list[Member] = []
         self._fields: list[Field] = []
         self._entries: list[Field] = []
 
@@ -56,7 +69,7 @@ class _Fatbins:
         newest = max((member.label for member in self._members), key=_number, default=None)
         held = ", ".join(dict.fromkeys(entry.name for entry in self._entries))
         note = f"It holds only {held}, and no machine code." if held and not self._members else ""
-        return Container(self._members, self._fields, damage, newest, note)
+        return Container(self._members, self._fields, damage, newest, note, self._texts)
 
     def _fatbin(self, rest: Blob) -> int:
         check_count(len(self._fields) + len(self._entries), rest.start)
@@ -94,12 +107,13 @@ class _Fatbins:
         self._entries.append(
             Field(f"cubin for {target}" if kind in _CUBINS else title, facts, payload.start, payload.size)
         )
-        if kind in _CUBINS and payload.size:
+        if kind in (*_CUBINS, _PTX) and payload.size:
+            found, label = (self._texts, title) if kind == _PTX else (self._members, target)
             if method:
                 load = partial(Packed(payload.part(0, packed_size), method).member, 0, raw_size)
-                self._members.append(Member(target, payload.start, raw_size, load, compressed=True))
+                found.append(Member(label, payload.start, raw_size, load, compressed=True))
             else:
-                self._members.append(Member.plain(target, payload))
+                found.append(Member.plain(label, payload))
         if start + size > rest.size:
             raise DamagedError(data_end, f"the data ends, but an entry runs to {payload.start + size:#x}")
         return int(start + size)

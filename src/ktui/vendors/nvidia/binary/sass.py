@@ -8,9 +8,10 @@ from ktui.model.binary import Function, Instruction, Listing, SourceLine
 _SECTION = re.compile(r"^[ \t]*\.section[ \t]+\.text\.([^,\n]+),.*$", re.MULTILINE)
 _LINE = re.compile(
     r"^(?:[ \t]+/\*(?P<address>[0-9a-f]{1,16})\*/(?P<text>.*)|(?P<label>\S+):"
-    r'|[ \t]*//## File .*"(?P<file>[^"\n]*)", line (?P<line>[0-9]{1,10})\b.*)$',
+    r'|[ \t]*//## File (?P<places>.*"(?P<file>[^"\n]*)", line (?P<line>[0-9]{1,10})\b).*)$',
     re.MULTILINE,
 )
+_PLACE = re.compile(r'"([^"\n]*)", line ([0-9]{1,10})\b')
 _LABEL_USE = re.compile(r"`\(([^()]*)\)")
 _OPCODE = re.compile(r"(?:\{\s*)?(?:@\S+ )?(\w*)")
 _KINDS = (
@@ -43,6 +44,8 @@ def read_listing(function: Function, text: str) -> Listing:
     lines: dict[int, SourceLine] = {}
     rows: list[tuple[int, str]] = []
     waiting: list[str] = []
+    frames: dict[int, tuple[SourceLine, ...]] = {}
+    named: list[SourceLine] = []
     source = shown = None
     for match in _LINE.finditer(text):
         if match["label"]:
@@ -50,6 +53,7 @@ def read_listing(function: Function, text: str) -> Listing:
                 waiting.append(match["label"])
         elif match["line"]:
             source = SourceLine(match["file"], int(match["line"]))
+            named += (SourceLine(file, int(line)) for file, line in _PLACE.findall(match["places"]))
         else:
             address = function.address + int(match["address"], 16)
             if (rows and address <= rows[-1][0]) or address >= function.address + function.size:
@@ -58,11 +62,12 @@ def read_listing(function: Function, text: str) -> Listing:
             addresses |= dict.fromkeys(waiting, address)
             if source and source != shown:
                 lines[address] = shown = source
-            waiting = []
+            if named:
+                frames[address] = tuple(dict.fromkeys(named))
+            waiting, named = [], []
     labels = {address: name for name, address in reversed(addresses.items())}
-    return Listing(
-        function, _with_padding(list(_instructions(function, rows, addresses, labels))), labels, lines
-    )
+    instructions = _with_padding(list(_instructions(function, rows, addresses, labels)))
+    return Listing(function, instructions, labels, lines, frames)
 
 
 def _with_padding(instructions: list[Instruction]) -> list[Instruction]:

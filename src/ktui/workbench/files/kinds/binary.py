@@ -19,7 +19,7 @@ def is_code_object_name(name: str) -> bool:
 
 def recognises(probe: Probe) -> bool:
     if not probe.is_folder:
-        return probe.head.startswith(b"\x7fELF")
+        return probe.head.startswith(b"\x7fELF") or probe.suffix == ".ptx"
     objects = sum(map(is_code_object_name, probe.entries))
     scripts = sum(name.lower().endswith(".py") for name in probe.entries)
     return objects >= max(1, scripts) and not any(_claims(kind, probe) for kind in _RIVALS)

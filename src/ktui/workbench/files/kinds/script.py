@@ -1,15 +1,15 @@
-"""Kernel source: Python, or C++ that the Kernel pane explains how to study."""
+"""Kernel source: a Python script, or a program."""
 
 import re
 
-from ktui.languages.registry import all_languages
+from ktui.languages.registry import all_languages, is_program
 from ktui.model.probe import Probe
 
 
 def recognises(probe: Probe) -> bool:
     if probe.is_folder:
         return False
-    if probe.suffix in (".py", ".cu", ".hip"):
+    if probe.suffix == ".py" or is_program(probe.path):
         return True
     modules = "|".join(["torch", *(language.modules[0] for language in all_languages())])
     is_python = re.search(

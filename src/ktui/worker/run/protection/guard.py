@@ -3,10 +3,8 @@
 import contextlib
 import os
 import re
-import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ktui.model.run_events import Diverted
 from ktui.worker.core.context import JobContext
@@ -76,26 +74,6 @@ class Guard:
 
     def _report(self, path: str, copy: str | None) -> None:
         self._context.emit(Diverted(path, copy))
-
-
-@contextlib.contextmanager
-def own_temporary_folder(scratch: str) -> Iterator[None]:
-    """Compilers leave their temporary files behind. A run that is killed leaves its folder to the next."""
-    root = os.path.join(scratch, "tmp")
-    os.makedirs(root, exist_ok=True)
-    for name in os.listdir(root):
-        with contextlib.suppress(ValueError, PermissionError):
-            try:
-                os.kill(int(name), 0)
-            except ProcessLookupError:
-                shutil.rmtree(os.path.join(root, name), ignore_errors=True)
-    folder = os.path.join(root, str(os.getpid()))
-    os.makedirs(folder, exist_ok=True)
-    os.environ["TMPDIR"] = tempfile.tempdir = folder
-    try:
-        yield
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _shared_memory() -> list[str]:

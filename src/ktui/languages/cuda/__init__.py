@@ -1,0 +1,5 @@
+"""CUDA C++."""
+
+from ktui.model.language import Language
+
+LANGUAGE = Language(name="cuda", title="CUDA C++", package=__name__, modules=(), suffixes=(".cu",))

@@ -1,0 +1,1 @@
+"""Runs on the host, with the standard library alone."""

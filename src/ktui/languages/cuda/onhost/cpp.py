@@ -1,0 +1,283 @@
+"""All that nvcc and hipcc have in common: flags, headers, macros, diagnostics and linking."""
+
+import functools
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from ktui.languages.cuda.onhost import macros, source_text
+from ktui.languages.cuda.onhost.database import Unit, find_units
+from ktui.languages.cuda.onhost.diagnostics import Diagnostic, failure_in, read_diagnostics
+from ktui.languages.cuda.onhost.flags import Flags, locator, read_flags
+from ktui.model.kernel import Binary, CompilerWarning, Failure, Kernel, Resources
+from ktui.model.kernel_names import short_names
+from ktui.model.passes import Snapshot
+from ktui.model.request import Request
+from ktui.model.text import plural
+from ktui.worker.core.context import JobContext, JobError
+from ktui.worker.core.processes import describe_exit
+from ktui.worker.jobs.commands import run_logged
+from ktui.worker.jobs.demangle import demangled
+from ktui.worker.jobs.imports import FILE_LIMIT
+from ktui.worker.program.compiler import CompileError, Compiler, Settings, Translation
+
+WATCHED_FILES = 200
+"""A library such as CUTLASS has a thousand headers, which would travel with every build."""
+
+_SOURCE_SUFFIXES = (".cu", ".hip", ".c", ".cc", ".cpp", ".cxx")
+
+
+@dataclass(frozen=True)
+class DeviceFunction:
+    """One kernel, as the compiler's output describes it."""
+
+    symbol: str
+    file: str | None
+    line: int | None
+    source: Snapshot
+    resources: Resources
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    functions: Sequence[DeviceFunction]
+    binary: Binary
+    version: str
+
+
+class CppCompiler(Compiler):
+    name: ClassVar[str]
+    """That of the compiler's program."""
+    target_prefix: ClassVar[str]
+    libraries: ClassVar[Mapping[str, str]] = {}
+    """The library that a program is linked with, by a header that it includes."""
+
+    def __init__(self, context: JobContext, request: Request) -> None:
+        super().__init__(context, request)
+        self._units, self._inputs = _units(request.path, request.flags, os.getcwd(), request.copy_root)
+        self.unit = self._units[0]
+        self.program = self._choose_program()
+        self.target = self._choose_target()
+
+    @abstractmethod
+    def device_arguments(self, folder: str) -> list[str]:
+        """Returns what makes it compile the kernels alone, and leave all that it makes in `folder`."""
+
+    @abstractmethod
+    def read_device_code(self, folder: str, log: str) -> DeviceCode:
+        """Reads what a compilation with `device_arguments` left."""
+
+    @abstractmethod
+    def program_arguments(self, for_debugger: bool) -> list[str]:
+        """Returns what makes it compile for the target, with a line table."""
+
+    def explain(self, error: CompileError, folder: str) -> CompileError:
+        """May add the line of an error that came after the front end. `folder` has what was made so far."""
+        return error
+
+    @classmethod
+    def needed_files(cls, path: str, flags: Sequence[str], cwd: str) -> list[str]:
+        units, inputs = _units(path, flags, cwd, "")
+        found = [name for unit in units for name in (*_files_of(unit, FILE_LIMIT), *unit.origins)]
+        return list(dict.fromkeys([*found, *filter(os.path.isfile, inputs)]))
+
+    @property
+    def command(self) -> str:
+        return shlex.join([self.program, *self._flags_of(self.unit).words()])
+
+    def translate(self, settings: Settings) -> Translation:
+        macros.check_settings(list(settings), self._files)
+        with tempfile.TemporaryDirectory() as folder:
+            argv = [*self._source_arguments(self.unit, settings, folder), *self.device_arguments(folder)]
+            try:
+                log = self._run(argv, folder)
+            except CompileError as error:
+                raise self.explain(error, folder) from None
+            code = self.read_device_code(folder, log)
+        warnings = [one for one in read_diagnostics(log) if not (one.is_error or one.is_in_temporary_file)]
+        own = [one for one in code.functions if one.file in self._files] or list(code.functions)
+        own.sort(key=lambda one: (one.file != self.unit.path, one.file or "", one.line or 0))
+        kernels = self._kernels(own, settings, warnings)
+        notes = [self._as_note(one) for one in warnings if not any(_is_about(one, of) for of in own)]
+        if len(own) < len(code.functions):
+            notes.append(f"Left out {plural(len(code.functions) - len(own), 'kernel')} of the toolkit's own.")
+        if len(self._files) > WATCHED_FILES:
+            notes.append(f"Only the {WATCHED_FILES} nearest of its headers are watched.")
+        watched = [*self._watched, *(one.file for one in own if one.file in self._files)]
+        return Translation(kernels, code.binary, code.version, list(dict.fromkeys(watched)), notes)
+
+    def why_not_runnable(self) -> str:
+        if any(map(source_text.has_main, self._program_files)):
+            return ""
+        return f"{os.path.basename(self.unit.path)} has no main. --flags can name a source file that has one."
+
+    def can_fail(self) -> bool:
+        return any(map(source_text.can_fail, self._program_files))
+
+    def link(self, settings: Settings, output: str, for_debugger: bool = False) -> None:
+        macros.check_settings(list(settings), self._files)
+        arguments = self.program_arguments(for_debugger)
+        with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(os.cpu_count()) as pool:
+
+            def compile_unit(unit: Unit) -> str:
+                folder = tempfile.mkdtemp(dir=root)
+                argv = [*self._source_arguments(unit, settings, folder), *arguments]
+                self._run([*argv, "-c", "-o", f"{folder}/unit.o"], folder)
+                return f"{folder}/unit.o"
+
+            objects = list(pool.map(compile_unit, self._linked_units))
+            included = {name for path in self._program_files for name in source_text.included_names(path)}
+            libraries = dict.fromkeys(
+                f"-l{name}" for header, name in self.libraries.items() if header in included
+            )
+            flags = self._flags_of(self.unit).words()
+            self._run([*objects, *self._inputs, *flags, *arguments, *libraries, "-o", output], root)
+
+    @functools.cached_property
+    def _files(self) -> list[str]:
+        """The subject, and the user's headers."""
+        return _files_of(self.unit, FILE_LIMIT)
+
+    @functools.cached_property
+    def _linked_units(self) -> list[Unit]:
+        """A source that the build has yet to generate is left for the linker to miss."""
+        return [self.unit, *(unit for unit in self._units[1:] if os.path.isfile(unit.path))]
+
+    @functools.cached_property
+    def _program_files(self) -> list[str]:
+        others = (name for unit in self._linked_units[1:] for name in _files_of(unit, WATCHED_FILES))
+        return list(dict.fromkeys([*self._files[:WATCHED_FILES], *others]))
+
+    @property
+    def _watched(self) -> list[str]:
+        files = self._files if self.request.mode == "compile" else self._program_files
+        return files[:WATCHED_FILES]
+
+    def _choose_program(self) -> str:
+        """The project's own compiler comes before one that ktui found, but not before the config's."""
+        backend, own = self.request.default_target.backend, self.unit.compiler
+        if (
+            not backend.is_named
+            and os.path.basename(own) == self.name
+            and os.path.isabs(own)
+            and shutil.which(own)
+        ):
+            return own
+        if not backend.program:
+            raise JobError("unavailable", backend.missing)
+        return backend.program
+
+    def _choose_target(self) -> str:
+        request = self.request
+        own = [name for name in self.unit.flags.targets if name.startswith(self.target_prefix)]
+        return own[-1] if own and not request.force_target else request.default_target.name
+
+    def _flags_of(self, unit: Unit) -> Flags:
+        is_for_another = unit.compiler and os.path.basename(unit.compiler) != self.name
+        return unit.flags.portable() if is_for_another else unit.flags
+
+    def _source_arguments(self, unit: Unit, settings: Settings, folder: str) -> list[str]:
+        """Returns the flags and the source. What the settings need is written to `folder`."""
+        words, source = self._flags_of(unit).words(without_macros=settings), unit.path
+        in_place = {name: value for name, value in settings.items() if macros.defines(unit.path, name)}
+        if in_place:
+            source = os.path.join(tempfile.mkdtemp(dir=folder), os.path.basename(unit.path))
+            Path(source).write_text(macros.with_definitions(unit.path, in_place), "utf-8", "surrogateescape")
+        if ahead := [
+            macros.directive(name, value) for name, value in settings.items() if name not in in_place
+        ]:
+            Path(folder, "settings.h").write_text("\n".join(ahead) + "\n", "utf-8")
+            words += ["-include", f"{folder}/settings.h"]
+        return [*words, source]
+
+    def _run(self, arguments: Sequence[str], folder: str) -> str:
+        """Returns what the compiler printed."""
+        argv, limit = [self.program, *arguments], self.request.build_limit
+        try:
+            done = run_logged(self.context, argv, cwd=folder, seconds=limit)
+        except TimeoutError:
+            failure = Failure(f"{self.name} was killed at the limit of {limit:g} s for one build.")
+            raise CompileError(failure, self._watched) from None
+        log = (done.stdout + done.stderr).decode(errors="replace")
+        if done.returncode:
+            failure = failure_in(log, self._program_files, f"{self.name} {describe_exit(done.returncode)}.")
+            erring = [failure.file] if failure.file in self._files else []
+            raise CompileError(failure, [*self._watched, *erring])
+        return log
+
+    def _kernels(
+        self, functions: Sequence[DeviceFunction], settings: Settings, warnings: Sequence[Diagnostic]
+    ) -> list[Kernel]:
+        signatures = demangled([one.symbol for one in functions])
+        names = short_names(signatures)
+        folder = os.path.dirname(self.unit.path)
+        # Macros from deeper inside a library would drown the file's own.
+        homes = {*(one.file for one in functions), *source_text.local_headers(self.unit.path).values()}
+        near = [path for path in self._files if os.path.dirname(path) == folder or path in homes]
+        arguments = {**macros.macro_values(near, self.unit.flags.macros), **settings}
+        return [
+            Kernel(
+                index,
+                names[signature],
+                self.target,
+                function.file,
+                function.line,
+                arguments,
+                source=function.source,
+                symbols=(function.symbol,),
+                resources=function.resources,
+                warnings=tuple(_as_warning(one, function) for one in warnings if _is_about(one, function)),
+                language=self.request.languages[0].name,
+            )
+            for index, (function, signature) in enumerate(zip(functions, signatures, strict=True))
+        ]
+
+    def _as_note(self, warning: Diagnostic) -> str:
+        place = warning.place_among(self._files) or next(iter(warning.places), None)
+        return f"{os.path.basename(place[0])}:{place[1]}: {warning.message}" if place else warning.message
+
+
+def _units(path: str, flags: Sequence[str], cwd: str, copy_root: str) -> tuple[list[Unit], list[str]]:
+    """Returns the subject's unit, then the program's others; and the objects and libraries to link."""
+    given = read_flags(flags, locator(cwd, copy_root))
+    own, *others = (replace(unit, flags=unit.flags + given) for unit in find_units(path, copy_root))
+    sources = [name for name in given.inputs if name.lower().endswith(_SOURCE_SUFFIXES)]
+    for name in given.inputs:
+        if not os.path.isfile(name):
+            raise JobError("input", f"The flags name {name.removeprefix(copy_root)}, which does not exist.")
+    units = {unit.path: unit for unit in (own, *others)}
+    units |= {name: replace(own, path=name) for name in sources if name not in units}
+    return list(units.values()), [name for name in given.inputs if name not in sources]
+
+
+def _files_of(unit: Unit, limit: int) -> list[str]:
+    """Those of a toolkit are left out, even if the flags name its folder."""
+    folders = [one for one in unit.flags.header_folders if not _is_toolkits(one)]
+    first = [name for name in (unit.path, *unit.flags.headers) if os.path.isfile(name)]
+    return source_text.with_headers(first, folders, limit)
+
+
+def _is_toolkits(folder: str) -> bool:
+    marks = ("cuda_runtime.h", "../cuda_runtime.h", "hip/hip_runtime.h", "torch/types.h", "ATen/ATen.h")
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
+
+
+def _is_about(warning: Diagnostic, function: DeviceFunction) -> bool:
+    if not warning.places:
+        return bool(re.search(rf"\b{re.escape(function.symbol)}\b", warning.message))
+    place = warning.place_among([function.file or ""])
+    last = max((link.line for link in function.source.links), default=0)
+    return bool(place and function.line and function.line <= place[1] <= max(last, function.line))
+
+
+def _as_warning(warning: Diagnostic, function: DeviceFunction) -> CompilerWarning:
+    place = warning.place_among([function.file or ""])
+    return CompilerWarning(warning.message, place[1] if place else None)

@@ -1,0 +1,105 @@
+"""Cuts a module of PTX into its kernels, each tied to the lines of its source."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ktui.languages.cuda.onhost.source_text import unescaped_path
+from ktui.model.passes import Link, Snapshot
+
+_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*)"', re.MULTILINE)
+_LOC = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
+_HEAD = re.compile(r"^(?:\.\w+ +)*\.(entry|func)\s+(?:\.attribute\(.*\)\s*)?(?:\([^)]*\)\s*)?([\w$]+)", re.M)
+_BRACE_OR_END = re.compile(r'//.*|"[^"\n]*"|[{};]')
+_NAME = re.compile(r"[\w$]+")
+_BOUNDS = re.compile(r"^\.(?:maxntid|reqntid)\s+([\d, ]+)", re.MULTILINE)
+_VERSION = re.compile(r"^// Cuda compilation tools.*\bV([\d.]+)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    symbol: str
+    file: str | None
+    line: int | None
+    code: Snapshot
+    """The kernel, and then the functions that it calls."""
+    max_threads: int | None
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._files = {number: unescaped_path(path) for number, path in _FILE.findall(text)}
+        self._definitions = {name: (kind, body) for kind, name, body in _definitions(text)}
+
+    @property
+    def version(self) -> str:
+        found = _VERSION.search(self._text)
+        return found[1] if found else "unknown"
+
+    def entries(self) -> list[Entry]:
+        return [
+            self._entry(name, body) for name, (kind, body) in self._definitions.items() if kind == "entry"
+        ]
+
+    def place_of(self, row: int) -> tuple[str, int] | None:
+        """Returns the file and line from which a row of the whole module came. Rows count from 1."""
+        rows = reversed(self._text.split("\n")[:row])
+        found = next(filter(None, map(_LOC.match, rows)), None)
+        return (self._files[found[1]], int(found[2])) if found and found[1] in self._files else None
+
+    def _entry(self, symbol: str, body: str) -> Entry:
+        first = _LOC.search(body)
+        bounds = _BOUNDS.search(body)
+        threads = math.prod(map(int, re.findall(r"\d+", bounds[1]))) if bounds else None
+        file, line = (self._files.get(first[1]), int(first[2])) if first else (None, None)
+        return Entry(
+            symbol, file, line, _linked(self._with_callees(body), first[1] if first else ""), threads
+        )
+
+    def _with_callees(self, body: str) -> list[str]:
+        functions = {name: text for name, (kind, text) in self._definitions.items() if kind == "func"}
+        bodies = [body]
+        for text in bodies:
+            called = (
+                [name for name in dict.fromkeys(_NAME.findall(text)) if name in functions]
+                if functions
+                else []
+            )
+            bodies += map(functions.pop, called)
+        return bodies
+
+
+def _definitions(text: str) -> Iterator[tuple[str, str, str]]:
+    """Yields the kind, name and text of each function that has a body."""
+    for head in _HEAD.finditer(text):
+        depth = 0
+        for found in _BRACE_OR_END.finditer(text, head.end()):
+            depth += (found[0] == "{") - (found[0] == "}")
+            if depth == 0 and found[0] == "}":
+                yield head[1], head[2], text[head.start() : found.end()]
+            is_pragma = text.endswith('"', 0, found.start())
+            if depth == 0 and found[0] in "};" and not is_pragma:
+                break
+
+
+def _linked(bodies: list[str], own_file: str) -> Snapshot:
+    """Inlined code gets the innermost of its lines that lies in the kernel's file. The `.loc` rows go."""
+    rows: list[str] = []
+    links = []
+    for body in bodies:
+        lines: dict[tuple[str, ...], int | None] = {}
+        line = None
+        for row in body.split("\n"):
+            if found := _LOC.match(row):
+                is_own = found[1] == own_file
+                line = lines[found.group(1, 2, 3)] = (
+                    int(found[2]) if is_own else lines.get(found.group(4, 5, 6))
+                )
+            elif row.strip():
+                if line and not row.lstrip().startswith((".", "//", "}")):
+                    links.append(Link(len(rows), line))
+                rows.append(row)
+        rows.append("")
+    return Snapshot("\n".join(rows), tuple(links), "PTX")

@@ -1,0 +1,49 @@
+"""Compiles a HIP file with hipcc."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from ktui.languages.cuda.onhost.cpp import CppCompiler, DeviceCode
+from ktui.languages.hip.onhost.amdgcn import read_kernels
+from ktui.model.kernel import Binary
+from ktui.worker.program.compiler import CompileError
+
+_VERSION = re.compile(r'^\s*\.ident\s+"[^"]*?(clang) version (\d[\w.]*)', re.MULTILINE)
+
+
+class Hipcc(CppCompiler):
+    name = "hipcc"
+    target_prefix = "gfx"
+    libraries: ClassVar[Mapping[str, str]] = {
+        f"{name}/{name}.h": name for name in ("hipblas", "hipblaslt", "hipfft", "hiprand", "rocblas", "rccl")
+    }
+
+    def device_arguments(self, folder: str) -> list[str]:
+        alone = ["--cuda-device-only", "--no-gpu-bundle-output", "-c", "-save-temps"]
+        return [*self.program_arguments(for_debugger=False), *alone, "-o", f"{folder}/device.hsaco"]
+
+    def program_arguments(self, for_debugger: bool) -> list[str]:
+        return [
+            f"--offload-arch={self.target}",
+            *(("-g", "-O0") if for_debugger else ("-gline-tables-only",)),
+        ]
+
+    def read_device_code(self, folder: str, log: str) -> DeviceCode:
+        text = "".join(path.read_text("utf-8", "replace") for path in Path(folder).glob("*.s"))
+        version = _VERSION.search(text)
+        binary = Binary(Path(folder, "device.hsaco").read_bytes(), ".hsaco", self.name)
+        return DeviceCode(read_kernels(text), binary, " ".join(version.groups()) if version else "unknown")
+
+    def explain(self, error: CompileError, folder: str) -> CompileError:
+        failure = error.failure
+        if not re.search(
+            r"(?:local memory|stack frame size|registers) \(\d+\) exceeds limit", failure.message
+        ):
+            return error
+        return CompileError(replace(failure, file=failure.file or self.unit.path), error.files, fits=False)
+
+
+COMPILER = Hipcc

@@ -1,0 +1,224 @@
+"""Times the launches of an unedited program, through a library that the driver loads into it."""
+
+import glob
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ktui.worker.core.context import JobContext
+from ktui.worker.jobs.commands import run_logged
+from ktui.worker.program.launches import LaunchLog, LaunchRecorder, LaunchShape, TimedLaunch
+
+RECORD_LIMIT = 200_000
+
+# It declares the little that it needs of CUPTI, whose headers are often not installed. These leading fields
+# have not moved since CUDA 9.
+SOURCE = r"""
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <set>
+#include <string>
+
+enum { DRIVER_API = 1, RUNTIME_API = 2, API_EXIT = 1, CONCURRENT_KERNEL = 10, FLUSH_FORCED = 1 };
+
+struct KernelRecord {
+  uint32_t kind;
+  uint8_t before_start[12];
+  uint64_t start, end;
+  uint8_t before_grid[20];
+  int32_t grid[3], block[3], static_shared, dynamic_shared;
+  uint8_t before_name[20];
+  const char *name;
+};
+
+struct CallbackData {
+  uint32_t site;
+  const char *function;
+  const void *parameters;
+  const int *result;
+  const char *symbol;
+};
+
+static void *cupti, *driver;
+static int log_file;
+
+template <typename... Arguments> static int call(void *library, const char *name, Arguments... arguments) {
+  void *function = library ? dlsym(library, name) : NULL;
+  return function ? ((int (*)(Arguments...))function)(arguments...) : -1;
+}
+
+// These are written at once, since a program that aborts loses its records.
+static void write_once(const std::string &line) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static std::set<std::string> *written = new std::set<std::string>;
+  pthread_mutex_lock(&lock);
+  if (written->insert(line).second) dprintf(log_file, "%s\n", line.c_str());
+  pthread_mutex_unlock(&lock);
+}
+
+static bool ends_the_context(int error) {
+  return error == 700 || error == 702 || error == 710 || (error >= 714 && error <= 719);
+}
+
+static void on_call(void *, uint32_t domain, uint32_t, const CallbackData *data) {
+  if (data->site != API_EXIT || !data->result) return;
+  bool is_launch = strstr(data->function, "LaunchKernel") || strstr(data->function, "LaunchCooperative");
+  if (!is_launch && domain != DRIVER_API) return;
+  int error = *data->result;
+  if (ends_the_context(error)) {
+    write_once("fault " + std::to_string(error));
+  } else if (is_launch && data->symbol) {
+    write_once((error ? "refused " + std::to_string(error) + " " : "launch ") + data->symbol);
+  }
+}
+
+static void give_buffer(uint8_t **buffer, size_t *size, size_t *record_limit) {
+  *size = 1 << 20;
+  *buffer = (uint8_t *)malloc(*size);
+  *record_limit = 0;
+}
+
+static void take_buffer(void *, uint32_t, uint8_t *buffer, size_t, size_t filled) {
+  static long count;
+  KernelRecord *record = NULL;
+  while (call(cupti, "cuptiActivityGetNextRecord", buffer, filled, &record) == 0) {
+    if (record->kind != CONCURRENT_KERNEL || !record->name || record->end <= record->start) continue;
+    if (++count > RECORD_LIMIT) {
+      write_once("full");
+      continue;
+    }
+    unsigned long long nanoseconds = record->end - record->start;
+    const int32_t *grid = record->grid, *block = record->block;
+    dprintf(log_file, "kernel %llu %d %d %d %d %d %d %d %s\n", nanoseconds,
+            grid[0], grid[1], grid[2], block[0], block[1], block[2],
+            record->static_shared + record->dynamic_shared, record->name);
+  }
+  free(buffer);
+}
+
+// A program may end without waiting for its last kernel, whose time or fault would then be lost.
+static void finish() {
+  call(driver, "cuCtxSynchronize");
+  call(cupti, "cuptiActivityFlushAll", (uint32_t)FLUSH_FORCED);
+}
+
+extern "C" int InitializeInjection() {
+  log_file = open(getenv("KTUI_LAUNCH_LOG"), O_WRONLY | O_APPEND | O_CLOEXEC);
+  driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  cupti = dlopen(getenv("KTUI_CUPTI"), RTLD_NOW);
+  void *subscriber;
+  int error = call(cupti, "cuptiSubscribe", &subscriber, on_call, (void *)NULL);
+  if (!error) error = call(cupti, "cuptiEnableDomain", 1u, subscriber, (uint32_t)DRIVER_API);
+  if (!error) error = call(cupti, "cuptiEnableDomain", 1u, subscriber, (uint32_t)RUNTIME_API);
+  if (!error) error = call(cupti, "cuptiActivityRegisterCallbacks", give_buffer, take_buffer);
+  if (!error) error = call(cupti, "cuptiActivityEnable", (uint32_t)CONCURRENT_KERNEL);
+  if (error) {
+    dprintf(log_file, "unseen %d\n", error);
+  } else {
+    atexit(finish);
+  }
+  return 1;
+}
+"""
+
+_LIBRARY_FOLDERS = ("lib64", "lib", "extras/CUPTI/lib64", "targets/*/lib", "lib/*-linux-gnu")
+_ERRORS = {
+    1: "an invalid argument, such as too large a block or too much shared memory",
+    9: "an invalid grid or block",
+    209: "no code for this device",
+    700: "an illegal memory access",
+    701: "too many registers for a block of that size",
+    702: "a launch that timed out",
+    710: "a failed assert",
+    714: "a stack overflow",
+    715: "an illegal instruction",
+    716: "a misaligned address",
+    717: "an address in the wrong space",
+    718: "an invalid program counter",
+    719: "a launch that failed",
+    720: "too many blocks for a cooperative launch",
+}
+
+
+class InjectedRecorder(LaunchRecorder):
+    method = "CUPTI kernel records, of the program's own launches with no L2 flush"
+
+    def __init__(self, context: JobContext, nvcc: str, nvcc_flags: Sequence[str], scratch: str) -> None:
+        self._context = context
+        self._nvcc = [nvcc, *nvcc_flags]
+        self._library = os.path.join(scratch, "launch-recorder.so")
+        self._cupti = _find_cupti(nvcc)
+        self._obstacle = self._build() if self._cupti else "CUPTI is not installed beside nvcc"
+
+    def environment(self, log: str) -> dict[str, str]:
+        if self._obstacle:
+            return {}
+        return {"CUDA_INJECTION64_PATH": self._library, "KTUI_CUPTI": self._cupti, "KTUI_LAUNCH_LOG": log}
+
+    def read(self, log: str) -> LaunchLog:
+        if self._obstacle:
+            return LaunchLog(unseen=self._obstacle)
+        return read_log(Path(log).read_text("utf-8", "replace"))
+
+    def _build(self) -> str:
+        """Returns why it failed. The library is built once for each link."""
+        if os.path.exists(self._library):
+            return ""
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(self._library)) as folder:
+            Path(folder, "recorder.cpp").write_text(SOURCE)
+            flags = ["-shared", "-cudart=none", "-Xcompiler=-fPIC", f"-DRECORD_LIMIT={RECORD_LIMIT}", "-ldl"]
+            done = run_logged(
+                self._context, [*self._nvcc, "recorder.cpp", *flags, "-o", "built.so"], cwd=folder
+            )
+            if done.returncode:
+                return f"the launch recorder does not build: {done.stderr.decode(errors='replace')[:200]}"
+            os.replace(os.path.join(folder, "built.so"), self._library)
+        return ""
+
+
+def read_log(text: str) -> LaunchLog:
+    launches: dict[str, list[TimedLaunch]] = {}
+    refusals: dict[str, str] = {}
+    fault, unseen, notes = "", "", []
+    # A program that is killed may leave half a line.
+    for line in text.split("\n")[:-1]:
+        match line.split():
+            case ["launch", symbol]:
+                launches.setdefault(symbol, [])
+            case ["kernel", *figures, symbol] if len(figures) == 8 and "".join(figures).isdecimal():
+                nanoseconds, *sizes, shared_bytes = map(int, figures)
+                shape = LaunchShape(tuple(sizes[:3]), tuple(sizes[3:]), shared_bytes)
+                launches.setdefault(symbol, []).append(TimedLaunch(shape, nanoseconds / 1e6))
+            case ["refused", code, symbol] if code.isdecimal():
+                refusals[symbol] = _describe(int(code))
+            case ["fault", code] if code.isdecimal():
+                fault = fault or _describe(int(code))
+            case ["unseen", code]:
+                unseen = f"CUPTI did not start (error {code})"
+            case ["full"]:
+                notes = [f"Only the first {RECORD_LIMIT:,} launches were timed."]
+    return LaunchLog(launches, refusals, fault, unseen, tuple(notes))
+
+
+def _describe(code: int) -> str:
+    return f"{_ERRORS[code]} (CUDA error {code})" if code in _ERRORS else f"CUDA error {code}"
+
+
+def _find_cupti(nvcc: str) -> str:
+    """nvcc may be a wrapper script that lies outside its toolkit."""
+    own = os.path.dirname(os.path.dirname(os.path.realpath(shutil.which(nvcc) or nvcc)))
+    wheels = [home for entry in sys.path for home in glob.glob(f"{glob.escape(entry)}/nvidia/cu*")]
+    homes = filter(None, (own, os.environ.get("CUDA_HOME"), "/usr/local/cuda", *wheels))
+    patterns = (
+        f"{glob.escape(home)}/{folder}/libcupti.so.*" for home in homes for folder in _LIBRARY_FOLDERS
+    )
+    return next((path for pattern in patterns for path in sorted(glob.glob(pattern))), "")

@@ -1,0 +1,27 @@
+"""Reads text in C's syntax, without a compiler."""
+
+import re
+
+MAIN = re.compile(r"\b(?:int|auto)\s+main\s*\([^;{}]*\{")
+"""It ends at the brace that opens the function."""
+
+_COMMENT_OR_LITERAL = re.compile(
+    r"""//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)(?:\*/|\Z)|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')"""
+)
+_BRACE = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'|[{}]""")
+_NOT_LINE_END = re.compile(r"[^\r\n]")
+
+
+def without_comments(text: str) -> str:
+    """Comments become spaces, which keeps every offset and line."""
+    return _COMMENT_OR_LITERAL.sub(lambda found: found[1] or _NOT_LINE_END.sub(" ", found[0]), text)
+
+
+def closing_brace(code: str, start: int) -> int:
+    """Returns the offset of the brace that ends the block in which `start` lies, or else of the end."""
+    depth = 1
+    for found in _BRACE.finditer(code, start):
+        depth += (found[0] == "{") - (found[0] == "}")
+        if depth == 0:
+            return found.start()
+    return len(code)

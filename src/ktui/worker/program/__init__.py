@@ -1,0 +1,1 @@
+"""Builds and runs a subject that is a source file of its own, and knows no language."""

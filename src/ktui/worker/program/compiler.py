@@ -1,0 +1,73 @@
+"""What a language whose subjects are programs implements on the host."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ktui.model.kernel import Binary, Failure, Kernel
+from ktui.model.request import Request
+from ktui.worker.core.context import JobContext
+from ktui.worker.program.launches import LaunchRecorder
+
+Settings = Mapping[str, Any]
+"""The values of `--set`, or of one config of a sweep."""
+
+
+class CompileError(Exception):
+    def __init__(self, failure: Failure, files: Sequence[str] = (), fits: bool = True) -> None:
+        """The next save of one of `files` may fix it. Without `fits`, a kernel is too large."""
+        super().__init__(failure.message)
+        self.failure = failure
+        self.files = files
+        self.fits = fits
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The device's half of a source file."""
+
+    kernels: Sequence[Kernel]
+    """Each has its source, symbol and resources. They share `binary`, and do not hold it."""
+    binary: Binary
+    version: str
+    files: Sequence[str] = ()
+    """The user's files that it rests on, the subject first."""
+    notes: Sequence[str] = ()
+
+
+class Compiler(ABC):
+    """`onhost/compiler.py` sets `COMPILER` to a subclass. Its methods may be called from several threads."""
+
+    def __init__(self, context: JobContext, request: Request) -> None:
+        self.context = context
+        self.request = request
+
+    @classmethod
+    @abstractmethod
+    def needed_files(cls, path: str, flags: Sequence[str], cwd: str) -> list[str]:
+        """Returns what has to travel with a source file to another host. It needs no compiler."""
+
+    @property
+    @abstractmethod
+    def command(self) -> str:
+        """The compiler and the user's flags, as a shell would read them."""
+
+    @abstractmethod
+    def translate(self, settings: Settings) -> Translation:
+        """Compiles the kernels alone. It raises `CompileError`, or `JobError` for a bad setting."""
+
+    @abstractmethod
+    def why_not_runnable(self) -> str:
+        """Returns nothing if there is a program to link."""
+
+    @abstractmethod
+    def link(self, settings: Settings, output: str, for_debugger: bool = False) -> None:
+        """Builds the whole program. It raises as `translate` does."""
+
+    def can_fail(self) -> bool:
+        """Returns whether the program's text has a way to report a wrong result in its exit status."""
+        return True
+
+    def recorder(self) -> LaunchRecorder:
+        return LaunchRecorder()

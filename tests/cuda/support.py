@@ -1,0 +1,92 @@
+"""Small CUDA C++ projects for tests."""
+
+import json
+import textwrap
+
+from ktui.model.location import Location
+from ktui.model.script import Script
+from tests.support import needs
+
+KERNELS = """\
+#include "parts/helper.cuh"
+#define TILE 32 /* A comment that
+  goes on. */
+__device__ __forceinline__ float square(float x) {
+  return x * x;
+}
+template <int N>
+__global__ void scale(float* x) {
+  __shared__ float tile[TILE];
+  tile[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = square(twice(tile[N]));
+}
+extern "C" __global__ void __launch_bounds__(1024, 2) f(float* x, int n) {
+  int unused;
+  float kept[48], table[16];
+  for (int i = 0; i < 48; i++) kept[i] = x[i * n];
+  for (int i = 0; i < n; i++) table[i % 16] = x[i];
+  __syncthreads();
+  for (int i = 0; i < 48; i++) x[i * n] = kept[47 - i] * table[n % 16];
+}
+template __global__ void scale<TILE - 1>(float*);
+"""
+HELPER = """\
+#pragma once
+#ifndef FACTOR
+#define FACTOR 3.0f
+#endif
+#define FIXED 1
+__device__ inline float twice(float x) { return x * FACTOR; }
+"""
+
+
+def line_of(text, words):
+    return next(number for number, line in enumerate(text.splitlines(), 1) if words in line)
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text))
+    return path
+
+
+def write_kernels(folder, text=KERNELS, **options):
+    """It is called `kernel.cu`, as the source that TileLang generates is."""
+    needs.tool("nvcc")
+    write(folder / "parts" / "helper.cuh", HELPER)
+    return Script(Location(str(write(folder / "kernel.cu", text))), **{"target": "sm_90a", **options})
+
+
+def write_cmake_project(root):
+    """Returns the kernels' file. Its `main`, its header and its flags are known only from the database."""
+    write(root / "include" / "sizes.h", "#define SLOTS (WIDTH * 2)\n")
+    write(root / "src" / "main.cpp", "int launch();\nint main() { return launch(); }\n")
+    kernels = write(
+        root / "src" / "fill.cu",
+        """\
+        #include <sizes.h>
+        __global__ void fill(float* x) {
+          __shared__ float slots[SLOTS];
+          slots[threadIdx.x] = x[0];
+          __syncthreads();
+          x[1] = slots[1];
+        }
+        int launch() { return SLOTS; }
+        """,
+    )
+    write(root / "build" / "CMakeFiles" / "app.dir" / "includes_CUDA.rsp", f'-I"{root}/include"')
+    nvcc = (
+        f"{needs.tool('nvcc')} -forward-unknown-to-host-compiler -DWIDTH=8 "
+        "--options-file CMakeFiles/app.dir/includes_CUDA.rsp -std=c++17 "
+        '"--generate-code=arch=compute_80,code=[compute_80,sm_80]" -Xcompiler=-fPIC '
+        "-MD -MT CMakeFiles/app.dir/src/fill.cu.o -MF CMakeFiles/app.dir/src/fill.cu.o.d "
+        "-x cu -c ../src/fill.cu -o CMakeFiles/app.dir/src/fill.cu.o"
+    )
+    gcc = ["c++", "-Wall", "-o", "CMakeFiles/app.dir/src/main.cpp.o", "-c", "../src/main.cpp"]
+    commands = [
+        {"directory": str(root / "build"), "command": nvcc, "file": str(kernels)},
+        {"directory": str(root / "build"), "arguments": gcc, "file": "../src/main.cpp"},
+    ]
+    write(root / "build" / "compile_commands.json", json.dumps(commands))
+    return kernels

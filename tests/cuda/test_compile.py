@@ -1,0 +1,139 @@
+"""Real nvcc, with no device."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from ktui.model.errors import InputError
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.model.task import Task
+from ktui.workbench.bench import Bench
+from ktui.workbench.kernel.building import build_script, standalone_command
+from ktui.workbench.kernel.machine_code import machine_code
+from ktui.workbench.kernel.verdict import exit_status
+from tests.cuda.support import HELPER, KERNELS, line_of, write, write_cmake_project, write_kernels
+from tests.support import needs
+
+
+def rows_of(snapshot, line):
+    rows = snapshot.text.split("\n")
+    return " ".join(rows[link.row] for link in snapshot.links if link.line == line and link.exact)
+
+
+def test_each_kernel_has_its_own_code_lines_and_resources(bench, tmp_path):
+    build = build_script(bench, write_kernels(tmp_path), run=True)
+    scale, spilling = build.kernels
+    assert [(one.name, one.line, one.language) for one in build.kernels] == [
+        ("scale<31>", line_of(KERNELS, "void scale"), "cuda"),
+        ("f", line_of(KERNELS, "__launch_bounds__"), "cuda"),
+    ]
+    assert list(build.sources.values()) == [KERNELS, HELPER]
+    assert scale.arguments == {"TILE": 32, "FACTOR": "3.0f", "FIXED": 1}
+    assert (scale.resources.shared_bytes, scale.resources.spill_bytes, scale.resources.stack_bytes) == (
+        128,
+        0,
+        0,
+    )
+    used = spilling.resources
+    assert (used.registers, used.max_threads) == (32, 1024) and used.stack_bytes > 64 and used.spill_bytes > 0
+    assert [warning.line for warning in spilling.warnings] == [
+        line_of(KERNELS, "unused")
+    ] and not scale.warnings
+
+    sass = machine_code(bench, "", scale, Task())
+    assert "STL" not in sass.text and "st.local" not in scale.source.text
+    for words, ptx, machine in (
+        ("tile[threadIdx.x] =", "st.shared", "STS"),
+        ("return x * x", "mul.f32", "FMUL"),
+        ("square(twice", "0f40400000", "STG"),
+    ):
+        assert ptx in rows_of(scale.source, line_of(KERNELS, words))
+        assert machine in rows_of(sass, line_of(KERNELS, words))
+
+    assert "has no main" in scale.not_run and scale.check.status == "unchecked" and exit_status(build) == 3
+
+
+def test_settings_reach_any_macro_that_they_can_and_change_no_file(bench, tmp_path):
+    script = write_kernels(tmp_path / "it's 核", overrides={"TILE": 64, "FACTOR": 5.0})
+    scale = build_script(bench, script).kernels[0]
+    assert (scale.name, scale.resources.shared_bytes) == ("scale<63>", 256)
+    assert (scale.file, scale.line) == (script.location.path, line_of(KERNELS, "void scale"))
+    assert "0f40A00000" in scale.source.text
+    assert "FMUL" in rows_of(machine_code(bench, "", scale, Task()), line_of(KERNELS, "return x * x"))
+    assert sorted(path.name for path in tmp_path.rglob("*.*")) == ["helper.cuh", "kernel.cu"]
+    for change, words in (
+        ({"overrides": {"TILES": 1}}, "Did you mean TILE?"),
+        ({"overrides": {"FIXED": 2}}, "helper.cuh always defines FIXED"),
+        ({"target": "ascend"}, "cannot be built for ascend"),
+        ({"reference": "a @ b"}, "takes no call, reference or test"),
+        ({"flags": ("absent.cpp",)}, "absent.cpp, which does not exist"),
+    ):
+        with pytest.raises(InputError, match=words):
+            build_script(bench, replace(script, **change))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words", "others"),
+    [
+        ("threadIdx.x", "threadIdx.w", 'no member "w"', ["square(twice"]),
+        ("parts/helper", "parts/absent", "absent.cuh", []),
+        ("int unused;", 'asm("nonsense.f32;");', "nonsense", []),
+        (
+            "void scale(float* x) {",
+            "void scale(float* x) { __shared__ int a[99999]; x[a[a[*x > 0]++]]++;",
+            "too much",
+            [],
+        ),
+    ],
+)
+def test_an_error_lands_on_its_line(bench, tmp_path, old, new, words, others):
+    text = KERNELS.replace(old, new)
+    script = write_kernels(tmp_path, text)
+    build = build_script(bench, script)
+    assert words in build.error.message and exit_status(build) == 1
+    assert (build.error.file, build.error.line) == (script.location.path, line_of(text, new))
+    assert build.error.other_lines == tuple(line_of(text, other) for other in others)
+
+
+def test_a_projects_compile_commands_give_flags_target_and_main_here_and_on_another_host(sshd, tmp_path):
+    kernels = write_cmake_project(tmp_path / "my project")
+    before = sorted(tmp_path.rglob("*"))
+    with Bench(sshd.config()) as bench:
+        for host in (None, "gpu1"):
+            build = build_script(bench, Script(Location(str(kernels)), host, device="cpu"))
+            (kernel,) = build.kernels
+            assert (kernel.target, kernel.resources.shared_bytes, kernel.file) == ("sm_80", 64, str(kernels))
+            assert f"-I{tmp_path}/my project/include" in build.command and "-MF" not in build.command
+            assert str(tmp_path / "my project" / "include" / "sizes.h") in build.sources
+        script = Script(Location(str(kernels)), "gpu1", device="cpu", overrides={"WIDTH": 21})
+        assert bench.host("gpu1").run(standalone_command(bench, script).argv).status == 42
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_commands(ktui, tmp_path):
+    write_kernels(tmp_path)
+    listed = ktui("list", tmp_path, "--json").json
+    assert [(one["name"], one["language"], one["scripts"]) for one in listed["kernels"]] == [
+        ("scale", "cuda", ["kernel.cu"]),
+        ("f", "cuda", ["kernel.cu"]),
+    ]
+    compared = ktui("compare", needs.SAMPLES / "transpose.cu", "--target", "sm_90a", "--json")
+    naive, tiled = compared.json["kernels"]
+    assert compared.status == 0 and compared.json["time_ratio"] is None
+    assert "lds" not in naive["mix"] and tiled["opcodes"]["STS"] == tiled["opcodes"]["LDS"] == 4
+    assert tiled["occupancy"]["is_upper_bound"] and tiled["resources"]["shared_bytes"] == 32 * 33 * 4
+
+
+def test_ptx_opens_as_text_alone_and_in_a_fatbin(ktui, tmp_path):
+    source = write(tmp_path / "one.cu", "__global__ void one(int* x) { *x = 12345; }\n")
+    argv = [needs.tool("nvcc"), "-fatbin", "-arch=compute_80", "-Xfatbin=-compress-all", "--keep", source]
+    subprocess.run(argv, cwd=tmp_path, check=True)
+    for name in ("one.ptx", "one.fatbin"):
+        shown = ktui("binary", tmp_path / name, "--show", "ptx")
+        assert shown.status == 0 and ".entry _Z3onePi" in shown.stdout and "12345" in shown.stdout
+    assert (
+        "It has PTX for compute_80"
+        in ktui("binary", source.with_suffix(".fatbin"), "--show=ptx", "--target=sm_90").stderr
+    )

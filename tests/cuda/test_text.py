@@ -1,0 +1,144 @@
+"""What is read from source text, command lines and compilers' output, with no compiler."""
+
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ktui.languages.cuda.onhost import macros, source_text
+from ktui.languages.cuda.onhost.database import find_units
+from ktui.languages.cuda.onhost.diagnostics import failure_in
+from ktui.languages.cuda.onhost.flags import locator, read_flags
+from ktui.languages.cuda.onhost.ptx import Module
+from ktui.languages.cuda.programs import CudaPrograms
+from ktui.languages.hip.onhost.amdgcn import read_kernels
+from ktui.vendors.nvidia.onhost.injection import read_log
+from ktui.worker.core.context import JobError
+from ktui.worker.jobs.c_text import without_comments
+from tests.cuda.support import write
+
+CHECK = (
+    "#define CHECK(c) do { if ((c) != cudaSuccess) { puts(cudaGetErrorString(c)); exit(1); } } while (0)\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("body", "can_fail"),
+    [
+        ('if (bad) puts("return 1; exit(1)"); /* return 1; */ return 0;', False),
+        ("if (argc < 2) return 1; return EXIT_SUCCESS;", False),
+        ("assert(cudaMalloc(&p, 4) == cudaSuccess); exit(0);", False),
+        ("if (e != cudaSuccess) { return 1; } return bad ? 1 : 0;", True),
+        ("if (e != cudaSuccess) return 1; if (bad) { puts(s); exit(EXIT_FAILURE); }", True),
+        ("assert(out[0] == 2);", True),
+    ],
+)
+def test_whether_a_main_can_report_a_wrong_result(tmp_path, body, can_fail):
+    path = write(tmp_path / "a.cu", f"{CHECK}int other() {{ return 7; }}\nint main(int argc) {{ {body} }}\n")
+    assert source_text.can_fail(str(path)) == can_fail
+
+
+@pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n")])
+def test_a_definition_is_replaced_on_its_own_lines(tmp_path, start, end):
+    rows = [
+        b"#define N (1 + \\",
+        b"  2) // \xb5s",
+        b"// #define N 3",
+        b" # define NN 4",
+        b"#define ON",
+        b"#ifdef FAST",
+    ]
+    (path := tmp_path / "a.cu").write_bytes(start + end.join(rows))
+    changed = macros.with_definitions(str(path), {"N": 8, "ON": None}).encode("utf-8", "surrogateescape")
+    assert [row.strip() for row in changed.splitlines()[1:]] == [
+        *(b"#define N 8 \\", b"// \xb5s", b"// #define N 3", b"# define NN 4", b"#undef ON", b"#ifdef FAST")
+    ]
+    assert macros.macro_values([str(path)], {}) == {"NN": 4, "ON": "", "FAST": None}
+
+
+def test_flags_keep_what_shapes_the_code():
+    words = "-Iinc -isystem=/sys -D N=4 -DM -dc -x cu -o a.o "
+    words += "-gencode arch=compute_90a,code=sm_90a -Xlinker b.so c.cpp -lm"
+    flags = read_flags(words.split(), locator("/p", ""))
+    assert (
+        " ".join(flags.words(without_macros=["M"]))
+        == "-I/p/inc -isystem /sys -DN=4 -rdc=true -Xlinker b.so -lm"
+    )
+    assert (flags.inputs, flags.targets, flags.macros) == (["/p/c.cpp"], ["sm_90a"], {"N": "4", "M": "1"})
+
+
+@pytest.mark.parametrize(
+    "content", ["{", "[1]", '[{"file": "a.cu"}]', '[{"directory": "", "file": "a.cu", "command": "\'"}]']
+)
+def test_a_damaged_database_is_named(tmp_path, content):
+    write(tmp_path / "compile_commands.json", content)
+    with pytest.raises(JobError, match=r"compile_commands\.json"):
+        find_units(str(write(tmp_path / "a.cu", "")))
+
+
+def test_an_error_inside_a_library_lands_on_the_line_that_used_it():
+    log = (
+        "/cuda/include/cub/block.cuh(91): error: static assertion failed\n"
+        "          detected during:\n"
+        '            instantiation of "void cub::Sum(T) [with T=float]" at line 12 of /my dir/a.cu\n'
+    )
+    failure = failure_in(log, ["/my dir/a.cu"], "")
+    assert (failure.file, failure.line, failure.message) == ("/my dir/a.cu", 12, "static assertion failed")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("__global__ void __launch_bounds__(A * (B + 1), 2)\nfirst(float* x) {}", ["first"]),
+        ("__global__ __cluster_dims__(2, 1, 1) void k<2>(int) {}", ["k"]),
+        ("__global__ void declared(int);\n// __global__ void gone() {}\nvoid host() {}", []),
+    ],
+)
+def test_definitions_of_kernels(text, names):
+    assert re.findall(CudaPrograms.kernel_pattern, without_comments(text)) == names
+
+
+def test_hipccs_assembly_gives_kernels_lines_and_resources():
+    """Recorded from hipcc 5.2, less the debug sections and most instructions."""
+    bounded, scale = read_kernels(Path(__file__).with_name("recorded_gfx90a.s").read_text())
+    assert (scale.symbol, scale.file, scale.line) == ("_Z5scaleILi2EEvPf", "/project/b.hip", 4)
+    assert (scale.resources.shared_bytes, scale.resources.registers, scale.resources.max_threads) == (
+        256,
+        3,
+        None,
+    )
+    assert (bounded.resources.stack_bytes, bounded.resources.max_threads) == (272, 128)
+    rows = scale.source.text.split("\n")
+    lines = {rows[link.row].split()[0]: (link.line, link.exact) for link in scale.source.links}
+    assert (lines["ds_write_b32"], lines["ds_read_b32"], lines["s_barrier"]) == (
+        (6, True),
+        (8, True),
+        (6, False),
+    )
+
+
+_PIECES = [
+    *"{}();\"'\\\n ,0",
+    "/*",
+    "*/",
+    "//",
+    ".entry k",
+    ".func f",
+    ".loc 1 2 3",
+    '.file 1 "a"',
+    "kernel 1 ",
+    "fault ",
+]
+
+
+@given(st.lists(st.sampled_from(_PIECES), max_size=40).map("".join))
+def test_any_text_is_read_without_a_crash(text):
+    code = without_comments(text)
+    assert len(code) == len(text) and code.count("\n") == text.count("\n")
+    for entry in Module(text).entries():
+        assert all(link.row < entry.code.text.count("\n") for link in entry.code.links)
+    assert failure_in(text, [], "silent").message
+    assert not read_log(text).refusals
+    assert not read_kernels(text)

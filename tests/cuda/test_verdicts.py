@@ -1,0 +1,115 @@
+"""What a run of a program shows. With a stand-in nvidia-smi, a `main` plays the recorder's part."""
+
+import glob
+import subprocess
+
+import pytest
+
+from ktui.model.location import Location
+from ktui.model.request import Request, TargetSpec
+from ktui.model.script import Script
+from ktui.vendors.nvidia.onhost.injection import SOURCE, read_log
+from ktui.workbench.kernel import summary
+from ktui.workbench.tuning.options import SweepOptions
+from ktui.workbench.tuning.records import conclusion
+from ktui.workbench.tuning.sweep import run_sweep
+from ktui.worker.program.judging import Judge
+from ktui.worker.program.running import Execution
+from tests.cuda.support import write
+from tests.support import needs
+from tests.tools import standins
+
+RAN = "launch k\n" + "".join(f"kernel {ns} 4 1 1 128 1 1 0 k\n" for ns in (2000, 9000, 3000))
+
+
+def judge(status, log, output="", can_fail=True):
+    request = Request("a.cu", (), (), TargetSpec("sm_90a", "cuda"), "", time_limit=60)
+    return Judge(request, Execution(status, output, 1.0, read_log(log), "records"), can_fail)
+
+
+@pytest.mark.parametrize(
+    ("run", "status", "words"),
+    [
+        (
+            (0, RAN, "max error 0, 0 mismatches, failures: 0, no wrong rows"),
+            "pass",
+            "ktui compared no output",
+        ),
+        ((0, RAN, "10 mismatches"), "unchecked", "printed “10 mismatches”"),
+        ((0, RAN, "Arrays don't match\ndone"), "unchecked", "don't match"),
+        ((0, RAN, "", False), "unchecked", "no way to fail"),
+        ((0, "launch k\n"), "unchecked", "cannot tell that this kernel ran"),
+        ((0, "unseen 39\n"), "unchecked", "cannot tell that this kernel ran"),
+        ((0, RAN + "refused 9 other\n"), "unchecked", "another of its launches was refused"),
+        ((0, "refused 9 k\n"), "fail", "invalid grid or block"),
+        ((0, RAN + "fault 700\n"), "fail", "illegal memory access"),
+        ((3, RAN, "row 7 differs"), "fail", "status 3, after “row 7 differs”"),
+        ((-11, "launch k\n"), "fail", "SIGSEGV"),
+        ((None, "launch k\n"), "fail", "time limit of 60 s"),
+    ],
+)
+def test_only_a_run_that_could_have_failed_and_did_not_is_a_pass(run, status, words):
+    check = judge(*run).of("k").check
+    assert check.status == status and words in summary.check_detail(check)[0]
+
+
+def test_a_kernel_that_was_not_launched_has_no_verdict_and_the_programs_failure_still_shows():
+    quiet, failed = judge(0, RAN), judge(2, "", "no input file")
+    assert quiet.of("other").not_run and not quiet.failure([quiet.of("other")])
+    assert "status 2, after “no input file”" in failed.failure([failed.of("k")]).message
+    asserted = judge(-6, RAN, "app: /p/a.cu:31: int main(): Assertion `ok' failed.").failure([])
+    assert (asserted.file, asserted.line, asserted.message) == ("/p/a.cu", 31, "Assertion `ok' failed.")
+
+
+def test_the_time_is_that_of_the_shape_that_takes_longest_in_all():
+    found = judge(0, "kernel 8000 1 1 1 32 1 1 0 k\n" + RAN + "kernel 7 1").of("k")
+    assert [(group.block, group.count) for group in found.launches] == [((128, 1, 1), 3), ((32, 1, 1), 1)]
+    assert (found.timing.median_ms, found.timing.samples) == (0.003, 3)
+
+
+def test_the_recorders_declarations_agree_with_cuptis_headers(tmp_path):
+    headers = glob.glob("/usr/local/cuda/**/cupti_activity.h", recursive=True)
+    if not headers:
+        needs.missing("CUPTI's headers are not installed")
+    fields = {"start": "start", "end": "end", "grid": "gridX", "block": "blockX", "name": "name"}
+    fields |= {"static_shared": "staticSharedMemory", "dynamic_shared": "dynamicSharedMemory"}
+    callback = {"function": "functionName", "result": "functionReturnValue", "symbol": "symbolName"}
+    claims = [
+        *(f"offsetof(KernelRecord, {a}) == offsetof(CUpti_ActivityKernel9, {b})" for a, b in fields.items()),
+        *(f"offsetof(CallbackData, {a}) == offsetof(CUpti_CallbackData, {b})" for a, b in callback.items()),
+        "+CONCURRENT_KERNEL == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && +API_EXIT == CUPTI_API_EXIT",
+        "+DRIVER_API == CUPTI_CB_DOMAIN_DRIVER_API && +RUNTIME_API == CUPTI_CB_DOMAIN_RUNTIME_API",
+    ]
+    text = "#include <cupti.h>\n" + SOURCE + "".join(f"static_assert({claim});\n" for claim in claims)
+    folders = ["-I/usr/local/cuda/include", f"-I{headers[0].rpartition('/')[0]}"]
+    argv = [needs.tool("g++"), "-fsyntax-only", "-DRECORD_LIMIT=1", *folders, write(tmp_path / "a.cpp", text)]
+    assert subprocess.run(argv, capture_output=True, text=True).stderr == ""
+
+
+def test_a_sweep_runs_each_config_and_ranks_only_those_that_exit_0(tmp_path):
+    needs.tool("nvcc")
+    path = write(
+        tmp_path / "a.cu",
+        """\
+        #include <stdio.h>
+        #include <stdlib.h>
+        #define STEP 4
+        template <int N> __global__ void k(int* x) { static_assert(N > 0, "empty"); *x = N; }
+        int main(int argc, char** argv) {
+          if (argc > 9) k<STEP><<<1, 1>>>(0);
+          FILE* log = fopen(getenv("KTUI_LAUNCH_LOG"), "a");
+          fprintf(log, "kernel %d 8 1 1 64 1 1 0 _Z1kILi%dEEvPi\\n", STEP * atoi(argv[1]), STEP);
+          return STEP == 1;
+        }
+        """,
+    )
+    with standins.bench_with({"nvidia-smi": standins.nvidia_smi(tmp_path)}) as bench:
+        script = Script(Location(str(path)), args=("1000",), kernel="k")
+        sweep = run_sweep(bench, script, SweepOptions({"STEP": [0, 1, 2]}))
+    assert [(row.config["STEP"], row.status, row.median_ms, row.line) for row in sweep.rows] == [
+        (4, "ok", 0.004, None),
+        (0, "compile-error", None, 4),
+        (1, "wrong", None, None),
+        (2, "ok", 0.002, None),
+    ]
+    assert conclusion(sweep).startswith("Best: STEP=2") and sweep.rows[3].resources.threads == 64
