@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import needs, processes
 
-RUNNERS = {"compile_script", "run_script", "tune_script", "profile"}
+RUNNERS = {"compile_script", "run_script", "compare_kernels", "tune_script", "profile"}
 
 
 @asynccontextmanager

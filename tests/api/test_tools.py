@@ -152,7 +152,14 @@ def test_several_folders(workbench, folder, tmp_path):
 
 def test_no_script_runs_without_permission(call, folder):
     (folder / "marks.py").write_text("import tilelang\nopen(__file__ + '.ran', 'w')\n")
-    for tool in ("compile_script", "run_script", "tune_script", "profile", "get_pass_diff"):
+    for tool in (
+        "compile_script",
+        "run_script",
+        "compare_kernels",
+        "tune_script",
+        "profile",
+        "get_pass_diff",
+    ):
         with pytest.raises(api.InputError, match="--allow-run"):
             call(tool, path="marks.py")
     assert not (folder / "marks.py.ran").exists()

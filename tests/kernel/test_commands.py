@@ -58,7 +58,7 @@ def test_run_exits_1_on_a_mismatch(ktui, tmp_path):
         (["{}", "--set", "block"], 2, "NAME=VALUE"),
         (["{}", "--python", "/no/python"], 3, "/no/python"),
         (["{}", "--device", "99"], 3, "no device 99"),
-        ([str(needs.ROOT / "kernel.cu")], 2, "ktui profile"),
+        (["{}", "--flags", "-O3"], 2, "takes no compiler flags"),
     ],
 )
 def test_bad_usage_names_the_cause(ktui, tmp_path, args, status, message):

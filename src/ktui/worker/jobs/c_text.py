@@ -9,6 +9,7 @@ _COMMENT_OR_LITERAL = re.compile(
     r"""//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)(?:\*/|\Z)|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)')"""
 )
 _BRACE = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'|[{}]""")
+_ESCAPE = re.compile(rb'\\(?:([0-3][0-7]{2})|(["\\]))')
 _NOT_LINE_END = re.compile(r"[^\r\n]")
 
 
@@ -25,3 +26,14 @@ def closing_brace(code: str, start: int) -> int:
         if depth == 0:
             return found.start()
     return len(code)
+
+
+def unescaped(literal: str) -> str:
+    """Reads what stood between quotes. Compilers write a path's bytes outside ASCII as octal escapes."""
+    if "\\" not in literal:
+        return literal
+    return _ESCAPE.sub(_byte_of, literal.encode(errors="replace")).decode(errors="replace")
+
+
+def _byte_of(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape[1], 8)]) if escape[1] else escape[2]

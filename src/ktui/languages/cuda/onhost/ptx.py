@@ -1,12 +1,13 @@
 """Cuts a module of PTX into its kernels, each tied to the lines of its source."""
 
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ktui.languages.cuda.onhost.source_text import unescaped_path
 from ktui.model.passes import Link, Snapshot
+from ktui.worker.jobs.c_text import unescaped
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"(.*)"', re.MULTILINE)
 _LOC = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:.*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?")
@@ -30,7 +31,7 @@ class Entry:
 class Module:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._files = {number: unescaped_path(path) for number, path in _FILE.findall(text)}
+        self._files = {number: os.path.normpath(unescaped(path)) for number, path in _FILE.findall(text)}
         self._definitions = {name: (kind, body) for kind, name, body in _definitions(text)}
 
     @property

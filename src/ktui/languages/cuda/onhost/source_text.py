@@ -95,9 +95,3 @@ def _condition_of(code: str, start: int) -> str:
         if is_inside:
             return between
     return ""
-
-
-def unescaped_path(quoted: str) -> str:
-    """Reads the path of a `.file` directive, in which a byte outside ASCII is an octal escape."""
-    data = os.fsencode(quoted).decode("unicode_escape", "replace").encode("latin-1", "replace")
-    return os.path.normpath(os.fsdecode(data))

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 
 from ktui.languages.cuda.onhost.cpp import DeviceFunction
-from ktui.languages.cuda.onhost.source_text import unescaped_path
 from ktui.model.kernel import Resources
 from ktui.model.passes import Link, Snapshot
+from ktui.worker.jobs.c_text import unescaped
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"(?:\s+"([^"]*)")?', re.MULTILINE)
 _LOC = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)")
@@ -20,7 +20,8 @@ _DEFAULT_MAX_THREADS = 1024
 
 def read_kernels(text: str) -> list[DeviceFunction]:
     files = {
-        number: unescaped_path(os.path.join(*filter(None, path))) for number, *path in _FILE.findall(text)
+        number: os.path.normpath(unescaped(os.path.join(*filter(None, path))))
+        for number, *path in _FILE.findall(text)
     }
     bodies = {found[1]: found[0] for found in _FUNCTION.finditer(text)}
     kernels = []

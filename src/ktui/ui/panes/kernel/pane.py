@@ -141,18 +141,14 @@ class KernelPane(Pane):
         self._require().rerun_failures()
 
     def action_accesses(self) -> None:
-        live = self._require()
-        live.require_file()
-        if live.is_program:
-            raise KtuiError("A program is not simulated.", f"{self.key('profile')} measures its accesses.")
+        live = self._require_simulated()
         live.shows_accesses = not live.shows_accesses
         live.rebuild()
 
     def action_layout(self) -> None:
         from ktui.ui.panes.kernel.layout_tab import LayoutTab
 
-        live = self._require()
-        live.require_file()
+        live = self._require_simulated()
         if self._tabs.active == LAYOUT:
             self._tabs.show(SOURCE)
             return
@@ -283,7 +279,7 @@ class KernelPane(Pane):
             self.live.choose(self._kernels.current)
         elif event.view is self._tests and self.live and self._tests.current:
             self._choose_kernel_of(self.live, self._tests.current)
-        made = [title for title in self._tabs.titles if title not in (SOURCE, TESTS)]
+        made = [title for title in self._tabs.titles if title not in (SOURCE, LAYOUT, TESTS)]
         self._tabs.show(made[0] if event.view is self._source.view and made else SOURCE)
 
     def on_host_returned(self) -> None:
@@ -315,6 +311,13 @@ class KernelPane(Pane):
         if self.live is None:
             raise KtuiError("No script is open.", f"{self.key('open')} opens one.")
         return self.live
+
+    def _require_simulated(self) -> LiveScript:
+        live = self._require()
+        live.require_file()
+        if live.is_program:
+            raise KtuiError("A program is not simulated.", f"{self.key('profile')} measures its accesses.")
+        return live
 
     def _active_view(self) -> LineView:
         view = self._tabs.views[self._tabs.active]

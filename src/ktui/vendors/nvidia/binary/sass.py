@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ktui.model.binary import Function, Instruction, Listing, SourceLine
+from ktui.worker.jobs.c_text import unescaped
 
 _SECTION = re.compile(r"^[ \t]*\.section[ \t]+\.text\.([^,\n]+),.*$", re.MULTILINE)
 _LINE = re.compile(
@@ -52,8 +53,10 @@ def read_listing(function: Function, text: str) -> Listing:
             if not match["label"].startswith(".text."):
                 waiting.append(match["label"])
         elif match["line"]:
-            source = SourceLine(match["file"], int(match["line"]))
-            named += (SourceLine(file, int(line)) for file, line in _PLACE.findall(match["places"]))
+            source = SourceLine(unescaped(match["file"]), int(match["line"]))
+            named += (
+                SourceLine(unescaped(file), int(line)) for file, line in _PLACE.findall(match["places"])
+            )
         else:
             address = function.address + int(match["address"], 16)
             if (rows and address <= rows[-1][0]) or address >= function.address + function.size:
