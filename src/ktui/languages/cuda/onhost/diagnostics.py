@@ -18,6 +18,11 @@ _UNDEFINED = re.compile(
 )
 # The lines of an instantiation or of an include, which lead from a library's header to the user's file.
 _CONTEXT = re.compile(r"at line (\d{1,9}) of (.+?)\s*$|^(?:.* from )?(/[^:]+):(\d{1,9})[:,]")
+_REMEDIES = {
+    r"No such file or directory$|file not found$": "--flags '-I FOLDER' says where a header is.",
+    r"requires separate compilation|Unresolved extern function": "--flags -rdc=true allows that.",
+    r"^undefined (?:reference|symbol)": "--flags can name the source file or the library that has it.",
+}
 _DETAIL_CHARACTERS = 64_000
 
 
@@ -62,9 +67,15 @@ def failure_in(log: str, own_files: Container[str], fallback: str) -> Failure:
     errors = [one for one in read_diagnostics(log) if one.is_error]
     if not errors:
         return Failure(log.strip().rpartition("\n")[2] or fallback, detail=log[:_DETAIL_CHARACTERS])
-    failure = Failure(errors[0].message, detail=log[:_DETAIL_CHARACTERS])
+    failure = Failure(_with_remedy(errors[0].message), detail=log[:_DETAIL_CHARACTERS])
     if not errors[0].places:
         return failure
     file, line = errors[0].place_among(own_files) or errors[0].places[0]
     others = {place[1] for one in errors[1:] if (place := one.place_among([file]))} - {line}
     return replace(failure, file=file, line=line, other_lines=tuple(sorted(others)))
+
+
+def _with_remedy(message: str) -> str:
+    """These are the errors of a file that its own build gives more flags."""
+    remedies = (remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, message))
+    return ". ".join([message, *remedies])
