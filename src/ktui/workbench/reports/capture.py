@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ktui.analysis.reports.launches import longest_first
-from ktui.languages.registry import all_languages, is_program, symbol_suffixes
+from ktui.languages.registry import all_languages, symbol_suffixes
 from ktui.model.errors import CancelledError, InputError, KtuiError, SubjectError, UnavailableError
 from ktui.model.language import Language
 from ktui.model.location import Location
