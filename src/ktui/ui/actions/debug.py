@@ -13,9 +13,7 @@ ACTIONS = (
         footer=True,
         starts=True,
     ),
-    Action(
-        "debug", "program", "program", "Debug the Kernel pane's program, from its kernel", ("D",), starts=True
-    ),
+    Action("debug", "build", "build and debug", "Debug the Kernel pane's .cu or .hip file, from its kernel"),
     Action("debug", "next", "step", "Step one line; in the Instructions tab, one instruction", footer=True),
     Action("debug", "pin", "breakpoint", "Set or clear a breakpoint on this line", footer=True),
     Action(

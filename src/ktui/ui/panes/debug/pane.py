@@ -67,7 +67,7 @@ class DebugPane(Pane):
     def action_options(self) -> None:
         launching.ask(self, self._remembered, False, self._launch)
 
-    def action_program(self) -> None:
+    def action_build(self) -> None:
         from ktui.workbench.debug.programs import debug_request
 
         script, kernel = self.workspace.script.value, self.workspace.kernel.value

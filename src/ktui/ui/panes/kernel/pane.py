@@ -242,7 +242,7 @@ class KernelPane(Pane):
         self._hand_over("tune", "sanitize")
 
     def action_debug(self) -> None:
-        self._hand_over("debug", "program" if self._require().is_program else "simulate")
+        self._hand_over("debug", "build" if self._require().is_program else "simulate")
 
     def action_pin(self) -> None:
         self.comparing.pin(self._require())
