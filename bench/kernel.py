@@ -22,6 +22,7 @@ from tests.support.needs import SAMPLES, has_gpu
 from tests.support.terminal import KTUI, Terminal
 
 SAMPLE = SAMPLES / "gemm_relu.py"
+_EDIT = ("acc[i, j], 0)", "acc[i, j], {save}e-6)")
 _SAVES = 5
 _THINKING_SECONDS = 1.5
 _HTML_TRACE = """
@@ -35,8 +36,11 @@ with tilelang.tvm.transform.PassContext(opt_level=3), target:
 """
 
 
-def save_to_result(path: Path, size: int, run: bool, ready: Callable[[Build], bool]) -> float:
+def save_to_result(
+    path: Path, size: int, run: bool, ready: Callable[[Build], bool], edit: tuple[str, str] = _EDIT
+) -> float:
     """Every save changes the generated code, so nothing can come from a cache."""
+    text = path.read_text()
     script = Script(Location(str(path)), args=("--size", str(size)))
     shown: list[float] = []
     finished, watching = threading.Semaphore(0), Task()
@@ -64,7 +68,7 @@ def save_to_result(path: Path, size: int, run: bool, ready: Callable[[Build], bo
         for save in range(1, _SAVES + 1):
             time.sleep(_THINKING_SECONDS)
             saved = time.perf_counter()
-            path.write_text(SAMPLE.read_text().replace("acc[i, j], 0)", f"acc[i, j], {save}e-6)"))
+            path.write_text(text.replace(edit[0], edit[1].format(save=save)))
             finished.acquire()
             waits.append(shown[save] - saved)
         watching.cancel()

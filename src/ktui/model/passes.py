@@ -118,3 +118,5 @@ class DumpRun:
     files: tuple[str, ...]
     """Their paths are relative to `folder`."""
     language: str
+    part: int | None = None
+    """Which compilation of its one file it is, for a log that may hold several."""

@@ -1,5 +1,6 @@
 """Reading the IR that a language's compiler left on disk."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from ktui.languages.features.feature import LanguageFeature
@@ -30,6 +31,10 @@ class Dumps(LanguageFeature):
 
     def runs(self, folder: Probe, host: str) -> list[DumpRun]:
         """Returns the compilations below a folder, the newest first."""
+        return []
+
+    def runs_in(self, file: Probe, host: str, fetch: Callable[[], Path]) -> list[DumpRun]:
+        """Returns the compilations in a file that is a dump by itself. `fetch` brings it to this machine."""
         return []
 
     def read(self, run: DumpRun, folder: Path, task: Task) -> Kernel:

@@ -17,13 +17,20 @@ DEPTH_LIMIT = 6
 
 
 def list_runs(bench: Bench, location: Location) -> list[DumpRun]:
-    """Returns the compilations in a dump folder, the newest first. A file stands for its folder."""
+    """Returns the compilations in a dump folder, the newest first where their names tell.
+
+    A log is a dump by itself, and any other file stands for its folder.
+    """
     found, readers = probe(bench, location, LISTED_FILES, DEPTH_LIMIT), language_features(Dumps)
     if not found.is_folder:
+        for reader in readers:
+            if runs := reader.runs_in(found, location.host, lambda: bench.fetch(location)):
+                return runs
         folder = next(
             filter(None, (reader.folder_of(found) for reader in readers)), posixpath.dirname(found.path)
         )
-        return list_runs(bench, Location(folder, location.host))
+        runs = list_runs(bench, Location(folder, location.host))
+        return sorted(runs, key=lambda run: location.name not in run.files)
     if runs := [run for reader in readers for run in reader.runs(found, location.host)]:
         return runs
     looked_for = tuple(name for reader in readers for name in reader.file_names)

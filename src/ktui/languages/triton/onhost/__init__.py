@@ -1,1 +1,1 @@
-"""Triton inside the script's process. `printouts` and `operations` need only the standard library."""
+"""Triton inside the script's process. The modules that read its text need only the standard library."""

@@ -31,11 +31,13 @@ from ktui.languages.triton.onhost.calls import (
 )
 from ktui.languages.triton.onhost.compiling import Specialisation
 from ktui.languages.triton.onhost.interpreter.launch import Launch
+from ktui.languages.triton.onhost.layouts import LayoutInspector
 from ktui.languages.triton.onhost.stores import Accesses
 from ktui.model.kernel import NOT_AT_ALL, Failure, FaultSearch
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation
+from ktui.worker.run.adapter.inspector import Inspector
 from ktui.worker.run.adapter.kernel import CannotRunError, Fingerprint, HostKernel, Launcher, Recipe, plain
 from ktui.worker.run.adapter.outline import HostParameter, Outline
 from ktui.worker.run.reuse.store import digest
@@ -190,8 +192,7 @@ class TritonKernel(HostKernel):
         return arguments, grid
 
     def preview(self, progress: Callable[[], None]) -> Launcher:
-        if self._obstacle:
-            raise CannotRunError(f"{self._obstacle[0].upper()}{self._obstacle[1:]}.")
+        self._require_interpretable()
 
         def launch(*args: Any) -> None:
             found = self._on_the_cpu(args).preview()
@@ -207,6 +208,15 @@ class TritonKernel(HostKernel):
         else:
             self.note_search(self._on_the_cpu(args).search())
 
+    def inspector(self, args: Sequence[Any], place: Callable[[Any], str]) -> Inspector:
+        if self.lowered is None:
+            raise CannotRunError("It does not build.")
+        return LayoutInspector(self.wanted, self.lowered, lambda: self._on_the_cpu(args))
+
+    def _require_interpretable(self) -> None:
+        if self._obstacle:
+            raise CannotRunError(f"{self._obstacle[0].upper()}{self._obstacle[1:]}.")
+
     @property
     def _obstacle(self) -> str:
         if self.wanted.source.fn.is_gluon():
@@ -216,6 +226,7 @@ class TritonKernel(HostKernel):
         return ""
 
     def _on_the_cpu(self, args: Sequence[Any]) -> Launch:
+        self._require_interpretable()
         outputs = [one.name for one in self.parameters if one.output]
         return Launch(self.wanted, *self._launch_of(args), args[-1].extents, outputs, self.outline.file)
 

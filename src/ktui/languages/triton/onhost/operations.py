@@ -89,11 +89,17 @@ def operations(ttgir: Printout, assembly: Printout) -> tuple[TileOperation, ...]
     return tuple(sorted(found.values(), key=lambda one: (one.line, one.kind == "convert")))
 
 
+def kind_of(operation: str) -> str | None:
+    """`operation` is a row of TTGIR, or only the name in it."""
+    found = _OPERATION.match(operation)
+    return found.lastgroup if found else None
+
+
 def _in_ttgir(ttgir: Printout) -> Iterator[tuple[int, str, str]]:
     rows = ttgir.text.split("\n")
     for row, line in ttgir.lines:
-        if (operation := _OPERATION.match(rows[row])) and operation.lastgroup:
-            yield line, operation.lastgroup, rows[row]
+        if kind := kind_of(rows[row]):
+            yield line, kind, rows[row]
 
 
 def _path(kind: str, instructions: Sequence[str]) -> tuple[str | None, list[str]]:

@@ -7,7 +7,7 @@ lands on the line that calls it.
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 
 from ktui.model.run_events import Printout
 
@@ -16,6 +16,7 @@ LLVM_IR = "LLVM IR"
 STAGE_TITLES = {"ttir": "TTIR", "ttgir": "TTGIR", "llir": LLVM_IR, "ptx": "PTX", "amdgcn": "AMDGCN"}
 """By the suffix of a stage's file, in the order of the stages."""
 
+_FIRST_FILE = re.compile(r'loc\("([^"]+)":\d|!DIFile\(filename: "([^"]+)", directory: "([^"]*)"')
 _ALIAS = re.compile(r"(#loc\d*|#di_\w+) = (.*)")
 _PLACE_OR_ALIAS = re.compile(r'"([^"]*)":(\d+):\d+|#loc\d*')
 _LOCATION_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[()]')
@@ -27,13 +28,18 @@ _DEBUG_FIELD = re.compile(r'(\w+): (?:!(\d+)|"([^"]*)"|(\d+))')
 _DEBUG_REFERENCE = re.compile(r",? !dbg !(\d+)")
 _DEBUG_ROW = re.compile(r"!\d+ = (?:distinct )?!DI|!llvm\.dbg\.|\s*#dbg_")
 _FUNCTION = re.compile(r"^define .*@.*\(.*\n(?:[^}\n].*\n|\n)*\}$", re.MULTILINE)
-_FUNCTION_NAME = re.compile(r"@[^(]*")
-_LLVM_HEADING = re.compile(r"^(?:; )?\*\*\* IR Dump After (.+?)(?: on (.+?))? \*\*\*:?$", re.MULTILINE)
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"', re.MULTILINE)
 _LOC = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)")
 _CALLER = re.compile(r"@\[ (.+?):(\d+)")
 _INSTRUCTION = re.compile(r"\s*[{\s]*(?:@!?%?\w+\s+)?[a-z][\w.:]*(?:\s|;|$)(?<!:\s)(?<!:)")
+
+
+def own_file(text: str) -> str | None:
+    """Returns the kernel's file, which is the first that MLIR or LLVM IR names."""
+    if found := _FIRST_FILE.search(text):
+        return found[1] or os.path.join(found[3], found[2])
+    return None
 
 
 def of_stage(suffix: str, text: str, file: str | None) -> Printout:
@@ -110,22 +116,14 @@ def of_llvm(text: str, file: str | None) -> Printout:
     return Printout("\n".join(rows), tuple(lines), LLVM_IR)
 
 
-def of_llvm_functions(text: str, file: str | None) -> Printout:
+def llvm_functions(text: str) -> list[str]:
+    return _FUNCTION.findall(text)
+
+
+def of_llvm_functions(functions: Iterable[str], module: str, file: str | None) -> Printout:
     """Most of LLVM's passes print one function, so only the functions of a whole module compare with that."""
-    nodes = (node[0] for node in _DEBUG_NODE.finditer(text))
-    return of_llvm("\n".join((*_FUNCTION.findall(text), *nodes)), file)
-
-
-def of_llvm_log(log: str, file: str | None) -> Iterator[tuple[str, Printout]]:
-    """Yields each pass with the module's functions after it. A loop's passes show in the next one."""
-    functions: dict[str, str] = {}
-    parts = _LLVM_HEADING.split(log)
-    for name, subject, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        printed = {_FUNCTION_NAME.findall(one)[0]: one for one in _FUNCTION.findall(text)}
-        if printed and "AnalysisPass<" not in name:
-            functions = printed if subject == "[module]" else functions | printed
-            nodes = (node[0] for node in _DEBUG_NODE.finditer(text))
-            yield name, of_llvm("\n".join((*functions.values(), *nodes)), file)
+    nodes = (node[0] for node in _DEBUG_NODE.finditer(module))
+    return of_llvm("\n".join((*functions, *nodes)), file)
 
 
 def _debug_lines(module: str, file: str | None) -> Callable[[str], int | None]:

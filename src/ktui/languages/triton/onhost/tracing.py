@@ -12,7 +12,7 @@ from typing import Any
 
 from triton._C import libtriton
 
-from ktui.languages.triton.onhost import printouts
+from ktui.languages.triton.onhost import pass_logs, printouts
 from ktui.model.kernel import CompilerWarning
 from ktui.model.passes import UNPRINTED
 from ktui.model.run_events import Printout
@@ -57,11 +57,13 @@ class Tracer:
         """LLVM's passes have no hook, and so no times."""
         compilation = self._compilation
         if self.wants_llvm_passes:
-            self.finish(lambda: printouts.of_llvm_functions(str(module), self._file))
+            text = str(module)
+            self.finish(lambda: printouts.of_llvm_functions(printouts.llvm_functions(text), text, self._file))
             dumps, is_whole = _dumps_of(lambda: original(module, *args, **kwargs))
-            for name, printout in printouts.of_llvm_log(dumps, self._file):
-                compilation.pass_started(name, None)
-                compilation.pass_finished(None, printout)
+            for log in pass_logs.split(dumps):
+                for name, _, printout in pass_logs.changes(log, self._file):
+                    compilation.pass_started(name, None)
+                    compilation.pass_finished(None, printout)
             if not is_whole:
                 left_out = f"LLVM printed its passes for {_DUMP_SECONDS} s. The rest are in llvm-optimize."
                 compilation.warn(CompilerWarning(left_out))

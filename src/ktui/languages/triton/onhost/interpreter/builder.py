@@ -31,7 +31,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         values = numpy.zeros(ptrs.data.shape, _get_np_dtype(dtype))
         if other is not None:
             values[...] = other.data
-        for access in self._accesses(ptrs, mask, "loads"):
+        for access in self._accesses(ptrs, mask, "load"):
             if self._can_read(access, dtype):
                 elements, places = access.elements(values.dtype)
                 values[access.lanes] = elements[places]
@@ -39,7 +39,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def create_masked_store(self, ptrs: Any, value: Any, mask: Any, *_: Any) -> None:
         kept = _get_np_dtype(ptrs.get_element_ty())
-        for access in self._accesses(ptrs, mask, "stores"):
+        for access in self._accesses(ptrs, mask, "store"):
             if self._writes:
                 elements, places = access.elements(kept)
                 elements[places] = numpy.broadcast_to(value.data, ptrs.data.shape)[access.lanes]
@@ -74,17 +74,17 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def _atomic(self, ptr: Any, val: Any, mask: Any, update: Callable[[Access, Any, Any], Any]) -> Any:
         dtype = ptr.get_element_ty()
         old = numpy.zeros(ptr.data.shape, _get_np_dtype(dtype))
-        for access in self._accesses(ptr, mask, "updates"):
+        for access in self._accesses(ptr, mask, "atomic"):
             if self._can_read(access, dtype) and self._writes:
                 real = TensorHandle(access.addresses(old.itemsize).astype(numpy.uint64), ptr.dtype)
                 values = numpy.broadcast_to(val.data, old.shape)[access.lanes].astype(old.dtype)
                 old[access.lanes] = update(access, real, TensorHandle(values, dtype))
         return TensorHandle(old, dtype)
 
-    def _accesses(self, ptrs: Any, mask: Any, verb: str) -> Any:
+    def _accesses(self, ptrs: Any, mask: Any, kind: str) -> Any:
         item = _get_np_dtype(ptrs.get_element_ty()).itemsize
         lanes = mask.data if isinstance(mask, TensorHandle) else mask
-        return self._memory.accesses(ptrs.data, lanes, item, verb)
+        return self._memory.accesses(ptrs.data, lanes, item, kind)
 
     @staticmethod
     def _can_read(access: Access, dtype: Any) -> bool:

@@ -18,7 +18,7 @@ from ktui.languages.triton.onhost.calls import Arguments, Extent, Grid
 from ktui.languages.triton.onhost.compiling import Specialisation
 from ktui.languages.triton.onhost.interpreter.builder import Builder, DeviceAssertionError
 from ktui.languages.triton.onhost.interpreter.execution import Program, QuickInspection, as_value
-from ktui.languages.triton.onhost.interpreter.memory import Memory, Region
+from ktui.languages.triton.onhost.interpreter.memory import Access, Memory, Region
 from ktui.languages.triton.onhost.interpreter.numbers import rounded
 from ktui.model.kernel import NOT_AT_ALL, Fault, FaultSearch
 from ktui.worker.run.adapter.kernel import CannotRunError
@@ -28,11 +28,23 @@ _PREVIEW_SECONDS = 30.0
 _SEARCH_SECONDS = 0.5
 # By then, the programs so far tell how long the rest will take.
 _SAMPLE_SECONDS = 1.0
+_VERBS = {"load": "loads", "store": "stores", "atomic": "updates"}
 _NO_RACES = "for races: programs run one by one"
 
 
 class _OutOfTimeError(Exception):
     pass
+
+
+@dataclasses.dataclass
+class Seen:
+    """The first access of one kind that a line made."""
+
+    name: str
+    addresses: Any
+    """Each element's offset in the tensor's memory, or -1 if it is masked off."""
+    item: int
+    times: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +84,22 @@ class Launch:
         rest = () if is_whole else (f"beyond {run.finished} of its {math.prod(self.grid):,} programs",)
         return FaultSearch(run.faults, gaps=(*rest, "for races"))
 
+    def accesses(self) -> dict[tuple[int, str], Seen]:
+        """Returns those of the first program, by line and kind. It changes no tensor."""
+        run = _Run(self, _PREVIEW_SECONDS, writes=False)
+        seen: dict[tuple[int, str], Seen] = {}
+
+        def note(access: Access, kind: str, item: int) -> None:
+            if (place := (run.line or 0, kind)) not in seen:
+                addresses = numpy.full(access.lanes.shape, -1)
+                addresses[access.lanes] = access.offsets + access.region.extent.before
+                seen[place] = Seen(access.region.name, addresses, item)
+            seen[place].times += 1
+
+        run.memory.watcher = note
+        run.programs([(0, 0, 0)])
+        return seen
+
 
 class _Run:
     def __init__(self, launch: Launch, seconds: float, writes: bool) -> None:
@@ -82,9 +110,9 @@ class _Run:
         self._writes = writes
         self._started = time.thread_time()
         self._faults: dict[str, Fault] = {}
-        self._memory = Memory(self._note_stray)
+        self.memory = Memory(self._note_stray)
         backend, options = launch.wanted.backend()
-        self._builder = builder = Builder(self._memory, writes)
+        self._builder = builder = Builder(self.memory, writes)
         # Those checks compile to nothing unless the kernel is debugged.
         builder.options = dataclasses.replace(options, sanitize_overflow=options.debug)
         builder.codegen_fns = backend.get_codegen_implementation(options)
@@ -95,6 +123,10 @@ class _Run:
     @property
     def faults(self) -> tuple[Fault, ...]:
         return tuple(self._faults.values())
+
+    @property
+    def line(self) -> int | None:
+        return self._program.line_in(self._launch.file)
 
     def programs(self, indices: Any, count: int = 0) -> None:
         """Each index has z first. With their `count`, it gives up as soon as they will take too long."""
@@ -116,7 +148,7 @@ class _Run:
         except Exception as error:
             while error.__cause__:
                 error = error.__cause__  # type: ignore[assignment]
-            line = self._program.line_in(self._launch.file)
+            line = self.line
             where = f" at line {line}" if line else ""
             if isinstance(error, _OutOfTimeError):
                 self.obstacle = "it is too slow to interpret"
@@ -136,10 +168,10 @@ class _Run:
         if time.thread_time() - self._started > self._seconds:
             raise _OutOfTimeError
 
-    def _note_stray(self, region: Region, verb: str, problem: str) -> None:
+    def _note_stray(self, region: Region, kind: str, problem: str) -> None:
         if region.name not in self._faults:
-            line, index = self._program.line_in(self._launch.file), self._builder.grid_idx
-            message = f"Program {index} {verb} {region.name} at {problem}."
+            line, index = self.line, self._builder.grid_idx
+            message = f"Program {index} {_VERBS[kind]} {region.name} at {problem}."
             self._faults[region.name] = Fault(
                 "out-of-bounds", region.name, (line,) if line else (), message, index
             )
@@ -166,7 +198,7 @@ class _Run:
         tensor = arg if isinstance(arg, torch.Tensor) else arg.base
         # In a search, an output holds nothing that the programs before this one would have written.
         has_values = not tensor.is_meta and (self._writes or name not in self._launch.outputs)
-        address = self._memory.add(name, tensor, self._launch.extents[name], has_values)
+        address = self.memory.add(name, tensor, self._launch.extents[name], has_values)
         return tl.tensor(TensorHandle(numpy.array([address], numpy.uint64), dtype), dtype)
 
     def _descriptor(self, name: str, kind: str, descriptor: Any) -> Any:

@@ -55,6 +55,8 @@ class Memory:
         """`on_stray` is told the region, the kind of access and what is wrong with it."""
         self._regions: dict[int, Region] = {}
         self._on_stray = on_stray
+        self.watcher: Callable[[Access, str, int], None] = lambda *_: None
+        """It is told each access, with its kind and the size of an element."""
 
     def add(self, name: str, tensor: Any, extent: Extent, has_values: bool) -> int:
         number = len(self._regions) + 1
@@ -62,7 +64,7 @@ class Memory:
         self._regions[number] = Region(name, tensor, extent, origin, has_values)
         return origin
 
-    def accesses(self, pointers: Any, mask: Any, item: int, verb: str) -> Iterator[Access]:
+    def accesses(self, pointers: Any, mask: Any, item: int, kind: str) -> Iterator[Access]:
         """Leaves out the lanes that are masked off, and those out of bounds, which it reports."""
         addresses = pointers.view(numpy.int64)
         mask = numpy.broadcast_to(mask, addresses.shape)
@@ -79,9 +81,11 @@ class Memory:
             if not is_inside.all():
                 stray, size = offsets[~is_inside], region.tensor.element_size()
                 ending = f"its memory holds {-before // size:,} to {after // size - 1:,}"
-                self._on_stray(region, verb, f"element {int(stray[0]) // size:,}, and {ending}")
+                self._on_stray(region, kind, f"element {int(stray[0]) // size:,}, and {ending}")
                 lanes = lanes.copy()
                 lanes[lanes] = is_inside
                 offsets = offsets[is_inside]
             if offsets.size:
-                yield Access(region, lanes, offsets)
+                access = Access(region, lanes, offsets)
+                self.watcher(access, kind, item)
+                yield access
