@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.harness import Result, Skipped, median_seconds
 from ktui.analysis.assembly.memory_map import Window
-from ktui.model.assembly import LaunchOptions
+from ktui.model.assembly import LaunchOptions, SourceOptions
 from ktui.model.location import Location
 from ktui.storage.folders import packaged_folder
 from ktui.vendors.amd.isa import parse_instruction
@@ -91,7 +91,7 @@ def overlapping_loops(count: int) -> str:
 def _seconds_to_analyse(bench: Bench, source: Path) -> float:
     def analyse() -> None:
         parse_instruction.cache_clear()
-        file = open_assembly(bench, Location(str(source)))
+        file = open_assembly(bench, Location(str(source)), SourceOptions(assembles_at_once=True))
         assert not check_assembly(file).gaps
         assert all(access.addresses for access in find_layouts(file)[0].accesses if access.space == "lds")
 

@@ -13,7 +13,7 @@ from corpus.matrix_kernels import KERNELS_ONLY, TARGETS, matrix_kernel, without_
 from ktui.model.assembly import CheckReport
 
 CAUGHT_TARGET = 0.95
-LLVM_BREAKS_ITS_RULES = {"gfx90a": {11, 28, 41}, "gfx942": {10, 15, 29, 37, 40}, "gfx950": {5}}
+LLVM_BREAKS_ITS_RULES = {"gfx90a": {11, 19, 23, 28, 41}, "gfx942": {10, 15, 24, 29, 37, 40}, "gfx950": {5, 7}}
 """The seeds for which LLVM 22.1.8's output has a real hazard. docs/assembly.md says of which kinds."""
 _NO_SINKING = ("-mllvm", "-disable-machine-sink")
 

@@ -148,6 +148,7 @@ def test_with_no_stated_size_a_race_between_far_waves_is_not_clean():
 def test_an_array_that_starts_after_the_fixed_part_needs_its_size():
     outcomes = [launched(f"{WRITE} offset:4096", dynamic_bytes=size) for size in (None, 1024, 1020, 65536)]
     assert outcomes == ["incomplete", "checked", OVERRUN, OVERRUN]
+    assert launched(f"{WRITE} offset:4096 // ktui: dynamic_shared=1024") == "checked"
 
 
 def test_the_verdict_says_which_addresses_it_could_not_bound():

@@ -9,6 +9,8 @@ from tests.assembly.sources import SAMPLES, compiled, kernel, program
 from tests.binary.objects import SAXPY, cubin, saved
 from tests.support.screen import running
 
+IF, END = "s_and_saveexec_b64 s[4:5], vcc", "s_or_b64 exec, exec, s[4:5]"
+
 
 def pressure_of(text):
     read = program(text)
@@ -50,6 +52,12 @@ def test_a_register_that_is_filled_lane_by_lane_is_not_live_from_the_start():
         ("v_cvt_sr_fp8_f32 v2, v0, v0", "v_cvt_sr_fp8_f32 v2, v0, v0 op_sel:[0,0,1,0]", True),
         ("v_mov_b32 v2, 0", "v_cvt_f16_f32_sdwa v2, v0 dst_sel:WORD_1", True),
         ("v_mov_b32 v2, 0", "v_fma_f16 v2, v0, v0, v0 op_sel:[0,0,0,1]", True),
+        ("v_mov_b32 v2, 0", f"{IF} / v_mov_b32 v2, 1 / {END}", True),
+        (
+            "v_mov_b32 v2, 0",
+            f"{IF} / v_mov_b32 v2, 1 / s_xor_b64 exec, exec, s[4:5] / v_mov_b32 v2, 2 / {END}",
+            False,
+        ),
         ("v_mov_b32 v2, 0", "v_cvt_f16_f32_sdwa v2, v0 dst_sel:WORD_1 dst_unused:UNUSED_PAD", False),
         ("v_mov_b32 v2, 0", "v_fma_mixlo_f16 v2, v0, v0, v0 / v_fma_mixhi_f16 v2, v0, v0, v0", False),
         ("v_mov_b32 v2, 0", "v_fma_mixlo_f16 v2, v0, v0, v0 / v_cvt_f32_f16 v2, v2", False),

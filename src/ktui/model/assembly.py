@@ -20,6 +20,8 @@ class SourceOptions:
     """The dependency mode that a wave starts in."""
     strict: bool = False
     """Asks for every wait that the newest compilers would put in."""
+    assembles_at_once: bool = False
+    """It is going to be checked, so the assembler may start while the file is still being read."""
 
 
 @dataclass(frozen=True)

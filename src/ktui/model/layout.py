@@ -38,8 +38,10 @@ class Addresses:
     buffer: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Access:
+    """Never changed. It is not frozen only because that makes thousands of them slow to build."""
+
     number: int
     """Of its instruction, among all of the file's."""
     line: int

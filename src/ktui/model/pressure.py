@@ -44,24 +44,22 @@ class Pressure:
     """For a block's threads, each thread's registers and the block's shared bytes."""
     threads: int
     shared_bytes: int
-    lacks_shared_size: bool
-    """The launch adds shared memory, and nothing has said how much."""
+    dynamic_bytes: int | None
+    """The shared memory that the launch adds. `None` if there is some, and nothing has said how much."""
     caveats: tuple[str, ...] = ()
     in_binary: bool = False
     """Whether `places` are addresses."""
 
     def fit(self, registers: int) -> Residency | None:
         """The occupancy with that many registers for each thread."""
-        return None if self.lacks_shared_size else self.occupancy(self.threads, registers, self.shared_bytes)
+        if self.dynamic_bytes is None:
+            return None
+        return self.occupancy(self.threads, registers, self.shared_bytes + self.dynamic_bytes)
 
     def launched(self, threads: int | None, dynamic_bytes: int | None) -> "Pressure":
         """With what is known of the launch."""
-        return replace(
-            self,
-            threads=threads or self.threads,
-            shared_bytes=self.shared_bytes + (dynamic_bytes or 0),
-            lacks_shared_size=self.lacks_shared_size and dynamic_bytes is None,
-        )
+        added = self.dynamic_bytes if dynamic_bytes is None else dynamic_bytes
+        return replace(self, threads=threads or self.threads, dynamic_bytes=added)
 
 
 class LiveValue(NamedTuple):

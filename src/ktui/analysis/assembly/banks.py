@@ -131,8 +131,11 @@ def _neighbours(access: Access, others: Sequence[Access]) -> list[Access]:
 
 def _paddings(access: Access, origin: int, unit: int) -> Iterator[tuple[float, str, Remap]]:
     assert access.addresses
-    strides = np.abs(np.diff(access.addresses.values[access.addresses.active]))
-    seen = [stride for stride in np.unique(strides).tolist() if stride > unit and stride % unit == 0]
+    values, active = access.addresses.values, access.addresses.active
+    wave = active.sum(axis=1).argmax()
+    # A distance that only one pair of lanes has is no row's pitch.
+    strides, counts = np.unique(np.abs(np.diff(values[wave][active[wave]])), return_counts=True)
+    seen = [stride for stride in strides[counts > 1].tolist() if stride > unit and stride % unit == 0]
     for pitch in sorted({*_PITCHES, *seen[:4]}):
         for pad in (unit * step for step in _PAD_STEPS if unit * step <= pitch):
             remap = functools.partial(_pad, origin=origin, pitch=pitch, pad=pad)

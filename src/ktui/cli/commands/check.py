@@ -31,7 +31,7 @@ def command(bench: Bench, as_json: bool, **options: Any) -> None:
     dynamic_bytes = parse_trial(None, options.pop("dynamic_shared"), None).dynamic_bytes
     launch = replace(take_launch(options), dynamic_bytes=dynamic_bytes)
     with progress_task() as task:
-        file = open_source(bench, task, **options)
+        file = open_source(bench, task, assembles_at_once=True, **options)
         file.require_instructions()
         report = check_assembly(file, task, launch)
     if as_json:

@@ -133,7 +133,12 @@ def _read(
 
     vendors = features(Assembly)
     vendor = next((vendor for vendor in vendors if vendor.recognises(text[:_HEAD_CHARACTERS])), vendors[0])
-    reading = replace(options, include_folders=_include_folders(location, options))
+    reading = replace(
+        options,
+        include_folders=_include_folders(location, options),
+        # An export has been assembled already.
+        assembles_at_once=options.assembles_at_once and document is not None,
+    )
     hosts = [bench.host(name) for name in dict.fromkeys((LOCAL, location.host))]
     program = vendor.read(text, location.path, reading, load, task, hosts)
     cached = cached_launch(bench, location)

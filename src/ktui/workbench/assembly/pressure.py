@@ -119,7 +119,7 @@ def pressure_record(pressure: Pressure, index: int, every_instruction: bool = Fa
             "waves_then": relief.then.waves,
             "unit": relief.now.unit,
         },
-        "needs_dynamic_shared": pressure.lacks_shared_size,
+        "needs_dynamic_shared": pressure.dynamic_bytes is None,
         "notes": list(pressure.caveats),
     }
     if every_instruction:

@@ -62,8 +62,8 @@ def summary_lines(pressure: Pressure) -> Iterator[list[Span]]:
 
 
 def _relief_text(pressure: Pressure) -> str:
-    if pressure.lacks_shared_size:
-        return "unknown: that depends on the size of its dynamic shared memory (--dynamic-shared)"
+    if pressure.dynamic_bytes is None:
+        return "unknown until the size of its dynamic shared memory is given"
     now = pressure.fit(pressure.allocated) if pressure.allocated else None
     if now is None or pressure.allocated is None:
         return "unknown: nothing states how many registers it allocates, or the target's limits"

@@ -8,7 +8,7 @@ from ktui.workbench.assembly.layouts import runs_text
 
 
 class BankCells(Cells):
-    """Lanes that collide with each other share a colour, and have `!` beside their number."""
+    """Lanes that collide with each other come first, share a colour, and have `!` beside their number."""
 
     cell_width = 2
     corner = "lane╲bank"
@@ -17,11 +17,12 @@ class BankCells(Cells):
     def __init__(self, phase: Phase, banks: Banks) -> None:
         self.phase = phase
         self._banks = banks
-        self._lanes = list(phase.words)
+        colliding = [lane for collision in phase.collisions for lane in collision.lanes]
+        self._lanes = list(dict.fromkeys((*colliding, *phase.words)))
         self._groups = {
             bank: number for number, collision in enumerate(phase.collisions) for bank in collision.banks
         }
-        self._colliding = {lane for collision in phase.collisions for lane in collision.lanes}
+        self._colliding = set(colliding)
         self.rows, self.columns = len(self._lanes), banks.count
 
     @property

@@ -114,7 +114,7 @@ class AssemblyPane(Pane):
             self._open(offered)
 
     def action_refresh(self) -> None:
-        location, options = self.location, self._options
+        location, options = self.location, replace(self._options, assembles_at_once=True)
         if location is None:
             raise SkipAction
 

@@ -85,7 +85,7 @@ class Code:
 
     def _jumps(self, written: Sequence[Instruction]) -> Jumps:
         spans, places = self._spans, self._source.places
-        indexes = dict(zip(itertools.chain(*spans), itertools.count()))
+        indexes = dict(zip(itertools.chain(*spans), itertools.count())) if places else {}
         # Hand-written code may branch to its very end.
         indexes.setdefault(self.span.stop, len(written))
         own = {

@@ -8,7 +8,7 @@ from ktui.vendors.amd.assembly.source.expressions import NAME
 from ktui.vendors.amd.isa import Instruction
 from ktui.vendors.amd.isa.classes import CALLS, COMPUTED_JUMPS, JUMPS, READS_PC
 from ktui.vendors.amd.isa.effects import effects_of
-from ktui.vendors.amd.isa.instruction import TAKES_A_LABEL
+from ktui.vendors.amd.isa.instruction import TAKES_A_LABEL, indexes_named
 
 CALL_DEPTH_LIMIT = 8
 COPY_LIMIT = 200_000
@@ -27,9 +27,8 @@ _Frame = tuple[int, int]
 def named_places(instructions: Sequence[Instruction], labels: Mapping[str, int]) -> dict[int, int]:
     """For each instruction that branches to a place in the code or adds the distance to one, that place."""
     places = {}
-    for index, instruction in enumerate(instructions):
-        if not instruction.name.startswith(_MAY_NAME_A_PLACE):
-            continue
+    for index in indexes_named(instructions, _MAY_NAME_A_PLACE):
+        instruction = instructions[index]
         if instruction.name.startswith(TAKES_A_LABEL):
             names = [operand.text.strip('"') for operand in instruction.operands[-1:]]
         else:
@@ -57,7 +56,7 @@ class Jumps:
         self._places = places
         self._ends = ends
         self._pointers: dict[tuple[Block, int], frozenset[int | None]] = {}
-        self._jumps = {index for index, found in enumerate(instructions) if found.name.startswith(JUMPS)}
+        self._jumps = set(indexes_named(instructions, JUMPS))
 
     def blocks(self) -> list[Block]:
         """All blocks in source order, the entry first. A call falls through."""

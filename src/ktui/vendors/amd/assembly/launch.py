@@ -84,10 +84,16 @@ class Launch:
     """Its count of threads is more than a default."""
     has_dynamic_lds: bool = False
     """The metadata shows that the launch adds LDS."""
+    dynamic_bytes: int | None = None
+    """How much it adds, from a `ktui:` comment."""
     vgprs: int | None = None
     """With any AGPRs of the same file, before the hardware rounds them up."""
     has_scratch: bool = False
     spills_sgprs: bool = False
+
+    def added_lds(self, given: int | None) -> int | None:
+        """The bytes that the launch adds, if the user or the source says so."""
+        return self.dynamic_bytes if given is None else given
 
     @property
     def states_grid(self) -> bool:
@@ -112,6 +118,8 @@ class Launches:
         self._stated = _stated_sizes(source, comments)
         settings = _SETTING.findall(comments)
         self._values = {name: int(value, 0) for name, value in settings if name not in _SIZE_NAMES}
+        dynamic_bytes = self._values.pop("dynamic_shared", None)
+        self._dynamic_bytes = dynamic_bytes and max(0, dynamic_bytes)
         self.by_name = dict.fromkeys((*self._descriptors, *self._metadata))
 
     def of(self, name: str) -> Launch:
@@ -158,6 +166,7 @@ class Launches:
             vgprs=_vgprs(settings.get("next_free_vgpr"), metadata.get(".vgpr_count")),
             has_scratch=bool(settings.get("private_segment_fixed_size")),
             spills_sgprs=bool(metadata.get(".sgpr_spill_count")),
+            dynamic_bytes=self._dynamic_bytes,
             has_dynamic_lds=any("dynamic" in argument.kind for argument in arguments),
         )
 

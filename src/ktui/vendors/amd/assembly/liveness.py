@@ -1,22 +1,21 @@
 """Which VGPRs, AGPRs and SGPRs are live at each instruction."""
 
 import functools
+import itertools
 import math
 
 from ktui.model.occupancy import Residency
 from ktui.model.pressure import Pressure, RegisterFile
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.code import Code
-from ktui.vendors.amd.assembly.flow import Block, Worklist, flow_forward, predecessors_of
+from ktui.vendors.amd.assembly.flow import Block, flow_forward, predecessors_of
+from ktui.vendors.amd.assembly.needed import needed_registers
 from ktui.vendors.amd.isa import Instruction
-from ktui.vendors.amd.isa.effects import DPP_CONTROLS, Effects
-from ktui.vendors.amd.isa.partial import WHOLE, bytes_read, bytes_written
-from ktui.vendors.amd.isa.registers import FILES, REGISTER_COUNT, VECTOR_BITS, VGPR, register_bits
+from ktui.vendors.amd.isa.registers import FILES, VECTOR_BITS, VGPR, register_bits
 from ktui.vendors.amd.occupancy import residency
 from ktui.vendors.amd.processors import find_processor
 
 _ASSUMED_THREADS = 256
-_EVERY_REGISTER = register_bits(0, REGISTER_COUNT)
 _SYSTEM_SGPRS = 2
 """What a wave may be handed after the workgroup's ids."""
 
@@ -26,28 +25,23 @@ def find_pressure(code: Code, task: Task) -> Pressure:
     decoded, launch = code.decoded, code.launch
     blocks = [block for block in decoded.blocks if block.rank >= 0]
     predecessors = predecessors_of(blocks)
-    uses = decoded.each(_bytes_used)
-    needed, defined = _needed_after(uses, blocks, predecessors, task), _defined_before(code, blocks)
+    defined = _defined_before(code, blocks)
     live: list[int | None] = [None] * len(decoded.effects)
-    for block in blocks:
-        having = [defined[block]]
-        for index in range(block.start, block.end):
-            having.append(having[-1] | decoded.effects[index].writes)
-        after = needed[block]
-        for index in range(block.end - 1, block.start - 1, -1):
-            reads, writes = uses[index]
-            before, position = after & ~writes | reads, index - block.start
-            occupied = _fuller(
-                _registers(before) & having[position], _registers(after | writes) & having[position + 1]
-            )
+    for block, needed in needed_registers(code, predecessors, task):
+        having = defined[block]
+        for index, (before, after) in enumerate(itertools.pairwise(needed), block.start):
+            writes = decoded.effects[index].writes
+            occupied = _fuller(before & having, after & having | writes)
+            having |= writes
             # A function has a copy of its blocks for each call.
-            live[index], after = _fuller(live[index] or 0, occupied), before
+            live[index] = _fuller(live[index] or 0, occupied)
     arrivals: dict[int, list[int]] = {}
     for block in blocks:
         arrivals.setdefault(block.start, []).extend(earlier.end - 1 for earlier in predecessors[block])
     files = [RegisterFile("VGPRs", "v", *FILES["v"], True), RegisterFile("SGPRs", "s", *FILES["s"], False)]
     if any(RegisterFile("", "a", *FILES["a"], True).within(registers or 0) for registers in live):
         files.insert(1, RegisterFile("AGPRs", "a", *FILES["a"], True))
+    is_dynamic = launch.has_dynamic_lds or (launch.lds_bytes == 0 and bool(code.lds_shapes))
     return Pressure(
         kernel=code.name,
         files=tuple(files),
@@ -61,65 +55,14 @@ def find_pressure(code: Code, task: Task) -> Pressure:
         occupancy=functools.partial(_fit, code),
         threads=math.prod(launch.workgroup_size) if launch.states_size else _ASSUMED_THREADS,
         shared_bytes=launch.lds_bytes or 0,
-        lacks_shared_size=launch.has_dynamic_lds or (launch.lds_bytes == 0 and bool(code.lds_shapes)),
+        dynamic_bytes=launch.dynamic_bytes if is_dynamic else launch.dynamic_bytes or 0,
         caveats=_caveats(code, blocks),
     )
-
-
-def _bytes_used(instruction: Instruction, effects: Effects) -> tuple[int, int]:
-    """What it reads and writes. A packed value is built part by part, and lives from the first part on."""
-    reads, writes, results = effects
-    written, operands = bytes_written(instruction), instruction.operands
-    result = operands[0].bits if results and written != WHOLE else 0
-    sources = functools.reduce(int.__or__, (operand.bits for operand in operands[results:]), 0)
-    if result and "mac" not in instruction.name and DPP_CONTROLS.isdisjoint(instruction.modifiers):
-        reads &= ~result | sources
-    data = sources if instruction.name.startswith("v_") else _stored(instruction)
-    data &= VECTOR_BITS
-    return (
-        _bytes(reads & ~data, WHOLE) | _bytes(data, bytes_read(instruction)),
-        _bytes(writes & ~result, WHOLE) | _bytes(result, written),
-    )
-
-
-def _stored(instruction: Instruction) -> int:
-    position = 0 if "buffer" in instruction.name else 1
-    return sum(operand.bits for operand in instruction.operands[position : position + 1])
-
-
-def _bytes(registers: int, chosen: int) -> int:
-    """A set of bytes has a stretch of bits for each of a register's four."""
-    return sum(registers << byte * REGISTER_COUNT for byte in range(4) if chosen >> byte & 1)
-
-
-def _registers(some_bytes: int) -> int:
-    halves = some_bytes | some_bytes >> 2 * REGISTER_COUNT
-    return (halves | halves >> REGISTER_COUNT) & _EVERY_REGISTER
 
 
 def _fuller(one: int, other: int) -> int:
     """For vector and scalar registers apart, the set that has more. `other` wins a tie."""
     return sum(max(other & mask, one & mask, key=int.bit_count) for mask in (VECTOR_BITS, ~VECTOR_BITS))
-
-
-def _needed_after(
-    uses: list[tuple[int, int]], blocks: list[Block], predecessors: dict[Block, list[Block]], task: Task
-) -> dict[Block, int]:
-    used, written = {}, {}
-    for block in blocks:
-        reading = writing = 0
-        for reads, writes in uses[block.start : block.end]:
-            reading, writing = reading | reads & ~writing, writing | writes
-        used[block], written[block] = reading, writing
-    after, waiting = dict.fromkeys(blocks, 0), Worklist(blocks, backwards=True)
-    for block in waiting:
-        task.check()
-        before = used[block] | after[block] & ~written[block]
-        for earlier in predecessors[block]:
-            if before & ~after[earlier]:
-                after[earlier] |= before
-                waiting.add(earlier)
-    return after
 
 
 def _defined_before(code: Code, blocks: list[Block]) -> dict[Block, int]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ktui.vendors.amd.assembly.flow import Block, flow_forward
 from ktui.vendors.amd.isa import Arch, Instruction, Operand
 from ktui.vendors.amd.isa.effects import effects_of
+from ktui.vendors.amd.isa.instruction import indexes_named
 
 _SETTERS = ("s_setreg", "s_set_vgpr_msb", "s_set_gpr_idx_o", "s_set_gpr_idx_mode")
 _INDEXABLE = ("SRC0", "SRC1", "SRC2", "DST")
@@ -40,7 +41,7 @@ def follow_modes(
     """The modes in force at each instruction."""
     entry = Modes(entry_mode if arch.major >= 12 else 0)
     modes = [entry] * len(instructions)
-    setters = {index for index, item in enumerate(instructions) if item.name.startswith(_SETTERS)}
+    setters = set(indexes_named(instructions, _SETTERS))
 
     def run(block: Block, state: Modes) -> Modes:
         for index in range(block.start, block.end):

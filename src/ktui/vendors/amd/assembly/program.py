@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -29,6 +30,8 @@ from ktui.vendors.amd.assembly.source.words import decode_words, resolve_distanc
 from ktui.vendors.amd.assembly.target import Guess, guess_target, stated_target
 from ktui.vendors.amd.assembly.tools import Tools
 from ktui.vendors.amd.isa import find_arch
+from ktui.vendors.amd.llvm.assembler import source_target
+from ktui.vendors.amd.processors import find_processor
 from ktui.vendors.features.assembly import Listing, Loader, Program
 
 if TYPE_CHECKING:
@@ -53,6 +56,7 @@ class AmdProgram(Program):
         self._options = options
         self._tools = Tools(hosts)
         self._guess: Guess | None = None
+        self._early = self._assemble_early(text, path, task) if options.assembles_at_once else None
         self._source = source = self._read(text, path, load, task)
         self._read_numbers(task)
         self._codes = {code.name: code for code in split_kernels(source, self._arch, options.entry_mode)}
@@ -71,6 +75,16 @@ class AmdProgram(Program):
         self.faults = [f"Line {fault.line}: {fault.message}" for fault in source.faults]
         if self.is_empty and source.sizes:
             self.faults.append(f"None of its words decodes as an instruction of {self.target}.")
+
+    def _assemble_early(self, text: str, path: str, task: Task) -> tuple[str, Future[Assembled]] | None:
+        """With the target that it is for. A file's includes decide which host must assemble it."""
+        target = (self._options.target or source_target(text) or "").partition(":")[0]
+        if find_processor(target) is None or "include" in text:
+            return None
+        pool = ThreadPoolExecutor(1)
+        built = pool.submit(self._tools.assemble, Source(path, {path: text}), target, self._options, task)
+        pool.shutdown(wait=False)
+        return target, built
 
     def _read(self, text: str, path: str, load: Loader, task: Task) -> Source:
         """Also settles the target, which the assembler knows before it reads the first line."""
@@ -129,6 +143,8 @@ class AmdProgram(Program):
             return None
         if self._guess and self._guess.built:
             return self._guess.built
+        if self._early and self._early[0] == self.target:
+            return self._early[1].result()
         return self._tools.assemble(self._source, self.target, self._options, task)
 
     def check(self, task: Task, launch: LaunchOptions | None = None) -> CheckReport:

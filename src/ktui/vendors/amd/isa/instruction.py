@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ktui.vendors.amd.isa.registers import FILES, NAMED, VGPR, register_bits
@@ -85,6 +85,13 @@ def parse_instruction(text: str) -> Instruction:
             modifiers = {**modifiers, parsed[0]: parsed[1]}
     second = parse_instruction(other.partition("::")[0]) if dual else None
     return Instruction(text, *_names(head), tuple(operands), modifiers, second)
+
+
+def indexes_named(instructions: Sequence[Instruction], prefixes: tuple[str, ...]) -> list[int]:
+    """Of those whose names start with one of the prefixes. Each name is tested once."""
+    names = [instruction.name for instruction in instructions]
+    wanted = {name for name in set(names) if name.startswith(prefixes)}
+    return [index for index, name in enumerate(names) if name in wanted] if wanted else []
 
 
 def split_fields(text: str) -> list[str]:

@@ -97,7 +97,7 @@ class Cubin(CodeObject):
             occupancy=lambda threads, registers, shared: residency(self.target, threads, registers, shared),
             threads=usage.threads or _ASSUMED_THREADS,
             shared_bytes=usage.lds_bytes or 0,
-            lacks_shared_size=self.has_dynamic_shared(function),
+            dynamic_bytes=None if self.has_dynamic_shared(function) else 0,
             in_binary=True,
         )
 

@@ -13,7 +13,8 @@ _DIRECTIVES = {"v": ".amdhsa_next_free_vgpr", "a": ".amdhsa_next_free_vgpr", "s"
 
 
 def find_excess_lds(code: Code, dynamic_bytes: int | None) -> Iterator[Problem]:
-    wanted, processor = (code.launch.lds_bytes or 0) + (dynamic_bytes or 0), find_processor(code.arch.name)
+    launch, processor = code.launch, find_processor(code.arch.name)
+    wanted = (launch.lds_bytes or 0) + (launch.added_lds(dynamic_bytes) or 0)
     if processor and wanted > (capacity := lds_capacity(processor)):
         title = f"{code.name} asks for {wanted:,} bytes of LDS, but {code.arch.name} has {capacity:,}"
         action = "It cannot be launched. Allocate less."

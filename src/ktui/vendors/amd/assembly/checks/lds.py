@@ -70,7 +70,7 @@ class _Check:
         self._options = options
         self._task = task
         self._slice = slice_for_accesses(code, code.lds_shapes)
-        self._room = room_of(code, options.dynamic_bytes)
+        self._room = room_of(code, code.launch.added_lds(options.dynamic_bytes))
         self._grid = options.grid or code.launch.grid
         self._knows_grid = options.grid is not None or code.launch.states_grid
 

@@ -64,7 +64,8 @@ def find_lds_overruns(code: Code, run: TouchRun, room: Room, threads: int | None
     if not certain:
         kind, action = "unchecked", "That depends on values that are not known. Give the launch's arguments."
     elif room.may_grow and _looks_dynamic(run, beyond, room.size, waves):
-        kind, action = "unchecked", "If that is dynamic LDS, give its size with --dynamic-shared."
+        kind = "unchecked"
+        action = "If that is dynamic LDS, give its size with --dynamic-shared or in a ktui: comment."
     else:
         kind = "lds-overrun"
         action = "Allocate more, unless the launch adds LDS or those lanes are meant to be dropped."

@@ -8,7 +8,6 @@ import numpy as np
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.accesses import Shape
 from ktui.vendors.amd.assembly.code import Code
-from ktui.vendors.amd.assembly.emulator.addresses import address_of
 from ktui.vendors.amd.assembly.emulator.arguments import REGION_BITS, SHARED_REGION, KernelMemory
 from ktui.vendors.amd.assembly.emulator.run import STEP_LIMIT, Run
 from ktui.vendors.amd.assembly.emulator.semantics import MALFORMED
@@ -137,7 +136,7 @@ class TouchRun(Run):
             (low, _), tile, waves = tensor_copy(step, instruction, "lds", step.state.rows)
             shape = shape._replace(width=tile.width, offsets=tile.offsets) if tile else shape
             return shape, low.data, low.why, waves & (step.state.waves.lanes == 0)
-        low, high, _ = address_of(step, instruction, shape)
+        low, high, _ = self._address(step, instruction, shape)
         if not instruction.name.startswith("flat_"):
             return shape, low.data, low.why, active
         if high.data is None:

@@ -12,7 +12,7 @@ from ktui.analysis.assembly.formula import Formula
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.accesses import Shape
 from ktui.vendors.amd.assembly.code import Code
-from ktui.vendors.amd.assembly.emulator.addresses import Address, address_of
+from ktui.vendors.amd.assembly.emulator.addresses import Address, address_of, address_reads
 from ktui.vendors.amd.assembly.emulator.arguments import KernelMemory
 from ktui.vendors.amd.assembly.emulator.semantics import MALFORMED, execute
 from ktui.vendors.amd.assembly.emulator.slicing import Slice
@@ -84,6 +84,8 @@ class Run:
         self._unfinished = set(shapes)
         self._arrived: set[int] = set()
         """The accesses that some wave has reached at the chosen iteration."""
+        self._inputs: dict[int, tuple[int, ...]] = {}
+        """The registers that the address of each distinct instruction depends on."""
         self._addresses: dict[tuple[object, ...], tuple[Address, Array]] = {}
         self._alike: dict[tuple[object, ...], Sighting] = {}
         """Both keep what their keys hold the id of, so that the id stays its own."""
@@ -286,15 +288,16 @@ class Run:
         return due if due.any() else None
 
     def _address(self, step: Step, instruction: Instruction, shape: Shape) -> Address:
-        """Unrolled code works out one global address again and again, which takes many steps."""
-        if shape.space == "lds":
-            return address_of(step, instruction, shape)
+        """Unrolled code works out the same address again and again."""
         decoded, state = self._code.decoded, step.state
-        inputs = map(state.registers.get, numbers_in(decoded.effects[step.index].reads))
-        key = (decoded.numbers[step.index], id(state.rows), *inputs)
-        if key not in self._addresses:
-            self._addresses[key] = address_of(step, instruction, shape), state.rows
-        return self._addresses[key][0]
+        number = decoded.numbers[step.index]
+        if (inputs := self._inputs.get(number)) is None:
+            reads = address_reads(instruction, shape, decoded.effects[step.index].reads)
+            inputs = self._inputs[number] = tuple(numbers_in(reads))
+        key = (number, shape.space, id(state.rows), *map(state.registers.get, inputs))
+        if (known := self._addresses.get(key)) is None:
+            known = self._addresses[key] = address_of(step, instruction, shape), state.rows
+        return known[0]
 
     def _note(
         self, key: tuple[int, str], address: Address, state: State, active: Array, tile: Tile | None

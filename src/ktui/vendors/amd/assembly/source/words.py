@@ -9,7 +9,7 @@ from ktui.vendors.amd.binary.listing import as_data
 from ktui.vendors.amd.binary.references import find_references
 from ktui.vendors.amd.isa import Instruction, classify, parse_instruction
 from ktui.vendors.amd.isa.classes import READS_PC
-from ktui.vendors.amd.isa.instruction import TAKES_A_LABEL
+from ktui.vendors.amd.isa.instruction import TAKES_A_LABEL, indexes_named
 from ktui.vendors.amd.llvm.disassembler import Decoded
 
 _UNKNOWN_SIZE = 2**40
@@ -63,13 +63,12 @@ def resolve_distances(source: Source, encode: Encoder) -> None:
     """Adds to `source.places`. `encode` is called only if some distance is a number."""
     instructions = [statement.instruction for statement in source.statements]
     branches, computes = [], False
-    for index, instruction in enumerate(instructions):
-        if not instruction.name.startswith("s_"):
-            continue
+    for index in indexes_named(instructions, (*TAKES_A_LABEL, *READS_PC, "s_add_pc")):
+        instruction = instructions[index]
         if instruction.name.startswith(TAKES_A_LABEL):
             if instruction.operands and instruction.operands[-1].kind == "integer":
                 branches.append(index)
-        elif instruction.name.startswith((*READS_PC, "s_add_pc")):
+        else:
             following = instructions[index : index + _LABEL_REACH]
             computes = computes or all(o.kind != "other" for other in following for o in other.operands)
     if not (branches or computes):
