@@ -139,8 +139,11 @@ def test_the_guess_for_a_listing_has_its_instructions(opened):
         ("s_nop 0 / " * 60, []),
         ("s_nop 0 / " * 59, ["preload-entry"]),
         ("", ["preload-entry"]),
+        (".fill 60, 4, 0xbf800000", []),
+        (".fill 50, 4, 0xbf800000", ["preload-entry"]),
+        (".p2align 6", ["preload-entry"]),
     ],
-    ids=["aligned", "counted", "one short", "none"],
+    ids=["aligned", "counted", "one short", "none", "filled", "filled short", "aligned short"],
 )
 def test_preloaded_arguments_need_their_entry(opened, padding, hazards):
     body = f"s_load_dword s2, s[0:1] / {WAIT} / s_branch a / {padding} / a: " + "v_mov_b32 v1, s2 / " * 70

@@ -17,7 +17,7 @@ from ktui.vendors.amd.assembly.source.expressions import NAME, ExpressionError
 from ktui.vendors.amd.assembly.source.lines import LINE_LIMIT, code_lines, take_block
 from ktui.vendors.amd.assembly.source.operands import is_plain, resolve
 from ktui.vendors.amd.assembly.source.preprocessor import Preprocessor
-from ktui.vendors.amd.assembly.source.records import Fault, LimitError, Line, Source, Statement
+from ktui.vendors.amd.assembly.source.records import Fault, LimitError, Line, Padding, Source, Statement
 from ktui.vendors.amd.assembly.source.symbols import SymbolTable, target_macros
 from ktui.vendors.amd.isa import Instruction, parse_instruction
 from ktui.vendors.amd.preprocessing import needs_preprocessing
@@ -324,7 +324,8 @@ class _Reader:
             source.statements.append(Statement(Instruction(line.text, word, word, (), {}), self._line, line))
         else:
             if self._in_code and _PADDING.fullmatch(word):
-                source.paddings.add(len(source.statements))
+                numbers = tuple(map(self._symbols.try_evaluate, arguments.split(",")[:2]))
+                source.paddings.setdefault(len(source.statements), []).append(Padding(word, numbers))
             self._declarations.take(word, arguments, rest)
 
     def _fault(self, message: str) -> None:

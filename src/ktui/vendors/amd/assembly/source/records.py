@@ -24,6 +24,24 @@ class Statement(NamedTuple):
     """Where its text stands, with macro arguments filled in."""
 
 
+class Padding(NamedTuple):
+    """A directive that adds bytes to the code, such as an alignment."""
+
+    directive: str
+    numbers: tuple[int | None, ...]
+
+    def end(self, start: int) -> int | None:
+        """The offset after it, if that can be told."""
+        count, size, *_ = (*self.numbers, 1, 1)
+        if count is None or count < 0:
+            return None
+        if "align" in self.directive:
+            return start + -start % (2 ** min(count, 32) if "p2" in self.directive else max(count, 1))
+        if self.directive == ".fill":
+            return None if size is None else start + count * size
+        return start + count if self.directive in (".zero", ".space", ".skip") else None
+
+
 class Fault(NamedTuple):
     """Something that the assembler would refuse, or that ktui cannot follow."""
 
@@ -49,8 +67,8 @@ class Source:
     """The bytes of each statement that was written as data, by its index before they were decoded."""
     sizes: dict[int, int] = field(default_factory=dict)
     """Of the statements that were decoded from those."""
-    paddings: set[int] = field(default_factory=set)
-    """The statements before which the assembler adds bytes, as for an alignment."""
+    paddings: dict[int, list[Padding]] = field(default_factory=dict)
+    """By the statement before which the assembler adds them."""
     constants: dict[str, int] = field(default_factory=dict)
     """As they stand at the end of the file."""
     symbols: list[Symbol] = field(default_factory=list)

@@ -43,7 +43,7 @@ def decode_words(source: Source, decode: Callable[[Sequence[bytes]], Sequence[De
     moved.append(len(statements))
     source.statements = statements
     source.labels = {name: moved[index] for name, index in source.labels.items()}
-    source.paddings = {moved[index] for index in source.paddings}
+    source.paddings = {moved[index]: own for index, own in source.paddings.items()}
     source.marks = {(moved[index + 1] - 1, space) for index, space in source.marks}
 
 
