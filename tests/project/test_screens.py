@@ -49,3 +49,15 @@ async def test_one_key_reruns_the_failures_and_then_all(bench, tmp_path):
         await driver.see("F runs all")
         await driver.press("F")
         await driver.see("200 tests: 200 unchecked")
+
+
+async def test_a_module_and_a_test_id_can_be_typed(bench, tmp_path):
+    write_project(tmp_path)
+    async with running(bench, tmp_path, folder=Location(str(tmp_path))) as driver:
+        await driver.see("unlowerable")
+        await driver.answer("-m mylib.bench")
+        await driver.see("scale(n=256")
+        await driver.press("o")
+        await driver.see("Open · ")
+        await driver.answer("tests/test_ops.py::test_double[128]")
+        await driver.see("scale(n=128")

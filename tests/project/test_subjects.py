@@ -1,7 +1,11 @@
+import importlib
+import inspect
+import pkgutil
 from dataclasses import replace
 
 import pytest
 
+from ktui.cli import commands
 from ktui.model.errors import InputError
 from ktui.model.location import Location
 from ktui.model.subject import Entry
@@ -207,6 +211,13 @@ def test_a_module_that_is_not_there_has_near_matches(tmp_path, monkeypatch):
         with pytest.raises(InputError, match=r"is a package with no __main__\.py"):
             locate_subject(bench, "-m mylib")
         assert locate_subject(bench, "-m json.tool").location.path.endswith("/json/tool.py")
+
+
+def test_every_command_that_locates_a_subject_takes_a_module():
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+        if "locate_subject(" in inspect.getsource(module):
+            assert any("-m" in one.opts for one in module.command.params), found.name
 
 
 def test_a_command_takes_a_file_or_a_module(ktui, tmp_path):

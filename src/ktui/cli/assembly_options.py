@@ -17,13 +17,17 @@ from ktui.workbench.share.within import file_within
 
 def source_options(handler: Handler) -> Handler:
     """Adds the file, and the options that `open_source` takes."""
+    return reading_options(click.argument("path", metavar="FILE", type=click.Path(readable=False))(handler))
+
+
+def reading_options(handler: Handler) -> Handler:
+    """Adds the options that `open_source` takes."""
     for option in (
         define_option,
         click.option(
             "-I", "--include", "folders", multiple=True, metavar="DIR", help="Look here for includes."
         ),
         click.option("--target", metavar="TARGET", help="Such as gfx942. By default, the file's own."),
-        click.argument("path", metavar="FILE", type=click.Path(readable=False)),
     ):
         handler = option(handler)
     return handler

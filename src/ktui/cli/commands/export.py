@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ktui.cli.options import force_option, json_option, with_bench
+from ktui.cli.options import force_option, json_option, subject_argument, with_bench
 from ktui.cli.output import print_json, print_text
 from ktui.model.text import plural
 from ktui.storage.files import write_file
@@ -15,7 +15,7 @@ from ktui.workbench.tuning.records import ExportFormat, export_record, export_te
 
 
 @click.command("export")
-@click.argument("script")
+@subject_argument("script")
 @click.option("--kernel", metavar="NAME", help="Only this kernel's sweeps.")
 @click.option("--format", type=click.Choice(["csv", "json"]), help="By default the output's suffix, or CSV.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="By default, standard output.")

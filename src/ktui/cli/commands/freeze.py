@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ktui.cli.options import force_option, json_option, with_bench
+from ktui.cli.options import force_option, json_option, subject_argument, with_bench
 from ktui.cli.output import print_json, print_table, print_text
 from ktui.model.tuning import format_config
 from ktui.storage.files import write_file
@@ -15,7 +15,7 @@ from ktui.workbench.tuning.steps import note_frozen
 
 
 @click.command("freeze")
-@click.argument("script")
+@subject_argument("script")
 @click.option("--kernel", metavar="NAME", help="By default the one swept last.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="By default, standard output.")
 @force_option

@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
-from ktui.cli.assembly_options import launch_options, open_source, source_options, take_launch
-from ktui.cli.options import CommandWithTail, json_option, make_script, with_bench
+from ktui.cli.assembly_options import launch_options, open_source, reading_options, take_launch
+from ktui.cli.options import CommandWithTail, json_option, make_script, subject_argument, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
 from ktui.model.layout import Access, Layout
+from ktui.model.subject import MODULE_PREFIX, TEST_SEPARATOR
 from ktui.model.text import plain_text
 from ktui.workbench.assembly import find_layouts, layout_record
 from ktui.workbench.assembly.layouts import (
@@ -25,7 +26,8 @@ _IN_FULL = 12
 
 
 @click.command("layout", cls=CommandWithTail)
-@source_options
+@subject_argument("path", "FILE")
+@reading_options
 @click.option("--kernel", metavar="NAME", help="Only this kernel.")
 @click.option("--line", type=click.IntRange(1), metavar="N", help="Only the accesses on this line.")
 @click.option("--all", "everything", is_flag=True, help="All accesses, even if some are marked.")
@@ -56,11 +58,12 @@ def command(
     It may also be a script, whose tiles' layouts are shown too.
     """
     for_script = {name: options.pop(name) for name in ("call", "settings", "tail")}
-    if options["path"].partition("::")[0].endswith(".py"):
+    path = options["path"]
+    if path.startswith(MODULE_PREFIX) or path.partition(TEST_SEPARATOR)[0].endswith(".py"):
         from ktui.cli.tile_layouts import show_tile_layouts
         from ktui.workbench.project.subjects import locate_subject
 
-        subject = locate_subject(bench, options["path"])
+        subject = locate_subject(bench, path)
         show_tile_layouts(
             bench, make_script(subject, kernel=kernel, target=options["target"], **for_script), line, as_json
         )

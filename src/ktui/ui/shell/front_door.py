@@ -14,7 +14,7 @@ from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.project import ListedKernel, Project, Starter
 from ktui.model.script import Script
-from ktui.model.subject import TEST_SEPARATOR, Entry
+from ktui.model.subject import MODULE_PREFIX, TEST_SEPARATOR, Entry
 from ktui.model.task import Task
 from ktui.ui.dialogs.dialog import Dialog
 from ktui.ui.dialogs.picker import Choice, pick, rank
@@ -77,6 +77,17 @@ def offer_starters(app: AppFrame, folder: Location, kernels: Sequence[ListedKern
     choices = [Choice(one.id, one, found[0].name if kernels[1:] else "") for one, found in reached.items()]
     name = posixpath.basename(kernels[0].file) if kernels[1:] else kernels[0].name
     pick(app, f"Open {name} through", choices, chosen)
+
+
+def _open_module(app: AppFrame, folder: Location, text: str) -> None:
+    def locate(_: Task) -> Script:
+        from ktui.workbench.project.subjects import locate_subject
+
+        return locate_subject(app.bench, text, within=folder)
+
+    app.background.start(
+        "", locate, lambda script: open_subject(app, script), lambda error: app.say(str(error), "error")
+    )
 
 
 def _script_of(starter: Starter, folder: Location) -> Script:
@@ -182,7 +193,7 @@ class _FrontDoor(Dialog):
         shown.sort(key=lambda choice: not _is_kernel_called(choice.value, text))
         if text and not any(choice.label == text for choice in shown):
             typed = Choice(text, Row(text, self._typed(text)), "as typed")
-            shown.insert(0 if text.startswith(("/", "~", ".")) else len(shown), typed)
+            shown.insert(0 if text.startswith(("/", "~", ".", MODULE_PREFIX)) else len(shown), typed)
         self._shown = shown
         self._list.show(RowLines(shown))
         if keep:
@@ -232,7 +243,9 @@ class _FrontDoor(Dialog):
         if row is None:
             return
         item = row.item
-        if isinstance(item, ListedKernel) and self._project.starters is None:
+        if isinstance(item, Location) and row.file.startswith(MODULE_PREFIX):
+            self.finish(lambda: _open_module(app, self._folder, row.file))
+        elif isinstance(item, ListedKernel) and self._project.starters is None:
             self._waiting_key = key
         elif isinstance(item, ListedKernel) and item.starters and key == "tab":
             self.finish(lambda: offer_starters(app, self._folder, [item]))

@@ -8,6 +8,8 @@ from ktui.languages.registry import is_program
 from ktui.model.errors import KtuiError
 from ktui.model.location import Location
 from ktui.model.probe import Probe
+from ktui.model.script import Script
+from ktui.model.subject import TEST_SEPARATOR, Entry
 from ktui.ui import LAUNCH_LIMIT
 from ktui.ui.panes import BY_KIND
 from ktui.ui.shell.frame import AppFrame
@@ -87,7 +89,18 @@ def _default_folder(app: AppFrame) -> Location:
 
 def ask(app: AppFrame, beside: bool = False, folder: Location | None = None) -> None:
     title = "Open beside" if beside else "Open"
-    choose_path(app, title, lambda chosen: open_location(app, chosen, beside), folder)
+
+    def chosen(location: Location) -> None:
+        file, separator, test = location.path.partition(TEST_SEPARATOR)
+        if separator and file.endswith(".py"):
+            from ktui.ui.shell.front_door import open_subject
+
+            entry = Entry(tests=(test,) if test else ())
+            open_subject(app, Script(Location(file, location.host), entry=entry))
+        else:
+            open_location(app, location, beside)
+
+    choose_path(app, title, chosen, folder)
 
 
 def ask_beside(app: AppFrame) -> None:
@@ -112,7 +125,7 @@ def choose_path(
     def offer(found: Probe) -> None:
         def typed(text: str) -> Location:
             location = Location.parse(text)
-            if ":" in text.partition("/")[0] and text not in found.entries:
+            if ":" in text.partition(TEST_SEPARATOR)[0].partition("/")[0] and text not in found.entries:
                 return location
             return Location(text if text.startswith("~") else posixpath.join(found.path, text), root.host)
 
