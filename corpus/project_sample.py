@@ -43,7 +43,7 @@ def outcome(build: Build) -> tuple[str, str]:
     if build.failed:
         return "failed", reason
     if build.kernels and all(kernel.passes and kernel.source for kernel in build.kernels):
-        return "full", f"{len(build.kernels)} kernels. {reason}"
+        return "full", f"{reason} {', '.join(kernel.name for kernel in build.kernels)}"
     if all(case.outcome == "skipped" for case in build.cases):
         return "skips", reason
     return ("no kernel" if not build.kernels and "ran to its end" in reason else "failed"), reason

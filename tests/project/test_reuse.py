@@ -207,6 +207,13 @@ def test_a_kept_rewriting_follows_the_lines_and_the_names_that_it_looked_up(comp
         assert facts(kept) == facts(anew)
 
 
+def test_an_error_in_a_kept_rewriting_has_its_new_line(bench, tmp_path):
+    broken = SCALE.replace("* factor", "* unknown")
+    heads = ("\n" * 30 + broken, broken)
+    builds = [build_script(bench, write_script(tmp_path, "scale(64)", head)) for head in heads]
+    assert [build.kernels[0].error.line for build in builds] == [42, 12]
+
+
 # A kernel is built for a device without one, as long as nothing launches it.
 FOR_A_DEVICE = """
 import sys

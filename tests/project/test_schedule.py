@@ -32,8 +32,8 @@ kernel_class.lower = spy
 def compile(bench, tmp_path):
     name = f"only_{uuid.uuid4().hex}"
 
-    def compile(body, **options):
-        script = write_script(tmp_path, f"NAME = {name!r}\n{SPY}\n{body}", HEAD, target="sm_80")
+    def compile(body, head=HEAD, **options):
+        script = write_script(tmp_path, f"NAME = {name!r}\n{SPY}\n{body}", head, target="sm_80", device="cpu")
         return build_script(bench, script, binaries=False, **options)
 
     return compile
@@ -75,3 +75,15 @@ def test_a_test_gets_the_error_of_a_kernel_that_is_not_in_view(bench, tmp_path):
     build = build_script(bench, replace(script, target="sm_80"), binaries=False)
     assert [case.reason for case in build.cases] == ["It ran to its end on stubbed values."]
     assert [(kernel.name, kernel.reused) for kernel in build.kernels] == [("scale", False)]
+
+
+def test_the_simulator_finds_a_reused_kernels_race_on_its_new_lines_with_no_lowering(compile):
+    body = "make(NAME, 2)(torch.rand(256).double().cuda(), torch.ones(256).double().cuda())"
+    (first,) = compile(body, run=True).kernels
+    build = compile(body, "\n\n" + HEAD, run=True)
+    (again,) = build.kernels
+    assert (build.output, again.reused, again.search.gaps) == ("", True, first.search.gaps)
+    assert [fault.lines for fault in again.faults] == [
+        tuple(line + 2 for line in fault.lines) for fault in first.faults
+    ]
+    assert "race" in [fault.id for fault in again.faults]

@@ -26,6 +26,7 @@ from ktui.languages.tilelang.onhost.fingerprint import fingerprint
 from ktui.languages.tilelang.onhost.host_stub import share_stub
 from ktui.languages.tilelang.onhost.library_state import LIBRARY
 from ktui.languages.tilelang.onhost.program import TileProgram
+from ktui.languages.tilelang.onhost.saved_module import load_module, save_module
 from ktui.languages.tilelang.onhost.signature import Signature
 from ktui.languages.tilelang.onhost.simulator import stages
 from ktui.languages.tilelang.onhost.simulator.inspector import LaunchInspector, refusing
@@ -84,6 +85,12 @@ class TileLangKernel(HostKernel):
 
     def compiler_state(self) -> str | None:
         return LIBRARY.describe()
+
+    def save_for_search(self) -> str | None:
+        with contextlib.suppress(Exception):
+            if self._history and (found := self.fingerprint()):
+                return save_module(self._history[-1], self.outline.file, found.lines)
+        return None
 
     def warnings_before_lowering(self) -> list[CompilerWarning]:
         return compiler_warnings.LOGGED.take(self.outline.file)
@@ -173,7 +180,14 @@ class TileLangKernel(HostKernel):
             raise CannotRunError(
                 f"The simulator does not model the kernels of TileLang {tilelang.__version__}."
             )
-        return stages.simulation_of(self.program, self.target, self.outline, self._lowering_history)
+        return stages.simulation_of(self.program, self.target, self.outline, self._last_module)
+
+    def _last_module(self) -> stages.AfterPass:
+        # Whatever is wrong with a stored one, lowering again is right.
+        with contextlib.suppress(Exception):
+            if not self._history and (text := self.stored_for_search()) and (found := self.fingerprint()):
+                return load_module(text, self.outline.file, found.lines)
+        return self._lowering_history()[-1]
 
     def _lowering_history(self) -> list[stages.AfterPass]:
         if not self._history:

@@ -90,6 +90,8 @@ class HostKernel(ABC):
         self.raised: Exception | None = None
         """What its compiler raised, as the script would have seen it under `python`."""
         self.is_reused = False
+        self.stored_for_search: Callable[[], str | None] = lambda: None
+        """Once it is reused, this reads what `save_for_search` gave when it was lowered."""
         self.fits = True
         """It is false if the error is that the target cannot launch the kernel."""
         self.warnings: list[CompilerWarning] = []
@@ -144,6 +146,10 @@ class HostKernel(ABC):
     def compiler_state(self) -> str | None:
         """Sums up what the script has done to the compiler so far. `None` rules out reuse, and waiting."""
         return ""
+
+    def save_for_search(self) -> str | None:
+        """Returns what a preview or a search for faults would otherwise lower a reused kernel again for."""
+        return None
 
     def warnings_before_lowering(self) -> list[CompilerWarning]:
         """Returns, once, those that the language gave while the script made the kernel."""

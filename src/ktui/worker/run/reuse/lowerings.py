@@ -51,7 +51,9 @@ class _Failed:
 
 
 @dataclass(frozen=True)
-class _Checkpoint:
+class _Text:
+    """Only the kernel's language can read it."""
+
     text: str
 
 
@@ -100,6 +102,7 @@ class Lowerings:
             if (found := self._store.get(f"{slot.key}-ir", _Printouts)) is None:
                 return
             printouts = found.moved(lines)
+        kernel.stored_for_search = lambda: self._text(f"{slot.key}-search")
         if is_earlier:
             kernel.is_reused = True
             self._run.report(KernelReused(kernel.index, True))
@@ -117,23 +120,23 @@ class Lowerings:
             return
         recorder = _Recorder(compilation)
         kernel.lower(recorder)
-        self._keep(slot, recorder)
+        self._keep(kernel, slot, recorder)
 
     def build_for_device(self, kernel: HostKernel, backend: Backend, compilation: Compilation) -> Launcher:
         """A device's passes also make the code that launches the kernel, so they have a slot of their own."""
         state = None if kernel.lowered else self.state_of(kernel)
         if not (state and (slot := self.slot_of(kernel, f"{state} on a device"))):
             return kernel.build_for_device(backend, compilation)
-        if checkpoint := self._store.get(f"{slot.key}-checkpoint", _Checkpoint):
+        if checkpoint := self._text(f"{slot.key}-checkpoint"):
             self.replay(kernel, slot, compilation)
         if checkpoint and kernel.lowered:
-            compilation.checkpoint = checkpoint.text
+            compilation.checkpoint = checkpoint
             return kernel.build_for_device(backend, compilation)
         recorder = _Recorder(compilation)
         launcher = kernel.build_for_device(backend, recorder)
         if recorder.checkpoint:
-            self._store.put(f"{slot.key}-checkpoint", _Checkpoint(recorder.checkpoint))
-            self._keep(slot, recorder)
+            self._store.put(f"{slot.key}-checkpoint", _Text(recorder.checkpoint))
+            self._keep(kernel, slot, recorder)
         return launcher
 
     def note_failure(self, slot: Slot) -> None:
@@ -142,7 +145,7 @@ class Lowerings:
     def has_failed(self, slot: Slot) -> bool:
         return self._store.get(f"{slot.key}-failed", _Failed) is not None
 
-    def _keep(self, slot: Slot, recorder: "_Recorder") -> None:
+    def _keep(self, kernel: HostKernel, slot: Slot, recorder: "_Recorder") -> None:
         """Nothing is kept that names a line in its text, or that has one which the kernel lacks."""
         lowering, printouts = recorder.lowering(self._build), _Printouts(tuple(recorder.printouts))
         texts = [lowering.lowered.source.text, *(warning.message for warning in lowering.warnings)]
@@ -156,7 +159,13 @@ class Lowerings:
             return
         if recorder.wants_ir:
             self._store.put(f"{slot.key}-ir", printouts)
+        if text := kernel.save_for_search():
+            self._store.put(f"{slot.key}-search", _Text(text))
         self._store.put(slot.key, lowering)
+
+    def _text(self, key: str) -> str | None:
+        stored = self._store.get(key, _Text)
+        return stored.text if stored else None
 
 
 class _Recorder(Compilation):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,7 @@ class KeepingTracer(PassTracer):
 
 
 def simulation_of(
-    program: TileProgram, target: TargetSpec, outline: Outline, history: Callable[[], Sequence[AfterPass]]
+    program: TileProgram, target: TargetSpec, outline: Outline, last_module: Callable[[], AfterPass]
 ) -> Simulation:
     has_threads = target.runtime in ("cuda", "hip")
     return Simulation(
@@ -75,7 +75,7 @@ def simulation_of(
             is_lowered=False,
             default_threads=_THREADS if has_threads else 1,
         ),
-        (lambda: translate_module(history()[-1], outline.file)) if has_threads else None,
+        (lambda: translate_module(last_module(), outline.file)) if has_threads else None,
         machine_of(program, target),
         outline.parameters,
     )
