@@ -55,6 +55,21 @@ def test_every_built_in_tool_has_a_valid_and_described_schema():
         assert all(one["description"] for one in tool["input_schema"]["properties"].values()), tool["name"]
 
 
+def test_every_array_in_a_schema_names_its_items():
+    """OpenAI's API and VS Code refuse a tool with an array that does not."""
+
+    def arrays(schema):
+        if isinstance(schema, dict) and schema.get("type") == "array":
+            yield schema
+        for part in schema.values() if isinstance(schema, dict) else schema:
+            yield from arrays(part) if isinstance(part, dict | list) else ()
+
+    tools = api.workbench_tools(api.Workbench(), allow_run=True)
+    for flavour in ("openai", "anthropic", "mcp"):
+        found = list(arrays(tools.export(flavour)))
+        assert found and all("items" in array for array in found)
+
+
 def test_bad_definitions_are_refused():
     def untyped(value):
         """Untyped."""

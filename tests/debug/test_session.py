@@ -210,6 +210,19 @@ def test_amd_registers_with_gdb_standing_in(gdb_bench, program):
         assert session.state().wave.active == {0, 1, 2, 3, *range(32, 64)}
 
 
+def test_scc_is_read_from_the_register_that_holds_it(stopped):
+    """GDB's own variables stand in for the registers, and one that a GPU lacks is void in the same way."""
+    scc = find_vendor("amd").feature(Debugger).named_registers["scc"]
+    for setting, bit in (
+        ("status = 0x10", 0),
+        ("status = 0x11", 1),
+        ("state_priv = 0x1", 0),
+        ("state_priv = 0x200", 1),
+    ):
+        stopped.execute(f"set ${setting}")
+        assert stopped.execute(f"output {scc}").strip() == str(bit)
+
+
 def test_wave_names_and_register_ranges():
     amd = find_vendor("amd").feature(Debugger)
     wave = amd.wave_of(

@@ -8,6 +8,7 @@ from ktui.config import Config
 from ktui.model.errors import CancelledError, KtuiError
 from ktui.model.location import Location
 from ktui.model.report import CaptureOptions, Report
+from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.vendors.features.profiler import Stage
 from ktui.vendors.nvidia import profiler
@@ -122,12 +123,16 @@ def test_a_few_counters(capturing, working):
 
 
 MSPROF = """#!{python}
-import pathlib, sys
+import pathlib, subprocess, sys
 words = dict(word.split("=", 1) for word in sys.argv if word.startswith("--") and "=" in word)
 if "--output" in words:
     folder = pathlib.Path(words["--output"], "PROF_1")
     folder.mkdir()
     if sys.argv[1] == "op":
+        # As the real one does, it joins the program's arguments and splits them again at every space.
+        program = next(at for at, word in enumerate(sys.argv) if at > 1 and not word.startswith("--"))
+        said = subprocess.check_output(" ".join(sys.argv[program:]).split(" "))
+        pathlib.Path(__file__).with_name("said").write_bytes(said)
         basics = "Op Name,Task Duration(us),Block Dim\\n" + words["--kernel-name"] + ",90,8\\n"
         (folder / "OpBasicInfo.csv").write_text(basics)
         (folder / "PipeUtilization.csv").write_text("block_id,sub_block_id,aic_cube_ratio\\n0,cube0,0.9\\n")
@@ -138,12 +143,18 @@ print("msprof")
 """
 
 
-def test_msprof_captures_where_it_is_installed(tmp_path):
+def test_msprof_captures_programs_and_scripts_with_their_arguments_whole(tmp_path):
     msprof = tmp_path / "msprof"
     msprof.write_text(MSPROF.format(python=sys.executable))
     msprof.chmod(0o755)
+    script, said = tmp_path / "my script.py", tmp_path / "said"
+    script.write_text("import sys\nprint(sys.argv[1:])\n")
+    program = reports.Program((sys.executable, str(script), "a b; $(c)", ""))
     with Bench(Config(tools={"msprof": str(msprof), "ncu": str(tmp_path / "absent")})) as bench:
-        add, matmul = reports.profile(bench, PROGRAM, CaptureOptions(top=1)).launches
+        add, matmul = reports.profile(bench, program, CaptureOptions(top=1)).launches
+        assert "['a b; $(c)', '']" in said.read_text()
+        reports.profile(bench, Script(Location(str(script)), args=("x y",)), CaptureOptions(top=1))
+        assert "['x y']" in said.read_text()
     assert not add.pipes and matmul.pipes == {"cube (cube core)": 90}
 
 

@@ -204,4 +204,5 @@ def test_a_tail_counts_as_far_as_occupancy_shows_it():
     graded = [
         _found(**tail, achieved_occupancy_percent=percent)["tail-wave"].severity for percent in (79, 97)
     ]
-    assert graded == ["warning", "info"] and "tail-wave" in _found(**tail, compute_percent=77)
+    assert graded == ["warning", "info"]
+    assert "tail-wave" in _found(**tail | {"waves": 1.6}, compute_percent=77)

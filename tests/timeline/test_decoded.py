@@ -141,7 +141,8 @@ def test_each_kind_of_emptiness_has_its_own_message(ktui, tmp_path):
     nothing = ktui("trace", tmp_path)
     assert nothing.status == 2 and "There is no trace in" in nothing.stderr
     folder = write_trace(tmp_path / "empty", waves=0)
-    dump(folder / "occupancy.json", {"0": [[5, 4, 0, 0, 1, 1], [9, 6, 0, 0, 1, 1]]})
+    # On RDNA, bit 7 of a CU is its shader array.
+    dump(folder / "occupancy.json", {"0": [[5, 4, 0, 0, 1, 1], [9, 0x86, 0, 0, 1, 1]]})
     assert "No wave ran on the traced CU in empty.\nWaves ran on CU 4, 6." in ktui("trace", folder).stderr
     folder = write_trace(tmp_path / "lossy")
     rewrite(folder / "se0_sm0_sl0_wv0.json", lambda d: d.update(num_stitched=20))

@@ -18,6 +18,7 @@ from ktui.model.report import Launch
 from ktui.model.text import plural
 
 _IDLE_SHARE = 0.2
+_TAIL_SHARE = 0.15
 _EMPTY_PERCENT = 10
 _COLLECTIVES = ("ncclDevKernel", "ncclKernel", "rcclGenericKernel")
 """These take a block for each channel between the GPUs, and leave the rest of the device free on purpose."""
@@ -66,7 +67,7 @@ def _small_grid(launch: Launch) -> Finding | None:
 def _tail(launch: Launch) -> Finding | None:
     waves = launch.figures.get("waves", 0)
     empty = 1 - waves / math.ceil(waves) if waves > 1 else 0
-    if empty < _IDLE_SHARE or launch.utilisation is None or launch.utilisation >= NEAR_PEAK_PERCENT:
+    if empty < _TAIL_SHARE or launch.utilisation is None or launch.utilisation >= NEAR_PEAK_PERCENT:
         return None
     # Blocks that share a multiprocessor speed up as their neighbours end, which hides part of the tail.
     lost = empty / max(1, min(launch.occupancy_limits.values(), default=1))
