@@ -233,7 +233,8 @@ def test_samples_without_and_with_the_names_of_their_kernels(bench, load, run):
     (launch,) = load(needs.shared_data("rocprofv3/pc_sampling_stochastic.csv")).launches
     waits = sum(stall.percent for stall in launch.stalls if stall.reason.endswith(" wait"))
     assert (launch.figures["samples"], round(waits * 0.97)) == (97, 71)
-    (run / "7_pc_sampling_stochastic.csv").write_text(exports.SAMPLES)
+    resaved = re.sub(r",(\d),", r",\1.0,", exports.SAMPLES) + "Total,,,,1,\n"
+    (run / "7_pc_sampling_stochastic.csv").write_text(resaved)
     (run / "k.hip").write_text("c = a + b;\nuse(load());\n")
     report = load(run)
     gemm, add = reports.detail_launches(bench, report, report.launches)
@@ -273,6 +274,8 @@ def test_a_trace_as_people_save_it_or_cut_it(load, run):
     spelled = re.sub(r"\d{17}", lambda time: f'"{int(time[0]):,}"', text)
     (run / "7_summed.csv").write_text(spelled + "Total,,,,,,5,9" + "," * 11 + "\n")
     assert load(run / "7_summed.csv").launches == whole
+    (run / "7_exponents.csv").write_text(re.sub(r"(\d)(\d{16})", r"\1.\2E+16", text))
+    assert load(run / "7_exponents.csv").launches == whole
     (run / "cut.csv").write_text(text[:-30])
     assert len(load(run / "cut.csv").launches) == 3 and "truncated" in load(run / "cut.csv").partial
 

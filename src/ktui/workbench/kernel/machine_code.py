@@ -66,14 +66,8 @@ def kernel_listings(bench: Bench, host: str, kernel: Kernel, task: Task) -> list
     functions = subject.code.kernels if subject.code else []
     own = [function for function in functions if function.name in kernel.symbols]
     listings = disassemble(bench, subject, own or functions, task)
-    if subject.code is None:
-        return list(listings)
-    # AMD's disassembler gives no lines, and no disassembler gives the frames of inlined calls.
     return [
-        subject.code.with_source_lines(listing, task)
-        if has_own_lines(kernel) or not listing.lines
-        else listing
-        for listing in listings
+        subject.code.with_source_lines(listing, task) if subject.code else listing for listing in listings
     ]
 
 

@@ -178,7 +178,7 @@ class Profile:
 
     def _read_samples(self, name: str) -> Report:
         """The trace beside the samples names their kernels, and times them."""
-        dispatches: dict[str, Launch] = {}
+        dispatches: dict[int | None, Launch] = {}
         timed = None
         if trace := self._beside(name, "kernel_trace.csv"):
             recording, traced = Recording(self._task), self._table(trace, files.DISPATCH_HEADER)
@@ -187,7 +187,7 @@ class Profile:
             typical = {group.typical.kernel: group for group in group_launches(timed.launches)}
             kernel = functools.cache(lambda title: _standing_for(typical.get(signature_of(title))))
             found = (
-                (number.strip(), kernel(title))
+                (traced.whole(number.strip()), kernel(title))
                 for number, title in traced.select("Dispatch_Id", "Kernel_Name")
             )
             dispatches = {number: launch for number, launch in found if launch}

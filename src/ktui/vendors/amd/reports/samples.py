@@ -1,5 +1,6 @@
 """rocprofv3's PC samples: where the waves were, and with the stochastic method why they did not issue."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -40,15 +41,18 @@ class _Kernel:
     """By instruction and source line, the samples for each reason."""
 
 
-def read_samples(table: Table, dispatches: Mapping[str, Launch], task: Task) -> list[Launch]:
+def read_samples(table: Table, dispatches: Mapping[int | None, Launch], task: Task) -> list[Launch]:
     """Returns a launch for each kernel. Samples of a dispatch that is not in `dispatches` have no name."""
     kernels: dict[str, _Kernel] = {}
     unnamed = Launch(0, UNNAMED, warp_size=64, terms=TERMS)
+    is_true = functools.lru_cache(lambda cell: cell.lower() == "true" or table.whole(cell) == 1)
     columns = ("Dispatch_Id", "Instruction", "Instruction_Comment", "Wave_Issued_Instruction", "Stall_Reason")
     for position, (number, text, comment, issued, stall) in enumerate(table.select(*columns)):
-        launch = dispatches.get(number.strip(), unnamed)
+        if not (text.strip() or number.strip()):
+            continue  # A row that someone added has no dispatch and no instruction.
+        launch, has_issued = dispatches.get(table.whole(number.strip()), unnamed), is_true(issued.strip())
         kernel = kernels.get(launch.kernel) or kernels.setdefault(launch.kernel, _Kernel(launch))
-        kernel.counts[text.strip(), comment.strip()][_reason(text, issued.strip(), stall)] += 1
+        kernel.counts[text.strip(), comment.strip()][_reason(text, has_issued, stall)] += 1
         if position % 2**14 == 0:
             task.check()
             if sum(len(each.counts) for each in kernels.values()) > INSTRUCTION_LIMIT:
@@ -58,9 +62,9 @@ def read_samples(table: Table, dispatches: Mapping[str, Launch], task: Task) -> 
     return [_launch(index, kernel) for index, kernel in enumerate(kernels.values())]
 
 
-def _reason(text: str, issued: str, stall: str) -> str:
+def _reason(text: str, has_issued: bool, stall: str) -> str:
     """A sample that issued carries a reason all the same, which means nothing."""
-    key = "ISSUED" if issued.lower() in ("1", "true") else stall.strip().upper().rpartition("REASON_")[2]
+    key = "ISSUED" if has_issued else stall.strip().upper().rpartition("REASON_")[2]
     if key == "WAITCNT":
         is_memory, is_near = (
             bool(re.search("vmcnt|loadcnt|storecnt", text)),

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 
 from ktui.formats.spreadsheet import StreamedTable
@@ -10,6 +11,7 @@ from ktui.model.errors import InputError
 from ktui.model.report import CUT_ROW
 
 _ROUNDED_TIME = re.compile(r"\d(?:[.,]\d{0,11})?[eE]\+?\d\d")
+_EXACT_TIME = re.compile(r"\d\.\d{12,20}[eE]\+?1[0-8]|\d{13,18}\.\d{3,9}")
 _SPELLED_TIME = re.compile(r"(\d{1,3}(?:[\s.,'’]\d{3}){4,5}|\d{13,19})(?:[.,]\d{1,2})?")
 ROUNDED_TIMES = "A spreadsheet has rounded the timestamps, as to 8.1097E+14, so times and rates are unknown."
 
@@ -52,6 +54,8 @@ class Table(StreamedTable):
         if _ROUNDED_TIME.fullmatch(cell.strip()):
             self.has_rounded_times = True
             return None
+        if _EXACT_TIME.fullmatch(cell.strip()):
+            return round(Decimal(cell.strip()))
         if spelled := _SPELLED_TIME.fullmatch(cell.strip()):
             return int(re.sub(r"\D", "", spelled[1]))
         return self.whole(cell)
