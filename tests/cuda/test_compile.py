@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from ktui.languages.cuda.onhost.compiler import Nvcc
 from ktui.model.errors import InputError
 from ktui.model.location import Location
+from ktui.model.request import BackendSpec, Request, TargetSpec
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
@@ -112,6 +114,16 @@ def test_a_projects_compile_commands_give_flags_target_and_main_here_and_on_anot
     assert sorted(tmp_path.rglob("*")) == before
 
 
+def test_an_edit_of_another_source_of_the_program_outdates_stored_trials(tmp_path):
+    kernels = write_cmake_project(tmp_path)
+    target = TargetSpec("sm_80", "cuda", BackendSpec(program="nvcc"))
+    compiler = Nvcc(None, Request(str(kernels), (), (), target, ""))
+    before = compiler.fingerprint()
+    assert compiler.fingerprint() == before
+    write(tmp_path / "src" / "main.cpp", "int main() { return 0; }")
+    assert compiler.fingerprint() != before
+
+
 def test_commands(ktui, tmp_path):
     write_kernels(tmp_path)
     listed = ktui("list", tmp_path, "--json").json
@@ -119,6 +131,8 @@ def test_commands(ktui, tmp_path):
         ("scale", "cuda", ["kernel.cu"]),
         ("f", "cuda", ["kernel.cu"]),
     ]
+    assert "not assembly" in ktui("registers", tmp_path / "kernel.cu").stderr
+    assert ktui("layout", tmp_path / "kernel.cu").status == 3
     compared = ktui("compare", needs.SAMPLES / "transpose.cu", "--target", "sm_90a", "--json")
     naive, tiled = compared.json["kernels"]
     assert compared.status == 0 and compared.json["time_ratio"] is None

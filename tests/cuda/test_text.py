@@ -58,6 +58,12 @@ def test_a_definition_is_replaced_on_its_own_lines(tmp_path, start, end):
     assert macros.macro_values([str(path)], {}) == {"NN": 4, "ON": "", "FAST": None}
 
 
+def test_a_constant_is_not_taken_for_a_macro(tmp_path):
+    path = write(tmp_path / "a.cu", "static constexpr int BM = 64;")
+    with pytest.raises(JobError, match="BM is a constant"):
+        macros.check_settings(["BM"], [str(path)])
+
+
 def test_flags_keep_what_shapes_the_code():
     words = "-Iinc -isystem=/sys -D N=4 -DM -dc -x cu -o a.o "
     words += "-gencode arch=compute_90a,code=sm_90a -Xlinker b.so c.cpp -lm"

@@ -7,6 +7,7 @@ import click
 from ktui.cli.assembly_options import launch_options, open_source, reading_options, take_launch
 from ktui.cli.options import CommandWithTail, json_option, make_script, subject_argument, with_bench
 from ktui.cli.output import print_json, print_table, print_text, progress_task
+from ktui.languages.registry import is_program
 from ktui.model.layout import Access, Layout
 from ktui.model.subject import MODULE_PREFIX, TEST_SEPARATOR
 from ktui.model.text import plain_text
@@ -59,7 +60,11 @@ def command(
     """
     for_script = {name: options.pop(name) for name in ("call", "settings", "tail")}
     path = options["path"]
-    if path.startswith(MODULE_PREFIX) or path.partition(TEST_SEPARATOR)[0].endswith(".py"):
+    if (
+        path.startswith(MODULE_PREFIX)
+        or path.partition(TEST_SEPARATOR)[0].endswith(".py")
+        or is_program(options["path"])
+    ):
         from ktui.cli.tile_layouts import show_tile_layouts
         from ktui.workbench.project.subjects import locate_subject
 

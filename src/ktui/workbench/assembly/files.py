@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from ktui.languages.registry import is_program
 from ktui.model.assembly import SourceOptions
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
@@ -69,6 +70,8 @@ def open_assembly(
     found = probe(bench, location, limit=0)
     if found.is_folder:
         raise InputError(f"{location} is a folder.", "Name an assembly file or a code object.")
+    if is_program(found.path):
+        raise InputError(f"{location} is source code, not assembly.", "`ktui compile` reads that.")
     if binary_kind.recognises(found):
         return _open_binary(bench, location, options, stamps, task)
     if found.size > SOURCE_LIMIT:

@@ -1,6 +1,7 @@
 """Sets two kernels of any languages side by side: verdicts, times, resources and instructions."""
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +23,8 @@ from ktui.workbench.kernel.records import kernel_record
 
 _OPCODE = re.compile(r"(?:\{\s*)?(?:@\S+ )?(\S+)")
 _OPCODES_SHOWN = 12
-_CELL_COLUMNS = 26
+_CELL_COLUMNS = 25
+_TEXT_COLUMNS = 74
 _KIND_TITLES = {"lds": "shared memory", "memory": "other memory"}
 
 
@@ -144,7 +146,7 @@ def comparison_lines(comparison: KernelComparison) -> list[list[Span]]:
         for side in sides
         if side.no_listing
     ]
-    lines += [[(remark, "warning")] for remark in (comparison.why_no_ratio, *remarks) if remark]
+    lines += _warning_rows(" ".join(remarks))
     return [*lines, *(_diff_lines(comparison.diff) if comparison.diff else ())]
 
 
@@ -174,6 +176,10 @@ def _row(title: str, cells: Sequence[Span], change: Span = ("", "")) -> list[Spa
     return [(f"{title:<17} ", "muted"), *((fitted(text), role) for text, role in cells), change]
 
 
+def _warning_rows(text: str) -> list[list[Span]]:
+    return [[(line, "warning")] for line in textwrap.wrap(text, _TEXT_COLUMNS)]
+
+
 def _count_row(title: str, old: int | None, new: int | None, is_size: bool = False) -> list[Span]:
     cells = [("–" if n is None else format_bytes(n) if is_size else f"{n:,}", "") for n in (old, new)]
     is_changed = old is not None and new is not None and old != new
@@ -194,6 +200,7 @@ def _run_rows(comparison: KernelComparison) -> Iterator[list[Span]]:
     ratio = comparison.time_ratio
     yield _row("verdict", list(map(verdict, sides)))
     yield _row("time", list(map(time, sides)), (f"×{ratio:.3g}" if ratio else "", "accent"))
+    yield from _warning_rows(comparison.why_no_ratio)
 
 
 def _resource_rows(before: Kernel, after: Kernel) -> Iterator[list[Span]]:

@@ -17,7 +17,7 @@ from ktui.analysis.passes.steps import (
     unequal_sightings,
 )
 from ktui.languages.features.ir import Ir
-from ktui.languages.registry import language_features
+from ktui.languages.registry import find_language, language_features
 from ktui.model.errors import InputError, SubjectError
 from ktui.model.kernel import Build, Kernel
 from ktui.model.passes import Pass, Sighting, Step
@@ -152,6 +152,8 @@ def sighting_record(kernel: Kernel, sighting: Sighting) -> dict[str, Any]:
 
 
 def passes_changed(kernel: Kernel) -> str:
+    if kernel.source and find_language(kernel.language).suffixes:
+        return f"its compiler shows no passes, only the {kernel.source.syntax}"
     unprinted = sum(one.is_unprinted for one in kernel.passes)
     rest = f", and {unprinted} were not printed" if unprinted else ""
     return f"{sum(one.changed for one in kernel.passes)} of {len(kernel.passes)} passes change the IR{rest}"

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from ktui.model.diagnosis import Experiment
 from ktui.model.kernel import Build, Kernel
-from ktui.model.text import format_seconds, plural
+from ktui.model.text import format_seconds, plain_text, plural
 from ktui.model.tuning import Step, StepName, Study, Sweep, digest, format_config
 from ktui.workbench.correctness.diagnosis import conclude
+from ktui.workbench.kernel.summary import verdict_line
 from ktui.workbench.tuning.freeze import Frozen
 from ktui.workbench.tuning.records import conclusion, tally
 from ktui.workbench.tuning.space import is_stage_name
@@ -40,6 +41,8 @@ def baseline_step(kernel: Kernel) -> Step:
         step = Step(False, kernel.error.message.partition("\n")[0])
     elif kernel.not_run:
         step = Step(False, f"Not run. {kernel.not_run}")
+    elif kernel.check.basis == "exit-status":
+        step = Step(kernel.check.status == "pass", plain_text(verdict_line(kernel)))
     elif kernel.check.status == "unchecked":
         step = Step(False, "It ran, but nothing checks its output. Name a reference.")
     elif kernel.check.status == "partial":

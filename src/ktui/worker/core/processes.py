@@ -9,6 +9,9 @@ from collections.abc import Container
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _DYING_SECONDS = 0.5
+_SPARE_CORES = 1
+_MOST_CHILDREN = 32
+_BYTES_PER_CHILD = 2**30
 
 try:
     import ctypes
@@ -61,6 +64,13 @@ def descendants(pid: int) -> list[int]:
     for member in found:
         found.extend(children(member))
     return found
+
+
+def default_jobs() -> int:
+    """Returns how many compilers this host should run at once."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_CHILD
+    return max(1, min(max(cores - _SPARE_CORES, min(cores, 2)), memory, _MOST_CHILDREN))
 
 
 def describe_exit(status: int) -> str:

@@ -65,6 +65,10 @@ class Compiler(ABC):
     def link(self, settings: Settings, output: str, for_debugger: bool = False) -> None:
         """Builds the whole program. It raises as `translate` does."""
 
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Returns a digest of all that the program is built from, which decides whether a trial is reused."""
+
     def can_fail(self) -> bool:
         """Returns whether the program's text has a way to report a wrong result in its exit status."""
         return True

@@ -1,6 +1,5 @@
 """A program's side of a sweep. `model/sweep_events.py` describes the conversation."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
@@ -22,6 +21,7 @@ from ktui.model.sweep_events import (
 )
 from ktui.model.tuning import Config, Mode, canonical, digest
 from ktui.worker.core.context import JobError
+from ktui.worker.core.processes import default_jobs
 from ktui.worker.program.compiler import CompileError
 from ktui.worker.program.judging import Judgement
 from ktui.worker.program.subject import Program
@@ -57,12 +57,16 @@ def _instances(kernels: Sequence[Kernel], of: Kernel) -> list[Kernel]:
 
 
 class Builder(_Sweeper):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._fingerprint = program.compiler.fingerprint()
+
     def serve(self, spec: BuilderSpec) -> None:
         compiler = f"{self._baseline.binary.compiler} {self._baseline.version}"
         flags = self._program.compiler.command.partition(" ")[2]
         described = f"{compiler} {self._program.request.original(flags)}".strip()
         mode = self._context.ask(KernelDescribed({}, False, described))
-        jobs = spec.jobs or os.cpu_count() or 1
+        jobs = spec.jobs or default_jobs()
         building: set[Future[ConfigBuilt]] = set()
         with ThreadPoolExecutor(jobs) as pool:
             while True:
@@ -79,7 +83,7 @@ class Builder(_Sweeper):
     def _build(self, order: BuildOrder, mode: Mode) -> ConfigBuilt:
         try:
             kernel = self._translate(order.config)
-            generated = digest(kernel.source and kernel.source.text)
+            generated = digest([kernel.source and kernel.source.text, self._fingerprint])
             if generated == order.stored:
                 return ConfigBuilt(order.number, generated=generated, is_reused=True)
             executable = self._program.link(self._settings(order.config)) if mode == "measured" else None
@@ -93,8 +97,11 @@ class Builder(_Sweeper):
 
 
 class Runner(_Sweeper):
-    def serve(self) -> None:
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
         self._built: dict[str, RunOrder] = {}
+
+    def serve(self) -> None:
         own = self._program.judgements[self._index]
         has_verdict = own.check.status != "unchecked"
         self._context.emit(Ready(own.not_run, has_verdict, seconds=self._program.seconds))

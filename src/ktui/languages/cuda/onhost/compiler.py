@@ -21,6 +21,7 @@ _TOO_LARGE = re.compile(r"uses too much|[Rr]egister allocation failed|Insufficie
 class Nvcc(CppCompiler):
     name = "nvcc"
     target_prefix = "sm_"
+    flag_variables = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
     libraries: ClassVar[Mapping[str, str]] = {
         "cuda.h": "cuda",
         "cublas_v2.h": "cublas",

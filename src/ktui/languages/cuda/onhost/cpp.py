@@ -1,6 +1,7 @@
 """All that nvcc and hipcc have in common: flags, headers, macros, diagnostics and linking."""
 
 import functools
+import hashlib
 import os
 import re
 import shlex
@@ -22,8 +23,9 @@ from ktui.model.kernel_names import short_names
 from ktui.model.passes import Snapshot
 from ktui.model.request import Request
 from ktui.model.text import plural
+from ktui.model.tuning import digest
 from ktui.worker.core.context import JobContext, JobError
-from ktui.worker.core.processes import describe_exit
+from ktui.worker.core.processes import default_jobs, describe_exit
 from ktui.worker.jobs.commands import run_logged
 from ktui.worker.jobs.demangle import demangled
 from ktui.worker.jobs.imports import FILE_LIMIT
@@ -57,6 +59,8 @@ class CppCompiler(Compiler):
     name: ClassVar[str]
     """That of the compiler's program."""
     target_prefix: ClassVar[str]
+    flag_variables: ClassVar[tuple[str, ...]]
+    """The compiler takes further flags from these."""
     libraries: ClassVar[Mapping[str, str]] = {}
     """The library that a program is linked with, by a header that it includes."""
 
@@ -119,13 +123,19 @@ class CppCompiler(Compiler):
             return ""
         return f"{os.path.basename(self.unit.path)} has no main. --flags can name a source file that has one."
 
+    def fingerprint(self) -> str:
+        paths = dict.fromkeys([*self._files, *self._program_files, *self._inputs])
+        contents = [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths]
+        flags = [self.request.original(shlex.join(unit.flags.words())) for unit in self._linked_units]
+        return digest([contents, flags, [os.environ.get(name) for name in self.flag_variables]])
+
     def can_fail(self) -> bool:
         return any(map(source_text.can_fail, self._program_files))
 
     def link(self, settings: Settings, output: str, for_debugger: bool = False) -> None:
         macros.check_settings(list(settings), self._files)
         arguments = self.program_arguments(for_debugger)
-        with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(os.cpu_count()) as pool:
+        with tempfile.TemporaryDirectory() as root, ThreadPoolExecutor(default_jobs()) as pool:
 
             def compile_unit(unit: Unit) -> str:
                 folder = tempfile.mkdtemp(dir=root)

@@ -50,6 +50,11 @@ def check_settings(names: Sequence[str], paths: Sequence[str]) -> None:
             raise JobError("input", f"{os.path.basename(paths[0])} and its headers never use {name}.", hint)
         if defines(paths[0], name):
             continue
+        constant = re.compile(rf"\b(?:const|constexpr)\b[^;(){{}}=]*\b{re.escape(name)}\s*=")
+        if constant.search(read_code(paths[0])) and name not in _tested(paths[0]):
+            raise JobError(
+                "input", f"{name} is a constant, and only a macro can be set.", "Make it a #define."
+            )
         for header in paths[1:]:
             if defines(header, name) and name not in _tested(header):
                 cause = f"{os.path.basename(header)} always defines {name}, so it cannot be set."

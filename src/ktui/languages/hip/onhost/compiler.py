@@ -17,6 +17,7 @@ _VERSION = re.compile(r'^\s*\.ident\s+"[^"]*?(clang) version (\d[\w.]*)', re.MUL
 class Hipcc(CppCompiler):
     name = "hipcc"
     target_prefix = "gfx"
+    flag_variables = ("HIPCC_COMPILE_FLAGS_APPEND", "HIPCC_LINK_FLAGS_APPEND")
     libraries: ClassVar[Mapping[str, str]] = {
         f"{name}/{name}.h": name for name in ("hipblas", "hipblaslt", "hipfft", "hiprand", "rocblas", "rccl")
     }

@@ -17,7 +17,7 @@ from ktui.ui.panes.tuning.steps import KeyOf
 from ktui.ui.widgets.wrapping import Line, paragraph
 from ktui.workbench.correctness.bisection import bisection_lines
 from ktui.workbench.correctness.diagnosis import conclude, count_line, worst_line
-from ktui.workbench.kernel.summary import check_detail, fault_lines
+from ktui.workbench.kernel.summary import check_detail, check_mark, fault_lines
 
 _BAR_CELLS = 24
 _HEADINGS = {
@@ -51,10 +51,12 @@ def why_lines(
         ("tune.sanitize", "sanitizer"),
         ("tune.bisect", "bisect the passes"),
     )
+    is_program = kernel and kernel.check.basis == "exit-status"
+    offered = [aid for aid in aids if aid[0] == "tune.sanitize" or not is_program]
     return [
         *lines,
         [],
-        [span for action, text in aids for span in ((key(action), "key"), (f" {text}   ", "muted"))],
+        [span for action, text in offered for span in ((key(action), "key"), (f" {text}   ", "muted"))],
     ]
 
 
@@ -76,6 +78,8 @@ def _missing(kernel: Kernel | None, key: KeyOf) -> list[Line]:
         ]
     if kernel.not_run:
         return [paragraph("It was not run", "heading"), paragraph(kernel.not_run)]
+    if kernel.check.basis == "exit-status":
+        return [[check_mark(kernel.check)], paragraph(check_detail(kernel.check)[0])]
     if kernel.check.status == "unchecked":
         advice = (
             f"{key('options')} takes a reference: a function, FILE.py:NAME, or an expression such as a @ b."

@@ -10,7 +10,7 @@ from textual.widget import Widget
 from ktui.analysis.passes.diff import diff_texts
 from ktui.analysis.passes.steps import TOPICS, link_declarations, links_to, origin, pattern_for
 from ktui.languages.features.ir import Ir
-from ktui.languages.registry import language_feature
+from ktui.languages.registry import find_language, language_feature
 from ktui.model.diff import Diff
 from ktui.model.errors import KtuiError
 from ktui.model.location import Place
@@ -67,6 +67,7 @@ class StepBrowser(Pane):
         self.set_title(self.title_detail())
         self.steps.show(StepLines(listed, story.found, story.pinned), keep_position=True)
         self.steps.go_to(listed.index(story.current))
+        self.steps.display = len(story.steps) > 1
         self.show_body()
         self._show_diff(keep_position, then)
 
@@ -239,6 +240,9 @@ class StepBrowser(Pane):
             usual = highlight.c_like if step.kind == "source" else highlight.python
             colours = highlight.for_language(step.after.syntax, usual)
             self.diff.restyle(topic=pattern_for(story.query) if story.query else None)
+            self.diff.restyle(
+                margin_title="src" if kernel and find_language(kernel.language).suffixes else "py"
+            )
             same_step = self.diff.lines is not None and self.diff.lines.step.key == step.key
             self.diff.show_diff(
                 DiffLines(step, diff, title, colours, self.diff.look), keep_position and same_step

@@ -17,6 +17,8 @@ _MESSAGE_COLUMNS = 160
 def title(story: Story) -> str:
     passes = [step for step in story.steps if step.kind == "pass"]
     changed = f"{sum(step.changed for step in passes)} of {len(passes)}"
+    if story.steps and not passes:
+        return "its compiler shows none"
     if story.comparison:
         return f"{changed} differ from {story.comparison.label}"
     return f"{changed} changed" + (" · unchanged hidden" if story.hide_unchanged else "")

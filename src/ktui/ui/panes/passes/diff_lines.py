@@ -32,6 +32,7 @@ class Look:
     topic: re.Pattern[str] | None = None
     """What the user is tracing through the passes."""
     python_line: int | None = None
+    margin_title: str = "py"
     unfolded: frozenset[int] = frozenset()
     """Lines of the new text to show even far from a change."""
 
@@ -130,7 +131,9 @@ class DiffLines(LineSource):
 
     def header(self) -> Sequence[Span]:
         view = self.view if self.diff.added or self.diff.removed else ""
-        right: list[Span] = [(f" {view}" + ("py".rjust(self._margin) if self._margin else ""), "muted")]
+        right: list[Span] = [
+            (f" {view}" + (self.look.margin_title.rjust(self._margin) if self._margin else ""), "muted")
+        ]
         return [*fit(self._title, self._width - span_width(right)), *right]
 
     def gutter(self, row: int) -> Sequence[Span]:

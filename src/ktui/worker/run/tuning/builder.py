@@ -22,17 +22,13 @@ from ktui.model.tuning import Mode
 from ktui.model.wire import CommandEnded, CommandStarted, Event
 from ktui.worker.core import wire
 from ktui.worker.core.context import JobContext
-from ktui.worker.core.processes import describe_exit, kill_tree
+from ktui.worker.core.processes import default_jobs, describe_exit, kill_tree
 from ktui.worker.core.records import restore
 from ktui.worker.run.adapter.kernel import HostKernel
 from ktui.worker.run.correctness.shapes import size_arguments
 from ktui.worker.run.extension import Extension
 from ktui.worker.run.script_run import ScriptRun
 from ktui.worker.run.tuning.configs import configured, generated_digest, program_digest
-
-_SPARE_CORES = 1
-_MOST_CHILDREN = 32
-_BYTES_PER_CHILD = 2**30
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class Builder(Extension[BuilderSpec]):
     def __init__(self, run: ScriptRun, spec: BuilderSpec) -> None:
         super().__init__(run, spec)
         self._folder = tempfile.mkdtemp(prefix="sweep-", dir=run.request.scratch)
-        self._jobs = spec.jobs or _default_jobs()
+        self._jobs = spec.jobs or default_jobs()
         self._children: dict[int, _Child] = {}
         """Each is keyed by a descriptor that closes when it ends."""
 
@@ -158,9 +154,3 @@ def _with_resources(report: ConfigBuilt, kernel: HostKernel) -> ConfigBuilt:
     on_chip = (buffer for buffer in kernel.outline.buffers if buffer.space != "global")
     buffers = tuple(replace(buffer, stages=stages.get(buffer.name, 1)) for buffer in on_chip)
     return replace(report, resources=resources, buffers=buffers)
-
-
-def _default_jobs() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_PER_CHILD
-    return max(1, min(max(cores - _SPARE_CORES, min(cores, 2)), memory, _MOST_CHILDREN))
