@@ -68,6 +68,7 @@ def test_settings_reach_any_macro_that_they_can_and_change_no_file(bench, tmp_pa
     for change, words in (
         ({"overrides": {"TILES": 1}}, "Did you mean TILE?"),
         ({"overrides": {"FIXED": 2}}, "helper.cuh always defines FIXED"),
+        ({"location": write_kernels(tmp_path / "$(true)").location}, "let a shell read"),
         ({"target": "ascend"}, "cannot be built for ascend"),
         ({"reference": "a @ b"}, "takes no call, reference or test"),
         ({"flags": ("absent.cpp",)}, "absent.cpp, which does not exist"),

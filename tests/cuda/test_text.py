@@ -33,6 +33,8 @@ CHECK = (
         ("if (e != cudaSuccess) { return 1; } return bad ? 1 : 0;", True),
         ("if (e != cudaSuccess) return 1; if (bad) { puts(s); exit(EXIT_FAILURE); }", True),
         ("assert(out[0] == 2);", True),
+        ("if (n % 4) return 1; k<<<1, 1>>>(); if (fwrite(a, 1, n, f) != n) exit(1);", False),
+        ("if (n % 4) return 1; k<<<1, 1>>>(); return wrong;", True),
     ],
 )
 def test_whether_a_main_can_report_a_wrong_result(tmp_path, body, can_fail):

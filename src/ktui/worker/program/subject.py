@@ -59,7 +59,7 @@ class Program:
         if obstacle := self.compiler.why_not_runnable():
             return obstacle
         if self.request.mode != "device":
-            return f"The program needs a device for {self.request.default_target.name}, and there is none."
+            return "The program needs a device for its target, and there is none."
         return ""
 
     def _compile(self) -> None:

@@ -68,6 +68,7 @@ class CppCompiler(Compiler):
         super().__init__(context, request)
         self._units, self._inputs = _units(request.path, request.flags, os.getcwd(), request.copy_root)
         self.unit = self._units[0]
+        _refuse_shell_syntax([*(unit.path for unit in self._units), *self._inputs], self.name)
         self.program = self._choose_program()
         self.target = self._choose_target()
 
@@ -266,6 +267,16 @@ def _units(path: str, flags: Sequence[str], cwd: str, copy_root: str) -> tuple[l
     units = {unit.path: unit for unit in (own, *others)}
     units |= {name: replace(own, path=name) for name in sources if name not in units}
     return list(units.values()), [name for name in given.inputs if name not in sources]
+
+
+def _refuse_shell_syntax(paths: Sequence[str], compiler: str) -> None:
+    """nvcc and hipcc put paths into shell commands, where `$(…)` in a name would be run."""
+    for path in paths:
+        if found := re.search(r'[$`"]', path + os.path.realpath(path)):
+            cause = (
+                f"{compiler} would let a shell read the {found[0]} in the path of {os.path.basename(path)}."
+            )
+            raise JobError("input", cause, "Rename that file or folder.")
 
 
 def _files_of(unit: Unit, limit: int) -> list[str]:

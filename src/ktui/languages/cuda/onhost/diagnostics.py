@@ -12,7 +12,7 @@ _PLACED = re.compile(
     rf"(?P<file>[^\s:][^:]*?)(?:\((?P<row>\d{{1,9}})\)|:(?P<line>\d{{1,9}})(?::\d+)?): "
     rf"{_SEVERITY}[^:]*: (?P<text>.*)"
 )
-_UNPLACED = re.compile(rf"(?P<tool>[\w.+-]+)(?: .*, line \d+;|:)? {_SEVERITY} *: (?P<text>.*)")
+_UNPLACED = re.compile(rf"(?:(?P<tool>[\w.+-]+)(?: .*, line \d+;|:)? )?{_SEVERITY} *: (?P<text>.*)")
 _UNDEFINED = re.compile(
     r"(?:undefined reference to|undefined symbol:|multiple definition of|cannot find -l).*"
 )
@@ -55,7 +55,8 @@ def _diagnostics(log: str) -> Iterator[Diagnostic]:
             place = (os.path.normpath(found["file"]), int(found["row"] or found["line"]))
             yield (last := Diagnostic(found["severity"] != "warning", found["text"], [place]))
         elif found := _UNPLACED.fullmatch(row):
-            yield (last := Diagnostic(found["severity"] != "warning", f"{found['tool']}: {found['text']}"))
+            message = ": ".join(filter(None, found.group("tool", "text")))
+            yield (last := Diagnostic(found["severity"] != "warning", message))
         elif found := _UNDEFINED.search(row):
             yield (last := Diagnostic(True, found[0]))
         elif last.places and (found := _CONTEXT.search(row)):

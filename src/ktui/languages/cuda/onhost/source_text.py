@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ktui.worker.jobs import files
 from ktui.worker.jobs.c_text import MAIN, closing_brace, without_comments
@@ -17,7 +17,11 @@ _FAILING_CALL = re.compile(
     rf"\b(?:(?:_?[eE]xit|quick_exit)\s*\((?!{_ZERO}\))|(?:abort|terminate|assert|__trap)\s*\(|throw\b)"
 )
 _IF = re.compile(r"\bif\s*\(")
-_NOT_ABOUT_RESULTS = re.compile(r"\b(?:cuda|hip)Success\b|\b(?!EXIT)\w+_SUCCESS\b|GetErrorString|\bargc\b")
+_NOT_ABOUT_RESULTS = re.compile(
+    r"\b(?:(?:cuda|hip)Success|(?!EXIT)\w+_SUCCESS|arg[cv]|NULL|nullptr|f(?:open|read|write)|is_open)\b"
+    r"|GetError(?:String|Name|Enum)"
+)
+_LAUNCH = re.compile(r"<<<|LaunchKernel")
 _CONDITION_REACH = 600
 
 
@@ -66,20 +70,25 @@ def has_main(path: str) -> bool:
 
 
 def can_fail(path: str) -> bool:
-    """Returns whether the file can end a program badly, other than for a runtime's error or its usage."""
+    """Returns whether it can end a program badly, other than for its usage, a file or a runtime's error."""
     code = _bare_code(path)
     return any(not _NOT_ABOUT_RESULTS.search(_condition_of(code, start)) for start in _bad_endings(code))
 
 
 def _bare_code(path: str) -> str:
-    return _STRING.sub('""', read_code(path))
+    """Returns it on one line, with empty strings."""
+    return " ".join(_STRING.sub('""', read_code(path)).replace("\\", " ").split())
 
 
-def _bad_endings(code: str) -> Iterator[int]:
-    yield from (found.start() for found in _FAILING_CALL.finditer(code))
+def _bad_endings(code: str) -> list[int]:
+    """Those that `main` has before its first launch cannot be about a result."""
+    starts = [found.start() for found in _FAILING_CALL.finditer(code)]
     for main in MAIN.finditer(code):
-        returns = _FAILING_RETURN.finditer(code, main.end(), closing_brace(code, main.end()))
-        yield from (found.start() for found in returns)
+        body = main.end(), closing_brace(code, main.end())
+        starts += (found.start() for found in _FAILING_RETURN.finditer(code, *body))
+        if launch := _LAUNCH.search(code, *body):
+            starts = [start for start in starts if not main.end() <= start < launch.start()]
+    return starts
 
 
 def _condition_of(code: str, start: int) -> str:

@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from ktui.languages.cuda.onhost.cpp import CppCompiler, DeviceCode
+from ktui.languages.cuda.onhost.source_text import read_code
 from ktui.languages.hip.onhost.amdgcn import read_kernels
 from ktui.model.kernel import Binary
+from ktui.model.kernel_names import bare_name
+from ktui.worker.jobs.demangle import demangled
 from ktui.worker.program.compiler import CompileError
 
+_TOO_LARGE = re.compile(r"exceeds limit \(\d+\) in (?:function )?'(.*)'")
 _VERSION = re.compile(r'^\s*\.ident\s+"[^"]*?(clang) version (\d[\w.]*)', re.MULTILINE)
 
 
@@ -39,12 +43,17 @@ class Hipcc(CppCompiler):
         return DeviceCode(read_kernels(text), binary, " ".join(version.groups()) if version else "unknown")
 
     def explain(self, error: CompileError, folder: str) -> CompileError:
+        """The back end names only the symbol of a kernel that is too large."""
         failure = error.failure
-        if not re.search(
-            r"(?:local memory|stack frame size|registers) \(\d+\) exceeds limit", failure.message
-        ):
+        if not (found := _TOO_LARGE.search(failure.message)):
             return error
-        return CompileError(replace(failure, file=failure.file or self.unit.path), error.files, fits=False)
+        name = bare_name(demangled([found[1]])[0])
+        for path in () if failure.line else error.files:
+            code = read_code(path)
+            if place := re.search(rf"__global__[^;{{}}]*\b{re.escape(name)}\b", code):
+                failure = replace(failure, file=path, line=code.count("\n", 0, place.start()) + 1)
+                break
+        return CompileError(failure, error.files, fits=False)
 
 
 COMPILER = Hipcc
