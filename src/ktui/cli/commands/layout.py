@@ -63,7 +63,7 @@ def command(
     if (
         path.startswith(MODULE_PREFIX)
         or path.partition(TEST_SEPARATOR)[0].endswith(".py")
-        or is_program(options["path"])
+        or is_program(path)
     ):
         from ktui.cli.tile_layouts import show_tile_layouts
         from ktui.workbench.project.subjects import locate_subject
