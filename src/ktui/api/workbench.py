@@ -111,13 +111,18 @@ class Workbench:
         call: str | None = None,
         reference: str | None = None,
         flags: Sequence[str] = (),
+        small: bool = False,
     ) -> Build:
-        """Runs the script, then checks and times its kernels. With no device, checks them on the CPU."""
-        from ktui.workbench.correctness.runs import run_script
+        """Runs the script, then checks and times its kernels. With no device, checks them on the CPU.
+
+        With `small`, it checks them on the CPU with smaller sizes in place of the script's own.
+        """
+        from ktui.workbench.correctness.runs import run_script, with_small_sizes
 
         options = {"target": target, "kernel": kernel, "call": call, "reference": reference}
         subject = self._script(script, args, overrides, flags, **options)
         with self._session.task() as task:
+            subject = with_small_sizes(self._session.bench, subject, task) if small else subject
             return Build(
                 steps.require_kernels(self._session.bench, run_script(self._session.bench, subject, task))
             )
@@ -277,6 +282,7 @@ class Workbench:
             args=_words(args),
             flags=_words(flags),
             overrides=dict(overrides or {}),
+            sizes={},
             llvm_passes=llvm,
             **options,
         )

@@ -153,6 +153,9 @@ class Fault:
     """The index of a block in which it happens, if it belongs to one."""
 
 
+TOO_LARGE_ADVICE = "Run it at a smaller size."
+"""It ends the reason why a kernel that is too large for the CPU preview was not run."""
+
 NOT_AT_ALL = "for faults"
 """It starts the gap of a search that could not be made."""
 

@@ -94,6 +94,8 @@ class Request:
     copied_project: str | None = None
     """The root of a project that has travelled here. It comes before any copy that the host has installed."""
     overrides: dict[str, Any] = field(default_factory=dict)
+    sizes: tuple[tuple[int | str, int], ...] = ()
+    """Each is a number or a name in the script's text, with the number that takes its place."""
     kernel: str | None = None
     call: str | None = None
     reference: str | None = None

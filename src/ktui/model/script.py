@@ -26,6 +26,8 @@ class Script:
     python: str | None = None
     device: str | None = None
     entry: Entry = field(default_factory=Entry)
+    sizes: Mapping[int | str, int] = field(default_factory=dict)
+    """What replaces a number, or a name's number, in its text and arguments. It then runs on the CPU."""
     llvm_passes: bool = False
     """Whether a language that goes through LLVM prints those passes too, which is slow."""
     flags: tuple[str, ...] = ()

@@ -32,6 +32,9 @@ ACTIONS = (
     Action("kernel", "debug", "debug", "Build a program for the debugger, and stop in this kernel", ("D",)),
     Action("kernel", "diff", "compare", "Set this kernel beside its last save, or beside another kernel"),
     Action("kernel", "pin", "pin", "Keep this kernel, to compare with one from any other file"),
+    Action(
+        "kernel", "small", "small shape", "Check on the CPU at a small shape, or go back to its own", ("C",)
+    ),
     Action("kernel", "pause", "pause", "Pause or resume running on every save", ("P",)),
     Action("kernel", "failures", "failures", "Run only the tests that failed; with none, all again", ("F",)),
     Action("kernel", "kernel", "kernel", "Choose among the script's kernels"),

@@ -11,6 +11,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.correctness import diagnosis
 from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.records import build_record
+from ktui.workbench.kernel.small_shape import at_small_shape
 
 
 def run_script(
@@ -25,6 +26,12 @@ def run_script(
     return build_script(
         bench, script, run=True, task=task, on_update=on_update, extensions=extensions, **request_fields
     )
+
+
+def with_small_sizes(bench: Bench, script: Script, task: Task | None = None) -> Script:
+    """A script that fails before it has a kernel is left as it is, for its run to report."""
+    build = build_script(bench, script, task=task, passes=False, binaries=False)
+    return at_small_shape(build) if build.kernels else script
 
 
 def run_record(build: Build) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from ktui.vendors.features.toolchain import Toolchain
 from ktui.workbench.bench import Bench
 from ktui.workbench.hosts.staging import Staged, stage_script
 from ktui.workbench.kernel.placement import Placement, place
+from ktui.workbench.kernel.small_shape import resized_options
 from ktui.worker.core.records import flatten, name_of
 from ktui.worker.jobs.interpreters import Interpreter
 from ktui.worker.run import job
@@ -59,6 +60,7 @@ def launch_limits(name: str) -> LaunchLimits:
 def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
     if script.flags:
         raise InputError(f"{script.label} is a script, and takes no compiler flags.")
+    script = resized_options(script)
     forced = find_target(script.target) if script.target else configured_target(bench)
     staged = stage_script(bench, script, task)
     host, settings = staged.host, bench.config.run
@@ -97,6 +99,7 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
         enters_project=script.location.host != LOCAL,
         copied_project=staged.project,
         overrides=dict(script.overrides),
+        sizes=tuple(script.sizes.items()),
         kernel=script.kernel,
         call=script.call,
         reference=script.reference,

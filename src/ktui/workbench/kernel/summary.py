@@ -11,6 +11,7 @@ from ktui.vendors import known_target
 from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.occupancy import occupancy_of
 from ktui.workbench.kernel.shrinking import what_to_shrink
+from ktui.workbench.kernel.small_shape import sizes_text
 
 _GAP: Span = ("  ", "")
 _SHAPES_SHOWN = 12
@@ -206,6 +207,8 @@ def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = 
 def remarks(build: Build, kernel: Kernel | None) -> list[str]:
     """What else the user should know of this build."""
     found = list(build.notes)
+    if build.script.sizes and kernel and kernel.check.status != "partial":
+        found.append(f"The script ran with smaller sizes: {sizes_text(build.script.sizes)}.")
     if kernel:
         found += what_to_shrink(kernel, memory_limits(kernel))
     if kernel and kernel.autotune_configs:

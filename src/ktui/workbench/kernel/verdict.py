@@ -9,6 +9,7 @@ from dataclasses import replace
 from ktui.model.errors import SubjectError, UnavailableError
 from ktui.model.kernel import NOT_AT_ALL, Build, Failure, Fault, Kernel
 from ktui.workbench.kernel.planning import launch_limits
+from ktui.workbench.kernel.small_shape import sizes_text
 
 _RIGHT_BY_LUCK = "what was compared is right, but only by luck"
 
@@ -23,6 +24,8 @@ def settled(build: Build) -> Build:
         )
     if build.stopped:
         reasons.append("the script was stopped before its end")
+    if build.script.sizes:
+        reasons.append(f"it ran at a small shape ({sizes_text(build.script.sizes)})")
     return replace(build, kernels=tuple(_demoted(kernel, reasons) for kernel in kernels))
 
 

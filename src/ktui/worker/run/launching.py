@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ktui.model.kernel import TOO_LARGE_ADVICE
 from ktui.model.run_events import KernelLaunched
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, as_returned
 from ktui.worker.run.building import Builds
@@ -22,7 +23,7 @@ _NO_REAL_INPUTS: dict[MadeUp, str] = {
     "skipped launch": "Its inputs come from a kernel that could not run, so they have no real values.",
     "too large": (
         f"Its tensors are too large for the CPU preview, which holds {PREVIEW_ELEMENTS:,} elements in each "
-        "and multiplies only small ones. Run it at a smaller size."
+        f"and multiplies only small ones. {TOO_LARGE_ADVICE}"
     ),
 }
 _TOO_LARGE_TO_COPY = "It updates an argument in place, and the device has no room for a copy of that."

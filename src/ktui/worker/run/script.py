@@ -23,7 +23,7 @@ from typing import Any
 
 from ktui.model.kernel import Failure
 from ktui.model.request import Request
-from ktui.worker.jobs import entries
+from ktui.worker.jobs import entries, literals
 from ktui.worker.run import near_matches
 from ktui.worker.run.limits import Clock
 from ktui.worker.run.patching import wrap
@@ -196,7 +196,7 @@ class UserScript:
                 return self._rewritten(data, loader.path)
         return original(loader, name)
 
-    def _rewritten(self, source: bytes, path: str) -> types.CodeType:
+    def _rewritten(self, source: bytes | str, path: str) -> types.CodeType:
         # Under `python` this would come from cached bytecode, and a package has hundreds of modules.
         with self._clock.stopped():
             tree = compile(source, path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
@@ -217,12 +217,14 @@ class UserScript:
             text = importlib.util.decode_source(data)
             if "\0" in text:
                 raise SyntaxError("it holds null bytes")
+            if path == self.path and self._request.sizes:
+                text = literals.with_numbers(text, dict(self._request.sizes))
             linecache.cache[path] = (len(data), None, io.StringIO(text).readlines(), path)
         except (SyntaxError, UnicodeDecodeError) as error:
             # Python lets stray bytes pass in the comments of a module, but nowhere in a script.
             if path == self.path:
                 raise SyntaxError(f"Python cannot read this file ({error}). Save it as UTF-8.") from None
-        return self._rewritten(data, path)
+        return self._rewritten(text if path == self.path else data, path)
 
 
 def flush_files() -> None:

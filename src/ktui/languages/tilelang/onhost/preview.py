@@ -5,6 +5,7 @@ from typing import Any
 
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.signature import Signature
+from ktui.model.kernel import TOO_LARGE_ADVICE
 from ktui.worker.run.adapter.kernel import CannotRunError, Launcher, as_returned
 from ktui.worker.run.tensors.snapshots import poison
 
@@ -15,7 +16,7 @@ def require_small(flops: int) -> None:
     if flops > FLOP_LIMIT:
         raise CannotRunError(
             f"The shapes are too large for the CPU preview: {flops / 1e9:,.0f} GFLOP against a limit of "
-            f"{FLOP_LIMIT / 1e9:.0f}. Run it at a smaller size."
+            f"{FLOP_LIMIT / 1e9:.0f}. {TOO_LARGE_ADVICE}"
         )
 
 

@@ -145,6 +145,18 @@ class KernelPane(Pane):
         live.shows_accesses = not live.shows_accesses
         live.rebuild()
 
+    def action_small(self) -> None:
+        from ktui.workbench.kernel.small_shape import at_small_shape
+
+        live = self._require()
+        if live.script.sizes:
+            self.open_script(replace(live.script, sizes={}))
+        elif live.shown and not live.stale:
+            live.require_file()
+            self.open_script(replace(live.script, sizes=at_small_shape(live.shown).sizes), run=True)
+        else:
+            raise KtuiError("No kernel has been built yet.")
+
     def action_layout(self) -> None:
         from ktui.ui.panes.kernel.layout_tab import LayoutTab
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ktui.languages.features.ir import Ir
 from ktui.languages.registry import language_feature
-from ktui.model.kernel import Build, Failure, Kernel
+from ktui.model.kernel import TOO_LARGE_ADVICE, Build, Failure, Kernel
 from ktui.model.text import Span, plural
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.workbench.correctness.diagnosis import diagnosis_lines
@@ -101,7 +101,10 @@ def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> lis
             [*line, (f"  {key('kernel.why')}", "key"), (" shows why", "muted")]
             for line in diagnosis_lines(kernel)[:1]
         ]
-        return [summary.verdict_line(kernel, previous), *summary.fault_lines(kernel)[:1], *why]
+        lines = [summary.verdict_line(kernel, previous), *summary.fault_lines(kernel)[:1], *why]
+        if kernel.not_run.endswith(TOO_LARGE_ADVICE) and not (live.frozen or live.script.sizes):
+            lines.append([(key("kernel.small"), "key"), (" checks it at a small shape.", "muted")])
+        return lines
     compiled = "Compiled only." if live.is_program else "Compiled only, launches stubbed."
     if live.frozen:
         return [[(compiled, "muted")]]
