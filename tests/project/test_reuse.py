@@ -1,6 +1,7 @@
 """A stale kernel is the worst outcome, so most of these show that something is not reused."""
 
 import os
+import re
 import uuid
 from dataclasses import replace
 
@@ -140,6 +141,47 @@ def test_a_binary_is_reused_by_another_ktui_until_a_header_changes(bench, compil
     (changed,) = compile(body, binaries=True).kernels
     assert again.reused and again.binary == built.binary
     assert not changed.reused and "mine = 222" in changed.binary.listings["PTX"]
+
+
+def test_a_binary_has_the_headers_and_variables_of_the_moment_when_it_was_asked_for(compile):
+    needs.tool("nvcc")
+    body = """
+import tempfile
+with tempfile.TemporaryDirectory() as folder:
+    for value in (111, 222):
+        with open(f"{folder}/a.h", "w") as header:
+            header.write(f"__device__ int mine = {value};")
+        PRELUDE = f'#include "{folder}/a.h"'
+        make(NAME, value)
+os.environ["NVCC_APPEND_FLAGS"], PRELUDE = "-DMINE=333", "#ifdef MINE\\n__device__ int mine = MINE;\\n#endif"
+make(NAME, 3)
+del os.environ["NVCC_APPEND_FLAGS"]
+"""
+    listings = [kernel.binary.listings["PTX"] for kernel in compile(body, binaries=True).kernels]
+    assert [re.findall(r"mine = (\d+)", one) for one in listings] == [["111"], ["222"], ["333"]]
+
+
+def test_no_binary_is_built_from_a_header_whose_write_was_diverted(compile, tmp_path):
+    (tmp_path / "a.h").write_text("")
+    body = (
+        f"open('{tmp_path}/a.h', 'w').write('#error'); PRELUDE = '#include <{tmp_path}/a.h>'; make(NAME, 2)"
+    )
+    (kernel,) = compile(body, binaries=True).kernels
+    assert kernel.binary is None and "a.h, which the script wrote" in kernel.no_binary
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '\ufeff#include "a.h"',
+        '/* b */ # /* c */ include /* d\n */ "a.h"',
+        '#inc\\\nlude"a.h"',
+        'auto b = "/*";\n%:include <a.h>\n// */ #include MACRO',
+    ],
+)
+def test_an_include_is_found_however_it_is_written(tmp_path, text):
+    (tmp_path / "a.h").touch()
+    assert f"{tmp_path}/a.h" in surroundings.own_headers(text, [f"-I{tmp_path}"], [])
 
 
 def test_a_binary_that_takes_too_long_fails_its_kernel(bench, tmp_path, monkeypatch):

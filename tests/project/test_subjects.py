@@ -148,6 +148,35 @@ def test_a_test_fails_if_its_kernel_turns_out_not_to_fit(bench, tmp_path):
     assert case.outcome == "failed" and "2,048" in case.reason
 
 
+def test_a_test_sees_the_files_and_variables_that_it_would_under_pytest(bench, tmp_path):
+    tests = """
+        import glob, os, pathlib, shutil, subprocess, time
+        import pytest
+        HERE = pathlib.Path(__file__).parent
+
+        def test_before(): assert "MYLIB_FAST" not in os.environ
+        def test_sets(monkeypatch):
+            monkeypatch.setenv("MYLIB_FAST", "1")
+            import tilelang
+        def test_after(): assert "MYLIB_FAST" not in os.environ
+        def test_child():
+            (HERE / "old/a.txt").write_text("new")
+            assert subprocess.check_output(["cat", "old/a.txt"], cwd=HERE) == b"new"
+        def test_glob():
+            (HERE / "b.dat").write_text("")
+            assert glob.glob(f"{HERE}/*.dat") == [f"{HERE}/b.dat"] == list(map(str, HERE.rglob("*.dat")))
+        def test_removed():
+            shutil.rmtree(HERE / "old")
+            assert not (HERE / "old/b.txt").exists() and not list(HERE.rglob("*.txt"))
+        @pytest.mark.timeout(0.01)
+        def test_slow(): time.sleep(0.02)
+        """
+    write_files(tmp_path, {"test_a.py": tests, "old/a.txt": "old", "old/b.txt": ""})
+    *others, slow = run(bench, subject(bench, tmp_path, "test_a.py")).cases
+    assert [(case.outcome, case.reason) for case in others] == [("passed", "")] * 6
+    assert (slow.outcome, (tmp_path / "old/a.txt").read_text()) == ("unchecked", "old")
+
+
 def test_a_sweep_takes_a_test(bench, tmp_path):
     script = replace(
         subject(bench, write_project(tmp_path), "tests/test_ops.py::test_double[128]"), device="cpu"
@@ -233,6 +262,8 @@ def test_a_command_takes_a_file_or_a_module(ktui, tmp_path):
         ("test_a.py", "def test_a(): pass\nif __name__ == '__main__': pytest.main()", Entry(tests=())),
         ("test_a.py", "def test_a(n): pass\nif __name__ == '__main__': test_a(1)", Entry()),
         ("test_a.py", "def test_a(): pass\ntest_a()", Entry()),
+        ("test_a.py", "def test_a(): pass\ndef main(): test_a()\nmain()", Entry()),
+        ("test_a.py", "def test_a(): pass\ndef seed(): seed\nseed()", Entry(tests=())),
         ("gemm.py", "def test_a(): pass", Entry()),
         ("pack/a.py", "from . import b", Entry(module="pack.a")),
         ("pack/a.py", "import pack.b", Entry(module="pack.a")),

@@ -21,8 +21,10 @@ def remote(sshd):
 @pytest.fixture
 def project(tmp_path):
     folder = write_project(tmp_path / "project")
+    ignored = dict.fromkeys(["secret.key", "src/mylib/secrets.py", "src/mylib/_version.py"], "")
+    uses = "# It has no secrets.\nfrom . import (\n    _version,\n)\n"
     write_files(
-        folder, {".gitignore": "secret*\n_version.py\n", "secret.key": "k", "src/mylib/_version.py": ""}
+        folder, {".gitignore": "secret*\n_version.py\nscratch/\n", "src/mylib/about.py": uses, **ignored}
     )
     git(folder, "init")
     return folder
@@ -58,7 +60,7 @@ def test_what_git_sees_travels_and_later_only_what_changed(remote, project, tmp_
     staged = stage_script(remote, on_host(remote, project))
     first = copies(staged)
     assert {"tests/factor.txt", "pyproject.toml", "src/mylib/_version.py"} <= first.keys()
-    assert not {"secret.key", "weights.bin", "link"} & first.keys()
+    assert not {"secret.key", "src/mylib/secrets.py", "weights.bin", "link"} & first.keys()
     assert staged.left_behind == (f"{project}/link", f"{project}/weights.bin")
     written = {name: path.stat().st_mtime_ns for name, path in first.items()}
     (project / "src/mylib/sizes.py").write_text("BLOCK = 32\n")
@@ -70,6 +72,32 @@ def test_what_git_sees_travels_and_later_only_what_changed(remote, project, tmp_
     }
     assert changed == {"src/mylib/sizes.py": "BLOCK = 32\n", "tests/factor.txt": "2"}
     assert first.keys() - second.keys() == {"src/mylib/bench.py"}
+
+
+def test_a_link_to_a_folder_travels_and_a_config_of_the_tests_is_no_root(remote, project, tmp_path):
+    write_files(
+        project, {"shared/a.txt": "a", "other/a.txt": "b", "tests/pytest.ini": "", "scratch/a.txt": ""}
+    )
+    for name, target in (("data", "../shared"), ("ignored", "../scratch"), ("outside", tmp_path)):
+        (project / "tests" / name).symlink_to(target)
+    staged = stage_script(remote, on_host(remote, project))
+    assert Path(staged.project, "tests/data/a.txt").read_text() == "a"
+    assert staged.left_behind == (f"{project}/tests/ignored", f"{project}/tests/outside")
+    (project / "tests/data").unlink()
+    (project / "tests/data").symlink_to(project / "other")
+    copy = Path(stage_script(remote, on_host(remote, project)).project)
+    assert (copy / "tests/data").resolve() == (copy / "other").resolve()
+
+
+@pytest.mark.parametrize("where", ["ignored by its repository", "in a broken repository", "in none"])
+def test_what_git_would_ignore_stays_behind(remote, project, tmp_path, where):
+    folder = write_project(project / "scratch" if "ignored" in where else tmp_path / "copy")
+    write_files(folder, {"secret.key": "", ".gitignore": "" if "ignored" in where else "*.key"})
+    if "broken" in where:
+        (folder / ".git").write_text("gitdir: nowhere")
+    travelled = copies(stage_script(remote, on_host(remote, folder)))
+    assert {"pyproject.toml", "tests/conftest.py", "src/mylib/sizes.py"} <= travelled.keys()
+    assert ("secret.key" in travelled, "tests/factor.txt" in travelled) == (False, where == "in none")
 
 
 def test_outside_a_project_only_the_package_and_its_conftest_travel(remote, tmp_path):

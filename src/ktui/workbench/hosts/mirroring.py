@@ -59,11 +59,12 @@ def _send(host: "Host", root: str, mirror: _Mirror, found: Changes, task: Task |
     within = os.path.join(found.root, "")
     removed = [path for path in mirror.stamps if path.startswith(within) and path not in found.stamps]
     # If the call is cancelled, there is no telling how far it got.
-    mirror.stamps |= dict.fromkeys((*found.contents, *removed), "")
+    mirror.stamps |= dict.fromkeys((*found.contents, *found.links, *removed), "")
     update = project_files.mirror(
         f"{root}-{hashlib.sha256(os.fsencode(found.root)).hexdigest()[:16]}.json",
         {root + path: data for path, data in found.contents.items()},
         [root + path for path in found.programs],
+        {root + path: target for path, target in found.links.items()},
         [root + path for path in removed],
     )
     disturbed = [path.removeprefix(root) for path in host.call(update, task=task)]

@@ -1,5 +1,6 @@
 """Builds a `Build` from what the host reports as a script runs."""
 
+import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -178,9 +179,14 @@ class BuildEvents:
             self._build = replace(self._build, error=failure)
 
     def finish(self) -> Build:
-        if self.build.failed and (left := self._plan.staged.left_behind):
+        staged = self._plan.staged
+        # A test may take its cases from the files beside it, and so lose some without failing.
+        folder = posixpath.join(posixpath.dirname(staged.original(staged.path)), "")
+        beside = [path for path in staged.left_behind if self._cases and path.startswith(folder)]
+        if left := staged.left_behind if self.build.failed else beside:
             others = f" and {plural(len(left) - 1, 'other file')}" if left[1:] else ""
-            self.note(f"{left[0]}{others} did not travel to the host: too large, or outside the project.")
+            why = "too large, outside the project, or not listed by git"
+            self.note(f"{left[0]}{others} did not travel to the host: {why}.")
         build = self.build
         if self._usage_error and not build.error:
             raise self._usage_error

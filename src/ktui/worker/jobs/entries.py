@@ -3,6 +3,7 @@
 import ast
 import importlib.machinery
 import importlib.util
+import itertools
 import os
 import pkgutil
 import re
@@ -15,7 +16,8 @@ from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
 from ktui.worker.jobs import syntax
 
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", ".pytest.ini", "tox.ini", ".git")
+PROJECT_FILES = ("pyproject.toml", "setup.py", ".git")
+CONFIG_FILES = ("setup.cfg", "pytest.ini", ".pytest.ini", "tox.ini")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _STARTS_PYTEST = re.compile(r"\b(?:pytest|testing)\.main\(")
 
@@ -38,12 +40,15 @@ def project_root(path: str) -> str:
 
 
 def marked_root(path: str) -> str | None:
-    """Returns the nearest folder with a project's files. A home folder is no project, even under git."""
+    """Returns the nearest folder with a project's files. A config alone may belong to just its tests."""
+    return nearest_with(PROJECT_FILES, path) or nearest_with(CONFIG_FILES, path)
+
+
+def nearest_with(names: Sequence[str], path: str) -> str | None:
+    """Returns the nearest folder with one of these. A home folder is no project, even under git."""
     home = os.path.expanduser("~")
-    for folder in folders_above(path):
-        if folder == home:
-            break
-        if any(os.path.lexists(os.path.join(folder, name)) for name in _PROJECT_FILES):
+    for folder in itertools.takewhile(lambda folder: folder != home, folders_above(path)):
+        if any(os.path.lexists(os.path.join(folder, name)) for name in names):
             return folder
     return None
 
@@ -111,13 +116,19 @@ def main_blocks(tree: ast.Module) -> list[ast.If]:
 
 
 def runs_by_itself(tree: ast.Module) -> bool:
-    """Whether `python` would run some of a test file's work, other than by starting pytest."""
+    """Whether a test file has a main block that does not start pytest, or else calls its own tests."""
     if blocks := main_blocks(tree):
         return not any(_STARTS_PYTEST.search(ast.unparse(block)) for block in blocks)
-    own = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
-    statements = (node for node in tree.body if isinstance(node, ast.Expr | ast.For | ast.Assert))
-    calls = (call for node in statements for call in ast.walk(node) if isinstance(call, ast.Call))
-    return any(isinstance(call.func, ast.Name) and call.func.id in own for call in calls)
+    # A helper that it calls at the top, such as one that sets a seed, runs under pytest too.
+    own = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    tests = {test for test, _ in tests_in(tree)}
+    pending: list[ast.AST] = [node for node in tree.body if isinstance(node, ast.Expr | ast.For | ast.Assert)]
+    while pending:
+        names = {node.id for node in ast.walk(pending.pop()) if isinstance(node, ast.Name)}
+        if names & tests:
+            return True
+        pending += [own.pop(name) for name in names & own.keys()]
+    return False
 
 
 def _is_test_class(node: ast.ClassDef) -> bool:

@@ -4,7 +4,6 @@ import ast
 import contextlib
 import os
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,14 +11,14 @@ from ktui.model.language import Language
 from ktui.model.subject import Entry
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
-from ktui.worker.jobs import entries, syntax
+from ktui.worker.jobs import entries, project_files
+from ktui.worker.jobs.import_statements import imported, nodes_of
 from ktui.worker.jobs.listing import read_module
 
 FILE_LIMIT = 2000
 BYTE_LIMIT = 64 * 2**20
 
 _PARENTS_SEARCHED = 3
-_DYNAMIC_IMPORTS = ("import_module", "__import__")
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,8 @@ class _Collector:
 
     def _take_surroundings(self, script: str) -> None:
         """These run before a test or a module does, though it does not import them."""
-        root = entries.package_root(script)
-        self._roots.append(root)
+        root = entries.project_root(script)
+        self._roots += [entries.package_root(script), *entries.import_roots(root)]
         folders = (folder for folder in entries.folders_above(script) if folder.startswith(root))
         paths = (os.path.join(folder, name) for folder in folders for name in ("__init__.py", "conftest.py"))
         self._pending[:0] = filter(os.path.isfile, paths)
@@ -77,11 +76,11 @@ class _Collector:
         self._fixed_roots += [root for root in roots if not root.endswith("-packages")]
 
     def _follow(self, path: str, source: bytes) -> None:
-        nodes = list(_nodes(source))
+        nodes = list(nodes_of(source))
         if b"sys.path" in source:
             self._roots += [root for root in _possible_roots(path, nodes) if root not in self._roots]
             self._add_fixed_roots(_absolute_roots(nodes))
-        for level, parts in _imported(nodes):
+        for level, parts in imported(nodes):
             if level:
                 self._take(os.path.normpath(os.path.join(path, *[os.pardir] * level)), ["", *parts])
             elif parts[0] not in self._hosts_own:
@@ -113,38 +112,6 @@ class _Collector:
                     self.moved.setdefault(place, path)
 
 
-def _nodes(source: bytes) -> Iterator[ast.AST]:
-    """Source that this Python cannot parse may suit the host's, so its lines are tried one by one."""
-    unparsable = (SyntaxError, ValueError, RecursionError, MemoryError)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            trees = [syntax.parse(source)]
-        except unparsable:
-            trees = []
-            for line in map(bytes.strip, source.splitlines()):
-                if line.startswith((b"import ", b"from ")):
-                    with contextlib.suppress(*unparsable):
-                        trees.append(syntax.parse(line + b"_)" if line.endswith(b"(") else line))
-    for tree in trees:
-        yield from ast.walk(tree)
-
-
-def _imported(nodes: list[ast.AST]) -> Iterator[tuple[int, list[str]]]:
-    """The level and the dotted parts of everything that may name a module."""
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from ((0, alias.name.split(".")) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            package = node.module.split(".") if node.module else []
-            yield from ((node.level, [*package, alias.name]) for alias in node.names)
-        elif isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant):
-            parts = str(node.args[0].value).split(".")
-            function = getattr(node.func, "attr", getattr(node.func, "id", None))
-            if function in _DYNAMIC_IMPORTS and all(map(str.isidentifier, parts)):
-                yield 0, parts
-
-
 def _possible_roots(path: str, nodes: list[ast.AST]) -> Iterator[str]:
     """What a file may add to `sys.path`: a folder above it, or one that its strings name from there."""
     strings = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
@@ -165,8 +132,9 @@ def _absolute_roots(nodes: list[ast.AST]) -> Iterator[str]:
 def collect(script: str, hosts_own: Sequence[str] = (), entry: Entry | None = None) -> Collected:
     """`hosts_own` are packages that are compiled for one machine, so a host must use its own copies."""
     script = os.path.abspath(os.path.expanduser(script))
+    is_started_by_others = entries.entry_of(script, entry or Entry()) != Entry()
     # In a project, all its files travel anyway.
-    is_in_package = not entries.marked_root(script) and entries.entry_of(script, entry or Entry()) != Entry()
+    is_in_package = is_started_by_others and not project_files.travels_with_project(script)
     collector = _Collector(script, hosts_own, is_in_package)
     collector.collect()
     return Collected(

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import threading
 from collections.abc import Iterator, Sequence
 
 from ktui.model.kernel import CompilerWarning, Failure
@@ -21,6 +22,7 @@ from ktui.worker.run.adapter.backend import CompilerMissingError
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, Launcher
 from ktui.worker.run.limits import deadline
+from ktui.worker.run.reuse import surroundings
 from ktui.worker.run.reuse.binaries import Binaries, ThroughBinaries
 from ktui.worker.run.reuse.lowerings import Lowerings
 from ktui.worker.run.reuse.schedule import Schedule
@@ -30,6 +32,14 @@ from ktui.worker.run.state import RunState
 
 class _DoesNotFitError(Exception):
     pass
+
+
+@dataclasses.dataclass(frozen=True)
+class _Asked:
+    """What a binary rests on, as it was when the script asked for the kernel."""
+
+    variables: list[tuple[str, str]]
+    headers: dict[str, str | None] | None
 
 
 class Builds:
@@ -42,35 +52,49 @@ class Builds:
         self._lowerings = Lowerings(run, store)
         self.schedule = Schedule(run, self._lowerings, self._compiling)
         self._binaries = Binaries(store, run.request.reuse)
+        self._asked: dict[HostKernel, _Asked] = {}
 
     def lower(self, kernel: HostKernel) -> None:
         self.schedule.lower(kernel, may_wait=False)
 
-    def finish_lowering(self) -> None:
-        """The binary of the kernel in view does not wait for the others' passes."""
+    def take(self, kernel: HostKernel, may_wait: bool) -> None:
+        """Lowers a kernel that the script asks for. Its binary waits for the script's end where it can."""
         request = self._run.request
-        for kernel in self._run.kernels[request.first_kernel : request.first_kernel + 1]:
-            if self.schedule.is_busy and request.binaries and kernel.lowered and not kernel.error:
-                self.build(kernel, request.build_limit)
+        headers = _own_headers(kernel) if request.binaries else {}
+        is_built_now = headers is None or (bool(headers) and request.lowers_in_turn)
+        self._asked[kernel] = _Asked(surroundings.variables(), headers)
+        self.schedule.lower(kernel, may_wait and not is_built_now)
+        if is_built_now and not kernel.error:
+            is_main_thread = threading.current_thread() is threading.main_thread()
+            self.build(kernel, request.build_limit if is_main_thread else None)
+
+    def finish_lowering(self) -> bool:
+        """Returns false if the run is void, and has to be made in turn."""
+        run, request = self._run, self._run.request
+        unbuilt = [one for one in run.kernels if request.binaries and not (one.built or one.error)]
+        is_void = not request.lowers_in_turn and any(map(self._has_other_headers, unbuilt))
+        # The binary of the kernel in view does not wait for the others' passes.
+        for kernel in unbuilt if self.schedule.is_busy and not is_void else ():
+            if kernel.index == request.first_kernel and kernel.lowered:
+                self.build_all([kernel])
         self.schedule.wait()
+        return not (is_void or self.schedule.is_void)
 
     def build_all(self, kernels: Sequence[HostKernel]) -> None:
-        """Builds side by side, the kernel in view first, once the script has ended."""
-        run = self._run
-        ordered = sorted(kernels, key=lambda kernel: kernel.index != run.request.first_kernel)
-        work = []
-        for kernel in ordered if len(ordered) > 1 else ():
-            # Whatever goes wrong here goes wrong again in `build`, which reports it.
-            with contextlib.suppress(Exception):
-                if (backend := run.backend(kernel.target)).compiles and (unit := kernel.source_unit()):
-                    work.append((backend, unit))
-        with self._binaries.started(work):
-            for kernel in ordered:
-                self.build(kernel, run.request.build_limit)
+        """Builds side by side, the kernel in view first, each with the variables that it was asked with."""
+        now = surroundings.variables()
+        groups: dict[tuple[tuple[str, str], ...], list[HostKernel]] = {}
+        for kernel in sorted(kernels, key=lambda kernel: kernel.index != self._run.request.first_kernel):
+            asked = self._asked.get(kernel)
+            groups.setdefault(tuple(asked.variables if asked else now), []).append(kernel)
+        for variables, group in groups.items():
+            with surroundings.with_variables(list(variables)):
+                self._build_together(group)
 
     def build(self, kernel: HostKernel, seconds: float | None = None) -> None:
         """Builds a lowered kernel, where the host has a compiler for it."""
         with self._compiling(kernel) as compilation:
+            self._require_real_headers(kernel)
             backend = self._backend_for(kernel)
             too_slow = f"Its binary was not built in {seconds or 0:g} s (run.build_limit_seconds)."
             with deadline(seconds, too_slow) if seconds else contextlib.nullcontext():
@@ -117,6 +141,32 @@ class Builds:
         if copy.launcher is None:
             raise ValueError(copy.error.message if copy.error else copy.not_run)
         return copy.launcher
+
+    def _has_other_headers(self, kernel: HostKernel) -> bool:
+        """Whether the script has written or removed one since it asked for the kernel."""
+        if (asked := self._asked.get(kernel)) is None or not asked.headers:
+            return False
+        with surroundings.with_variables(asked.variables):
+            return _own_headers(kernel) != asked.headers
+
+    def _require_real_headers(self, kernel: HostKernel) -> None:
+        headers = self._asked[kernel].headers if kernel in self._asked else None
+        if written := sorted(self._run.guard.diverted.intersection(headers or ())):
+            raise CompilerMissingError(
+                f"It includes {written[0]}, which the script wrote. With no device that write goes to a "
+                "copy, which the compiler would not read."
+            )
+
+    def _build_together(self, kernels: Sequence[HostKernel]) -> None:
+        run, work = self._run, []
+        for kernel in kernels if len(kernels) > 1 else ():
+            # Whatever goes wrong here goes wrong again in `build`, which reports it.
+            with contextlib.suppress(Exception):
+                if (backend := run.backend(kernel.target)).compiles and (unit := kernel.source_unit()):
+                    work.append((backend, unit))
+        with self._binaries.started(work):
+            for kernel in kernels:
+                self.build(kernel, run.request.build_limit)
 
     @contextlib.contextmanager
     def _compiling(self, kernel: HostKernel) -> Iterator[Compilation]:
@@ -196,6 +246,11 @@ class _Reported(Compilation):
         )
         if warning not in self._kernel.warnings:
             self._kernel.warnings.append(warning)
+
+
+def _own_headers(kernel: HostKernel) -> dict[str, str | None] | None:
+    unit = kernel.own_source()
+    return surroundings.own_headers(unit.text, unit.options, unit.libraries)
 
 
 def _require_fit(kernel: HostKernel) -> None:

@@ -32,6 +32,7 @@ from ktui.worker.run.device import absent, timing
 from ktui.worker.run.ending import report_ending
 from ktui.worker.run.frontend import Frontend
 from ktui.worker.run.limits import ScriptStopped
+from ktui.worker.run.patching import set_variables
 from ktui.worker.run.provenance.origins import tensors_in
 from ktui.worker.run.script_run import ScriptRun
 from ktui.worker.run.tensors.generating import generated_arguments, has_fixed_sizes
@@ -44,7 +45,13 @@ class _NeverEndsError(Exception):
     pass
 
 
-def drive(context: JobContext, request: Request, frontends: Mapping[str, Frontend]) -> None:
+def drive(
+    context: JobContext,
+    request: Request,
+    frontends: Mapping[str, Frontend],
+    inherited: Mapping[str, str | None],
+) -> None:
+    """`inherited` has the earlier values of the variables that were set for the languages' imports."""
     run = ScriptRun(context, request)
     if run.script.entry.tests is not None and not importlib.util.find_spec("pytest"):
         next_step = "Install it there, or name another Python with --python."
@@ -53,12 +60,14 @@ def drive(context: JobContext, request: Request, frontends: Mapping[str, Fronten
     versions = {name: frontend.version for name, frontend in frontends.items()}
     context.emit(Versions({**versions, "torch": str(torch.__version__), "python": sys.version.split()[0]}))
     _install_hooks(run, frontends)
+    # The script sets them again itself, and perhaps for only one of its tests.
+    own = request.environment or {}
+    set_variables({name: value for name, value in inherited.items() if os.environ.get(name) == own[name]})
     context.progress("Running the script")
     failed = _run_script(run)
     with run.own_time():
         _await_device(run)
-        run.builds.finish_lowering()
-        if run.builds.schedule.is_void:
+        if not run.builds.finish_lowering():
             context.emit(MustLowerInTurn())
             return
         context.emit(ScriptEnded(tuple(sorted(run.unused_overrides)), run.launches.skipped))

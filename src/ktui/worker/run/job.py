@@ -102,6 +102,7 @@ def run_script(context: JobContext, request: Request) -> dict[str, str] | None:
     """Returns variables if it has to be asked again, in a fresh process that has them from its start."""
     if request.cwd:
         os.chdir(request.cwd)
+    inherited = {name: os.environ.get(name) for name in request.environment or ()}
     if request.environment is not None:
         os.environ.update(request.environment)
         _load(request.languages)
@@ -111,7 +112,7 @@ def run_script(context: JobContext, request: Request) -> dict[str, str] | None:
 
     try:
         with own_temporary_folder(request.scratch):
-            drive(context, request, _frontends)
+            drive(context, request, _frontends, inherited)
     except EnvironmentChanged as changed:
         return changed.variables
     return None

@@ -30,12 +30,13 @@ def deadline(seconds: float, message: str) -> Iterator[None]:
     def expire(*_: object) -> NoReturn:
         raise TooSlowError(message)
 
-    signal.signal(signal.SIGALRM, expire)
+    earlier = signal.signal(signal.SIGALRM, expire)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 class Clock:

@@ -1,8 +1,9 @@
-"""Replacing library functions inside the script's process."""
+"""Replacing library functions and variables inside the script's process."""
 
 import functools
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,3 +37,12 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any], also_in: str | None
         for module_name, module in list(sys.modules.items()):
             if module_name.startswith(also_in) and vars(module).get(name) is original:
                 setattr(module, name, wrapped)
+
+
+def set_variables(values: Mapping[str, str | None]) -> None:
+    """`None` removes a variable."""
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

@@ -48,6 +48,8 @@ class _Plugin:
         self._is_file_skipped = False
         self._has_failed_test = False
         self._is_explained = False
+        self._timeout: float | None = None
+        """What pytest-timeout would allow the current test."""
 
     # Tests have to run in this process, and no other tracer or alarm may be set in it.
 
@@ -62,7 +64,8 @@ class _Plugin:
         self._note_error((yield))
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self) -> bool:
+    def pytest_timeout_set_timer(self, settings: Any) -> bool:
+        self._timeout = settings.timeout
         return True
 
     # What goes wrong before any test runs.
@@ -114,6 +117,7 @@ class _Plugin:
         run.tally = Tally(first_kernel=len(run.kernels))
         run.script.module = getattr(item, "module", None) or run.script.module
         run.clock.restart()
+        self._timeout = None
         yield
         with run.own_time():
             run.builds.schedule.collect()
@@ -170,6 +174,9 @@ class _Plugin:
         self._run.context.emit(CasesCollected(tuple(self._cases.values())))
 
     def _after(self, case: Case, item: pytest.Item, report: Any, error: BaseException | None) -> Case:
+        if report.passed and self._timeout and report.duration > self._timeout:
+            reason = f"With ktui's own work in it, it took longer than its timeout of {self._timeout:g} s."
+            return replace(case, outcome="unchecked", reason=reason)
         if report.passed:
             return replace(case, outcome="passed") if report.when == "call" else case
         if report.skipped:

@@ -65,7 +65,7 @@ class ScriptRun(RunState):
         if self.on_device(kernel):
             self.builds.build_for_device(kernel)
         else:
-            self.builds.schedule.lower(kernel, may_wait)
+            self.builds.take(kernel, may_wait)
         return kernel
 
     def add_failed(self, recipe: Recipe, failure: Failure) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -69,6 +70,15 @@ def source_unit(source: str, program: TileProgram, target: TargetSpec) -> Source
         return None
     with tvm.transform.PassContext(3, config=program.config), tvm_target_of(target) as tvm_target:
         return _cuda_unit(source, tvm_target, program.config)
+
+
+def own_source(program: TileProgram) -> SourceUnit:
+    """A prelude or an imported source is a string somewhere in the IR."""
+    texts = []
+    if "include" in program.func.script(show_meta=True):
+        nodes = json.loads(tvm.ir.save_json(program.func))["nodes"]
+        texts = [node["data"] for node in nodes if isinstance(node.get("data"), str)]
+    return SourceUnit("\n".join(texts), tuple(map(str, program.config.get(FLAGS, ()))))
 
 
 def _cuda_unit(source: str, tvm_target: Any, config: dict[str, Any]) -> SourceUnit:

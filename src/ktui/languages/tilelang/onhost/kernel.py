@@ -98,6 +98,9 @@ class TileLangKernel(HostKernel):
     def source_unit(self) -> SourceUnit | None:
         return compilers.source_unit(self.source, self.program, self.target)
 
+    def own_source(self) -> SourceUnit:
+        return compilers.own_source(self.program)
+
     def is_same_program(self, other: HostKernel) -> bool:
         return isinstance(other, TileLangKernel) and tvm.ir.structural_equal(
             self.program.func, other.program.func

@@ -89,7 +89,7 @@ class CudaBackend(Backend):
         """A compiler that the script names is the only one tried. Otherwise the faster NVRTC goes first."""
         if unit.compiler not in (None, "nvcc", "nvrtc"):
             raise ValueError(f"Unsupported CUDA compiler {unit.compiler!r}; expected 'nvcc' or 'nvrtc'")
-        if unit.compiler == "nvcc":
+        if unit.compiler == "nvcc" or (unit.compiler is None and _has_flags_for_nvcc()):
             return self._with_nvcc(unit, None)
         compiled = self._with_nvrtc(unit)
         if compiled.cubin:
@@ -155,6 +155,12 @@ class CudaBackend(Backend):
             ptx = "".join(path.read_text(encoding="utf-8") for path in Path(folder).glob("*.ptx"))
             compiler = "nvcc" if nvrtc is None else f"nvcc ({_why_not(nvrtc)})"
             return Compiled(log, compiler, Path(folder, "out.cubin").read_bytes(), ptx)
+
+
+def _has_flags_for_nvcc() -> bool:
+    """NVRTC would drop them. Conda's environments name only the host's compiler there."""
+    flags = " ".join(os.environ.get(f"NVCC_{where}_FLAGS", "") for where in ("PREPEND", "APPEND"))
+    return bool(re.sub(r"-ccbin[= ]\S+", "", flags).strip())
 
 
 def _toolkit_headers(toolkit: str) -> list[str]:

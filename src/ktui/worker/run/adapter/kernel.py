@@ -167,6 +167,10 @@ class HostKernel(ABC):
         """May give an error of its compiler a better message, or a line in one of the user's files."""
         return failure
 
+    def own_source(self) -> SourceUnit:
+        """Returns, with no lowering, the text and the options that the script itself gives the compiler."""
+        return SourceUnit("")
+
     def is_same_program(self, other: "HostKernel") -> bool:
         return self.program_text() == other.program_text()
 

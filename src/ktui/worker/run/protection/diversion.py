@@ -4,22 +4,70 @@ This protects nothing by itself. It lets a script go on where the system would r
 """
 
 import builtins
+import contextlib
 import fcntl
 import io
 import os
 import pathlib
 import shutil
 import stat
+import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
+from ktui.worker.jobs.entries import folders_above
 from ktui.worker.run.patching import wrap
 
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR
 _PATHS = (str, bytes, os.PathLike)
+
+
+class _Entry:
+    """Stands for an `os.DirEntry`, and answers through the diverted functions."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self.name = name
+        self.path = os.path.join(folder, name)
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return os.stat(self.path, follow_symlinks=follow_symlinks)
+
+    def inode(self) -> int:
+        return self.stat(follow_symlinks=False).st_ino
+
+    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_file(self, *, follow_symlinks: bool = True) -> bool:
+        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
+
+    def is_symlink(self) -> bool:
+        return os.path.islink(self.path)
+
+    def is_junction(self) -> bool:
+        return False
+
+
+class _Listing(contextlib.AbstractContextManager["_Listing"], Iterator[_Entry]):
+    """Stands for what `os.scandir` returns."""
+
+    def __init__(self, entries: Iterator[_Entry]) -> None:
+        self._entries = entries
+
+    def __next__(self) -> _Entry:
+        return next(self._entries)
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._entries = iter(())
 
 
 class Diversion:
@@ -46,9 +94,11 @@ class Diversion:
         _replace_early_imports(plain_open)
         wrap(pathlib.Path, "open", lambda _, path, *a, **k: self._open(plain_open, path, *a, **k))
         wrap(os, "open", self._os_open)
-        for name in ("stat", "lstat", "scandir", "chdir"):
+        for name in ("stat", "lstat", "chdir"):
             wrap(os, name, self._look)
         wrap(os, "listdir", self._list)
+        wrap(os, "scandir", self._scan)
+        wrap(subprocess.Popen, "__init__", self._start_child)
         for name in ("chmod", "chown", "truncate", "utime", "setxattr", "removexattr"):
             if hasattr(os, name):
                 wrap(os, name, self._change)
@@ -112,6 +162,31 @@ class Diversion:
         present = [name for name in changed if os.path.lexists(os.path.join(folder, name))]
         return [name for name in names if name not in changed] + present
 
+    def _scan(self, original: Callable[..., Any], path: Any = None) -> Any:
+        if self._busy or not isinstance(path, str | os.PathLike | None):
+            return original(self._for_reading(path))
+        folder = _absolute(path or os.curdir)
+        if self._for_reading(folder) is folder and all(
+            os.path.dirname(one) != folder for one in self._copies
+        ):
+            return original(path)
+        return _Listing(_Entry(os.fspath(path or os.curdir), name) for name in os.listdir(path))
+
+    def _start_child(
+        self, original: Callable[..., None], child: Any, args: Any, *rest: Any, **kwargs: Any
+    ) -> None:
+        """A file that an argument names is read as the script has left it."""
+        if self._active() and isinstance(args, list | tuple):
+            folder = os.fsdecode(kwargs.get("cwd") or os.curdir)
+            args = [self._as_argument(folder, one) for one in args]
+        original(child, args, *rest, **kwargs)
+
+    def _as_argument(self, folder: str, argument: Any) -> Any:
+        if not isinstance(argument, _PATHS):
+            return argument
+        copy = self._copies.get(_absolute(os.path.join(folder, os.fsdecode(argument))))
+        return copy if copy and os.path.isfile(copy) else argument
+
     def _change(self, original: Callable[..., None], path: Any, *args: Any, **kwargs: Any) -> None:
         if self._applies(path) and os.path.isdir(path):
             return
@@ -151,9 +226,12 @@ class Diversion:
         return not os.path.join(_absolute(path), "").startswith(self._writable)
 
     def _for_reading(self, path: Any) -> Any:
-        if self._copies and not self._busy and isinstance(path, _PATHS):
-            return self._copies.get(_absolute(path), path)
-        return path
+        if not self._copies or self._busy or not isinstance(path, _PATHS):
+            return path
+        real = _absolute(path)
+        # All that lies in a folder which the script has made or removed is in that folder's copy.
+        is_diverted = real in self._copies or any(one in self._copies for one in folders_above(real))
+        return self._copy_of(real) if is_diverted else path
 
     def _written(self, path: Any, write: Callable[[Any], Any], keep: bool) -> Any:
         """Calls `write` with the path's copy. `keep` starts the copy with what the real file holds."""
@@ -164,7 +242,7 @@ class Diversion:
         if real not in self._copies:
             if not os.path.isdir(os.path.dirname(real)):
                 return write(path)
-            self._prepare(real, copy, keep)
+            self._prepare(real, copy, keep and self._for_reading(real) is real)
         result = write(copy)
         self._copies[real] = copy
         self._tell(real, copy)

@@ -32,6 +32,8 @@ class Guard:
     def __init__(self, context: JobContext, scratch: str, is_scripts_turn: Callable[[], bool]) -> None:
         self.cache_folders: list[str] = []
         """Languages and extensions add the folders, besides `scratch`, in which they have to write."""
+        self.diverted: set[str] = set()
+        """The paths that the script has written or removed, and that other programs see as they were."""
         self.engaged = False
         self.is_airtight = False
         """Whether the system itself refuses writes to the user's files."""
@@ -73,6 +75,7 @@ class Guard:
         return bool(_REFUSAL.search(said)) or (error.__cause__ is not None and self.refused(error.__cause__))
 
     def _report(self, path: str, copy: str | None) -> None:
+        self.diverted.add(path)
         self._context.emit(Diverted(path, copy))
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ktui.worker.jobs.files import stamp, stamp_of
+from ktui.worker.run.patching import set_variables
 from ktui.worker.run.reuse.store import digest
 
 # Compilers, their toolkits and the dynamic loader read these. Any others would only cause misses.
@@ -14,8 +15,10 @@ _MATTERS = re.compile(
     r"|LLVM|CLANG|GCC|LD_|(?:CC|CXX|PATH|PYTHONPATH|CPATH|.*INCLUDE.*|.*LIBRARY_PATH|COMPILER_PATH|.*FLAGS|.*ARCH.*)$"
 )
 _SEARCHED = re.compile(r"CPATH|.*INCLUDE.*|NVCC_.*FLAGS")
-_INCLUDE = re.compile(r"(?:^[ \t]*#[ \t]*include(?:_next)?|__has_include[ \t]*\()[ \t]*(.*)", re.MULTILINE)
-_HEADER_NAME = re.compile(r'[<"]([^>"]+)[>"]')
+_INCLUDE = r"(?:(?:#|%:)\s*(?:include(?:_next)?|import|embed)\b|__has_include(?:_next)?\s*\()\s*"
+_NAMED_INCLUDE = re.compile(rf'{_INCLUDE}[<"]([^>"\n]+)[>"]')
+_COMPUTED_INCLUDE = re.compile(rf"{_INCLUDE}\w")
+_LITERAL_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//.*|/\*[\s\S]*?\*/""")
 _OPTIONS_FILE = re.compile(r"@|--?(?:options-file|optf)")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc")
 
@@ -26,6 +29,17 @@ class _ComputedIncludeError(Exception):
 
 def variables() -> list[tuple[str, str]]:
     return sorted((name, value) for name, value in os.environ.items() if _MATTERS.match(name))
+
+
+@contextlib.contextmanager
+def with_variables(then: list[tuple[str, str]]) -> Iterator[None]:
+    """Sets those that matter as they were when `variables` returned `then`."""
+    now = variables()
+    set_variables(dict.fromkeys(dict(now)) | dict(then))
+    try:
+        yield
+    finally:
+        set_variables(dict.fromkeys(dict(then)) | dict(now))
 
 
 def tree_stamp(paths: Iterable[str], suffixes: tuple[str, ...] = ("",), skipped: Sequence[str] = ()) -> str:
@@ -72,10 +86,12 @@ def own_headers(
 
 
 def _included(text: str, folders: set[str]) -> Iterator[str]:
-    for included in _INCLUDE.findall(text):
-        if not (name := _HEADER_NAME.match(included)):
-            raise _ComputedIncludeError
-        yield from _candidates([name[1]], folders)
+    """A name counts wherever it stands, since one too many can only cause a miss."""
+    spliced = re.sub(r"\\[ \t]*\r?\n", "", text)
+    code = _LITERAL_OR_COMMENT.sub(lambda found: found[1] or " ", spliced)
+    if _COMPUTED_INCLUDE.search(code):
+        raise _ComputedIncludeError
+    return _candidates({*_NAMED_INCLUDE.findall(spliced), *_NAMED_INCLUDE.findall(code)}, folders)
 
 
 def _candidates(names: Iterable[str], folders: set[str]) -> Iterator[str]:
