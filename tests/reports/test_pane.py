@@ -184,3 +184,19 @@ async def test_a_key_pairs_kernels_by_hand(bench, tmp_path):
         await screen.press("M")
         await screen.answer("naive")
         await screen.see("Paired naive<64> with tiled<64>, by hand.")
+
+
+async def test_narrow_names_still_differ_and_a_regression_in_one_grid_shows(bench, tmp_path):
+    def trace(slow):
+        name = "void multiply_quantized_matrices<(type)12, 128, 64, 32, {}>(float*)"
+        kernels = [(name.format("Left"), 100, 1)] * 9 + [
+            (name.format("Left"), slow, 7),
+            (name.format("Right"), 50, 1),
+        ]
+        return exports.write_kernels(tmp_path / f"{slow}.csv", kernels)
+
+    async with running(bench, trace(300), trace(600), size=(170, 30)) as screen:
+        await screen.until(lambda: screen.text().count("2 shapes") == 2)
+        await screen.press("d")
+        await screen.see("part +100.0%")
+        assert screen.text().count("…Right") >= 2 and "[(7, 128) × 64]" in screen.text()

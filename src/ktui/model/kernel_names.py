@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 _ANONYMOUS = re.compile(r"\(anonymous namespace\)::|<?unnamed>::")
 _CAST = re.compile(r"\((?:unsigned )?(?:int|bool|long)\)(?=-?\d)")
-_NAMESPACE = re.compile(r"\b\w+::")
+_NEEDLESS = re.compile(r"\b\w+::|(?<=[< ])\([\w:]+\)(?=-?\d)")
+"""Namespaces, and the types of enumerators."""
 _WORD = re.compile(r"-?[\w#.]+")
 _NAME_PART = re.compile(r"[^\W_]+")
 # Demanglers leave comparisons in such a return type, whose `>` closes no bracket.
@@ -87,7 +88,7 @@ def short_names(signatures: Iterable[str], width: int = 60) -> dict[str, str]:
         namesakes[bare_name(signature)].append(signature)
     short: dict[str, str] = {}
     for name, alike in namesakes.items():
-        whole = [_NAMESPACE.sub("", templated_name(signature)) for signature in alike]
+        whole = [_NEEDLESS.sub("", templated_name(signature)) for signature in alike]
         scoped = ["::".join((*name_parts(a).scopes[-1:], b)) for a, b in zip(alike, whole, strict=True)]
         fitting = [
             names
@@ -100,7 +101,7 @@ def short_names(signatures: Iterable[str], width: int = 60) -> dict[str, str]:
             short[alike[0]] = f"{name}<…>" if whole[0] != name else name
         else:
             words = [
-                _WORD.findall(_NAMESPACE.sub("", _CAST.sub("", each[:_LONGEST_SIGNATURE]))) for each in alike
+                _WORD.findall(_NEEDLESS.sub("", _CAST.sub("", each[:_LONGEST_SIGNATURE]))) for each in alike
             ]
             for signature, own in zip(alike, _telling_words(words), strict=True):
                 opening, closing = "<>" if name_parts(signature).arguments else "()"
@@ -114,12 +115,17 @@ def _cut_to(names: dict[str, str], width: int) -> dict[str, str]:
     alike: dict[str, list[str]] = defaultdict(list)
     for signature, name in names.items():
         if len(name) > width:
-            alike[name[: width // 3]].append(signature)
+            bare = name.partition("<")[0]
+            alike[bare if len(bare) <= width * 2 // 3 else name[: width // 3]].append(signature)
     cut = {}
     for head, members in alike.items():
         words = [_NAME_PART.findall(names[each][len(head) : _LONGEST_SIGNATURE]) for each in members]
         for signature, own in zip(members, _telling_words(words), strict=True):
-            text = "…".join((head, *own[-_SHOWN_WORDS:])) if own else names[signature]
+            # The last fork tells it from its nearest namesake, so the earlier ones give way.
+            shown = own[-_SHOWN_WORDS:]
+            while len(shown) > 1 and len("…".join((head, *shown))) >= width:
+                del shown[0]
+            text = "…".join((head, *shown)) if own else names[signature]
             cut[signature] = f"{text[: width - 1]}…"
     return names | cut
 

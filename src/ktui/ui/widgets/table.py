@@ -23,6 +23,8 @@ class Column(Generic[T]):
     right: bool = False
     shrink_to: int | None = None
     """The narrowest that it may be cut to when the table does not fit."""
+    abridged: Callable[[T, int], str] | None = None
+    """Words a cell anew for a width that it does not fit, where cutting off its end would lose too much."""
 
     def spans(self, item: T) -> Sequence[Span]:
         cell = self.cell(item)
@@ -60,7 +62,12 @@ class _Rows(LineSource, Generic[T]):
         return self._join([[(title, "")] for title in self._titles])
 
     def spans(self, row: int) -> Sequence[Span]:
-        return self._join([column.spans(self._items[row]) for column in self._columns])
+        item = self._items[row]
+        cells = [column.spans(item) for column in self._columns]
+        for at, (column, width) in enumerate(zip(self._columns, self._widths, strict=True)):
+            if column.abridged and span_width(cells[at]) > width:
+                cells[at] = [(column.abridged(item, width), "")]
+        return self._join(cells)
 
     def text(self, row: int) -> str:
         return "\t".join(column.text(self._items[row]) for column in self._columns)

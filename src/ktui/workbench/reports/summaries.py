@@ -123,9 +123,9 @@ def hotspot_table(launch: Launch) -> Table:
     return [["Samples", "Line", "Source", "Stalls"], *rows] if rows else []
 
 
-def duration_table(diff: ReportDiff) -> Table:
+def duration_table(diff: ReportDiff, name_width: int = _LONGEST_NAME) -> Table:
     rows = [["Kernel", "Before", "After", "Change", "By", "Verdict"]]
-    names = kernel_names(diff.before, diff.after)
+    names = kernel_names(diff.before, diff.after, width=name_width)
     for kernel in diff.kernels:
         before, after = kernel.before.median_ns, kernel.after.median_ns
         gap = None if before is None or after is None else after - before

@@ -185,7 +185,10 @@ def report_comparison(diff: ReportDiff, width: int) -> Iterator[Row]:
         yield from wrap([(warning, "warning")], width, [("! ", "warning")])
     titles, *rows = table = summaries.duration_table(diff)
     widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
-    widths[0] = max(12, min(widths[0], width - sum(widths[1:])))
+    if widths[0] > (room := max(12, width - sum(widths[1:]))):
+        # The part tells a kernel's rows apart, so the name gives way to it.
+        part = max((len(kernel.part) + 3 for kernel in diff.kernels if kernel.part), default=0)
+        widths[0], rows = room, summaries.duration_table(diff, max(room // 2, room - part))[1:]
 
     def cells(texts: Sequence[str], role: str) -> list[Span]:
         figures = "".join(text.rjust(room) for text, room in zip(texts[1:], widths[1:], strict=True))

@@ -1,6 +1,7 @@
 """An open report with what has been worked out from it."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ktui.analysis.reports.launches import longest_first, make_group
@@ -13,7 +14,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.reports.summaries import kernel_names
 
 _KEPT_LAUNCHES = 24
-_NAME_CELLS = 48
+NAME_CELLS = 48
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,21 @@ class Opened:
     analyses: list[Analysis]
     groups: list[KernelGroup]
     singles: list[KernelGroup]
-    names: dict[str, str]
+    names_in: Callable[[int], dict[str, str]]
+    """Gives the names of the kernels for a width."""
     detailed: dict[int, Detailed] = field(default_factory=dict)
 
     @classmethod
     def of(cls, report: Report) -> "Opened":
         analyses = [reports.analyze(launch) for launch in report.launches]
         singles = [make_group([each]) for each in report.launches]
-        return cls(report, analyses, longest_first(report), singles, kernel_names(report, width=_NAME_CELLS))
+        names_in = functools.lru_cache(8)(lambda cells: kernel_names(report, width=cells))
+        names_in(NAME_CELLS)  # Worked out now, since this is not the UI thread.
+        return cls(report, analyses, longest_first(report), singles, names_in)
+
+    @property
+    def names(self) -> dict[str, str]:
+        return self.names_in(NAME_CELLS)
 
     def launch(self, index: int) -> Launch:
         return self.detailed[index].launch if index in self.detailed else self.report.launches[index]

@@ -8,9 +8,11 @@ from ktui.model.report import KernelGroup
 from ktui.model.text import Span
 from ktui.ui.panes.reports.figures import verdict_role
 from ktui.ui.panes.reports.sheet import SEVERITY_MARKS
+from ktui.ui.panes.reports.state import NAME_CELLS
 from ktui.ui.widgets.table import Column
 from ktui.workbench.reports.summaries import headline
 
+_FEWEST_NAME_CELLS = 18
 _WIDE = 120
 _SHARES = (
     ("Comp", "compute_percent"),
@@ -22,12 +24,17 @@ _SHARES = (
 
 def launch_columns(
     analyses: Sequence[Analysis],
-    names: Mapping[str, str],
+    names: Callable[[int], Mapping[str, str]],
     collected: Container[str],
     grouped: bool,
     width: int,
     compared: Callable[[KernelGroup], KernelDiff | None] | None,
 ) -> list[Column[KernelGroup]]:
+    """`names` gives the kernels' names for a width."""
+
+    def name(group: KernelGroup, cells: int) -> str:
+        return names(cells)[group.typical.kernel]
+
     def finding(group: KernelGroup) -> list[Span]:
         analysis = analyses[group.typical.index]
         mark, role = SEVERITY_MARKS[analysis.findings[0].severity if analysis.findings else "info"]
@@ -39,7 +46,7 @@ def launch_columns(
 
     columns: list[Column[KernelGroup]] = [
         Column("#", lambda g: [(str(g.typical.index), "muted")], lambda g: g.typical.index, right=True),
-        Column("Kernel", lambda g: names[g.typical.kernel], shrink_to=14),
+        Column("Kernel", lambda g: name(g, NAME_CELLS), shrink_to=_FEWEST_NAME_CELLS, abridged=name),
         Column("Time", lambda g: _time(g.median_ns), lambda g: g.median_ns, right=True),
     ]
     if compared:
@@ -50,12 +57,13 @@ def launch_columns(
     shares = _SHARES if width >= _WIDE else _SHARES[:2]
     columns += [_percent(title, key) for title, key in shares if key in collected]
     if width >= _WIDE or _SHARES[0][1] not in collected:
-        columns.append(
-            Column(
-                "Grid × block", lambda g: format_shape(g.typical), lambda g: g.typical.figures.get("blocks")
-            )
-        )
+        columns.append(Column("Grid × block", _shapes, lambda g: g.typical.figures.get("blocks")))
     return [*columns, Column("Finding", finding, gravity, shrink_to=22)]
+
+
+def _shapes(group: KernelGroup) -> str:
+    count = len({(launch.grid, launch.block) for launch in group.launches})
+    return format_shape(group.typical) if count == 1 else f"{count:,} shapes"
 
 
 def _time(nanoseconds: float | None) -> str:
@@ -77,7 +85,9 @@ def _change_column(compared: Callable[[KernelGroup], KernelDiff | None]) -> Colu
         diff = compared(group)
         if diff is None:
             return [("new", "muted")]
-        return [(format_change(*times(group, diff)), verdict_role(diff.verdict))]
+        is_one_size = diff.verdict != "same" and diff.after.count < group.count
+        change = (format_change(*times(group, diff)), verdict_role(diff.verdict))
+        return [("part ", "muted"), change] if is_one_size else [change]
 
     def ratio(group: KernelGroup) -> float | None:
         diff = compared(group)

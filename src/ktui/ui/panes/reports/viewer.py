@@ -89,7 +89,9 @@ class ReportViewer(Pane):
         compared = comparison.worst if comparison and comparison.diff else None
         items = opened.groups if self._grouped else opened.singles
         collected = {key for group in opened.groups for key in group.typical.figures}
-        columns = launch_columns(opened.analyses, opened.names, collected, repeats, self.size.width, compared)
+        columns = launch_columns(
+            opened.analyses, opened.names_in, collected, repeats, self.size.width, compared
+        )
         self.launches.set_items(items, columns=columns)
         self._share_height()
         name = " ".join(opened.report.command) or opened.report.location.name

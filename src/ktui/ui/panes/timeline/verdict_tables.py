@@ -1,7 +1,10 @@
 """The columns of the tables behind a trace's verdict: kernels, idle gaps and the matrix unit."""
 
+import functools
+
 from ktui.analysis.timeline.kernels import Gap, GpuWork, KernelTime
 from ktui.analysis.timeline.matrix import Use
+from ktui.model.kernel_names import short_names
 from ktui.model.text import Span, bar
 from ktui.model.timeline import Timeline
 from ktui.ui.widgets.table import Column
@@ -16,12 +19,18 @@ NamedUse = tuple[str, Use]
 def kernel_columns(timeline: Timeline, gpu: GpuWork) -> list[Column[KernelTime]]:
     total = gpu.total or 1
 
+    signatures = [timeline.sites[kernel.site].text for kernel in gpu.kernels]
+    names_in = functools.lru_cache(4)(functools.partial(short_names, signatures))
+
+    def abridged(kernel: KernelTime, cells: int) -> str:
+        return names_in(cells)[timeline.sites[kernel.site].text]
+
     def mean(kernel: KernelTime) -> float:
         return kernel.total / max(kernel.count, 1)
 
     return [
         Column("Of kernels", lambda k: _share(k.total / total, "accent"), lambda k: k.total),
-        Column("Kernel", lambda k: gpu.names[k.site], shrink_to=_NAME_CELLS),
+        Column("Kernel", lambda k: gpu.names[k.site], shrink_to=_NAME_CELLS, abridged=abridged),
         Column("Launches", lambda k: f"{k.count:,}", lambda k: k.count, right=True),
         Column("Total", lambda k: wording.figure(timeline, k.total), lambda k: k.total, right=True),
         Column("Mean", lambda k: wording.figure(timeline, mean(k)), mean, right=True),
