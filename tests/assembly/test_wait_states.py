@@ -85,10 +85,10 @@ def test_a_branch_that_is_jumped_over_is_no_wait_state():
     assert waits(code.format(2, store)) == ["s_nop 0"]
 
 
-@pytest.mark.parametrize("count", [1, 3, 40])
-def test_more_masks_without_their_wait_give_no_better_verdict(count):
+@pytest.mark.parametrize(("count", "status"), [(1, "review"), (3, "incomplete"), (40, "incomplete")])
+def test_masks_without_their_wait_are_never_clean(count, status):
     pair = "v_cmp_lt_u32 vcc, v0, v1 / v_cndmask_b32 v5, v2, v3, vcc / "
-    assert waits(pair * count) == ["s_nop 1"]
+    assert check(pair * count, "gfx942").status == status
 
 
 def test_a_long_wait_takes_two_nops():

@@ -8,7 +8,7 @@ from ktui.model.assembly import CheckReport, LaunchOptions, Problem, Rule, Sourc
 from ktui.model.task import Task
 from ktui.vendors.amd.assembly.checks.allocation import find_excess_lds, find_register_overruns
 from ktui.vendors.amd.assembly.checks.coexecution import find_coexecution_hazards
-from ktui.vendors.amd.assembly.checks.gaps import find_gaps, strange_names
+from ktui.vendors.amd.assembly.checks.gaps import UNCHECKED, find_gaps, strange_names
 from ktui.vendors.amd.assembly.checks.register_banks import find_bank_conflicts
 from ktui.vendors.amd.assembly.checks.wait_state_rules import has_wait_state_rules
 from ktui.vendors.amd.assembly.checks.wait_states import find_wait_state_hazards
@@ -70,8 +70,7 @@ def check(
             findings += (*find_coexecution_hazards(code), *find_bank_conflicts(code))
         if code.lds_shapes:
             lds = _check_lds(code, launch, task)
-            findings += (*lds.hazards, *(found for found in lds.overruns if found.id != "unchecked"))
-            own_gaps += (*lds.gaps, *(found for found in lds.overruns if found.id == "unchecked"))
+            findings += (*lds.hazards, *lds.overruns, *lds.gaps)
             unbounded |= lds.unbounded if code.launch.allocated else set()
         gaps += own_gaps
     if not kernels:
@@ -89,7 +88,9 @@ def check(
     # A macro or a repeat makes the same finding many times. The gravest stands for all.
     unique: dict[tuple[object, ...], Problem] = {}
     for found in sorted(findings, key=lambda found: (_SEVERITIES.index(found.severity), found.line)):
-        unique.setdefault((found.id, found.line, found.producer_line, found.register), found)
+        if found.id != UNCHECKED:
+            unique.setdefault((found.id, found.line, found.producer_line, found.register), found)
+    gaps += (found for found in findings if found.id == UNCHECKED)
     distinct_gaps = tuple({(gap.line, gap.title): gap for gap in gaps}.values())
     rules = _rules(arch, kernels, launch, sorted(unbounded))
     return CheckReport(

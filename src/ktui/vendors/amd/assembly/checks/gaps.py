@@ -11,6 +11,9 @@ from ktui.vendors.amd.isa.classes import CALLS
 from ktui.vendors.amd.isa.descriptions import describe
 from ktui.vendors.amd.isa.registers import VECTOR_BITS
 
+UNCHECKED = "unchecked"
+"""The id of a problem that is a gap, and no finding."""
+
 Doubt = tuple[str, str]
 """What is not known, and what to do about it."""
 
@@ -50,7 +53,7 @@ def find_gaps(code: Code, risky_indexing: Collection[int]) -> Iterator[Problem]:
         if doubt := doubts[index]:
             firsts.setdefault(doubt, index)
     for doubt, index in firsts.items():
-        yield Problem("unchecked", "warning", *doubt, code.line(index), kernel=code.name)
+        yield Problem(UNCHECKED, "warning", *doubt, code.line(index), kernel=code.name)
 
 
 def _doubt_about_jump(code: Code, block: Block) -> Doubt | None:

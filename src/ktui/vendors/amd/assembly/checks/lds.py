@@ -9,6 +9,7 @@ import numpy as np
 
 from ktui.model.assembly import Dimensions, LaunchOptions, Problem
 from ktui.model.task import Task
+from ktui.vendors.amd.assembly.checks.gaps import UNCHECKED
 from ktui.vendors.amd.assembly.checks.hazards import distance_remark
 from ktui.vendors.amd.assembly.checks.lds_bounds import find_lds_overruns, reach_of, room_of
 from ktui.vendors.amd.assembly.checks.lds_events import LdsRun, Race
@@ -99,9 +100,7 @@ class _Check:
                 return
             for hazard in self.judge(run, is_stated=True).hazards:
                 title = f"Whether a workgroup has {threads} threads or more. Then: {hazard.title}."
-                yield replace(
-                    hazard, id="unchecked", severity="warning", title=title, action=_GIVE_THE_LAUNCH
-                )
+                yield replace(hazard, id=UNCHECKED, severity="warning", title=title, action=_GIVE_THE_LAUNCH)
 
     def judge(self, run: LdsRun, is_stated: bool) -> LdsFindings:
         code, wording = self._code, _Wording(self._code, run.memory, is_stated)
@@ -165,7 +164,7 @@ def _first_of_each_stretch(hazards: list[Problem]) -> list[Problem]:
 
 
 def _gap(code: Code, index: int, title: str, action: str) -> Problem:
-    return Problem("unchecked", "warning", title, action, code.line(index), kernel=code.name)
+    return Problem(UNCHECKED, "warning", title, action, code.line(index), kernel=code.name)
 
 
 class _Wording:

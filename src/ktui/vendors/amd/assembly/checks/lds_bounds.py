@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ktui.model.assembly import Problem
 from ktui.model.text import plural
+from ktui.vendors.amd.assembly.checks.gaps import UNCHECKED
 from ktui.vendors.amd.assembly.checks.lds_touches import Touch, TouchRun
 from ktui.vendors.amd.assembly.code import Code
 from ktui.vendors.amd.occupancy import lds_capacity
@@ -46,7 +47,7 @@ def reach_of(touch: Touch, waves: int | None = None) -> int:
 
 
 def find_lds_overruns(code: Code, run: TouchRun, room: Room, threads: int | None) -> Iterator[Problem]:
-    """The access that reaches furthest. If that is in doubt, the problem's id is `unchecked`.
+    """The access that reaches furthest. If that is in doubt, the problem's id is `UNCHECKED`.
 
     With no count of `threads`, only the first wave is sure to exist.
     """
@@ -62,9 +63,9 @@ def find_lds_overruns(code: Code, run: TouchRun, room: Room, threads: int | None
         f"LDS byte {reach_of(furthest, waves) - 1:,}, but {room.source}"
     )
     if not certain:
-        kind, action = "unchecked", "That depends on values that are not known. Give the launch's arguments."
+        kind, action = UNCHECKED, "That depends on values that are not known. Give the launch's arguments."
     elif room.may_grow and _looks_dynamic(run, beyond, room.size, waves):
-        kind = "unchecked"
+        kind = UNCHECKED
         action = "If that is dynamic LDS, give its size with --dynamic-shared or in a ktui: comment."
     else:
         kind = "lds-overrun"

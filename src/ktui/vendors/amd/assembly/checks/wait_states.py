@@ -3,11 +3,13 @@
 import operator
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ktui.model.assembly import Problem, Severity
 from ktui.model.task import Task
 from ktui.model.text import plural
+from ktui.vendors.amd.assembly.checks.gaps import UNCHECKED
 from ktui.vendors.amd.assembly.checks.wait_state_rules import (
     MASK,
     REPLACED,
@@ -23,6 +25,8 @@ from ktui.vendors.amd.isa.registers import REGISTER_COUNT, register_bits, regist
 
 _LONGEST_NOP = 16
 _REAL_REGISTERS = register_bits(0, REGISTER_COUNT)
+_MASKS_BY_MISTAKE = 2
+"""More masks than this that are used at once show a habit, and not a slip."""
 _PATH_LIMIT = 2048
 """Ways on from one instruction. Only dozens of branches in a row make as many."""
 _MEMORY_UNITS = ("vmem", "smem")
@@ -161,13 +165,13 @@ def _disputed(code: Code, shortages: list[tuple[_Spacing, int]], slips: int) -> 
     """Where LLVM and AMD's kernels differ, a kernel is held to the one that it mostly follows.
 
     With more shortages than `slips`, it is taken to be written as those kernels are, and gets one finding
-    for each case. That is a remark, except for a mask, which nothing exempts.
+    for each case. That is a remark, except for masks: no guide exempts them, so they are left unchecked.
     """
     counts = Counter(spacing.reason for spacing, _ in shortages)
     remarked = set()
     for spacing, short in shortages:
         reason = spacing.reason
-        if len(shortages) <= slips:
+        if len(shortages) <= slips or (reason is MASK and counts[MASK] <= _MASKS_BY_MISTAKE):
             yield _too_close(
                 code, spacing, short, "warning", "LLVM waits here; AMD's own kernels often do not."
             )
@@ -175,7 +179,8 @@ def _disputed(code: Code, shortages: list[tuple[_Spacing, int]], slips: int) -> 
             remarked.add(reason)
             places = plural(counts[reason], "place")
             remark = f"LLVM would wait in {places} like this, but AMD's own kernels often do not."
-            yield _too_close(code, spacing, short, "warning" if reason is MASK else "info", remark)
+            found = _too_close(code, spacing, short, "info", remark)
+            yield replace(found, id=UNCHECKED, severity="warning") if reason is MASK else found
 
 
 def _nops(states: int) -> str:
