@@ -79,6 +79,22 @@ def test_list_runs_nothing_and_names_what_reaches_each_kernel(ktui, tmp_path):
     assert not list(tmp_path.rglob("ran")) and not list(tmp_path.rglob("__pycache__"))
 
 
+def test_inherited_and_conditional_tests_reach_a_kernel(bench, tmp_path):
+    text = """
+        import os, pytest as p, tilelang
+        @tilelang.jit
+        def k(): pass
+        class Base:
+            def test_x(self): k()
+        class TestHalf(Base): pass
+        if os.name == "posix":
+            def test_y(): k()
+        """
+    project = listing.list_project(bench, Location(str(write_files(tmp_path, {"test_a.py": text}))))
+    (kernel,) = listing.find_starters(bench, "local", project).kernels
+    assert [starter.test for starter in kernel.starters] == ["TestHalf::test_x", "test_y"]
+
+
 def test_a_circle_of_imports_ends_and_a_file_is_no_project(bench, tmp_path):
     files = {
         "p/__init__.py": "from .a import *\nfrom p.q import q",

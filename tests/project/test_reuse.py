@@ -13,7 +13,9 @@ from ktui.workbench.kernel import held_passes
 from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.records import build_record
 from ktui.worker.run import job
+from ktui.worker.run.adapter.backend import with_absolute_paths
 from ktui.worker.run.reuse import store, surroundings
+from tests.project.support import write_files
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script
 
@@ -130,7 +132,8 @@ def test_a_binary_is_reused_by_another_ktui_until_a_header_changes(bench, compil
     needs.tool("nvcc")
     (tmp_path / "outer.h").write_text('#include "inner.def"\n')
     (tmp_path / "inner.def").write_text("__device__ int mine = 111;\n")
-    body = f"PRELUDE = '#include <outer.h>'; SETTINGS['compile_flags'] = ['-I{tmp_path}']; make(NAME, 2)"
+    body = "PRELUDE = '#include <outer.h>'; SETTINGS['compile_flags'] = ['-I.']; make(NAME, 2)"
+    body = f"os.chdir('{tmp_path}'); {body}; os.chdir('/')"
     (built,) = compile(body, binaries=True).kernels
     monkeypatch.setenv(
         "XDG_CACHE_HOME", bench.host().call(job.variables(["XDG_CACHE_HOME"]))["XDG_CACHE_HOME"]
@@ -190,6 +193,16 @@ def test_a_binary_that_takes_too_long_fails_its_kernel(bench, tmp_path, monkeypa
     monkeypatch.setattr(bench, "config", replace(bench.config, run=limited))
     build = build_script(bench, write_script(tmp_path, "scale(64, 1.25); scale(64, 1.75)"), first_kernel=1)
     assert "was not built in 0.02 s" in build.kernels[1].error.message
+
+
+def test_relative_paths_in_options_start_at_the_scripts_folder(tmp_path):
+    write_files(tmp_path, {"inc/a.h": ""})
+    options = "-Iinc -I inc --include-path=inc,/usr -include inc/a.h -include cuda.h -DA=inc"
+    expected = (
+        options.replace("inc/", "@/").replace("Iinc", "I@").replace("I inc", "I @").replace("=inc,", "=@,")
+    )
+    found = with_absolute_paths(options.split(), str(tmp_path))
+    assert " ".join(found) == expected.replace("@", f"{tmp_path}/inc")
 
 
 def test_headers_that_cannot_be_followed_are_never_trusted(tmp_path):

@@ -177,6 +177,32 @@ def test_a_test_sees_the_files_and_variables_that_it_would_under_pytest(bench, t
     assert (slow.outcome, (tmp_path / "old/a.txt").read_text()) == ("unchecked", "old")
 
 
+def test_a_stubbed_time_follows_its_fixture_and_an_exit_gives_its_reason(bench, tmp_path):
+    tests = """
+        import pytest
+        from tilelang.profiler import do_bench
+
+        @pytest.fixture(scope="module")
+        def ms(): return do_bench(lambda: None)
+        @pytest.fixture(scope="module")
+        def slow(): return [name for name in "ab" if do_bench(lambda: None) > 1]
+
+        def test_first(ms): assert ms > 0
+        def test_second(ms): assert ms < 100
+        def test_of_no_time(ms): assert 1 == 2
+        def test_none_slow(slow): assert not slow
+        def test_still_none(slow): assert not slow
+        def test_plain(): pass
+        def test_exit(): pytest.exit("no gpu", returncode=0)
+        """
+    build = run(bench, subject(bench, write_files(tmp_path, {"test_times.py": tests}), "test_times.py"))
+    expected = "unchecked unchecked failed unchecked unchecked passed waiting"
+    assert " ".join(case.outcome for case in build.cases) == expected
+    assert "at line 16 by pytest.exit: no gpu" in build.stopped
+    with pytest.raises(InputError, match=r"Did you mean test_times\.py"):
+        run(bench, subject(bench, tmp_path, "test_time.py::test_first"))
+
+
 def test_a_sweep_takes_a_test(bench, tmp_path):
     script = replace(
         subject(bench, write_project(tmp_path), "tests/test_ops.py::test_double[128]"), device="cpu"
@@ -198,6 +224,18 @@ def test_a_compile_passes_no_test_and_its_limits_are_for_each(bench, tmp_path, m
     ("file", "text", "line", "message"),
     [
         ("tests/test_ops.py", "import mylib.kernals\ndef test_a(): pass", 1, "Did you mean kernels?"),
+        (
+            "tests/test_ops.py",
+            "import pytest\n@pytest.mark.parametrize('m,n', [(3,)])\ndef test_a(m, n): pass",
+            3,
+            "(2): ['m', 'n']",
+        ),
+        (
+            "tests/test_ops.py",
+            "import pytest\n@pytest.fixture\ndef x(factr): pass\ndef test_a(x): pass",
+            3,
+            "the fixture x needs",
+        ),
         ("tests/conftest.py", "\nfrom mylib import duble", 2, "Did you mean double?"),
         ("src/mylib/sizes.py", "\n\nBLOCK = (", 3, "SyntaxError"),
     ],
@@ -264,6 +302,7 @@ def test_a_command_takes_a_file_or_a_module(ktui, tmp_path):
         ("test_a.py", "def test_a(): pass\ntest_a()", Entry()),
         ("test_a.py", "def test_a(): pass\ndef main(): test_a()\nmain()", Entry()),
         ("test_a.py", "def test_a(): pass\ndef seed(): seed\nseed()", Entry(tests=())),
+        ("test_a.py", "from base import Cases\nclass TestHalf(Cases): pass", Entry(tests=())),
         ("gemm.py", "def test_a(): pass", Entry()),
         ("pack/a.py", "from . import b", Entry(module="pack.a")),
         ("pack/a.py", "import pack.b", Entry(module="pack.a")),

@@ -32,5 +32,10 @@ class Language:
         """The package that travels with the worker."""
         return f"{self.package}.onhost"
 
+    @property
+    def import_pattern(self) -> str:
+        """It finds a statement that imports the language, also as one of several modules."""
+        return rf"(?:from|import(?:[\w. \t]+,)*)[ \t]*\b{self.modules[0]}\b"
+
     def is_imported_by(self, script: str) -> bool:
-        return bool(re.search(rf"^\s*(?:import|from) {self.modules[0]}\b", script, re.MULTILINE))
+        return bool(re.search(rf"^\s*{self.import_pattern}", script, re.MULTILINE))

@@ -12,7 +12,7 @@ class TileLangScripts(Scripts):
         others = "triton|gluon|numba|cuda|jax|torch|cute|flyc"
         return KernelMarks(
             self.language.name,
-            imported=r"(?:import|from) +tilelang\b",
+            imported=self.language.import_pattern,
             decorator=rf"(?:(?!(?:{others})\.)\w+\.)*jit\b(?!\.)",
             inner_decorator=r"(?:\w+\.)*prim_func\b",
         )

@@ -8,7 +8,7 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ktui.model.subject import Entry
@@ -20,6 +20,8 @@ PROJECT_FILES = ("pyproject.toml", "setup.py", ".git")
 CONFIG_FILES = ("setup.cfg", "pytest.ini", ".pytest.ini", "tox.ini")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _STARTS_PYTEST = re.compile(r"\b(?:pytest|testing)\.main\(")
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 @dataclass(frozen=True)
@@ -96,17 +98,41 @@ def entry_of(path: str, named: Entry, is_called: bool = False) -> Entry:
     return Entry(module=_name_in_package(path, tree))
 
 
-def tests_in(tree: ast.Module | ast.ClassDef) -> Iterator[tuple[str, ast.FunctionDef | ast.AsyncFunctionDef]]:
+def top_level(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    """What an `if` or a `try` defines belongs to the module too."""
+    for node in body:
+        if isinstance(node, ast.If | ast.Try):
+            yield from top_level([*node.body, *node.orelse])
+            for handler in getattr(node, "handlers", ()):
+                yield from top_level(handler.body)
+        else:
+            yield node
+
+
+def tests_in(tree: ast.Module) -> Iterator[tuple[str, _Function]]:
     """Yields the id and the definition of each test that pytest's default patterns find."""
-    for node in tree.body:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
-            yield node.name, node
-        elif isinstance(node, ast.ClassDef) and _is_test_class(node):
-            yield from ((f"{node.name}::{name}", test) for name, test in tests_in(node))
+    inherited: dict[str, dict[str, _Function]] = {}
+
+    def members(body: list[ast.stmt]) -> dict[str, _Function]:
+        found: dict[str, _Function] = {}
+        for node in top_level(body):
+            if isinstance(node, _Function) and node.name.startswith("test"):
+                found[node.name] = node
+            elif isinstance(node, ast.ClassDef):
+                own: dict[str, _Function] = {}
+                for base in reversed(node.bases):
+                    own |= inherited.get(ast.unparse(base), {})
+                own = inherited[node.name] = own | members(node.body)
+                found |= {f"{node.name}::{name}": test for name, test in own.items() if _is_test_class(node)}
+        return found
+
+    yield from members(tree.body).items()
 
 
 def is_test_file(path: str, tree: ast.Module) -> bool:
-    if not any(tests_in(tree)):
+    """A class of tests may have them all from a base in another file."""
+    classes = (node for node in top_level(tree.body) if isinstance(node, ast.ClassDef))
+    if not (any(tests_in(tree)) or any(node.bases and _is_test_class(node) for node in classes)):
         return False
     return bool(_TEST_FILE.fullmatch(os.path.basename(path))) or "pytest" in _imported_packages(tree)
 

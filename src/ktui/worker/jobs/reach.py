@@ -141,7 +141,7 @@ def _read(folder: str, file: str) -> _Module:
             tree = syntax.parse(read_module(os.path.join(folder, file)))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return module
-    for node in _top_level(tree.body):
+    for node in entries.top_level(tree.body):
         chains = _mentions([node], module)
         for name in _names_defined(node):
             module.uses[name] |= chains
@@ -161,7 +161,7 @@ def _add_tests(module: _Module, file: str, tree: ast.Module) -> None:
     functions = set(tests.values())
     shared = {
         node.name: _mentions([*node.bases, *node.decorator_list, *(set(node.body) - functions)], module)
-        for node in tree.body
+        for node in entries.top_level(tree.body)
         if isinstance(node, ast.ClassDef)
     }
     for test, node in tests.items():
@@ -179,17 +179,6 @@ def _where_it_starts(file: str, tree: ast.Module) -> int | None:
         )
         blocks += [*calls, *(node for node in tree.body if isinstance(node, ast.Assert | ast.For))]
     return blocks[0].lineno if blocks else None
-
-
-def _top_level(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
-    """What an `if` or a `try` defines belongs to the module too."""
-    for node in body:
-        if isinstance(node, ast.If | ast.Try):
-            yield from _top_level([*node.body, *node.orelse])
-            for handler in getattr(node, "handlers", ()):
-                yield from _top_level(handler.body)
-        else:
-            yield node
 
 
 def _names_defined(node: ast.stmt) -> list[str]:

@@ -1,7 +1,9 @@
 """Runs tests under the project's own pytest, inside the run's process, and reports each one."""
 
 import difflib
+import linecache
 import os
+import re
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +13,7 @@ import pytest
 from ktui.model.kernel import Failure
 from ktui.model.run_events import BadSubject, CaseEnded, CasesCollected, ScriptFailed
 from ktui.model.subject import TEST_SEPARATOR, Case, Outcome
+from ktui.worker.jobs import entries
 from ktui.worker.run.ending import report_ending
 from ktui.worker.run.near_matches import did_you_mean
 from ktui.worker.run.script import EnvironmentChanged
@@ -20,6 +23,7 @@ from ktui.worker.run.state import Tally
 _Wrapper = Generator[None, Any, None]
 _STUBBED = "It ran to its end on stubbed values."
 _NEAR_MATCHES = 3
+_DEFINITION = re.compile(r"\s*(?:async +)?def ")
 
 
 def run_tests(run: ScriptRun) -> bool:
@@ -48,6 +52,10 @@ class _Plugin:
         self._is_file_skipped = False
         self._has_failed_test = False
         self._is_explained = False
+        self._stubbed_fixtures: set[str] = set()
+        """Those that outlive a test, and that saw a stubbed value."""
+        self._timing_fixtures: set[str] = set()
+        self._has_imported_a_time = False
         self._timeout: float | None = None
         """What pytest-timeout would allow the current test."""
 
@@ -82,6 +90,12 @@ class _Plugin:
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self._errors.append(excinfo.value)
 
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if isinstance(excinfo.value, pytest.exit.Exception):
+            with self._run.own_time():
+                line = self._run.script.describe(excinfo.value).line
+                self._run.note_stop(f"by pytest.exit: {excinfo.value.msg.rstrip('.')}", line)
+
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         if call.when == "collect" and call.excinfo:
             self._errors.append(call.excinfo.value)
@@ -106,6 +120,7 @@ class _Plugin:
             items[:] = [] if self._unknown_test() else chosen
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._has_imported_a_time = self._run.has_used_a_time
         self._add([Case(self._key(one), file=str(one.path), line=_line_of(one)) for one in session.items])
 
     # Each test.
@@ -114,7 +129,8 @@ class _Plugin:
     def pytest_runtest_protocol(self, item: pytest.Item) -> _Wrapper:
         run, key = self._run, self._key(item)
         run.context.progress(f"Running {key}")
-        run.tally = Tally(first_kernel=len(run.kernels))
+        is_stubbed = self._has_imported_a_time or not self._stubbed_fixtures.isdisjoint(_fixtures_of(item))
+        run.tally = Tally(first_kernel=len(run.kernels), has_made_up_values=is_stubbed)
         run.script.module = getattr(item, "module", None) or run.script.module
         run.clock.restart()
         self._timeout = None
@@ -123,6 +139,17 @@ class _Plugin:
             run.builds.schedule.collect()
             self._cases[key] = self._settled(self._cases[key])
             run.context.emit(CaseEnded(self._cases[key]))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> _Wrapper:
+        tally, times = self._run.tally, self._run.stubbed_times
+        was_stubbed, tally.has_made_up_values = tally.has_made_up_values, False
+        yield
+        if tally.has_made_up_values and fixturedef.scope != "function":
+            self._stubbed_fixtures.add(fixturedef.argname)
+        if self._run.stubbed_times > times:
+            self._timing_fixtures.add(fixturedef.argname)
+        tally.has_made_up_values |= was_stubbed
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> _Wrapper:
@@ -187,15 +214,24 @@ class _Plugin:
         if expected_an_error and self._run.has_made_up_values:
             return replace(case, outcome="unchecked", reason="It expects a failure, and values were stubbed.")
         if error is None or isinstance(error, pytest.FixtureLookupError):
-            message = _missing_fixture(item, error, report.longreprtext) if error else str(report.longrepr)
-            failure = Failure(message, case.file, case.line, detail=report.longreprtext)
+            failure = Failure(str(report.longrepr), case.file, case.line, detail=report.longreprtext)
+            failure = _missing_fixture(item, error, failure) if error else failure
             self._run.context.emit(ScriptFailed(failure))
-            return replace(case, outcome="failed", reason=message)
+            return replace(
+                case, outcome="failed", reason=failure.message, file=failure.file, line=failure.line
+            )
+        if isinstance(error, AssertionError) and self._rests_on_a_fixtures_time(item, error):
+            return replace(case, outcome="unchecked", reason="It asserts something of a stubbed time.")
         ending = report_ending(self._run, error, is_test=True)
         self._is_explained |= ending.is_explained
         failure = ending.failure
         placed = replace(case, file=failure.file, line=failure.line) if failure.line else case
         return replace(placed, outcome="failed" if ending.is_failure else "unchecked", reason=failure.message)
+
+    def _rests_on_a_fixtures_time(self, item: pytest.Item, error: AssertionError) -> bool:
+        """The judge follows a time through the text, which does not lead from a fixture to a test."""
+        is_timed = self._run.has_used_a_time and not self._timing_fixtures.isdisjoint(_fixtures_of(item))
+        return is_timed and not self._run.judge.explains(error)
 
     def _settled(self, case: Case) -> Case:
         """Holds pytest's outcome against what ktui knows of the test's kernels."""
@@ -214,7 +250,9 @@ class _Plugin:
 
     def _report_error(self, error: BaseException) -> None:
         run = self._run
-        if not isinstance(error, pytest.UsageError):
+        if isinstance(error, pytest.fail.Exception) and not run.script.describe(error).line:
+            run.context.emit(ScriptFailed(_at_named_test(str(error), run.request.path)))
+        elif not isinstance(error, pytest.UsageError):
             report_ending(run, error, is_test=True)
         else:
             cause = " ".join(str(error.args[0]).split()).rpartition("error: ")[2] if error.args else ""
@@ -245,6 +283,10 @@ def _id_of(node: Any) -> str:
     return str(node.nodeid.partition(TEST_SEPARATOR)[2] or node.name)
 
 
+def _fixtures_of(item: pytest.Item) -> Sequence[str]:
+    return getattr(item, "fixturenames", ())
+
+
 def _line_of(node: Any) -> int | None:
     line = node.reportinfo()[1] if hasattr(node, "reportinfo") else None
     return line + 1 if isinstance(line, int) and line >= 0 else None
@@ -256,13 +298,30 @@ def _skip_reason(report: Any) -> str:
     return str(report.longrepr[2]).removeprefix("Skipped: ")
 
 
-def _missing_fixture(item: pytest.Item, error: Any, report: str) -> str:
+def _missing_fixture(item: pytest.Item, error: Any, failure: Failure) -> Failure:
+    """Places the failure at the fixture that asks for the missing one, if the test itself does not."""
     if error.msg:
-        return str(error.msg)
-    known = report.partition("available fixtures: ")[2].partition("\n")[0].split(", ")
-    return (
-        f"There is no fixture {error.argname}, which {item.name} needs.{did_you_mean(error.argname, known)}"
-    )
+        return replace(failure, message=str(error.msg))
+    asker = item.name
+    for fixture in reversed(error.fixturestack):
+        if error.argname in fixture.argnames and (code := getattr(fixture.func, "__code__", None)):
+            # Its first line is that of its decorator.
+            lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+            below = next((at for at, text in enumerate(lines) if _DEFINITION.match(text)), 0)
+            failure = replace(failure, file=code.co_filename, line=code.co_firstlineno + below)
+            asker = f"the fixture {fixture.argname}"
+            break
+    known = failure.detail.partition("available fixtures: ")[2].partition("\n")[0].split(", ")
+    guess = did_you_mean(error.argname, known)
+    return replace(failure, message=f"There is no fixture {error.argname}, which {asker} needs.{guess}")
+
+
+def _at_named_test(message: str, path: str) -> Failure:
+    """pytest refuses a bad `parametrize` from its own frames, and names only the test."""
+    tree = entries.read_tree(path)
+    lines = {test.name: test.lineno for _, test in (entries.tests_in(tree) if tree else ())}
+    line = next((lines[word] for word in re.findall(r"(\w+): ", message) if word in lines), None)
+    return Failure(" ".join(message.split()), path if line else None, line, detail=message)
 
 
 def _cause_of(error: BaseException) -> BaseException:

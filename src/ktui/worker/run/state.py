@@ -57,6 +57,7 @@ class RunState:
         self.kernels: list[HostKernel] = []
         self.hooks: list[Hooks] = []
         self.tally = Tally()
+        self.stubbed_times = 0
         self.varied_inputs = VariedInputs()
         """For `--reference`."""
         self.judge = Judge(self)
@@ -130,6 +131,7 @@ class RunState:
 
     def stubbed_time(self) -> float:
         """Returns what a timer gives the script when nothing was timed."""
+        self.stubbed_times += 1
         self.judge.read(Origin(made_up="timer"), "scalar")
         return StubbedTime(self._note_use_of_a_time)
 

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import json
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,7 +19,7 @@ from ktui.model.kernel import Binary
 from ktui.model.request import TargetSpec
 from ktui.model.run_events import Built
 from ktui.worker.core.records import resolve
-from ktui.worker.run.adapter.backend import Backend, CompilerMissingError, SourceUnit
+from ktui.worker.run.adapter.backend import Backend, CompilerMissingError, SourceUnit, with_absolute_paths
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.patching import wrap
 
@@ -37,7 +38,7 @@ def building_with(
     def build(source: str, tvm_target: Any, *rest: Any) -> bytearray:
         source = compilation.edited(str(source))
         if target.runtime == "cuda" and backend.compiles:
-            built = backend.compile(_cuda_unit(source, tvm_target, program.config))
+            built = backend.compile(_cuda_unit(source, tvm_target, program))
         else:
             _point_at_compiler(target)
             spec = target.backend
@@ -69,7 +70,7 @@ def source_unit(source: str, program: TileProgram, target: TargetSpec) -> Source
     if target.runtime != "cuda":
         return None
     with tvm.transform.PassContext(3, config=program.config), tvm_target_of(target) as tvm_target:
-        return _cuda_unit(source, tvm_target, program.config)
+        return _cuda_unit(source, tvm_target, program)
 
 
 def own_source(program: TileProgram) -> SourceUnit:
@@ -78,23 +79,27 @@ def own_source(program: TileProgram) -> SourceUnit:
     if "include" in program.func.script(show_meta=True):
         nodes = json.loads(tvm.ir.save_json(program.func))["nodes"]
         texts = [node["data"] for node in nodes if isinstance(node.get("data"), str)]
-    return SourceUnit("\n".join(texts), tuple(map(str, program.config.get(FLAGS, ()))))
+    flags = [str(flag) for flag in program.config.get(FLAGS, ())]
+    with contextlib.suppress(ValueError):
+        flags = [word for flag in flags for word in shlex.split(flag)]
+    return SourceUnit("\n".join(texts), tuple(with_absolute_paths(flags, program.folder)))
 
 
-def _cuda_unit(source: str, tvm_target: Any, config: dict[str, Any]) -> SourceUnit:
+def _cuda_unit(source: str, tvm_target: Any, program: TileProgram) -> SourceUnit:
+    config = program.config
     options = [
-        *nvcc.default_compile_options(config.get(FLAGS)),
+        *with_absolute_paths(nvcc.default_compile_options(config.get(FLAGS)), program.folder),
         f"--gpu-architecture=sm_{nvcc.get_target_arch_and_code(tvm_target)[0]}",
     ]
     if config.get("tl.enable_fast_math"):
         options.append("--use_fast_math")
     if (level := config.get("tl.ptxas_register_usage_level")) is not None:
         options.append(f"--ptxas-options=--register-usage-level={int(level)}")
-    program = _found_by(nvcc.get_nvcc_compiler)
+    found = _found_by(nvcc.get_nvcc_compiler)
     toolkit = CUDA_HOME or ""
     libraries = tuple(os.path.normpath(one) for one in (TILELANG_TEMPLATE_PATH, CUTLASS_INCLUDE_DIR) if one)
     compiler = config.get("tl.cuda_compiler")
-    return SourceUnit(source, tuple(options), compiler, program, toolkit, _NVRTC_PRELUDE, libraries)
+    return SourceUnit(source, tuple(options), compiler, found, toolkit, _NVRTC_PRELUDE, libraries)
 
 
 def _point_at_compiler(target: TargetSpec) -> None:

@@ -1,5 +1,6 @@
 """A kernel as TileLang's compile call is given it."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,6 +18,8 @@ class TileProgram:
     pass_configs: Mapping[Any, Any] = field(default_factory=dict)
     compile_flags: tuple[str, ...] = ()
     execution_backend: str | None = None
+    folder: str = field(default_factory=os.getcwd)
+    """Where the script was at the time, and so where the relative paths of its flags start."""
 
     @classmethod
     def from_call(cls, func: Any, options: Mapping[str, Any]) -> "TileProgram":

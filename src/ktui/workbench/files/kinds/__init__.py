@@ -4,6 +4,7 @@ Each module here is one kind, with `recognises(probe) -> bool`, and is quick to 
 """
 
 import importlib
+import os
 
 from ktui.model.errors import InputError
 from ktui.model.location import LOCAL, Location
@@ -37,7 +38,20 @@ def probe(
         if isinstance(error, NotADirectoryError) and ".ktui/" in location.path.lower():
             cause = f"{location.name} is part of a saved build, which cannot be run."
             raise InputError(cause, "`ktui share FILE.ktui --extract FOLDER` gives the script.") from error
-        raise InputError(f"Cannot read {location}: {error.strerror}.") from error
+        near = _near_files(location.path) if isinstance(error, FileNotFoundError) else ""
+        raise InputError(f"Cannot read {location}: {error.strerror}.", near) from error
+
+
+def _near_files(path: str) -> str:
+    """Returns a question, or nothing if no file beside the path has a name like it."""
+    import difflib
+
+    folder, name = os.path.split(path)
+    try:
+        near = difflib.get_close_matches(name, os.listdir(folder or os.curdir), cutoff=0.8)
+    except OSError:
+        return ""
+    return f"Did you mean {' or '.join(near)}?" if near else ""
 
 
 def kind_of(found: Probe) -> str:

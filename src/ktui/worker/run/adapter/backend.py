@@ -1,5 +1,8 @@
 """What a script run needs from a vendor on the host. An adapter's `onhost` package may subclass it."""
 
+import os
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ktui.model.request import BackendSpec
@@ -8,6 +11,8 @@ from ktui.worker.core.context import JobContext
 
 # More than a context and its libraries take.
 _FOREIGN_BYTES = 2 * 2**30
+_FOLDER_OPTION = re.compile(r"(-I=?|-isystem=?|--include-path=?|--system-include=?)(.*)")
+_FILE_OPTION = re.compile(r"(-include=?|--pre-include=?|-optf=?|--options-file=?)(.*)")
 
 
 class CompilerMissingError(Exception):
@@ -32,6 +37,20 @@ class SourceUnit:
     """The folders of the language's own headers."""
     headers: str = ""
     """The run sets it to a text that changes whenever an included file does."""
+
+
+def with_absolute_paths(options: Iterable[str], folder: str) -> Iterator[str]:
+    """A backend's compiler runs in a folder of its own. A file that is not in `folder` is searched for."""
+    words = iter(options)
+    for word in words:
+        if not (option := _FOLDER_OPTION.fullmatch(word) or _FILE_OPTION.fullmatch(word)):
+            yield word
+            continue
+        paths = [
+            os.path.join(folder, one) if os.path.exists(os.path.join(folder, one)) else one
+            for one in (option[2] or next(words, "")).split(",")
+        ]
+        yield from [option[1] + ",".join(paths)] if option[2] else [word, ",".join(paths)]
 
 
 class Backend:
