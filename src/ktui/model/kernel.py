@@ -64,6 +64,15 @@ class TileOperation:
 
 
 @dataclass(frozen=True)
+class FirstLaunch:
+    """What a binary does not know of the launch that it was built for."""
+
+    grid: tuple[int, ...]
+    integers: tuple[tuple[int, int], ...]
+    """Pairs of an argument's offset among the kernel's arguments, in bytes, and its value."""
+
+
+@dataclass(frozen=True)
 class Resources:
     shared_bytes: int | None = None
     registers: int | None = None
@@ -241,6 +250,8 @@ class Kernel:
     """What the simulator found, if a launch was given to it."""
     listings: tuple[Snapshot, ...] = ()
     """The stages before `source`, for a language that has several. Each one's `syntax` is its title."""
+    first_launch: FirstLaunch | None = None
+    """It is known for a language that compiles inside a launch."""
 
     @property
     def faults(self) -> tuple[Fault, ...]:

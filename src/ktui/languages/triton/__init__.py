@@ -8,4 +8,5 @@ LANGUAGE = Language(
     package=__name__,
     modules=("triton",),
     requirement="Triton 3.6 or newer",
+    generated_files=r"/triton/language/.*\.py$",
 )

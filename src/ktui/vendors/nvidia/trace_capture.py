@@ -61,9 +61,8 @@ def warp_timeline(kernel: Kernel, record: WarpsTraced, sources: Mapping[str, str
     warps = {number: np.frombuffer(data, "<u4") for number, data in enumerate(record.warps) if data}
     if not warps:
         grid = " × ".join(map(str, kernel.resources.grid))
-        raise InputError(
-            "No warp of the chosen block left a record.", f"The grid is {grid}. Choose inside it."
-        )
+        next_step = f"The grid is {grid}. Choose inside it." if grid else "Choose one inside the grid."
+        raise InputError("No warp of the chosen block left a record.", next_step)
     outputs = _judge_outputs(kernel, record.difference, record.own_difference)
     sites = tuple(
         Site(p.text, p.kind, p.pipe, p.cause, None, f"{kernel.file}:{p.line}" if p.line else "", p.exact)
@@ -90,6 +89,8 @@ def warp_timeline(kernel: Kernel, record: WarpsTraced, sources: Mapping[str, str
         "exposed_load_percent": exposed and round(100 * exposed, 1),
     }
     notes = ["A TMA or cp.async span is the time to issue it. Its arrival shows as the wait for data."]
+    if any(site.text == "load" for site in sites):
+        notes.append("A load's span is the time to issue it. Its arrival holds up the span that uses it.")
     if record.coarse:
         notes.append("Neighbouring spans of one class were joined, to lower the overhead.")
     if len(kernel.symbols) > 1:

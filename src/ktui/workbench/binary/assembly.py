@@ -18,6 +18,7 @@ from ktui.vendors.features.binary import Binaries
 from ktui.vendors.registry import features
 from ktui.workbench.bench import Bench
 from ktui.workbench.binary.files import BinaryObject
+from ktui.workbench.binary.launches import launch_comment
 from ktui.workbench.binary.listings import with_tools
 from ktui.workbench.binary.own_builds import is_own_build, note_build
 from ktui.workbench.files.documents import read_document
@@ -56,8 +57,9 @@ def export_assembly(
     export = with_tools(bench, subject, lambda host: code.export(host, exact, running))
     if not export.tried and home.host != LOCAL:
         export = code.export(bench.host(home.host), exact, running)
-    lines = {address: line + 1 for address, line in export.line_at.items()}
-    export = replace(export, text=_sealed(f"{ORIGIN}{one_line(str(home))}\n{export.text}"), line_at=lines)
+    heading = f"{ORIGIN}{one_line(str(home))}\n{launch_comment(subject.file.launch)}"
+    lines = {address: line + heading.count("\n") for address, line in export.line_at.items()}
+    export = replace(export, text=_sealed(heading + export.text), line_at=lines)
     if output:
         _save(bench, output, export.text.encode(errors="replace"), overwrite)
     return export

@@ -177,9 +177,9 @@ def open_binary(bench: Bench, location: Location, task: Task | None = None) -> B
     return BinaryFile(location, Blob.open(bench.fetch(location, task)), task, cached_launch(bench, location))
 
 
-def open_bytes(location: Location, data: bytes) -> BinaryFile:
+def open_bytes(location: Location, data: bytes, launch: CachedLaunch | None = None) -> BinaryFile:
     """A binary that is in no file. `location` gives its name, and the host whose tools can read it."""
-    return BinaryFile(location, Blob.of(data), Task())
+    return BinaryFile(location, Blob.of(data), Task(), launch)
 
 
 def _read_code(blob: Blob) -> CodeObject | None:

@@ -161,7 +161,8 @@ def resource_line(kernel: Kernel) -> list[Span]:
         spans += [(f"{format_bytes(stack)} stack", "warning") if stack else ("no stack", ""), _GAP]
     if resources.threads:
         spans += [(plural(resources.threads, "thread"), ""), _GAP]
-    if find_language(kernel.language).suffixes and (occupancy := occupancy_text(kernel)):
+    is_one_function = bool(kernel.listings or find_language(kernel.language).suffixes)
+    if is_one_function and (occupancy := occupancy_text(kernel)):
         spans += [(f"occupancy {occupancy}", ""), _GAP]
     return [*spans, ("compiled, reused" if kernel.reused else "compiled", "muted")]
 

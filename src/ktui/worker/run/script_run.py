@@ -106,6 +106,7 @@ def _record_of(kernel: HostKernel) -> Kernel:
         buffers=outline.buffers,
         operations=outline.operations,
         language=kernel.language,
+        first_launch=outline.first_launch,
     )
     return _with_arguments(record, kernel.recipe) if kernel.recipe else record
 

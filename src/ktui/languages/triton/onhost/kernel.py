@@ -33,7 +33,7 @@ from ktui.languages.triton.onhost.compiling import Specialisation
 from ktui.languages.triton.onhost.interpreter.launch import Launch
 from ktui.languages.triton.onhost.layouts import LayoutInspector
 from ktui.languages.triton.onhost.stores import Accesses
-from ktui.model.kernel import NOT_AT_ALL, Failure, FaultSearch
+from ktui.model.kernel import NOT_AT_ALL, Failure, FaultSearch, FirstLaunch
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation
@@ -101,7 +101,7 @@ class TritonKernel(HostKernel):
         return cls(
             name,
             target,
-            _outline(function, values, accesses),
+            _outline(function, values, accesses, _first_launch(arguments, call, wanted)),
             recipe=recipe,
             wanted=wanted,
             text=text,
@@ -268,7 +268,24 @@ def _stamp_of_triton() -> str:
     return tree_stamp([os.path.dirname(triton.__file__)], skipped=("__pycache__", "include", "cupti"))
 
 
-def _outline(function: Any, values: Mapping[str, Any], accesses: Accesses) -> Outline:
+def _first_launch(arguments: Arguments, call: Call, wanted: Specialisation) -> FirstLaunch | None:
+    """It has the integers up to the first tuple or descriptor, each of which becomes several arguments."""
+    integers, offset = [], 0
+    for name, kind in wanted.source.signature.items():
+        if not isinstance(kind, str) or kind.startswith("tensordesc"):
+            break
+        if kind != "constexpr":
+            size = 8 if kind.startswith("*") else max(1, int(re.sub(r"\D", "", kind)) // 8)
+            offset += -offset % size
+            if kind[0] in "iu":
+                integers.append((offset, int(arguments.bound[name])))
+            offset += size
+    return FirstLaunch(call.grid, tuple(integers)) if call.grid else None
+
+
+def _outline(
+    function: Any, values: Mapping[str, Any], accesses: Accesses, launch: FirstLaunch | None
+) -> Outline:
     pointers = [name for name, value in values.items() if is_pointer(value)]
     # They differ if the front end failed, or if a number is annotated as a pointer.
     is_known = len(pointers) == accesses.pointers
@@ -289,4 +306,5 @@ def _outline(function: Any, values: Mapping[str, Any], accesses: Accesses) -> Ou
         first_line(function),
         (*parameters, HostParameter("<grid>", "grid", None)),
         multiplies=accesses.multiplies,
+        first_launch=launch,
     )

@@ -6,9 +6,11 @@ from textual.widget import Widget
 
 from ktui.model.kernel import Binary, Kernel
 from ktui.model.location import LOCAL, Location
+from ktui.model.task import Task
 from ktui.ui.panes.binary.object_view import ObjectView
 from ktui.ui.shell.services import PaneServices
 from ktui.workbench.binary import BinaryFile, open_bytes
+from ktui.workbench.binary.launches import built_launch
 from ktui.workbench.binary.opened import Opened
 
 
@@ -46,7 +48,10 @@ def _read(pane: FollowingOwner, kernel: Kernel, binary: Binary, earlier: Opened 
         pane.objects.show(opened, name, offset)
         pane.switch_to(pane.objects)
 
-    pane.work("Reading", lambda task: Opened.read(open_bytes(location, binary.data), 0, task, kernel), show)
+    def read(task: Task) -> Opened:
+        return Opened.read(open_bytes(location, binary.data, built_launch(kernel)), 0, task, kernel)
+
+    pane.work("Reading", read, show)
 
 
 def _explain_absence(pane: FollowingOwner, kernel: Kernel | None) -> None:

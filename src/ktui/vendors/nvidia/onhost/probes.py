@@ -113,7 +113,7 @@ def instrument(
     for row in (*exits, kernel.stop - 1):
         added.setdefault(row, []).append("KTUI_EXIT")
     rows = [text for row, own in enumerate(source.split("\n")) for text in (*added.get(row, ()), own)]
-    return "\n".join(rows), [probe for _, probe in plan.marks]
+    return "\n".join(rows), named_waits([probe for _, probe in plan.marks])
 
 
 def _assigned(row: str) -> str:
@@ -137,7 +137,6 @@ class _Plan:
 
     def cover(self, kernel: Statement) -> "_Plan":
         self._enter(kernel.bodies[0])
-        self._name_waits()
         return self
 
     def _enter(self, body: Body) -> None:
@@ -239,14 +238,18 @@ class _Plan:
         self._last_line = chosen.line
         return chosen, len(equals) == 1 and (best[0] > 0 or best[2] == 1 or len(fitting) == 1)
 
-    def _name_waits(self) -> None:
-        """A wait has no line of its own. It takes that of the operation which it holds up."""
-        following = Probe("", "other")
-        for index, (row, probe) in reversed(list(enumerate(self.marks))):
-            if probe.kind != "wait":
-                following = probe
-                continue
-            fills_slot = probe.text == "mbarrier" and following.loads
-            for_data = probe.text in ("mbarrier", "async") and not fills_slot
-            cause = "wait for a free slot" if fills_slot else _CAUSES[probe.text]
-            self.marks[index] = (row, Probe(cause, "wait", "", cause, following.line, False, for_data))
+
+def named_waits(probes: Sequence[Probe]) -> list[Probe]:
+    """A wait has no line of its own. It takes that of the operation which it holds up."""
+    named = []
+    following = Probe("", "other")
+    for probe in reversed(probes):
+        if probe.kind != "wait":
+            following = probe
+            named.append(probe)
+            continue
+        fills_slot = probe.text == "mbarrier" and following.loads
+        for_data = probe.text in ("mbarrier", "async") and not fills_slot
+        cause = "wait for a free slot" if fills_slot else _CAUSES[probe.text]
+        named.append(Probe(cause, "wait", "", cause, following.line, False, for_data))
+    return named[::-1]

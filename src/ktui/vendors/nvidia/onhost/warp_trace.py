@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ktui.vendors.nvidia.onhost import probes
+from ktui.vendors.nvidia.onhost import probes, ptx_probes
 from ktui.vendors.nvidia.onhost.warp_records import NotTraced, WarpsTraced, WarpTraceSpec
 from ktui.worker.run.adapter.kernel import HostKernel, Launcher
 from ktui.worker.run.device import timing
@@ -30,7 +30,11 @@ class WarpTrace(Extension[WarpTraceSpec]):
         self._probes: list[probes.Probe] = []
 
     def source(self, kernel: HostKernel, source: str) -> str:
-        if kernel is self._probed:
+        if kernel is self._probed and kernel.lowered and kernel.lowered.source.syntax == "PTX":
+            source, self._probes = ptx_probes.instrument(
+                source, kernel.source_lines, self._address, self.spec.block, self._coarse
+            )
+        elif kernel is self._probed:
             source, self._probes = probes.instrument(
                 source, kernel.outline, kernel.source_lines, self._address, self.spec.block, self._coarse
             )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ktui.model.kernel import Parameter, TileBuffer, TileOperation
+from ktui.model.kernel import FirstLaunch, Parameter, TileBuffer, TileOperation
 from ktui.model.tolerance import Reduction
 
 _FRACTION_BITS = {"bfloat16": 7, "float16": 10, "tf32": 10, "float64": 52}
@@ -40,6 +40,7 @@ class Outline:
     flops: int | None = None
     multiplies: bool = False
     """Whether it has a matrix product, even one whose `flops` are unknown."""
+    first_launch: FirstLaunch | None = None
 
 
 @dataclass(frozen=True)
