@@ -53,7 +53,9 @@ def attempt(bench: Bench, script: Script, options: argparse.Namespace) -> tuple[
     kind, detail = (verdict if options.run else outcome)(build)
     cases = "; ".join(f"{case.outcome}: {case.reason[:160]!r}" for case in build.cases)
     if kind == "builds no kernel":
-        kind = "skips itself" if {case.outcome for case in build.cases} == {"skipped"} else "failed"
+        outcomes = {case.outcome for case in build.cases}
+        is_cut_short = bool(build.stopped) or "failed" in outcomes
+        kind = "failed" if is_cut_short else "skips itself" if outcomes == {"skipped"} else "launches none"
     faults = (f"{fault.message} (line {fault.lines[0]})" for one in build.kernels for fault in one.faults)
     return kind, " ".join((detail, cases, *faults))
 

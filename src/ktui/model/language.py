@@ -24,6 +24,8 @@ class Language:
     """Variables that are set before it is imported, unless the user has set them."""
     profiling_environment: Mapping[str, str] = field(default_factory=dict)
     """Variables that make it record the script's lines for a profiler."""
+    implied_by: str = ""
+    """A pattern for a script that uses it with no import. It counts only if no language is imported."""
     suffixes: tuple[str, ...] = ()
     """Those of its source files, if they are programs of their own. It then has no `modules`."""
 

@@ -1,7 +1,6 @@
 """A Triton kernel in the Binary, Assembly, Profile and Timeline panes."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,9 @@ from ktui.vendors.nvidia.onhost import ptx_probes
 from ktui.workbench.binary import export_assembly, open_bytes
 from ktui.workbench.binary.launches import built_launch
 from ktui.workbench.binary.survey import summarise
+from ktui.workbench.correctness.runs import run_script
 from ktui.workbench.kernel.building import build_script
+from tests.support.scripts import write_script
 from tests.support.triton_scripts import line_of, sample
 
 SMALL = {"BLOCK_M": 64, "BLOCK_N": 32}
@@ -33,7 +34,7 @@ def test_an_amd_object_keeps_its_launch_on_the_way_to_the_assembly_pane(bench, k
 
 
 def test_probes_go_between_the_operations_of_the_ptx_and_it_still_assembles(bench, tmp_path):
-    import triton
+    from triton.backends.nvidia.compiler import get_ptxas
 
     script = sample("matmul", target="sm_90a", overrides=SMALL)
     (kernel,) = build_script(bench, script).kernels
@@ -44,7 +45,7 @@ def test_probes_go_between_the_operations_of_the_ptx_and_it_still_assembles(benc
     assert spans >= {("cp.async", line_of(script, "left =")), ("wait for data", dot), ("dot", dot)}
     assert "%ktui" not in probed.partition("wgmma.fence")[2].partition("wgmma.commit_group")[0]
     (tmp_path / "k.ptx").write_text(probed)
-    ptxas = Path(triton.__file__).parent / "backends/nvidia/bin/ptxas"
+    ptxas = get_ptxas(90).path
     done = subprocess.run([ptxas, "--gpu-name=sm_90a", "k.ptx"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 
@@ -59,3 +60,26 @@ def test_a_trace_has_the_dot_on_its_line(ktui):
     done = ktui("trace", script.location.path, "--json")
     assert done.status == 0, done.stderr
     assert f"triton_matmul.py:{line_of(script, 'tl.dot')}" in done.stdout and "identical" in done.stdout
+
+
+COMPILED = """
+import torch
+
+@torch.compile
+def normalised(x):
+    return torch.softmax(x * 2, dim=1)
+
+x = torch.randn(64, 512, device="cuda")
+torch.testing.assert_close(normalised(x), torch.softmax(x * 2, dim=1))
+"""
+
+
+@pytest.mark.gpu
+def test_the_kernels_of_torch_compile_are_listed_and_timed(bench, tmp_path):
+    # The second run finds them in torch's cache.
+    for _ in range(2):
+        build = run_script(bench, write_script(tmp_path, COMPILED, head=""))
+        assert len(build.kernels) == 1 and not build.failed, (build.notes, build.error, build.output)
+        (kernel,) = build.kernels
+        assert "softmax" in kernel.name and f"def {kernel.name}" in build.sources[kernel.file]
+        assert kernel.timing and kernel.passes and kernel.check.status == "unchecked"

@@ -8,5 +8,6 @@ LANGUAGE = Language(
     package=__name__,
     modules=("triton",),
     requirement="Triton 3.6 or newer",
+    implied_by=r"\btorch\.compile\b",
     generated_files=r"/triton/language/.*\.py$",
 )

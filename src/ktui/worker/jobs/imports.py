@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -148,7 +149,7 @@ def collect_there(context: JobContext, script: str, hosts_own: Sequence[str], en
 
 
 def languages_of(script: str | None, languages: Sequence[Language]) -> list[Language]:
-    """Returns those that the script imports, or else those that its modules do, or else the first."""
+    """Returns those that the script imports, or else its modules do, or else it implies, or the first."""
 
     def imported_by(sources: Iterable[bytes]) -> list[Language]:
         texts = [source.decode("utf-8-sig", errors="replace") for source in sources]
@@ -159,6 +160,9 @@ def languages_of(script: str | None, languages: Sequence[Language]) -> list[Lang
         with contextlib.suppress(OSError, JobError):
             own = read_module(os.path.expanduser(script))
             found = imported_by([own]) or imported_by(collect(script).sources.values())
+            found = found or [
+                one for one in languages if one.implied_by and re.search(one.implied_by.encode(), own)
+            ]
     return found or list(languages[:1])
 
 

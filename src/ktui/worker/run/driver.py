@@ -1,7 +1,6 @@
 """The order of a run: hook the libraries, run the script, then build, check and time what it left."""
 
 import dataclasses
-import functools
 import importlib.util
 import os
 import sys
@@ -67,6 +66,8 @@ def drive(
     failed = _run_script(run)
     with run.own_time():
         _await_device(run)
+        for hooks in run.hooks:
+            hooks.script_ended()
         if not run.builds.finish_lowering():
             context.emit(MustLowerInTurn())
             return
@@ -103,11 +104,8 @@ def launch_on_generated_inputs(run: ScriptRun, kernel: HostKernel) -> None:
 def _install_hooks(run: ScriptRun, frontends: Mapping[str, Frontend]) -> None:
     run.judge.install()
     run.helpers.install()
-    for language in run.request.languages:
-        if (frontend := frontends.get(language.name)) and frontend.waits_for_import:
-            run.script.on_import(language.modules[0], functools.partial(frontend.install, run))
-        elif frontend:
-            frontend.install(run)
+    for frontend in frontends.values():
+        frontend.install(run)
     if run.request.mode != "device":
         properties = run.request.default_target.device_properties
         absent.pretend(properties, run.stubbed_time, run.launches.replay_without_device)

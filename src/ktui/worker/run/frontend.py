@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
 
 from ktui.model.request import TargetSpec
 from ktui.worker.run.script_run import ScriptRun
@@ -14,9 +13,6 @@ class Frontend(ABC):
     That module is imported once, in a process that forks a runner for each run. It should import all that a
     run needs, and must start neither a thread nor a device's driver.
     """
-
-    waits_for_import: ClassVar[bool] = False
-    """Whether `install` waits until the script imports the language, so that other scripts never feel it."""
 
     @property
     @abstractmethod

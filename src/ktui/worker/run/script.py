@@ -89,7 +89,7 @@ class UserScript:
         wrap(builtins, "__import__", self._import)
         atexit._clear()
         # The subject comes first among the sources, though its package or a conftest runs before it.
-        self._read(self.path)
+        self.read(self.path)
 
     def execute(self) -> None:
         """With a call in the request, the main guard stays shut and that expression runs instead."""
@@ -203,7 +203,8 @@ class UserScript:
             assert isinstance(tree, ast.Module)
             return compile(self._rewrite(path, tree), path, "exec", dont_inherit=True)
 
-    def _read(self, path: str) -> bytes:
+    def read(self, path: str) -> bytes:
+        """Returns a file's content, and adds it to the sources that the user sees."""
         with open(path, "rb") as file:
             data = file.read()
         self.files.add(path)
@@ -211,7 +212,7 @@ class UserScript:
         return data
 
     def _compile(self, path: str) -> types.CodeType:
-        data = self._read(path)
+        data = self.read(path)
         # A language may read a kernel's text again later, by when the file may have been saved once more.
         try:
             text = importlib.util.decode_source(data)

@@ -1,12 +1,18 @@
-"""Hooks Triton into a run, once the script imports it."""
+"""Hooks Triton into a run, but only once the script imports it, so that no other script feels it."""
 
 import contextlib
+import functools
 import importlib
 import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
 
 from ktui.model.kernel import Failure
 from ktui.model.run_events import Noted, ScriptFailed
 from ktui.worker.run.frontend import Frontend
+from ktui.worker.run.patching import wrap
 from ktui.worker.run.script_run import ScriptRun
 
 TESTED_VERSIONS = ("3.6", "3.9")
@@ -14,8 +20,6 @@ _INTERPRET = "TRITON_INTERPRET"
 
 
 class TritonFrontend(Frontend):
-    waits_for_import = True
-
     def __init__(self) -> None:
         # With this set, Triton's own library would be made of functions that cannot be compiled.
         interprets = os.environ.pop(_INTERPRET, None)
@@ -32,6 +36,23 @@ class TritonFrontend(Frontend):
         return self._version
 
     def install(self, run: ScriptRun) -> None:
+        hook = functools.cache(lambda: self._hook(run))
+        run.script.on_import("triton", hook)
+
+        @functools.cache
+        def watch_inductor() -> None:
+            # A torch that is built otherwise only goes without the listing.
+            with contextlib.suppress(ImportError, AttributeError):
+                importlib.import_module(f"{__package__}.inductor").Generated(run, hook).install()
+
+        def compile(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            watch_inductor()
+            return original(*args, **kwargs)
+
+        if run.request.mode == "device" and not run.request.is_wrapped:
+            wrap(torch, "compile", compile)
+
+    def _hook(self, run: ScriptRun) -> None:
         tested = " and ".join(TESTED_VERSIONS)
         try:
             importlib.import_module(f"{__package__}.hooks").install(run)

@@ -74,10 +74,15 @@ class TritonKernel(HostKernel):
 
     @classmethod
     def of(
-        cls, arguments: Arguments, call: Call, target: TargetSpec, changes: Mapping[str, Any] = {}
+        cls,
+        arguments: Arguments,
+        call: Call,
+        target: TargetSpec,
+        changes: Mapping[str, Any] = {},
+        wanted: Specialisation | None = None,
     ) -> "TritonKernel":
-        """`arguments` are those of `call`, after the `changes`."""
-        function, wanted = arguments.function, specialise(arguments)
+        """`arguments` are those of `call`, after the `changes`. By default the JIT says what is `wanted`."""
+        function, wanted = arguments.function, wanted or specialise(arguments)
         values = arguments.values
         shaped = list(map(without_values, values.values()))
 

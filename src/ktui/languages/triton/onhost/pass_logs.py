@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,7 +12,7 @@ from ktui.model.run_events import Printout
 
 HEADING = re.compile(
     r"^// -----// IR Dump (?P<when>Before|After) (?P<title>.+?)(?P<failed> Failed)?"
-    r" \((?P<flag>[\w-]+)[^)\n]*\)"
+    r"(?: \((?P<flag>[\w-]+)[^)\n]*\)|: (?P<newer_flag>[\w-]+)(?:\{.*\})?)"
     r"(?: \('(?P<operation>[\w.]+)' operation.*\))? //----- //$"
     r"|^(?P<mark>[;#] )?\*\*\* IR Dump (?P<side>Before|After)"
     r" (?P<name>.+?)(?: on (?P<subject>.+?))? \*\*\*:?$",
@@ -27,7 +27,6 @@ _MACHINE_CODE = re.compile(
     r"^# Machine code for function .*?^# End machine code.*?$", re.MULTILINE | re.DOTALL
 )
 _MACHINE_LOCATION = re.compile(r",? debug-location !\d+.*")
-_FIRST_PASSES = ("inline", "Annotation2MetadataPass")
 _UNKNOWN = Printout(
     "The log has only the IR before each pass, so it lacks the last one's result.", syntax=UNPRINTED
 )
@@ -58,7 +57,7 @@ def split(text: str) -> list[Log]:
     for dump in _dumps(text.replace("\r\n", "\n")):
         found = _KERNEL.search(dump.text)
         kernel = found[found.lastindex or 0] if found else None
-        if not logs or kernel not in (None, logs[-1].kernel) or _starts_anew(logs[-1].dumps[-1], dump):
+        if not logs or kernel not in (None, logs[-1].kernel) or _starts_anew(logs[-1].dumps, dump):
             logs.append(Log(kernel or "module"))
         logs[-1].dumps.append(dump)
     return logs
@@ -101,7 +100,10 @@ def _dumps(text: str) -> Iterator[Dump]:
         if heading["when"]:
             if heading["operation"] in (None, "builtin.module") and (module := _module_in(body)):
                 yield Dump(
-                    heading["flag"], "Failed" if heading["failed"] else heading["when"], "mlir", module
+                    heading["flag"] or heading["newer_flag"],
+                    "Failed" if heading["failed"] else heading["when"],
+                    "mlir",
+                    module,
                 )
         elif heading["mark"] == "# ":
             if code := _MACHINE_CODE.search(body):
@@ -121,9 +123,11 @@ def _module_in(body: str) -> str:
     return "\n".join([body[start.start() : end], last, *(row for row in rest if row.startswith("#"))])
 
 
-def _starts_anew(last: Dump, dump: Dump) -> bool:
+def _starts_anew(earlier: Sequence[Dump], dump: Dump) -> bool:
+    """Triton inlines first, and LLVM runs its first pass only once."""
+    last = earlier[-1]
+    if dump.syntax != "mlir":
+        first = next((one for one in earlier if one.syntax != "mlir"), None)
+        return first is not None and (first.name, first.when, "module") == (dump.name, dump.when, dump.syntax)
     was_lower = last.syntax != "mlir" or "llvm.return" in last.text
-    if dump.syntax == "mlir":
-        is_first = dump.name in _FIRST_PASSES and last.name != dump.name
-        return is_first or (was_lower and "llvm.return" not in dump.text)
-    return dump.name in _FIRST_PASSES and last.syntax != "mlir" and last.name != dump.name
+    return dump.name == "inline" != last.name or (was_lower and "llvm.return" not in dump.text)

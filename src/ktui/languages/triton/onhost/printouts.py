@@ -30,7 +30,7 @@ _DEBUG_ROW = re.compile(r"!\d+ = (?:distinct )?!DI|!llvm\.dbg\.|\s*#dbg_")
 _FUNCTION = re.compile(r"^define .*@.*\(.*\n(?:[^}\n].*\n|\n)*\}$", re.MULTILINE)
 
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"', re.MULTILINE)
-_LOC = re.compile(r"\s*\.loc\s+(\d+)\s+(\d+)")
+_LOC = re.compile(r"\s*\.loc\s+((\d+)\s+(\d+)\s+\d+)(?:.*inlined_at (\d+ \d+ \d+))?")
 _CALLER = re.compile(r"@\[ (.+?):(\d+)")
 _INSTRUCTION = re.compile(r"\s*[{\s]*(?:@!?%?\w+\s+)?[a-z][\w.:]*(?:\s|;|$)(?<!:\s)(?<!:)")
 
@@ -154,12 +154,19 @@ def of_assembly(text: str, file: str | None) -> Printout:
     """PTX or AMDGCN is left as it is, since the binary is built from it."""
     own = {number for number, folder, name in _FILE.findall(text) if os.path.join(folder, name) == file}
     short = os.path.basename(file or "")
-    lines, line = [], 0
+    lines, line, in_assembly = [], 0, False
+    # The line that each place stood for when it was last named.
+    latest: dict[str, int] = {}
     for number, row in enumerate(text.split("\n")):
+        in_assembly = "begin inline asm" in row or (in_assembly and "end inline asm" not in row)
         if place := _LOC.match(row):
-            # Only the comment has the callers of an inlined function.
+            # A newer LLVM counts the rows of inline assembly as further lines of the script.
+            if in_assembly:
+                continue
+            # An inlined function's callers are in the comment, or else each one names the next.
             callers = (int(at) for name, at in _CALLER.findall(row) if os.path.basename(name) == short)
-            line = int(place[2]) if place[1] in own else next(callers, 0)
+            line = int(place[3]) if place[2] in own else next(callers, latest.get(place[4], 0))
+            latest[place[1]] = line
         elif row.lstrip().startswith((".section", ".amdgpu_metadata")):
             line = 0
         elif line and _INSTRUCTION.match(row):

@@ -27,5 +27,8 @@ class Hooks:
         """Lets go of the tensors that it keeps, since the device is full. Returns whether there were any."""
         return False
 
+    def script_ended(self) -> None:
+        """It is called before any verdict is given, so it may still add kernels."""
+
     def finished(self) -> None:
         """It is called after the script has ended and its kernels are timed."""
