@@ -1,5 +1,6 @@
 """A Triton kernel in the Binary, Assembly, Profile and Timeline panes."""
 
+import gzip
 import subprocess
 
 import pytest
@@ -59,7 +60,9 @@ def test_a_trace_has_the_dot_on_its_line(ktui):
     script = sample("matmul")
     done = ktui("trace", script.location.path, "--json")
     assert done.status == 0, done.stderr
-    assert f"triton_matmul.py:{line_of(script, 'tl.dot')}" in done.stdout and "identical" in done.stdout
+    with gzip.open(done.json["path"], "rt") as trace:
+        assert f"triton_matmul.py:{line_of(script, 'tl.dot')}" in trace.read()
+    assert done.json["facts"]["outputs"] == "identical"
 
 
 COMPILED = """

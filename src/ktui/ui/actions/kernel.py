@@ -5,7 +5,7 @@ from ktui.ui.actions.action import Action
 ACTIONS = (
     Action("kernel", "run", "run", "Run the script, now and on every save", footer=True),
     Action("kernel", "target", "target", "Build for another target", footer=True),
-    Action("kernel", "llvm", "LLVM", "Print LLVM's passes too, which is slow, or stop that", ("M",)),
+    Action("kernel", "llvm", "LLVM", "Print LLVM's passes too, which is slow, or stop that", ("U",)),
     Action("kernel", "edit", "edit", "Open the script in $EDITOR", footer=True),
     Action(
         "kernel",

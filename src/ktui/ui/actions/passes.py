@@ -49,7 +49,7 @@ ACTIONS = (
     Action("passes", "right", "right", "Scroll the IR right"),
     Action("passes", "kernel", "kernel", "Choose a kernel, or a run of a dump folder"),
     Action("passes", "target", "target", "Build for another target"),
-    Action("passes", "llvm", "LLVM", "Print LLVM's passes too, which is slow, or stop that", ("M",)),
+    Action("passes", "llvm", "LLVM", "Print LLVM's passes too, which is slow, or stop that", ("U",)),
     Action("passes", "run", "run", "Run the script"),
     Action("passes", "edit", "edit", "Open the script in $EDITOR"),
     Action("passes", "refresh", "reload", "Build again, or read the dump folder again"),

@@ -23,7 +23,7 @@ from ktui.worker.run.patching import replaced
 _MOST_ROWS = 2500
 _NOT_PRINTED = Printout(
     "In LLVM's dialect this kernel is too long to print at each save.\n"
-    "The pane's LLVM key prints it, and so does `ktui passes --llvm`.",
+    "The LLVM action of the Passes pane prints it, and so does `ktui passes --llvm`.",
     syntax=UNPRINTED,
 )
 _DUMP_SECONDS = 60

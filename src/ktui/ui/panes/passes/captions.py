@@ -21,7 +21,9 @@ def title(story: Story) -> str:
         return "its compiler shows none"
     if story.comparison:
         return f"{changed} differ from {story.comparison.label}"
-    return f"{changed} changed" + (" · unchanged hidden" if story.hide_unchanged else "")
+    unprinted = sum(step.is_unprinted for step in passes)
+    changed += f" changed, {unprinted} unprinted" if unprinted else " changed"
+    return changed + (" · unchanged hidden" if story.hide_unchanged else "")
 
 
 def heading(step: Step, diff: Diff, comparing: bool) -> list[Span]:

@@ -19,10 +19,12 @@ class DeviceAssertionError(RuntimeError):
 
 class Builder(InterpreterBuilder):  # type: ignore[misc]
     def __init__(self, memory: Memory, writes: bool) -> None:
-        """Without `writes`, a store is checked and not made."""
+        """Without `writes`, a store is checked and not made, so each program runs as if it were the first."""
         super().__init__()
         self._memory = memory
         self._writes = writes
+        self.unwritten: set[str] = set()
+        """The tensors in which a store of this program was not made."""
 
     # Memory
 
@@ -43,6 +45,8 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
             if self._writes:
                 elements, places = access.elements(kept)
                 elements[places] = numpy.broadcast_to(value.data, ptrs.data.shape)[access.lanes]
+            else:
+                self.unwritten.add(access.region.name)
 
     def create_atomic_rmw(self, operation: Any, ptr: Any, val: Any, mask: Any, *order: Any) -> Any:
         dtype = ptr.get_element_ty()
@@ -75,7 +79,13 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         dtype = ptr.get_element_ty()
         old = numpy.zeros(ptr.data.shape, _get_np_dtype(dtype))
         for access in self._accesses(ptr, mask, "atomic"):
-            if self._can_read(access, dtype) and self._writes:
+            if not self._can_read(access, dtype):
+                continue
+            if not self._writes:
+                elements, places = access.elements(old.dtype)
+                old[access.lanes] = elements[places]
+                self.unwritten.add(access.region.name)
+            else:
                 real = TensorHandle(access.addresses(old.itemsize).astype(numpy.uint64), ptr.dtype)
                 values = numpy.broadcast_to(val.data, old.shape)[access.lanes].astype(old.dtype)
                 old[access.lanes] = update(access, real, TensorHandle(values, dtype))
@@ -86,12 +96,12 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         lanes = mask.data if isinstance(mask, TensorHandle) else mask
         return self._memory.accesses(ptrs.data, lanes, item, kind)
 
-    @staticmethod
-    def _can_read(access: Access, dtype: Any) -> bool:
+    def _can_read(self, access: Access, dtype: Any) -> bool:
         """Zeros do for floats with no values. An integer may be an index, and a made-up one a false alarm."""
-        if not (access.region.has_values or dtype.is_floating()):
+        has_values = not (access.region.tensor.is_meta or access.region.name in self.unwritten)
+        if not (has_values or dtype.is_floating()):
             raise NotImplementedError(f"the integers of {access.region.name}, which have no values here")
-        return access.region.has_values
+        return has_values
 
     # Numbers
 

@@ -80,9 +80,9 @@ class Launch:
         except CannotRunError as reason:
             if not run.finished:
                 return FaultSearch(run.faults, gaps=(f"{NOT_AT_ALL}: {run.obstacle or reason}",))
-        is_whole = run.finished == math.prod(self.grid)
-        rest = () if is_whole else (f"beyond {run.finished} of its {math.prod(self.grid):,} programs",)
-        return FaultSearch(run.faults, gaps=(*rest, "for races"))
+        count = math.prod(self.grid)
+        rest = f", or beyond {run.finished} of its {count:,} programs" if run.finished < count else ""
+        return FaultSearch(run.faults, gaps=(f"for races{rest}",))
 
     def accesses(self) -> dict[tuple[int, str], Seen]:
         """Returns those of the first program, by line and kind. It changes no tensor."""
@@ -114,7 +114,9 @@ class _Run:
         backend, options = launch.wanted.backend()
         self._builder = builder = Builder(self.memory, writes)
         # Those checks compile to nothing unless the kernel is debugged.
-        builder.options = dataclasses.replace(options, sanitize_overflow=options.debug)
+        builder.options = dataclasses.replace(
+            options, sanitize_overflow=options.sanitize_overflow and options.debug
+        )
         builder.codegen_fns = backend.get_codegen_implementation(options)
         builder.module_map = backend.get_module_map()
         builder.set_grid_dim(*launch.grid)
@@ -134,6 +136,7 @@ class _Run:
             arguments = self._arguments()
             for index in indices:
                 self._builder.set_grid_idx(*reversed(index))
+                self._builder.unwritten.clear()
                 self._program.call(self._launch.arguments.function, arguments)
                 self.finished += 1
                 spent = time.thread_time() - self._started
@@ -196,9 +199,7 @@ class _Run:
         if not dtype.is_ptr():
             return tl.tensor(rounded(numpy.array([arg]), dtype), dtype)
         tensor = arg if isinstance(arg, torch.Tensor) else arg.base
-        # In a search, an output holds nothing that the programs before this one would have written.
-        has_values = not tensor.is_meta and (self._writes or name not in self._launch.outputs)
-        address = self.memory.add(name, tensor, self._launch.extents[name], has_values)
+        address = self.memory.add(name, tensor, self._launch.extents[name])
         return tl.tensor(TensorHandle(numpy.array([address], numpy.uint64), dtype), dtype)
 
     def _descriptor(self, name: str, kind: str, descriptor: Any) -> Any:

@@ -23,7 +23,6 @@ class Region:
     """That of the script's own tensor. This one may be a copy of a part of it."""
     origin: int
     """The address that the kernel is given."""
-    has_values: bool
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,10 @@ class Memory:
         self.watcher: Callable[[Access, str, int], None] = lambda *_: None
         """It is told each access, with its kind and the size of an element."""
 
-    def add(self, name: str, tensor: Any, extent: Extent, has_values: bool) -> int:
+    def add(self, name: str, tensor: Any, extent: Extent) -> int:
         number = len(self._regions) + 1
         origin: int = (number << _REGION_BITS) + _MIDDLE + extent.before % _ALIGNMENT
-        self._regions[number] = Region(name, tensor, extent, origin, has_values)
+        self._regions[number] = Region(name, tensor, extent, origin)
         return origin
 
     def accesses(self, pointers: Any, mask: Any, item: int, kind: str) -> Iterator[Access]:
