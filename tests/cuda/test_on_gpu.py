@@ -94,7 +94,8 @@ def test_a_program_that_ignores_the_runtimes_errors_does_not_pass(
 def test_a_sweep_rejects_the_config_that_cannot_be_launched(bench):
     script = Script(Location(str(SAMPLE)), args=("512", "512"), kernel="transpose_tiled")
     sweep = run_sweep(bench, script, SweepOptions({"ROWS": [4, 64]}))
-    assert [row.status for row in sweep.rows] == ["ok", "ok", "wrong"]
+    assert [row.status for row in sweep.rows] == ["ok", "ok", "crash"]
+    assert "exited with status 2" in sweep.rows[2].cause
     assert [row.resources.threads for row in sweep.rows[:2]] == [256, 128]
 
 
@@ -120,5 +121,6 @@ async def test_one_key_stops_the_debugger_in_the_kernel(bench, tmp_path):
         await screen.press("r")
         await screen.see("✓ exit 0")
         await screen.press("D")
-        await screen.see("block (0,0,0)")
+        await screen.see("stopped · breakpoint")
         assert screen.pane.state.frame.line == line_of(CARELESS, "slots[threadIdx.x] = 7")
+        assert screen.pane.state.wave.label.startswith("block (")

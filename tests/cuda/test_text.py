@@ -19,6 +19,7 @@ from ktui.worker.core.context import JobError
 from ktui.worker.jobs.c_text import without_comments
 from tests.cuda.support import write
 
+KERNEL = "__global__ void k(int n) { assert(n > 0); }\n"
 CHECK = (
     "#define CHECK(c) do { if ((c) != cudaSuccess) { puts(cudaGetErrorString(c)); exit(1); } } while (0)\n"
 )
@@ -38,7 +39,9 @@ CHECK = (
     ],
 )
 def test_whether_a_main_can_report_a_wrong_result(tmp_path, body, can_fail):
-    path = write(tmp_path / "a.cu", f"{CHECK}int other() {{ return 7; }}\nint main(int argc) {{ {body} }}\n")
+    path = write(
+        tmp_path / "a.cu", f"{CHECK}int other() {{ return 7; }}\n{KERNEL}int main(int argc) {{ {body} }}\n"
+    )
     assert source_text.can_fail(str(path)) == can_fail
 
 

@@ -34,6 +34,7 @@ from ktui.worker.program.compiler import CompileError, Compiler, Settings, Trans
 WATCHED_FILES = 200
 """A library such as CUTLASS has a thousand headers, which would travel with every build."""
 
+_WARNINGS_NOTED = 8
 _SOURCE_SUFFIXES = (".cu", ".hip", ".c", ".cc", ".cpp", ".cxx")
 
 
@@ -112,6 +113,8 @@ class CppCompiler(Compiler):
         own.sort(key=lambda one: (one.file != self.unit.path, one.file or "", one.line or 0))
         kernels = self._kernels(own, settings, warnings)
         notes = [self._as_note(one) for one in warnings if not any(_is_about(one, of) for of in own)]
+        if more := len(notes[_WARNINGS_NOTED:]):
+            notes[_WARNINGS_NOTED:] = [f"And {plural(more, 'more warning')} outside the kernels."]
         if len(own) < len(code.functions):
             notes.append(f"Left out {plural(len(code.functions) - len(own), 'kernel')} of the toolkit's own.")
         if len(self._files) > WATCHED_FILES:

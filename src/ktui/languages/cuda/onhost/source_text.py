@@ -21,6 +21,7 @@ _NOT_ABOUT_RESULTS = re.compile(
     r"\b(?:(?:cuda|hip)Success|(?!EXIT)\w+_SUCCESS|arg[cv]|NULL|nullptr|f(?:open|read|write)|is_open)\b"
     r"|GetError(?:String|Name|Enum)"
 )
+_KERNEL = re.compile(r"\b__global__\b[^;{}]*\{")
 _LAUNCH = re.compile(r"<<<|LaunchKernel")
 _CONDITION_REACH = 600
 
@@ -81,8 +82,11 @@ def _bare_code(path: str) -> str:
 
 
 def _bad_endings(code: str) -> list[int]:
-    """Those that `main` has before its first launch cannot be about a result."""
+    """Those inside a kernel, and those that `main` has before its first launch, are not about a result."""
     starts = [found.start() for found in _FAILING_CALL.finditer(code)]
+    for kernel in _KERNEL.finditer(code):
+        end = closing_brace(code, kernel.end())
+        starts = [start for start in starts if not kernel.end() <= start < end]
     for main in MAIN.finditer(code):
         body = main.end(), closing_brace(code, main.end())
         starts += (found.start() for found in _FAILING_RETURN.finditer(code, *body))
