@@ -45,7 +45,7 @@ def test_whether_a_main_can_report_a_wrong_result(tmp_path, body, can_fail):
     assert source_text.can_fail(str(path)) == can_fail
 
 
-@pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n")])
+@pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n"), (b"", b"\r")])
 def test_a_definition_is_replaced_on_its_own_lines(tmp_path, start, end):
     rows = [
         b"#define N (1 + \\",

@@ -34,6 +34,7 @@ from ktui.worker.program.compiler import CompileError, Compiler, Settings, Trans
 WATCHED_FILES = 200
 """A library such as CUTLASS has a thousand headers, which would travel with every build."""
 
+_RELOCATABLE = re.compile(r" (?:(?:-rdc|--relocatable-device-code)[= ]true|-fgpu-rdc)\b")
 _WARNINGS_NOTED = 8
 _SOURCE_SUFFIXES = (".cu", ".hip", ".c", ".cc", ".cpp", ".cxx")
 
@@ -59,6 +60,8 @@ class DeviceCode:
 class CppCompiler(Compiler):
     name: ClassVar[str]
     """That of the compiler's program."""
+    language_flag: ClassVar[str]
+    """What follows `-x`."""
     target_prefix: ClassVar[str]
     flag_variables: ClassVar[tuple[str, ...]]
     """The compiler takes further flags from these."""
@@ -117,6 +120,8 @@ class CppCompiler(Compiler):
             notes[_WARNINGS_NOTED:] = [f"And {plural(more, 'more warning')} outside the kernels."]
         if len(own) < len(code.functions):
             notes.append(f"Left out {plural(len(code.functions) - len(own), 'kernel')} of the toolkit's own.")
+        if _RELOCATABLE.search(self.command):
+            notes.append("This is relocatable code: linking may add registers and stack to a kernel.")
         if len(self._files) > WATCHED_FILES:
             notes.append(f"Only the {WATCHED_FILES} nearest of its headers are watched.")
         watched = [*self._watched, *(one.file for one in own if one.file in self._files)]
@@ -210,6 +215,8 @@ class CppCompiler(Compiler):
         ]:
             Path(folder, "settings.h").write_text("\n".join(ahead) + "\n", "utf-8")
             words += ["-include", f"{folder}/settings.h"]
+        if unit.flags.has_device_code or unit.path.lower().endswith((".cu", ".hip")):
+            words += ["-x", self.language_flag]
         return [*words, source]
 
     def _run(self, arguments: Sequence[str], folder: str) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ktui.languages.cuda.onhost.flags import Flags, Locate, locator, read_flags
@@ -99,9 +99,7 @@ def _unit(command: dict[str, Any], database: str, copy_root: str, path: str = ""
     ]
     flags = read_flags(list(_with_options_files(words[1:], locate, origins)), locate)
     compiler = words[0] if words else ""
-    return Unit(
-        path or locate(command["file"]), Flags(flags.options, [], flags.targets), compiler, tuple(origins)
-    )
+    return Unit(path or locate(command["file"]), replace(flags, inputs=[]), compiler, tuple(origins))
 
 
 def _with_options_files(words: list[str], locate: Locate, origins: list[str]) -> Iterator[str]:

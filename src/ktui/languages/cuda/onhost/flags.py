@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 Locate = Callable[[str], str]
 """Gives the path on this host for one that a command line names."""
@@ -52,9 +52,12 @@ class Flags:
     inputs: list[str] = field(default_factory=list)
     """Sources, objects and libraries."""
     targets: list[str] = field(default_factory=list)
+    has_device_code: bool = False
+    """They say that the source has some, whatever its suffix."""
 
     def __add__(self, other: "Flags") -> "Flags":
-        return Flags(self.options + other.options, self.inputs + other.inputs, other.targets or self.targets)
+        options, inputs = self.options + other.options, self.inputs + other.inputs
+        return replace(self, options=options, inputs=inputs, targets=other.targets or self.targets)
 
     @property
     def header_folders(self) -> list[str]:
@@ -87,7 +90,7 @@ class Flags:
 
     def portable(self) -> "Flags":
         """Returns those that mean the same to any compiler."""
-        return Flags([one for one in self.options if one[0] in _PORTABLE_OPTIONS], self.inputs, self.targets)
+        return replace(self, options=[one for one in self.options if one[0] in _PORTABLE_OPTIONS])
 
     def _values(self, names: Sequence[str]) -> list[str]:
         return [option[1] for option in self.options if option[0] in names and option[1:]]
@@ -99,6 +102,8 @@ def read_flags(words: Sequence[str], locate: Locate) -> Flags:
         name = option[0]
         if name in _TARGET_OPTIONS:
             flags.targets += [gfx or f"sm_{number}" for number, gfx in _TARGET.findall(option[-1])][-1:]
+        elif name == "-x":
+            flags.has_device_code = option[-1] in ("cu", "cuda", "hip")
         elif name in _PATH_OPTIONS and option[1:]:
             flags.options += [(name, locate(path)) for path in option[1].split(",")]
         elif len(option) == 1 and _INPUT.fullmatch(name):

@@ -13,7 +13,7 @@ from ktui.worker.core.context import JobError
 CONDITIONAL = "conditional"
 """It stands for the value of a macro that has several definitions."""
 
-_DEFINITION = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(?![\w(])((?:\\\r?\n|[^\r\n])*)", re.MULTILINE)
+_DEFINITION = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(?![\w(])((?:\\\n|.)*)", re.MULTILINE)
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:ifn?def[ \t]+(\w+)|(?:el)?if\b(.*))", re.MULTILINE)
 _DEFINED = re.compile(r"\bdefined[\s(]+(\w+)")
 _PLAIN_VALUE = re.compile(r"[\w\s.()<>*/+-]{0,40}")

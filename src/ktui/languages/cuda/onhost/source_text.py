@@ -1,6 +1,7 @@
 """What the text of a C++ file tells without a compiler: its includes, and how its `main` can end."""
 
 import functools
+import io
 import os
 import re
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from ktui.worker.jobs import files
 from ktui.worker.jobs.c_text import MAIN, closing_brace, without_comments
 
-_FILE_BYTES = 16 * 2**20
+_FILE_CHARACTERS = 16 * 2**20
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>)', re.MULTILINE)
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
 _ZERO = r"\s*\(?\s*(?:0|EXIT_SUCCESS)\s*\)?\s*"
@@ -28,9 +29,9 @@ _CONDITION_REACH = 600
 
 @functools.cache
 def read_text(path: str) -> str:
-    """Encoding it in the same way gives the file's bytes again, less a byte order mark."""
+    """Encoding it in the same way gives bytes that mean the same to a compiler."""
     with files.open_regular(path) as file:
-        return file.read(_FILE_BYTES).decode("utf-8-sig", errors="surrogateescape")
+        return io.TextIOWrapper(file, "utf-8-sig", "surrogateescape").read(_FILE_CHARACTERS)
 
 
 @functools.cache

@@ -1,0 +1,44 @@
+"""Two kernels side by side, through the API and the agents' tool."""
+
+from dataclasses import replace
+
+import pytest
+
+import ktui
+from ktui.model.kernel import Kernel, Timing
+from ktui.model.task import Task
+from ktui.workbench.kernel.comparison import Side, compare_sides, comparison_text
+from tests.cuda.support import write
+
+TIMING = Timing(2.0, 0.1, 10, "H100", "records, L2 flushed", "float32[8]")
+
+
+@pytest.mark.parametrize(
+    ("change", "ratio", "words"),
+    [
+        ({}, 0.5, "×0.5"),
+        ({"method": "records, no flush"}, None, "methods differ"),
+        ({"inputs": "float32[9]"}, None, "inputs differ"),
+        ({"device": "A100"}, None, "devices differ"),
+    ],
+)
+def test_times_of_two_languages_get_a_ratio_only_if_they_were_taken_alike(bench, change, ratio, words):
+    first = Kernel(0, "a", "sm_90a", language="tilelang", timing=TIMING, no_binary="No compiler.")
+    second = replace(first, language="cuda", timing=replace(TIMING, median_ms=1.0, **change))
+    compared = compare_sides(bench, Side("a.py", first, "", True), Side("b.cu", second, "", True), Task())
+    text = " ".join(comparison_text(compared).split())
+    assert compared.time_ratio == ratio and compared.diff is None
+    assert all(part in text for part in (words, "TileLang", "CUDA C++", "2 ms", "1 ms", "No compiler."))
+
+
+def test_the_api_and_the_tool_compare_builds(tmp_path):
+    path = write(
+        tmp_path / "a.cu", "__global__ void k(float* x) { *x = *x / 3; }\n__global__ void idle() {}\n"
+    )
+    with ktui.connect(device="cpu") as workbench:
+        exact, fast = (workbench.compile(path, flags=flags) for flags in ([], ["--use_fast_math"]))
+        changed = workbench.compare(exact, fast, kernels=["k"]).to_dict()["instructions_changed"]
+        assert changed["removed"] > 10 * changed["added"] > 0
+        tools = ktui.workbench_tools(workbench, [tmp_path], allow_run=True)
+        answer = tools.call("compare_kernels", {"paths": [str(path)], "kernels": ["idle", "absent"]})
+        assert "It builds k, idle" in str(answer)
