@@ -40,5 +40,7 @@ def test_the_api_and_the_tool_compare_builds(tmp_path):
         changed = workbench.compare(exact, fast, kernels=["k"]).to_dict()["instructions_changed"]
         assert changed["removed"] > 10 * changed["added"] > 0
         tools = ktui.workbench_tools(workbench, [tmp_path], allow_run=True)
-        answer = tools.call("compare_kernels", {"paths": [str(path)], "kernels": ["idle", "absent"]})
-        assert "It builds k, idle" in str(answer)
+        answer = tools.execute("compare_kernels", {"paths": [str(path)], "kernels": ["idle", "k"]})
+        assert [one["name"] for one in answer["kernels"]] == ["idle", "k"] and answer["kernels"][1]["mix"]
+        with pytest.raises(ktui.InputError, match="It builds k, idle"):
+            workbench.compare(exact, kernels=["absent"])
