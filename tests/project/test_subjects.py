@@ -203,6 +203,17 @@ def test_a_stubbed_time_follows_its_fixture_and_an_exit_gives_its_reason(bench, 
         run(bench, subject(bench, tmp_path, "test_time.py::test_first"))
 
 
+def test_a_test_that_the_watchdog_kills_is_named_as_too_slow(bench, tmp_path):
+    """The watchdog's words come on the line that pytest has begun."""
+    text = """
+        import faulthandler, time
+        def test_a():
+            faulthandler.dump_traceback_later(1, exit=True, file=2); time.sleep(60)
+        """
+    error = build_script(bench, subject(bench, write_files(tmp_path, {"test_a.py": text}), "test_a.py")).error
+    assert error.message.startswith("Killed after the time limit") and error.line == 4
+
+
 def test_a_sweep_takes_a_test(bench, tmp_path):
     script = replace(
         subject(bench, write_project(tmp_path), "tests/test_ops.py::test_double[128]"), device="cpu"

@@ -49,7 +49,7 @@ from ktui.workbench.kernel.verdict import settled
 from ktui.worker.run.limits import STEP_SECONDS
 
 _FAULT_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
-_FAULT_TIMEOUT = re.compile(r"^Timeout \(\d+:\d+:[\d.]+\)!", re.MULTILINE)
+_FAULT_TIMEOUT = re.compile(r"Timeout \(\d+:\d+:[\d.]+\)!")
 _QUIET_EVENTS = (
     Printed,
     CompilerChosen,

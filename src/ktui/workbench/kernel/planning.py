@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -80,10 +81,11 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
     )
     mode: RunMode = "compile" if not run else "device" if on_device else "preview"
     wanted = [default] if forced else targets
-    backends = {
-        vendor: toolchain_of(target).backend(host, interpreter.path, task)
-        for vendor, target in {target.vendor: target for target in wanted}.items()
-    }
+    toolchains = {target.vendor: toolchain_of(target) for target in wanted}
+    # Each asks the host for its compiler, and every save waits for that.
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(lambda one: one.backend(host, interpreter.path, task), toolchains.values())
+        backends = dict(zip(toolchains, found, strict=True))
     specs = {target.name: _spec(target, backends[target.vendor]) for target in wanted}
     request = Request(
         staged.path,
@@ -117,6 +119,7 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
 def _warm_runtime(bench: Bench, request: Request, interpreter: Interpreter, placement: Placement) -> Runtime:
     target = request.default_target
     params = {"target": target.name, "codegen": target.codegen, "on_device": request.mode == "device"}
+    params["backend"] = target.backend.factory
     return Runtime(
         interpreter.path,
         name_of(job.warm),

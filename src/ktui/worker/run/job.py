@@ -73,9 +73,14 @@ def _load(languages: Sequence[Language]) -> None:
 
 
 def prepare(
-    job_comes: Callable[[float], bool], target: str, codegen: str | dict[str, str], on_device: bool
+    job_comes: Callable[[float], bool],
+    target: str,
+    codegen: str | dict[str, str],
+    on_device: bool,
+    backend: str,
 ) -> None:
     """Does what it can of the next run while the user is still typing."""
+    resolve(backend)
     if on_device:
         _prepare_device()
     if not job_comes(_PAUSE_SECONDS):

@@ -1,9 +1,7 @@
 """Runs tests under the project's own pytest, inside the run's process, and reports each one."""
 
 import difflib
-import linecache
 import os
-import re
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,9 +11,8 @@ import pytest
 from ktui.model.kernel import Failure
 from ktui.model.run_events import BadSubject, CaseEnded, CasesCollected, ScriptFailed
 from ktui.model.subject import TEST_SEPARATOR, Case, Outcome
-from ktui.worker.jobs import entries
 from ktui.worker.run.ending import report_ending
-from ktui.worker.run.near_matches import did_you_mean
+from ktui.worker.run.pytest_errors import at_named_test, cause_of, missing_fixture
 from ktui.worker.run.script import EnvironmentChanged
 from ktui.worker.run.script_run import ScriptRun
 from ktui.worker.run.state import Tally
@@ -23,7 +20,6 @@ from ktui.worker.run.state import Tally
 _Wrapper = Generator[None, Any, None]
 _STUBBED = "It ran to its end on stubbed values."
 _NEAR_MATCHES = 3
-_DEFINITION = re.compile(r"\s*(?:async +)?def ")
 
 
 def run_tests(run: ScriptRun) -> bool:
@@ -169,14 +165,14 @@ class _Plugin:
 
     def conclude(self, status: int) -> bool:
         run = self._run
-        for error in map(_cause_of, self._errors):
+        for error in map(cause_of, self._errors):
             if isinstance(error, EnvironmentChanged):
                 raise error
         expected = [pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED]
         if self._has_failed_test:
             expected.append(pytest.ExitCode.TESTS_FAILED)
         if self._errors:
-            self._report_error(_cause_of(self._errors[0]))
+            self._report_error(cause_of(self._errors[0]))
         elif unknown := self._unknown_test():
             run.context.emit(
                 BadSubject(f"{run.request.path} has no test {unknown}.", self._near_tests(unknown))
@@ -215,7 +211,7 @@ class _Plugin:
             return replace(case, outcome="unchecked", reason="It expects a failure, and values were stubbed.")
         if error is None or isinstance(error, pytest.FixtureLookupError):
             failure = Failure(str(report.longrepr), case.file, case.line, detail=report.longreprtext)
-            failure = _missing_fixture(item, error, failure) if error else failure
+            failure = missing_fixture(item, error, failure) if error else failure
             self._run.context.emit(ScriptFailed(failure))
             return replace(
                 case, outcome="failed", reason=failure.message, file=failure.file, line=failure.line
@@ -251,7 +247,7 @@ class _Plugin:
     def _report_error(self, error: BaseException) -> None:
         run = self._run
         if isinstance(error, pytest.fail.Exception) and not run.script.describe(error).line:
-            run.context.emit(ScriptFailed(_at_named_test(str(error), run.request.path)))
+            run.context.emit(ScriptFailed(at_named_test(str(error), run.request.path)))
         elif not isinstance(error, pytest.UsageError):
             report_ending(run, error, is_test=True)
         else:
@@ -296,35 +292,3 @@ def _skip_reason(report: Any) -> str:
     if hasattr(report, "wasxfail"):
         return str(report.wasxfail)
     return str(report.longrepr[2]).removeprefix("Skipped: ")
-
-
-def _missing_fixture(item: pytest.Item, error: Any, failure: Failure) -> Failure:
-    """Places the failure at the fixture that asks for the missing one, if the test itself does not."""
-    if error.msg:
-        return replace(failure, message=str(error.msg))
-    asker = item.name
-    for fixture in reversed(error.fixturestack):
-        if error.argname in fixture.argnames and (code := getattr(fixture.func, "__code__", None)):
-            # Its first line is that of its decorator.
-            lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
-            below = next((at for at, text in enumerate(lines) if _DEFINITION.match(text)), 0)
-            failure = replace(failure, file=code.co_filename, line=code.co_firstlineno + below)
-            asker = f"the fixture {fixture.argname}"
-            break
-    known = failure.detail.partition("available fixtures: ")[2].partition("\n")[0].split(", ")
-    guess = did_you_mean(error.argname, known)
-    return replace(failure, message=f"There is no fixture {error.argname}, which {asker} needs.{guess}")
-
-
-def _at_named_test(message: str, path: str) -> Failure:
-    """pytest refuses a bad `parametrize` from its own frames, and names only the test."""
-    tree = entries.read_tree(path)
-    lines = {test.name: test.lineno for _, test in (entries.tests_in(tree) if tree else ())}
-    line = next((lines[word] for word in re.findall(r"(\w+): ", message) if word in lines), None)
-    return Failure(" ".join(message.split()), path if line else None, line, detail=message)
-
-
-def _cause_of(error: BaseException) -> BaseException:
-    """pytest wraps what a test file, a conftest or a plugin raises as it is imported."""
-    is_wrapper = type(error).__name__ in ("CollectError", "ConftestImportFailure", "PluginImportFailure")
-    return error.__cause__ if is_wrapper and error.__cause__ else error

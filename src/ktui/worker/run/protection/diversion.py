@@ -4,7 +4,6 @@ This protects nothing by itself. It lets a script go on where the system would r
 """
 
 import builtins
-import contextlib
 import fcntl
 import io
 import os
@@ -13,61 +12,17 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from ktui.worker.jobs.entries import folders_above
 from ktui.worker.run.patching import wrap
+from ktui.worker.run.protection.listings import Entry, Listing
 
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR
 _PATHS = (str, bytes, os.PathLike)
-
-
-class _Entry:
-    """Stands for an `os.DirEntry`, and answers through the diverted functions."""
-
-    def __init__(self, folder: str, name: str) -> None:
-        self.name = name
-        self.path = os.path.join(folder, name)
-
-    def __fspath__(self) -> str:
-        return self.path
-
-    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return os.stat(self.path, follow_symlinks=follow_symlinks)
-
-    def inode(self) -> int:
-        return self.stat(follow_symlinks=False).st_ino
-
-    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
-        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
-
-    def is_file(self, *, follow_symlinks: bool = True) -> bool:
-        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
-
-    def is_symlink(self) -> bool:
-        return os.path.islink(self.path)
-
-    def is_junction(self) -> bool:
-        return False
-
-
-class _Listing(contextlib.AbstractContextManager["_Listing"], Iterator[_Entry]):
-    """Stands for what `os.scandir` returns."""
-
-    def __init__(self, entries: Iterator[_Entry]) -> None:
-        self._entries = entries
-
-    def __next__(self) -> _Entry:
-        return next(self._entries)
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._entries = iter(())
 
 
 class Diversion:
@@ -170,7 +125,7 @@ class Diversion:
             os.path.dirname(one) != folder for one in self._copies
         ):
             return original(path)
-        return _Listing(_Entry(os.fspath(path or os.curdir), name) for name in os.listdir(path))
+        return Listing(Entry(os.fspath(path or os.curdir), name) for name in os.listdir(path))
 
     def _start_child(
         self, original: Callable[..., None], child: Any, args: Any, *rest: Any, **kwargs: Any
