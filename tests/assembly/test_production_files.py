@@ -158,6 +158,13 @@ def test_code_that_only_the_preloading_entry_reaches_is_checked(opened):
     assert [found.id for found in check_assembly(opened(text)).hazards] == ["missing-waitcnt"]
 
 
+def test_the_preloading_entry_may_branch_back_into_the_prologue(opened):
+    load = "s_load_dword s5, s[0:1]"
+    body = f"s_branch b / a: s_mov_b32 s6, s5 / b: s_endpgm / .p2align 8 / {load} / {WAIT} / s_branch a"
+    texts = (kernel(own, user_sgpr_kernarg_preload_length=1) for own in (body, body.replace(WAIT, "")))
+    assert [check_assembly(opened(text)).status for text in texts] == ["checked", "review"]
+
+
 def test_a_flat_load_needs_no_lds_wait_in_a_kernel_that_forms_no_lds_address():
     code = f"flat_load_dword v1, v[4:5] / s_waitcnt vmcnt(0) / {USE}"
     assert check(kernel(code), "gfx942").status == "checked"

@@ -77,7 +77,8 @@ class Code:
         """The code as it runs, with those of `functions` that it calls or jumps to."""
         if not any(block.lost for block in self.decoded.blocks):
             return self
-        spans, places = [self.span], self._source.places
+        spans, places = list(self._spans), self._source.places
+        functions = [function for function in functions if self.span.start not in function]
         for span in spans:
             reached = {places[index] for index in span if index in places}
             spans += [f for f in functions if f not in spans and any(place in f for place in reached)]
@@ -137,7 +138,7 @@ class Code:
 
     def starting_at(self, index: int) -> "Code":
         """The kernel as it runs from a later entry."""
-        spans = [self.span[index:]]
+        spans = [self.span[index:], self.span[:index]]
         return Code(self.name, self._source, spans, self.arch, self.launch, self._entry_mode)
 
     @functools.cached_property
