@@ -1,30 +1,45 @@
-"""Deletes each barrier, wait and arrival from the samples' lowered IR, and sees whether a fault is found."""
+"""Deletes each barrier, wait and arrival from the samples' lowered IR, and sees whether a fault is found.
+
+With `--racecheck`, on an sm_90a device, NVIDIA's own tool judges whether those that give none matter.
+Without it they all count as missed.
+"""
 
 import argparse
 import re
-import runpy
-from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from multiprocessing import get_context
 
 import torch
 
+from corpus import racecheck_mutant as mutants
 from ktui.languages.tilelang.onhost.kernel import TileLangKernel
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.simulator import grids, ir
 from ktui.languages.tilelang.onhost.simulator.trials import Stage
 from ktui.model.request import TargetSpec
-from ktui.vendors.registry import find_target
+from ktui.model.run_events import Lowered
+from ktui.vendors.nvidia.sanitizer import ComputeSanitizer
+from ktui.vendors.registry import find_target, find_vendor
+from ktui.worker.run.adapter.compilation import Compilation
 
-_SAMPLES = Path(__file__).parents[1] / "samples"
 _ORDERS = re.compile(
     r"tvm_storage_sync|mbarrier_wait_parity|ptx_wait_group|warpgroup_wait|ptx_arrive_barrier\w*"
 )
-_KERNELS = {
-    "gemm_relu": lambda sample: sample["gemm_relu"].get_tir(256, 256, 512),
-    "flash_attention": lambda sample: sample["attention"].get_tir(1, 512, 64),
-    "softmax": lambda sample: sample["softmax"].get_tir(8, 1024),
-}
+_BUILDS = (("sm_90a", "default"), ("sm_90a", "plain"), ("gfx942", "default"))
+"""The plain build has `cp.async` and `mma`, as on sm_80."""
+_TARGET = 0.9
+
+
+@dataclass
+class Deletion:
+    call: str
+    fault: str | None
+    hazards: int | None = None
+    """What racecheck found, if it was asked."""
 
 
 def without(body: ir.Body, doomed: set[ir.Stmt]) -> ir.Body:
@@ -36,36 +51,87 @@ def without(body: ir.Body, doomed: set[ir.Stmt]) -> ir.Body:
     return tuple(thinned(stmt) for stmt in body if stmt not in doomed)
 
 
-def deletions(name: str, target: str) -> Iterator[tuple[ir.Evaluate, str]]:
-    """Yields each statement with the fault that its deletion gives, or `nothing`."""
-    func = _KERNELS[name](runpy.run_path(str(_SAMPLES / f"{name}.py")))
-    kernel = TileLangKernel.of(TileProgram(func), TargetSpec(target, find_target(target).codegen), None, "")
-    simulation = kernel.simulation
+def deletions(target: str, settings: str, sample: str, asks_racecheck: bool) -> list[Deletion]:
+    program = TileProgram(mutants.program_of(sample), pass_configs=mutants.SETTINGS[settings])
+    kernel = TileLangKernel.of(program, TargetSpec(target, find_target(target).codegen), None, "")
+    simulation, compilation = kernel.simulation, _KeepingSource()
+    kernel.lower(compilation)
     tensors = [torch.zeros(one.shape, dtype=kernel.torch_dtype(one)) for one in kernel.parameters]
-    program, arguments = simulation.stage("skeleton").program, simulation.arguments(tensors, ())
+    skeleton, arguments = simulation.stage("skeleton").program, simulation.arguments(tensors, ())
 
-    def faults(*doomed: ir.Stmt) -> dict[object, str]:
-        stage = Stage(replace(program, body=without(program.body, set(doomed))))
+    def fault(*doomed: ir.Stmt) -> str | None:
+        stage = Stage(replace(skeleton, body=without(skeleton.body, set(doomed))))
         with simulation.trial(stage, arguments, grids.first_and_last, has_values=False) as (launch, _):
-            return {key: fault.id for key, fault in launch.faults.items()}
+            return next((one.id for one in launch.faults.values()), None)
 
-    assert not faults(), "the kernel has a fault as it is"
-    statements = (stmt for stmt in ir.statements(program.body) if isinstance(stmt, ir.Evaluate))
-    for stmt in [one for one in statements if _ORDERS.fullmatch(one.call.name)]:
-        yield stmt, next(iter(faults(stmt).values()), "nothing")
+    assert not fault(), "the kernel has a fault as it is"
+    calls = (stmt for stmt in ir.statements(skeleton.body) if isinstance(stmt, ir.Evaluate))
+    found = [Deletion(stmt.call.name, fault(stmt)) for stmt in calls if _ORDERS.fullmatch(stmt.call.name)]
+    if target == "sm_90a":
+        barriers = [one for one in found if one.call == "tvm_storage_sync"]
+        assert len(barriers) == len(mutants.BARRIER.findall(compilation.source)), (
+            "the CUDA has other barriers"
+        )
+        if asks_racecheck:
+            _ask_racecheck(sample, settings, barriers)
+    for one in found:
+        judged = "" if one.hazards is None else f"racecheck: {one.hazards:,} hazards"
+        print(
+            f"{target:7} {settings:8} {sample:16} {one.call:30} {one.fault or 'nothing':9} {judged}",
+            flush=True,
+        )
+    return found
 
 
-def main() -> None:
+class _KeepingSource(Compilation):
+    source = ""
+
+    def lowered(self, lowered: Lowered) -> None:
+        self.source = lowered.source.text
+
+
+def _ask_racecheck(sample: str, settings: str, barriers: list[Deletion]) -> None:
+    """It gets each that was missed, and as a control the last that gave a race."""
+    missed = [at for at, one in enumerate(barriers) if not one.fault]
+    asked = missed + [at for at, one in enumerate(barriers) if one.fault == "race"][-1:]
+    if not missed:
+        return
+
+    def mutant(action: str) -> list[str]:
+        return [sys.executable, "-m", mutants.__name__, action, sample, settings, *map(str, asked)]
+
+    subprocess.run(mutant("build"), check=True, capture_output=True)
+    sanitizer = ComputeSanitizer(find_vendor("nvidia"))
+    with tempfile.NamedTemporaryFile("r") as log:
+        options = sanitizer.arguments("racecheck", list(map(mutants.symbol_of, asked)), log.name)
+        subprocess.run(["compute-sanitizer", *options, *mutant("launch")], check=True, capture_output=True)
+        complaints = sanitizer.read(log.read())
+    for at in asked:
+        barriers[at].hazards = sum(one.count for one in complaints if mutants.symbol_of(at) in one.text)
+
+
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("targets", nargs="*", default=["sm_80", "sm_90a", "gfx942"])
-    outcomes = []
-    for target in parser.parse_args().targets:
-        for name in _KERNELS:
-            for stmt, outcome in deletions(name, target):
-                print(f"{target:7} {name:16} line {stmt.line:3} {stmt.call.name:30} {outcome}", flush=True)
-                outcomes.append(outcome)
-    print(f"{len(outcomes) - outcomes.count('nothing')} of {len(outcomes)} deletions give a fault")
+    parser.add_argument("--racecheck", action="store_true")
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
+        work = [
+            pool.submit(deletions, *build, sample, options.racecheck)
+            for sample in ("flash_attention", "softmax", "gemm_relu")
+            for build in _BUILDS
+        ]
+        found = [one for future in work for one in future.result()]
+    caught = sum(bool(one.fault) for one in found)
+    harmless = sum(not one.fault and one.hazards == 0 for one in found)
+    mattering = len(found) - harmless
+    print(f"{caught} of {len(found)} deletions give a fault; racecheck clears {harmless} others.")
+    print(f"So at least {caught} of {mattering} that may matter are caught: {caught / mattering:.1%}.")
+    is_tool_blind = any(one.fault and one.hazards == 0 for one in found)
+    if is_tool_blind:
+        print("But racecheck found nothing in a control.")
+    return 0 if caught >= _TARGET * mattering and not is_tool_blind else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
