@@ -2,12 +2,15 @@
 
 import statistics
 import tempfile
+import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
 
 from bench.harness import Result, seconds
 from ktui.model.location import Location
+from ktui.model.request import TargetSpec
 from ktui.model.script import Script
+from ktui.vendors.registry import find_target
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.building import build_script
 from tests.support.needs import SAMPLES
@@ -59,3 +62,35 @@ def measure(scale: int) -> Iterator[Result]:
         rows = [256 * scale, 2560 * scale]
         few, many = (saver.seconds("softmax", "sm_90a", True, ("(2048,", f"({count},")) for count in rows)
         yield Result("ten times the blocks", many, f"{rows[0] // 4} blocks", few, "within", 10)
+    yield _memory(scale)
+
+
+def _memory(scale: int) -> Result:
+    """Every block adds to one row, so that the tensors stay the same."""
+    import tilelang.language as T
+    import torch
+
+    from ktui.languages.tilelang.onhost.kernel import TileLangKernel
+    from ktui.languages.tilelang.onhost.program import TileProgram
+
+    def peak(blocks: int) -> float:
+        @T.prim_func
+        def add_rows(x: T.Tensor((1024,), "float32"), y: T.Tensor((1024,), "float32")):
+            with T.Kernel(blocks, threads=128):
+                tile = T.alloc_shared((1024,), "float32")
+                T.copy(x, tile)
+                T.atomic_add(y, tile)
+
+        target = TargetSpec("sm_80", find_target("sm_80").codegen)
+        simulation = TileLangKernel.of(TileProgram(add_rows), target, None, "").simulation
+        simulation.prepare(searches=True)
+        tracemalloc.start()
+        simulation.run([torch.ones(1024), torch.zeros(1024)], (), searches=True)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size / 2**20
+
+    few = 1024 * scale
+    return Result(
+        "memory for ten times the blocks", peak(10 * few), f"{few} blocks", peak(few), "within", 1.2, "MB"
+    )

@@ -5,6 +5,7 @@ Without it they all count as missed.
 """
 
 import argparse
+import itertools
 import re
 import subprocess
 import sys
@@ -31,6 +32,7 @@ _ORDERS = re.compile(
 )
 _BUILDS = (("sm_90a", "default"), ("sm_90a", "plain"), ("gfx942", "default"))
 """The plain build has `cp.async` and `mma`, as on sm_80."""
+_SAMPLES = ("flash_attention", "softmax", "gemm_relu")
 _TARGET = 0.9
 
 
@@ -116,11 +118,12 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        work = [
-            pool.submit(deletions, *build, sample, options.racecheck)
-            for sample in ("flash_attention", "softmax", "gemm_relu")
-            for build in _BUILDS
-        ]
+        # Those that need racecheck take longest, and go first.
+        builds = sorted(
+            itertools.product(_BUILDS, _SAMPLES),
+            key=lambda one: (one[0][0] != "sm_90a", _SAMPLES.index(one[1])),
+        )
+        work = [pool.submit(deletions, *build, sample, options.racecheck) for build, sample in builds]
         found = [one for future in work for one in future.result()]
     caught = sum(bool(one.fault) for one in found)
     harmless = sum(not one.fault and one.hazards == 0 for one in found)

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from ktui.config import Config
 from ktui.config.schema import RunSettings
-from ktui.model.errors import KtuiError
+from ktui.model.errors import KtuiError, SubjectError
 from ktui.model.kernel import NOT_AT_ALL, Build, Kernel
 from ktui.model.location import Location
 from ktui.model.script import Script
@@ -28,7 +28,6 @@ from ktui.model.task import Task
 from ktui.model.wire import Event
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.building import build_script
-from ktui.workbench.project.tests import cases_of
 
 _SIMULATED, _REFUSED = "simulated", "refused"
 
@@ -36,8 +35,11 @@ _SIMULATED, _REFUSED = "simulated", "refused"
 def sampled_tests(bench: Bench, script: Script, count: int, seed: int, task: Task) -> tuple[str, ...]:
     """Takes one set of parameters of each function before a second of any."""
     chance, functions = random.Random(f"{seed} {script.location.name}"), dict[str, list[str]]()
-    for case in cases_of(bench, script, task):
-        if "bench" not in case.id:
+    collected = build_script(bench, replace(script, args=("--collect-only",)), task=task, binaries=False)
+    if collected.error:
+        raise SubjectError(collected.error.message)
+    for case in collected.cases:
+        if case.outcome == "waiting" and "bench" not in case.id:
             functions.setdefault(case.id.partition("[")[0], []).append(case.id)
     ranked = [
         (rank, chance.random(), test)
@@ -49,7 +51,7 @@ def sampled_tests(bench: Bench, script: Script, count: int, seed: int, task: Tas
 
 def outcomes(kernel: Kernel, agreement: Agreement | None) -> Iterator[tuple[str, str]]:
     """A kernel that does not build, or that no test launches, has none."""
-    if kernel.error or not (kernel.search or kernel.skipped_launches):
+    if kernel.language != "tilelang" or kernel.error or not (kernel.search or kernel.skipped_launches):
         return
     gaps = kernel.search.gaps if kernel.search else ()
     refusals = [text for text in (kernel.not_run, *gaps) if text.startswith((NOT_AT_ALL, "The simulator"))]

@@ -11,7 +11,15 @@ import pytest
 
 from tests.support import needs, processes
 
-RUNNERS = {"compile_script", "run_script", "compare_kernels", "tune_script", "profile"}
+RUNNERS = {
+    "compile_script",
+    "run_script",
+    "bisect_script",
+    "get_tile_accesses",
+    "compare_kernels",
+    "tune_script",
+    "profile",
+}
 
 
 @asynccontextmanager

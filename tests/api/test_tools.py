@@ -155,6 +155,8 @@ def test_no_script_runs_without_permission(call, folder):
     for tool in (
         "compile_script",
         "run_script",
+        "bisect_script",
+        "get_tile_accesses",
         "compare_kernels",
         "tune_script",
         "profile",
@@ -175,6 +177,8 @@ def test_the_tools_that_run_code(workbench, folder):
     assert "2.000000e+00f" in "".join(call("get_pass_diff", **one, name="source")["lines"])
     script.write_text(script.read_text().replace("factor=2.0", "factor=3.0"))
     assert "3.000000e+00f" in "".join(call("get_pass_diff", **one, name="source")["lines"])
+    assert "No pass changes" in call("bisect_script", path="scale.py")["summary"]
+    assert call("get_tile_accesses", path="scale.py")["summary"].startswith("0 of 2 accesses")
     ran = call("run_script", path="scale.py")
     assert ran["failed"] and ran["kernels"][0]["check"]["mismatches"] > 0
     swept = call("tune_script", **one, space={"block": [64, 128]}, compile_only=True)

@@ -57,6 +57,28 @@ def long_narrow_sum():
     return main
 
 
+@tilelang.jit(out_idx=[-1], pass_configs={"tl.disable_warp_specialized": True})
+def nested_safe_values():
+    @T.prim_func
+    def main(x: T.Tensor((30,), "int32"), y: T.Tensor((32,), "int32")):
+        with T.Kernel(1, threads=32):
+            inner, outer = T.alloc_shared((32,), "int32"), T.alloc_shared((32,), "int32")
+            with T.sblock("outer"):
+                T.reads()
+                T.writes()
+                T.annotate_safe_value({x: 1})
+                with T.sblock("inner"):
+                    T.reads()
+                    T.writes()
+                    T.annotate_safe_value({x: 20})
+                    T.copy(x[0:32], inner)
+                T.copy(x[0:32], outer)
+                for i in T.Parallel(32):
+                    y[i] = inner[i] + outer[i]
+
+    return main
+
+
 same = torch.testing.assert_close
 octets = torch.arange(256, dtype=torch.uint8).cuda()
 same(bytes_in_a_vector()(octets), octets % 128)
@@ -68,3 +90,5 @@ for _ in range(3):
     same(rows, torch.tensor([[1.0], [2], [2]]).expand(3, 128).cuda())
 # A thread's sum of 512 ones stops at 256.
 same(long_narrow_sum()(torch.ones(1, 16384).bfloat16().cuda()), torch.tensor([32 * 256.0]).bfloat16().cuda())
+padded = torch.tensor([0] * 30 + [21] * 2, dtype=torch.int32).cuda()
+same(nested_safe_values()(padded[:30]), padded)

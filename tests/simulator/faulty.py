@@ -285,6 +285,18 @@ def long_side():
     return main
 
 
+@tilelang.jit(out_idx=[-1])
+def adds_to_garbage():
+    @T.prim_func
+    def main(x: vector(), y: vector()):
+        with T.Kernel(1, threads=256):
+            if FIXED:
+                y[T.get_thread_binding()] = 0
+            T.atomic_add(y[T.get_thread_binding()], x[T.get_thread_binding()])  # adds_to_garbage
+
+    return main
+
+
 same = torch.testing.assert_close
 x = torch.randn(256, device="cuda")
 total, sums = torch.zeros(1, device="cuda"), torch.zeros(128, device="cuda")
@@ -305,7 +317,7 @@ checks = [
     lambda: same(first, x[:1]),
     lambda: same(list(handed_over()(x)), [x, x.flip(0)]),
     *(lambda row=row: same(only_when_flagged()(x, row), x) for row in flags),
-    *(lambda make=make: same(make()(x), x) for make in (harms_one_block, absent_lanes)),
+    *(lambda make=make: same(make()(x), x) for make in (harms_one_block, absent_lanes, adds_to_garbage)),
     lambda: same(sliced()(torch.cat([x, x])[256 if FIXED else 1 :][:256]), x if FIXED else x.roll(-1)),
     lambda: same(false_promise()(x, places), x * (places < 256)),
     lambda: same(past_a_swizzled_row()(x.view(8, 32)), x[1:225].view(7, 32)),

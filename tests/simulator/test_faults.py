@@ -34,6 +34,7 @@ FAULTS = [
     ("sliced", "misaligned", "x", "x starts 4 bytes past a multiple of 16"),
     ("false_promise", "out-of-bounds", "x", "x[300] is read by thread 4 of block 3"),
     ("past_a_swizzled_row", "out-of-bounds", "tile", "tile[0, 32] is accessed by iteration i=0, j=31"),
+    ("adds_to_garbage", "uninitialised", "y", "y[0] is updated by thread 0 of block 0 before anything"),
     ("long_side", "index-overflow", "x", "length = 3,221,225,472"),
 ]
 

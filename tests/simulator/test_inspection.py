@@ -232,7 +232,7 @@ def test_too_much_shared_memory_says_how_many_stages_would_fit():
     assert "× 4 stages" in advice and advice.endswith("Try 2 stages.")
 
 
-FAST_SINE = """\
+SINE = """\
 import tilelang
 import tilelang.language as T
 import torch
@@ -249,23 +249,31 @@ x = torch.linspace(1e7, 2e7, 256).cuda()
 """
 
 
+RESIDUE = """
+    @T.prim_func
+    def residue(x: T.Tensor((256,), "float32"), square: T.Tensor((256,), "float32"), y: T.Tensor((256,), "float32")):
+        with T.Kernel(1, threads=64):
+            for i in T.Parallel(256):
+                y[i] = x[i] * x[i] - square[i]
+
+    tilelang.compile(sine, out_idx=[1])(x)
+    tilelang.compile(residue, out_idx=[2])(x, x * x)
+"""
+
+
 @pytest.mark.gpu
 def test_where_no_pass_is_wrong_the_feature_that_makes_the_device_differ_is_named(bench, tmp_path):
-    body = """
-        tilelang.compile(sine, out_idx=[1])(x)
-        tilelang.compile(sine, out_idx=[1], pass_configs={"tl.enable_fast_math": True})(x)
-    """
-    _, answers = inspect(bench, write_script(tmp_path, body, FAST_SINE, device="0"), InspectionSpec("bisect"))
-    exact, fast = (bisection_record(*answer) for answer in answers)
-    assert (is_wrong(exact), exact["device"]["elements"]) == (False, 256)
-    assert (is_wrong(fast), fast["first_wrong_pass"]) == (True, None)
-    assert fast["device"]["agrees_with"] == ["tl.enable_fast_math=False"]
-    assert "tirx.disable_vectorize=True" in fast["device"]["differs_with"]
+    _, answers = inspect(bench, write_script(tmp_path, RESIDUE, SINE, device="0"), InspectionSpec("bisect"))
+    sine, residue = (bisection_record(*answer) for answer in answers)
+    assert (is_wrong(sine), sine["device"]["elements"]) == (False, 256)
+    assert (is_wrong(residue), residue["first_wrong_pass"]) == (True, None), residue
+    assert "--fmad=false" in residue["device"]["agrees_with"]
+    assert "tirx.disable_vectorize=True" in residue["device"]["differs_with"]
 
 
 def test_compiled_code_is_held_against_the_simulator_where_that_wrote(bench, tmp_path):
     """The `cpu` target stands in for a device. The second run spoils the simulator's sine."""
-    head = FAST_SINE.replace("T.Kernel(1, threads=64)", "T.Kernel(1)").replace("Parallel(256)", "serial(200)")
+    head = SINE.replace("T.Kernel(1, threads=64)", "T.Kernel(1)").replace("Parallel(256)", "serial(200)")
     body = """
         tilelang.compile(sine, out_idx=[1])(x)
         from ktui.languages.tilelang.onhost.simulator import maths

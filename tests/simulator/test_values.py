@@ -27,7 +27,7 @@ def test_right_kernels_match_torch_and_have_no_fault(bench, device):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("0", marks=pytest.mark.gpu)])
 def test_where_lowering_changes_the_results_they_are_the_lowered_kernels(bench, device):
     build = run(bench, Script(Location(str(Path(__file__).with_name("as_lowered.py"))), device=device))
-    assert (build.error, [kernel.check.status for kernel in build.kernels]) == (None, ["pass"] * 4)
+    assert (build.error, [kernel.check.status for kernel in build.kernels]) == (None, ["pass"] * 5)
 
 
 def test_a_repeated_launch_is_not_run_again_and_atomics_are_not_answered_in_order(bench, tmp_path):

@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ktui import config as settings
 from ktui.api import steps
@@ -16,6 +16,7 @@ from ktui.model.location import Location
 from ktui.model.report import CaptureOptions
 from ktui.model.script import Script
 from ktui.model.share import PartKind
+from ktui.model.simulation import InspectionSpec
 from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.project.subjects import locate_subject
@@ -150,6 +151,38 @@ class Workbench:
         options = SweepOptions(steps.axes_of(space or {}), compile_only=compile_only)
         with self._session.task() as task:
             return Sweep(run_sweep(self._session.bench, subject, options, task))
+
+    def bisect(
+        self,
+        script: AnyPath,
+        *,
+        target: str | None = None,
+        overrides: Mapping[str, object] | None = None,
+        args: Sequence[str] = (),
+    ) -> dict[str, Any]:
+        """Names the first pass that breaks each kernel. Returns what `ktui bisect --json` prints."""
+        from ktui.workbench.correctness.bisection import bisections_record
+        from ktui.workbench.correctness.inspection import inspect
+
+        subject = self._script(script, args, overrides, (), target=target)
+        with self._session.task() as task:
+            return bisections_record(inspect(self._session.bench, subject, InspectionSpec("bisect"), task)[1])
+
+    def tile_layouts(
+        self,
+        script: AnyPath,
+        *,
+        target: str | None = None,
+        overrides: Mapping[str, object] | None = None,
+        args: Sequence[str] = (),
+    ) -> dict[str, Any]:
+        """Returns each access's cost and each tile's map, as `ktui layout --json` prints them."""
+        from ktui.workbench.correctness.inspection import inspect
+        from ktui.workbench.correctness.layouts import layouts_record
+
+        subject = self._script(script, args, overrides, (), target=target)
+        with self._session.task() as task:
+            return layouts_record(inspect(self._session.bench, subject, InspectionSpec("layouts"), task)[1])
 
     def compare(
         self, first: Build, second: Build | None = None, *, kernels: Sequence[str] = ()

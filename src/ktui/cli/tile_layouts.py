@@ -10,7 +10,7 @@ from ktui.model.text import printable
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness import layouts
 from ktui.workbench.correctness.inspection import inspect
-from ktui.workbench.kernel.failures import describe_failure, failure_record
+from ktui.workbench.kernel.failures import describe_failure
 
 
 def show_tile_layouts(bench: Bench, script: Script, line: int | None, as_json: bool) -> None:
@@ -18,25 +18,9 @@ def show_tile_layouts(bench: Bench, script: Script, line: int | None, as_json: b
         _, answers = inspect(bench, script, InspectionSpec("layouts"), task)
     found = [(kernel, answer.layouts) for kernel, answer in answers if answer.layouts]
     failure = next((kernel.error for kernel, _ in answers if kernel.error), None)
-    refusals = [
-        f"{kernel.name}: {answer.refusal}"
-        for kernel, answer in answers
-        if answer.refusal and not kernel.error
-    ]
-    warnings = [*refusals, *(f"{kernel.name}: {gap}" for kernel, one in found for gap in one.gaps)]
+    record = layouts.layouts_record(answers, line)
     if as_json:
-        print_json(
-            {
-                "target": answers[0][0].target,
-                "evidence": "cpu-preview",
-                "accesses": [record for pair in found for record in layouts.access_records(*pair, line)],
-                "buffers": [
-                    layouts.buffer_record(kernel, buffer) for kernel, one in found for buffer in one.buffers
-                ],
-                "warnings": warnings,
-                "error": failure_record(failure),
-            }
-        )
+        print_json(record)
     for kernel, one in () if as_json else found:
         records = layouts.access_records(kernel, one, line)
         print_text(f"{kernel.name} · {kernel.target} · cpu-preview")
@@ -49,7 +33,7 @@ def show_tile_layouts(bench: Bench, script: Script, line: int | None, as_json: b
             print_text(layouts.buffer_heading(buffer))
         for buffer in layouts.buffers_on(kernel, one, line) if line else ():
             print_text("\n".join(["", layouts.buffer_heading(buffer), *layouts.buffer_corner(buffer)]))
-    for message in (*warnings, *([describe_failure(failure)] if failure else [])):
+    for message in (*record["warnings"], *([describe_failure(failure)] if failure else [])):
         click.echo(f"ktui: {printable(message)}", err=True)
-    if failure or refusals:
+    if failure or any(answer.refusal for _, answer in answers):
         raise SystemExit((SubjectError if failure else UnavailableError).exit_status)

@@ -48,6 +48,8 @@ def tools_for(bench: ConfinedBench, allow_run: bool) -> ToolRegistry:
     for runner in (
         scripts.compile_script,
         scripts.run_script,
+        scripts.bisect_script,
+        scripts.get_tile_accesses,
         scripts.compare_kernels,
         scripts.tune_script,
         scripts.profile,

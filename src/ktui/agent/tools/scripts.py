@@ -16,6 +16,7 @@ from ktui.model.kernel import Build, Kernel
 from ktui.model.location import LOCAL, Location
 from ktui.model.report import CaptureOptions
 from ktui.model.script import Script
+from ktui.model.simulation import InspectionSpec
 from ktui.model.task import Task
 from ktui.model.text import plural
 from ktui.workbench.files.documents import read_document
@@ -177,6 +178,45 @@ class ScriptTools:
         about = _about(build, record) | {"output": output}
         return paged(
             summaries.build_summary(build), "kernels", record["kernels"], offset, limit, more, **about
+        )
+
+    def bisect_script(
+        self, task: Task, script: _Subject, overrides: Overrides = None, offset: Offset = 0, limit: Limit = 5
+    ) -> Answer:
+        """Name the first compiler pass that makes a kernel compute something else or gain a fault. If
+        there is none and the GPU disagrees with the simulator, name the compiler feature that matters."""
+        from ktui.workbench.correctness.bisection import bisection_lines, bisections_record
+        from ktui.workbench.correctness.inspection import inspect
+
+        _, answers = inspect(
+            self._bench.whole, self._script(script, overrides), InspectionSpec("bisect"), task
+        )
+        record = bisections_record(answers)
+        summary = " ".join(f"{one['name']}: {bisection_lines(one)[0]}" for one in record["kernels"][:_NAMED])
+        kernels, more = (
+            [without(one, "diff") for one in record["kernels"]],
+            "get_pass_diff gives a pass's diff.",
+        )
+        return paged(summary, "kernels", kernels, offset, limit, more, **without(record, "kernels"))
+
+    def get_tile_accesses(
+        self, task: Task, script: _Subject, overrides: Overrides = None, offset: Offset = 0, limit: Limit = 40
+    ) -> Answer:
+        """Each load and store of a script's kernels, by line: its vector width, and its bank conflicts or
+        coalescing. It needs no GPU."""
+        from ktui.workbench.correctness.inspection import inspect
+        from ktui.workbench.correctness.layouts import layouts_record
+
+        _, answers = inspect(
+            self._bench.whole, self._script(script, overrides), InspectionSpec("accesses"), task
+        )
+        record = layouts_record(answers)
+        accesses = record["accesses"]
+        costly = sum(max(one["conflict_ways"] or 1, one["sector_ratio"] or 1) > 1 for one in accesses)
+        summary = f"{costly} of {len(accesses)} accesses have a bank conflict or waste sectors."
+        more = "`ktui layout --json` also gives each tile's map."
+        return paged(
+            summary, "accesses", accesses, offset, limit, more, **without(record, "accesses", "buffers")
         )
 
     def compare_kernels(

@@ -14,7 +14,7 @@ from ktui.cli.output import print_json, print_text, progress_task
 from ktui.model.errors import SubjectError, UnavailableError
 from ktui.model.simulation import InspectionSpec
 from ktui.workbench.bench import Bench
-from ktui.workbench.correctness.bisection import bisection_lines, bisection_record, is_wrong
+from ktui.workbench.correctness.bisection import bisection_lines, bisections_record, is_wrong
 from ktui.workbench.correctness.inspection import inspect
 from ktui.workbench.project.subjects import locate_subject
 
@@ -32,10 +32,10 @@ def command(bench: Bench, script: str, as_json: bool, **options: Any) -> None:
     subject = make_script(locate_subject(bench, script), **options)
     with progress_task() as task:
         _, answers = inspect(bench, subject, InspectionSpec("bisect"), task)
-    records = [bisection_record(kernel, answer) for kernel, answer in answers]
-    first = next((record["first_wrong_pass"] for record in records if record["first_wrong_pass"]), None)
+    whole = bisections_record(answers)
+    records = whole["kernels"]
     if as_json:
-        print_json({"first_wrong_pass": first, "kernels": records})
+        print_json(whole)
     else:
         for record in records:
             print_text(f"{record['name']} · {record['target']} · {record['evidence']}")

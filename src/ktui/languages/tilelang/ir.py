@@ -61,7 +61,7 @@ class TileLangIr(Ir):
     def layout_conflict(self, kernel: Kernel) -> LayoutConflict | None:
         from ktui.languages.tilelang.layout_conflicts import conflict_in  # Late, since it loads numpy.
 
-        return conflict_in(kernel, kernel.error) if kernel.error else None
+        return conflict_in(kernel.error) if kernel.error else None
 
     def reader(self, kernel: Kernel) -> IrReader:
         return TirReader(kernel.operations)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from ktui.analysis.correctness.tile_maps import side_by_side, unlike
+from ktui.languages.tilelang.onhost.runtimes import LOOP_CONFLICT
 from ktui.model.kernel import Failure, Kernel
 from ktui.model.simulation import BufferMap, LayoutConflict
 
-_CONFLICT = re.compile(r"Layout infer conflict between (\w+) and (\w+)|Get different layout for (\w+)")
+_CONFLICT = re.compile(rf"{LOOP_CONFLICT} (\w+) and (\w+)|Get different layout for (\w+)")
 _FRAGMENT = re.compile(
     r"Fragment\(\(([\d, ]+)\) ->.*?replicate: (\d+).*?forward_thread: (.*?), forward_index"
 )
@@ -46,7 +47,7 @@ def explain_conflict(kernel: Kernel, failure: Failure) -> Failure | None:
             f"T.gemm fixes them on line{'s' if fixing[1:] else ''} {' and '.join(map(str, fixing))}."
         )
     lines += ["Pass one through shared memory, or give the products the same split of warps."]
-    layouts = conflict_in(kernel, failure)
+    layouts = conflict_in(failure)
     lines += [*(side_by_side(layouts) if layouts else ()), failure.message]
     # A lone buffer is given its second layout by one of its later uses.
     line = using_all[0 if len(names) > 1 else -1].line
@@ -71,7 +72,7 @@ class _Fragment:
         return BufferMap(name, "registers", shape, (), tuple(threads[0].tolist()), others)
 
 
-def conflict_in(kernel: Kernel, failure: Failure) -> LayoutConflict | None:
+def conflict_in(failure: Failure) -> LayoutConflict | None:
     """The compiler prints the two layouts as formulas. There is none if they cannot be read, or agree."""
     conflict, printed = _CONFLICT.search(failure.message), _FRAGMENT.findall(failure.message)[:2]
     if not conflict or len(printed) < 2:
@@ -85,21 +86,20 @@ def conflict_in(kernel: Kernel, failure: Failure) -> LayoutConflict | None:
         )
         if not 0 < math.prod(first.shape) * max(first.replicas, second.replicas) <= _MOST_ELEMENTS:
             return None
-        candidates = _candidates(kernel, conflict[1], conflict[3], first, second)
+        candidates = _candidates(failure.detail, conflict[1], conflict[3], first, second)
         return next((one for one in candidates if unlike(one).any()), None)
     except (SyntaxError, ValueError):
         return None
 
 
 def _candidates(
-    kernel: Kernel, in_loop: str | None, alone: str | None, first: _Fragment, second: _Fragment
+    ir: str, in_loop: str | None, alone: str | None, first: _Fragment, second: _Fragment
 ) -> Iterator[LayoutConflict]:
     """A loop's layout is held against that of the elements which each of its iterations touches."""
     shape = first.shape
     points = list(np.indices(shape).reshape(len(shape), -1))
     left = first.map_at("the loop" if in_loop else f"{alone}, now", shape, points)
-    written = kernel.passes[0].before.text if kernel.passes and in_loop else ""
-    for counters, access in _accesses_in_loops(written, in_loop or "", len(shape)):
+    for counters, access in _accesses_in_loops(ir, in_loop, len(shape)) if in_loop else ():
         indices = access.slice.elts if isinstance(access.slice, ast.Tuple) else [access.slice]
         index = [_value(one, dict(zip(counters, points, strict=True))) for one in indices]
         loop = replace(left, name=f"iteration ({', '.join(counters)})")

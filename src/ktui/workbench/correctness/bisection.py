@@ -1,6 +1,6 @@
 """The outcome of a search for the pass that breaks a kernel, in words and as JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ktui.analysis.passes.steps import steps_of
@@ -12,6 +12,12 @@ NOT_SEEN = (
     "The simulator does not see code generation, the C++ templates, the device's compiler, fast maths, "
     "proxy fences, or races within a warp."
 )
+
+
+def bisections_record(answers: Sequence[tuple[Kernel, Inspected]]) -> dict[str, Any]:
+    records = [bisection_record(kernel, answer) for kernel, answer in answers]
+    first = next((record["first_wrong_pass"] for record in records if record["first_wrong_pass"]), None)
+    return {"first_wrong_pass": first, "kernels": records}
 
 
 def bisection_record(kernel: Kernel, answer: Inspected) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A kernel's memory accesses and layouts, in words and as JSON."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,12 +10,30 @@ from ktui.analysis.correctness.tile_maps import run_length
 from ktui.analysis.correctness.traffic import cost_of
 from ktui.model.kernel import Kernel
 from ktui.model.layout import Banks
-from ktui.model.simulation import BufferMap, Layouts, Traffic
+from ktui.model.simulation import BufferMap, Inspected, Layouts, Traffic
 from ktui.model.text import Span, plural
 from ktui.vendors.registry import find_target
+from ktui.workbench.kernel.failures import failure_record
 from ktui.workbench.kernel.planning import toolchain_of
 
 _ROWS, _COLUMNS = 16, 16
+
+
+def layouts_record(answers: Sequence[tuple[Kernel, Inspected]], line: int | None = None) -> dict[str, Any]:
+    found = [(kernel, answer.layouts) for kernel, answer in answers if answer.layouts]
+    refusals = [
+        f"{kernel.name}: {answer.refusal}"
+        for kernel, answer in answers
+        if answer.refusal and not kernel.error
+    ]
+    return {
+        "target": answers[0][0].target,
+        "evidence": "cpu-preview",
+        "accesses": [record for pair in found for record in access_records(*pair, line)],
+        "buffers": [buffer_record(kernel, buffer) for kernel, one in found for buffer in one.buffers],
+        "warnings": [*refusals, *(f"{kernel.name}: {gap}" for kernel, one in found for gap in one.gaps)],
+        "error": failure_record(next((kernel.error for kernel, _ in answers if kernel.error), None)),
+    }
 
 
 def banks_for(kernel: Kernel, kind: str, width: int) -> Banks | None:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ from ktui.languages.tilelang.onhost.fingerprint import fingerprint
 from ktui.languages.tilelang.onhost.host_stub import share_stub
 from ktui.languages.tilelang.onhost.library_state import LIBRARY
 from ktui.languages.tilelang.onhost.program import TileProgram
+from ktui.languages.tilelang.onhost.runtimes import LOOP_CONFLICT
 from ktui.languages.tilelang.onhost.saved_module import load_module, save_module
 from ktui.languages.tilelang.onhost.signature import Signature
 from ktui.languages.tilelang.onhost.simulator import stages
@@ -33,7 +34,7 @@ from ktui.languages.tilelang.onhost.simulator.inspector import LaunchInspector, 
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.simulation import Simulation
 from ktui.languages.tilelang.onhost.tracing import PassTracer
-from ktui.model.kernel import CompilerWarning, Parameter
+from ktui.model.kernel import CompilerWarning, Failure, Parameter
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation
@@ -94,6 +95,12 @@ class TileLangKernel(HostKernel):
 
     def warnings_before_lowering(self) -> list[CompilerWarning]:
         return compiler_warnings.LOGGED.take(self.outline.file)
+
+    def explain(self, error: Exception, failure: Failure, own_files: Collection[str]) -> Failure:
+        """A conflict in a loop can be drawn only with the indices that the loop uses."""
+        if LOOP_CONFLICT not in failure.message:
+            return failure
+        return dataclasses.replace(failure, detail=f"{failure.detail}\nIts input IR:\n{self.program_text()}")
 
     def source_unit(self) -> SourceUnit | None:
         return compilers.source_unit(self.source, self.program, self.target)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 SYNTAX = "tir"
 TILE_LOWERING = "LowerTileOp"
 """The pass that turns tile operations into the runtime's own instructions."""
+LOOP_CONFLICT = "Layout infer conflict between"
+"""It starts the error of a parallel loop whose fragments are in different threads."""
 
 _MEMORIES: Mapping[str, Mapping[str, str]] = {
     "ascend": {

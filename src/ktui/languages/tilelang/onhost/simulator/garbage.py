@@ -7,7 +7,7 @@ import numpy as np
 
 from ktui.languages.tilelang.onhost.simulator import grids
 from ktui.languages.tilelang.onhost.simulator.access import differ
-from ktui.languages.tilelang.onhost.simulator.arguments import Arguments
+from ktui.languages.tilelang.onhost.simulator.arguments import Arguments, WrittenBytes
 from ktui.languages.tilelang.onhost.simulator.ir import UnmodelledError
 from ktui.languages.tilelang.onhost.simulator.numbers import Value
 from ktui.languages.tilelang.onhost.simulator.state import Launch
@@ -28,15 +28,17 @@ def harmful_reads(
     if not launch.unwritten_reads:
         return []
     after, types = contents_of(before), arguments.element_types
-    # What is never written of an output would differ with the garbage, and is a matter of its own.
-    written = {one: one.written[:: types[one].itemsize] != 0 for one in before if one.written is not None}
 
     def results() -> list[Value]:
-        return [one.typed(types[one])[written.get(one, slice(None))].copy() for one in before]
+        return [storage.typed(types[storage]).copy() for storage in before]
 
     def rerun(fills: Mapping[str, int]) -> list[Value]:
         restore(before)
-        trials.run_for_values(stage, arguments, grids.every_block, False, fills=fills)
+        marks = WrittenBytes()
+        trials.run_for_values(stage, arguments, grids.every_block, False, fills=fills, watchers=[marks])
+        # What is never written of an output would differ with the garbage, and is a matter of its own.
+        for storage in arguments.fresh_among(fills):
+            np.copyto(storage.data, after.get(storage, storage.data), where=~marks.of(storage))
         return results()
 
     try:

@@ -201,7 +201,7 @@ class Simulation(Trials):
             marks.forget()
             launch, before = self.run_for_values(stage, arguments, choose, False, watchers=[marks])
             if not stage.program.is_lowered:
-                self._require_same_when_lowered(arguments, launch, before, found, is_first=False)
+                self._require_same_when_lowered(arguments, launch, before, found, is_first=True)
 
         self._at_first_modelled_stage(found, run)
         return marks

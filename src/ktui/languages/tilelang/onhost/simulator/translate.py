@@ -166,6 +166,8 @@ class _Translator:
         for var, info in notes.get("reducer_info_v2", {}).items():
             self._reducers[self._expr(var)] = str(getattr(info["op"], "value", info["op"]))
         for var, value in notes.get("safe_value_map", {}).items():
+            if self._var(var) in self.safe_values and not self._is_lowered:
+                raise UnmodelledError("a tensor with several safe values")
             self.safe_values[self._var(var)] = self._expr(value)
         if not self._is_lowered and any(map(_is_global, notes.get("layout_map", {}))):
             raise UnmodelledError("a layout on a global tensor")
