@@ -59,7 +59,8 @@ def outcomes(kernel: Kernel, agreement: Agreement | None) -> Iterator[tuple[str,
         cause = refusals[0].partition("does not model ")[2] if refusals else ""
         yield _REFUSED, cause.rstrip(".") or (refusals or [kernel.not_run])[0]
     else:
-        yield _SIMULATED, "; ".join(f"not searched {gap}" for gap in gaps)
+        edges = ["only its edge blocks"] if kernel.not_run else []
+        yield _SIMULATED, "; ".join([*edges, *(f"not searched {gap}" for gap in gaps)])
     for fault in kernel.faults:
         yield "FAULT", f"lines {fault.lines}: {fault.id}: {fault.message}"
     if agreement and agreement.not_compared:

@@ -250,8 +250,11 @@ x = torch.linspace(1e7, 2e7, 256).cuda()
 
 
 RESIDUE = """
+    def vector():
+        return T.Tensor((256,), "float32")
+
     @T.prim_func
-    def residue(x: T.Tensor((256,), "float32"), square: T.Tensor((256,), "float32"), y: T.Tensor((256,), "float32")):
+    def residue(x: vector(), square: vector(), y: vector()):
         with T.Kernel(1, threads=64):
             for i in T.Parallel(256):
                 y[i] = x[i] * x[i] - square[i]
