@@ -5,7 +5,7 @@ OLDEST_TILELANG := 0.1.15
 # They compile with this one, which TileKernels needs.
 EARLY_TILELANG := tilelang==0.1.11 apache-tvm-ffi==0.1.11 z3-solver==4.15.4.0
 
-.PHONY: run setup test lint bench gpu-test corpus examples fuzz clean
+.PHONY: run setup test lint bench gpu-test corpus examples triton-corpus fuzz clean
 
 run: setup
 	$(BIN)/ktui demo
@@ -49,6 +49,10 @@ corpus: setup
 # TILELANG is a checkout of tile-ai/tilelang.
 examples: setup
 	$(BIN)/python -m corpus.tilelang_examples $(TILELANG)
+
+# TRITON, LIGER and FLA are checkouts of triton-lang/triton, linkedin/Liger-Kernel and fla-org/flash-linear-attention.
+triton-corpus: setup
+	$(BIN)/python -m corpus.triton_projects --triton $(TRITON) --liger $(LIGER) --fla $(FLA) $(ARGS)
 
 fuzz: setup
 	$(BIN)/pip install --quiet atheris

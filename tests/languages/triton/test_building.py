@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -354,3 +355,13 @@ def test_the_search_passes_over_a_python_that_lacks_the_scripts_language(tmp_pat
         (script := tmp_path / "main.py").write_text("import helper\n")
         found = interpreters.find.function(None, all_languages(), str(tmp_path), None, None, str(script))
         assert found.path == python
+
+
+def test_a_version_that_is_not_known_is_tried_and_says_so(bench, tmp_path):
+    script = write(tmp_path, FILL)
+    path = Path(script.location.path)
+    path.write_text(f'import sys\nsys.modules["triton"].__version__ = "9.1.0"\n{path.read_text()}')
+    build = build_script(bench, script, binaries=False)
+    assert build.kernels[0].source and build.notes[0].startswith(
+        "Triton 9.1.0 is tried, but ktui is tested with"
+    )

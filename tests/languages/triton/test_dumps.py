@@ -69,10 +69,10 @@ def test_a_log_gives_the_diffs_of_a_live_build(bench, folder, tmp_path):
 def test_a_log_reads_alike_however_it_was_saved(bench, folder, tmp_path):
     text = (folder / "passes.log").read_text().partition("; *** IR Dump")[0]
     noisy = text.replace(
-        "\n// -----// IR Dump Before CSE", "\nstep 3: loss 0.1\n// -----// IR Dump Before CSE"
+        "\n// -----// IR Dump Before CSE", "\n\x1b[1mstep 3: 10%|\x1b[0m// -----// IR Dump Before CSE"
     )
     (tmp_path / "saved.TXT").write_bytes(
-        f"$ python kernels.py\n{noisy}".replace("\n", "\r\n").encode("utf-16")
+        f"$ python kernels.py\n{noisy}".replace("\n", "  \r\n").encode("utf-16")
     )
     assert opened(bench, tmp_path / "saved.TXT", 2).passes == opened(bench, folder / "passes.log", 2).passes
 

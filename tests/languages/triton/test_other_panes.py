@@ -5,16 +5,23 @@ import subprocess
 
 import pytest
 
+from ktui.languages.features.attribution import Attribution
+from ktui.languages.registry import language_feature
 from ktui.languages.tilelang.advice import TileLangAdvice
 from ktui.languages.triton.advice import TritonAdvice
+from ktui.model.binary import SourceLine
 from ktui.model.location import Location
+from ktui.model.report import CaptureOptions, Details, Instruction
 from ktui.model.task import Task
 from ktui.vendors.nvidia.onhost import ptx_probes
+from ktui.workbench import reports
 from ktui.workbench.binary import export_assembly, open_bytes
 from ktui.workbench.binary.launches import built_launch
 from ktui.workbench.binary.survey import summarise
 from ktui.workbench.correctness.runs import run_script
 from ktui.workbench.kernel.building import build_script
+from tests.support import needs
+from tests.support.screen import running
 from tests.support.scripts import write_script
 from tests.support.triton_scripts import line_of, sample
 
@@ -55,6 +62,17 @@ def test_every_finding_has_advice_in_tritons_terms():
     assert TileLangAdvice.actions.keys() - TritonAdvice.actions.keys() == {"partial-warps"}
 
 
+def test_a_profile_puts_the_librarys_instructions_on_the_users_line():
+    places = (
+        SourceLine("/k.py", 7),
+        SourceLine("/site/triton/language/standard.py", 291),
+        SourceLine("/k.py", 9),
+    )
+    details = Details(instructions=tuple(Instruction(0, source=place, reported=place) for place in places))
+    attributed = language_feature("triton", Attribution).attribute(details)
+    assert [one.source.line for one in attributed.instructions] == [7, 7, 9]
+
+
 @pytest.mark.gpu
 def test_a_trace_has_the_dot_on_its_line(ktui):
     script = sample("matmul")
@@ -86,3 +104,29 @@ def test_the_kernels_of_torch_compile_are_listed_and_timed(bench, tmp_path):
         (kernel,) = build.kernels
         assert "softmax" in kernel.name and f"def {kernel.name}" in build.sources[kernel.file]
         assert kernel.timing and kernel.passes and kernel.check.status == "unchecked"
+
+
+@pytest.mark.gpu
+async def test_a_sample_is_run_swept_and_traced_by_keyboard(bench):
+    async with running(bench, sample("softmax").location) as screen:
+        await screen.see("Compiled only")
+        await screen.press("r")
+        await screen.see("measured")
+        assert "✓ matches" in screen.text()
+        await screen.press("7", "a")
+        await screen.see("4 ok")
+        await screen.press("5")
+        await screen.see("No trace is open.")
+        await screen.press("c")
+        await screen.see("outputs identical")
+
+
+@pytest.mark.gpu
+@pytest.mark.whole_gpu
+def test_a_profile_has_the_python_lines(bench):
+    needs.tool("ncu")
+    script = sample("softmax")
+    report = reports.profile(bench, script, CaptureOptions(stages="deep", kernels=("softmax",)), Task())
+    (launch,) = report.launches
+    lines = {one.source.line for one in launch.details.instructions if one.source}
+    assert launch.language == "triton" and line_of(script, "tl.load") in lines

@@ -7,8 +7,12 @@ import pytest
 
 from ktui.model.location import Location
 from ktui.model.script import Script
+from ktui.model.task import Task
 from ktui.workbench.correctness.runs import run_script
+from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.verdict import exit_status
+from ktui.workbench.tuning.options import SweepOptions
+from ktui.workbench.tuning.sweep import run_sweep
 from tests.support import needs
 from tests.support.scripts import SCALE
 from tests.support.triton_scripts import by_name, line_of, sample, write
@@ -134,27 +138,24 @@ def double(x, out, n, BLOCK: tl.constexpr):
 scale(256)(x)
 triton.testing.do_bench(lambda: double[(1,)](x, torch.empty_like(x), 256, 256), warmup=1, rep=2)
 """
-    build = run_script(bench, write(tmp_path, SCALE + both, device=device, reference="lambda x: 2 * x"))
+    build = build_script(
+        bench,
+        write(tmp_path, SCALE + both, device=device, reference="lambda x: 2 * x"),
+        run=True,
+        binaries=False,
+    )
     assert [(one.language, one.check.status) for one in build.kernels] == [
         ("tilelang", "pass"),
         ("triton", "pass"),
     ]
 
 
-def test_a_sweep_makes_the_grid_follow_and_says_what_does_not_fit(ktui):
-    script = sample("matmul").location.path
-    space = (
-        "--set",
-        "BLOCK_M=32",
-        "--set",
-        "BLOCK_N=32",
-        "--set",
-        "BLOCK_K=32,48,256",
-        "--set",
-        "num_stages=9",
-    )
-    sweep = ktui("tune", script, "--json", "--device", "cpu", *space, "--", "--size", "64").json
-    statuses = {one["config"]["BLOCK_K"]: one["status"] for one in sweep["trials"]}
+def test_a_sweep_makes_the_grid_follow_and_says_what_does_not_fit(bench):
+    script = sample("matmul", device="cpu", target="sm_86", args=("--size", "64"))
+    script = replace(script, overrides={"BLOCK_M": 32, "BLOCK_N": 32, "num_stages": 8})
+    configs = {"BLOCK_M": [16], "BLOCK_K": [32, 48, 256]}
+    sweep = run_sweep(bench, script, SweepOptions(configs), Task())
+    statuses = {trial.config["BLOCK_K"]: trial.status for trial in sweep.trials}
     assert statuses == {32: "ok", 48: "compile-error", 256: "too-large"}
 
 

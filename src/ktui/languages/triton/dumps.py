@@ -117,7 +117,10 @@ def _suffix(name: str) -> str:
 
 
 def _is_log(file: Probe) -> bool:
-    return file.suffix != ".py" and bool(pass_logs.HEADING.search(decode_text(file.head).replace("\r", "")))
+    # Every file that is opened comes this way, and most need not be decoded.
+    if file.suffix == ".py" or b"Dump" not in file.head.replace(b"\0", b""):
+        return False
+    return bool(pass_logs.HEADING.search(pass_logs.cleaned(decode_text(file.head))))
 
 
 def _read_stages(run: DumpRun, folder: Path, task: Task) -> Kernel:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
+import torch
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction
 
@@ -33,7 +34,7 @@ class Capture:
         wrap(JITFunction, "create_binder", _with_no_compiler)
         wrap(JITFunction, "run", self._call)
         wrap(Heuristics, "run", _through)
-        wrap(Autotuner, "run", _through)
+        wrap(Autotuner, "run", self._tune)
         wrap(Autotuner, "_bench", self._try_config)
         wrap(Autotuner, "warmup", self._warm_up_tuner)
         # Triton would store the first config that works as the best one.
@@ -54,15 +55,25 @@ class Capture:
             wanted = specialise(arguments)
         call, values = Call.of(arguments, None if warmup else grid, wrappers, changes)
         kernel = self._kernels.get(wanted)
-        if kernel is None or kernel.index == UNLISTED or kernel.raised:
+        if kernel is None or kernel.index == UNLISTED:
             with run.own_time():
                 made = TritonKernel.of(arguments, call, run.request.default_target)
             added = run.add(made)
             assert isinstance(added, TritonKernel)
             kernel = self._kernels[wanted] = added
+        elif kernel.raised:
+            # A test gets the compiler's exception each time.
+            run.add(kernel)
         if not warmup:
             run.launches(kernel, *values.values(), call)
         return Compiled(run, kernel)
+
+    def _tune(self, original: Callable[..., Any], tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return _through(original, tuner, *args, **kwargs)
+        finally:
+            # It holds the launch's tensors.
+            self._tunings.pop(tuner, None)
 
     def _try_config(self, _: Any, tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
         """Takes the place of timing a config. The first that builds and fits wins, with no launch."""
@@ -127,7 +138,13 @@ class Compiled:
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         def launch(*args: Any, stream: Any = None) -> None:
             call, values = Call.of(Arguments(self._kernel.wanted.source.fn, args), grid)
-            self._run.launches(self._kernel, *values.values(), call)
+            is_elsewhere = stream and self._run.on_device(self._kernel)
+            with (
+                torch.cuda.stream(torch.cuda.ExternalStream(stream))
+                if is_elsewhere
+                else contextlib.nullcontext()
+            ):
+                self._run.launches(self._kernel, *values.values(), call)
 
         return launch
 

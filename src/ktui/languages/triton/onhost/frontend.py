@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
+from ktui.languages.triton.onhost.versions import TESTED_VERSIONS, is_tested
 from ktui.model.kernel import Failure
 from ktui.model.run_events import Noted, ScriptFailed
 from ktui.worker.run.frontend import Frontend
 from ktui.worker.run.patching import wrap
 from ktui.worker.run.script_run import ScriptRun
 
-TESTED_VERSIONS = ("3.6", "3.9")
 _INTERPRET = "TRITON_INTERPRET"
 
 
@@ -24,7 +24,7 @@ class TritonFrontend(Frontend):
         # With this set, Triton's own library would be made of functions that cannot be compiled.
         interprets = os.environ.pop(_INTERPRET, None)
         try:
-            self._version = str(importlib.import_module("triton").__version__)
+            self._triton = importlib.import_module("triton")
         finally:
             os.environ.update({} if interprets is None else {_INTERPRET: interprets})
         # What goes wrong here is for a script that uses Triton to hear of.
@@ -33,7 +33,7 @@ class TritonFrontend(Frontend):
 
     @property
     def version(self) -> str:
-        return self._version
+        return str(self._triton.__version__)
 
     def install(self, run: ScriptRun) -> None:
         hook = functools.cache(lambda: self._hook(run))
@@ -53,15 +53,16 @@ class TritonFrontend(Frontend):
             wrap(torch, "compile", compile)
 
     def _hook(self, run: ScriptRun) -> None:
-        tested = " and ".join(TESTED_VERSIONS)
         try:
             importlib.import_module(f"{__package__}.hooks").install(run)
         except Exception as error:
-            cause = f"ktui cannot hook Triton {self.version} ({error}). It is tested with {tested}."
+            cause = f"ktui cannot hook Triton {self.version} ({error}). It is tested with {TESTED_VERSIONS}."
             run.context.emit(ScriptFailed(Failure(cause)))
             run.stop("at its import of Triton")
-        if ".".join(self.version.split(".")[:2]) not in TESTED_VERSIONS:
-            run.context.emit(Noted(f"Triton {self.version} is tried as it is: ktui is tested with {tested}."))
+        if not is_tested(self.version):
+            run.context.emit(
+                Noted(f"Triton {self.version} is tried, but ktui is tested with {TESTED_VERSIONS}.")
+            )
 
 
 FRONTEND = TritonFrontend

@@ -72,6 +72,10 @@ class TritonKernel(HostKernel):
     unused: list[Any]
     """The front end's module, until a lowering uses it up. Copies of the kernel share the list."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._compiled: dict[int, Any] = {}
+
     @classmethod
     def of(
         cls,
@@ -164,11 +168,13 @@ class TritonKernel(HostKernel):
         self.build(backend, compilation)
         return self._launch
 
-    @functools.cached_property
+    @property
     def compiled(self) -> Any:
-        """Triton's own object, once the kernel is built. Its first launch loads it onto the device."""
-        assert self.lowered and self.built
-        return compiling.compiled_kernel(self.wanted, self.lowered, self.built.binary)
+        """Triton's own object for the current device, once the kernel is built. Its first launch loads it."""
+        if (device := triton.runtime.driver.active.get_current_device()) not in self._compiled:
+            assert self.lowered and self.built
+            self._compiled[device] = compiling.compiled_kernel(self.wanted, self.lowered, self.built.binary)
+        return self._compiled[device]
 
     def exportable(self) -> HostKernel:
         return dataclasses.replace(self)

@@ -11,7 +11,7 @@ from ktui.model.passes import UNPRINTED
 from ktui.model.run_events import Printout
 
 HEADING = re.compile(
-    r"^// -----// IR Dump (?P<when>Before|After) (?P<title>.+?)(?P<failed> Failed)?"
+    r"// -----// IR Dump (?P<when>Before|After) (?P<title>.+?)(?P<failed> Failed)?"
     r"(?: \((?P<flag>[\w-]+)[^)\n]*\)|: (?P<newer_flag>[\w-]+)(?:\{.*\})?)"
     r"(?: \('(?P<operation>[\w.]+)' operation.*\))? //----- //$"
     r"|^(?P<mark>[;#] )?\*\*\* IR Dump (?P<side>Before|After)"
@@ -21,6 +21,7 @@ HEADING = re.compile(
 _KERNEL = re.compile(
     r"tt\.func public @(\w+)|^define .*_kernel void @(\w+)|llvm\.func @(\w+).*kernel", re.MULTILINE
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MLIR_START = re.compile(r"^(?:#\w+ = |module\b)", re.MULTILINE)
 _FUNCTION_NAME = re.compile(r"@[^(]*")
 _MACHINE_CODE = re.compile(
@@ -52,9 +53,14 @@ class Log:
     dumps: list[Dump] = field(default_factory=list)
 
 
+def cleaned(text: str) -> str:
+    """A log that was copied from a terminal has its colours, and may have padded rows."""
+    return "\n".join(row.rstrip() for row in _COLOUR.sub("", text).replace("\xa0", " ").split("\n"))
+
+
 def split(text: str) -> list[Log]:
     logs: list[Log] = []
-    for dump in _dumps(text.replace("\r\n", "\n")):
+    for dump in _dumps(cleaned(text)):
         found = _KERNEL.search(dump.text)
         kernel = found[found.lastindex or 0] if found else None
         if not logs or kernel not in (None, logs[-1].kernel) or _starts_anew(logs[-1].dumps, dump):

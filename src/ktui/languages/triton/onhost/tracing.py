@@ -19,8 +19,8 @@ from ktui.model.run_events import Printout
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.patching import replaced
 
-# In the LLVM dialect a matrix product has some 20,000 rows, which take seconds to compare.
-_MOST_ROWS = 2500
+# In the LLVM dialect a matrix product has some 20,000, which take seconds to print and compare.
+_MOST_OPERATIONS = 2500
 _NOT_PRINTED = Printout(
     "In LLVM's dialect this kernel is too long to print at each save.\n"
     "The LLVM action of the Passes pane prints it, and so does `ktui passes --llvm`.",
@@ -51,7 +51,7 @@ class Tracer:
         name = _PASS_NAME.search(pipeline.partition("{")[0])
         self.start(name[1] if name else pipeline, self._printout(module) if is_first else None)
         manager.run(module, *stage)
-        self.finish(lambda: self._printout(module))
+        self.finish(lambda: self._printout(module, may_grow="gpu-to-llvm" in pipeline))
 
     def optimize(self, original: Callable[..., None], module: Any, *args: Any, **kwargs: Any) -> None:
         """LLVM's passes have no hook, and so no times."""
@@ -78,14 +78,16 @@ class Tracer:
         seconds = time.perf_counter() - self._started
         self._compilation.pass_finished(seconds, printout() if self._compilation.wants_ir else None)
 
-    def _printout(self, module: Any) -> Printout | None:
+    def _printout(self, module: Any, may_grow: bool = False) -> Printout | None:
+        if self._prints and may_grow and not self.wants_llvm_passes:
+            operations: list[Any] = []
+            module.walk(operations.append)
+            if len(operations) > _MOST_OPERATIONS:
+                self._prints = False
+                return _NOT_PRINTED
         if not self._prints or (text := module.str()) == self._text:
             return None
         self._text = text
-        is_too_long = "llvm.return" in text and text.count("\n") > _MOST_ROWS
-        if is_too_long and not self.wants_llvm_passes:
-            self._prints = False
-            return _NOT_PRINTED
         return printouts.of_mlir(text, self._file)
 
 

@@ -180,19 +180,19 @@ class _Run:
             )
 
     def _arguments(self) -> dict[str, Any]:
-        signature = self._launch.wanted.source.signature
+        signature, bound = self._launch.wanted.source.signature, self._launch.arguments.bound
         return {
-            name: self._value(name, signature[name], arg)
-            for name, arg in self._launch.arguments.bound.items()
+            name: self._value(name, (index,), signature[name], arg)
+            for index, (name, arg) in enumerate(bound.items())
         }
 
-    def _value(self, name: str, kind: str | Sequence[Any], arg: Any) -> Any:
-        """`kind` is the type that the JIT gave it."""
+    def _value(self, name: str, path: tuple[int, ...], kind: str | Sequence[Any], arg: Any) -> Any:
+        """`kind` is the type that the JIT gave it. A constant is the one that was compiled in."""
         if not isinstance(kind, str):
-            items = [self._value(f"{name}[{index}]", one, arg[index]) for index, one in enumerate(kind)]
+            items = [self._value(f"{name}[{at}]", (*path, at), one, arg[at]) for at, one in enumerate(kind)]
             return as_value(type(arg)(*items) if hasattr(arg, "_fields") else tuple(items))
         if kind == "constexpr":
-            return as_value(arg)
+            return as_value(self._launch.wanted.source.constants.get(path, arg))
         if kind.startswith("tensordesc"):
             return self._descriptor(name, kind, arg)
         dtype = tl.str_to_ty(kind, None)
@@ -204,7 +204,7 @@ class _Run:
 
     def _descriptor(self, name: str, kind: str, descriptor: Any) -> Any:
         semantic = self._program.semantic
-        base = self._value(name, f"*{kind.partition('<')[2].partition('[')[0]}", descriptor.base)
+        base = self._value(name, (), f"*{kind.partition('<')[2].partition('[')[0]}", descriptor.base)
         shape, block, strides = (
             list(map(tl.constexpr, sizes))
             for sizes in (descriptor.shape, descriptor.block_shape, descriptor.strides)
