@@ -52,6 +52,26 @@ def test_a_repeated_launch_is_not_run_again_and_atomics_are_not_answered_in_orde
     assert "runs: 3\ntickets: [[96, 64], [32, 0]]" in build.output
 
 
+def test_sizes_that_break_an_assumption_are_refused_as_on_a_device(bench, tmp_path):
+    body = """
+        n = T.dynamic("n")
+
+        @T.prim_func
+        def ones(y: T.Tensor((n,), "float32")):
+            with T.Kernel(1, threads=32):
+                T.assume(n % 4 == 0)
+                y[T.get_thread_binding()] = 1
+
+        kernel = tilelang.compile(ones)
+        kernel(x[:8])
+        print("eight is fine")
+        kernel(x[:6])
+    """
+    build = run(bench, write_script(tmp_path, body, device="cpu"))
+    assert "eight is fine" in build.output
+    assert (build.error or build.kernels[0].error).message == "RuntimeError: Assume: n % 4 == 0"
+
+
 def test_the_ascend_sample_gets_a_verdict_that_says_what_was_not_searched(bench):
     (kernel,) = run(bench, Script(Location(str(needs.SAMPLES / "gemm_relu_ascend.py")), device="cpu")).kernels
     assert (kernel.check.status, kernel.faults) == ("pass", ())

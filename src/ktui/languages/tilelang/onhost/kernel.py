@@ -142,6 +142,8 @@ class TileLangKernel(HostKernel):
 
     @refusing()
     def _simulate(self, args: list[Any]) -> None:
+        passed = [arg for at, arg in enumerate(args) if at not in self.program.out_idx]
+        Signature(self.program, passed).check_assumptions()
         self.note_search(self.simulation.run(args, self.program.out_idx, searches=self.is_listed))
 
     def _through_c(self) -> Callable[[list[Any]], None]:

@@ -47,6 +47,24 @@ class Signature:
             if buffer is not None and isinstance(arg, torch.Tensor) and (fault := self._fault(buffer, arg)):
                 raise RuntimeError(f"kernel {name} input {buffer.name} {fault}")
 
+    def check_assumptions(self) -> None:
+        """Raises, as the launcher does, for a `T.assume` that the sizes and scalars alone make false."""
+        conditions = []
+
+        def note(node: Any) -> bool:
+            call = node.value if isinstance(node, tirx.Evaluate) else None
+            if isinstance(call, tirx.Call) and getattr(call.op, "name", "") == "tirx.assume":
+                conditions.append(call.args[0])
+            is_serial = isinstance(node, tirx.For) and node.thread_binding is None
+            return isinstance(node, tirx.Stmt) and not (
+                is_serial or isinstance(node, tirx.IfThenElse | tirx.While)
+            )
+
+        tirx.stmt_functor.pre_order_visit(self._program.func.body, note)
+        for condition in conditions:
+            if self._value(condition) == 0:
+                raise RuntimeError(f"Assume: {condition}")
+
     def grids(self) -> list[list[int | str]]:
         """Returns the grid of each device function."""
         grids: list[dict[str, int | str]] = []
