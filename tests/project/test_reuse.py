@@ -154,7 +154,7 @@ with tempfile.TemporaryDirectory() as folder:
     for value in (111, 222):
         with open(f"{folder}/a.h", "w") as header:
             header.write(f"__device__ int mine = {value};")
-        PRELUDE = f'#include "{folder}/a.h"'
+        PRELUDE = f'// Two lines.\\n#include "{folder}/a.h"'
         make(NAME, value)
 os.environ["NVCC_APPEND_FLAGS"], PRELUDE = "-DMINE=333", "#ifdef MINE\\n__device__ int mine = MINE;\\n#endif"
 make(NAME, 3)

@@ -37,5 +37,5 @@ def test_a_scripts_own_target_gets_its_runtimes_compiler(arch, limits):
     backend = BackendSpec(".hsaco")
     listed = TargetSpec("gfx942", {"kind": "hip"}, backend, limits=LaunchLimits("gfx942", {"shared": 5}))
     request = SimpleNamespace(default_target=listed, force_target=False, targets=(listed,))
-    chosen = choose_target(request, {"kind": "hip", "mcpu": arch}, SimpleNamespace(script=lambda: ""))
+    chosen = choose_target(request, {"kind": "hip", "mcpu": arch}, SimpleNamespace(text=""))
     assert (chosen.name, chosen.backend, chosen.limits.memory_bytes) == (arch, backend, limits)

@@ -249,7 +249,11 @@ class _Reported(Compilation):
 
 
 def _own_headers(kernel: HostKernel) -> dict[str, str | None] | None:
-    unit = kernel.own_source()
+    """Returns `None` if there is no telling."""
+    try:
+        unit = kernel.own_source()
+    except Exception:
+        return None
     return surroundings.own_headers(unit.text, unit.options, unit.libraries)
 
 

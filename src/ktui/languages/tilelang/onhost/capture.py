@@ -69,9 +69,10 @@ class Capture(threading.local):
         """Stands in for TileLang's compile call."""
         run = self._run
         with run.own_time():
-            target = choose_target(run.request, options.get("target"), func)
+            program = TileProgram.from_call(func, options)
+            target = choose_target(run.request, options.get("target"), program)
             stubs = os.path.join(run.request.scratch, "stubs")
-            kernel = TileLangKernel.of(TileProgram.from_call(func, options), target, self._recipe, stubs)
+            kernel = TileLangKernel.of(program, target, self._recipe, stubs)
             if self._varying:
                 return kernel
             # A tuner asks at once whether its config builds.

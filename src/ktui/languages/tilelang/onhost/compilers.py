@@ -74,9 +74,9 @@ def source_unit(source: str, program: TileProgram, target: TargetSpec) -> Source
 
 
 def own_source(program: TileProgram) -> SourceUnit:
-    """A prelude or an imported source is a string somewhere in the IR."""
+    """A prelude or an imported source is a string in the IR, which a long one is printed without."""
     texts = []
-    if "include" in program.func.script(show_meta=True):
+    if "include" in program.text or "metadata[" in program.text:
         nodes = json.loads(tvm.ir.save_json(program.func))["nodes"]
         texts = [node["data"] for node in nodes if isinstance(node.get("data"), str)]
     flags = [str(flag) for flag in program.config.get(FLAGS, ())]

@@ -76,7 +76,7 @@ class TileLangKernel(HostKernel):
         return cls(name, target, outline, program.out_idx, recipe, program=program, stub_folder=stub_folder)
 
     def program_text(self) -> str:
-        return str(self.program.func.script())
+        return self.program.text
 
     def settings(self) -> list[Any]:
         return [plain(self.program.pass_configs), list(self.program.compile_flags)]

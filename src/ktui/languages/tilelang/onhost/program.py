@@ -1,5 +1,6 @@
 """A kernel as TileLang's compile call is given it."""
 
+import functools
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -43,6 +44,10 @@ class TileProgram:
         if flags := [*([own_flags] if isinstance(own_flags, str) else own_flags), *self.compile_flags]:
             config[FLAGS] = flags
         return config
+
+    @functools.cached_property
+    def text(self) -> str:
+        return str(self.func.script())
 
     def taking_outputs(self) -> "TileProgram":
         func = self.func

@@ -4,12 +4,13 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.runtimes import dialects_of
 from ktui.model.request import BackendSpec, Request, TargetSpec
 from ktui.model.target import same_device
 
 
-def choose_target(request: Request, asked: Any, func: Any) -> TargetSpec:
+def choose_target(request: Request, asked: Any, program: TileProgram) -> TargetSpec:
     """The user's choice, else the script's, else what the kernel's dialect needs, else the default."""
     default = request.default_target
     if request.force_target:
@@ -29,7 +30,7 @@ def choose_target(request: Request, asked: Any, func: Any) -> TargetSpec:
             BackendSpec(missing="ktui does not know this target."),
         )
     ranked = sorted(candidates, key=lambda target: target != default)
-    text = func.script()
+    text = program.text
     speaking = (
         one for one in ranked for dialect in dialects_of(one.name) if re.search(dialect.pattern, text)
     )
