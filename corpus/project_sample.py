@@ -36,14 +36,20 @@ def collect_ids(bench: Bench, checkout: Path, python: str | None) -> list[str]:
 
 
 def outcome(build: Build) -> tuple[str, str]:
-    """`full` needs a test that did not fail, and passes and generated source for each of its kernels."""
+    """`full` needs a test that did not fail, and passes and generated source for each of its kernels.
+
+    One that was `stopped` has those too, but perhaps more kernels. The names tell whether it got to its own.
+    """
     reason = " ".join(case.reason for case in build.cases)
     if failure := next((kernel.error for kernel in build.kernels if kernel.error), build.error):
         return "failed", f"{failure.file}:{failure.line}: {failure.message}"
     if build.failed:
         return "failed", reason
     if build.kernels and all(kernel.passes and kernel.source for kernel in build.kernels):
-        return "full", f"{reason} {', '.join(kernel.name for kernel in build.kernels)}"
+        return (
+            "full" if "ran to its end" in reason else "stopped",
+            f"{reason} {', '.join(kernel.name for kernel in build.kernels)}",
+        )
     if all(case.outcome == "skipped" for case in build.cases):
         return "skips", reason
     return ("no kernel" if not build.kernels and "ran to its end" in reason else "failed"), reason
@@ -67,7 +73,7 @@ def draw(bench: Bench, tests: list[str], options: argparse.Namespace) -> Iterato
         while wanted and tests:
             batch, tests = tests[:wanted], tests[wanted:]
             for kind in pool.map(lambda test: attempt(bench, test, options.python), batch):
-                wanted -= kind in ("full", "failed")
+                wanted -= kind in ("full", "stopped", "failed")
                 yield kind
 
 
