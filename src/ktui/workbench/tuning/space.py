@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from ktui.languages.registry import find_language
 from ktui.model.errors import InputError
 from ktui.model.kernel import Kernel
 from ktui.model.kernel_names import bare_name
@@ -66,6 +67,8 @@ def choose_kernel(
         if wanted <= kernel.arguments.keys() if wanted else kernel.autotune_configs:
             return kernel
     closest = max(offered, key=lambda kernel: len(wanted & kernel.arguments.keys()))
+    if find_language(closest.language).suffixes:
+        raise _no_such_macro(closest, wanted)
     has = f"Its arguments are {', '.join(closest.arguments)}." if closest.arguments else ""
     if not wanted:
         cause = f"There is nothing to sweep: {closest.name} has no @autotune configs."
@@ -76,6 +79,15 @@ def choose_kernel(
         f"Did you mean {similar[0]}?" if similar else has or "Only a jit function's arguments can be swept."
     )
     raise InputError(f"{closest.name} has no argument {unknown!r}.", hint)
+
+
+def _no_such_macro(kernel: Kernel, wanted: set[str]) -> InputError:
+    known = f"The file's macros: {', '.join(kernel.arguments) or 'none'}."
+    if not wanted:
+        return InputError("There is nothing to sweep.", f"Give values with --set NAME=V1,V2. {known}")
+    unknown = min(wanted - kernel.arguments.keys())
+    library = f"For one that only a library uses, give its present value with --flags -D{unknown}=VALUE."
+    return InputError(f"{unknown} is not a macro of this file.", f"{known} {library}")
 
 
 def plan_trials(kernel: Kernel, configs: Sequence[Config]) -> tuple[Trial, list[Trial]]:

@@ -243,7 +243,8 @@ class CppCompiler(Compiler):
         # Macros from deeper inside a library would drown the file's own.
         homes = {*(one.file for one in functions), *source_text.local_headers(self.unit.path).values()}
         near = [path for path in self._files if os.path.dirname(path) == folder or path in homes]
-        arguments = {**macros.macro_values(near, self.unit.flags.macros), **settings}
+        given = macros.used_among(self.unit.flags.macros, self._files)
+        arguments = {**macros.macro_values(near, given), **settings}
         return [
             Kernel(
                 index,

@@ -36,8 +36,12 @@ def macro_values(paths: Sequence[str], defined: Mapping[str, str]) -> dict[str, 
                 values[name] = value if values.get(name) in (None, value) else CONDITIONAL
         for name in guarded:
             values.setdefault(name, _value(defined[name]) if name in defined else None)
-    used = {name: _value(text) for name, text in defined.items() if _is_mentioned(name, paths)}
-    return {name: value for name, value in (used | values).items() if not name.startswith("_")}
+    given = {name: _value(text) for name, text in defined.items()}
+    return {name: value for name, value in (given | values).items() if not name.startswith("_")}
+
+
+def used_among(defined: Mapping[str, str], paths: Sequence[str]) -> dict[str, str]:
+    return {name: text for name, text in defined.items() if _is_mentioned(name, paths)}
 
 
 def check_settings(names: Sequence[str], paths: Sequence[str]) -> None:
@@ -114,4 +118,5 @@ def _tested(path: str) -> dict[str, None]:
 
 
 def _is_mentioned(name: str, paths: Sequence[str]) -> bool:
-    return any(re.search(rf"\b{re.escape(name)}\b", read_code(path)) for path in paths)
+    codes = (code for code in map(read_code, paths) if name in code)
+    return any(re.search(rf"\b{re.escape(name)}\b", code) for code in codes)
