@@ -15,6 +15,7 @@ from ktui.workbench.kernel.small_shape import sizes_text
 
 _GAP: Span = ("  ", "")
 _SHAPES_SHOWN = 12
+_MACROS_SHOWN = 8
 _MARKS: Mapping[CheckStatus, Span] = {
     "pass": ("✓ matches", "good bold"),
     "partial": ("~ partial", "warning bold"),
@@ -36,7 +37,10 @@ def memory_limits(kernel: Kernel) -> Mapping[str, int]:
 
 
 def signature(kernel: Kernel) -> str:
-    return f"{kernel.name}({', '.join(f'{name}={value}' for name, value in kernel.arguments.items())})"
+    settings = [f"{name}={value}" for name, value in kernel.arguments.items()]
+    if find_language(kernel.language).suffixes and (more := len(settings[_MACROS_SHOWN:])):
+        settings[_MACROS_SHOWN:] = [f"and {more} more"]
+    return f"{kernel.name}({', '.join(settings)})"
 
 
 def warning_line(kernel: Kernel, warning: CompilerWarning) -> list[Span]:

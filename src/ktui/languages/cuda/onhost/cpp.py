@@ -244,7 +244,8 @@ class CppCompiler(Compiler):
         homes = {*(one.file for one in functions), *source_text.local_headers(self.unit.path).values()}
         near = [path for path in self._files if os.path.dirname(path) == folder or path in homes]
         given = macros.used_among(self.unit.flags.macros, self._files)
-        arguments = {**macros.macro_values(near, given), **settings}
+        # What the user has set comes first, where a long list is cut.
+        arguments = {**settings, **macros.macro_values(near, given), **settings}
         return [
             Kernel(
                 index,

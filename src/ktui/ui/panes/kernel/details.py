@@ -1,14 +1,14 @@
 """The rows of the Kernels, Tests and Output tabs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from ktui.model.kernel import Build, Failure, Kernel
+from ktui.model.kernel import Build, Failure, Kernel, Resources
 from ktui.model.subject import Case
 from ktui.model.text import Span, format_seconds, plain_text
 from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.kernel import cases
-from ktui.workbench.kernel.summary import fault_lines, launch_lines, warning_lines
+from ktui.workbench.kernel.summary import fault_lines, launch_lines, occupancy_text, warning_lines
 
 _MARKS = {
     "pass": ("✓ pass", "good"),
@@ -42,6 +42,24 @@ KERNEL_COLUMNS: list[Column[Kernel]] = [
     Column("arguments", lambda k: ", ".join(f"{name}={value}" for name, value in k.arguments.items())),
     Column("parameters", _tensors),
 ]
+
+
+def _resource_column(title: str, value: Callable[[Resources], int | None]) -> Column[Kernel]:
+    def text(kernel: Kernel) -> str:
+        return "–" if (found := value(kernel.resources)) is None else f"{found:,}"
+
+    return Column(title, text, lambda kernel: value(kernel.resources), right=True)
+
+
+PROGRAM_COLUMNS: list[Column[Kernel]] = [
+    *(column for column in KERNEL_COLUMNS if column.title in ("#", "kernel", "check", "time")),
+    _resource_column("regs", lambda used: used.registers),
+    _resource_column("spill B", lambda used: used.spill_bytes),
+    _resource_column("stack B", lambda used: used.stack_bytes),
+    _resource_column("shared B", lambda used: used.shared_bytes),
+    Column("occupancy", occupancy_text),
+]
+"""A program's kernels share their target and their macros, and differ in these."""
 
 
 def case_columns(build: Build) -> list[Column[Case]]:

@@ -19,7 +19,7 @@ from ktui.ui.actions import TABLE
 from ktui.ui.panes.kernel import choosing
 from ktui.ui.panes.kernel.comparing import COMPARE, Comparing
 from ktui.ui.panes.kernel.dataflow import Dataflow
-from ktui.ui.panes.kernel.details import KERNEL_COLUMNS, case_columns
+from ktui.ui.panes.kernel.details import KERNEL_COLUMNS, PROGRAM_COLUMNS, case_columns
 from ktui.ui.panes.kernel.live_script import LiveScript
 from ktui.ui.panes.kernel.script_view import ScriptView
 from ktui.ui.panes.kernel.sources import LinkedLines
@@ -408,7 +408,8 @@ class KernelPane(Pane):
             )
         self._views = self._views or BuildViews(self)
         if self._tabs.active == KERNELS:
-            self._kernels.set_items(live.shown.kernels if live.shown else ())
+            columns = PROGRAM_COLUMNS if live.is_program else KERNEL_COLUMNS
+            self._kernels.set_items(live.shown.kernels if live.shown else (), columns=columns)
         elif self._tabs.active == TESTS and tested:
             self._tests.set_items(tested.cases, columns=case_columns(tested))
         elif self._tabs.active == LAYOUT:
