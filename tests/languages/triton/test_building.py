@@ -117,6 +117,8 @@ def test_a_traced_build_equals_a_plain_one(bench, softmax, tmp_path):
 
 
 LAUNCHES = """
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 @triton.jit
@@ -148,6 +150,18 @@ def flows(first, second, count, seen, idle, rare, steps):
 def tiles(pair, scale):
     pair[1].store([0, 0], pair[0].load([0, 0]) * scale)
 
+@gluon.jit
+def idles():
+    pass
+
+@gluon.jit
+def works(source, target):
+    gl.store(target, gl.load(source))
+
+@gluon.jit
+def specialised(source, target):
+    gl.warp_specialize([(idles, ()), (works, (source, target))], [1], [24])
+
 @triton.autotune([triton.Config({"BLOCK": size}) for size in (3, 64, 128)], key=[])
 @triton.jit
 def tuned(out, BLOCK: tl.constexpr):
@@ -158,6 +172,7 @@ x, y = torch.zeros(1025, device="cuda"), torch.zeros(1025, device="cuda")
 for source, n in ((x, 1024), (x, 512), (x[1:], 1024), (x, 1023)):
     compiled = copy[(1,)](source, y, n, 1024)
 print("registers", compiled.n_regs, "ld.global" in compiled.asm["ptx"])
+specialised[(1,)](x, y)
 flows[(1,)](*(x.clone() for _ in range(6)), 2)
 tiles[(1,)](tuple(TensorDescriptor.from_tensor(one[:1024].view(32, 32), [32, 32]) for one in (x, y)), 2.0)
 
@@ -188,7 +203,7 @@ def test_a_kernel_is_specialised_as_its_launch_would_be(launches):
 
 def test_outputs_are_what_the_ir_stores_to(launches):
     outputs = {one.name: [p.name for p in one.parameters if p.output] for one in launches.kernels}
-    assert outputs["copy"] == ["target"] and outputs["tiles"] == ["pair[1]"]
+    assert outputs["copy"] == outputs["specialised"] == ["target"] and outputs["tiles"] == ["pair[1]"]
     assert outputs["flows"] == ["first", "second", "count", "rare"]
     assert [one.path for one in by_name(launches)["tiles"].operations] == ["TMA", "TMA"]
 

@@ -27,7 +27,7 @@ _OFFSETS = ("tt.addptr", "tt.advance", "tt.make_tensor_ptr", "tt.make_tensor_des
 _ONLY_COMPUTE = (
     "arith.", "math.", "tt.splat", "tt.unsplat", "tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans",
     "tt.bitcast", "tt.join", "tt.split", "tt.cat", "tt.ptr_to_int", "tt.int_to_ptr", "tt.print", "tt.assert",
-    "tt.return", "ttg.convert_layout", "gluon.set_auto_layout", "ttg.warp_specialize", "cf.",
+    "tt.return", "ttg.convert_layout", "gluon.set_auto_layout",
 )  # fmt: skip
 _MATRIX_PRODUCTS = ("tt.dot", "ttng.warp_group_dot", "ttng.tc_gen5_mma")
 
@@ -89,6 +89,7 @@ class _Flow:
         """What each region's last operation passes on."""
         self._blocks: dict[int, dict[int, list[Any]]] = defaultdict(dict)
         """The arguments of each region's blocks."""
+        self._partitions: list[int] = []
         self._branched: dict[int, list[Any]] = defaultdict(list)
 
     def reached_from(self, starts: Iterable[int]) -> set[int]:
@@ -112,10 +113,16 @@ class _Flow:
         self.multiplies |= name.startswith(_MATRIX_PRODUCTS)
         for inner in regions:
             self._join_branches(inner)
-        if name in ("scf.yield", "scf.condition"):
+        if name in ("scf.yield", "scf.condition", "ttg.warp_yield"):
             self._yielded[region] = operands[1:] if name == "scf.condition" else operands
         elif name.startswith("cf."):
             self._branched[region] += operands
+        elif name.startswith("ttg.warp_specialize"):
+            # The partitions lie inside the operation. Which of the two has their operands varies by version.
+            self._partitions = regions if name.endswith("partitions") else self._partitions
+            for partition in self._partitions if operands else ():
+                self._join(operands, self._arguments(partition))
+            self._join(self._yielded.get(regions[0], []) if results else [], results)
         elif name in ("scf.for", "scf.while", "scf.if"):
             self._join_control_flow(name, operands, results, regions)
         else:
