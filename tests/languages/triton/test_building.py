@@ -211,6 +211,7 @@ def test_outputs_are_what_the_ir_stores_to(launches):
 def test_an_autotuner_gets_its_first_config_that_builds(launches):
     (tuned,) = (one for one in launches.kernels if one.name == "tuned")
     assert (tuned.arguments["BLOCK"], len(tuned.autotune_configs)) == (64, 3)
+    assert tuned.first_launch.grid == (1, 1, 1)
     assert any("passed over 1 config" in note and "too small" in note for note in launches.notes)
 
 

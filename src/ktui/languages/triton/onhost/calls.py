@@ -13,7 +13,9 @@ from triton.runtime.jit import JITFunction, TensorWrapper
 from ktui.worker.run.adapter.kernel import CannotRunError
 from ktui.worker.run.provenance.observer import unobserved
 
-OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+RARE_OPTIONS = {"num_ctas": 1, "maxnreg": None}
+"""Each with its default."""
+OPTIONS = ("num_warps", "num_stages", *RARE_OPTIONS)
 """Those that can be set, beside a kernel's constexprs."""
 
 _SLOT = object()
@@ -131,8 +133,7 @@ class Call:
         """Each has the options that any of them sets, so that in a sweep none inherits another's."""
         tuner = next((one for one in self.wrappers if isinstance(one, Autotuner)), None)
         configs = [config.all_kwargs() for config in tuner.configs] if tuner else []
-        usual = {"num_ctas": 1, "maxnreg": None}
-        for name, value in usual.items():
+        for name, value in RARE_OPTIONS.items():
             is_varied = any(config.get(name, value) != value for config in configs)
             for config in configs:
                 if is_varied:

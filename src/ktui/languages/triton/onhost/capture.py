@@ -53,7 +53,9 @@ class Capture:
                 )
         with unobserved():
             wanted = specialise(arguments)
-        call, values = Call.of(arguments, None if warmup else grid, wrappers, changes)
+        # The grid of the script's own warm-up means nothing, and that of a config's trial is the launch's.
+        has_grid = not warmup or any(wrapper in self._tunings for wrapper in wrappers)
+        call, values = Call.of(arguments, grid if has_grid else None, wrappers, changes)
         kernel = self._kernels.get(wanted)
         if kernel is None or kernel.index == UNLISTED:
             with run.own_time():

@@ -1,5 +1,6 @@
 """A Triton kernel, behind the interface that the run knows."""
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -22,11 +23,13 @@ from triton.runtime.jit import JITFunction
 from ktui.languages.triton.onhost import compiling, failures
 from ktui.languages.triton.onhost.calls import (
     OPTIONS,
+    RARE_OPTIONS,
     Arguments,
     Call,
     Grid,
     first_line,
     is_pointer,
+    with_changes,
     without_values,
 )
 from ktui.languages.triton.onhost.compiling import Specialisation
@@ -92,21 +95,17 @@ class TritonKernel(HostKernel):
 
         def make(further: Mapping[str, Any]) -> HostKernel:
             every = {**changes, **further}
-            return cls.of(call.changed(shaped, every)[0], call, target, every)
+            changed = with_changes(call.filled(shaped), call.wrappers, {**call.changes, **every})
+            return cls.of(changed, call, target, every)
 
-        try:
-            module = wanted.front_end()
-        except Exception:
-            # It fails again in `lower`, where the run reports it.
-            text, accesses, unused = "", Accesses(), []
-        else:
-            text, unused = module.str(), [module]
-            accesses = compiling.accesses_in(text, module.context)
-        options = {name: wanted.options.get(name) for name in OPTIONS}
-        is_set = {"num_ctas": options["num_ctas"] != 1, "maxnreg": options["maxnreg"] is not None}
-        shown = {name: value for name, value in options.items() if is_set.get(name, True)}
-        name, constants = function.__name__, arguments.constants
-        recipe = Recipe(cls.language, name, {**constants, **shown, **constants}, make, call.configs)
+        text, accesses, unused = "", Accesses(), []
+        # An error of the front end comes again in `lower`, where the run reports it.
+        with contextlib.suppress(Exception):
+            unused.append(wanted.front_end())
+            text = unused[0].str()
+            accesses = compiling.accesses_in(text, unused[0].context)
+        name = function.__name__
+        recipe = Recipe(cls.language, name, _settable(arguments, wanted), make, call.configs)
         return cls(
             name,
             target,
@@ -126,13 +125,9 @@ class TritonKernel(HostKernel):
         return [plain(self.wanted.options)]
 
     def fingerprint(self) -> Fingerprint | None:
-        variables = {name: value for name, value in os.environ.items() if _VARIABLES.match(name)}
         backend, _ = self.wanted.backend()
         is_altered = (
-            any(
-                _SIDE_EFFECTS.search(name)
-                for name in (*variables, *libtriton.get_cache_invalidating_env_vars())
-            )
+            any(map(_SIDE_EFFECTS.search, _variables()))
             or self.wanted.options.get("ir_override")
             or knobs.runtime.add_stages_inspection_hook
             or getattr(backend, "instrumentation", None)
@@ -140,12 +135,7 @@ class TritonKernel(HostKernel):
         if is_altered or not self.text:
             return None
         libraries = [path for _, path in self.wanted.options.get("extern_libs") or ()]
-        parts = (
-            repr(self.wanted.options),
-            sorted(variables.items()),
-            _stamp_of_triton(),
-            tree_stamp(libraries),
-        )
+        parts = (self._options_digest(), _stamp_of_triton(), tree_stamp(libraries))
         lines = sorted({int(line) for line in re.findall(r'":(\d+):\d+', self.text)} - {0})
         return Fingerprint(digest(self.text, *parts), tuple(lines), holds_places=True)
 
@@ -160,9 +150,12 @@ class TritonKernel(HostKernel):
         return compiling.Assembler(vendors, self.wanted)
 
     def build(self, backend: Backend, compilation: Compilation) -> None:
-        variables = sorted(item for item in os.environ.items() if _VARIABLES.match(item[0]))
-        options = digest(repr(self.wanted.options), variables)
-        compilation.built(backend.compile(SourceUnit(compilation.edited(self.source), (options,))))
+        compilation.built(
+            backend.compile(SourceUnit(compilation.edited(self.source), (self._options_digest(),)))
+        )
+
+    def _options_digest(self) -> str:
+        return digest(repr(self.wanted.options), sorted(_variables().items()))
 
     def build_for_device(self, backend: Backend, compilation: Compilation) -> Launcher:
         self.build(backend, compilation)
@@ -274,6 +267,18 @@ class TritonKernel(HostKernel):
         return self.prints or "tt.assert" in self.text
 
 
+def _variables() -> dict[str, str]:
+    own = {name: value for name, value in os.environ.items() if _VARIABLES.match(name)}
+    return {**own, **libtriton.get_cache_invalidating_env_vars()}
+
+
+def _settable(arguments: Arguments, wanted: Specialisation) -> dict[str, Any]:
+    """Returns the constexprs, then the options. The rarer options show only where the script sets them."""
+    options = {name: wanted.options.get(name) for name in OPTIONS if name not in arguments.constants}
+    shown = {name: value for name, value in options.items() if (name, value) not in RARE_OPTIONS.items()}
+    return {**arguments.constants, **shown}
+
+
 @functools.cache
 def _stamp_of_triton() -> str:
     return tree_stamp([os.path.dirname(triton.__file__)], skipped=("__pycache__", "include", "cupti"))
@@ -298,7 +303,7 @@ def _outline(
     function: Any, values: Mapping[str, Any], accesses: Accesses, launch: FirstLaunch | None
 ) -> Outline:
     pointers = [name for name, value in values.items() if is_pointer(value)]
-    # They differ if the front end failed, or if a number is annotated as a pointer.
+    # They differ if the IR could not be read, or if a number is annotated as a pointer.
     is_known = len(pointers) == accesses.pointers
     parameters = []
     for name, value in values.items():
