@@ -11,6 +11,7 @@ import torch
 
 from ktui.languages.triton.onhost.versions import TESTED_VERSIONS, is_tested
 from ktui.model.kernel import Failure
+from ktui.model.request import TargetSpec
 from ktui.model.run_events import Noted, ScriptFailed
 from ktui.worker.run.frontend import Frontend
 from ktui.worker.run.patching import wrap
@@ -21,15 +22,12 @@ _INTERPRET = "TRITON_INTERPRET"
 
 class TritonFrontend(Frontend):
     def __init__(self) -> None:
-        # With this set, Triton's own library would be made of functions that cannot be compiled.
+        # Torch imports Triton anyway. With this set, its library's functions could not be compiled.
         interprets = os.environ.pop(_INTERPRET, None)
         try:
             self._triton = importlib.import_module("triton")
         finally:
             os.environ.update({} if interprets is None else {_INTERPRET: interprets})
-        # What goes wrong here is for a script that uses Triton to hear of.
-        with contextlib.suppress(Exception):
-            importlib.import_module(f"{__package__}.hooks")
 
     @property
     def version(self) -> str:
@@ -51,6 +49,12 @@ class TritonFrontend(Frontend):
 
         if run.request.mode == "device" and not run.request.is_wrapped:
             wrap(torch, "compile", compile)
+
+    def warm_up(self, target: TargetSpec, is_interrupted: Callable[[], bool]) -> None:
+        """The hooks load only now, when nobody waits. What goes wrong is for `install` to report."""
+        if not is_interrupted():
+            with contextlib.suppress(Exception):
+                importlib.import_module(f"{__package__}.hooks")
 
     def _hook(self, run: ScriptRun) -> None:
         try:
