@@ -210,7 +210,7 @@ def test_an_override_that_nothing_takes_is_refused(bench, tmp_path):
 
 def test_a_module_that_builds_nothing_is_offered_a_call(bench, tmp_path):
     assert lower(bench, write_script(tmp_path, "")).kernels == ()
-    assert "--call 'scale(1024)'" in why_no_kernel(SCALE)[1]
+    assert "--call 'scale(1024)'" in why_no_kernel("k.py", SCALE)[1]
     (kernel,) = lower(bench, write_script(tmp_path, "", call=suggest_call(SCALE))).kernels
     assert kernel.arguments["n"] == 1024
     assert suggest_call((needs.SAMPLES / "vector_add.py").read_text()) == "vector_add.compile(N=1024)"
