@@ -18,7 +18,7 @@ from ktui.workbench.assembly import check_assembly, open_assembly
 from ktui.workbench.bench import Bench
 
 OPENED_TARGET = 0.95
-FINDINGS_SHOWN = 10
+FINDINGS_SHOWN = 20
 _MIOPEN = {"ROCM_METADATA_VERSION": 5}
 """MIOpen passes this to the assembler for every kernel."""
 

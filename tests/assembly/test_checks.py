@@ -123,6 +123,14 @@ def test_a_full_counter_stalls_until_the_oldest_has_finished(later, use, status)
         ("s_cmp_eq_u32 s4, 0", "s_add_u32 s4, s4, 1 / s_cmp_eq_u32 s4, 0", "critical"),
         ("s_cmp_eq_u32 s4, 0 / s_mov_b32 s4, s5", "s_cmp_eq_u32 s4, 0", "critical"),
         ("s_cmp_eq_u32 s4, 0", "s_cmp_eq_u32 s4, 0 / s_and_b32 s6, s6, 1", "critical"),
+        ("s_cmp_eq_u32 s4, 1", "s_mov_b32 s5, s4 / s_sub_i32 s5, s5, 1 / s_cmp_eq_i32 s5, 0", "info"),
+        ("s_cmp_eq_u32 s4, 1", "s_add_u32 s5, s4, 2 / s_cmp_eq_u32 s5, 3", "info"),
+        ("s_cmp_eq_u32 s4, 1", "s_add_u32 s5, s4, 1 / s_cmp_eq_u32 s5, 0", "critical"),
+        ("s_cmp_eq_u32 s4, 1", "s_sub_u32 s4, s4, 1 / s_cmp_eq_u32 s4, 1", "critical"),
+        ("s_cmp_eq_u32 s4, 1", "s_mov_b32 s5, s4 / s_lshr_b32 s5, s5, 1 / s_cmp_eq_u32 s5, 1", "critical"),
+        ("s_mov_b32 s5, s4 / s_mov_b32 s4, s6 / s_cmp_eq_u32 s5, 1", "s_cmp_eq_u32 s4, 1", "critical"),
+        # The sum wraps round for the largest values.
+        ("s_cmp_lt_u32 s4, 2", "s_add_u32 s5, s4, 2 / s_cmp_lt_u32 s5, 4", "critical"),
     ],
 )
 def test_a_path_that_its_branches_rule_out_is_only_a_remark(skips_the_load, skips_the_wait, severity):

@@ -114,6 +114,13 @@ def test_where_llvm_and_the_guide_differ_a_habit_is_one_remark():
     assert waits(habit, strict=True) == ["s_nop 1"] * 5
 
 
+def test_a_result_that_stays_in_the_low_bits_needs_a_wait_only_by_llvm():
+    low, high = (f"v_cvt_f16_f32_sdwa v1, v2 dst_sel:WORD_{half}" for half in (0, 1))
+    assert [finding.severity for finding in check(f"{low} / {high}", "gfx942").findings] == ["info"]
+    assert waits(f"{high} / {low}") == waits(f"{low} / {high}", strict=True) == ["s_nop 0"]
+    assert not check(padded(low, 1, high), "gfx942").findings
+
+
 def test_an_exec_mask_that_is_restored_is_no_hazard_for_a_lane_read():
     code = "v_cmpx_eq_u32 exec, v7, s4 / s_mov_b64 exec, -1 / v_readfirstlane_b32 s3, v6"
     assert [finding.severity for finding in check(code, "gfx942").findings] == ["info"]

@@ -6,7 +6,7 @@ block is copied for what the branches before it have shown, so that those paths 
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ktui.vendors.amd.assembly.code import Decoded
@@ -18,6 +18,7 @@ COPY_LIMIT = 8
 """Of one block. Further paths into it count as if nothing were known."""
 
 _COMPARE = re.compile(r"s_cmp(k?)_(eq|lg|lt|le|gt|ge)_([iu])32")
+_OFFSET = re.compile(r"s_(add|sub)(?:_co)?_[iu]32")
 _RELATIONS = {"lg": operator.ne, **{name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")}}
 _WORD, _SIGN = 2**32 - 1, 2**31
 
@@ -42,11 +43,12 @@ _Facts = frozenset[tuple[_Subject, frozenset[int]]]
 
 def feasible_blocks(decoded: Decoded) -> list[Block] | None:
     """A graph of the same instructions with fewer paths, the entry first. `None` if no branch tells any."""
-    tests = {block: test for block in decoded.blocks if (test := _test_ending(decoded, block))}
+    tests = {block: list(_tests_ending(decoded, block)) for block in decoded.blocks}
+    every_test = [test for own in tests.values() for test in own]
     samples: dict[_Subject, frozenset[int]] = {}
-    for test in tests.values():
+    for test in every_test:
         samples[test.subject] = samples.get(test.subject, frozenset()) | test.samples
-    if len(samples) == len(tests):
+    if len(samples) == len(every_test):
         return None
     written = {b: -1 if b.lost else _written(decoded, b.start, b.end) for b in decoded.blocks}
     tested_later = _tested_later(decoded.blocks, tests, written)
@@ -64,10 +66,12 @@ def feasible_blocks(decoded: Decoded) -> list[Block] | None:
 
     def follow(block: Block, known: dict[_Subject, frozenset[int]], jumps: bool) -> Block | None:
         successor = block.taken if jumps else block.next
-        if successor and (test := tests.get(block)):
+        for test in tests[block]:
             before = known.get(test.subject, samples[test.subject])
             after = frozenset(value for value in before if test.holds(value) == jumps)
-            return copy_of(successor, {**known, test.subject: after}) if after else None
+            if not after:
+                return None
+            known = {**known, test.subject: after}
         return successor and copy_of(successor, known)
 
     entry = copy_of(decoded.blocks[0], {})
@@ -89,17 +93,46 @@ def _written(decoded: Decoded, start: int, end: int) -> int:
     return registers
 
 
-def _test_ending(decoded: Decoded, block: Block) -> _Test | None:
-    """`holds` tells whether the block's branch jumps."""
+def _tests_ending(decoded: Decoded, block: Block) -> Iterator[_Test]:
+    """Each one's `holds` tells whether the block's branch jumps."""
     branch = decoded.instructions[block.end - 1].name
     if branch not in ("s_cbranch_scc0", "s_cbranch_scc1"):
-        return None
+        return
     for index in range(block.end - 2, block.start - 1, -1):
         if _written(decoded, index, index + 1) & register_bits(SCC):
             test = _comparison(decoded.instructions[index], jumps_if=branch.endswith("1"))
-            is_stale = test and test.subject.registers & _written(decoded, index, block.end)
-            return None if is_stale else test
+            if test:
+                for since, each in ((index, test), *_tests_of_sources(decoded, block, index, test)):
+                    if not each.subject.registers & _written(decoded, since, block.end):
+                        yield each
+            return
+
+
+def _tests_of_sources(decoded: Decoded, block: Block, end: int, test: _Test) -> Iterator[tuple[int, _Test]]:
+    """A test of a copy, or of a register plus a constant, is also one of that register as it was read."""
+    if test.subject.name:
+        return
+    for index in range(end - 1, block.start - 1, -1):
+        if _written(decoded, index, index + 1) & test.subject.registers:
+            if (source := _source(decoded.instructions[index])) is None:
+                return
+            test = _shifted(test, *source)
+            yield index, test
+
+
+def _source(instruction: Instruction) -> tuple[int, int] | None:
+    """The register and the constant whose sum is the instruction's result."""
+    operands, kinds = instruction.operands, [operand.kind for operand in instruction.operands]
+    if instruction.name == "s_mov_b32" and kinds == ["register", "register"]:
+        return operands[1].bits, 0
+    if (match := _OFFSET.fullmatch(instruction.name)) and kinds == ["register", "register", "integer"]:
+        return operands[1].bits, int(operands[2].value) * (1 if match[1] == "add" else -1)
     return None
+
+
+def _shifted(test: _Test, register: int, offset: int) -> _Test:
+    samples = frozenset((value - offset) & _WORD for value in test.samples)
+    return _Test(_Subject(register, ""), samples, lambda word: test.holds((word + offset) & _WORD))
 
 
 def _comparison(instruction: Instruction, jumps_if: bool) -> _Test | None:
@@ -121,12 +154,12 @@ def _comparison(instruction: Instruction, jumps_if: bool) -> _Test | None:
 
 
 def _tested_later(
-    blocks: list[Block], tests: Mapping[Block, _Test], written: Mapping[Block, int]
+    blocks: list[Block], tests: Mapping[Block, list[_Test]], written: Mapping[Block, int]
 ) -> dict[Block, set[_Subject]]:
     """At the start of each block, the subjects that some path tests before it changes them."""
     predecessors = predecessors_of(blocks)
     found: dict[Block, set[_Subject]] = {block: set() for block in blocks}
-    waiting = [(block, test.subject) for block, test in tests.items()]
+    waiting = [(block, test.subject) for block, own in tests.items() for test in own]
     while waiting:
         block, subject = waiting.pop()
         if subject not in found[block] and not subject.registers & written[block]:

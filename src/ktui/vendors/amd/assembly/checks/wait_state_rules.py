@@ -67,6 +67,7 @@ OFFSET_STORE_DATA = Reason("the data of a wide store with an offset in an SGPR",
 MASK = Reason("a VALU-written mask in v_cndmask", is_disputed=True)
 CARRY = Reason("a VALU-written carry", is_disputed=True)
 PACKED_RESULT = Reason("a packed result", is_disputed=True)
+LOW_RESULT = Reason("a result that fills the low part of a register", is_disputed=True)
 BESIDE_DPP = Reason("another operand of a DPP instruction, or a loaded one", is_disputed=True)
 M0_IN_BUFFER_LOAD = Reason("a new M0 in a buffer load to LDS", is_disputed=True)
 REPLACED = Reason("a VALU-written register that a scalar instruction has replaced since", is_disputed=True)
@@ -180,6 +181,9 @@ def _forwarding(instruction: Instruction) -> Reason | None:
     name, modifiers = instruction.name, instruction.modifiers
     if is_transcendental(name):
         return TRANSCENDENTAL
+    if modifiers.get("dst_sel") in ("WORD_0", "BYTE_0"):
+        # LLVM waits for any part, but AMD's guide only for one whose bits are moved.
+        return LOW_RESULT
     if modifiers.get("dst_sel", "DWORD") != "DWORD" or _WRITES_4_BITS.match(name):
         return PARTIAL_RESULT
     if name.startswith("v_pk_") or "_mix" in name:
