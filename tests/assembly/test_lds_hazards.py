@@ -65,6 +65,21 @@ def test_a_split_barrier_orders_only_at_its_wait():
     assert check(f"{start}{signal} / {read} / {wait}", "gfx1201", threads=64).status == "review"
 
 
+@pytest.mark.parametrize(
+    ("kept", "others", "outcome"),
+    [
+        (3, "v_mov_b32 v4, 0x10000", "checked"),
+        (63, "v_mov_b32 v4, 0x10000", OVERRUN),
+        (0, "v_mov_b32 v4, 0x10000", OVERRUN),
+        (3, "v_mov_b32 v4, 0xf000", OVERRUN),
+        (3, "v_add_u32 v4, 0x10000, v1", OVERRUN),
+    ],
+)
+def test_lanes_that_are_parked_past_the_targets_lds_are_no_overrun(kept, others, outcome):
+    choice = f"v_and_b32 v3, 63, v0 / v_cmp_gt_u32 vcc, {kept}, v3 / {others} / s_nop 0"
+    assert found(f"{choice} / v_cndmask_b32 v1, v4, v1, vcc / {WRITE}") == outcome
+
+
 def test_barriers_that_only_some_waves_reach_are_not_called_checked():
     first_wave = "v_readfirstlane_b32 s4, v0 / s_cmp_eq_u32 s4, 0 / s_cbranch_scc0 a"
     assert found(f"{WRITE} / {DONE} / {first_wave} / s_barrier / a: s_barrier / {OTHERS}") == "incomplete"

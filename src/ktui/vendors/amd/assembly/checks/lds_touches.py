@@ -16,6 +16,8 @@ from ktui.vendors.amd.assembly.emulator.state import Doubt
 from ktui.vendors.amd.assembly.emulator.step import Step
 from ktui.vendors.amd.assembly.emulator.tensor import tensor_copy
 from ktui.vendors.amd.assembly.emulator.values import Array, Data, Unknown
+from ktui.vendors.amd.occupancy import lds_capacity
+from ktui.vendors.amd.processors import find_processor
 
 LDS_LIMIT = 320 * 1024
 """No target has more. Kernels turn lanes off by pointing them far beyond it."""
@@ -80,6 +82,8 @@ class TouchRun(Run):
     ) -> None:
         super().__init__(code, sliced, shapes, memory, 0, task)
         self.step_limit = min(STEP_LIMIT, _LEAST_STEPS + _STEPS_PER_INSTRUCTION * len(code.statements))
+        processor = find_processor(code.arch.name)
+        self._capacity = lds_capacity(processor) if processor else LDS_LIMIT
         self.touches: list[Touch] = []
         self.trails: dict[int, Trail] = {}
         self._arrivals: dict[int, Touch] = {}
@@ -161,7 +165,7 @@ class TouchRun(Run):
         """Accesses that differ only in where they start share one."""
         # An address wraps at 32 bits, so a negative base with a larger offset is in range.
         addresses = (np.broadcast_to(data, active.shape) + min(shape.offsets)) & 0xFFFF_FFFF
-        active = active & (addresses < LDS_LIMIT)
+        active = _without_parked(addresses, active & (addresses < LDS_LIMIT), self._capacity)
         start = int(addresses[active].min()) if active.any() else 0
         relative = np.where(active, addresses - start, -1)
         offsets = tuple(offset - min(shape.offsets) for offset in shape.offsets)
@@ -174,3 +178,17 @@ class TouchRun(Run):
             rows = np.packbits(bits, axis=1, bitorder="little")
             self._patterns[key] = Pattern(tuple(int.from_bytes(row, "little") for row in rows), size)
         return self._patterns[key], start
+
+
+def _without_parked(addresses: Array, active: Array, capacity: int) -> Array:
+    """A wave may drop lanes by sending them all to one address past the target's LDS, far from its others."""
+    beyond = active & (addresses >= capacity)
+    if not beyond.any():
+        return active
+    active = active.copy()
+    for wave, own in enumerate(addresses):
+        outside, inside = own[beyond[wave]], own[active[wave] & ~beyond[wave]]
+        is_one_place = len(outside) > 1 and outside.min() == outside.max()
+        if is_one_place and len(inside) and outside[0] - inside.max() > capacity // 2:
+            active[wave] &= ~beyond[wave]
+    return active
