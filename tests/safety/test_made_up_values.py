@@ -13,6 +13,7 @@ from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.verdict import exit_status
 from ktui.worker.run.protection import landlock
+from ktui.worker.run.protection.guard import shared_memory
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script
 from tests.support.terminal import KTUI
@@ -80,6 +81,13 @@ def test_a_write_that_is_refused_before_any_kernel_is_not_the_scripts_failure_ei
     body = f"import _io\n_io.FileIO({str(folder / 'golden')!r}, 'w')"
     with pytest.raises(UnavailableError, match=":2: a write was refused"):
         build_script(bench, write_script(tmp_path, body, ""))
+
+
+def test_shared_memory_is_open_only_while_it_holds_no_file_of_the_users(tmp_path):
+    (tmp_path / "sem.mp-1a2b").touch()
+    assert shared_memory(str(tmp_path)) == [str(tmp_path)]
+    (tmp_path / "times.csv").touch()
+    assert shared_memory(str(tmp_path)) == []
 
 
 def test_native_code_and_subprocesses_that_ignore_the_refusal_change_nothing(bench, folder):

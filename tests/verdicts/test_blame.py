@@ -74,6 +74,11 @@ SUMMARIES = {
     "assert F.cosine_similarity(out.view(-1), 1.3 * ref.view(-1), 0) > 0.999": "allows a bias of 23%",
     "assert np.corrcoef(out.cpu().numpy().ravel(), ref.cpu().numpy().ravel() + 0.5)[0, 1] > 0.99": "bias",
     "assert sorted(out.view(-1).tolist()) == sorted(ref.view(-1).tolist())": "only part of y",
+    "assert torch.allclose(out / out.sum(), ref / ref.sum())": "through div",
+    "assert torch.allclose(out[:8] + out[8:], ref[:8] + ref[8:])": "through add",
+    "rows = [0, *range(15)]; assert torch.equal(out[rows], ref[rows])": "only part of y",
+    "assert max((ref - out).view(-1).tolist()) < 1e-6": "a signed difference",
+    "ref[0] *= 1.1; assert not ((out - ref).abs() > 1e-3).all()": "through all",
     "out[3] = ref[3]; assert torch.equal(out, ref)": "only part of y",
 }
 WHOLE = [
@@ -84,6 +89,9 @@ WHOLE = [
     "error = out - ref; assert (error * error).mean().sqrt() < 1e-6",
     "assert max(abs(a - b) for a, b in zip(out.view(-1).tolist(), ref.view(-1).tolist())) < 1e-6",
     "assert min(F.cosine_similarity(a, b, 0).item() for a, b in zip(out, ref)) > 0.999",
+    "rows = torch.randperm(16); assert torch.equal(out[rows], ref[rows])",
+    "assert max(map(abs, (ref - out).view(-1).tolist())) < 1e-6",
+    "assert not ((out - ref).abs() > 1e-3).any()",
     "out[3] += 1; ref[3] += 1; assert torch.equal(out, ref)",
 ]
 
@@ -93,7 +101,7 @@ def test_only_what_can_hide_no_error_leads_to_a_pass(bench, tmp_path):
         f"out, ref = scale(256, {factor})(x).view(16, 16), (x * {factor}).view(16, 16); {check}"
         for factor, check in enumerate([*SUMMARIES, *WHOLE], 1)
     ]
-    build = run(bench, tmp_path, *lines)
+    build = run(bench, tmp_path, *lines, limits={"kernel_limit": len(lines)})
     verdicts = dict(zip([*SUMMARIES, *WHOLE], map(said, build.kernels), strict=True))
     assert {
         check: verdicts[check] for check, left_out in SUMMARIES.items() if left_out not in verdicts[check]

@@ -124,6 +124,7 @@ bad = sum(row["error"] > 1e-3 for row in rows)"""
         (f"assert time < 1\n{CHECKED}", ("pass", 0)),
         (f"{CHECKED}\nint(1 / time)", ("partial", 3)),
         (f"{CHECKED}\nint('one')", ("partial", 1)),
+        (f"from time import time\nstart = time()\n{CHECKED}\nassert time() - start < 1e-9", ("pass", 0)),
         (f"{CHECKED}\nprint(f'{{time}} {{x.shape[1]}}')", ("partial", 1)),
         (f"{TABLE.format(2.01)}\nsys.exit(1 if bad else 0)", ("fail", 1)),
         (f"{TABLE.format(2.000001)}\nsys.exit(1 if bad else 0)", ("pass", 0)),
@@ -305,7 +306,7 @@ DYNAMIC = SCALE.replace("    @T.prim_func", '    n = T.dynamic("n")\n\n    @T.pr
         ("k = scale(0); k(x); k(x[:100])", {"reference": "x * 2"}, ("pass", 0)),
         ("k = scale(0); [k(x[: 8 * n]) for n in range(1, 10)]", {"reference": "x * 2"}, ("partial", 0)),
         ("k = scale(0); k(x * 0)", {"reference": "x * 3"}, ("partial", 0)),
-        ("k, z = scale(0), x * 0; k(z); k(z.copy_(x))", {"reference": "x * 3"}, ("fail", 1)),
+        ("k, z = scale(0), x * 0; k(z); k(z.data.copy_(x))", {"reference": "x * 3"}, ("fail", 1)),
         ("", {"call": "scale(0)", "reference": "x * 2"}, ("unchecked", 3)),
         ("out = scale(0)(x)", {"reference": "out.cpu().numpy()"}, ("unchecked", 0)),
     ],
@@ -340,3 +341,26 @@ def test_a_tensor_that_is_left_on_the_host_is_refused(bench, tmp_path):
     build = run(bench, tmp_path, body)
     assert outcome(build) == ("error", 1) and "input x is not on the device" in build.kernels[0].error.message
     assert build.kernels[0].error.line == KERNELS.count("\n") + 6
+
+
+def test_a_time_from_a_fixture_decides_no_test(bench, tmp_path):
+    body = """
+        import pytest
+        @pytest.fixture
+        def time():
+            return tilelang.profiler.do_bench(lambda: None)
+        @pytest.fixture(scope="module")
+        def slow():
+            return [one for one in [tilelang.profiler.do_bench(lambda: None)] if one > 1]
+        def test_time(time):
+            assert time > 0
+        def test_first(slow):
+            assert not slow
+        def test_second(slow):
+            assert not slow
+        def test_printed(time):
+            print(f"{time:.1f}")
+            assert torch.equal(scale(256)(x), x * 2)
+    """
+    build = run(bench, tmp_path, body)
+    assert [case.outcome for case in build.cases] == ["unchecked", "unchecked", "unchecked", "passed"]

@@ -33,6 +33,7 @@ from ktui.worker.run.frontend import Frontend
 from ktui.worker.run.limits import ScriptStopped
 from ktui.worker.run.patching import set_variables
 from ktui.worker.run.provenance.origins import tensors_in
+from ktui.worker.run.provenance.times import watch_clocks
 from ktui.worker.run.script_run import ScriptRun
 from ktui.worker.run.tensors.generating import generated_arguments, has_fixed_sizes
 from ktui.worker.run.tensors.snapshots import copies
@@ -110,6 +111,7 @@ def _install_hooks(run: ScriptRun, frontends: Mapping[str, Frontend]) -> None:
         properties = run.request.default_target.device_properties
         absent.pretend(properties, run.stubbed_time, run.launches.replay_without_device)
         run.script.on_import("torch_npu", absent.provide_torch_npu)
+        watch_clocks(run.judge.has_rewritten, run.note_use_of_a_time)
         run.guard.engage()
     run.observer.install()
 

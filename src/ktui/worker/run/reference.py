@@ -52,8 +52,8 @@ def check(run: ScriptRun, kernel: HostKernel, reference: str) -> None:
         return
     if not ledger.has_any_pass(kernel.index):
         return
-    if run.varied_inputs.problems[kernel] - ledger.problems_passed(kernel.index):
-        ledger.left_out(kernel.index, "--reference did not see some launches of other shapes or scalars")
+    if kernel in run.varied_inputs.incomplete:
+        ledger.left_out(kernel.index, f"--reference saw only {len(launches)} of its different inputs")
     if all(_is_uniform(kernel, inputs) for inputs in launches):
         ledger.left_out(kernel.index, "each input holds one value throughout, which hides most mistakes")
 

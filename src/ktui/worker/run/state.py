@@ -1,6 +1,7 @@
 """What every part of a run shares: the script, its kernels, the judge of its checks, and the limits."""
 
 import contextlib
+import math
 import sys
 import threading
 from collections.abc import Iterator
@@ -133,11 +134,16 @@ class RunState:
         """Returns what a timer gives the script when nothing was timed."""
         self.stubbed_times += 1
         self.judge.read(Origin(made_up="timer"), "scalar")
-        return StubbedTime(self._note_use_of_a_time)
+        return StubbedTime(math.nan, self._note_use_of_a_stubbed_time)
 
-    def _note_use_of_a_time(self) -> None:
+    def note_use_of_a_time(self) -> None:
         if not self.paused:
-            self.tally.has_used_a_time = self.tally.has_made_up_values = True
+            self.tally.has_used_a_time = True
+            self.judge.read(Origin(made_up="timer"), "scalar")
+
+    def _note_use_of_a_stubbed_time(self) -> None:
+        self.note_use_of_a_time()
+        self.tally.has_made_up_values |= not self.paused
 
     @property
     def has_used_a_time(self) -> bool:

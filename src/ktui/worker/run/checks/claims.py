@@ -78,12 +78,19 @@ def absolute_bound(site: Site, claim: Claim) -> float | None:
 
 
 def after_python_summary(sources: Sequence[Source], site: Site, claim: Claim) -> list[Source]:
-    """Marks the sources of a claim such as `min(errors) < limit`, which leaves the largest error free."""
-    sides = _smaller_and_larger(claim)
-    summary = called_name(_defined_as(sides[0], site)) if sides else ""
-    if summary not in _BELOW_THE_WORST:
+    """Marks the sources of a claim that leaves the largest error free, such as `min(errors) < limit`."""
+    if not (sides := _smaller_and_larger(claim)):
         return list(sources)
-    return [replace(source, hidden_by=source.hidden_by or summary) for source in sources]
+    bounded = _defined_as(sides[0], site)
+    keeps_signs = not any(map(_drops_signs, ast.walk(bounded)))
+
+    def hidden_by(source: Source) -> str:
+        if called_name(bounded) in _BELOW_THE_WORST:
+            return called_name(bounded)
+        is_of_many = source.meeting is not None and source.meeting.agreement.elements > 1
+        return "a signed difference" if source.signed and keeps_signs and is_of_many else ""
+
+    return [replace(source, hidden_by=source.hidden_by or hidden_by(source)) for source in sources]
 
 
 def compared_in_python(readings: Readings, basis: Basis) -> list[Source]:
@@ -172,6 +179,11 @@ def _smaller_and_larger(claim: Claim) -> tuple[ast.expr, ast.expr] | None:
     left, right = node.left, node.comparators[0]
     left_is_larger = isinstance(node.ops[0], ast.Gt | ast.GtE) == claim.holds_if
     return (right, left) if left_is_larger else (left, right)
+
+
+def _drops_signs(node: ast.AST) -> bool:
+    name = node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
+    return name.endswith(("abs", "hypot")) or isinstance(node, ast.Pow | ast.Mult)
 
 
 def _defined_as(node: ast.expr, site: Site) -> ast.AST:

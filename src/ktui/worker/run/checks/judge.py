@@ -91,6 +91,9 @@ class Judge:
         self._readings.learn(file, module)
         return module
 
+    def has_rewritten(self, file: str) -> bool:
+        return self._readings.knows(file)
+
     # What provenance and the stand-in report.
 
     def read(self, origin: Origin, how: Exit) -> None:

@@ -59,7 +59,7 @@ class Basis:
     @property
     def is_made_up(self) -> bool:
         """A stubbed timer gives NaN. If there is none, a function only returned a time beside the value."""
-        has_nan = next(_nans_in(self.values), None) is not None
+        has_nan = next(_times_in(self.values), None) is not None
         return any(
             one.reading.origin.made_up != "timer" or one.is_direct or has_nan
             for one in self.found
@@ -69,7 +69,7 @@ class Basis:
     @property
     def has_plain_nan(self) -> bool:
         """Whether a stubbed time may have become a NaN whose uses ktui does not see."""
-        return any(not isinstance(nan, StubbedTime) for nan in _nans_in(self.values))
+        return any(not isinstance(nan, StubbedTime) for nan in _times_in(self.values))
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,9 @@ class Readings:
 
     def learn(self, file: str, module: ast.Module) -> None:
         self._modules[file] = module
+
+    def knows(self, file: str) -> bool:
+        return file in self._modules
 
     def add(self, reading: Reading, frame: FrameType | None) -> None:
         """Notes it at the statement that each function on the stack is at, as far as it is returned."""
@@ -277,9 +280,10 @@ def _argument_for(parameter: str, callee: Scope, caller: Site) -> ast.expr | Non
     return given.get(parameter, _variable(""))
 
 
-def _nans_in(values: Iterable[Any]) -> Iterator[float]:
+def _times_in(values: Iterable[Any]) -> Iterator[float]:
+    """Yields the numbers that are, or may have come of, a stubbed time."""
     for value in values:
         if isinstance(value, dict | list | tuple):
-            yield from _nans_in(itertools.islice(value.values() if isinstance(value, dict) else value, 64))
-        elif isinstance(value, float) and math.isnan(value):
+            yield from _times_in(itertools.islice(value.values() if isinstance(value, dict) else value, 64))
+        elif isinstance(value, StubbedTime) or (isinstance(value, float) and math.isnan(value)):
             yield value

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import sys
 from collections.abc import Callable
 
 from ktui.model.run_events import Diverted
@@ -22,6 +21,8 @@ _CACHE_VARIABLES = (
 )
 # These hold people's files, though they lie in /dev.
 _NOT_DEVICES = ("shm", "mqueue", "hugepages", "fd", "stdin", "stdout", "stderr", "core")
+# How libraries name the shared memory that they make in /dev/shm.
+_SEGMENTS = ("sem.", "torch_", "psm_", "pym-", "nccl-", "rccl-", "cuda.", "rocm_smi", "__KMP_")
 _REFUSAL = re.compile(
     r"Permission denied|readonly database|unable to open database|cannot be opened|could not be opened",
     re.IGNORECASE,
@@ -59,7 +60,7 @@ class Guard:
         diversion = Diversion(written, [*writable, *streams], self._is_scripts_turn, self._report)
         diversion.divert_open_files()
         diversion.install()
-        self.is_airtight = confine and landlock.allow_writes_only_in([*writable, *_shared_memory()])
+        self.is_airtight = confine and landlock.allow_writes_only_in([*writable, *shared_memory()])
 
     def refused(self, error: BaseException) -> bool:
         """Returns whether the error comes of a write that was refused only because the run is confined."""
@@ -79,11 +80,11 @@ class Guard:
         self._context.emit(Diverted(path, copy))
 
 
-def _shared_memory() -> list[str]:
-    """Process pools, data loaders and NCCL need it. It stays closed if the user's own work lies there."""
-    folder = "/dev/shm"
-    own = (os.path.realpath(path) for path in (os.curdir, *sys.path, *sys.argv))
-    return [] if any(os.path.join(path, "").startswith(f"{folder}/") for path in own) else [folder]
+def shared_memory(folder: str = "/dev/shm") -> list[str]:
+    """Process pools, data loaders and NCCL need it. It stays closed if any of the user's work lies there."""
+    names = os.listdir(folder) if os.access(folder, os.R_OK) else ()
+    files = (os.path.join(folder, name) for name in names if not name.startswith(_SEGMENTS))
+    return [] if os.getcwd() == folder or any(os.access(path, os.W_OK) for path in files) else [folder]
 
 
 def _devices() -> list[str]:

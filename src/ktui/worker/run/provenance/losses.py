@@ -4,10 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy
+import torch
+
 from ktui.worker.run.provenance.meetings import as_tensor
 from ktui.worker.run.provenance.origins import arrays_in, is_boolean, origin_of
 from ktui.worker.run.provenance.summaries import PRODUCTS
 
+_MOST_POSITIONS = 2**26
 _SANITY_TESTS = {"isnan", "isinf", "isfinite", "isposinf", "isneginf"}
 _EQUALITIES = {"eq", "ne", "not_equal"}
 _SCATTERS = {"setitem", "index_put", "index_fill", "index_copy", "scatter", "put"}
@@ -42,6 +46,21 @@ def masked_operands(name: str, args: Sequence[Any]) -> list[int]:
         # A condition that was computed from the values must not carry all of them past the mask.
         return [*replaced, condition] if origin_of([args[at] for at in replaced]) else []
     return [0, 1][: len(args)] if args and _replaces_some(name, args[0], args[1:]) else []
+
+
+def takes_each_element(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Makes the same selection from the elements' positions, since an index may repeat some."""
+    whole = args[0] if args else None
+    if isinstance(whole, numpy.ndarray) and name == "__getitem__":
+        return numpy.unique(numpy.arange(whole.size).reshape(whole.shape)[args[1]]).size == whole.size
+    if not isinstance(whole, torch.Tensor) or whole.numel() > _MOST_POSITIONS:
+        return False
+    try:
+        positions = torch.arange(whole.numel(), device=whole.device, dtype=torch.int32).view(whole.shape)
+        taken = getattr(positions, name)(*args[1:], **{k: v for k, v in kwargs.items() if k != "out"})
+        return bool(taken.unique().numel() == whole.numel())
+    except (RuntimeError, AttributeError, TypeError):
+        return False
 
 
 def _replaces_some(name: str, first: Any, others: Sequence[Any]) -> bool:

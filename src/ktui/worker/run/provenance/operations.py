@@ -105,7 +105,7 @@ class Follower:
         for array in changed:
             record_write(array, origin)
         if origin:
-            self._pass_on(name, origin, (args, kwargs), shared, result)
+            self._pass_on(name, origin, args, kwargs, shared, result)
         return result
 
     def carry(
@@ -139,7 +139,15 @@ class Follower:
             return self.meetings.in_passing(kind, operands[0], operands[1], tolerance)
         return origin
 
-    def _pass_on(self, name: str, origin: Origin, operands: Any, shared: list[Any], result: Any) -> None:
+    def _pass_on(
+        self,
+        name: str,
+        origin: Origin,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        shared: list[Any],
+        result: Any,
+    ) -> None:
         if isinstance(result, numpy.generic):
             self._reader.read(origin if isinstance(result, numpy.bool_) else counted(origin), "scalar")
             if isinstance(result, numpy.floating):
@@ -150,10 +158,18 @@ class Follower:
             if is_followed(array) or any(memory_of(array) is memory for memory in shared):
                 continue
             own = origin
-            if name.strip("_") in SELECTING and size_of(array) < size_of(first := next(arrays_in(operands))):
-                others = [other for other in arrays_in(operands) if other is not first]
+            if name.strip("_") in SELECTING and not self._selects_all(name, args, kwargs, array):
+                first, *others = arrays_in((args, kwargs))
                 own = merged([origin_of(first).narrowed("some"), origin_of(others)])
             record_write(array, own if is_boolean(array) else counted(own))
+
+    def _selects_all(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> bool:
+        first = next(arrays_in((args, kwargs)))
+        if not origin_of(first).sources:
+            return True
+        if size_of(result) < size_of(first) or not self._can_measure():
+            return False
+        return losses.takes_each_element(name, args, kwargs)
 
 
 def _tolerance(

@@ -11,7 +11,7 @@ import numpy
 import torch
 
 from ktui.worker.run.provenance.meetings import as_tensor, is_settled
-from ktui.worker.run.provenance.origins import Origin, Source, arrays_in, names, origin_of, size_of
+from ktui.worker.run.provenance.origins import Origin, Output, Source, arrays_in, names, origin_of, size_of
 
 SELECTING = names("getitem index index_select gather take take_along_dim take_along_axis masked_select")
 PRODUCTS = names("mul imul rmul multiply")
@@ -56,13 +56,18 @@ def after_operation(
     if name in PRODUCTS and can_measure and any(map(_is_at_risk, origin.sources)):
         keeps_values = not any(map(_is_a_mask, operands))
     is_square = name in PRODUCTS and len({origin_of(operand) for operand in operands}) == 1
+    if name in ("all", "any") and can_measure and _is_mixed(operands[0], origin):
+        # Some elements are past the bound, so a check that passes has ignored them.
+        return origin.with_sources(replace(one, hidden_by=one.hidden_by or name) for one in origin.sources)
+    # As in `out / out.sum()` and `out[0] + out[1]`, where errors can cancel.
+    repeated = _in_both(operands) if name in _ARITHMETIC | PRODUCTS else frozenset()
     is_magnitude = name in _MAGNITUDES or is_square
 
     def after(source: Source) -> Source:
         if not _is_at_risk(source):
             return source
         if not is_settled(source.meeting):
-            is_kept = keeps_values
+            is_kept = keeps_values and source.output not in repeated
         elif is_magnitude:
             return replace(source, signed=False)
         else:
@@ -85,6 +90,18 @@ def _keeps_every_value(name: str, operands: Sequence[Any], result: Any) -> bool:
     if name in _CASTS and before is not None and after is not None:
         return _is_float(after) or not _is_float(before)
     return name in _LOSSLESS
+
+
+def _in_both(operands: Sequence[Any]) -> frozenset[Output]:
+    return origin_of(operands[:1]).outputs & origin_of(operands[1:]).outputs
+
+
+def _is_mixed(truths: Any, origin: Origin) -> bool:
+    """Returns whether a bound on a difference holds for some elements and not for others."""
+    if not any(source.meeting and source.meeting.kind == "difference" for source in origin.sources):
+        return False
+    values = as_tensor(truths)
+    return values is not None and not values.is_meta and bool(values.any() != values.all())
 
 
 def _is_float(array: Any) -> bool:

@@ -1,44 +1,64 @@
-"""The number that a timer gives the script when nothing was timed."""
+"""The numbers that timers and clocks give the script when no device does its work."""
 
-import math
+import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
-_ARITHMETIC = "add radd sub rsub mul rmul truediv rtruediv pow rpow neg abs"
+_ARITHMETIC = "add radd sub rsub mul rmul truediv rtruediv pow rpow neg abs round"
 _DECISIONS = "lt le gt ge eq ne bool float"
 
 
 class StubbedTime(float):
-    """A NaN that tells when the script decides something by it, or by what it has computed from it.
+    """It tells when the script decides something by it, or by what it has computed from it.
 
-    NumPy and `math` turn it into a plain NaN unseen.
+    NumPy and `math` turn it into a plain number unseen.
     """
 
     on_use: Callable[[], None]
 
-    def __new__(cls, on_use: Callable[[], None]) -> "StubbedTime":
-        time = super().__new__(cls, math.nan)
-        time.on_use = on_use
-        return time
+    def __new__(cls, value: float, on_use: Callable[[], None]) -> "StubbedTime":
+        stubbed = super().__new__(cls, value)
+        stubbed.on_use = on_use
+        return stubbed
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return float, ("nan",)
+        return float, (self.real,)
 
-    def __round__(self, digits: Any = None) -> Any:
-        return super().__round__() if digits is None else self
+
+class _Clock:
+    """It is no function, so that it does not become a method where a class holds it."""
+
+    def __init__(
+        self, read: Callable[[], float], is_users_file: Callable[[str], bool], on_use: Callable[[], None]
+    ) -> None:
+        self._read = read
+        self._is_users_file = is_users_file
+        self._on_use = on_use
+
+    def __call__(self) -> float:
+        is_users = self._is_users_file(sys._getframe(1).f_code.co_filename)
+        return StubbedTime(self._read(), self._on_use) if is_users else self._read()
+
+
+def watch_clocks(is_users_file: Callable[[str], bool], on_use: Callable[[], None]) -> None:
+    """They go on telling the time, but what the script measures with them is ktui's work."""
+    for name in ("time", "perf_counter", "monotonic"):
+        setattr(time, name, _Clock(getattr(time, name), is_users_file, on_use))
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    def method(time: StubbedTime, *others: Any) -> Any:
-        return NotImplemented if getattr(float, name)(time, *others) is NotImplemented else time
+    def method(stubbed: StubbedTime, *others: Any) -> Any:
+        result = getattr(float, name)(stubbed, *others)
+        return StubbedTime(result, stubbed.on_use) if isinstance(result, float) else result
 
     return method
 
 
 def _decision(name: str) -> Callable[..., Any]:
-    def method(time: StubbedTime, *others: Any) -> Any:
-        time.on_use()
-        return getattr(float, name)(time, *others)
+    def method(stubbed: StubbedTime, *others: Any) -> Any:
+        stubbed.on_use()
+        return getattr(float, name)(stubbed, *others)
 
     return method
 
