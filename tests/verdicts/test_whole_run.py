@@ -341,26 +341,3 @@ def test_a_tensor_that_is_left_on_the_host_is_refused(bench, tmp_path):
     build = run(bench, tmp_path, body)
     assert outcome(build) == ("error", 1) and "input x is not on the device" in build.kernels[0].error.message
     assert build.kernels[0].error.line == KERNELS.count("\n") + 6
-
-
-def test_a_time_from_a_fixture_decides_no_test(bench, tmp_path):
-    body = """
-        import pytest
-        @pytest.fixture
-        def time():
-            return tilelang.profiler.do_bench(lambda: None)
-        @pytest.fixture(scope="module")
-        def slow():
-            return [one for one in [tilelang.profiler.do_bench(lambda: None)] if one > 1]
-        def test_time(time):
-            assert time > 0
-        def test_first(slow):
-            assert not slow
-        def test_second(slow):
-            assert not slow
-        def test_printed(time):
-            print(f"{time:.1f}")
-            assert torch.equal(scale(256)(x), x * 2)
-    """
-    build = run(bench, tmp_path, body)
-    assert [case.outcome for case in build.cases] == ["unchecked", "unchecked", "unchecked", "passed"]

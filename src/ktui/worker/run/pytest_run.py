@@ -50,7 +50,6 @@ class _Plugin:
         self._is_explained = False
         self._stubbed_fixtures: set[str] = set()
         """Those that outlive a test, and that saw a stubbed value."""
-        self._timing_fixtures: set[str] = set()
         self._has_imported_a_time = False
         self._timeout: float | None = None
         """What pytest-timeout would allow the current test."""
@@ -116,7 +115,7 @@ class _Plugin:
             items[:] = [] if self._unknown_test() else chosen
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._has_imported_a_time = self._run.has_used_a_time
+        self._has_imported_a_time = self._run.has_used_a_time and self._run.has_made_up_values
         self._add([Case(self._key(one), file=str(one.path), line=_line_of(one)) for one in session.items])
 
     # Each test.
@@ -138,13 +137,11 @@ class _Plugin:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> _Wrapper:
-        tally, times = self._run.tally, self._run.stubbed_times
+        tally = self._run.tally
         was_stubbed, tally.has_made_up_values = tally.has_made_up_values, False
         yield
         if tally.has_made_up_values and fixturedef.scope != "function":
             self._stubbed_fixtures.add(fixturedef.argname)
-        if self._run.stubbed_times > times:
-            self._timing_fixtures.add(fixturedef.argname)
         tally.has_made_up_values |= was_stubbed
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -216,18 +213,11 @@ class _Plugin:
             return replace(
                 case, outcome="failed", reason=failure.message, file=failure.file, line=failure.line
             )
-        if isinstance(error, AssertionError) and self._rests_on_a_fixtures_time(item, error):
-            return replace(case, outcome="unchecked", reason="It asserts something of a stubbed time.")
         ending = report_ending(self._run, error, is_test=True)
         self._is_explained |= ending.is_explained
         failure = ending.failure
         placed = replace(case, file=failure.file, line=failure.line) if failure.line else case
         return replace(placed, outcome="failed" if ending.is_failure else "unchecked", reason=failure.message)
-
-    def _rests_on_a_fixtures_time(self, item: pytest.Item, error: AssertionError) -> bool:
-        """The judge follows a time through the text, which does not lead from a fixture to a test."""
-        is_timed = self._run.has_used_a_time and not self._timing_fixtures.isdisjoint(_fixtures_of(item))
-        return is_timed and not self._run.judge.explains(error)
 
     def _settled(self, case: Case) -> Case:
         """Holds pytest's outcome against what ktui knows of the test's kernels."""

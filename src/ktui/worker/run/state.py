@@ -58,7 +58,6 @@ class RunState:
         self.kernels: list[HostKernel] = []
         self.hooks: list[Hooks] = []
         self.tally = Tally()
-        self.stubbed_times = 0
         self.varied_inputs = VariedInputs()
         """For `--reference`."""
         self.judge = Judge(self)
@@ -132,7 +131,6 @@ class RunState:
 
     def stubbed_time(self) -> float:
         """Returns what a timer gives the script when nothing was timed."""
-        self.stubbed_times += 1
         self.judge.read(Origin(made_up="timer"), "scalar")
         return StubbedTime(math.nan, self._note_use_of_a_stubbed_time)
 
