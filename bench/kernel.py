@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from bench.harness import Result, Skipped, against_a_trivial_app, median_seconds
@@ -18,6 +19,7 @@ from ktui.model.task import Task
 from ktui.workbench.bench import Bench
 from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.live import on_every_save
+from ktui.workbench.speed.measuring import measure_script
 from tests.support.needs import SAMPLES, has_gpu
 from tests.support.terminal import KTUI, Terminal
 
@@ -36,27 +38,28 @@ with tilelang.tvm.transform.PassContext(opt_level=3), target:
 """
 
 
-def save_to_result(
-    path: Path, size: int, run: bool, ready: Callable[[Build], bool], edit: tuple[str, str] = _EDIT
-) -> float:
-    """Every save changes the generated code, so nothing can come from a cache."""
+def save_to_results(
+    path: Path, size: int, run: bool, *stages: Callable[[Build], bool], edit: tuple[str, str] = _EDIT
+) -> list[float]:
+    """Returns the wait for each of `stages`. Every save changes the generated code, so no cache helps."""
     text = path.read_text()
     script = Script(Location(str(path)), args=("--size", str(size)))
-    shown: list[float] = []
+    shown: list[list[float]] = []
     finished, watching = threading.Semaphore(0), Task()
+    # A run is made as the pane makes it, which is in turns with the save before.
+    make = partial(measure_script, replays=[]) if run else build_script
 
     def build(_: object, task: Task) -> None:
-        moments: list[float] = []
+        moments: dict[object, float] = {}
+
+        def grown(build: Build) -> None:
+            for stage in (stage for stage in stages if stage(build)):
+                moments.setdefault(stage, time.perf_counter())
+
         try:
-            result = build_script(
-                bench,
-                script,
-                run=run,
-                task=task,
-                on_update=lambda b: ready(b) and moments.append(time.perf_counter()),
-            )
+            result = make(bench, script, task=task, on_update=grown)
             assert not result.failed, result
-            shown.append(moments[0])
+            shown.append([moments[stage] for stage in stages])
         finally:
             finished.release()
 
@@ -70,10 +73,27 @@ def save_to_result(
             saved = time.perf_counter()
             path.write_text(text.replace(edit[0], edit[1].format(save=save)))
             finished.acquire()
-            waits.append(shown[save] - saved)
+            waits.append([moment - saved for moment in shown[save]])
         watching.cancel()
         watcher.join()
-    return statistics.median(waits)
+    path.write_text(text)
+    return [statistics.median(stage) for stage in zip(*waits, strict=True)]
+
+
+def measure_on_device(path: Path, size: int) -> Iterator[Result]:
+    timed, counted = save_to_results(
+        path,
+        size,
+        True,
+        lambda build: any(kernel.timing for kernel in build.kernels),
+        lambda build: any(kernel.counters for kernel in build.kernels),
+    )
+    plain = new_process([path.name, "--size", str(size)], str(path.parent), 2)
+    yield Result("save to checked and timed", timed, "python script.py, cache off", plain, "faster", 7)
+    profiled = new_process(
+        ["-m", "ktui", "profile", path.name, "--", "--size", str(size)], str(path.parent), 1
+    )
+    yield Result("save to findings", counted, "ktui profile", profiled, "faster", 10)
 
 
 def _until_cancelled(*args) -> None:
@@ -107,12 +127,11 @@ def measure(scale: int) -> Iterator[Result | Skipped]:
         path = Path(folder, SAMPLE.name)
         path.write_text(SAMPLE.read_text())
         if has_gpu():
-            ours = save_to_result(path, size, True, lambda build: any(k.timing for k in build.kernels))
-            plain = new_process([path.name, "--size", str(size)], folder, 2)
-            yield Result("save to checked and timed", ours, "python script.py, cache off", plain, "faster", 5)
+            yield from measure_on_device(path, size)
         else:
             yield Skipped("save to checked and timed", "no NVIDIA GPU")
-        ours = save_to_result(path, size, False, lambda build: any(k.source for k in build.kernels))
+            yield Skipped("save to findings", "no NVIDIA GPU")
+        (ours,) = save_to_results(path, size, False, lambda build: any(k.source for k in build.kernels))
         html = new_process(["-c", _HTML_TRACE, folder, str(size)], folder, 3)
         yield Result("save to pass diff", ours, "new process with the HTML trace", html, "faster", 6)
     yield against_a_trivial_app("first frame", [*KTUI, SAMPLE], "Kernel", 1.5)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.harness import Result, median_seconds
-from bench.kernel import save_to_result
+from bench.kernel import save_to_results
 from tests.support.needs import SAMPLES
 
 SAMPLE = SAMPLES / "triton_matmul.py"
@@ -29,7 +29,9 @@ def measure(scale: int) -> Iterator[Result]:
     size = round(4 * scale**0.5) * 128
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, SAMPLE.name)).write_text(SAMPLE.read_text())
-        ours = save_to_result(path, size, False, lambda b: bool(b.kernels and b.kernels[0].source), _EDIT)
+        (ours,) = save_to_results(
+            path, size, False, lambda b: bool(b.kernels and b.kernels[0].source), edit=_EDIT
+        )
         env = {
             **os.environ,
             "MLIR_ENABLE_DUMP": "1",

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "ktui.api.workbench": ("Workbench", "connect", "load_config"),
     "ktui.api.results": ("Binary", "Build", "Comparison", "Diff", "Report", "Sweep", "Trace"),
+    "ktui.api.history": ("History",),
     "ktui.analysis.reports.findings": ("register_analyzer", "unregister_analyzer"),
     "ktui.config": ("Config",),
     "ktui.model.report": ("Launch",),

@@ -2,6 +2,7 @@ from ktui.agent.registry import ToolRegistry as ToolRegistry
 from ktui.agent.tools import workbench_tools as workbench_tools
 from ktui.analysis.reports.findings import register_analyzer as register_analyzer
 from ktui.analysis.reports.findings import unregister_analyzer as unregister_analyzer
+from ktui.api.history import History as History
 from ktui.api.results import Binary as Binary
 from ktui.api.results import Build as Build
 from ktui.api.results import Comparison as Comparison

@@ -46,7 +46,7 @@ async def test_a_client_finds_the_bank_conflict_and_confirms_its_repair(planted)
     source = needs.shared_data("ncu/planted.cu").read_text().splitlines()
     async with served(planted) as client:
         offered = {tool.name for tool in (await client.list_tools()).tools}
-        assert len(offered) == 18 and not offered & RUNNERS
+        assert len(offered) == 19 and not offered & RUNNERS
         before = {"path": "planted-before.ncu-rep"}
 
         kernels = (await call(client, "list_kernels", **before))["kernels"]

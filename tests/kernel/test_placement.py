@@ -4,11 +4,9 @@ import pytest
 
 from ktui.model.device import Device, DeviceProcess
 from ktui.model.errors import UnavailableError
-from ktui.model.kernel import Timing
 from ktui.vendors import find_vendor
 from ktui.vendors.features.devices import Devices
 from ktui.workbench.kernel.placement import choose
-from ktui.workbench.kernel.summary import timing_spans
 
 ROCR, HIP = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 DEVICES = [
@@ -78,15 +76,3 @@ def test_cuda_counts_the_fastest_first_and_a_mig_id_is_on_its_own_gpu(monkeypatc
 def test_an_absent_device_lists_the_others():
     with pytest.raises(UnavailableError, match=r"(?s)no device 7.*2 \(H100\)"):
         choose(DEVICES, {}, "7")
-
-
-def test_times_are_compared_only_when_taken_alike():
-    def said(now, before):
-        return "".join(text for text, _ in timing_spans(now, before))
-
-    def timing(ms, inputs="fp16[8]"):
-        return Timing(ms, 0.001, 50, "H100", "events", inputs, flops=10**9)
-
-    assert said(timing(0.5), timing(1.0)) == "500 µs ±0.2%  2 TFLOP/s  -50.0% since last save"
-    assert "same as last save" in said(timing(1.001), timing(1.0))
-    assert "last save" not in said(timing(0.5), timing(1.0, "fp16[16]"))

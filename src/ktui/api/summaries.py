@@ -18,10 +18,12 @@ _NAMED = 5
 def build_summary(build: Build) -> str:
     from ktui.workbench.correctness.diagnosis import diagnosis_lines
     from ktui.workbench.kernel import cases, summary
+    from ktui.workbench.speed.curve import curve_lines
 
     lines = []
     for kernel in build.kernels:
         about = summary.kernel_lines(kernel, build.stage == "ran", diagnosis_lines(kernel))
+        about += curve_lines(kernel)
         lines += [f"{summary.signature(kernel)} for {kernel.target}", *(f"  {_plain(one)}" for one in about)]
     if build.cases:
         failed = [case for case in build.cases if case.outcome == "failed"]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ktui import config as settings
 from ktui.api import steps
+from ktui.api.history import History
 from ktui.api.results import Binary, Build, Comparison, Diff, Report, Sweep, Trace
 from ktui.api.session import AnyPath, Session
 from ktui.config import Config
@@ -113,20 +114,35 @@ class Workbench:
         reference: str | None = None,
         flags: Sequence[str] = (),
         small: bool = False,
+        against: str | None = None,
+        warm_cache: bool = False,
+        curve: bool = False,
     ) -> Build:
         """Runs the script, then checks and times its kernels. With no device, checks them on the CPU.
 
         With `small`, it checks them on the CPU with smaller sizes in place of the script's own.
         """
-        from ktui.workbench.correctness.runs import run_script, with_small_sizes
+        from ktui.workbench.correctness.runs import with_small_sizes
+        from ktui.workbench.speed.measuring import measure_script
 
         options = {"target": target, "kernel": kernel, "call": call, "reference": reference}
-        subject = self._script(script, args, overrides, flags, **options)
+        subject = self._script(
+            script, args, overrides, flags, **options, against=against, warm_cache=warm_cache
+        )
         with self._session.task() as task:
             subject = with_small_sizes(self._session.bench, subject, task) if small else subject
             return Build(
-                steps.require_kernels(self._session.bench, run_script(self._session.bench, subject, task))
+                steps.require_kernels(
+                    self._session.bench, measure_script(self._session.bench, subject, task, curve=curve)
+                )
             )
+
+    def history(self, script: AnyPath) -> History:
+        """Every version of the script that was run, oldest first. It runs nothing."""
+        from ktui.workbench.history.keeping import require_versions
+
+        subject = self._script(script, (), None, ())
+        return History(self._session, subject, require_versions(subject))
 
     def tune(
         self,
@@ -306,7 +322,7 @@ class Workbench:
         flags: Sequence[str],
         llvm: bool = False,
         /,
-        **options: str | None,
+        **options: Any,
     ) -> Script:
         subject = locate_subject(self._session.bench, os.fspath(path))
         return Script(

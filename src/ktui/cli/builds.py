@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import click
 
@@ -11,11 +13,12 @@ from ktui.languages.registry import all_languages, find_language
 from ktui.model.errors import InputError, KtuiError, SubjectError
 from ktui.model.kernel import Build, Kernel, TileOperation
 from ktui.model.script import Script
+from ktui.model.speed import Replay
 from ktui.model.task import Task
 from ktui.model.text import format_seconds, one_line, plain_text
 from ktui.workbench.bench import Bench
 from ktui.workbench.correctness.diagnosis import diagnosis_lines
-from ktui.workbench.correctness.runs import run_record, run_script
+from ktui.workbench.correctness.runs import run_record
 from ktui.workbench.kernel import cases, summary
 from ktui.workbench.kernel.building import build_script
 from ktui.workbench.kernel.failures import failure_line
@@ -23,38 +26,50 @@ from ktui.workbench.kernel.live import SourceWatch, on_every_save
 from ktui.workbench.kernel.records import build_record, stage_reached
 from ktui.workbench.passes.queries import passes_changed
 from ktui.workbench.project.tests import no_kernel_error
+from ktui.workbench.speed import wording as speed
+from ktui.workbench.speed.curve import curve_lines
+from ktui.workbench.speed.measuring import NO_COUNTERS, measure_script
 
 watch_option = click.option("--watch", is_flag=True, help="Do it again on every save, a line for each stage.")
 
 
-def build_once(bench: Bench, script: Script, run: bool, as_json: bool) -> Build:
+def build_once(bench: Bench, script: Script, run: bool, curve: bool = False) -> Build:
     with progress_task() as task:
         build = (
-            run_script(bench, script, task, passes=False) if run else build_script(bench, script, task=task)
+            measure_script(bench, script, task, passes=False, curve=curve)
+            if run
+            else build_script(bench, script, task=task)
         )
     if not (build.kernels or build.error or build.cases):
         raise no_kernel_error(bench, build)
+    return build
+
+
+def print_build(build: Build, run: bool, as_json: bool, **more: Any) -> None:
+    """`more` has further keys for the JSON."""
     if as_json:
-        print_json(run_record(build) if run else build_record(build))
+        print_json({**(run_record(build) if run else build_record(build)), **more})
     else:
-        _print_build(build, run)
+        _print_text(build, run)
     if build.error and build.error.other_lines and not as_json:
         click.echo(build.error.detail.rstrip(), err=True)
     if build.error:
         click.echo(f"ktui: {one_line(plain_text(failure_line(build.error)))}", err=True)
-    return build
 
 
 def build_on_every_save(bench: Bench, script: Script, run: bool, as_json: bool) -> None:
     previous: Sequence[Kernel] = ()
+    replays: list[Replay] = []
 
     def build(watch: SourceWatch, task: Task) -> None:
         nonlocal previous
         started = time.monotonic()
-        reported: list[tuple[str, bool]] = []
+        reported: list[tuple[str, bool, bool]] = []
 
         def report(build: Build) -> None:
-            if (news := (stage_reached(build), build.failed)) in reported:
+            is_assessed = any(one.rivals or one.counters or one.turns for one in build.kernels)
+            is_assessed |= any(note.startswith(NO_COUNTERS) for note in build.notes)
+            if (news := (stage_reached(build), build.failed, is_assessed)) in reported:
                 return
             reported.append(news)
             if as_json:
@@ -69,9 +84,13 @@ def build_on_every_save(bench: Bench, script: Script, run: bool, as_json: bool) 
             watch.learn(build)
             if build.stage == "lowered" and not reported:
                 report(build)
+            elif build.stage == "ran" and build.device and all(news[0] != "ran" for news in reported):
+                # Rivals and counters get a line of their own, so that the verdict need not wait for them.
+                report(build)
 
         try:
-            result = (run_script if run else build_script)(bench, script, task=task, on_update=grown)
+            measure = partial(measure_script, replays=replays)
+            result = (measure if run else build_script)(bench, script, task=task, on_update=grown)
         except (InputError, SubjectError) as error:
             _print_failed_build(error, as_json)
             return
@@ -107,11 +126,13 @@ def _summary(build: Build, previous: Sequence[Kernel]) -> str:
             )
         parts += [
             f"{kernel.name} {state}",
+            *map(plain_text, speed.status_lines(kernel, before)),
             *map(plain_text, [*summary.fault_lines(kernel), *summary.warning_lines(kernel)]),
         ]
     parts += [plain_text(failure_line(build.error))] if build.error else []
     parts += [plain_text(cases.totals_line(build))] if build.cases else []
     parts += [build.stopped] if build.stopped else []
+    parts += [note for note in build.notes if note.startswith(NO_COUNTERS)]
     return "; ".join(parts) or "no kernel"
 
 
@@ -120,7 +141,7 @@ def _operation_line(operation: TileOperation) -> str:
     return f"line {operation.line}: {operation.kind} by {operation.path}{remark}"
 
 
-def _print_build(build: Build, run: bool) -> None:
+def _print_text(build: Build, run: bool) -> None:
     if build.output.strip() and not build.stubbed:
         print_text(build.output.rstrip() + "\n")
     for kernel in build.kernels:
@@ -128,6 +149,7 @@ def _print_build(build: Build, run: bool) -> None:
         if kernel.timing:
             timing = kernel.timing
             lines.append(f"{timing.device}; {timing.inputs}; median of {timing.samples}, {timing.method}")
+        lines += map(plain_text, curve_lines(kernel))
         lines += summary.launch_lines(kernel)
         if not (run or build.command):
             lines += [

@@ -178,6 +178,10 @@ class FaultSearch:
     """Each goes on from the words "not searched"."""
 
 
+COLD_CACHE, WARM_CACHE = "L2 flushed before each launch", "L2 left warm"
+"""A time's method names one of them."""
+
+
 @dataclass(frozen=True)
 class Timing:
     median_ms: float
@@ -191,9 +195,72 @@ class Timing:
     contended: bool = False
     flops: int | None = None
     bytes_moved: int | None = None
+    """The size of its tensors, where nothing suggests that it only samples one."""
+    throttled: str = ""
+    """Why the device's clocks were held down meanwhile."""
+
+    @property
+    def is_warm(self) -> bool:
+        return WARM_CACHE in self.method
 
     def comparable(self, other: "Timing") -> bool:
         return (self.device, self.method, self.inputs) == (other.device, other.method, other.inputs)
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another way to compute what a kernel does, timed as the kernel was and on the same inputs."""
+
+    kind: Literal["named", "library", "reference"]
+    name: str
+    what: str = ""
+    """What exactly was timed."""
+    median_ms: float | None = None
+    caveat: str = ""
+    """Why it is no fair rival or, if it has no time, why not."""
+
+
+@dataclass(frozen=True)
+class Turns:
+    """A kernel and its previous version, timed launch by launch in turns."""
+
+    earlier_binary: int
+    """The CRC-32 of that version's binary."""
+    before: Timing
+    after: Timing
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """A kernel built at other sizes, on inputs drawn from the script's."""
+
+    label: str
+    check: CheckStatus = "unchecked"
+    timing: Timing | None = None
+    rivals: tuple[Rival, ...] = ()
+    not_run: str = ""
+
+
+@dataclass(frozen=True)
+class LiveFinding:
+    id: str
+    severity: Literal["critical", "warning", "info"]
+    title: str
+    action: str
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What the device's counters say of a kernel, as they were read after its timing."""
+
+    figures: Mapping[str, float]
+    """By the keys of `model.figures.FIGURES`."""
+    peak_percent: float | None = None
+    bound: str = ""
+    """`compute-bound`, `memory-bound`, `balanced` or `latency-bound`."""
+    bytes_moved: int | None = None
+    findings: tuple[LiveFinding, ...] = ()
+    """Gravest first."""
 
 
 @dataclass(frozen=True)
@@ -252,6 +319,15 @@ class Kernel:
     """The stages before `source`, for a language that has several. Each one's `syntax` is its title."""
     first_launch: FirstLaunch | None = None
     """It is known for a language that compiles inside a launch."""
+    rivals: tuple[Rival, ...] = ()
+    counters: Counters | None = None
+    not_counted: str = ""
+    """Why a kernel that was timed has no counters."""
+    turns: Turns | None = None
+    curve: tuple[CurvePoint, ...] = ()
+    """Smallest first. It is drawn only on request."""
+    no_curve: str = ""
+    """Why a curve that was asked for has no point."""
 
     @property
     def faults(self) -> tuple[Fault, ...]:

@@ -103,6 +103,7 @@ class Request:
     llvm_passes: bool = False
     binaries: bool = True
     timing: bool = True
+    warm_cache: bool = False
     drops_wrong_configs: bool = True
     """Whether an autotuner's config that fails the tuner's check gives way to the next one."""
     is_wrapped: bool = False

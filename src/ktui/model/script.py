@@ -32,6 +32,10 @@ class Script:
     """Whether a language that goes through LLVM prints those passes too, which is slow."""
     flags: tuple[str, ...] = ()
     """For the compiler of a program."""
+    against: str | None = None
+    """A function or expression to time beside its kernels."""
+    warm_cache: bool = False
+    """Its kernels are timed with their data left in L2, which is otherwise flushed before each launch."""
 
     @property
     def label(self) -> str:

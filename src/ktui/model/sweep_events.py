@@ -90,6 +90,8 @@ class Ready(SweepEvent):
     """The tensors that the kernel writes and no check looks at."""
     seconds: float = 0.0
     """What one launch takes, or one run of a program."""
+    method: str = ""
+    """How it would time a config, if there is more than one way."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ktui.agent.access import ConfinedBench
 from ktui.agent.registry import ToolRegistry, withhold
+from ktui.agent.tools.history import HistoryTools
 from ktui.agent.tools.machine_code import MachineCodeTools
 from ktui.agent.tools.reports import ReportTools
 from ktui.agent.tools.scripts import NEEDS_PERMISSION, ScriptTools
@@ -42,6 +43,7 @@ def tools_for(bench: ConfinedBench, allow_run: bool) -> ToolRegistry:
         code.get_register_pressure,
         code.get_trace_hotspots,
         scripts.get_inventory,
+        HistoryTools(bench).get_history,
     ):
         registry.register(reader, read_only=True)
     registry.register(scripts.get_pass_diff, read_only=not allow_run)

@@ -161,16 +161,19 @@ class ScriptTools:
         script: _Subject,
         overrides: Overrides = None,
         reference: Reference = None,
+        against: Annotated[str | None, "A function or expression to time beside each kernel."] = None,
+        curve: Annotated[bool, "Also time the first kernel and its rivals at other sizes."] = False,
         offset: Offset = 0,
         limit: Limit = 5,
     ) -> Answer:
         """Run a script, then check and time its kernels, and explain any mismatch. With no GPU, the maths is
         checked on the CPU (evidence cpu-preview) and there is no time."""
-        from ktui.workbench.correctness.runs import run_record, run_script
+        from ktui.workbench.correctness.runs import run_record
+        from ktui.workbench.speed.measuring import measure_script
 
-        subject = self._script(script, overrides, reference)
+        subject = replace(self._script(script, overrides, reference), against=against)
         build = steps.require_kernels(
-            self._bench.whole, run_script(self._bench.whole, subject, task, passes=False)
+            self._bench.whole, measure_script(self._bench.whole, subject, task, passes=False, curve=curve)
         )
         record = run_record(build)
         output = record["output"] and record["output"][-_OUTPUT_TAIL:]

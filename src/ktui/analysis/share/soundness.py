@@ -21,6 +21,7 @@ def check_kernel(kernel: Kernel) -> None:
     _check_resources(kernel.resources)
     _check_timing(kernel.timing)
     _require(kernel.timing is None or kernel.timing.median_ms > 0, "time")
+    _check_speed(kernel)
     counted = check.mismatches is not None and check.elements is not None
     _require(check.status != "fail" or bool(check.reason) or counted, "failed check")
     if observation := kernel.extras.observation:
@@ -29,6 +30,17 @@ def check_kernel(kernel: Kernel) -> None:
             _require(one.reduction is None or 0 < one.reduction.length < _LARGEST, "reduction")
             if one.comparison:
                 _check_comparison(one.comparison)
+
+
+def _check_speed(kernel: Kernel) -> None:
+    turns = (kernel.turns.before, kernel.turns.after) if kernel.turns else ()
+    for timing in filter(None, (*turns, *(point.timing for point in kernel.curve))):
+        _check_timing(timing)
+        _require(timing.median_ms > 0, "time")
+    rivals = (*kernel.rivals, *(rival for point in kernel.curve for rival in point.rivals))
+    _require(_are_amounts(*(rival.median_ms for rival in rivals)), "time")
+    if counters := kernel.counters:
+        _require(_are_amounts(counters.peak_percent, counters.bytes_moved), "counter")
 
 
 def check_sweep(sweep: Sweep) -> None:

@@ -24,10 +24,10 @@ def _timed(trials: Iterable[Trial]) -> list[tuple[Timing, Trial]]:
 
 def by_shape(trials: Iterable[Trial]) -> list[list[Trial]]:
     """The timed trials in groups whose times can be compared. That of the first trial comes first."""
-    groups: dict[str, list[Trial]] = {}
+    groups: dict[tuple[str, str], list[Trial]] = {}
     for trial in trials:
         if trial.timing:
-            groups.setdefault(trial.timing.inputs, []).append(trial)
+            groups.setdefault((trial.timing.inputs, trial.timing.method), []).append(trial)
     return list(groups.values())
 
 
@@ -75,6 +75,7 @@ def combine_rounds(rounds: Sequence[Timing]) -> Timing:
         samples=sum(timing.samples for timing in rounds),
         method=f"{rounds[0].method}; {len(rounds)} interleaved rounds",
         contended=any(timing.contended for timing in rounds),
+        throttled=max(timing.throttled for timing in rounds),
     )
 
 

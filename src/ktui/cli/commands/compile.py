@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from ktui.cli.builds import build_on_every_save, build_once, watch_option
+from ktui.cli.builds import build_on_every_save, build_once, print_build, watch_option
 from ktui.cli.options import (
     CommandWithTail,
     json_option,
@@ -30,7 +30,8 @@ def command(bench: Bench, script: str, source: bool, watch: bool, as_json: bool,
     if watch:
         build_on_every_save(bench, request, run=False, as_json=as_json)
         return
-    build = build_once(bench, request, run=False, as_json=as_json)
+    build = build_once(bench, request, run=False)
+    print_build(build, False, as_json)
     for kernel in build.kernels:
         if source and kernel.source and not as_json:
             print_text(f"\n{kernel.source.text}")

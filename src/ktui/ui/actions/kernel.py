@@ -11,17 +11,17 @@ ACTIONS = (
         "kernel",
         "next_tab",
         "next tab",
-        "Next tab: generated source, dataflow, machine code, output",
+        "Next tab: generated source, dataflow, machine code, output, history",
         footer=True,
     ),
     Action(
         "kernel",
         "options",
         "options",
-        "Set script arguments, jit arguments, a call or a reference",
+        "Set script arguments, jit arguments, a call, a reference or a rival",
         footer=True,
     ),
-    Action("kernel", "profile", "profile", "Profile this kernel", footer=True),
+    Action("kernel", "profile", "profile", "Open this kernel's counters, or else profile it", footer=True),
     Action("kernel", "capture", "timeline", "Capture a timeline of this kernel"),
     Action("kernel", "why", "why", "Show why the output is wrong", ("w",)),
     Action("kernel", "accesses", "accesses", "Show vector widths, bank conflicts and coalescing", ("A",)),
@@ -35,6 +35,10 @@ ACTIONS = (
     Action(
         "kernel", "small", "small shape", "Check on the CPU at a small shape, or go back to its own", ("C",)
     ),
+    Action(
+        "kernel", "cache", "cold or warm", "Time with L2 flushed before each launch, or left warm", ("I",)
+    ),
+    Action("kernel", "curve", "sizes", "Time this kernel and its rivals at smaller and larger sizes", ("W",)),
     Action("kernel", "pause", "pause", "Pause or resume running on every save", ("P",)),
     Action("kernel", "failures", "failures", "Run only the tests that failed; with none, all again", ("F",)),
     Action("kernel", "kernel", "kernel", "Choose among the script's kernels"),
@@ -52,4 +56,8 @@ ACTIONS = (
     Action("kernel_layout", "later", "next time", "The next time that the block makes the access", (".",)),
     Action("kernel_layout", "earlier", "previous time", "The time before", (",",)),
     Action("kernel_layout", "choose", "bytes", "Show an access's bytes, or its banks again"),
+    Action("history", "diff", "compare", "Compare with the marked version, or else the one before"),
+    Action("history", "pin", "mark", "Mark this version to compare others with"),
+    Action("history", "restore", "restore", "Put this version's text back, after asking", ("U",)),
+    Action("history", "back", "back", "Back to the list of versions"),
 )

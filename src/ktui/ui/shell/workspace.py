@@ -10,6 +10,7 @@ from ktui.model.text import Span
 
 if TYPE_CHECKING:
     from ktui.model.kernel import Build, Kernel
+    from ktui.model.report import Report
 
 T = TypeVar("T")
 
@@ -54,6 +55,8 @@ class Workspace:
         """The chosen kernel of that build."""
         self.previous_kernel: Kernel | None = None
         """The same kernel as it was before the last save."""
+        self.live_report: Report | None = None
+        """The counters that the last run read of the chosen kernel."""
         self.cursor: Shared[Place | None] = Shared(None)
         self.line_notes: Shared[Mapping[str, LineNotes]] = Shared({})
         """By the name of the pane that made them."""

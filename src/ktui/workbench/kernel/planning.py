@@ -106,6 +106,7 @@ def plan_run(bench: Bench, script: Script, run: bool, task: Task) -> Plan:
         call=script.call,
         reference=script.reference,
         llvm_passes=script.llvm_passes,
+        warm_cache=script.warm_cache,
         time_limit=settings.time_limit_seconds if run else settings.compile_limit_seconds,
         launch_limit=settings.launch_limit,
         kernel_limit=settings.kernel_limit,

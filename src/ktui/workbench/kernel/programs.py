@@ -101,6 +101,10 @@ def _refuse_script_options(script: Script, extensions: Sequence[ExtensionSpec]) 
             f"{script.location.name} is a program: it takes no call, reference or test.",
             "Its main does the checking, and its arguments follow `--`.",
         )
+    if script.against or script.warm_cache:
+        raise InputError(
+            f"{script.location.name} is timed as it runs: it takes no rival, and no choice of cache."
+        )
     for spec in extensions:
         if not (isinstance(spec, BuilderSpec | RunnerSpec) or spec == DiagnosisSpec()):
             raise UnavailableError(

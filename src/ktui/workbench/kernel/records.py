@@ -8,6 +8,7 @@ from ktui.workbench.kernel.cases import case_records
 from ktui.workbench.kernel.failures import failure_record
 from ktui.workbench.kernel.occupancy import occupancy_of
 from ktui.workbench.kernel.summary import memory_limits
+from ktui.workbench.speed.records import counters_record, curve_record, timing_record
 
 
 def build_record(build: Build, ran: bool = False) -> dict[str, Any]:
@@ -86,7 +87,10 @@ def _run_fields(kernel: Kernel) -> dict[str, Any]:
     search = kernel.search or FaultSearch()
     return {
         "median_ms": kernel.timing.median_ms if kernel.timing else None,
-        "timing": dataclasses.asdict(kernel.timing) if kernel.timing else None,
+        "timing": timing_record(kernel.timing, kernel.rivals, kernel.counters),
+        "counters": counters_record(kernel.counters),
+        "curve": curve_record(kernel.curve),
+        "not_counted": kernel.not_counted or None,
         "launches": [dataclasses.asdict(group) for group in kernel.launches],
         "check": dataclasses.asdict(kernel.check),
         "faults": [dataclasses.asdict(fault) for fault in kernel.faults],

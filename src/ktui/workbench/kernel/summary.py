@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from ktui.languages.registry import find_language
 from ktui.model.fit import LaunchLimits
-from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Fault, Kernel, LaunchGroup, Timing
+from ktui.model.kernel import Build, Check, CheckStatus, CompilerWarning, Fault, Kernel, LaunchGroup
 from ktui.model.text import Span, bar, format_bytes, format_seconds, plural
 from ktui.vendors import known_target
 from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.occupancy import occupancy_of
 from ktui.workbench.kernel.shrinking import what_to_shrink
 from ktui.workbench.kernel.small_shape import sizes_text
+from ktui.workbench.speed import wording as speed
 
 _GAP: Span = ("  ", "")
 _SHAPES_SHOWN = 12
@@ -112,33 +113,8 @@ def verdict_line(kernel: Kernel, previous: Kernel | None = None) -> list[Span]:
     if kernel.no_binary and kernel.target != "cpu" and kernel.check.status in ("pass", "partial"):
         spans += [_GAP, (f"not compiled for {kernel.target}", "warning")]
     if kernel.timing:
-        spans += [
-            _GAP,
-            *timing_spans(
-                kernel.timing, previous.timing if previous and previous.evidence == kernel.evidence else None
-            ),
-        ]
+        spans += [_GAP, *speed.timing_spans(kernel, previous)]
     return [*spans, _GAP, (kernel.evidence, "accent")]
-
-
-def timing_spans(timing: Timing, previous: Timing | None = None) -> list[Span]:
-    seconds = timing.median_ms / 1e3
-    spread = f" ±{timing.spread_ms / timing.median_ms:.1%}" if timing.samples > 1 else " (one launch)"
-    spans = [(format_seconds(seconds), "strong"), (spread, "muted")]
-    if timing.flops:
-        spans += [_GAP, (f"{_figure(timing.flops / seconds / 1e12)} TFLOP/s", "")]
-    elif timing.bytes_moved:
-        spans += [_GAP, (f"{_figure(timing.bytes_moved / seconds / 1e9)} GB/s", "")]
-    if previous and timing.comparable(previous) and min(timing.samples, previous.samples) > 1:
-        change = timing.median_ms - previous.median_ms
-        if abs(change) <= timing.spread_ms + previous.spread_ms:
-            spans += [_GAP, ("same as last save", "muted")]
-        else:
-            spans += [
-                _GAP,
-                (f"{change / previous.median_ms:+.1%} since last save", "error" if change > 0 else "good"),
-            ]
-    return [*spans, _GAP, ("contended", "warning bold")] if timing.contended else spans
 
 
 def resource_line(kernel: Kernel) -> list[Span]:
@@ -201,7 +177,7 @@ def launch_lines(kernel: Kernel) -> list[str]:
 def kernel_lines(kernel: Kernel, ran: bool, explanation: Sequence[list[Span]] = ()) -> list[list[Span]]:
     """What every text form says of a kernel, below its signature."""
     lines = [verdict_line(kernel)] if ran and not kernel.error else []
-    lines += [*fault_lines(kernel), *explanation]
+    lines += [*fault_lines(kernel), *explanation, *speed.all_lines(kernel)]
     if kernel.source:
         lines.append(resource_line(kernel))
     if kernel.error:
@@ -231,7 +207,3 @@ def remarks(build: Build, kernel: Kernel | None) -> list[str]:
         *found,
         *(f"{path} is still there: the script would have removed it" for path in build.spared_files),
     ]
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

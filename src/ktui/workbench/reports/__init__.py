@@ -10,7 +10,7 @@ from ktui.analysis.reports.findings import (
 )
 from ktui.analysis.reports.launches import find_launch, group_launches, longest_first, source_hotspots
 from ktui.workbench.reports.analyzing import analyze, diff_reports
-from ktui.workbench.reports.capture import Program, measure_counters, profile
+from ktui.workbench.reports.capture import Program, measure_counters, profile, save_live_report
 from ktui.workbench.reports.loading import (
     analyze_report,
     detail_launch,
@@ -68,6 +68,7 @@ __all__ = [
     "report_record",
     "report_summary",
     "rule_records",
+    "save_live_report",
     "source_hotspots",
     "tree_record",
     "unregister_analyzer",

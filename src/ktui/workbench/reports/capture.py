@@ -82,6 +82,14 @@ def profile(
     return run.save(_merge(scan, deep))
 
 
+def save_live_report(report: Report, script: Script) -> Report:
+    """Keeps a run's own counters as a capture is kept, so that they can be pinned, compared and shared."""
+    location = Location(f"{new_capture_path('profile', script.location.name)}{SAVED_SUFFIX}")
+    report = replace(report, location=location, command=(script.location.name, *script.args))
+    write_file(Path(location.path), saved.encode(report))
+    return report
+
+
 def measure_counters(
     bench: Bench,
     subject: Script | Program,

@@ -100,6 +100,7 @@ class Baseline:
     scratch: tuple[str, ...]
     """The tensors that it writes and no check looks at."""
     seconds: float
+    method: str
 
     @property
     def mode(self) -> Mode:
@@ -153,7 +154,14 @@ class Runner:
             session.answer(session.expect(NextRun), None)
             session.next_event()
         self.baseline = Baseline(
-            build, kernel, ready.not_run, ready.has_reference, ready.shapes, ready.scratch, ready.seconds
+            build,
+            kernel,
+            ready.not_run,
+            ready.has_reference,
+            ready.shapes,
+            ready.scratch,
+            ready.seconds,
+            ready.method,
         )
         return self.baseline
 
@@ -162,6 +170,7 @@ class Runner:
         ours, language = self.check_baseline(first.kernel), find_language(first.kernel.language)
         for what, mine, theirs in (
             ("device", ours.build.device, first.build.device),
+            ("method of timing", ours.method, first.method),
             (language.title, ours.build.versions.get(language.name), first.build.versions.get(language.name)),
         ):
             if mine != theirs:

@@ -1,12 +1,14 @@
 """Work on chosen rows of a sweep."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ktui.languages.registry import is_program
 from ktui.model.errors import InputError, SubjectError, UnavailableError
 from ktui.model.kernel import Kernel
 from ktui.model.kernel_names import bare_name
+from ktui.model.report import Report
 from ktui.model.script import Script
 from ktui.model.task import Task
 from ktui.model.text import plural
@@ -55,9 +57,7 @@ def add_counters(
     symbols: Sequence[str] = (),
     task: Task | None = None,
 ) -> Sweep:
-    """Runs each of `trials` once under the profiler, and stores what it counted."""
-    from ktui.workbench.reports import measure_counters
-
+    """Runs each of `trials` once, and stores what was counted."""
     task = task or Task()
     require_device(sweep)
     usable = [trial for trial in trials if trial.status == "ok"]
@@ -70,7 +70,7 @@ def add_counters(
     profiled: dict[str, Trial] = {}
     for done, trial in enumerate(usable):
         task.report(f"Profiling {format_config(trial.config)}", done / len(usable))
-        values = measure_counters(bench, script_for(script, sweep, trial), names, symbols=symbols, task=task)
+        values = _count(bench, script_for(script, sweep, trial), sweep.study.kernel, names, symbols, task)
         known = {name: value for name, value in values.items() if value is not None and math.isfinite(value)}
         if not known:
             raise SubjectError(f"The profiler gave no value for {', '.join(names)}.", "Check the names.")
@@ -82,3 +82,28 @@ def add_counters(
         baseline=profiled.get(sweep.baseline.key, sweep.baseline),
         trials=tuple(profiled.get(trial.key, trial) for trial in sweep.trials),
     )
+
+
+def _count(
+    bench: Bench, script: Script, kernel: str, names: Sequence[str], symbols: Sequence[str], task: Task
+) -> Mapping[str, float | None]:
+    """The counters that a run reads itself come in a second or two. Any other needs the vendor's profiler."""
+    from ktui.workbench.reports import measure_counters
+    from ktui.workbench.speed.measuring import measure_script
+
+    if is_program(script.location.path):
+        return measure_counters(bench, script, names, symbols=symbols, task=task)
+    reports: list[Report] = []
+    measure_script(
+        bench,
+        replace(script, kernel=kernel),
+        task,
+        on_report=lambda _, one: reports.append(one),
+        is_kept=False,
+        passes=False,
+    )
+    for launch in (report.launches[0] for report in reports):
+        known = {"duration_ns": launch.duration_ns, **launch.metrics, **launch.figures}
+        if launch.name == kernel and known.keys() >= set(names):
+            return {name: known[name] for name in names}
+    return measure_counters(bench, script, names, symbols=symbols, task=task)

@@ -3,22 +3,21 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from ktui.analysis.share.soundness import check_trial
-from ktui.model.errors import InputError
 from ktui.model.tuning import Step, Study, Trial, digest
+from ktui.storage.databases import transaction
 from ktui.storage.folders import data_folder
 
 VERSION = 2
 """Version 1 has the same tables. Its trials have no fingerprint, and no check of theirs is `partial`."""
 
-_BUSY_SECONDS = 30
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS studies (
@@ -81,22 +80,8 @@ class TuningStore:
             rows = database.execute("SELECT name, record FROM steps WHERE kernel = ?", (kernel_key,))
             return {name: msgspec.json.decode(record, type=Step) for name, record in rows}
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        # The default journal, because write-ahead logs do not work on the network homes of clusters.
-        try:
-            with closing(sqlite3.connect(self.path, timeout=_BUSY_SECONDS)) as database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > VERSION:
-                    cause = f"{self.path} is in format {version}, and this ktui reads up to {VERSION}."
-                    raise InputError(cause, "Upgrade ktui. The store was left as it is.")
-                if version < VERSION:
-                    database.executescript(_SCHEMA)
-                with database:
-                    yield database
-        except (sqlite3.Error, msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
-            next_step = "If it is damaged, move it aside; ktui then starts a new one."
-            raise InputError(f"Cannot use the tuning store {self.path}: {error}.", next_step) from error
+    def _transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.path, "tuning store", VERSION, _SCHEMA)
 
 
 def _trial(key: str, record: str) -> Trial:

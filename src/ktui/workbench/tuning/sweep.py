@@ -54,7 +54,7 @@ def run_sweep(
         own, trials = plan_trials(kernel, space)
         _retire_if_the_reference_may_have_changed(study, own, baseline)
         earlier = [] if options.fresh else TuningStore().trials(study)
-        stored = {trial.key: trial for trial in earlier if _is_reusable(trial, options)}
+        stored = {trial.key: trial for trial in earlier if _is_reusable(trial, options, baseline)}
         notes = (*_notes(baseline), *(plain_text(line) for line in warning_lines(kernel)))
         sweep = Sweep(
             study,
@@ -133,8 +133,10 @@ def _retire_if_the_reference_may_have_changed(study: Study, own: Trial, baseline
         store.save(study, [replace(trial, fingerprint="") for trial in stored if trial.fingerprint])
 
 
-def _is_reusable(stored: Trial, options: SweepOptions) -> bool:
-    """A config that could not be run gets another try, and so does one that timed out under another limit."""
+def _is_reusable(stored: Trial, options: SweepOptions, baseline: Baseline | None) -> bool:
+    """A config gets another try if it could not be run, was timed another way, or met another time limit."""
+    if stored.timing and baseline and baseline.method not in ("", stored.timing.method):
+        return False
     if stored.status == "compiled" and stored.cause:
         return False
     return not (
@@ -198,3 +200,5 @@ def _time_leaders_again(board: Board, pool: Pool, task: Task) -> None:
         board.revise(revised)
     if any(trial.timing and trial.timing.contended for trial in trials):
         board.note("Another process used the device: these times are contended.")
+    if throttled := max((trial.timing.throttled for trial in trials if trial.timing), default=""):
+        board.note(f"Some of these times are throttled: {throttled}.")

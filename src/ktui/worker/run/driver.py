@@ -39,6 +39,7 @@ from ktui.worker.run.tensors.generating import generated_arguments, has_fixed_si
 from ktui.worker.run.tensors.snapshots import copies
 
 _ALONE_SECONDS = 10.0
+_INDEX_TYPES = (torch.int16, torch.int32, torch.int64, torch.uint16, torch.uint32, torch.uint64)
 
 
 class _NeverEndsError(Exception):
@@ -217,7 +218,8 @@ def _time_all(run: ScriptRun) -> bool:
             continue
         run.context.progress(f"Timing {kernel.name}")
         try:
-            run.report(KernelTimed(kernel.index, _time(run, kernel, kernel.inputs)))
+            kernel.timing = _time(run, kernel, kernel.inputs)
+            run.report(KernelTimed(kernel.index, kernel.timing))
         except _NeverEndsError:
             reason = (
                 f"Launched by itself, it did not end in {_ALONE_SECONDS:g} s. It may wait for another kernel."
@@ -241,9 +243,11 @@ def _time(run: ScriptRun, kernel: HostKernel, inputs: list[Any]) -> Timing:
     moved = sum(tensor.nbytes for tensor in tensors_in((args, launcher(*args))))
     if not timing.finishes(device, _ALONE_SECONDS):
         raise _NeverEndsError
+    # Indices among its inputs may pick a few rows from a large table.
+    may_gather = any(tensor.dtype in _INDEX_TYPES for tensor in tensors_in(args))
+    timer = timing.Timer(run.backend(kernel.target), run.request.warm_cache)
     return dataclasses.replace(
-        timing.measure(lambda: launcher(*args), args, device, restore),
-        contended=run.backend(kernel.target).device_is_shared(),
+        timer.measure(lambda: launcher(*args), args, restore),
         flops=kernel.outline.flops,
-        bytes_moved=None if kernel.outline.multiplies else moved,
+        bytes_moved=None if kernel.outline.multiplies or may_gather else moved,
     )

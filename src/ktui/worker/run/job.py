@@ -31,6 +31,7 @@ _ALWAYS_LOADED = (
     "argparse",
     "ktui.worker.run.driver",
     "ktui.worker.run.correctness.diagnosis",
+    "ktui.worker.run.speed.assessing",
 )
 
 _frontends: dict[str, "Frontend"] = {}
@@ -98,7 +99,7 @@ def _prepare_device() -> None:
         tile = torch.randn(256, 256, device="cuda", dtype=dtype)
         torch.testing.assert_close(torch.relu(tile @ tile).half(), torch.relu(tile @ tile).half())
         comparing.measure(tile, tile)
-    timing.sample(lambda: None, 1)
+    timing.warm_up("cuda")
     torch.cuda.empty_cache()
 
 

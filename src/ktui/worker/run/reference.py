@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 import runpy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,24 +23,39 @@ from ktui.worker.run.tensors.snapshots import copies
 _IN_MODULE = re.compile(r"(?P<module>[^\s()\[\]]+):(?P<name>\w+)")
 
 
+def reference_call(
+    reference: str, namespace: dict[str, Any], kernel: HostKernel, args: list[Any]
+) -> Callable[[], Any]:
+    """`reference` is `FILE.py:NAME`, `MODULE:NAME`, or an expression over the script and the parameters."""
+    pairs = list(zip(kernel.passed_parameters, args, strict=False))
+    if (match := _IN_MODULE.fullmatch(reference)) and match["module"] != "lambda":
+        module, reference = match["module"], match["name"]
+        loaded = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))
+        names = {reference: loaded[reference]}
+    else:
+        names = {
+            "torch": torch,
+            "F": torch.nn.functional,
+            **namespace,
+            **{one.name: arg for one, arg in pairs},
+        }
+    pairs = [pair for pair in pairs if pair[0].shape is not None or not kernel.takes_sizes]
+    inputs = [arg for parameter, arg in pairs if not parameter.output]
+    with_updated = [arg for parameter, arg in pairs if _is_input(parameter)]
+
+    def call() -> Any:
+        value = eval(reference, names)
+        if callable(value):
+            return value(*next((given for given in (inputs, with_updated) if _accepts(value, given)), args))
+        return value
+
+    return call
+
+
 def expected_outputs(
     reference: str, namespace: dict[str, Any], kernel: HostKernel, args: list[Any]
 ) -> list[Any]:
-    """`reference` is `FILE.py:NAME`, `MODULE:NAME`, or an expression over the script and the parameters."""
-    parameters = kernel.passed_parameters
-    if (match := _IN_MODULE.fullmatch(reference)) and match["module"] != "lambda":
-        module = match["module"]
-        names = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))
-        value = names[match["name"]]
-    else:
-        named = {parameter.name: arg for parameter, arg in zip(parameters, args, strict=False)}
-        value = eval(reference, {"torch": torch, "F": torch.nn.functional, **namespace, **named})
-    if callable(value):
-        pairs = list(zip(parameters, args, strict=False))
-        pairs = [pair for pair in pairs if pair[0].shape is not None or not kernel.takes_sizes]
-        inputs = [arg for parameter, arg in pairs if not parameter.output]
-        with_updated = [arg for parameter, arg in pairs if _is_input(parameter)]
-        value = value(*next((given for given in (inputs, with_updated) if _accepts(value, given)), args))
+    value = reference_call(reference, namespace, kernel, args)()
     return list(value) if isinstance(value, list | tuple) else [value]
 
 

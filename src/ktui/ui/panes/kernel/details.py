@@ -9,6 +9,7 @@ from ktui.ui.widgets.table import Column
 from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.workbench.kernel import cases
 from ktui.workbench.kernel.summary import fault_lines, launch_lines, occupancy_text, warning_lines
+from ktui.workbench.speed import wording as speed
 
 _MARKS = {
     "pass": ("✓ pass", "good"),
@@ -82,6 +83,7 @@ def output_lines(build: Build, failure: Failure | None, remarks: Sequence[str]) 
             paragraphs.append(
                 (f"{kernel.name}: timed on {timing.device} with {timing.inputs}; {how}", "muted")
             )
+            paragraphs += [(f"  {plain_text(line)}", "") for line in speed.all_lines(kernel)]
         paragraphs += [(f"  {line}", "") for line in launch_lines(kernel)]
     paragraphs += [(remark, "warning") for remark in remarks]
     for kernel in build.kernels:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ktui.languages.registry import is_program
@@ -17,6 +18,8 @@ from ktui.ui.shell.services import PaneServices
 from ktui.ui.shell.workspace import LineNotes
 
 if TYPE_CHECKING:
+    from ktui.model.report import Report
+    from ktui.model.speed import Replay
     from ktui.workbench.kernel.live import SourceWatch
 
 
@@ -35,6 +38,11 @@ class LiveScript:
         self.inspected: dict[int, Inspected] = {}
         """What the simulator said of each kernel of the newest build, so far."""
         self._access_notes: dict[int, LineNotes] = {}
+        self.reports: dict[int, Report] = {}
+        """The newest build's counters, by kernel."""
+        self._replays: list[Replay] = []
+        self.has_curve = False
+        """Whether one has been asked for, so that its tab is on offer."""
         self.frozen = False
         """It shows a saved build, and has no file to watch."""
         self.latest: Build | None = None
@@ -97,23 +105,26 @@ class LiveScript:
         if self.frozen:
             raise KtuiError("This is a saved build: it cannot be edited or run.", "Open the script itself.")
 
-    def rebuild(self, run: bool = False, renews: bool = False) -> None:
-        """With `renews`, no kernel is reused."""
+    def rebuild(self, run: bool = False, renews: bool = False, curve: bool = False) -> None:
+        """With `renews`, no kernel is reused. With `curve`, the chosen one is timed at other sizes too."""
         self.require_file()
         self.has_run |= run
+        self.has_curve |= curve
         script, run, pane = self.script, run or self.runs_on_save, self._pane
         if self.kernel and not self.kernel.error:
             self.previous = self.shown
         self.latest = self.problem = None
+        reports: dict[int, Report] = {}
+        self.reports = reports
         self._take_access_notes({})
         accesses = access_notes.AccessNotes(self.shows_accesses or self.shows_layouts, self.shows_layouts)
         self.inspected = accesses.answers
 
         def build(task: Task) -> Build:
-            from ktui.workbench.correctness.runs import run_script
             from ktui.workbench.kernel.building import build_script
             from ktui.workbench.kernel.live import SourceWatch
             from ktui.workbench.project.recent import Opened, remember
+            from ktui.workbench.speed.measuring import measure_script
 
             remember(Opened(script.location, self.all_tests or script.entry))
             watch = self._watch = self._watch or SourceWatch(pane.bench, script.location)
@@ -122,11 +133,14 @@ class LiveScript:
             finally:
                 pane.background.post(task, self._watch_files, watch)
 
-            def grown(partial: Build) -> None:
-                watch.learn(partial)
-                pane.background.post(task, self._take, partial)
+            def grown(so_far: Build) -> None:
+                watch.learn(so_far)
+                pane.background.post(task, self._take, so_far)
 
-            result = (run_script if run else build_script)(
+            measure = partial(
+                measure_script, on_report=reports.__setitem__, replays=self._replays, curve=curve
+            )
+            result = (measure if run else build_script)(
                 pane.bench,
                 script,
                 task=task,

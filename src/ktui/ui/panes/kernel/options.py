@@ -35,13 +35,14 @@ def ask_options(
         Field("Script arguments", shlex.join(script.args)),
         Field("Call", script.call or call or "", "for a module that builds no kernel"),
         Field("Reference", script.reference or "", "a function or expression to check against"),
+        Field("Against", script.against or "", "a function or expression to time beside it"),
         Field("Python", script.python or "", "found by ktui"),
         Field("Device", script.device or "", "an idle one; cpu for the preview"),
     ]
 
     def apply(values: list[str]) -> None:
         settings, args = map(split_words, values[:2])
-        call, reference, python, device = (value.strip() or None for value in values[2:])
+        call, reference, against, python, device = (value.strip() or None for value in values[2:])
         overrides = dict(map(parse_setting, settings))
         done(
             replace(
@@ -50,6 +51,7 @@ def ask_options(
                 args=tuple(args),
                 call=call,
                 reference=reference,
+                against=against,
                 python=python,
                 device=device,
             )

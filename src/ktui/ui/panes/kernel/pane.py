@@ -32,11 +32,12 @@ from ktui.ui.widgets.tabs import Tabs
 from ktui.ui.widgets.text import SpanText
 
 if TYPE_CHECKING:
+    from ktui.ui.panes.kernel.history import HistoryView
     from ktui.ui.panes.kernel.layout_tab import LayoutTab
     from ktui.ui.panes.kernel.views import BuildViews
 
 SOURCE, KERNELS, TESTS = "Source", "Kernels", "Tests"
-LAYOUT = "Layout"
+LAYOUT, HISTORY, SIZES = "Layout", "History", "Sizes"
 _MADE = ("Generated", "Dataflow", "Machine code", "Output")
 
 
@@ -55,6 +56,7 @@ class KernelPane(Pane):
         self._views: BuildViews | None = None
         self._layout_tab: LayoutTab | None = None
         self.comparing = Comparing(self)
+        self._history: HistoryView | None = None
 
     def compose_body(self) -> Iterable[Widget]:
         yield from (self._tabs, self._status)
@@ -172,6 +174,18 @@ class KernelPane(Pane):
             live.shows_layouts = True
             live.rebuild()
         self.call_after_refresh(self._tabs.show, LAYOUT, focus=True)
+
+    def action_curve(self) -> None:
+        self._require().rebuild(run=True, curve=True)
+        if SIZES in self._tabs.titles:
+            self.call_after_refresh(self._tabs.show, SIZES, focus=True)
+
+    def action_cache(self) -> None:
+        live = self._require()
+        live.require_file()
+        live.script = replace(live.script, warm_cache=not live.script.warm_cache)
+        self.ktui.say(f"Kernels are timed with L2 {'left warm' if live.script.warm_cache else 'flushed'}.")
+        live.rebuild(run=True)
 
     def action_pause(self) -> None:
         live = self._require()
@@ -381,6 +395,7 @@ class KernelPane(Pane):
 
     def _draw_build(self, live: LiveScript) -> None:
         # Imported with the first build, which has loaded what they need off the UI thread.
+        from ktui.ui.panes.kernel.history import HistoryView
         from ktui.ui.panes.kernel.status import status_lines
         from ktui.ui.panes.kernel.views import BuildViews, stages_of
 
@@ -401,8 +416,13 @@ class KernelPane(Pane):
             titles.insert(1, TESTS)
         if live.shows_layouts:
             titles.insert(1, LAYOUT)
+        if live.has_curve or (live.kernel and live.kernel.curve):
+            titles.append(SIZES)
+        if not live.frozen:
+            titles.append(HISTORY)
+        self._history = self._history or HistoryView(self, lambda: self.unsaved)
         if titles != self._tabs.titles:
-            tables: dict[str, Widget] = {KERNELS: self._kernels, TESTS: self._tests}
+            tables: dict[str, Widget] = {KERNELS: self._kernels, TESTS: self._tests, HISTORY: self._history}
             self._tabs.offer(
                 titles, {title: tables[title] if title in tables else LineView() for title in titles}
             )
@@ -416,6 +436,8 @@ class KernelPane(Pane):
             self._draw_layout()
         elif self._tabs.active == COMPARE:
             self.comparing.fill(self._active_view(), live)
+        elif self._tabs.active == HISTORY:
+            self._history.update(live)
         elif self._tabs.active != SOURCE:
             self._views.fill(self._tabs.active, self._active_view(), live)
 
@@ -426,6 +448,7 @@ class KernelPane(Pane):
     def _publish(self, live: LiveScript) -> None:
         workspace, kernel = self.workspace, live.kernel
         workspace.previous_kernel = live.kernel_in(live.previous)
+        workspace.live_report = live.reports.get(kernel.index) if kernel and not live.stale else None
         if workspace.script.value is not live.script:
             workspace.script.set(live.script)
         if workspace.build.value is not live.shown:

@@ -11,6 +11,7 @@ from ktui.workbench.correctness.diagnosis import diagnosis_lines
 from ktui.workbench.kernel import cases, summary
 from ktui.workbench.kernel.failures import failure_line
 from ktui.workbench.kernel.guidance import why_no_kernel
+from ktui.workbench.speed import wording as speed
 
 _MESSAGE_LINES = 3
 
@@ -104,7 +105,10 @@ def _outcome(live: LiveScript, kernel: Kernel, key: Callable[[str], str]) -> lis
         lines = [summary.verdict_line(kernel, previous), *summary.fault_lines(kernel)[:1], *why]
         if kernel.not_run.endswith(TOO_LARGE_ADVICE) and not (live.frozen or live.script.sizes):
             lines.append([(key("kernel.small"), "key"), (" checks it at a small shape.", "muted")])
-        return lines
+        standing = speed.status_lines(kernel, previous)
+        if kernel.counters and standing and not live.frozen:
+            standing[0] += [(f"  {key('profile')}", "key"), (" counters", "muted")]
+        return [*lines, *standing]
     compiled = "Compiled only." if live.is_program else "Compiled only, launches stubbed."
     if live.frozen:
         return [[(compiled, "muted")]]

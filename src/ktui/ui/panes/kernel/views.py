@@ -18,11 +18,13 @@ from ktui.ui.widgets.wrapping import WrappedLines
 from ktui.vendors import all_targets
 from ktui.workbench.kernel import summary
 from ktui.workbench.kernel.machine_code import has_own_lines, linked_listing, machine_code
+from ktui.workbench.speed.curve import curve_lines
 
 if TYPE_CHECKING:
     from ktui.model.errors import KtuiError
 
 GENERATED, DATAFLOW, MACHINE_CODE, OUTPUT = "Generated", "Dataflow", "Machine code", "Output"
+SIZES = "Sizes"
 
 
 def stages_of(kernel: Kernel) -> dict[str, Snapshot]:
@@ -46,6 +48,11 @@ class BuildViews:
         if title == OUTPUT and (build := live.latest or live.shown):
             remarks = summary.remarks(build, live.kernel_in(build))
             self._show(title, view, build, lambda: output_lines(build, current_failure(live), remarks))
+        elif title == SIZES:
+            lines = curve_lines(live.kernel) if live.kernel and not live.stale else []
+            again = f"{self._pane.key('kernel.curve')} draws the curve of this version."
+            lines = lines or [[("Timing…" if live.building else again, "muted")]]
+            self._show(title, view, lines, lambda: WrappedLines(lines))
         elif kernel and title == DATAFLOW and kernel.operations:
             self._show(title, view, (kernel.operations, kernel.buffers), lambda: Dataflow(kernel))
         elif kernel and (stage := stages_of(kernel).get(title)):

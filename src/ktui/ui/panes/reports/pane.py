@@ -36,6 +36,7 @@ class ProfilePane(ReportViewer):
         """What the last capture was of, though it failed."""
         self._earlier: Opened | None = None
         """The report that the pane showed before this one."""
+        self._live_shown: Report | None = None
         self._last_command: tuple[str, ...] = ()
 
     @property
@@ -58,7 +59,10 @@ class ProfilePane(ReportViewer):
 
     def action_profile(self) -> None:
         script, kernel = self.workspace.script.value, self.workspace.kernel.value
-        if script:
+        live = self.workspace.live_report
+        if script and live and live is not self._live_shown:
+            self._show_live(script, live)
+        elif script:
             chosen = self._options.kernels or (kernel.symbols if kernel else ())
             self._capture(script, replace(self._options, kernels=tuple(chosen)))
         elif self._last_command:
@@ -165,6 +169,19 @@ class ProfilePane(ReportViewer):
         dialogs.ask_output(
             frame_of(self.app), f"{Path(report.location.name).stem}{'-diff' if diff else ''}.md", export
         )
+
+    def _show_live(self, script: Script, report: Report) -> None:
+        def load(task: Task) -> Loaded:
+            return self._prepare(reports.save_live_report(report, script), task)
+
+        def show(loaded: Loaded) -> None:
+            self._captured, self._subject, self.location = script, script, loaded[0].report.location
+            self._show(loaded)
+            self.ktui.say(f"These are the last run's counters. {self.key('profile')} makes the deep capture.")
+
+        self._live_shown = report
+        self._clear(f"Opening the counters of {report.launches[0].name}…")
+        self.work("Opening", load, show)
 
     def _capture_command(self, argv: tuple[str, ...], options: CaptureOptions | None = None) -> None:
         self._last_command = argv

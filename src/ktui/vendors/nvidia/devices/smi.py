@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from ktui.model.device import Device, DeviceProcess
 from ktui.vendors.features.devices import MIB, number, pci_address, unreadable, whole
 from ktui.vendors.nvidia import VENDOR
+from ktui.vendors.nvidia.onhost.nvml import SLOWDOWNS
 
 # The names come last, because they may hold commas.
 DEVICE_FIELDS = (
@@ -30,12 +31,6 @@ DEVICE_FIELDS = (
 )
 PROCESS_FIELDS = ("gpu_uuid", "pid", "used_memory", "process_name")
 
-_SLOWDOWNS = (
-    (0x04, "sw_power_cap", "clocks held down by the power limit"),
-    (0x20, "sw_thermal_slowdown", "clocks held down by heat"),
-    (0x40, "hw_thermal_slowdown", "clocks cut by overheating"),
-    (0x80, "hw_power_brake_slowdown", "clocks cut by the power supply"),
-)
 # The full report names only the generation, so products tell its members apart.
 _CAPABILITIES = (
     ("Hopper", "", "9.0"),
@@ -116,7 +111,7 @@ def _reported(gpu: ElementTree.Element, index: int, driver: str) -> Device:
     )
     row["compute_cap"] = next(matching, "")
     active = {node.tag.partition("_reason_")[2] for node in gpu.findall("*/*") if node.text == "Active"}
-    row["clocks_throttle_reasons.active"] = hex(sum(bit for bit, tag, _ in _SLOWDOWNS if tag in active))
+    row["clocks_throttle_reasons.active"] = hex(sum(bit for bit, tag, _ in SLOWDOWNS if tag in active))
     processes = [
         {name: node.findtext(name, "").strip() for name in PROCESS_FIELDS}
         for node in gpu.findall("processes/process_info")
@@ -131,7 +126,7 @@ def _rows(text: str, fields: tuple[str, ...]) -> list[dict[str, str]]:
 
 def _device(row: dict[str, str]) -> Device:
     reasons = re.fullmatch(r"0x[\da-fA-F]{1,16}", row["clocks_throttle_reasons.active"])
-    warnings = [words for bit, _, words in _SLOWDOWNS if reasons and int(reasons[0], 16) & bit]
+    warnings = [words for bit, _, words in SLOWDOWNS if reasons and int(reasons[0], 16) & bit]
     if row["mig.mode.current"] == "Enabled":
         warnings.append("split into MIG instances")
     capability = re.fullmatch(r"(\d{1,2})\.(\d)", row["compute_cap"])

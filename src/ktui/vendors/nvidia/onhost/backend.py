@@ -16,11 +16,13 @@ from pathlib import Path
 from ktui.model.kernel import Binary
 from ktui.model.request import BackendSpec
 from ktui.model.run_events import Built
+from ktui.vendors.nvidia.onhost import nvml
 from ktui.vendors.nvidia.onhost.nvrtc_server import SOCKET, Compiled, NvrtcRequest
 from ktui.worker.core import wire
 from ktui.worker.core.records import flatten
 from ktui.worker.jobs.commands import run_logged
 from ktui.worker.run.adapter.backend import Backend, CompilerMissingError, SourceUnit
+from ktui.worker.run.adapter.instruments import Instruments
 
 _SOURCE_WARNING = re.compile(r"^(?:\S*/)?kernel\.cu\((\d+)\): warning[^:]*: (.*)", re.MULTILINE)
 _PTXAS_WARNING = re.compile(r"^ptxas (?:warning *: |info *: (?=\(C\d+\)))(.*)", re.MULTILINE)
@@ -34,7 +36,6 @@ _TOOLKIT_PARTS = (
     "include/cuda*.h",
 )
 _SERVER_START_SECONDS = 5
-_NVML_INSUFFICIENT_SIZE = 7
 _PRINTF_FIFO_LIMIT = 1
 
 
@@ -83,7 +84,13 @@ class CudaBackend(Backend):
             ctypes.CDLL("libcuda.so.1").cuCtxSetLimit(_PRINTF_FIFO_LIMIT, ctypes.c_size_t(2**29))
 
     def device_is_shared(self) -> bool:
-        return _processes_on_device() > 1 or super().device_is_shared()
+        return nvml.processes_on_device() > 1 or super().device_is_shared()
+
+    def instruments(self) -> Instruments:
+        # Imported late, since it needs torch and ktui itself imports this module for its spec.
+        from ktui.vendors.nvidia.onhost.instruments import CuptiInstruments
+
+        return CuptiInstruments()
 
     def _compile(self, unit: SourceUnit) -> Compiled:
         """A compiler that the script names is the only one tried. Otherwise the faster NVRTC goes first."""
@@ -189,19 +196,3 @@ def _warnings(log: str) -> list[tuple[str, int | None]]:
 
 def _first_error(log: str) -> str:
     return next((f"{line}\n\n{log}" for line in log.splitlines() if "error" in line), log)
-
-
-def _processes_on_device() -> int:
-    """Counted, not compared by pid: in a container the driver's pids are not ours."""
-    import torch
-
-    try:
-        nvml = ctypes.CDLL("libnvidia-ml.so.1")
-        uuid = f"GPU-{torch.cuda.get_device_properties(torch.cuda.current_device()).uuid}"
-        handle, count = ctypes.c_void_p(), ctypes.c_uint(0)
-        if nvml.nvmlInit_v2() or nvml.nvmlDeviceGetHandleByUUID(uuid.encode(), ctypes.byref(handle)):
-            return 0
-        status = nvml.nvmlDeviceGetComputeRunningProcesses_v3(handle, ctypes.byref(count), None)
-    except (OSError, AttributeError):
-        return 0
-    return count.value if status == _NVML_INSUFFICIENT_SIZE else 0

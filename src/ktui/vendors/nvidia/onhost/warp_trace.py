@@ -65,10 +65,10 @@ class WarpTrace(Extension[WarpTraceSpec]):
             return NotTraced(kernel.index, f"It does not build with probes: {reason}")
         self.run.context.progress(f"Tracing {kernel.name}")
         expected, again, actual = (_outputs(kernel, one) for one in (as_written, as_written, with_probes))
-        arguments = copies(inputs)
+        arguments, timer = copies(inputs), timing.Timer(self.run.backend(kernel.target))
 
         def time(launcher: Launcher) -> list[float]:
-            return timing.sample(lambda: launcher(*arguments), _LAUNCHES)
+            return timer.between_events(lambda: launcher(*arguments), _LAUNCHES)
 
         # They take turns, so that a drifting clock touches both alike.
         rounds = [(time(as_written), time(with_probes)) for _ in range(_ROUNDS)]
@@ -77,7 +77,7 @@ class WarpTrace(Extension[WarpTraceSpec]):
         )
         buffer.zero_()
         arguments = copies(inputs)
-        timing.sample(lambda: with_probes(*arguments), 1)
+        timer.between_events(lambda: with_probes(*arguments), 1)
         return WarpsTraced(
             kernel.index,
             tuple(self._probes),
@@ -85,7 +85,7 @@ class WarpTrace(Extension[WarpTraceSpec]):
             tuple(warp[: int(warp[5]) // 8].numpy().tobytes() for warp in buffer.cpu()),
             plain_ms,
             probed_ms,
-            timing.METHOD,
+            timer.method(),
             torch.cuda.get_device_name(),
             _difference(actual, expected),
             _difference(again, expected),

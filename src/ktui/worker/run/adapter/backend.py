@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ktui.model.request import BackendSpec
 from ktui.model.run_events import Built
 from ktui.worker.core.context import JobContext
+from ktui.worker.run.adapter.instruments import Instruments
 
 # More than a context and its libraries take.
 _FOREIGN_BYTES = 2 * 2**30
@@ -71,6 +72,9 @@ class Backend:
 
     def make_room_for_prints(self) -> None:
         """Enlarges the buffer that holds a launch's printed lines."""
+
+    def instruments(self) -> Instruments:
+        return Instruments()
 
     def device_is_shared(self) -> bool:
         import torch

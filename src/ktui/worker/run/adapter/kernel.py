@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from ktui.model.kernel import CompilerWarning, Extras, Failure, Fault, FaultSearch, Parameter
+from ktui.model.kernel import CompilerWarning, Extras, Failure, Fault, FaultSearch, Parameter, Timing
 from ktui.model.request import TargetSpec
 from ktui.model.run_events import Built, Lowered
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
@@ -114,6 +114,7 @@ class HostKernel(ABC):
         """The shapes, types and strides of the launches that have passed `check_launch`."""
         self.search: FaultSearch | None = None
         """What has been found over all its launches so far."""
+        self.timing: Timing | None = None
 
     # What every language implements. Any exception from these becomes the kernel's error.
 

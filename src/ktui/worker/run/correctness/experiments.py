@@ -103,9 +103,8 @@ class Experiments:
         if not is_timed or done.evidence != "measured":
             return done
         args = launch.arguments(launch.kernel)
-        return replace(
-            done, median_ms=timing.measure(lambda: launcher(*args), args, launch.device.type).median_ms
-        )
+        timer = timing.Timer(self._run.backend(launch.kernel.target), self._run.request.warm_cache)
+        return replace(done, median_ms=timer.measure(lambda: launcher(*args), args).median_ms)
 
     def _output_of(self, launch: RecordedLaunch, launcher: Launcher, poison: float = torch.nan) -> Any:
         args = launch.arguments(launch.kernel, poison)

@@ -101,6 +101,19 @@ class Reshaper:
         short = max(1, length // 8 // self._tile) * self._tile
         return {length: short} if length in self._free and short * 3 <= length else {}
 
+    def scaled(self, factor: float) -> Sizes:
+        """Unless `factor` is 1, each size is rounded to whole tiles."""
+        if factor == 1:
+            return {size: size for size in self._free}
+        return {size: max(1, round(size * factor / self._tile)) * self._tile for size in self._free}
+
+    def label(self, sizes: Sizes) -> str:
+        """Unlike `describe`, it names the sizes that have not changed too."""
+        arguments = self._kernel.recipe.arguments if self._kernel.recipe else {}
+        names = self._changed_arguments({size: -size for size in sizes})
+        named = " ".join(f"{name}={_resized(arguments[name], sizes)}" for name in names)
+        return named or " × ".join(f"{size:,}" for size in sizes.values())
+
     def describe(self, sizes: Sizes) -> str:
         if not sizes:
             return ""

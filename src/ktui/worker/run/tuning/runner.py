@@ -115,6 +115,7 @@ class Runner(Recorder[RunnerSpec]):
             shapes={parameter.name: list(arg.shape) for parameter, arg in pairs if hasattr(arg, "shape")},
             scratch=tuple(kernel.parameters[index].name for index in sorted(launch.unchecked)),
             seconds=_seconds_per_launch(launch),
+            method=self._timer(kernel).available_method() if self.run.on_device(kernel) else "",
         )
 
     def _attempt(self, base: RecordedLaunch, order: RunOrder | RetimeOrder) -> Ran:
@@ -176,9 +177,11 @@ class Runner(Recorder[RunnerSpec]):
 
     def _time(self, loaded: _Loaded) -> Timing:
         problem = loaded.problem
-        measured = timing.measure(loaded.run, problem.inputs, problem.device.type, loaded.restore)
-        contended = self.run.backend(problem.kernel.target).device_is_shared()
-        return replace(measured, flops=problem.kernel.outline.flops, contended=contended)
+        measured = self._timer(problem.kernel).measure(loaded.run, problem.inputs, loaded.restore)
+        return replace(measured, flops=problem.kernel.outline.flops)
+
+    def _timer(self, kernel: HostKernel) -> timing.Timer:
+        return timing.Timer(self.run.backend(kernel.target), self.run.request.warm_cache)
 
 
 def _growth(base: RecordedLaunch, launch: RecordedLaunch) -> float:

@@ -1,0 +1,1 @@
+"""What a subject's versions say when they are seen together."""

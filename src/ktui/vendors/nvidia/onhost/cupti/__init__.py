@@ -1,0 +1,1 @@
+"""CUPTI through ctypes: times and counters from inside the process that launches."""

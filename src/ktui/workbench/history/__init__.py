@@ -1,0 +1,1 @@
+"""Every version of a subject that was run: keeping, listing, comparing and restoring them."""

@@ -1,0 +1,49 @@
+"""Puts runs into the history, and finds a subject's versions."""
+
+import os
+from collections.abc import Sequence
+
+from ktui.model.errors import InputError
+from ktui.model.history import Version
+from ktui.model.kernel import Build
+from ktui.model.location import LOCAL, Location
+from ktui.model.script import Script
+from ktui.workbench.history.store import HistoryStore
+
+
+def subject_name(script: Script) -> str:
+    """Returns what the store knows a subject by. Each test of a file has a history of its own."""
+    location = script.location
+    if location.host == LOCAL:
+        location = Location(os.path.realpath(location.path))
+    return "::".join((str(location), *(script.entry.tests or ())))
+
+
+def keep(build: Build, with_code: bool = True) -> str:
+    """Returns a note if it could not be kept, which is no reason for a run to fail."""
+    try:
+        if build.sources and (build.kernels or build.error):
+            HistoryStore().add(subject_name(build.script), build, with_code=with_code)
+    except (InputError, OSError, UnicodeError, TypeError) as error:
+        return f"This run is not in the history. {error}"
+    return ""
+
+
+def stored_versions(script: Script) -> list[Version]:
+    return HistoryStore().versions(subject_name(script))
+
+
+def require_versions(script: Script) -> list[Version]:
+    if versions := stored_versions(script):
+        return versions
+    raise InputError(
+        f"No run of {script.label} is kept.", "Each `ktui run`, and each run in the pane, adds one."
+    )
+
+
+def find_version(versions: Sequence[Version], number: int) -> Version:
+    for version in versions:
+        if version.number == number:
+            return version
+    kept = f"Those that are kept lie between {versions[0].number} and {versions[-1].number}."
+    raise InputError(f"There is no version {number}.", kept)

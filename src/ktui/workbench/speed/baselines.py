@@ -1,0 +1,180 @@
+"""Records a run's verdicts and times in a file, and holds a later run against them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from ktui.analysis.share.soundness import check_kernel
+from ktui.analysis.speed.noise import TimeChange, time_change
+from ktui.model.errors import InputError, SubjectError
+from ktui.model.evidence import Evidence
+from ktui.model.kernel import Build, CheckStatus, Kernel, Resources, Timing
+from ktui.storage.files import read_text, write_file
+from ktui.workbench.speed.wording import format_time
+
+FORMAT, VERSION = "ktui-baseline", 1
+DEFAULT_THRESHOLD_PERCENT = 5.0
+_SIZE_LIMIT = 16 * 2**20
+_STRENGTHS: tuple[CheckStatus, ...] = ("unchecked", "partial", "pass")
+
+Outcome = Literal["wrong", "slower", "not compared", "same", "faster", "not timed", "new"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    check: CheckStatus
+    evidence: Evidence
+    timing: Timing | None
+    resources: Resources
+
+
+@dataclass(frozen=True)
+class _Header:
+    format: str
+    version: int
+
+
+@dataclass(frozen=True)
+class Baseline(_Header):
+    subject: str
+    device: str | None
+    kernels: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one kernel stands against its baseline."""
+
+    name: str
+    outcome: Outcome
+    detail: str
+    baseline_ms: float | None = None
+    median_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    threshold_percent: float
+    standings: tuple[Standing, ...] = ()
+    refusal: str = ""
+    """Why the baseline cannot be held against this run at all."""
+
+    @property
+    def exit_status(self) -> int:
+        outcomes = {one.outcome for one in self.standings}
+        if outcomes & {"wrong", "slower"}:
+            return SubjectError.exit_status
+        return InputError.exit_status if self.refusal or "not compared" in outcomes else 0
+
+    def record(self) -> dict[str, Any]:
+        kernels = msgspec.to_builtins(self.standings)
+        return {
+            "threshold_percent": self.threshold_percent,
+            "refusal": self.refusal or None,
+            "kernels": kernels,
+        }
+
+
+def read_baseline(path: Path) -> Baseline:
+    text, next_step = read_text(path, _SIZE_LIMIT), "`ktui run SUBJECT --save FILE` writes one."
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+        if header.format != FORMAT:
+            raise ValueError(f"its format is {header.format[:40]!r}")
+        if header.version > VERSION:
+            raise InputError(
+                f"{path} has format version {header.version}, from a newer ktui.", "Update ktui."
+            )
+        baseline = msgspec.json.decode(text, type=Baseline)
+        for entry in baseline.kernels:
+            check_kernel(Kernel(0, entry.name, "", timing=entry.timing))
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not a baseline: {error}.", next_step) from error
+    return baseline
+
+
+def require_place(path: Path, force: bool) -> None:
+    """An earlier baseline is there to be replaced, and no other file is. Call it before the run."""
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.exists() and not force:
+        try:
+            read_baseline(path)
+        except InputError as error:
+            cause = f"{path} exists, and is not a baseline that this ktui can replace."
+            raise InputError(cause, "Choose another name, or pass --force.") from error
+
+
+def save_baseline(path: Path, build: Build) -> None:
+    baseline = Baseline(FORMAT, VERSION, build.script.label, build.device, tuple(map(_entry, build.kernels)))
+    write_file(path, msgspec.json.format(msgspec.json.encode(baseline), indent=2) + b"\n")
+
+
+def hold_against(baseline: Baseline, build: Build, threshold_percent: float) -> Gate:
+    now = [_entry(kernel) for kernel in build.kernels]
+    if refusal := _refusal(baseline, build.device, now):
+        return Gate(threshold_percent, refusal=refusal)
+    old, new = _by_problem(baseline.kernels), _by_problem(now)
+    standings = (_standing(key[0], old.get(key), new.get(key), threshold_percent) for key in old | new)
+    return Gate(threshold_percent, tuple(standings))
+
+
+def _entry(kernel: Kernel) -> Entry:
+    status = "fail" if kernel.error or kernel.faults else kernel.check.status
+    return Entry(kernel.name, status, kernel.evidence, kernel.timing, kernel.resources)
+
+
+def _refusal(baseline: Baseline, device: str | None, now: list[Entry]) -> str:
+    if baseline.device != device:
+        return f"It was taken on {baseline.device or 'no GPU'}, and this run on {device or 'no GPU'}."
+    was, is_now = ({one.timing.method for one in side if one.timing} for side in (baseline.kernels, now))
+    if was and is_now and not was & is_now:
+        return f"It was timed by {min(was)}, and this run by {min(is_now)}."
+    return "" if baseline.kernels else "It has no kernel."
+
+
+def _by_problem(entries: list[Entry] | tuple[Entry, ...]) -> dict[tuple[str, str, int], Entry]:
+    """Tests may be added or run in another order, so a kernel is known by its name and its inputs."""
+    seen: Counter[tuple[str, str]] = Counter()
+    found = {}
+    for entry in entries:
+        problem = entry.name, entry.timing.inputs if entry.timing else ""
+        found[(*problem, seen[problem])] = entry
+        seen[problem] += 1
+    return found
+
+
+def _standing(name: str, old: Entry | None, new: Entry | None, threshold_percent: float) -> Standing:
+    was_ms, now_ms = (one.timing.median_ms if one and one.timing else None for one in (old, new))
+
+    def standing(outcome: Outcome, detail: str) -> Standing:
+        return Standing(name, outcome, detail, was_ms, now_ms)
+
+    if new is None:
+        inputs = f" timed with {old.timing.inputs}" if old and old.timing else ""
+        return standing("not compared", f"this run has no such kernel{inputs}")
+    if new.check == "fail":
+        return standing("wrong", "it fails in this run")
+    if old is None:
+        return standing("new", "the baseline does not have it")
+    change = time_change(old.timing, new.timing) if old.timing and new.timing else None
+    times = _times(old.timing, new.timing, change) if old.timing and new.timing and change else ""
+    if change and change.verdict == "slower" and 100 * change.fraction > threshold_percent:
+        return standing("slower", times)
+    if old.check in _STRENGTHS and _STRENGTHS.index(new.check) < _STRENGTHS.index(old.check):
+        return standing("not compared", f"its check was {old.check}, and is now {new.check}")
+    if old.timing is None:
+        if new.check == "unchecked":
+            return standing("not compared", "it has neither a check nor a time")
+        return standing("not timed", f"only its check was compared, which is {new.check}")
+    if change is None or old.evidence != new.evidence:
+        return standing("not compared", "it was timed in another way, or on a single launch")
+    return standing("faster" if change.verdict == "faster" else "same", times)
+
+
+def _times(old: Timing, new: Timing, change: TimeChange) -> str:
+    return f"{format_time(old)} → {format_time(new)}, {change.fraction:+.1%} with {change.noise:.1%} of noise"

@@ -1,0 +1,1 @@
+"""What a run finds out after its times: rivals and counters."""

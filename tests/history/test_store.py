@@ -1,0 +1,117 @@
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+
+from ktui.analysis.history.versions import best_versions
+from ktui.model.errors import InputError
+from ktui.model.kernel import Binary
+from ktui.model.passes import Pass, Snapshot
+from ktui.workbench.history import store as storing
+from ktui.workbench.history.keeping import keep
+from ktui.workbench.history.store import HistoryStore
+from tests.support.needs import ROOT
+from tests.support.runs import EVENTS, ran, timed
+
+ENDLESS_WRITER = """
+import itertools
+from ktui.workbench.history.store import HistoryStore
+from tests.support.runs import ran, timed
+for step in itertools.count():
+    print(HistoryStore().add("s", ran("/s.py", f"x = {step}\\n" * 5000, timed(1))), flush=True)
+"""
+
+
+def add(text, *kernels, subject="s", **fields):
+    return HistoryStore().add(subject, ran("/s.py", text, *kernels, **fields))
+
+
+def test_a_rerun_replaces_itself_unless_its_verdict_method_or_device_differs():
+    assert [add("a", timed(2)), add("a", timed(1))] == [1, 1]
+    assert [add("a", timed(1, "fail")), add("a", timed(1, "fail", method=EVENTS))] == [2, 3]
+    assert [add("a", timed(1), device="A100"), add("b", timed(1)), add("b", timed(1), subject="t")] == [
+        4,
+        5,
+        1,
+    ]
+    versions = HistoryStore().versions("s")
+    assert [one.build.sources["/s.py"] for one in versions] == list("aaaab")
+    assert versions[0].build.kernels[0].timing.median_ms == 1
+
+
+def test_the_best_is_right_and_is_chosen_among_times_taken_alike():
+    kernels = [timed(3), timed(1, "fail"), timed(1, "partial"), timed(2), timed(9, method=EVENTS), timed(2.5)]
+    for number, kernel in enumerate(kernels):
+        add(str(number), kernel)
+    assert best_versions(HistoryStore().versions("s"), ("gemm", 0)) == {4, 5}
+
+
+def test_the_oldest_go_first_but_the_best_stays(monkeypatch):
+    monkeypatch.setattr(storing, "MOST_VERSIONS", 3)
+    for number, ms in enumerate((5, 1, 4, 3, 2, 6)):
+        add(str(number), timed(ms))
+    assert [one.number for one in HistoryStore().versions("s")] == [2, 5, 6]
+    with sqlite3.connect(HistoryStore().path) as database:
+        assert database.execute("SELECT count(*) FROM texts").fetchone() == (3,)
+
+
+def test_a_full_store_gives_up_code_before_any_version(monkeypatch):
+    monkeypatch.setattr(storing, "MOST_BYTES", 300_000)
+    store = HistoryStore()
+    for number in range(6):
+        add(str(number), timed(1, binary=Binary(os.urandom(100_000), ".cubin", "nvcc")))
+    has_code = [bool(store.with_code("s", one).kernels[0].binary) for one in store.versions("s")]
+    assert has_code == [False] * 4 + [True] * 2
+    for _ in range(6):
+        add(os.urandom(100_000).hex(), timed(1))
+    assert [one.number for one in store.versions("s")] == [11, 12]
+    assert store.path.stat().st_size <= 300_000
+
+
+def test_a_commands_run_leaves_the_passes_that_the_pane_kept():
+    kernel = timed(1, passes=(Pass("Simplify", 0, Snapshot("a"), Snapshot("b")),))
+    add("a", kernel)
+    add("a", replace(kernel, passes=()))
+    store = HistoryStore()
+    assert store.with_code("s", store.versions("s")[0]).kernels[0].passes == kernel.passes
+
+
+def test_a_kill_loses_no_version_that_was_stored():
+    with subprocess.Popen([sys.executable, "-c", ENDLESS_WRITER], cwd=ROOT, stdout=subprocess.PIPE) as writer:
+        for _ in range(3):
+            writer.stdout.readline()
+        time.sleep(0.02)
+        writer.kill()
+        stored = 3 + len(writer.stdout.readlines())
+    versions = HistoryStore().versions("s")
+    assert stored <= len(versions) <= stored + 1
+    assert all(one.build.sources["/s.py"] == f"x = {one.number - 1}\n" * 5000 for one in versions)
+
+
+@pytest.mark.parametrize(
+    ("statement", "said"),
+    [
+        ("PRAGMA user_version = 2", "is in format 2"),
+        ("UPDATE versions SET record = '{'", "Cannot use the history"),
+        ("UPDATE texts SET packed = x'00'", "Cannot use the history"),
+        ("DELETE FROM texts", "has lost its text"),
+    ],
+)
+def test_a_newer_or_damaged_store_is_named_and_left_alone(statement, said):
+    add("a", timed(1))
+    path = HistoryStore().path
+    with sqlite3.connect(path) as database:
+        database.execute(statement)
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=said):
+        HistoryStore().versions("s")
+    assert path.read_bytes() == before
+
+
+def test_a_run_goes_on_without_a_store():
+    HistoryStore().path.write_text("no database")
+    assert keep(ran("/s.py", "a", timed(1))).startswith("This run is not in the history.")

@@ -1,0 +1,85 @@
+"""What becomes of counters. Those in h200.json were read from the kernels of faults.py, on an H200."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from ktui.model.kernel import Failure
+from ktui.model.passes import Snapshot
+from ktui.model.speed import AssessmentStarted, CountersRead, NotCounted
+from ktui.workbench.history.keeping import stored_versions
+from ktui.workbench.speed import measuring
+from tests.support.runs import ran, timed
+from tests.support.screen import running
+
+READ = msgspec.json.decode(Path(__file__).with_name("h200.json").read_bytes(), type=dict[str, CountersRead])
+
+
+@pytest.fixture
+def host(monkeypatch, tmp_path):
+    """Stands in for a GPU: a run gives one timed kernel, and then these events."""
+    path = tmp_path / "kernels.py"
+    path.write_text("x = 1\n")
+    build = ran(path, "x = 1\n", timed(0.05, name="mine", language="tilelang", source=Snapshot("")))
+
+    def host(*events, error=None):
+        def run_script(bench, script, task, on_update, extensions, on_event, **options):
+            on_update(replace(build, stage="lowered"))
+            for event in (AssessmentStarted((0,)), *events):
+                on_event(event)
+            return replace(build, error=error)
+
+        monkeypatch.setattr(measuring, "run_script", run_script)
+        return build.script
+
+    return host
+
+
+@pytest.mark.parametrize(
+    ("name", "finding"),
+    [
+        ("pick_field", "uncoalesced"),
+        ("row_sums", "bank-conflicts"),
+        ("rotate", "local-memory"),
+        ("tally", "hot-atomics"),
+        ("few_lanes", "divergence"),
+        ("few_blocks", "small-grid"),
+        ("one_block_fits", "low-occupancy"),
+        ("clean", "memory-bound"),
+    ],
+)
+def test_a_planted_fault_is_the_first_finding(bench, host, name, finding):
+    assert measuring.measure_script(bench, host(READ[name])).kernels[0].counters.findings[0].id == finding
+
+
+def test_the_verdict_comes_first_and_the_history_gets_the_counters(bench, host):
+    script, seen = host(READ["clean"]), []
+    (kernel,) = measuring.measure_script(bench, script, on_update=seen.append).kernels
+    assert [(one.stage, bool(one.kernels[0].counters)) for one in seen[1:]] == [("ran", False), ("ran", True)]
+    assert kernel.counters.bytes_moved == pytest.approx(2 * 4 * 2**24, rel=0.02)
+    assert [one.build.kernels[0].counters for one in stored_versions(script)] == [kernel.counters]
+
+
+def test_a_refusal_is_said_once_and_a_crash_costs_only_the_counters(bench, host):
+    refused = [measuring.measure_script(bench, host(NotCounted(0, "It is forbidden."))) for _ in range(2)]
+    assert [one.notes for one in refused] == [("No live counters. It is forbidden.",), ()]
+    crashed = measuring.measure_script(bench, host(error=Failure("Segmentation fault")))
+    (kernel,) = crashed.kernels
+    assert (crashed.failed, kernel.check.status, "process ended" in kernel.not_counted) == (
+        False,
+        "pass",
+        True,
+    )
+
+
+async def test_the_status_has_the_finding_and_p_opens_it_under_the_kernels_name(bench, host):
+    script = host(READ["row_sums"])
+    async with running(bench, script.location, script=script, run_at_once=True, size=(80, 24)) as screen:
+        await screen.see("▸ Shared-memory bank conflicts: 16.5×")
+        assert "92% of peak, memory-bound" in screen.text()
+        await screen.press("p")
+        await screen.said("the last run's counters")
+        await screen.see("bank conflicts")
+        assert screen.pane.current.name == "mine"

@@ -1,0 +1,64 @@
+"""What can be checked of the CUPTI bindings with no device: their layouts, and the names of the metrics."""
+
+import ctypes
+import importlib.metadata
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ktui.vendors.nvidia.onhost import instruments
+from ktui.vendors.nvidia.onhost.cupti import library, metrics
+from ktui.vendors.nvidia.reports import names
+
+HEADERS = ("activity", "target", "range_profiler", "profiler_host")
+PREFIXES = ("CUpti_ActivityKernel10", "CUpti_ActivityMemset4")
+
+
+def cupti_home():
+    return Path(importlib.metadata.distribution("nvidia-cuda-cupti").locate_file("nvidia/cu13"))
+
+
+def test_every_structure_is_laid_out_as_in_the_headers(tmp_path):
+    lines = [f"#include <cupti_{header}.h>" for header in HEADERS]
+    for structure in library.STRUCTURES:
+        name = structure.__name__
+        for field, _ in structure._fields_:
+            place = getattr(structure, field)
+            lines += [
+                f"static_assert(offsetof({name}, {field}) == {place.offset});",
+                f"static_assert(sizeof({name}::{field}) == {place.size});",
+            ]
+        if name not in PREFIXES:
+            lines.append(f"static_assert(sizeof({name}) == {ctypes.sizeof(structure)});")
+    for field in ("start", "end", "correlationId"):
+        lines.append(
+            f"static_assert(offsetof(CUpti_ActivityMemcpy6, {field}) == offsetof({PREFIXES[1]}, {field}));"
+        )
+    (tmp_path / "layouts.cpp").write_text("\n".join(lines))
+    command = [shutil.which("nvcc"), "-std=c++17", f"-I{cupti_home() / 'include'}", "-c", "layouts.cpp"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert len(library.STRUCTURES) > 15
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("chip", [b"TU104", b"GA100", b"AD102", b"GH100", b"GB100", b"GB202"])
+def test_each_generation_has_the_counters_in_a_few_passes(chip):
+    schedule = metrics.Schedule(chip, instruments.HARDWARE_METRICS + instruments.PATCHED_METRICS)
+    wanted = (names.FIGURES | names.INGREDIENTS).items()
+    found = {key for key, spellings in wanted if set(spellings) & set(schedule.metrics)}
+    assert found >= {
+        "compute_percent",
+        "memory_percent",
+        "tensor_percent",
+        "dram_read",
+        "dram_written",
+        "l2_read",
+    }
+    assert schedule.passes <= 16
+
+
+def test_every_counter_goes_into_a_figure():
+    collected = [*instruments.HARDWARE_METRICS, *instruments.PATCHED_METRICS]
+    assert names.summary_metrics(collected) == collected

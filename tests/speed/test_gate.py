@@ -1,0 +1,85 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from ktui.cli.commands import run
+from ktui.model.kernel import Failure
+from tests.support.runs import EVENTS, ran, timed, timing
+
+
+@pytest.fixture
+def gate(ktui, tmp_path, monkeypatch):
+    """Runs the command on a build that is given, since there is no GPU to time one."""
+    script = tmp_path / "gemm.py"
+    script.touch()
+
+    def gate(option, *kernels, more=(), **fields):
+        monkeypatch.setattr(run, "build_once", lambda *_, **__: ran(script, "", *kernels, **fields))
+        return ktui("run", script, option, tmp_path / "base.json", *more)
+
+    return gate
+
+
+@pytest.mark.parametrize(
+    ("kernels", "more", "status", "outcomes"),
+    [
+        ([timed(1.04)], (), 0, ["same"]),
+        ([timed(1.06)], (), 1, ["slower"]),
+        ([timed(1.06)], ("--threshold", "10"), 0, ["same"]),
+        ([timed(1.01)], ("--threshold", "0"), 0, ["same"]),
+        ([timed(1, timing=timing(1.2, spread=0.3))], (), 0, ["same"]),
+        ([timed(0.5)], (), 0, ["faster"]),
+        ([timed(0.5, "fail")], (), 1, ["wrong"]),
+        ([timed(1, timing=None, error=Failure("It does not build."))], (), 1, ["not compared", "wrong"]),
+        ([timed(0.5, "unchecked")], (), 2, ["not compared"]),
+        ([timed(0.5, inputs="float16[4]")], (), 2, ["not compared", "new"]),
+        ([timed(9, name="added"), timed(1)], (), 0, ["same", "new"]),
+    ],
+)
+def test_the_exit_status_against_a_baseline_of_1_ms(gate, kernels, more, status, outcomes):
+    assert gate("--save", timed(1)).status == 0
+    done = gate("--baseline", *kernels, more=(*more, "--json"))
+    assert (done.status, [one["outcome"] for one in done.json["baseline"]["kernels"]]) == (status, outcomes)
+
+
+def test_another_device_or_method_is_refused_but_a_wrong_result_still_fails(gate):
+    gate("--save", timed(1))
+    for done in (gate("--baseline", timed(1), device="A100"), gate("--baseline", timed(9, method=EVENTS))):
+        assert (done.status, "is refused" in done.stderr) == (2, True)
+    assert gate("--baseline", timed(1, "fail"), device="A100").status == 1
+
+
+def test_with_no_gpu_only_checks_are_compared_and_it_says_so(gate):
+    previewed = replace(timed(1), timing=None, evidence="cpu-preview")
+    gate("--save", previewed, device=None)
+    done = gate("--baseline", previewed, device=None)
+    assert (done.status, "only its check was compared" in done.stdout) == (0, True)
+
+
+def test_only_a_passing_run_is_saved_and_only_over_a_baseline(gate, tmp_path):
+    path = tmp_path / "base.json"
+    assert (gate("--save", timed(1, "fail")).status, path.exists()) == (1, False)
+    path.write_text('{"mine": 1}')
+    assert (gate("--save", timed(1)).status, path.read_text()) == (2, '{"mine": 1}')
+    assert gate("--save", timed(1), more=["--force"]).status == 0
+    assert gate("--baseline", timed(2), more=["--save", path]).status == 1
+    assert gate("--baseline", timed(0.5), more=["--save", path]).status == 0
+    assert json.loads(path.read_text())["kernels"][0]["timing"]["median_ms"] == 0.5
+
+
+def test_a_baseline_is_read_as_saved_and_a_bad_one_is_named(gate, tmp_path):
+    path = tmp_path / "base.json"
+    assert "base.json" in gate("--baseline", timed(1)).stderr
+    gate("--save", timed(1))
+    text = path.read_text()
+    path.write_text(text.replace("\n", "\r\n"), encoding="utf-16")
+    assert gate("--baseline", timed(1)).status == 0
+    for content, said in (
+        (text[:40], "not a baseline"),
+        (text.replace('"version": 1', '"version": 2'), "newer ktui"),
+        (text.replace('"median_ms": 1', '"median_ms": 0'), "impossible time"),
+    ):
+        path.write_text(content)
+        done = gate("--baseline", timed(1))
+        assert (done.status, said in done.stderr) == (2, True)

@@ -1,0 +1,115 @@
+"""Counters are a device's alone, so these tests must not run beside each other or another profiler."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ktui.model.location import Location
+from ktui.model.script import Script
+from ktui.model.text import plain_text
+from ktui.workbench.history.keeping import stored_versions
+from ktui.workbench.speed.measuring import measure_script
+from ktui.workbench.speed.wording import timing_spans
+from tests.support.needs import SAMPLES
+from tests.support.scripts import write_script
+
+pytestmark = [pytest.mark.gpu, pytest.mark.whole_gpu]
+
+FAULTS = Path(__file__).with_name("faults.py")
+PLANTED = {
+    "pick_field": "uncoalesced",
+    "row_sums": "bank-conflicts",
+    "rotate": "local-memory",
+    "tally": "hot-atomics",
+    "few_lanes": "divergence",
+    "few_blocks": "small-grid",
+    "one_block_fits": "low-occupancy",
+    "clean": "memory-bound",
+}
+GATHER = """
+    @tilelang.jit(out_idx=[-1])
+    def gather():
+        @T.prim_func
+        def main(table: T.Tensor((1 << 16, 1024), "float32"), rows: T.Tensor((64,), "int32"),
+                 y: T.Tensor((64, 1024), "float32")):
+            with T.Kernel(64, threads=128) as row:
+                for i in T.Parallel(1024):
+                    y[row, i] = table[rows[row], i]
+        return main
+
+    table, rows = torch.randn(1 << 16, 1024).cuda(), torch.randperm(1 << 16)[:64].int().cuda()
+    torch.testing.assert_close(gather()(table, rows), table[rows])
+"""
+
+
+def sample(name, *args, **options):
+    return Script(Location(str(SAMPLES / f"{name}.py")), args=args, **options)
+
+
+@pytest.mark.parametrize("first", [0, 4])
+def test_each_planted_fault_is_the_first_finding(bench, first):
+    names = tuple(PLANTED)[first : first + 4]
+    build = measure_script(bench, Script(Location(str(FAULTS)), args=names))
+    found = {one.name: one.counters.findings[0].id for one in build.kernels}
+    assert found == {name: PLANTED[name] for name in names}
+
+
+def test_a_product_stands_beside_cublas_and_its_reference_is_no_fair_rival(bench):
+    script = sample("gemm_relu", "--size", "2048", against="torch.relu(a @ b)")
+    (kernel,) = measure_script(bench, script).kernels
+    named, library, reference = kernel.rivals
+    assert (library.name, library.caveat, reference.caveat) == ("cuBLAS", "", "it computes in float32")
+    assert library.median_ms < named.median_ms < reference.median_ms
+    assert kernel.timing.method.startswith("CUPTI")
+    assert kernel.counters.figures["tensor_percent"] > 30
+    assert stored_versions(script)[-1].build.kernels[0].counters == kernel.counters
+
+
+def test_a_gather_moves_only_its_rows(bench, tmp_path):
+    (kernel,) = measure_script(bench, write_script(tmp_path, GATHER)).kernels
+    assert kernel.timing.bytes_moved is None
+    assert 2 * 64 * 4096 <= kernel.counters.bytes_moved < 4 * 64 * 4096
+
+
+def test_a_script_that_profiles_itself_gets_the_same_times(bench):
+    path = Location(str(FAULTS.with_name("durations.py")))
+    build = measure_script(bench, Script(path, args=("--profile",)))
+    own = json.loads(build.output.splitlines()[-1])
+    assert [one.timing.median_ms for one in build.kernels] == pytest.approx(own, rel=0.1, abs=0.0005)
+
+
+def test_a_warm_cache_is_faster_and_is_not_ranked_against_a_cold_one(bench):
+    cold = sample("vector_add")
+    before, after = (measure_script(bench, one).kernels[0] for one in (cold, replace(cold, warm_cache=True)))
+    assert after.timing.median_ms < before.timing.median_ms
+    assert "last save" not in plain_text(timing_spans(after, before))
+
+
+def test_a_save_takes_turns_with_the_one_before(bench):
+    replays, script = [], sample("gemm_relu", "--size", "2048")
+    before, after = (
+        measure_script(bench, one, replays=replays).kernels[0]
+        for one in (script, replace(script, overrides={"block_M": 64, "block_N": 64, "stages": 1}))
+    )
+    assert after.turns.before.median_ms == pytest.approx(before.timing.median_ms, rel=0.1)
+    assert after.turns.after.median_ms == pytest.approx(after.timing.median_ms, rel=0.1)
+    assert "since last save, in turns" in plain_text(timing_spans(after, before))
+
+
+def test_a_curve_checks_and_times_each_size(bench):
+    (kernel,) = measure_script(bench, sample("gemm_relu"), curve=True).kernels
+    assert [point.label.split()[0] for point in kernel.curve] == [f"M={128 << step}" for step in range(5)]
+    assert {(point.check, point.rivals[0].name) for point in kernel.curve} == {("pass", "cuBLAS")}
+    assert kernel.curve[0].timing.median_ms < kernel.curve[-1].timing.median_ms
+
+
+def test_the_gate_fails_a_slower_kernel_and_refuses_another_method(ktui, tmp_path):
+    def status(*options):
+        return ktui("run", SAMPLES / "gemm_relu.py", *options, "--", "--size", "2048").status
+
+    path = tmp_path / "baseline.json"
+    assert status("--save", path) == 0
+    assert status("--baseline", path, "--set", "block_M=64", "--set", "block_N=64", "--set", "stages=1") == 1
+    assert status("--baseline", path, "--warm") == 2
