@@ -90,6 +90,7 @@ def _memory(scale: int) -> Result:
         tracemalloc.stop()
         return size / 2**20
 
+    peak(2)  # The first run imports what NumPy loads late.
     few = 1024 * scale
     return Result(
         "memory for ten times the blocks", peak(10 * few), f"{few} blocks", peak(few), "within", 1.2, "MB"

@@ -93,23 +93,17 @@ class _KeepingSource(Compilation):
 
 
 def _ask_racecheck(sample: str, settings: str, barriers: list[Deletion]) -> None:
-    """It gets each that was missed, and as a control the last that gave a race."""
+    """It gets each that was missed, and as controls the first and the last that gave a race."""
     missed = [at for at, one in enumerate(barriers) if not one.fault]
-    asked = missed + [at for at, one in enumerate(barriers) if one.fault == "race"][-1:]
-    if not missed:
-        return
-
-    def mutant(action: str) -> list[str]:
-        return [sys.executable, "-m", mutants.__name__, action, sample, settings, *map(str, asked)]
-
-    subprocess.run(mutant("build"), check=True, capture_output=True)
+    races = [at for at, one in enumerate(barriers) if one.fault == "race"]
     sanitizer = ComputeSanitizer(find_vendor("nvidia"))
-    with tempfile.NamedTemporaryFile("r") as log:
-        options = sanitizer.arguments("racecheck", list(map(mutants.symbol_of, asked)), log.name)
-        subprocess.run(["compute-sanitizer", *options, *mutant("launch")], check=True, capture_output=True)
-        complaints = sanitizer.read(log.read())
-    for at in asked:
-        barriers[at].hazards = sum(one.count for one in complaints if mutants.symbol_of(at) in one.text)
+    # Each has a process of its own, since a report names the inlined function and not the kernel.
+    for at in sorted({*missed, *races[:1], *races[-1:]}) if missed else ():
+        with tempfile.NamedTemporaryFile("r") as log:
+            options = sanitizer.arguments("racecheck", [mutants.symbol_of(at)], log.name)
+            mutant = [sys.executable, "-m", mutants.__name__, sample, settings, str(at)]
+            subprocess.run(["compute-sanitizer", *options, *mutant], check=True, capture_output=True)
+            barriers[at].hazards = sum(one.count for one in sanitizer.read(log.read()))
 
 
 def main() -> int:

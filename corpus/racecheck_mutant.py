@@ -1,6 +1,6 @@
 """Launches a sample with one block barrier taken out of its CUDA, for `corpus.deleted_barriers`.
 
-python -m corpus.racecheck_mutant build|launch SAMPLE SETTINGS POSITION...
+python -m corpus.racecheck_mutant SAMPLE SETTINGS POSITION
 """
 
 import re
@@ -41,19 +41,15 @@ def without_barrier(source: str, _: Any) -> str:
 
 
 def main() -> None:
-    action, sample, settings, *positions = sys.argv[1:]
+    sample, settings, position = sys.argv[1:]
     tilelang.register_cuda_postproc(without_barrier)
-    for position in positions:
-        func = program_of(sample).with_attr("global_symbol", f"without_{position}")
-        kernel = tilelang.compile(
-            func, target={"kind": "cuda", "arch": "sm_90a"}, pass_configs=SETTINGS[settings]
-        )
-        if action == "launch":
-            tensors = [
-                torch.zeros([int(n) for n in one.shape], dtype=one.torch_dtype()) for one in kernel.params
-            ]
-            kernel(*(tensor.cuda() for tensor in tensors))
-            torch.cuda.synchronize()
+    func = program_of(sample).with_attr("global_symbol", f"without_{position}")
+    kernel = tilelang.compile(
+        func, target={"kind": "cuda", "arch": "sm_90a"}, pass_configs=SETTINGS[settings]
+    )
+    shapes = [([int(side) for side in one.shape], one.torch_dtype()) for one in kernel.params]
+    kernel(*(torch.randn(shape).to(dtype).cuda() for shape, dtype in shapes))
+    torch.cuda.synchronize()
 
 
 if __name__ == "__main__":

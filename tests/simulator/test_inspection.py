@@ -274,6 +274,17 @@ def test_where_no_pass_is_wrong_the_feature_that_makes_the_device_differ_is_name
     assert "tirx.disable_vectorize=True" in residue["device"]["differs_with"]
 
 
+@pytest.mark.gpu
+def test_fast_maths_is_named_for_a_kernel_that_was_just_built_without_it(bench, tmp_path):
+    body = """
+        tilelang.compile(sine, out_idx=[1])(x)
+        tilelang.compile(sine, out_idx=[1], pass_configs={"tl.enable_fast_math": True})(x)
+    """
+    _, answers = inspect(bench, write_script(tmp_path, body, SINE, device="0"), InspectionSpec("bisect"))
+    cures = [bisection_record(*answer)["device"]["agrees_with"] for answer in answers]
+    assert cures == [[], ["tl.enable_fast_math=False"]]
+
+
 def test_compiled_code_is_held_against_the_simulator_where_that_wrote(bench, tmp_path):
     """The `cpu` target stands in for a device. The second run spoils the simulator's sine."""
     head = SINE.replace("T.Kernel(1, threads=64)", "T.Kernel(1)").replace("Parallel(256)", "serial(200)")

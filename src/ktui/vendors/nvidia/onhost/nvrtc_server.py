@@ -98,6 +98,9 @@ def _compile(source: str, options: list[str], pch_folder: str) -> Compiled:
         if nvrtc.nvrtcGetPCHHeapSize()[1] < _PCH_HEAP_BYTES:
             nvrtc.nvrtcSetPCHHeapSize(_PCH_HEAP_BYTES)
         options += ["-pch", f"--pch-dir={pch_folder}", "--pch-messages=false"]
+    if (major, minor) >= (12, 9):
+        # Beside a driver NVRTC has a cache. A hit gives no log, and may be a build with other options.
+        options.append("--no-cache")
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
 
     def fetch(part: str) -> bytes:
