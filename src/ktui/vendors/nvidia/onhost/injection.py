@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from ktui.vendors.nvidia.onhost.cupti import KERNEL_RECORDS
 from ktui.worker.core.context import JobContext
 from ktui.worker.jobs.commands import run_logged
 from ktui.worker.program.launches import LaunchLog, LaunchRecorder, LaunchShape, TimedLaunch
@@ -15,7 +16,7 @@ from ktui.worker.program.launches import LaunchLog, LaunchRecorder, LaunchShape,
 RECORD_LIMIT = 200_000
 
 # It declares the little that it needs of CUPTI, whose headers are often not installed. These leading fields
-# have not moved since CUDA 9.
+# are the ones that `cupti/activity.py` reads inside a script's process.
 SOURCE = r"""
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -150,7 +151,7 @@ _ERRORS = {
 
 
 class InjectedRecorder(LaunchRecorder):
-    method = "CUPTI kernel records, of the program's own launches with no L2 flush"
+    method = f"{KERNEL_RECORDS}, of the program's own launches with no L2 flush"
 
     def __init__(self, context: JobContext, nvcc: str, nvcc_flags: Sequence[str], scratch: str) -> None:
         self._context = context

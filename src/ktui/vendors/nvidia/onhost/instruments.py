@@ -9,7 +9,7 @@ import torch
 
 from ktui.model.speed import DeviceCall, Readings
 from ktui.vendors.nvidia.onhost import nvml, replaying
-from ktui.vendors.nvidia.onhost.cupti import activity, metrics, ranges
+from ktui.vendors.nvidia.onhost.cupti import KERNEL_RECORDS, activity, metrics, ranges
 from ktui.vendors.nvidia.onhost.cupti.library import chip_name
 from ktui.worker.run.adapter.instruments import DeviceWork, InstrumentError, Instruments
 
@@ -57,7 +57,7 @@ _LONGEST_PATCHED_NS = 20e6
 
 
 class CuptiInstruments(Instruments):
-    records = "CUPTI kernel records"
+    records = KERNEL_RECORDS
 
     def recording(self) -> AbstractContextManager[list[DeviceWork]]:
         return activity.recording()
