@@ -55,6 +55,7 @@ def test_one_sweep_tunes_several_shapes(bench):
     ]
 
 
+@pytest.mark.whole_gpu
 def test_counters_become_columns(bench):
     subject = script(PLANTED, "--size", "1024")
     sweep = run_sweep(bench, subject, SweepOptions({"block": [64], "bug": [None]}))
