@@ -105,7 +105,8 @@ async def test_the_worker_stays_warm_work_can_be_cancelled_and_nothing_outlives_
         assert {tool.name for tool in (await client.list_tools()).tools} >= RUNNERS
         first = await client.call_tool("compile_script", {"path": "says.py"}, progress_callback=note)
         assert (
-            "Starting TileLang" in progress and "ValueError" in first.structured_content["error"]["message"]
+            "Starting TileLang or Triton" in progress
+            and "ValueError" in first.structured_content["error"]["message"]
         )
 
         hanging = asyncio.create_task(client.call_tool("compile_script", {"path": "hangs.py"}))

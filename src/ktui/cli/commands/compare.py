@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import click
 
-from ktui.cli.options import flags_option, json_option, with_bench
+from ktui.cli.options import flags_option, json_option, subject_argument, with_bench
 from ktui.cli.output import print_json, print_text, progress_task
 from ktui.languages.registry import is_program
 from ktui.workbench.bench import Bench
@@ -12,8 +12,7 @@ from ktui.workbench.project.subjects import locate_subject
 
 
 @click.command("compare")
-@click.argument("first", metavar="SUBJECT", type=click.Path(readable=False))
-@click.argument("second", metavar="[SUBJECT]", required=False, type=click.Path(readable=False))
+@subject_argument("texts", "SUBJECT [SUBJECT]", many=True)
 @click.option(
     "--kernel", "names", multiple=True, metavar="NAME", help="Once for each side, or once for both."
 )
@@ -24,8 +23,7 @@ from ktui.workbench.project.subjects import locate_subject
 @with_bench
 def command(
     bench: Bench,
-    first: str,
-    second: str | None,
+    texts: tuple[str, ...],
     names: tuple[str, ...],
     run: bool,
     target: str | None,
@@ -33,7 +31,9 @@ def command(
     as_json: bool,
 ) -> None:
     """Set two kernels of any languages side by side: times, resources and instructions."""
-    subjects = [locate_subject(bench, text) for text in (first, second) if text]
+    if len(texts) > 2:
+        raise click.UsageError("Name one subject or two.")
+    subjects = [locate_subject(bench, text) for text in texts]
     scripts = [
         replace(one, target=target, flags=flags if is_program(one.location.path) else ()) for one in subjects
     ]
