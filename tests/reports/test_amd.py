@@ -158,6 +158,13 @@ def test_coalescing_idle_matrix_cores_and_the_rates_of_caches(load, tmp_path):
     ]
 
 
+def test_the_json_of_a_thread_trace_run_is_no_failed_capture(load, tmp_path):
+    path = tmp_path / "results.json"
+    path.write_text('{"rocprofiler-sdk-tool": [{"strings": {"att_filenames": ["a_42.att"]}}]}')
+    with pytest.raises(InputError, match=r"thread-trace run \(--att\)"):
+        load(path)
+
+
 def test_json_gives_what_the_tables_give(bench, load, run, tmp_path_factory):
     folder, text = tmp_path_factory.mktemp("json"), exports.results_json()
     (folder / "7_results.json").write_text(text)

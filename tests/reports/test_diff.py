@@ -17,8 +17,8 @@ def report(*launches, method="ncu", **fields):
     return Report(Location("r"), "nvidia", method, tuple(made))
 
 
-def test_medians_decide_and_unmatched_kernels_are_listed():
-    before = report(("a", 100), ("a", 102), ("a", 900), ("b", 100), ("old", 1))
+def test_times_decide_and_unmatched_kernels_are_listed():
+    before = report(("a", 100), ("a", 102), ("a", 107), ("b", 100), ("old", 1))
     after = report(("a", 104), ("b", 106), ("new", 1))
     diff = reports.diff_reports(before, after)
     assert [(k.name, k.before.median_ns, k.verdict) for k in diff.kernels] == [
@@ -67,18 +67,62 @@ def sized(*sizes):
     ("before", "after", "slower"),
     [
         ([(8, 10, 9), (80, 300, 2)], [(8, 10, 9), (80, 600, 2)], [("80 × 64", 300, 600)]),
+        ([(8, 10, 9), (80, 300, 2)], [(80, 600, 2), (8, 10, 9)], [("80 × 64", 300, 600)]),
         ([(8, 10, 9), (80, 300, 2)], [(4, 10, 9), (40, 600, 2)], [("80 × 64 → 40 × 64", 300, 600)]),
-        ([(8, 10, 9), (8, 300, 3)], [(8, 10, 18), (8, 600, 6)], [("size 2 of 2", 300, 600)]),
-        ([(8, 10, 12)], [(8, 10, 8), (8, 20, 4)], [("size 2 of 2", 10, 20)]),
         ([(8, 10, 9), (80, 300, 2)], [(8, 10, 2), (80, 300, 9)], []),
         ([(8, 10, 9)], [(8, 10, 2), (80, 300, 9)], []),
-        ([(8, 10, 9), (8, 300, 1)], [(8, 10, 9), (8, 900, 1)], []),
+        # A new tile gives one size the old grid of another, or gives two sizes one grid.
+        ([(16, 100, 9), (32, 200, 9)], [(8, 100, 9), (16, 200, 9)], []),
+        ([(16, 100, 9), (32, 200, 9)], [(8, 100, 8), (16, 260, 7)], [("32 × 64 → 16 × 64", 200, 260)]),
+        ([(1, 10, 1), (2, 20, 1), (4, 60, 1)], [(1, 10, 1), (1, 20, 1), (2, 60, 1)], []),
+        ([(1, 10, 1), (2, 20, 1), (4, 60, 1)], [(1, 10, 1), (1, 20, 1), (2, 90, 1)], [("all sizes", 30, 40)]),
+        # The median does not move.
+        ([(8, 100, 100)], [(8, 100, 60), (8, 400, 41)], [("", 100, 22_400 / 101)]),
+        ([(8, 10, 9), (8, 300, 3)], [(8, 10, 18), (8, 600, 6)], [("", 82.5, 157.5)]),
+        ([(8, 10, 9), (8, 300, 1)], [(8, 10, 9), (8, 900, 1)], [("", 39, 99)]),
+        # The mean does not move.
+        ([(8, 10, 9), (8, 300, 1)], [(8, 20, 9), (8, 210, 1)], [("", 10, 20)]),
     ],
 )
 def test_launches_are_compared_with_those_of_their_own_size(before, after, slower):
     diff = reports.diff_reports(sized(*before), sized(*after))
-    assert [(k.part, k.before.median_ns, k.after.median_ns) for k in diff.regressions] == slower
-    assert any("total of k rose" in warning for warning in diff.warnings) == (after[-1][1] == 900)
+    assert [(k.part, *k.times_ns) for k in diff.regressions] == slower
+
+
+def test_the_size_that_takes_the_time_speaks_for_a_kernel():
+    mixed = sized((1, 4, 9), (4096, 550, 1))
+    (group,) = reports.longest_first(mixed)
+    assert (group.median_ns, group.typical.grid, group.total_ns) == (550, (4096,), 586)
+    assert "1 of 10  550 ns" in reports.report_summary(mixed)
+
+
+@pytest.mark.parametrize("listed", [5, 100])
+def test_one_slow_gpu_of_eight_is_a_regression(monkeypatch, load, tmp_path, listed):
+    monkeypatch.setattr(activity, "LISTED_LAUNCHES", listed)
+
+    def trace(slow):
+        path = exports.write_kernels(tmp_path / f"{slow}.csv", [("k", 100, 1)] * 7 + [("k", slow, 1)])
+        titles, *rows = path.read_text().splitlines(True)
+        path.write_text(titles + "".join(row.replace("Agent 2", f"Agent {n}") for n, row in enumerate(rows)))
+        return load(path)
+
+    diff = reports.diff_reports(trace(100), trace(135))
+    assert [(k.part, *k.times_ns) for k in diff.regressions] == [("GPU 7", 100, 135)]
+
+
+def test_time_that_was_not_compared_is_no_success(ktui, tmp_path):
+    def trace(name, *kernels):
+        return exports.write_kernels(tmp_path / f"{name}.csv", [("relu", 100, 1), *kernels])
+
+    old, new = trace("old", ("gemm", 2000, 1)), trace("new", ("a", 3000, 1), ("b", 1900, 1))
+    outcome = ktui("diff", old, new)
+    assert outcome.status == 2 and "98.0% of one report's time was not compared" in outcome.stderr
+    assert "No regression" not in outcome.stdout
+    alone = report(("a", 100))
+    for time, is_inconclusive in ((5, False), (6, True)):
+        more = report(("a", 100), ("b", time))
+        assert reports.diff_reports(alone, more).is_inconclusive == is_inconclusive
+        assert reports.diff_reports(more, alone).is_inconclusive == is_inconclusive
 
 
 @pytest.mark.parametrize("listed", [5, 100])

@@ -168,6 +168,19 @@ def test_atomics_on_a_few_addresses_are_the_cause():
     assert problems(compute_percent=9, memory_percent=90, atomic_percent=20, busiest_atomic_percent=25) == []
 
 
+@pytest.mark.parametrize(
+    ("memory", "percents", "said"),
+    [
+        (23.7, (10, 28.6, 28.2), "level is L2, at 29%."),
+        (70, (70, 30, 90), "level is DRAM, at 70%. L1's 90% is of its active cycles"),
+    ],
+)
+def test_the_busiest_memory_level(memory, percents, said):
+    levels = tuple(map(MemoryLevel, ("DRAM", "L2", "L1"), percents))
+    (bound,) = reports.analyze(launch(compute_percent=9, memory_percent=memory, levels=levels)).findings
+    assert said in " ".join(bound.evidence)
+
+
 def test_excess_sectors_that_the_caches_absorb_are_not_critical():
     strided = {"compute_percent": 30, "memory_percent": 89, "global_ratio": 2.5, "global_sectors": 2.5e6}
     for moved, severity in ((32e6, "warning"), (80e6, "critical")):

@@ -173,3 +173,27 @@ def test_ncus_text_cut_inside_a_number_or_with_no_metrics(load, tmp_path):
     (tmp_path / "quiet.txt").write_text(exports.NCU_TEXT.partition("[7]")[0])
     with pytest.raises(InputError, match="no metrics in it"):
         load(tmp_path / "quiet.txt")
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_cut"), [("    Section: Launch ", True), ("    OPT   This kern", True), ("Done", False)]
+)
+def test_ncus_text_cut_between_its_tables(load, tmp_path, ending, is_cut):
+    (tmp_path / "log").write_text(exports.NCU_TEXT + ending)
+    assert bool(load(tmp_path / "log").partial) == is_cut
+
+
+def test_older_text_has_its_grids_only_in_rows(load, tmp_path):
+    def log(*times):
+        rule, text = f"    {'-' * 20} {'-' * 10} {'-' * 10}\n", ""
+        for grid, time in zip((1024, 2048, 4096), times, strict=True):
+            rows = [("Duration", "usecond", time), ("Block Size", "", 64), ("Grid Size", "", grid)]
+            table = "".join(f"    {name:<20} {unit:>10} {value:>10}\n" for name, unit, value in rows)
+            text += "  k(int), 2022-Jan-01 10:00:00, Context 1, Stream 7\n    Section: Launch Statistics\n"
+            text += rule + table + rule
+        (tmp_path / f"{times[0]}.log").write_text(text)
+        return load(tmp_path / f"{times[0]}.log")
+
+    diff = reports.diff_reports(log(20, 50, 90), log(40, 50, 60))
+    verdicts = {kernel.part: kernel.verdict for kernel in diff.kernels}
+    assert verdicts == {"1024 × 64": "slower", "2048 × 64": "same", "4096 × 64": "faster"}

@@ -73,6 +73,9 @@ def test_folders_open_and_compare_by_the_users_kernels(bench, ktui, tmp_path):
         run("old", ("_Z4gemmILi64EEvPf", 3), ("add", 1)),
         run("new", ("add", 2), ("_Z4gemmILi64EEvPf", 3)),
     )
+    (tmp_path / "old" / "host").mkdir()
+    (tmp_path / "old" / "host" / "22_1_shader_engine_0_2.att").write_bytes(b"raw")
+    assert open_pairs(bench, old, new, Task()).only_before == []
     assert wording.title(open_trace(bench, old).timeline) == "gemm<64> · ui_output_agent_1_dispatch_2"
     assert open_trace(bench, new, part="gemm").part.endswith("_3")
     outcome = ktui("diff", old.path, new.path, "--threshold", "5", "--json")
@@ -84,10 +87,21 @@ def test_folders_open_and_compare_by_the_users_kernels(bench, ktui, tmp_path):
     assert renamed.timeline.facts["kernel"] == "tiled"
     with pytest.raises(InputError, match=r"in common\. Before: gemm<64>, add\. After: other"):
         open_pairs(bench, old, run("c", ("other", 1)), Task())
+    twice = run("twice", ("add", 1), ("add", 1))
+    outcome = ktui(
+        "diff", twice.path, run("later", ("add", 1), ("add", 3)).path, "--threshold", "5", "--json"
+    )
+    assert (outcome.status, outcome.json["regressed"], outcome.json["others"][0]["regressed"]) == (
+        1,
+        False,
+        True,
+    )
+    outcome = ktui("diff", run("once", ("add", 1)).path, twice.path, "--threshold", "5")
+    assert outcome.status == 2 and "dispatch_3 was not compared" in outcome.stderr
     cut = write_trace(tmp_path / "cut", kernel="add", iterations=1)
     (cut / "se0_sm1_sl0_wv0.json").unlink()
     outcome = ktui("diff", new.path, cut, "--threshold", "5")
-    assert outcome.status == 2 and "may hide a regression" in outcome.stderr
+    assert outcome.status == 2 and "partial, so it may hide a regression" in outcome.stderr
 
 
 def test_filler_is_no_loss_a_gap_can_be_found_and_a_pointer_is_named(read, tmp_path):

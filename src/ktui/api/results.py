@@ -226,6 +226,11 @@ class Diff(Result):
     def regressions(self) -> Sequence[KernelDiff]:
         return self._diff.regressions
 
+    @property
+    def is_inconclusive(self) -> bool:
+        """Whether too much of the time was not compared to rule out a regression."""
+        return self._diff.is_inconclusive
+
     def to_dict(self) -> Record:
         from ktui.workbench.reports import diff_record
 

@@ -7,6 +7,8 @@ from ktui.model.figures import Figure
 from ktui.model.report import KernelGroup, Report, SourceLine
 
 Severity = Literal["critical", "warning", "info"]
+Verdict = Literal["faster", "slower", "same"]
+Measure = Literal["median", "mean"]
 Pairing = Literal["name", "order", "template", "signature", "hand"]
 """Why two kernels are compared: they have one name, come in the same place among namesakes, differ only in
 template arguments or in the rest of the signature, or were chosen."""
@@ -73,7 +75,7 @@ class Change:
 class KernelDiff:
     before: KernelGroup
     after: KernelGroup
-    verdict: Literal["faster", "slower", "same"] | None
+    verdict: Verdict | None
     """`None` if a side was not measured."""
     changes: tuple[Change, ...]
     """The significant ones."""
@@ -81,7 +83,16 @@ class KernelDiff:
     introduced: tuple[Finding, ...]
     pairing: Pairing = "name"
     part: str = ""
-    """Which of the kernel's launches these are, if they do work of several sizes."""
+    """Which of the kernel's launches these are, if they do work of several sizes or on several GPUs."""
+    measure: Measure = "median"
+    """Which time of a launch gave the verdict."""
+
+    @property
+    def times_ns(self) -> tuple[float | None, float | None]:
+        """That time, before and after."""
+        if self.measure == "mean":
+            return self.before.mean_ns, self.after.mean_ns
+        return self.before.median_ns, self.after.median_ns
 
     @property
     def name(self) -> str:
@@ -102,6 +113,26 @@ class ReportDiff:
     @property
     def regressions(self) -> tuple[KernelDiff, ...]:
         return tuple(kernel for kernel in self.kernels if kernel.verdict == "slower")
+
+    @property
+    def uncompared_share(self) -> float:
+        """The larger of the two reports' shares of time that have no verdict, from 0 to 1."""
+        shares = [0.0]
+        for report, compared in (
+            (self.before, [kernel.before for kernel in self.kernels if kernel.verdict]),
+            (self.after, [kernel.after for kernel in self.kernels if kernel.verdict]),
+        ):
+            judged = {launch.index for group in compared for launch in group.launches}
+            times = {each.index: each.total_ns or each.duration_ns or 0 for each in report.launches}
+            if left := sum(time for index, time in times.items() if index not in judged):
+                shares.append(left / sum(times.values()))
+        return max(shares)
+
+    @property
+    def is_inconclusive(self) -> bool:
+        """Whether what was not compared, as a percentage of what was, is past the threshold."""
+        share = self.uncompared_share
+        return self.compared_nothing or 100 * share > self.threshold_percent * (1 - share)
 
     @property
     def compared_nothing(self) -> bool:

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ktui.model.evidence import Evidence
 from ktui.model.location import Location
 
 LOW_CONFIDENCE_SAMPLES = 1000
 CUT_ROW = "The file is truncated inside its last row."
+_ROUNDING_POINTS = 0.05
+_NEARLY_ALL = 11 / 12
 
 StallKind = Literal["none", "memory", "shared", "sync", "math", "dependency", "control", "other"]
 Cost = Literal["uncoalesced", "bank-conflicts", "local-memory", "divergence", "fp64", "fma", "atomics"]
@@ -112,6 +114,14 @@ class Details:
     """Those of `sources` that were read from beside the report, and may have changed since the capture."""
 
 
+class Size(NamedTuple):
+    """What a launch shows of how much work it does."""
+
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared_bytes: float
+
+
 @dataclass(frozen=True)
 class Launch:
     index: int
@@ -153,6 +163,12 @@ class Launch:
     """The time of all those launches, if it stands for several."""
     is_runtimes: bool = False
     """Whether the GPU's runtime launched it for a copy or a fill, so that its code is not the user's."""
+    gpu: str = ""
+    """The profiler's number for its device, where the report has one."""
+
+    @property
+    def size(self) -> Size:
+        return Size(self.grid, self.block, self.figures.get("shared_bytes_per_block", 0))
 
     @property
     def kernel(self) -> str:
@@ -171,14 +187,21 @@ class Launch:
 
     @property
     def busiest_level(self) -> MemoryLevel | None:
-        """The one that sets the memory figure. Shared memory is part of L1, and wins if it is nearly all."""
-        known = [level for level in self.levels if level.percent is not None]
+        """The one whose figure is memory's own, or else the highest.
+
+        A higher figure than memory's own may count only the cycles in which its level was active.
+        Shared memory is part of L1, and stands for it if it is nearly all.
+        """
+        percent = {level: level.percent for level in self.levels if level.percent is not None}
         limit = self.figures.get("memory_percent", 100)
-        nearest = min((abs((level.percent or 0) - limit) for level in known), default=0)
-        near = [level for level in known if abs((level.percent or 0) - limit) <= nearest + limit / 12]
-        return next((level for level in near if level.name == "Shared"), None) or min(
-            near, key=lambda level: abs((level.percent or 0) - limit), default=None
-        )
+        setting = [level for level in percent if abs(percent[level] - limit) < _ROUNDING_POINTS]
+        busiest = max(setting or percent, key=percent.__getitem__, default=None)
+        if busiest and busiest.name == "L1":
+            most = min(percent[busiest], limit) * _NEARLY_ALL
+            return next(
+                (each for each in percent if each.name == "Shared" and percent[each] >= most), busiest
+            )
+        return busiest
 
     def stalled_on(self, *kinds: StallKind) -> float:
         """The share of warp time, from 0 to 1."""
@@ -213,13 +236,25 @@ class KernelGroup:
 
     launches: tuple[Launch, ...]
     median_ns: float | None
+    """Of the launches of its main size, the one that takes the most time."""
     total_ns: float | None
     typical: Launch
-    """Of those with the most figures, the one nearest the median."""
+    """Of those of the main size with the most figures, the one nearest the median."""
 
     @property
     def count(self) -> int:
         return sum(launch.repeats for launch in self.launches)
+
+    @property
+    def main_count(self) -> int:
+        """How many launches are of the main size."""
+        size = self.typical.size
+        return sum(launch.repeats for launch in self.launches if launch.size == size)
+
+    @property
+    def mean_ns(self) -> float | None:
+        timed = sum(launch.repeats for launch in self.launches if launch.duration_ns is not None)
+        return self.total_ns / timed if timed and self.total_ns is not None else None
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,21 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
 
 from ktui.analysis.reports.launches import group_launches, make_group
 from ktui.analysis.reports.pairing import pair_kernels
 from ktui.analysis.reports.sizes import Part, matching_parts
 from ktui.model.errors import InputError
 from ktui.model.figures import DURATION, Figure, format_value, launch_figures
-from ktui.model.finding import Analysis, Change, Finding, KernelDiff, Pairing, ReportDiff
+from ktui.model.finding import Analysis, Change, Finding, KernelDiff, Measure, Pairing, ReportDiff, Verdict
 from ktui.model.report import KernelGroup, Launch, Report
 
 DEFAULT_THRESHOLD_PERCENT = 5.0
 _CLOCK_TOLERANCE = 0.05
 _SIGNIFICANT_POINTS = 5
 _SIGNIFICANT_RATIO = 0.1
-_NOTABLE_SHARE = 0.1
+_GRAVITY = (None, "same", "faster", "slower")
 _SHARES_OF_A_WHOLE = ("Stall reasons", "Instruction mix")
 
 
@@ -28,7 +27,7 @@ def diff_reports(
     analyze: Callable[[Launch], Analysis],
     chosen: Sequence[tuple[Launch, Launch]] = (),
 ) -> ReportDiff:
-    """Duration alone decides a verdict: the median of each kernel's launches of one size.
+    """Duration alone decides a verdict: that of each kernel's launches of one size on one GPU.
 
     `chosen` pairs kernels by hand, each by one of its launches.
     """
@@ -54,7 +53,7 @@ def diff_reports(
             else:
                 kernels.append(_compare(part, pair.pairing, threshold, analyze))
     kernels.sort(key=lambda kernel: (kernel.verdict != "slower", kernel.verdict != "faster", -_moved(kernel)))
-    warnings = [*_warnings(before, after, kernels), *_uncovered(kernels, only_before, only_after, threshold)]
+    warnings = _warnings(before, after, kernels)
     return ReportDiff(
         before, after, threshold, tuple(kernels), tuple(only_before), tuple(only_after), tuple(warnings)
     )
@@ -86,18 +85,30 @@ def _compare(
     part: Part, pairing: Pairing, threshold: float, analyze: Callable[[Launch], Analysis]
 ) -> KernelDiff:
     before, after = make_group(part.before), make_group(part.after)
-    verdict: Literal["faster", "slower", "same"] | None = None
-    if before.median_ns is not None and after.median_ns is not None:
-        gap = after.median_ns - before.median_ns
-        verdict = (
-            "same" if abs(gap) <= before.median_ns * threshold / 100 else "slower" if gap > 0 else "faster"
-        )
+    measure, verdict = _judge(before, after, threshold)
     changes = [change for change in _changes(_medians(before), _medians(after)) if is_significant(change)]
     old, new = analyze(before.typical), analyze(after.typical)
     kept = tuple(change for change in changes if change.figure != DURATION)
     return KernelDiff(
-        before, after, verdict, kept, _only_in(old, new), _only_in(new, old), pairing, part.label
+        before, after, verdict, kept, _only_in(old, new), _only_in(new, old), pairing, part.label, measure
     )
+
+
+def _judge(before: KernelGroup, after: KernelGroup, threshold: float) -> tuple[Measure, Verdict | None]:
+    """The median misses a change in under half of the launches, so the total time per launch counts too."""
+
+    def verdict(old: float | None, new: float | None) -> Verdict | None:
+        if old is None or new is None:
+            return None
+        return "same" if abs(new - old) <= old * threshold / 100 else "slower" if new > old else "faster"
+
+    by_mean = verdict(before.mean_ns, after.mean_ns)
+    if before.main_count < before.count or after.main_count < after.count:
+        return "mean", by_mean
+    by_median = verdict(before.median_ns, after.median_ns)
+    if _GRAVITY.index(by_mean) > _GRAVITY.index(by_median):
+        return "mean", by_mean
+    return "median", by_median
 
 
 def _medians(group: KernelGroup) -> dict[Figure, float]:
@@ -117,26 +128,8 @@ def _only_in(one: Analysis, other: Analysis) -> tuple[Finding, ...]:
 
 
 def _moved(kernel: KernelDiff) -> float:
-    return abs((kernel.after.median_ns or 0) - (kernel.before.median_ns or 0))
-
-
-def _uncovered(
-    kernels: Sequence[KernelDiff],
-    only_before: Sequence[KernelGroup],
-    only_after: Sequence[KernelGroup],
-    threshold: float,
-) -> Iterator[str]:
-    """Says where much of the time may have changed with no verdict to show for it."""
-    alone = sum(group.total_ns or 0 for group in only_after)
-    total = alone + sum(kernel.after.total_ns or 0 for kernel in kernels)
-    if kernels and only_before and alone > total * _NOTABLE_SHARE:
-        yield f"{alone / total:.0%} of the time after is in kernels with no partner. Pair them by hand."
-    for kernel in kernels:
-        old, new = kernel.before.total_ns or 0, kernel.after.total_ns or 0
-        is_repeat = kernel.before.count == kernel.after.count
-        if is_repeat and kernel.verdict != "slower" and new - old > total * threshold / 100:
-            times = f"{format_value(old, 'ns')} to {format_value(new, 'ns')}"
-            yield f"The total of {kernel.name} rose from {times}, although its median did not."
+    before, after = kernel.times_ns
+    return abs((after or 0) - (before or 0))
 
 
 def _warnings(before: Report, after: Report, kernels: Sequence[KernelDiff]) -> list[str]:

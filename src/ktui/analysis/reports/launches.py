@@ -4,7 +4,7 @@ import bisect
 import difflib
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from ktui.model.errors import InputError
 from ktui.model.kernel_names import templated_name
@@ -58,19 +58,34 @@ def find_launch(report: Report, which: int | str | None = None) -> Launch:
     raise InputError(f"No kernel is named {which!r}.", f"There are: {', '.join(close)}.")
 
 
+def split_launches(
+    launches: Iterable[Launch], key: Callable[[Launch], Hashable]
+) -> dict[Hashable, list[Launch]]:
+    """In the order of each key's first launch."""
+    alike: dict[Hashable, list[Launch]] = {}
+    for launch in launches:
+        alike.setdefault(key(launch), []).append(launch)
+    return alike
+
+
 def make_group(launches: Sequence[Launch]) -> KernelGroup:
-    times = [launch.duration_ns for launch in launches if launch.duration_ns is not None]
-    median = _median_ns(launches) if times else None
+    """The size that takes the most time speaks for the kernel: a median over sizes is no launch's time."""
+    timed = [launch for launch in launches if launch.duration_ns is not None]
+    main = max(split_launches(timed or launches, lambda launch: launch.size).values(), key=_total_ns)
+    median = _median_ns(main) if timed else None
     typical = min(
-        launches,
+        main,
         key=lambda launch: (
             launch.failed,
             -len(launch.figures),
             abs((launch.duration_ns or 0) - (median or 0)),
         ),
     )
-    total = sum(launch.total_ns or launch.duration_ns or 0 for launch in launches)
-    return KernelGroup(tuple(launches), median, total if times else None, typical)
+    return KernelGroup(tuple(launches), median, _total_ns(timed) if timed else None, typical)
+
+
+def _total_ns(launches: Sequence[Launch]) -> float:
+    return sum(launch.total_ns or launch.duration_ns or 0 for launch in launches)
 
 
 def _median_ns(launches: Sequence[Launch]) -> float:

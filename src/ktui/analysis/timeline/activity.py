@@ -10,7 +10,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ktui.analysis.reports.sizes import STEP_RATIO
 from ktui.analysis.timeline.dialects import PROGRAM_NOTE, program_site
 from ktui.analysis.timeline.stacking import natural, stack
 from ktui.analysis.timeline.totals import complete
@@ -25,6 +24,7 @@ EVENT_LIMIT = 50_000_000
 LISTED_LAUNCHES = 20_000
 """A report of more launches than this has one for each size of each kernel."""
 HOST_CALL, ANNOTATION = "host call", "annotation"
+_STEP_RATIO = 1.5
 _TIME_LIMIT = 2**61
 _EVENTS_PER_CHECK = 2**15
 
@@ -140,17 +140,18 @@ class Activity:
         return launch
 
     def _one_for_each_size(self, work: Array, duration: Array) -> list[Launch]:
-        """Launches are alike if they have one kernel and shape, and no jump lies between their times."""
+        """Launches are alike if they have one kernel, GPU and shape, and no jump lies between their times."""
         kind = work
         if len(self.works) > LISTED_LAUNCHES:
             numbers: dict[object, int] = {}
             kernels = (
-                (w.name, w.launch and w.launch.figures.get("registers_per_thread")) for w in self.works
+                w.launch and (w.name, w.launch.gpu, w.launch.figures.get("registers_per_thread"))
+                for w in self.works
             )
             kind = np.array([numbers.setdefault(each, len(numbers)) for each in kernels], np.int32)[work]
         order = np.lexsort((duration, kind))
         by_time = duration[order]
-        is_last = (np.diff(kind[order]) != 0) | (by_time[1:] > by_time[:-1] * STEP_RATIO)
+        is_last = (np.diff(kind[order]) != 0) | (by_time[1:] > by_time[:-1] * _STEP_RATIO)
         launches: list[Launch] = []
         for members in np.split(order, np.flatnonzero(is_last) + 1):
             times, typical = duration[members], self._launch(int(work[members[len(members) // 2]]))

@@ -10,7 +10,7 @@ from ktui.model.location import Location
 from ktui.storage.files import write_file
 from ktui.workbench import reports
 from ktui.workbench.bench import Bench
-from ktui.workbench.reports.summaries import NOTHING_COMPARED
+from ktui.workbench.reports.summaries import uncompared
 
 
 def diff(
@@ -36,9 +36,11 @@ def diff(
     else:
         print_text(reports.diff_markdown(found) if markdown else reports.diff_summary(found))
     exit_if_partial(before, after)
-    if found.compared_nothing:
+    if found.regressions and not found.compared_nothing:
+        return 1
+    if found.is_inconclusive:
         raise InputError(
-            NOTHING_COMPARED,
+            uncompared(found),
             "Pair two kernels by hand with --pair OLD=NEW, by their names or launch numbers.",
         )
-    return 1 if found.regressions else 0
+    return 0

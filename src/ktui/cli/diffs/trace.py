@@ -42,6 +42,11 @@ def diff(bench: Bench, a: Location, b: Location, *, threshold: float | None, as_
     if threshold is not None and partial:
         cause = f"{partial[0].location} is partial, so it may hide a regression."
         raise InputError(cause, partial[0].timeline.losses[0])
+    if threshold is not None and (left := [*found.only_before, *found.only_after]):
+        raise InputError(
+            f"{left[0]} was not compared, so it may hide a regression.",
+            "Capture the same dispatches on both sides, or give the folders of two dispatches.",
+        )
     return 0
 
 

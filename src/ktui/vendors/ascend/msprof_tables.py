@@ -25,14 +25,15 @@ _MOVERS = ("mte", "fixpipe")
 _UNIT = re.compile(r"\((us|GB/s|KB|%)\)")
 _NAMES = ("Op Name", "Name")
 _DURATIONS = ("Task Duration(us)", "Duration(us)")
+_DEVICE = "Device_id"
 _IDENTITY = ("Task ID", "Task Type", "Accelerator Core", "Op Type", "sub_block_id")
 _TEXT_COLUMN = re.compile(r"Name|Shapes|Start Time", re.IGNORECASE)
 _ABSENT = ("", "NA", "N/A")
 _COUNTER = re.compile(r"ai(?:c|v|core)_|(?:sub_)?block_id$|(?:mac|cube|vec|scalar|mte[123]|fixpipe)_")
 _TITLE = re.compile(r"([^(]*)(?:\(([^()]*)\))?")
 _KNOWN = {
-    title.replace(" ", "").lower(): title
-    for title in (*_NAMES, *_DURATIONS, *_IDENTITY[:-1], "Block Dim", "Block Num", "Current Freq")
+    title.replace(" ", "").replace("_", "").lower(): title
+    for title in (*_NAMES, *_DURATIONS, *_IDENTITY[:-1], "Block Dim", "Block Num", "Current Freq", _DEVICE)
 }
 _UNITS = {"us": "us", "μs": "us", "gb/s": "GB/s", "kb": "KB"}
 _GB = 2**30
@@ -188,6 +189,7 @@ def _launch(index: int, row: Mapping[str, float | str], spread: float | None) ->
         pipes=dict(sorted(pipes.items(), key=lambda pipe: -pipe[1])),
         metrics=numbers,
         details=Details(metrics),
+        gpu=f"{numbers[_DEVICE]:.0f}" if _DEVICE in numbers else "",
     )
 
 

@@ -300,7 +300,7 @@ def _merge(scan: Report, deep: Report) -> Report:
         if scan.method != deep.method and scanned.warp_size:
             # The scan's trace has the shape by axis, and a time that compares with the other launches'.
             merged = replace(merged, duration_ns=scanned.duration_ns, grid=scanned.grid, block=scanned.block)
-            merged = replace(merged, repeats=scanned.repeats, total_ns=scanned.total_ns)
+            merged = replace(merged, repeats=scanned.repeats, total_ns=scanned.total_ns, gpu=scanned.gpu)
         launches[index : index + 1] = [merged]
     failed = tuple(
         f"The deep capture of {each.name} was not measured." for each in deep.launches if each.failed

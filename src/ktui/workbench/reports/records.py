@@ -42,6 +42,7 @@ def launch_record(launch: Launch, analysis: Analysis | None = None) -> Record:
         "name": launch.name,
         "signature": launch.kernel,
         "device": launch.device or None,
+        "gpu": launch.gpu or None,
         "duration_ns": launch.duration_ns,
         "repeats": launch.repeats,
         "total_ns": launch.total_ns or launch.duration_ns,
@@ -120,18 +121,21 @@ def diff_record(diff: ReportDiff) -> Record:
         "only_before": [_group(group) for group in diff.only_before],
         "only_after": [_group(group) for group in diff.only_after],
         "not_measured": [kernel.name for kernel in diff.kernels if not kernel.verdict],
+        "uncompared_percent": 100 * diff.uncompared_share,
+        "inconclusive": diff.is_inconclusive,
         "warnings": list(diff.warnings),
     }
 
 
 def _kernel_diff(kernel: KernelDiff) -> Record:
-    before, after = kernel.before.median_ns, kernel.after.median_ns
+    before, after = kernel.times_ns
     return {
         "name": kernel.name,
         "signature": kernel.after.typical.kernel,
         "before_signature": kernel.before.typical.kernel,
         "paired_by": kernel.pairing,
         "part": kernel.part or None,
+        "measure": kernel.measure,
         "before_ns": before,
         "after_ns": after,
         "verdict": kernel.verdict,

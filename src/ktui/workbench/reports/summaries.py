@@ -56,7 +56,11 @@ def kernel_names(*reports: Report, width: int = _LONGEST_NAME) -> dict[str, str]
 
 def compared_name(kernel: KernelDiff, names: Mapping[str, str]) -> str:
     name = names[kernel.after.typical.kernel]
-    return f"{name} [{kernel.part}]" if kernel.part else name
+    return f"{name} [{label}]" if (label := part_label(kernel)) else name
+
+
+def part_label(kernel: KernelDiff) -> str:
+    return ", ".join(filter(None, (kernel.part, "mean" if kernel.measure == "mean" else "")))
 
 
 def headline(launch: Launch, analysis: Analysis) -> str:
@@ -104,7 +108,9 @@ def kernel_table(report: Report, analyses: Sequence[Analysis]) -> Table:
             [
                 str(launch.index),
                 names[launch.kernel],
-                f"{group.count:,}",
+                f"{group.main_count:,} of {group.count:,}"
+                if group.main_count < group.count
+                else f"{group.count:,}",
                 format_value(group.median_ns, "ns"),
                 *("-" if percent is None else f"{percent:.0f}%" for percent in peaks),
                 headline(launch, analyses[launch.index]),
@@ -127,7 +133,7 @@ def duration_table(diff: ReportDiff, name_width: int = _LONGEST_NAME) -> Table:
     rows = [["Kernel", "Before", "After", "Change", "By", "Verdict"]]
     names = kernel_names(diff.before, diff.after, width=name_width)
     for kernel in diff.kernels:
-        before, after = kernel.before.median_ns, kernel.after.median_ns
+        before, after = kernel.times_ns
         gap = None if before is None or after is None else after - before
         rows.append(
             [
@@ -156,7 +162,16 @@ def diff_verdict(diff: ReportDiff) -> str:
     rest = f"{counts['faster']} faster, {counts['same']} the same"
     if alone := len(diff.only_before) + len(diff.only_after):
         rest += f", {alone} with no partner and not compared"
-    return f"{regressions} past {diff.threshold_percent:g}%; {rest}."
+    if not diff.is_inconclusive:
+        return f"{regressions} past {diff.threshold_percent:g}%; {rest}."
+    lead = f"{regressions} past {diff.threshold_percent:g}%" if diff.regressions else "No verdict"
+    return f"{lead}; {rest}. {uncompared(diff)}"
+
+
+def uncompared(diff: ReportDiff) -> str:
+    if diff.compared_nothing:
+        return NOTHING_COMPARED
+    return f"{diff.uncompared_share:.1%} of one report's time was not compared."
 
 
 def pairings(diff: ReportDiff) -> list[str]:

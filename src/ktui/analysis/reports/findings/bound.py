@@ -62,6 +62,9 @@ def inspect(launch: Launch) -> Finding:
         evidence.append(f"The busiest memory level is {level.name}, at {level.percent:.0f}%.")
         if memory - (level.percent or 0) >= _UNEXPLAINED_POINTS:
             evidence.append("Memory's own figure also counts each level's paths and queues.")
+        highest = max(launch.levels, key=lambda each: each.percent or 0)
+        if highest.name == "L1" and level.name not in ("L1", "Shared"):
+            evidence.append(f"L1's {highest.percent:.0f}% is of its active cycles, not of the whole launch.")
         if kind == "memory-bound":
             title, unit = f"{title}, in {level.name}", level.name
     if pipe and (kind != "memory-bound" or not level):

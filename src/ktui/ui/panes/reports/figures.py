@@ -179,7 +179,7 @@ def report_comparison(diff: ReportDiff, width: int) -> Iterator[Row]:
     yield from note(
         summaries.diff_verdict(diff),
         width,
-        "error" if diff.regressions else "warning" if diff.compared_nothing else "good",
+        "error" if diff.regressions else "warning" if diff.is_inconclusive else "good",
     )
     for warning in diff.warnings:
         yield from wrap([(warning, "warning")], width, [("! ", "warning")])
@@ -187,7 +187,7 @@ def report_comparison(diff: ReportDiff, width: int) -> Iterator[Row]:
     widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
     if widths[0] > (room := max(12, width - sum(widths[1:]))):
         # The part tells a kernel's rows apart, so the name gives way to it.
-        part = max((len(kernel.part) + 3 for kernel in diff.kernels if kernel.part), default=0)
+        part = max((len(label) + 3 for label in map(summaries.part_label, diff.kernels) if label), default=0)
         widths[0], rows = room, summaries.duration_table(diff, max(room // 2, room - part))[1:]
 
     def cells(texts: Sequence[str], role: str) -> list[Span]:

@@ -79,7 +79,8 @@ def _percent(title: str, key: str) -> Column[KernelGroup]:
 
 def _change_column(compared: Callable[[KernelGroup], KernelDiff | None]) -> Column[KernelGroup]:
     def times(group: KernelGroup, diff: KernelDiff) -> tuple[float | None, float | None]:
-        return diff.before.median_ns, (group if len(group.launches) == 1 else diff.after).median_ns
+        before, after = diff.times_ns
+        return before, group.median_ns if len(group.launches) == 1 else after
 
     def cell(group: KernelGroup) -> list[Span]:
         diff = compared(group)

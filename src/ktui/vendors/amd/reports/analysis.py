@@ -98,4 +98,4 @@ def _dispatch(name: str, device: Device, metrics: dict[str, Metric]) -> Dispatch
         return whole_number(values.pop()) if len(values) == 1 else None
 
     grid, group, *resources = map(size, SIZES)
-    return Dispatch(name, device, (grid,), (group,), *resources)
+    return Dispatch(name, device, "", (grid,), (group,), *resources)

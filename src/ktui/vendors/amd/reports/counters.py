@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ktui.model.errors import InputError
 from ktui.model.report import Details, Launch, Metric
 from ktui.model.task import Task
-from ktui.vendors.amd.reports.device import Device
+from ktui.vendors.amd.reports.device import Device, agent_number
 from ktui.vendors.amd.reports.launch import (
     HALVED_REGISTERS,
     SIZES,
@@ -87,7 +87,9 @@ class Collection:
             if counted is None or cells != last_cells or name_at is None:
                 process, number, name, agent, *sizes, start_text, end_text = last_cells = cells
                 grid, group, *resources = map(table.whole, sizes)
-                dispatch = Dispatch(name, device_of(agent), (grid,), (group,), *resources)
+                dispatch = Dispatch(
+                    name, device_of(agent), agent_number(agent), (grid,), (group,), *resources
+                )
                 key = run, processes.setdefault(process, len(processes)), number or position, name
                 start = table.time(start_text)
                 counted = self.add(key, dispatch, start, table.time(end_text))
@@ -148,7 +150,7 @@ def _sizes(dispatch: Dispatch) -> dict[str, Metric]:
     grid, group = (
         math.prod(axis or 0 for axis in axes) or None for axes in (dispatch.grid, dispatch.workgroup)
     )
-    sizes = zip(SIZES, (grid, group, *dispatch[4:]), strict=True)
+    sizes = zip(SIZES, (grid, group, *dispatch[5:]), strict=True)
     return {name: Metric(value) for name, value in sizes if value is not None}
 
 

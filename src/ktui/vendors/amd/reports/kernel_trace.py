@@ -40,7 +40,8 @@ class Recording:
         @functools.cache
         def kernel(agent: str, name: str, *sizes: str) -> int:
             numbers = tuple(map(table.whole, sizes))
-            return self.define(Dispatch(name, device_of(agent), numbers[:3], numbers[3:6], *numbers[6:]))
+            place = device_of(agent), agent_number(agent)
+            return self.define(Dispatch(name, *place, numbers[:3], numbers[3:6], *numbers[6:]))
 
         stream = functools.cache(lambda agent, queue: self.stream(agent, queue, process))
         add, time = self.activity.add, table.time

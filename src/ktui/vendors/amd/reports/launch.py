@@ -59,6 +59,7 @@ class Dispatch(NamedTuple):
 
     name: str
     device: Device
+    agent: str
     grid: tuple[int | None, ...] = ()
     workgroup: tuple[int | None, ...] = ()
     lds_bytes: int | None = None
@@ -129,6 +130,7 @@ def make_launch(dispatch: Dispatch, halved: bool, uses_lds: bool = False) -> Lau
         figures=_known(figures),
         occupancy_limits=limits,
         terms=TERMS,
+        gpu=dispatch.agent,
         is_runtimes=signature.startswith(RUNTIME_PREFIX),
     )
 

@@ -112,6 +112,7 @@ class _Message(msgspec.Struct):
 class _Strings(msgspec.Struct):
     buffer_records: list[_Kind] = []
     marker_api: list[_Message] = []
+    att_filenames: list[str] = []
 
 
 class _Buffers(msgspec.Struct):
@@ -152,9 +153,11 @@ class _Process(msgspec.Struct, dict=True):
 
     def dispatch(self, info: _DispatchInfo) -> Dispatch:
         symbol = self._symbols.get(info.kernel_id) or _Symbol(kernel_name=f"kernel {info.kernel_id}")
+        agent, device = self.agent(info.agent_id)
         return Dispatch(
             symbol.formatted_kernel_name or symbol.kernel_name,
-            self.agent(info.agent_id)[1],
+            device,
+            agent,
             msgspec.structs.astuple(info.grid_size),
             msgspec.structs.astuple(info.workgroup_size),
             *(info.group_segment_size, info.private_segment_size),
@@ -174,7 +177,7 @@ class _Document(msgspec.Struct):
 
 class Results:
     def __init__(self, path: Path, task: Task) -> None:
-        self._task = task
+        self._name, self._task = path.name, task
         self._processes, self._loss = _decode(path.name, read_bytes(path, SIZE_LIMIT))
 
     @property
@@ -205,6 +208,11 @@ class Results:
                 _add(recording, number, track, define(process.dispatch(info)), each)
             if not kernels_only:
                 _add_spans(recording, number, process)
+        if not recording.activity.works and any(each.strings.att_filenames for each in self._processes):
+            raise InputError(
+                f"{self._name} is from a thread-trace run (--att), and holds no dispatches itself.",
+                "Open the run's ui_output_* folders or .att files with ktui trace.",
+            )
         recording.activity.losses.append(self._loss)
         return recording.finish()
 

@@ -91,7 +91,7 @@ def _agents(database: Database) -> dict[str, Device]:
 
 def _dispatch(agents: dict[str, Device], name: object, agent: object, *sizes: object) -> Dispatch:
     numbers = tuple(map(whole_number, sizes))
-    return Dispatch(str(name), find_agent(agents, agent), numbers[:3], numbers[3:6], *numbers[6:])
+    return Dispatch(str(name), find_agent(agents, agent), str(agent), numbers[:3], numbers[3:6], *numbers[6:])
 
 
 def _cause(pid: object, number: object) -> int:

@@ -192,7 +192,15 @@ def _launch(
         sizes = {"launch__grid_size": grid, "launch__block_size": block}
         values = {name: math.prod(size) for name, size in sizes.items() if len(size) == 3} | values
     opcodes = dict(_instances(row.get("sass__inst_executed_per_opcode", ""), number))
-    launch = Launch(index, bare_name(signature), signature, grid=grid[:3], block=block[:3], opcodes=opcodes)
+    launch = Launch(
+        index,
+        bare_name(signature),
+        signature,
+        grid=grid[:3],
+        block=block[:3],
+        opcodes=opcodes,
+        gpu=row.get("device", ""),
+    )
     return complete(launch, values, extra)
 
 

@@ -1,6 +1,7 @@
 """Turns one launch's metrics, in base units, into the neutral record."""
 
 import functools
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -66,8 +67,9 @@ def complete(launch: Launch, values: Mapping[str, object], extra: Sequence[str] 
         device=device,
         duration_ns=duration,
         failed=duration is None and names.DURATION in values,
-        grid=_dimensions(numbers, "grid") or launch.grid,
-        block=_dimensions(numbers, "block") or launch.block,
+        grid=_dimensions(numbers, "grid") or launch.grid or _flat(figures.get("blocks")),
+        block=_dimensions(numbers, "block") or launch.block or _flat(figures.get("threads_per_block")),
+        gpu=f"{numbers[names.DEVICE_NUMBER]:.0f}" if names.DEVICE_NUMBER in numbers else launch.gpu,
         warp_size=WARP,
         figures=figures,
         occupancy_limits={resource: numbers[name] for name, resource in limits},
@@ -125,6 +127,11 @@ def _total(values: Mapping[str, float], *keys: str, scale: float = 1) -> float |
 
 def _dimensions(numbers: Mapping[str, float], of: str) -> tuple[int, ...]:
     return tuple(int(numbers[name]) for axis in "xyz" if (name := f"launch__{of}_dim_{axis}") in numbers)
+
+
+def _flat(size: float | None) -> tuple[int, ...]:
+    """Older versions print a grid or a block only with its axes multiplied out."""
+    return (int(size),) if size and math.isfinite(size) else ()
 
 
 def _ratio(actual: float | None, ideal: float | None) -> float | None:

@@ -8,6 +8,7 @@ ACTIVE = ".avg.pct_of_peak_sustained_active"
 
 DURATION = "gpu__time_duration.sum"
 DEVICE = "device__attribute_display_name"
+DEVICE_NUMBER = "device__attribute_device_index"
 SAMPLED_STALL = re.compile(r"smsp__pcsamp_warps?_issue_stalled_(\w+)(?<!_not_issued)")
 AVERAGE_STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
 PIPE = re.compile(
@@ -127,7 +128,12 @@ _FAMILY_PATTERNS = (
 
 FAMILIES = "|".join(_FAMILY_PATTERNS)
 """Matches the metrics that are found by their pattern."""
-FIXED = (DURATION, DEVICE, *(name for names in (FIGURES | INGREDIENTS).values() for name in names))
+FIXED = (
+    DURATION,
+    DEVICE,
+    DEVICE_NUMBER,
+    *(name for names in (FIGURES | INGREDIENTS).values() for name in names),
+)
 
 
 def summary_metrics(present: Iterable[str], extra: Sequence[str] = ()) -> list[str]:

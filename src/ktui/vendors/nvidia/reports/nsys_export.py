@@ -153,6 +153,7 @@ class _Reader:
             warp_size=WARP,
             figures={key: float(value) for key, value in figures.items() if isinstance(value, int)},
             details=Details(),
+            gpu=str(self._gpu(process, device)),
         )
         return self.activity.define(Work(signature, KERNEL_PIPE, launch))
 

@@ -13,7 +13,7 @@ from ktui.vendors.nvidia.reports.launch import WARP
 METHOD = "Nsight Systems"
 _DURATION = re.compile(r"duration ?\((ns|us|μs|ms|s)(?:ec)?\)")
 _NANOSECONDS = {"ns": 1, "ms": 1e6, "s": 1e9}
-_DEVICE_NUMBER = re.compile(r" \(\d+\)$")
+_DEVICE_NUMBER = re.compile(r" \((\d+)\)$")
 
 
 def parse(text: str) -> tuple[tuple[Launch, ...], str]:
@@ -46,6 +46,7 @@ def parse(text: str) -> tuple[tuple[Launch, ...], str]:
                 warp_size=WARP,
                 figures=figures | ({"registers_per_thread": registers} if registers else {}),
                 details=Details(),
+                gpu="".join(_DEVICE_NUMBER.findall(row.get("device", ""))),
             )
         )
     return tuple(launches), CUT_ROW if cut else ""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from ktui.model.errors import InputError
 
-_LAUNCH = re.compile(r"\s*(\S.*?), Context \d+, Stream \d+")
+_LAUNCH = re.compile(r"\s*(\S.*?), Context \d+, Stream \d+(?:, Device (\d+))?")
 _SHAPE = re.compile(r" (\(\d+, \d+, \d+\))x(\(\d+, \d+, \d+\))$")
 _DATE = re.compile(r", \d{4}-\w+-\d\d \d\d:\d\d:\d\d$")
 _RULE_OF_DASHES = re.compile(r"\s*(-{3,}) (-+) (-+)\s*")
@@ -40,7 +40,7 @@ class _Parser:
         text = line.strip()
         if ", Context " in line and (heading := _LAUNCH.match(line)):
             # ncu indents it by two spaces, after any line that the program left unfinished.
-            self._start_launch(heading[1].rpartition("  ")[2])
+            self._start_launch(heading[1].rpartition("  ")[2], heading[2] or "")
         elif not self.launch:
             return
         elif text.startswith("Section: ") or "    Section: " in line:
@@ -59,10 +59,10 @@ class _Parser:
         else:
             self.advice = None
 
-    def _start_launch(self, heading: str) -> None:
+    def _start_launch(self, heading: str, device: str) -> None:
         shape = _SHAPE.search(heading)
         name = heading[: shape.start()] if shape else _DATE.sub("", heading)
-        self.launch = {"ID": str(int(self.launch.get("ID", -1)) + 1), "Kernel Name": name}
+        self.launch = {"ID": str(int(self.launch.get("ID", -1)) + 1), "Kernel Name": name, "device": device}
         if shape:
             self.launch |= {"Grid Size": shape[1], "Block Size": shape[2]}
         self.section, self.columns, self.advice, self.is_open = "", None, None, True
@@ -103,7 +103,9 @@ def parse(text: str) -> tuple[list[Row], bool]:
     *lines, unfinished = text.split("\n")
     for line in lines:
         parser.take(line)
-    # Digits may be missing from a last line that has no end, but not from a rule of dashes.
-    if _RULE_OF_DASHES.fullmatch(unfinished):
+    # Digits may be missing from a last line that has no end, but a rule of full width is whole.
+    if _RULE_OF_DASHES.fullmatch(unfinished) and len(unfinished) >= parser.width:
         parser.take(unfinished)
-    return parser.rows, parser.is_open
+        return parser.rows, parser.is_open
+    # ncu indents and ends each of its lines. One at the margin is the program's.
+    return parser.rows, parser.is_open or unfinished.startswith(" ")
