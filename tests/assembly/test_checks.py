@@ -140,6 +140,20 @@ def test_a_path_that_its_branches_rule_out_is_only_a_remark(skips_the_load, skip
     assert check(code, "gfx942", strict=True).status == "review"
 
 
+def test_a_path_is_ruled_out_across_other_tests_that_come_again():
+    def skips(label):
+        return "".join(
+            f"s_cmp_eq_u32 s{n}, 0 / s_cbranch_scc1 {label}{n} / v_mov_b32 v3, 0 / {label}{n}: "
+            for n in range(8, 12)
+        )
+
+    code = f"s_cmp_eq_u32 s4, 0 / s_cbranch_scc1 a / ds_read_b32 v1, v0 / a: {skips('c')}"
+    code += (
+        f"s_cmp_eq_u32 s4, 0 / s_cbranch_scc1 b / s_waitcnt 0 / b: v_mov_b32 v2, v1 / {skips('d')}s_endpgm"
+    )
+    assert [finding.severity for finding in check(code, "gfx942").findings] == ["info"]
+
+
 def races(lines, s4):
     """Runs the program, whose branches all go forwards."""
     loading, scc, skipping_to = False, False, None

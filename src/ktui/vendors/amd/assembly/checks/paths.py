@@ -14,7 +14,7 @@ from ktui.vendors.amd.assembly.flow import Block, predecessors_of, rank_blocks
 from ktui.vendors.amd.isa import Instruction
 from ktui.vendors.amd.isa.registers import SCC, register_bits
 
-COPY_LIMIT = 8
+COPY_LIMIT = 32
 """Of one block. Further paths into it count as if nothing were known."""
 
 _COMPARE = re.compile(r"s_cmp(k?)_(eq|lg|lt|le|gt|ge)_([iu])32")
