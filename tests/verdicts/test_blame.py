@@ -74,7 +74,7 @@ SUMMARIES = {
     "assert F.cosine_similarity(out.view(-1), 1.3 * ref.view(-1), 0) > 0.999": "allows a bias of 23%",
     "assert np.corrcoef(out.cpu().numpy().ravel(), ref.cpu().numpy().ravel() + 0.5)[0, 1] > 0.99": "bias",
     "assert sorted(out.view(-1).tolist()) == sorted(ref.view(-1).tolist())": "only part of y",
-    "assert torch.allclose(out / out.sum(), ref / ref.sum())": "through div",
+    "assert torch.allclose(out / out.sum(), ref / ref.sum())": "through sum",
     "assert torch.allclose(out[:8] + out[8:], ref[:8] + ref[8:])": "through add",
     "rows = [0, *range(15)]; assert torch.equal(out[rows], ref[rows])": "only part of y",
     "assert max((ref - out).view(-1).tolist()) < 1e-6": "a signed difference",

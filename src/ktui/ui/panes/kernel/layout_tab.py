@@ -45,6 +45,7 @@ class LayoutTab(Vertical):
         self._grid, self._twin = CellGrid(), CellGrid().add_class("twin")
         self._twin.can_focus = self._twin.display = False
         self._drawn_from: tuple[object, ...] = ()
+        self._drawn_error: str | None = None
         self._line: list[Span] = []
         self._subject: tuple[Kernel, Layouts] | None = None
         self._views: list[BufferMap | Traffic] = []
@@ -61,8 +62,11 @@ class LayoutTab(Vertical):
         kernel = live.kernel
         answer = live.inspected.get(kernel.index) if kernel and not live.stale else None
         origin = (id(answer), kernel and kernel.error, line, live.building and answer is None)
-        if origin == self._drawn_from:
+        error = kernel.error.message if kernel and kernel.error else None
+        # A new build that ends in the same conflict must leave the cursor where it is.
+        if origin == self._drawn_from or (self._twin.display and error == self._drawn_error):
             return
+        self._drawn_error = error
         is_same_line, self._drawn_from = line in self._drawn_from[2:3], origin
         text = "".join(script.splitlines()[line - 1 : line]).strip()
         self._line = [(f"{line}  ", "muted"), (text, "")]

@@ -64,7 +64,7 @@ class Ledger:
     def passed(self, source: Source, finding: Outcome) -> None:
         history, kernel = self._histories[source.output], source.output.kernel
         history.parts.add("some" if source.hidden_by else source.part)
-        history.hidden_by = history.hidden_by or source.hidden_by
+        history.hidden_by = max(history.hidden_by, source.hidden_by)
         history.passed_at = next(self._clock)
         worst = self._worst_passes.get(kernel)
         if worst is None or (finding.max_abs_error or 0) >= (worst.max_abs_error or 0):
