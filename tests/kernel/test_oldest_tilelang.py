@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -11,12 +12,19 @@ from tests.support import needs
 from tests.support.scripts import write_script
 
 
+def use_release_in(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    # Other tests import TileLang here, and it then exports the paths of its own headers and libraries.
+    for name in [name for name in os.environ if name.startswith(("TL_", "TVM_"))]:
+        monkeypatch.delenv(name)
+
+
 def test_the_oldest_supported_tilelang_lowers_builds_and_runs(monkeypatch, tmp_path):
     oldest = Path(sys.prefix, "oldest")
     if not oldest.is_dir():
         needs.missing("`make setup` has not installed the oldest TileLang")
     needs.tool("nvcc")
-    monkeypatch.setenv("PYTHONPATH", str(oldest))
+    use_release_in(oldest, monkeypatch)
     gemm = Script(Location(str(needs.SAMPLES / "gemm_relu.py")), args=("--size", "128"), device="cpu")
     tuned = "tuned = tilelang.autotune(configs=[{'block': 32}], ref_prog=lambda x: x * 2)(scale)\ntuned(256)"
     with Bench() as bench:
@@ -45,7 +53,7 @@ def test_the_release_that_tilekernels_needs_lowers_and_builds(bench, monkeypatch
         """
     script = write_script(tmp_path, body, target="sm_80", device="cpu")
     assert "This is tilelang 0.1.16" in build_script(bench, script).error.message
-    monkeypatch.setenv("PYTHONPATH", str(early))
+    use_release_in(early, monkeypatch)
     with Bench() as other:
         build = run_script(other, script, binaries=False)
         (eager,) = build_script(other, write_script(tmp_path, "", EAGER), binaries=False).kernels
