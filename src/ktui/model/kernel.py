@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from ktui.model.diagnosis import Experiment, Observation
 from ktui.model.evidence import Evidence
+from ktui.model.first_launch import FirstLaunch
 from ktui.model.passes import Pass, Snapshot
 from ktui.model.script import Script
 from ktui.model.subject import Case
@@ -61,15 +62,6 @@ class TileOperation:
     """The hardware that carries it out in this build."""
     remark: str = ""
     """Why it is slower than it could be."""
-
-
-@dataclass(frozen=True)
-class FirstLaunch:
-    """What a binary does not know of the launch that it was built for."""
-
-    grid: tuple[int, ...]
-    integers: tuple[tuple[int, int], ...]
-    """Pairs of an argument's offset among the kernel's arguments, in bytes, and its value."""
 
 
 @dataclass(frozen=True)

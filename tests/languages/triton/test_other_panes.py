@@ -16,7 +16,7 @@ from ktui.model.task import Task
 from ktui.vendors.nvidia.onhost import ptx_probes
 from ktui.workbench import reports
 from ktui.workbench.binary import export_assembly, open_bytes
-from ktui.workbench.binary.launches import built_launch
+from ktui.workbench.binary.built_launch import built_launch
 from ktui.workbench.binary.survey import summarise
 from ktui.workbench.correctness.runs import run_script
 from ktui.workbench.kernel.building import build_script

@@ -7,10 +7,8 @@ from typing import Annotated
 import msgspec
 
 from ktui.model.errors import InputError
-from ktui.model.kernel import FirstLaunch, Kernel
+from ktui.model.first_launch import FirstLaunch
 from ktui.model.location import Location
-from ktui.vendors import find_vendor, known_target
-from ktui.vendors.features.toolchain import Toolchain
 from ktui.workbench.bench import Bench
 from ktui.workbench.files.documents import read_document
 from ktui.workbench.files.watching import take_stamps
@@ -33,18 +31,6 @@ class CachedLaunch(msgspec.Struct):
     shared: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     num_warps: Annotated[int, msgspec.Meta(ge=1, le=1024)]
     first_launch: FirstLaunch | None = None
-
-
-def built_launch(kernel: Kernel) -> CachedLaunch | None:
-    """For a kernel whose shared memory is all added by its launch, as Triton's is."""
-    used, target = kernel.resources, known_target(kernel.target)
-    if not (kernel.listings and kernel.symbols and used.threads and target):
-        return None
-    vendor = find_vendor(target.vendor)
-    warp_size = vendor.feature(Toolchain).device_properties(target)["warp_size"]
-    return CachedLaunch(
-        kernel.symbols[0], used.shared_bytes or 0, used.threads // warp_size, kernel.first_launch
-    )
 
 
 def launch_comment(launch: CachedLaunch | None) -> str:

@@ -15,7 +15,6 @@ from dataclasses import dataclass, replace
 from ktui.model.language import Language
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext, JobError
-from ktui.worker.jobs.imports import languages_of
 
 Candidate = tuple[str, str]
 """A path, and where it came from."""
@@ -66,6 +65,8 @@ def find(
     """
     tried: list[str] = []
     second_best = None
+    from ktui.worker.jobs.imports import languages_of  # Late, since every start loads this module.
+
     needed = functools.cache(lambda: {one.title for one in languages_of(script, languages)})
     for path, origin in _distinct(_candidates(near or ".", picked, last)):
         found = Interpreter(path, origin)

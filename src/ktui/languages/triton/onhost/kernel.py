@@ -36,7 +36,8 @@ from ktui.languages.triton.onhost.compiling import Specialisation
 from ktui.languages.triton.onhost.interpreter.launch import Launch
 from ktui.languages.triton.onhost.layouts import LayoutInspector
 from ktui.languages.triton.onhost.stores import Accesses
-from ktui.model.kernel import NOT_AT_ALL, Failure, FaultSearch, FirstLaunch
+from ktui.model.first_launch import FirstLaunch
+from ktui.model.kernel import NOT_AT_ALL, Failure, FaultSearch
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.backend import Backend, SourceUnit
 from ktui.worker.run.adapter.compilation import Compilation

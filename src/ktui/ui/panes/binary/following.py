@@ -10,7 +10,7 @@ from ktui.model.task import Task
 from ktui.ui.panes.binary.object_view import ObjectView
 from ktui.ui.shell.services import PaneServices
 from ktui.workbench.binary import BinaryFile, open_bytes
-from ktui.workbench.binary.launches import built_launch
+from ktui.workbench.binary.built_launch import built_launch
 from ktui.workbench.binary.opened import Opened
 
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ktui.model.kernel import FirstLaunch, Parameter, TileBuffer, TileOperation
+from ktui.model.first_launch import FirstLaunch
+from ktui.model.kernel import Parameter, TileBuffer, TileOperation
 from ktui.model.tolerance import Reduction
 
 _FRACTION_BITS = {"bfloat16": 7, "float16": 10, "tf32": 10, "float64": 52}
