@@ -11,12 +11,12 @@ _LITERAL = rf"{STRING}|'(?:[^'\\\n]|\\.)'"
 _COMMENT_OR_LITERAL = re.compile(rf"//(?:\\\r?\n|[^\n])*|/\*(?s:.*?)(?:\*/|\Z)|({_LITERAL})")
 _BRACE = re.compile(_LITERAL + "|[{}]")
 _ESCAPE = re.compile(rb'\\(?:([0-3][0-7]{2})|(["\\]))')
-_NOT_LINE_END = re.compile(r"[^\r\n]")
+_WITHIN_A_LINE = re.compile(r"[^\r\n]+")
 
 
 def without_comments(text: str) -> str:
     """Comments become spaces, which keeps every offset and line."""
-    return _COMMENT_OR_LITERAL.sub(lambda found: found[1] or _NOT_LINE_END.sub(" ", found[0]), text)
+    return _COMMENT_OR_LITERAL.sub(lambda found: found[1] or _blanked(found[0]), text)
 
 
 def closing_brace(code: str, start: int) -> int:
@@ -34,6 +34,10 @@ def unescaped(literal: str) -> str:
     if "\\" not in literal:
         return literal
     return _ESCAPE.sub(_byte_of, literal.encode(errors="replace")).decode(errors="replace")
+
+
+def _blanked(comment: str) -> str:
+    return _WITHIN_A_LINE.sub(lambda found: " " * len(found[0]), comment)
 
 
 def _byte_of(escape: re.Match[bytes]) -> bytes:

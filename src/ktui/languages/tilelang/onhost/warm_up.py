@@ -10,13 +10,14 @@ from typing import Any
 import tilelang.language as T
 from tilelang import tvm
 
-from ktui.languages.tilelang.onhost import lowering, tiles
+from ktui.languages.tilelang.onhost import compilers, lowering, tiles
 from ktui.languages.tilelang.onhost.program import TileProgram
 from ktui.languages.tilelang.onhost.runtimes import dialects_of
 from ktui.languages.tilelang.onhost.tracing import PassTracer
 from ktui.model.request import TargetSpec
 from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.patching import replaced
+from ktui.worker.run.reuse import surroundings
 
 _SIZE, _TILE, _STEP = 256, 64, 32
 
@@ -37,6 +38,9 @@ def warm_up(target: TargetSpec, is_interrupted: Callable[[], bool]) -> None:
     compilation.wants_ir = True
     with replaced(tvm.transform.Pass, "__call__", run_pass):
         lowering.lower(program, target, PassTracer(compilation, tiles.outline(program, target.runtime)))
+    # Every generated source names this header of a megabyte. Its own includes are remembered by its text.
+    if not is_interrupted() and (unit := compilers.source_unit("#include <cuda.h>", program, target)):
+        surroundings.own_headers(unit.text, unit.options, unit.libraries)
 
 
 def _gemm() -> Any:
