@@ -147,29 +147,23 @@ def tune(call: TunerCall, build: Callable[[Config], Any]) -> tuple[Any, Config]:
     unusable: list[str] = []
     wrong: list[int] = []
     known = len(run.kernels)
-    if len(ranking.candidates) > 1:
-        for index in ranking.order:
-            try:
-                handle = build(configs[index])
-                kernel = _kernel_of(run, handle)
-                if kernel.error:
-                    raise DroppedError(kernel.error.message)
-            except Exception as error:
-                unusable.append(str(error).partition("\n")[0] or repr(error))
-            else:
-                if choice := ranking.choice(index):
-                    choice.is_excused = call.checks
-                run.note_choice(kernel, choice)
-                # A sweep starts from a wrong config too.
-                with contextlib.suppress(*() if run.request.tuning == "first" else (AssertionError,)):
-                    _check_and_time(call, handle, configs[index])
-                    note_passed_over(run, unusable)
-                    _note_wrong(run, kernel, [configs[at] for at in dict.fromkeys(wrong + ranking.wrong)])
-                    return handle, configs[index]
-                wrong.append(index)
-            run.withdraw_kernels_after(known)
-            if fail_alike(unusable) or len(wrong) >= _MOST_WRONG:
-                break
+    for index in ranking.order if len(ranking.candidates) > 1 else ():
+        try:
+            handle, kernel = _built(run, build, configs[index])
+        except Exception as error:
+            unusable.append(str(error).partition("\n")[0] or repr(error))
+        else:
+            if choice := ranking.choice(index):
+                choice.is_excused = call.checks
+            run.note_choice(kernel, choice)
+            if _is_accepted(call, handle, configs[index]):
+                note_passed_over(run, unusable)
+                _note_wrong(run, kernel, [configs[at] for at in dict.fromkeys(wrong + ranking.wrong)])
+                return handle, configs[index]
+            wrong.append(index)
+        run.withdraw_kernels_after(known)
+        if fail_alike(unusable) or len(wrong) >= _MOST_WRONG:
+            break
     # There is no other to try, so this one's failure is the script's.
     config = configs[wrong[0] if wrong else 0]
     handle = build(config)
@@ -195,6 +189,25 @@ def watched(run: ScriptRun, holder: Any, handle: Any) -> Any:
 
     object.__setattr__(holder, "__class__", type(plain.__name__, (plain,), {"__getattribute__": get}))
     return holder
+
+
+def _built(run: ScriptRun, build: Callable[[Config], Any], config: Config) -> tuple[Any, HostKernel]:
+    handle = build(config)
+    kernel = _kernel_of(run, handle)
+    if kernel.error:
+        raise DroppedError(kernel.error.message)
+    return handle, kernel
+
+
+def _is_accepted(call: TunerCall, handle: Any, config: Config) -> bool:
+    try:
+        _check_and_time(call, handle, config)
+    except AssertionError:
+        # A sweep starts from a wrong config too.
+        if call.run.request.tuning == "first":
+            raise
+        return False
+    return True
 
 
 def _kernel_of(run: ScriptRun, handle: Any) -> HostKernel:
