@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ktui.worker.core.calls import job
 from ktui.worker.core.context import JobContext
+from ktui.worker.core.folders import data_folder
 from ktui.worker.jobs.files import replace_file
 from ktui.worker.jobs.renaming import replacing
 
@@ -47,8 +48,7 @@ def keep_written(context: JobContext, root: str) -> list[str]:
     Returns the paths of the copies. Each replaces that of an earlier run, as the file itself would.
     """
     updated_at = _marker(root).stat().st_mtime_ns
-    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
-    top, kept = data / "ktui" / "written", []
+    top, kept = Path(data_folder("written")), []
     for folder, inner, names in os.walk(root):
         inner[:] = [name for name in inner if name != "__pycache__"]
         for path in (Path(folder, name) for name in names):

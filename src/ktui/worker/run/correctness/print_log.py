@@ -8,11 +8,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ktui.worker.core.folders import cache_folder
+
 _KEPT_LOGS = 8
 
 
 def log_folder() -> str:
-    return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ktui" / "prints")
+    return cache_folder("prints")
 
 
 def new_log() -> str:

@@ -10,6 +10,7 @@ import tempfile
 from typing import TypeVar
 
 from ktui.worker.core import wire
+from ktui.worker.core.folders import cache_folder
 from ktui.worker.core.records import flatten, restore
 
 Record = TypeVar("Record")
@@ -27,8 +28,7 @@ def digest(*parts: object) -> str:
 
 
 def store_folder() -> str:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(cache, "ktui", "kernels-1")
+    return cache_folder("kernels-1")
 
 
 class Store:
