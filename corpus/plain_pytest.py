@@ -59,4 +59,5 @@ def _id_of(item: pytest.Item) -> str:
 
 if __name__ == "__main__":
     files = dict.fromkeys(test.partition("::")[0] for test in sys.argv[1:])
-    sys.exit(pytest.main([*files, "--capture=no", "-p", "no:cacheprovider"], [Endings(sys.argv[1:])]))
+    options = ["--exitfirst", "--capture=no", "-p", "no:cacheprovider"]
+    sys.exit(pytest.main([*files, *options], [Endings(sys.argv[1:])]))

@@ -26,7 +26,17 @@ class Ending:
     remark: str = ""
 
 
-def under_pytest(checkout: Path, tests: list[str]) -> Iterator[tuple[str, Ending]]:
+def under_pytest(checkout: Path, tests: list[str]) -> dict[str, Ending]:
+    """A fault on the device fails all later tests of its process, so a new one follows each failure."""
+    endings: dict[str, Ending] = {}
+    while rest := [test for test in tests if test not in endings]:
+        if not (more := dict(_until_one_fails(checkout, rest))):
+            break
+        endings |= more
+    return endings
+
+
+def _until_one_fails(checkout: Path, tests: list[str]) -> Iterator[tuple[str, Ending]]:
     """The checkout goes on the search path, as installing it would put it there."""
     path = os.pathsep.join([str(checkout), str(checkout / "src"), os.environ.get("PYTHONPATH", "")])
     argv, env = [sys.executable, plain_pytest.__file__, *tests], {**os.environ, "PYTHONPATH": path}
@@ -34,7 +44,7 @@ def under_pytest(checkout: Path, tests: list[str]) -> Iterator[tuple[str, Ending
         for line in process.stdout or ():
             if line.startswith(plain_pytest.MARK):
                 test, *ending = json.loads(line.removeprefix(plain_pytest.MARK))
-                yield test, Ending(*ending)
+                yield test, _shown("pytest", test, Ending(*ending))
 
 
 def under_ktui(bench: Bench, test: str) -> Ending:
@@ -56,6 +66,11 @@ def under_ktui(bench: Bench, test: str) -> Ending:
     return Ending(outcome, len(build.kernels), "; ".join(filter(None, remarks)))
 
 
+def _shown(runner: str, test: str, ending: Ending) -> Ending:
+    print(f"{runner:6} {test}\n       {ending}\n", end="", flush=True)
+    return ending
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
@@ -66,17 +81,10 @@ def main() -> None:
     tests = [str(checkout / line) for line in options.ids.read_text().splitlines()]
     os.chdir(checkout)
 
-    def shown(runner: str, test: str, ending: Ending) -> Ending:
-        print(f"{runner:6} {test}\n       {ending}\n", end="", flush=True)
-        return ending
-
-    def plain_endings(share: list[str]) -> dict[str, Ending]:
-        return {test: shown("pytest", test, ending) for test, ending in under_pytest(checkout, share)}
-
     with Bench() as bench, ThreadPoolExecutor(options.jobs) as pool:
         shares = filter(None, (tests[first :: options.jobs] for first in range(options.jobs)))
-        theirs = pool.map(plain_endings, shares)
-        ours = pool.map(lambda test: shown("ktui", test, under_ktui(bench, test)), tests)
+        theirs = pool.map(lambda share: under_pytest(checkout, share), shares)
+        ours = pool.map(lambda test: _shown("ktui", test, under_ktui(bench, test)), tests)
         plain = {test: ending for endings in theirs for test, ending in endings.items()}
         pairs = [(plain.get(test, Ending("not run")), one) for test, one in zip(tests, ours, strict=True)]
     kinds = [f"both {one.outcome}" if one.outcome == other.outcome else "DIFFERENT" for one, other in pairs]
