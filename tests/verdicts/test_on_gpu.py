@@ -137,7 +137,9 @@ def test_a_tuner_gives_real_times_and_leaves_the_users_table_alone(bench, tmp_pa
         print(kernel.latency, file=results, flush=True)
         torch.testing.assert_close(torch.compile(lambda value: value + value)(x), kernel(x))
     """
-    build = on_gpu(bench, tmp_path, body)
+    # torch.compile counts as the script's own time, and a busy machine makes it slow.
+    build = on_gpu(bench, tmp_path, body, limits={"time_limit": None})
+    assert not build.stopped and not build.kernels[0].check.left_out
     assert (outcome(build), build.error, table.read_text()) == (("pass", 0), None, "tuned")
     assert results.read_text() == "earlier"
     assert (build.kernels[0].pick.basis, build.kernels[0].timing.other_configs) == ("fastest", 0)
