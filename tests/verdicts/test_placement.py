@@ -121,3 +121,32 @@ PINNED = """
 def test_triton_takes_a_hosts_tensor_only_if_it_is_pinned(bench, tmp_path):
     build = run_script(bench, write(tmp_path, PINNED, device="cpu"), passes=False, binaries=False)
     assert "launched" in build.output and "input x is not on the device" in build.kernels[0].error.message
+
+
+def test_streams_random_states_and_settings_of_the_device_are_answered(bench, tmp_path):
+    body = """
+        torch.cuda.set_per_process_memory_fraction(0.5)
+        torch.cuda.profiler.start()
+        span = torch.cuda.nvtx.range_start("scale")
+        side, main = torch.cuda.Stream(), torch.cuda.default_stream()
+        assert main == torch.cuda.current_stream() == torch.accelerator.current_stream() != side
+        assert isinstance(main, torch.cuda.Stream) and torch._C._cuda_getCurrentRawStream(0) == 0
+
+        state = torch.cuda.get_rng_state()
+        noise = torch.randn(256, device=side.device)
+        with torch.random.fork_rng():
+            assert not torch.equal(torch.randn(256, device="cuda"), noise)
+        torch.cuda.set_rng_state(state)
+
+        with torch.cuda.stream(side), torch.cuda.device_of(noise):
+            out = scale(256)(noise)
+        out.record_stream(main)
+        done = side.record_event()
+        main.wait_event(done)
+        assert done.query()
+        torch.cuda.nvtx.range_end(span)
+        torch.cuda.profiler.stop()
+        torch.testing.assert_close(out, torch.randn(256, device="cuda") * 2)
+    """
+    build = run(bench, tmp_path, body)
+    assert (build.error, outcome(build)) == (None, ("pass", 0))

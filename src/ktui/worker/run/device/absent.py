@@ -13,25 +13,36 @@ import torch
 from ktui.worker.run.patching import wrap
 
 _DO_NOTHING = (
-    "synchronize", "set_device", "empty_cache", "manual_seed", "manual_seed_all", "init", "_lazy_init",
-    "_sleep", "reset_peak_memory_stats", "set_stream",
+    "synchronize", "set_device", "empty_cache", "ipc_collect", "manual_seed", "manual_seed_all", "init",
+    "_lazy_init", "_sleep", "reset_peak_memory_stats", "reset_max_memory_allocated", "set_stream",
+    "reset_accumulated_memory_stats", "set_per_process_memory_fraction", "set_sync_debug_mode",
+    "graph_pool_handle",
 )  # fmt: skip
-_ZERO = ("current_device", "memory_allocated", "max_memory_allocated", "memory_reserved")
-_ACCELERATOR = {
-    "current_accelerator": torch.device("cuda"),
-    "current_device_index": 0,
-    "device_count": 1,
-    "synchronize": None,
-}
+_ZERO = (
+    "current_device", "memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved",
+    "get_sync_debug_mode",
+)  # fmt: skip
+_INERT = ("Event", "Stream", "ExternalStream", "CUDAGraph", "device", "device_of", "stream", "graph")
+_ALSO_IN_ACCELERATOR = (
+    "device_count", "synchronize", "current_stream", "set_stream", "empty_cache", "reset_peak_memory_stats",
+    "memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved",
+)  # fmt: skip
 
 
 class _Inert(contextlib.nullcontext):  # type: ignore[type-arg]
-    """A stream, an event or a graph."""
+    """A stream, an event or a graph. All work is done as it is asked for, so none is ever pending."""
 
     cuda_stream = 0
+    device = torch.device("cuda", 0)
 
     def __init__(self, *_: Any, **__: Any) -> None:
         super().__init__(self)
+
+    def query(self) -> bool:
+        return True
+
+    def record_event(self, event: Any = None) -> Any:
+        return event or torch.cuda.Event()
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         if name.startswith("_"):
@@ -44,9 +55,11 @@ def pretend(
 ) -> None:
     """`replay` is called in place of a graph's replay."""
     device = types.SimpleNamespace(**properties)
+    inert = {name: type(name, (_Inert,), {"elapsed_time": lambda *_: stubbed_time()}) for name in _INERT}
     answers: dict[str, Any] = {
         **dict.fromkeys(_DO_NOTHING),
         **dict.fromkeys(_ZERO, 0),
+        **dict.fromkeys(("current_stream", "default_stream"), inert["Stream"]()),
         "is_available": True,
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
@@ -56,16 +69,30 @@ def pretend(
         "get_device_properties": device,
         "mem_get_info": (device.total_memory, device.total_memory),
     }
+    members: dict[str, Any] = {
+        **{name: _answering(answer) for name, answer in answers.items()},
+        **inert,
+        # The device's random numbers are drawn on the CPU.
+        "get_rng_state": lambda *_, **__: torch.get_rng_state(),
+        "set_rng_state": lambda new_state, *_, **__: torch.set_rng_state(new_state),
+        "initial_seed": torch.initial_seed,
+    }
 
     npu = _module("torch.npu")
     for module in (torch.cuda, npu):
-        for name, answer in answers.items():
-            setattr(module, name, _answering(answer))
-        for name in ("Event", "Stream", "CUDAGraph", "device", "stream", "graph", "current_stream"):
-            setattr(module, name, type(name, (_Inert,), {"elapsed_time": lambda *_: stubbed_time()}))
+        vars(module).update(members)
     torch.cuda.CUDAGraph.replay = lambda _: replay()
-    for name in ("range_push", "range_pop", "mark"):
+    for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(torch.cuda.nvtx, name, _answering(0))
+    torch.cuda.profiler.start = torch.cuda.profiler.stop = torch.Tensor.record_stream = _answering(None)
+    torch._C._cuda_getCurrentRawStream = _answering(0)
+    if hasattr(torch, "accelerator"):
+        vars(torch.accelerator).update(
+            {name: members[name] for name in _ALSO_IN_ACCELERATOR},
+            current_accelerator=_answering(torch.device("cuda")),
+            current_device_index=_answering(0),
+            set_device_index=_answering(None),
+        )
     _pretend_for_torch_itself(stubbed_time)
     torch.npu = npu
     torch.Tensor.npu = lambda tensor, *_, **__: tensor
@@ -97,9 +124,6 @@ def _pretend_for_torch_itself(stubbed_time: Callable[[], float]) -> None:
     wrap(torch.profiler.profile, "__init__", on_the_cpu)
     for name in ("events", "key_averages"):
         wrap(torch.profiler.profile, name, as_a_time)
-    if hasattr(torch, "accelerator"):
-        for name, answer in _ACCELERATOR.items():
-            setattr(torch.accelerator, name, _answering(answer))
 
 
 def provide_torch_npu() -> None:
