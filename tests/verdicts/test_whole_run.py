@@ -379,3 +379,21 @@ def test_the_cpu_does_not_judge_a_products_last_digit(bench, tmp_path, changed, 
         assert torch.allclose(square()(a), ref, rtol=0, atol=1e-2)
     """
     assert outcome(run(bench, tmp_path, body)) == expected
+
+
+@pytest.mark.parametrize("call", ["export_library('scale.so')", "adapter.get_exportable_executable()"])
+def test_asking_for_what_only_a_device_builds_stops_the_script_and_fails_nothing(bench, tmp_path, call):
+    build = run(bench, tmp_path, CHECKED, f"scale(256).{call}")
+    assert (outcome(build), build.error) == (("partial", 3), None) and "only for a device" in build.stopped
+
+
+def test_a_kernel_with_no_device_gives_its_source_and_its_ptx(bench, tmp_path):
+    needs.tool("nvcc")
+    body = """
+        kernel = scale(256)
+        assert kernel.adapter.get_kernel_source() == kernel.artifact.kernel_source == kernel.kernel_source
+        kernel.show_ptx()
+        torch.testing.assert_close(kernel.adapter(x), x * 2)
+    """
+    build = run(bench, tmp_path, body)
+    assert (outcome(build), build.error) == (("pass", 0), None) and "st.global" in build.output
