@@ -122,6 +122,8 @@ class Launches:
             for name, tensor in kernel.named_outputs(args, returned):
                 output = Output(kernel.index, name, kernel.function, problem, fed.outputs)
                 record_write(tensor, Origin(frozenset([Source(output)]), "" if is_real else "skipped launch"))
+            for name in _outputs_by_address(kernel, args):
+                run.judge.ledger.left_out(kernel.index, f"{name} was given as an address, and not followed")
         if isinstance(run.observer, StandIn):
             placement.put_on_device(returned)
             if any(map(placement.was_sent, tensors_in(args))):
@@ -203,7 +205,7 @@ class Launches:
         note_skipped_launch(run, kernel, args)
         if not isinstance(run.observer, StandIn):
             run.stop(f"at a launch of {kernel.name}, which cannot run")
-        if kernel.writes_elsewhere:
+        if kernel.writes_elsewhere or _outputs_by_address(kernel, args):
             # What it should have written is not known, so no check of that could be skipped.
             run.stop(
                 f"at a stubbed launch of {kernel.name}, which writes to memory that is none of its arguments"
@@ -214,6 +216,12 @@ class Launches:
 def problem_of(args: Sequence[Any]) -> Hashable:
     """Equal for launches with the same shapes and scalars."""
     return tuple(tuple(arg.shape) if isinstance(arg, torch.Tensor) else repr(arg) for arg in args)
+
+
+def _outputs_by_address(kernel: HostKernel, args: Sequence[Any]) -> list[str]:
+    """Returns the names of the outputs for which a launch is given a number, as from `data_ptr()`."""
+    pairs = zip(kernel.passed_parameters, args, strict=False)
+    return [one.name for one, arg in pairs if one.output and one.shape is not None and isinstance(arg, int)]
 
 
 def _copied_outputs(kernel: HostKernel, args: Sequence[Any]) -> Iterator[tuple[HostParameter, Any, Any]]:

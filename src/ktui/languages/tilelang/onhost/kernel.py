@@ -110,8 +110,11 @@ class TileLangKernel(HostKernel):
         return compilers.own_source(self.program)
 
     def is_same_program(self, other: HostKernel) -> bool:
-        return isinstance(other, TileLangKernel) and tvm.ir.structural_equal(
-            self.program.func, other.program.func
+        """Execution backends differ in the arguments that they take, so each gets a kernel of its own."""
+        return (
+            isinstance(other, TileLangKernel)
+            and self.program.execution_backend == other.program.execution_backend
+            and tvm.ir.structural_equal(self.program.func, other.program.func)
         )
 
     def lower(self, compilation: Compilation) -> None:
@@ -254,6 +257,10 @@ class TileLangKernel(HostKernel):
     @property
     def is_eager(self) -> bool:
         return self.recipe is not None and self.recipe.name == str(self.program.func.attrs["global_symbol"])
+
+    @property
+    def doubts(self) -> Sequence[str]:
+        return ["it also writes through a pointer, which ktui cannot follow"] if self.writes_elsewhere else []
 
     @property
     def prints(self) -> bool:

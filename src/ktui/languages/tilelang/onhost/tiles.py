@@ -45,6 +45,7 @@ def outline(program: TileProgram, runtime: str) -> Outline:
         tuple(TileOperation(op.line, op.kind, tuple(op.reads), tuple(op.writes)) for op in operations),
         flops=None if walk.pads_a_tile else walk.flops or None,
         multiplies=walk.flops != 0,
+        writes_elsewhere=not walk.written.isdisjoint(walk.pointers),
     )
 
 
@@ -85,6 +86,10 @@ def _is_padded(region: Any) -> bool:
     )
 
 
+def _is_global_pointer(var: Any) -> bool:
+    return str(var.dtype) == "handle" and getattr(var.type_annotation, "storage_scope", "") in ("", "global")
+
+
 def _live_lines(name: str, operations: list[_Operation]) -> tuple[int, int] | None:
     uses = [op for op in operations if name in (*op.reads, *op.writes)]
     if not uses:
@@ -107,6 +112,8 @@ class _Walk:
         self._file = file
         self._loops: list[list[int]] = []
         self.buffers = {buffer.data: buffer for buffer in func.buffer_map.values()}
+        self.pointers = {var for var in func.params if var not in func.buffer_map and _is_global_pointer(var)}
+        """Addresses that come as numbers, so that the memory behind them is none of the arguments."""
         self.read: set[Any] = set()
         self.written: set[Any] = set()
         """Those that may be written. A function that is handed an address may only read there."""
@@ -154,7 +161,7 @@ class _Walk:
         elif isinstance(stmt, tirx.Evaluate):
             self._visit_call(stmt, repeats, line)
         elif hasattr(stmt, "value") and isinstance(stmt.value, tirx.PrimExpr):
-            self._accesses(stmt.value)
+            self._visit_binding(stmt)
         if sequential:
             self._loops.append([line, line])
         for loop in self._loops:
@@ -166,9 +173,15 @@ class _Walk:
         if sequential:
             self._loops.pop()
 
+    def _visit_binding(self, stmt: Any) -> None:
+        takes_an_address = any(mask & _WRITE for _, mask in self._accesses(stmt.value))
+        if hasattr(stmt, "var") and _is_global_pointer(stmt.var) and not takes_an_address:
+            self.pointers.add(stmt.var)
+
     def _visit_call(self, stmt: Any, repeats: int | None, line: int) -> None:
-        name = op_name(stmt.value)
-        regions = [arg for arg in getattr(stmt.value, "args", ()) if op_name(arg).endswith(".region")]
+        name, args = op_name(stmt.value), getattr(stmt.value, "args", ())
+        self.written.update(self.pointers.intersection(args))
+        regions = [arg for arg in args if op_name(arg).endswith(".region")]
         kind = next((kind for kind in _KINDS if kind in name), name.rpartition(".")[2])
         if regions or kind == "atomic":
             self._record(line, kind, stmt, [])

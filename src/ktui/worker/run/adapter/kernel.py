@@ -266,7 +266,7 @@ class HostKernel(ABC):
     @property
     def writes_elsewhere(self) -> bool:
         """Whether it stores to memory that is none of its arguments, as through a table of pointers."""
-        return False
+        return self.outline.writes_elsewhere
 
     @property
     def prints(self) -> bool:

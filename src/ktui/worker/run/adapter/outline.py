@@ -42,6 +42,7 @@ class Outline:
     multiplies: bool = False
     """Whether it has a matrix product, even one whose `flops` are unknown."""
     first_launch: FirstLaunch | None = None
+    writes_elsewhere: bool = False
 
 
 @dataclass(frozen=True)
