@@ -150,3 +150,12 @@ def test_streams_random_states_and_settings_of_the_device_are_answered(bench, tm
     """
     build = run(bench, tmp_path, body)
     assert (build.error, outcome(build)) == (None, ("pass", 0))
+
+
+def test_a_product_of_narrow_floats_is_rounded_once(bench, tmp_path):
+    body = """
+        factors = torch.tensor([3, 8, 5, 2, 7, 6, 4, 6], device="cuda", dtype=torch.bfloat16)
+        assert (torch.prod(factors).item(), factors.prod(dtype=torch.float32).item()) == (241_664, 241_920)
+        torch.testing.assert_close(scale(256)(x), x * 2)
+    """
+    assert outcome(run(bench, tmp_path, body)) == ("pass", 0)

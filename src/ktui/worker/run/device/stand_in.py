@@ -185,7 +185,8 @@ class StandIn(Observer):
         heavy = name in _PRODUCTS and sum(tensor.numel() for tensor in tensors) > _PRODUCT_ELEMENTS
         if heavy or any(tensor.is_meta for tensor in tensors):
             return self._call_without_values(func, name, args, kwargs)
-        if name in _PRODUCTS and tensors and tensors[0].dtype in (torch.float16, torch.bfloat16):
+        is_widened = name in _PRODUCTS or (name == "prod" and not {"dtype", "out"} & kwargs.keys())
+        if is_widened and tensors and tensors[0].dtype in (torch.float16, torch.bfloat16):
             # As a GPU does, and many times faster than half precision on a CPU.
             narrow = tensors[0].dtype
             args, kwargs = _map(lambda t: t.float() if t.dtype == narrow else t, (args, kwargs))
