@@ -12,7 +12,7 @@ from ktui.workbench.share.parts import build_part
 from ktui.workbench.share.records import read_record
 from tests.support import needs
 from tests.support.scripts import SCALE, write_script
-from tests.verdicts.support import KERNELS, outcome, run
+from tests.verdicts.support import KERNELS, dedented, outcome, run
 
 CHECKED = "assert torch.equal(scale(256)(x), x * 2)"
 COPY = """
@@ -397,3 +397,42 @@ def test_a_kernel_with_no_device_gives_its_source_and_its_ptx(bench, tmp_path):
     """
     build = run(bench, tmp_path, body)
     assert (outcome(build), build.error) == (("pass", 0), None) and "st.global" in build.output
+
+
+EMPTY_GRIDS = """
+    def fill(is_guarded):
+        n = T.dynamic("n")
+
+        @T.macro
+        def body(y):
+            with T.Kernel(n, threads=1) as block:
+                y[block] = 1.0
+
+        @T.prim_func
+        def main(y: T.Tensor((n,), "float32")):
+            if not is_guarded:
+                body(y)
+            elif n > 0:
+                body(y)
+
+        return tilelang.compile(main)
+"""
+
+
+@pytest.mark.parametrize("is_guarded", [False, True])
+def test_a_grid_of_no_blocks_is_refused_unless_the_host_code_skips_it(bench, tmp_path, is_guarded):
+    body = f"""
+        kernel = fill({is_guarded})
+        for y in (x, x[:0]):
+            kernel(y)
+            torch.testing.assert_close(y, torch.ones_like(y))
+    """
+    build = run(bench, tmp_path, EMPTY_GRIDS, body)
+    assert outcome(build) == (("pass", 0) if is_guarded else ("error", 1))
+    assert is_guarded or "is 0 × 1 × 1" in build.kernels[0].error.message
+
+
+def test_a_grid_that_is_empty_by_a_stubbed_count_fails_nothing(bench, tmp_path):
+    body = "fill(False)(torch.zeros(int(scale(256)(x).abs().max()), device='cuda'))"
+    build = build_script(bench, write_script(tmp_path, dedented(EMPTY_GRIDS) + body, KERNELS), binaries=False)
+    assert len(build.kernels) == 2 and not build.failed

@@ -9,7 +9,7 @@ import torch
 
 from ktui.model.kernel import TOO_LARGE_ADVICE
 from ktui.model.run_events import KernelLaunched
-from ktui.worker.run.adapter.kernel import CannotRunError, HostKernel, as_returned
+from ktui.worker.run.adapter.kernel import CannotRunError, EmptyGridError, HostKernel, as_returned
 from ktui.worker.run.adapter.outline import HostParameter
 from ktui.worker.run.building import Builds
 from ktui.worker.run.correctness.fault_search import note_skipped_launch
@@ -155,8 +155,14 @@ class Launches:
         shapes = problem_of(args), tuple((arg.dtype, arg.stride()) for arg in args if torch.is_tensor(arg))
         if shapes in kernel.accepted or kernel.error:
             return
-        kernel.check_launch(args)
-        kernel.accepted.add(shapes)
+        try:
+            kernel.check_launch(args)
+        except EmptyGridError:
+            # A count that comes of a stubbed launch is zero, and so is a size that is taken from it.
+            if not self._run.has_made_up_values:
+                raise
+        else:
+            kernel.accepted.add(shapes)
 
     def _launch(self, kernel: HostKernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         run, first = self._run, not kernel.launched

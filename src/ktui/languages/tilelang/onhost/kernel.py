@@ -41,6 +41,7 @@ from ktui.worker.run.adapter.compilation import Compilation
 from ktui.worker.run.adapter.inspector import Inspector
 from ktui.worker.run.adapter.kernel import (
     CannotRunError,
+    EmptyGridError,
     Fingerprint,
     HostKernel,
     Launcher,
@@ -221,6 +222,12 @@ class TileLangKernel(HostKernel):
         for grid in signature.grids():
             if refusal := self.target.limits.refusal({}, grid=grid):
                 raise RuntimeError(refusal)
+        for grid in signature.grids(only_certain=True) if self.target.runtime == "cuda" else ():
+            if 0 in grid:
+                sides = " × ".join(map(str, grid))
+                raise EmptyGridError(
+                    f"The grid of {self.name} is {sides}, and a launch needs a block or more."
+                )
 
     def new_outputs(self, args: Sequence[Any], place: Callable[[Any], str]) -> list[Any]:
         return Signature(self.program, args).outputs(place)

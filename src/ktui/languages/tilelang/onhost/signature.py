@@ -55,18 +55,15 @@ class Signature:
             call = node.value if isinstance(node, tirx.Evaluate) else None
             if isinstance(call, tirx.Call) and getattr(call.op, "name", "") == "tirx.assume":
                 conditions.append(call.args[0])
-            is_serial = isinstance(node, tirx.For) and node.thread_binding is None
-            return isinstance(node, tirx.Stmt) and not (
-                is_serial or isinstance(node, tirx.IfThenElse | tirx.While)
-            )
+            return isinstance(node, tirx.Stmt) and not _may_skip_its_body(node)
 
         tirx.stmt_functor.pre_order_visit(self._program.func.body, note)
         for condition in conditions:
             if self._value(condition) == 0:
                 raise RuntimeError(f"Assume: {condition}")
 
-    def grids(self) -> list[list[int | str]]:
-        """Returns the grid of each device function."""
+    def grids(self, only_certain: bool = False) -> list[list[int | str]]:
+        """Returns the grid of each device function, or `only_certain` ones, which no host code may skip."""
         grids: list[dict[str, int | str]] = []
 
         def note(node: Any) -> bool:
@@ -75,7 +72,7 @@ class Signature:
             elif isinstance(node, tirx.AttrStmt) and node.attr_key == "thread_extent":
                 tag, extent = str(node.node.thread_tag), node.value
             else:
-                return isinstance(node, tirx.Stmt)
+                return isinstance(node, tirx.Stmt) and not (only_certain and _may_skip_its_body(node))
             if tag.startswith("blockIdx"):
                 if not grids or tag in grids[-1]:
                     grids.append({})
@@ -126,6 +123,11 @@ class Signature:
             if isinstance(expected, int) and expected not in (0, actual) and arg.shape[axis] != 1:
                 return f"strides[{axis}] expected {expected}, but got {actual}"
         return ""
+
+
+def _may_skip_its_body(stmt: Any) -> bool:
+    is_serial = isinstance(stmt, tirx.For) and stmt.thread_binding is None
+    return is_serial or isinstance(stmt, tirx.IfThenElse | tirx.While)
 
 
 def _bits(buffer: Any) -> int:

@@ -28,6 +28,10 @@ class CannotRunError(Exception):
     """The kernel cannot be run here, through no fault of its own. The text says why, in whole sentences."""
 
 
+class EmptyGridError(RuntimeError):
+    """A launch has no blocks, and the language's launcher would refuse that on a device."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     """The call that made a kernel, so that it can be made again with other arguments."""
