@@ -93,6 +93,46 @@ def test_every_config_that_the_tuner_may_pick_is_checked(bench, tmp_path):
     assert (given.check.status, given.pick) == ("pass", None)
 
 
+VARIABLE_LENGTH = """
+    @tilelang.autotune(configs=[{"block": 128}, {"block": 64}])
+    @tilelang.jit
+    def head_of(n, block=128):
+        @T.prim_func
+        def main(x: T.Tensor((n,), "float32"), length: T.Tensor((1,), "int32"), y: T.Tensor((n,), "float32")):
+            with T.Kernel(n // block, threads=32) as tile:
+                # Only the first config has blocks of this size.
+                if tile < T.ceildiv(length[0], 128):
+                    for i in T.Parallel(block):
+                        if tile * block + i < length[0]:
+                            y[tile * block + i] = x[tile * block + i]
+
+        return main
+
+    def launched(length):
+        y = torch.zeros_like(x)
+        head_of(256)(x, torch.tensor([length], dtype=torch.int32, device="cuda"), y)
+        return length, y
+"""
+
+
+@pytest.mark.parametrize(
+    ("launches", "actual"),
+    [("map(launched, lengths)", "y"), ("[*map(launched, lengths)]", "y"), ("map(launched, lengths)", "-y")],
+)
+def test_a_config_that_is_wrong_only_on_a_late_launch_keeps_it_from_passing(
+    bench, tmp_path, launches, actual
+):
+    body = f"""
+        lengths = (1, 7, 32, 64, 100)
+        for length, y in {launches}:
+            expected = F.pad(x[:length], (0, 256 - length))
+            torch.testing.assert_close({actual}, {actual.replace("y", "expected")})
+    """
+    (kernel,) = run(bench, tmp_path, VARIABLE_LENGTH, body).kernels
+    assert kernel.check.status in ("fail", "partial")
+    assert "config" in str(kernel.check.left_out) or "block=64" in str(kernel.check)
+
+
 def test_a_call_is_tuned_anew_for_other_strides_and_a_check_may_follow_the_pick(bench, tmp_path):
     body = """
         @tilelang.autotune(configs=[{"factor": 2.0}])

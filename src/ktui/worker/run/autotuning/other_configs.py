@@ -37,7 +37,8 @@ _SECONDS_FOR_EACH_FUNCTION = 2.0
 _SECONDS_FOR_REPEATS = 1.0
 """What each function gets besides, for launches of a size that has been tried with other values."""
 _LAUNCH_SECONDS = 10.0
-_LAUNCHES_OF_EACH_PROBLEM = 4
+_WAITING_OF_EACH_PROBLEM = 4
+"""Launches that are kept for a check which has not come yet."""
 _LAUNCHES_KEPT = 128
 
 _Alike = Sequence[Config]
@@ -75,6 +76,8 @@ class OtherConfigs(Hooks):
         """Those of the checks that compare only a part of an output, or its values in another order."""
         self._unchecked: dict[HostKernel, set[str]] = defaultdict(set)
         self._tried: set[tuple[HostKernel, Hashable]] = set()
+        self._not_kept: set[tuple[HostKernel, Hashable]] = set()
+        """The problems whose latest launch was not kept."""
         self._doubts: dict[HostKernel, str] = {}
         self._refuted: set[HostKernel] = set()
 
@@ -86,9 +89,14 @@ class OtherConfigs(Hooks):
             return
         problem = problem_of(args)
         self._choices.setdefault((kernel, problem), choice)
-        if not self._is_worth_keeping(kernel, choice, problem):
+        if self._run.on_device(kernel) or not (kernel.is_listed and _distinct(kernel, choice)):
             yield
             return
+        if not self._has_room_for(kernel, problem):
+            self._not_kept.add((kernel, problem))
+            yield
+            return
+        self._not_kept.discard((kernel, problem))
         inputs, results, started = copies(args), [], _cpu_seconds()
 
         def record(*passed: Any, **options: Any) -> Any:
@@ -119,9 +127,12 @@ class OtherConfigs(Hooks):
             if held := next(found, None):
                 self._try_others(held[0])
                 self._hold_to_check(*held, pair)
-            elif pair.is_scripts_tolerance and not pair.mismatches:
+            else:
                 for one in outputs:
-                    self._tolerances[one.kernel, one.problem, one.name].add((pair.rtol, pair.atol))
+                    if one.kernel == kernel.index:
+                        self._try_latest(kernel, one.problem)
+                    if pair.is_scripts_tolerance and not pair.mismatches:
+                        self._tolerances[one.kernel, one.problem, one.name].add((pair.rtol, pair.atol))
             feeding = {(one.kernel, one.problem) for one in upstream_of(outputs)}
             for launch in reversed(self._launches):
                 is_new = (launch.kernel, launch.problem) not in self._tried
@@ -150,7 +161,7 @@ class OtherConfigs(Hooks):
                 ledger.left_out(index, f"it is fed by {kernel.name}, of which {count} went unchecked")
 
     def _conclude(self, kernel: HostKernel, problem: Hashable, choice: Choice) -> None:
-        launches = [one for one in self._launches if (one.kernel, one.problem) == (kernel, problem)]
+        launches = self._launches_of(kernel, problem)
         if launches and (kernel, problem) not in self._tried:
             self._try_others(launches[-1])
         if (kernel, problem) not in self._tried:
@@ -158,13 +169,27 @@ class OtherConfigs(Hooks):
         for launch in launches:
             self._hold_to_first(launch)
 
-    def _is_worth_keeping(self, kernel: HostKernel, choice: Choice, problem: Hashable) -> bool:
-        if self._run.on_device(kernel) or not kernel.is_listed:
-            return False
+    def _launches_of(self, kernel: HostKernel, problem: Hashable) -> list[_Launch]:
+        return [one for one in self._launches if (one.kernel, one.problem) == (kernel, problem)]
+
+    def _has_room_for(self, kernel: HostKernel, problem: Hashable) -> bool:
         if (kernel, problem) in self._tried and self._seconds_for_repeats[kernel.function] <= 0:
             return False
-        kept = sum((one.kernel, one.problem) == (kernel, problem) for one in self._launches)
-        return kept < _LAUNCHES_OF_EACH_PROBLEM and bool(_distinct(kernel, choice))
+        return sum(not one.is_tried for one in self._launches_of(kernel, problem)) < _WAITING_OF_EACH_PROBLEM
+
+    def _try_latest(self, kernel: HostKernel, problem: Hashable) -> None:
+        """It is for a check that holds no kept output as it is, and so is taken to be of the latest."""
+        if (kernel, problem) in self._not_kept:
+            self._leave_out(kernel, _distinct(kernel, self._choices[kernel, problem]))
+        elif launches := self._launches_of(kernel, problem):
+            self._try_others(launches[-1])
+
+    def _repeats_a_tried_one(self, launch: _Launch) -> bool:
+        return any(
+            one.is_tried and not any(_differ(one.outputs[name], new) for name, new in launch.outputs.items())
+            for one in self._launches_of(launch.kernel, launch.problem)
+            if one is not launch and one.outputs.keys() == launch.outputs.keys()
+        )
 
     def _try_others(self, launch: _Launch) -> None:
         kernel = launch.kernel
@@ -176,7 +201,7 @@ class OtherConfigs(Hooks):
         self._tried.add((kernel, launch.problem))
         for alike in _distinct(kernel, launch.choice):
             if seconds_left[kernel.function] < launch.seconds:
-                if not is_repeat:
+                if not self._repeats_a_tried_one(launch):
                     self._leave_out(kernel, [alike])
                 continue
             self._run.context.progress(f"Checking {kernel.name} with {_text(alike[0])}")
