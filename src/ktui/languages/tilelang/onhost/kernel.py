@@ -68,6 +68,9 @@ class TileLangKernel(HostKernel):
         self.script_object: Any = None
         """The kernel object that the script was given."""
         self._history: list[stages.AfterPass] = []
+        callback = f"tilelang_callback_{self.target.runtime}_postproc"
+        self._may_be_rewritten = tvm.ffi.get_global_func(callback, allow_missing=True) is not None
+        self._was_simulated = False
 
     @classmethod
     def of(
@@ -149,6 +152,7 @@ class TileLangKernel(HostKernel):
     def _simulate(self, args: list[Any]) -> None:
         passed = [arg for at, arg in enumerate(args) if at not in self.program.out_idx]
         Signature(self.program, passed).check_assumptions()
+        self._was_simulated = True
         fresh = {*self.program.out_idx, *(at for at in self.output_indices if is_unwritten(args[at]))}
         self.note_search(self.simulation.run(args, fresh, searches=self.is_listed))
 
@@ -267,7 +271,12 @@ class TileLangKernel(HostKernel):
 
     @property
     def doubts(self) -> Sequence[str]:
-        return ["it also writes through a pointer, which ktui cannot follow"] if self.writes_elsewhere else []
+        doubts = []
+        if self.writes_elsewhere:
+            doubts.append("it also writes through a pointer, which ktui cannot follow")
+        if self._may_be_rewritten and self._was_simulated:
+            doubts.append("a postproc callback may rewrite its source, and the simulator runs its IR")
+        return doubts
 
     @property
     def prints(self) -> bool:

@@ -10,6 +10,12 @@ from ktui.worker.run.adapter.kernel import CannotRunError, Launcher, as_returned
 from ktui.worker.run.tensors.snapshots import poison
 
 FLOP_LIMIT = 2 * 1536**3
+_LAUNCH_OPTIONS: dict[str | None, set[str]] = {
+    "cython": {"stream", "skip_tensor_validation"},
+    "nvrtc": {"stream"},
+    "cutedsl": {"stream"},
+}
+"""The keywords that a launch takes, by execution backend. None changes what it computes."""
 
 
 def require_small(flops: int) -> None:
@@ -30,7 +36,9 @@ def with_outputs(program: TileProgram, passed: Sequence[Any], place: Callable[[A
 def launcher(program: TileProgram, run: Callable[[list[Any]], None]) -> Launcher:
     """`run` is given an argument for each parameter."""
 
-    def launch(*passed: Any) -> Any:
+    def launch(*passed: Any, **options: Any) -> Any:
+        if unknown := options.keys() - _LAUNCH_OPTIONS.get(program.execution_backend, set()):
+            raise TypeError(f"The kernel got an unexpected keyword argument {min(unknown)!r}")
         args = with_outputs(program, passed, lambda _: "cpu")
         run(args)
         return as_returned([args[index] for index in program.out_idx])

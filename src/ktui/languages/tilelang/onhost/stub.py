@@ -26,7 +26,7 @@ class StubKernel(tilelang.JITKernel):  # type: ignore[misc]
         self._run = run
         self.prim_func = kernel.program.func
         self.pass_configs = kernel.program.pass_configs
-        self.execution_backend = "tvm_ffi"
+        self.execution_backend = kernel.program.execution_backend or "tvm_ffi"
         self.compile_flags = list(kernel.program.compile_flags) or None
         self.verbose = False
         self.torch_function = launch
