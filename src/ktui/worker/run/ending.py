@@ -6,7 +6,7 @@ from ktui.model.kernel import Failure
 from ktui.model.run_events import ScriptFailed
 from ktui.worker.core.context import JobError
 from ktui.worker.run.adapter.kernel import HostKernel, Recipe
-from ktui.worker.run.device.stand_in import comes_of_made_up_values
+from ktui.worker.run.device.stand_in import comes_of_made_up_values, comes_of_the_stand_in
 from ktui.worker.run.limits import ScriptStopped
 from ktui.worker.run.operands import with_operands
 from ktui.worker.run.script_run import ScriptRun
@@ -63,6 +63,10 @@ def report_ending(run: ScriptRun, error: BaseException, is_test: bool = False) -
     elif (run.kernels or is_test) and _is_excused(run, error):
         run.note_stop(f"by a stubbed value: {summary.rstrip('.')}", failure.line)
         return Ending(replace(failure, message=f"A stubbed value stopped it: {summary}"), is_failure=False)
+    elif (run.kernels or is_test) and comes_of_the_stand_in(error):
+        why = f"at a call that torch cannot make on the CPU: {summary.rstrip('.')}"
+        run.note_stop(why, failure.line)
+        return Ending(replace(failure, message=f"It was stopped {why}."), is_failure=False)
     run.context.emit(ScriptFailed(failure))
     run.tally.has_raised = True
     is_deliberate = isinstance(error, AssertionError | SystemExit) or run.judge.is_raised_by_script(error)

@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import sys
 import types
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -13,19 +14,16 @@ import torch
 from ktui.worker.run.patching import wrap
 
 _DO_NOTHING = (
-    "synchronize", "set_device", "empty_cache", "ipc_collect", "manual_seed", "manual_seed_all", "init",
-    "_lazy_init", "_sleep", "reset_peak_memory_stats", "reset_max_memory_allocated", "set_stream",
-    "reset_accumulated_memory_stats", "set_per_process_memory_fraction", "set_sync_debug_mode",
-    "graph_pool_handle",
+    "synchronize", "set_device", "empty_cache", "ipc_collect", "init", "_lazy_init", "_sleep", "set_stream",
+    "reset_peak_memory_stats", "reset_max_memory_allocated", "reset_accumulated_memory_stats",
+    "set_per_process_memory_fraction", "set_sync_debug_mode", "graph_pool_handle",
 )  # fmt: skip
-_ZERO = (
-    "current_device", "memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved",
-    "get_sync_debug_mode",
-)  # fmt: skip
+_ZERO = ("current_device", "get_sync_debug_mode")
+_MEMORY_FIGURES = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
 _INERT = ("Event", "Stream", "ExternalStream", "CUDAGraph", "device", "device_of", "stream", "graph")
 _ALSO_IN_ACCELERATOR = (
     "device_count", "synchronize", "current_stream", "set_stream", "empty_cache", "reset_peak_memory_stats",
-    "memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved",
+    *_MEMORY_FIGURES,
 )  # fmt: skip
 
 
@@ -50,6 +48,20 @@ class _Inert(contextlib.nullcontext):  # type: ignore[type-arg]
         return lambda *_, **__: None
 
 
+class _Generator(torch.Generator):  # type: ignore[misc]
+    """It draws on the CPU, whichever device it is made for."""
+
+    def __new__(cls, *_: Any, **__: Any) -> Any:
+        return super().__new__(cls)
+
+    def __init__(self, device: Any = "cpu") -> None:
+        self._device = torch.device(device)
+
+    @property
+    def device(self) -> Any:
+        return self._device
+
+
 def pretend(
     properties: dict[str, Any], stubbed_time: Callable[[], float], replay: Callable[[], None]
 ) -> None:
@@ -72,10 +84,11 @@ def pretend(
     members: dict[str, Any] = {
         **{name: _answering(answer) for name, answer in answers.items()},
         **inert,
-        # The device's random numbers are drawn on the CPU.
-        "get_rng_state": lambda *_, **__: torch.get_rng_state(),
-        "set_rng_state": lambda new_state, *_, **__: torch.set_rng_state(new_state),
-        "initial_seed": torch.initial_seed,
+        # What a script measures of the memory is made up, as its times are.
+        **dict.fromkeys(_MEMORY_FIGURES, lambda *_, **__: stubbed_time()),
+        "memory_stats": lambda *_, **__: defaultdict(stubbed_time),
+        "memory_summary": lambda *_, **__: f"Allocated: {stubbed_time()}",
+        **_random_numbers(),
     }
 
     npu = _module("torch.npu")
@@ -85,6 +98,8 @@ def pretend(
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         setattr(torch.cuda.nvtx, name, _answering(0))
     torch.cuda.profiler.start = torch.cuda.profiler.stop = torch.Tensor.record_stream = _answering(None)
+    profiler_calls = dict.fromkeys(("cudaProfilerStart", "cudaProfilerStop"), _answering(0))
+    torch.cuda.cudart = _answering(types.SimpleNamespace(**profiler_calls))
     torch._C._cuda_getCurrentRawStream = _answering(0)
     if hasattr(torch, "accelerator"):
         vars(torch.accelerator).update(
@@ -97,8 +112,22 @@ def pretend(
     torch.npu = npu
     torch.Tensor.npu = lambda tensor, *_, **__: tensor
     torch.compile = lambda function=None, **_: function or (lambda function: function)
-    generator = torch.Generator
-    torch.Generator = type("Generator", (generator,), {"__new__": lambda *_, **__: generator()})
+    torch.Generator = _Generator
+
+
+def _random_numbers() -> dict[str, Any]:
+    """The CPU's generator draws the device's numbers too."""
+    generator = torch.default_generator
+    return {
+        "default_generators": (generator,),
+        "manual_seed": lambda seed: generator.manual_seed(int(seed)),
+        "manual_seed_all": lambda seed: generator.manual_seed(int(seed)),
+        "initial_seed": generator.initial_seed,
+        "get_rng_state": lambda *_, **__: generator.get_state(),
+        "get_rng_state_all": lambda: [generator.get_state()],
+        "set_rng_state": lambda new_state, *_, **__: generator.set_state(new_state),
+        "set_rng_state_all": lambda new_states: generator.set_state(new_states[0]),
+    }
 
 
 def _pretend_for_torch_itself(stubbed_time: Callable[[], float]) -> None:

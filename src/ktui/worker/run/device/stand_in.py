@@ -1,5 +1,6 @@
 """Stands in for a device that is not there."""
 
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -32,6 +33,8 @@ _PRODUCTS = {"matmul", "__matmul__", "mm", "bmm", "einsum", "linear", "addmm", "
 _READS = {"item", "__bool__", "__float__", "__int__", "__index__", "tolist", "numpy", "__array__", "equal"}
 _UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _MADE_UP = "_ktui_made_up"
+_NEEDS_A_DEVICE = "_ktui_needs_a_device"
+_LACKING_ON_THE_CPU = re.compile(r"not implemented for '|from the 'CPU' backend|^Unsupported dtype")
 _GUESSED_DEVICE = torch.device("cuda", 0)
 """This very object is the `device` of a tensor that may in truth be on the host."""
 
@@ -39,6 +42,11 @@ _GUESSED_DEVICE = torch.device("cuda", 0)
 def comes_of_made_up_values(error: BaseException) -> bool:
     """Returns whether torch raised it only because a tensor had no values, or made-up ones."""
     return hasattr(error, _MADE_UP)
+
+
+def comes_of_the_stand_in(error: BaseException) -> bool:
+    """Returns whether torch raised it since the CPU lacks an operation that was meant for the device."""
+    return hasattr(error, _NEEDS_A_DEVICE)
 
 
 class StandIn(Observer):
@@ -112,6 +120,8 @@ class StandIn(Observer):
         except Exception as error:
             if origin_of((args, kwargs)).made_up and _depends_on_values(error, func, args, kwargs):
                 setattr(error, _MADE_UP, True)
+            elif was_on_device and _LACKING_ON_THE_CPU.search(str(error)):
+                setattr(error, _NEEDS_A_DEVICE, True)
             raise
         is_move = name in _MOVES and result is args[0] and to_device is not None
         if is_move and not (is_on_device(result) if to_device else is_on_host(result)):
