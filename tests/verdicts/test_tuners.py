@@ -61,6 +61,28 @@ def test_the_tuners_own_check_and_inputs_are_used(bench, tmp_path, offset, expec
     assert outcome(run_tuned(bench, tmp_path, body)) == expected
 
 
+@pytest.mark.parametrize("is_supplied", [True, False])
+def test_the_tuner_needs_to_be_given_a_kernels_scalars(bench, tmp_path, is_supplied):
+    body = f"""
+        @tilelang.autotune(configs=[{{"threads": 32}}, {{"threads": 64}}])
+        @tilelang.jit(out_idx=[-1])
+        def times(threads=32):
+            @T.prim_func
+            def main(x: T.Tensor((256,), "float32"), factor: T.float32, y: T.Tensor((256,), "float32")):
+                with T.Kernel(1, threads=threads):
+                    for i in T.Parallel(256):
+                        y[i] = x[i] * factor
+
+            return main
+
+        with tilelang.autotuner.set_autotune_inputs(x, 2.0) if {is_supplied} else torch.no_grad():
+            torch.testing.assert_close(times()(x, 2.0), x * 2)
+    """
+    build = run(bench, tmp_path, body)
+    assert outcome(build) == (("pass", 0) if is_supplied else ("unchecked", 1))
+    assert is_supplied or "scalar factor" in build.error.message
+
+
 def test_configs_that_do_not_build_or_fit_give_way_as_in_the_tuner(bench, tmp_path):
     configs = [{"block": -1}, {"threads": 2048}, {"block": 64}]
     build = run_tuned(bench, tmp_path, f"assert torch.equal(tuned({configs})(x), x * 2)")

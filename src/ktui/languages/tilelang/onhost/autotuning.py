@@ -219,6 +219,7 @@ def _check_and_time(call: TunerCall, handle: Any, config: Config) -> None:
         return
     run, settings = call.run, call.settings
     kernel = _kernel_of(run, handle)
+    _require_inputs(kernel, settings)
     checks = call.checks and run.request.mode != "compile"
     is_timed = run.on_device(kernel) and kernel.launcher is not None and not run.request.is_wrapped
     latency, reference_latency = math.nan, math.nan if settings.ref_prog else None
@@ -237,6 +238,16 @@ def _check_and_time(call: TunerCall, handle: Any, config: Config) -> None:
     handle.update_tuner_result(latency, dict(config), reference_latency)
     if not is_timed:
         watched(run, handle, handle)
+
+
+def _require_inputs(kernel: HostKernel, settings: Any) -> None:
+    """TileLang's tuner makes up tensors and no scalars, so under `python` such a script ends here."""
+    scalars = [one.name for one in kernel.passed_parameters if one.shape is None]
+    if scalars and settings.supply_prog is None:
+        raise ValueError(
+            f"The autotuner has no value for {kernel.name}'s scalar {scalars[0]}. "
+            "Give it inputs with set_autotune_inputs or supply_prog."
+        )
 
 
 def _note_wrong(run: ScriptRun, kernel: HostKernel, wrong: Sequence[Config]) -> None:
