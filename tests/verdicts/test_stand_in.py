@@ -23,7 +23,10 @@ def test_streams_random_states_and_settings_of_the_device_are_answered(bench, tm
         torch.cuda.set_rng_state(state)
 
         with torch.cuda.stream(side), torch.cuda.device_of(noise):
-            out = scale(256)(noise)
+            assert torch.cuda.current_stream() == side
+            out = torch.cuda.make_graphed_callables(scale(256), (noise,))(noise)
+        torch.Event(device="cuda").record(torch.Stream(device="cuda", priority=side.priority_range()[1]))
+        assert torch.cuda.current_stream() == main and torch.cuda.get_device_properties(0).uuid
         out.record_stream(main)
         done = side.record_event()
         main.wait_event(done)

@@ -5,8 +5,9 @@ import importlib.machinery
 import importlib.util
 import sys
 import types
+import uuid
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ _DO_NOTHING = (
 )  # fmt: skip
 _ZERO = ("current_device", "get_sync_debug_mode")
 _MEMORY_FIGURES = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
-_INERT = ("Event", "Stream", "ExternalStream", "CUDAGraph", "device", "device_of", "stream", "graph")
+_INERT = ("Event", "Stream", "ExternalStream", "CUDAGraph", "device", "device_of", "graph")
 _ALSO_IN_ACCELERATOR = (
     "device_count", "synchronize", "current_stream", "set_stream", "empty_cache", "reset_peak_memory_stats",
     *_MEMORY_FIGURES,
@@ -35,6 +36,10 @@ class _Inert(contextlib.nullcontext):  # type: ignore[type-arg]
 
     def __init__(self, *_: Any, **__: Any) -> None:
         super().__init__(self)
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, 0
 
     def query(self) -> bool:
         return True
@@ -66,12 +71,11 @@ def pretend(
     properties: dict[str, Any], stubbed_time: Callable[[], float], replay: Callable[[], None]
 ) -> None:
     """`replay` is called in place of a graph's replay."""
-    device = types.SimpleNamespace(**properties)
+    device = types.SimpleNamespace(uuid=uuid.UUID(int=0), **properties)
     inert = {name: type(name, (_Inert,), {"elapsed_time": lambda *_: stubbed_time()}) for name in _INERT}
     answers: dict[str, Any] = {
         **dict.fromkeys(_DO_NOTHING),
         **dict.fromkeys(_ZERO, 0),
-        **dict.fromkeys(("current_stream", "default_stream"), inert["Stream"]()),
         "is_available": True,
         "is_bf16_supported": True,
         "is_current_stream_capturing": False,
@@ -88,6 +92,8 @@ def pretend(
         **dict.fromkeys(_MEMORY_FIGURES, lambda *_, **__: stubbed_time()),
         "memory_stats": lambda *_, **__: defaultdict(stubbed_time),
         "memory_summary": lambda *_, **__: f"Allocated: {stubbed_time()}",
+        "make_graphed_callables": lambda callables, *_, **__: callables,
+        **_streams(inert["Stream"]()),
         **_random_numbers(),
     }
 
@@ -112,7 +118,25 @@ def pretend(
     torch.npu = npu
     torch.Tensor.npu = lambda tensor, *_, **__: tensor
     torch.compile = lambda function=None, **_: function or (lambda function: function)
-    torch.Generator = _Generator
+    torch.Generator, torch.Stream, torch.Event = _Generator, inert["Stream"], inert["Event"]
+
+
+def _streams(default: _Inert) -> dict[str, Any]:
+    entered = [default]
+
+    @contextlib.contextmanager
+    def stream(stream: Any) -> Iterator[None]:
+        entered.append(stream or entered[-1])
+        try:
+            yield
+        finally:
+            entered.pop()
+
+    return {
+        "stream": stream,
+        "default_stream": _answering(default),
+        "current_stream": lambda *_, **__: entered[-1],
+    }
 
 
 def _random_numbers() -> dict[str, Any]:
