@@ -30,6 +30,18 @@ def store_at(n):
 
 
 @tilelang.jit
+def store_in_c():
+    prelude = "__device__ void put(int64_t at, float value) { *(float*)at = value; }"
+
+    @T.prim_func
+    def main(x: T.Tensor((256,), "float32"), address: T.int64):
+        with T.Kernel(256, threads=1, prelude=prelude) as block:
+            T.call_extern("handle", "put", address + 4 * block, x[block])
+
+    return main
+
+
+@tilelang.jit
 def gather(n):
     @T.prim_func
     def main(table: T.Tensor((1,), T.ptr), y: T.Tensor((n,), "float32")):
@@ -79,6 +91,7 @@ CHECK = "torch.testing.assert_close(y, x)"
     [
         "scatter(256)(x, table_of(y))",
         "store_at(256)(x, y.data_ptr())",
+        "store_in_c()(x, y.data_ptr())",
         "shift(256, 0.0)(x.data_ptr(), y.data_ptr())",
         "copy_twice(256)(x, x.clone(), table_of(y))",
     ],

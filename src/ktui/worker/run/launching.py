@@ -211,7 +211,9 @@ class Launches:
         note_skipped_launch(run, kernel, args)
         if not isinstance(run.observer, StandIn):
             run.stop(f"at a launch of {kernel.name}, which cannot run")
-        if kernel.writes_elsewhere or _outputs_by_address(kernel, args):
+        # A kernel with no output has its effect through an address, even where only its C code shows that.
+        uses_an_address = run.observer.has_given_an_address and not kernel.output_indices
+        if kernel.writes_elsewhere or uses_an_address or _outputs_by_address(kernel, args):
             # What it should have written is not known, so no check of that could be skipped.
             run.stop(
                 f"at a stubbed launch of {kernel.name}, which writes to memory that is none of its arguments"

@@ -55,6 +55,7 @@ class StandIn(Observer):
     def __init__(self, follower: Follower, real_elements: int, on_missing_values: Callable[[], None]) -> None:
         super().__init__(follower, make_room=lambda: False)
         self.real_elements = real_elements
+        self.has_given_an_address = False
         self._on_missing_values = on_missing_values
         self._default_is_device = False
         self._pretended: Any = None
@@ -131,6 +132,7 @@ class StandIn(Observer):
             return result.replace("torch.", "torch.cuda.")
         if name in _UNINITIALISED and not result.is_meta:
             leave_unwritten(result.detach())
+        self.has_given_an_address |= name == "data_ptr"
         if name == "pin_memory" or kwargs.get("pin_memory"):
             placement.pin(result)
         if to_device or (to_device is None and (was_on_device or self._default_is_device)):
