@@ -89,10 +89,10 @@ class OtherConfigs(Hooks):
             return
         problem = problem_of(args)
         self._choices.setdefault((kernel, problem), choice)
-        if self._run.on_device(kernel) or not (kernel.is_listed and _distinct(kernel, choice)):
+        if self._run.on_device(kernel) or not kernel.is_listed:
             yield
             return
-        if not self._has_room_for(kernel, problem):
+        if not (self._has_room_for(kernel, problem) and _distinct(kernel, choice)):
             self._not_kept.add((kernel, problem))
             yield
             return
@@ -199,16 +199,18 @@ class OtherConfigs(Hooks):
         seconds_left = self._seconds_for_repeats if is_repeat else self._seconds_left
         launch.is_tried = True
         self._tried.add((kernel, launch.problem))
+        unreached = []
         for alike in _distinct(kernel, launch.choice):
             if seconds_left[kernel.function] < launch.seconds:
-                if not self._repeats_a_tried_one(launch):
-                    self._leave_out(kernel, [alike])
+                unreached.append(alike)
                 continue
             self._run.context.progress(f"Checking {kernel.name} with {_text(alike[0])}")
             started = _cpu_seconds()
             with output_appended_to(os.devnull):
                 self._try(launch, alike)
             seconds_left[kernel.function] -= _cpu_seconds() - started
+        if unreached and not self._repeats_a_tried_one(launch):
+            self._leave_out(kernel, unreached)
         launch.inputs = [_shape_and_type(arg) for arg in launch.inputs]
 
     def _try(self, launch: _Launch, alike: _Alike) -> None:
